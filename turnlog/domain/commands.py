@@ -1,0 +1,182 @@
+"""What a caller can ask for. Each class is an HTTP body or query, and checks the Python arguments too."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictBool,
+    ValidationError,
+    model_validator,
+)
+
+from turnlog.domain.errors import InvalidRequest
+from turnlog.domain.events import Reason
+from turnlog.domain.limits import printable
+
+DAY = 86_400
+FormatName = Literal["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock"]
+OnBusy = Literal["reject", "wait", "interrupt"]
+StateFilter = Literal["open", "issued", "running", "waiting", "detached", "answered", "aborted"]
+
+
+def _in_range(moment: datetime) -> datetime:
+    if not 1970 < moment.year < 9999:
+        raise ValueError("the year must lie between 1971 and 9998")
+    return moment.astimezone(UTC)
+
+
+Id = Annotated[str, Field(min_length=1)]
+Text = Annotated[str, Field(max_length=1000), AfterValidator(printable)]
+Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
+Version = Annotated[Count, Field(strict=True)]
+Age = Annotated[float, Field(ge=0, le=36_500 * DAY)]
+Moment = Annotated[AwareDatetime, AfterValidator(_in_range)]
+PageSize = Annotated[int, Field(ge=1, le=1000)]
+
+
+class Command(BaseModel):
+    # An unknown field is refused: a misspelt `expected_version` must not pass for an absent one.
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    def given(self) -> dict[str, Any]:
+        """The fields that differ from their defaults, so that one added in a later version changes no request."""
+        declared = self.__pydantic_fields__
+        return {name: value for name, value in self.__dict__.items() if value != declared[name].default}
+
+
+C = TypeVar("C", bound=Command)
+
+
+def checked(command_type: type[C], fields: object) -> C:
+    try:
+        command: C = command_type.__pydantic_validator__.validate_python(fields)
+    except ValidationError as error:
+        faults = error.errors(include_input=False, include_url=False)[:5]
+        listed = "; ".join(f"{'.'.join(map(str, f['loc']))[:80] or 'request'}: {f['msg']}" for f in faults)
+        raise InvalidRequest(f"{printable(listed)}.") from None
+    return command
+
+
+class Nothing(Command):
+    """No field is needed."""
+
+
+class Append(Command):
+    format: FormatName
+    messages: Annotated[list[Any], Field(min_length=1, description="In the provider's own JSON.")]
+    response_id: Id | None = None
+    turn_id: Id | None = None
+    based_on: Version | None = Field(None, description="The transcript version that the model's response answers.")
+    expected_version: Version | None = Field(None, description="0 for a conversation that must be new.")
+    waiting: tuple[str, ...] = Field((), description="Ids of calls that a person or a client must act on first.")
+    detached: tuple[str, ...] = Field((), description="Ids of calls that run in the background.")
+    expires_at: Moment | None = Field(None, description="When the waiting calls may be aborted.")
+
+
+class StartCall(Command):
+    turn_id: Id | None = None
+
+
+class RecordOutput(Command):
+    output: Any = Field(description="Text, the format's own parts, or any JSON.")
+    is_error: StrictBool = False
+    turn_id: Id | None = None
+    response_id: Id | None = None
+
+
+class AbortCall(Command):
+    reason: Reason
+    turn_id: Id | None = None
+    never_ran: StrictBool = Field(False, description="The call's owner knows that the tool did not run.")
+    note: Annotated[str, Field(max_length=4000)] | None = Field(None, description="Added to the model's text.")
+
+
+class Repair(Command):
+    scope: Literal["own_turn", "stale"]
+    response_ids: tuple[Id, ...] | None = None
+    turn_id: Id | None = None
+
+    @model_validator(mode="after")
+    def _names_its_calls(self) -> Self:
+        if self.scope == "own_turn" and self.response_ids is None and self.turn_id is None:
+            raise ValueError("the own_turn scope needs response_ids or turn_id")
+        if self.scope == "stale" and self.response_ids is not None:
+            raise ValueError("the stale scope takes no response_ids")
+        return self
+
+
+class AdminRepair(Command):
+    conversation_id: Id | None = None
+    older_than_seconds: Age | None = None
+    dry_run: StrictBool = False
+
+
+class BeginTurn(Command):
+    lease_seconds: Annotated[float, Field(ge=1, le=DAY)] = 30
+    on_busy: OnBusy = "reject"
+    wait_seconds: Annotated[float, Field(ge=0, le=600)] = Field(30, description="The limit for on_busy=wait.")
+    claims: StrictBool = Field(False, description="Every tool of this turn claims its call before it runs.")
+    resume: Id | None = Field(None, description="The dead or suspended turn whose open calls this one adopts.")
+    resumable_for: Annotated[float, Field(ge=0, le=30 * DAY)] = 0
+
+
+class Edit(Command):
+    turn_id: Id | None = None
+    expected_version: Version | None = None
+
+
+class Compact(Edit):
+    summary: Annotated[str, Field(pattern=r"\S")]
+    keep_last_turns: Version = 1
+
+
+class Shorten(Edit):
+    max_characters: Version
+    keep_last_turns: Version = 1
+
+
+class Rewind(Edit):
+    to_version: Version
+
+
+class Fork(Command):
+    target: Id
+    at_version: Annotated[Version, Field(ge=1)] | None = None
+
+
+class ReadTranscript(Command):
+    format: FormatName
+    profile: Text | None = None
+    last_turns: Annotated[Count, Field(ge=1)] | None = None
+    max_tokens: Annotated[Count, Field(ge=1)] | None = None
+
+
+class Paged(Command):
+    limit: PageSize = 100
+    cursor: Annotated[str, Field(max_length=4000)] | None = None
+
+
+class ReadEvents(Paged):
+    limit: PageSize = 1000
+    after: Count = Field(0, description="Only events with a higher version.")
+
+
+class ListCalls(Paged):
+    state: StateFilter | None = None
+    tool: Text | None = None
+    older_than_seconds: Age | None = Field(None, description="Since the call was issued or claimed.")
+    conversation_id: Id | None = None
+
+
+class ListConversations(Paged):
+    state: StateFilter | None = Field(None, description="Only those that have a call in this state.")
+    tool: Text | None = None
+    older_than_seconds: Age | None = Field(None, description="Since the last event.")
+    prefix: Text = ""

@@ -1,0 +1,147 @@
+"""Every refusal, with the stable code and HTTP status that it travels under."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+if TYPE_CHECKING:
+    from turnlog.domain.results import Call
+
+
+class TurnlogError(Exception):
+    """The base of all turnlog errors. `detail` names the cause and the mend."""
+
+    code: ClassVar[str] = "internal_error"
+    status: ClassVar[int] = 500
+    by_code: ClassVar[dict[str, type[TurnlogError]]] = {}
+
+    def __init__(self, detail: str, **fields: Any) -> None:
+        super().__init__(detail)
+        self.detail = detail
+        self.fields = fields
+
+    def __init_subclass__(cls, *, code: str | None = None, status: int | None = None) -> None:
+        if status is not None:
+            cls.status = status
+        if code is not None:
+            cls.code = code
+            TurnlogError.by_code[code] = cls
+
+
+class InvalidRequest(TurnlogError, ValueError, code="invalid_request", status=422):
+    """An argument or a field has the wrong type or value."""
+
+
+class InvalidMessage(InvalidRequest, code="invalid_message"):
+    """A message does not have the shape of its format."""
+
+
+class MalformedJson(InvalidRequest, code="malformed_json", status=400):
+    """The text is not JSON."""
+
+
+class LimitExceeded(InvalidRequest, code="limit_exceeded"):
+    """Too deep, too many messages, or too long an id."""
+
+
+class TooLarge(LimitExceeded, code="too_large", status=413):
+    """More bytes than one request may hold."""
+
+
+class IdempotencyKeyReused(InvalidRequest, code="idempotency_key_reused"):
+    """The key was first used for another request."""
+
+
+class Unauthorized(TurnlogError, code="unauthorized", status=401):
+    """The API key is missing, unknown or revoked."""
+
+
+class Forbidden(TurnlogError, code="forbidden", status=403):
+    """The caller may not do this."""
+
+
+class NotFound(TurnlogError, LookupError, code="not_found", status=404):
+    """The thing named does not exist."""
+
+
+class UnknownConversation(NotFound, code="unknown_conversation"):
+    """The conversation was never written to, or it was erased."""
+
+
+class UnknownCall(NotFound, code="unknown_call"):
+    """No call of the conversation has this key or provider id."""
+
+
+class UnknownTurn(NotFound, code="unknown_turn"):
+    """No turn of the conversation has this id."""
+
+
+class Conflict(TurnlogError, code="conflict", status=409):
+    """The conversation's state forbids the request."""
+
+
+class VersionConflict(Conflict, code="version_conflict"):
+    """The conversation is not at `expected_version`."""
+
+
+class ConversationExists(Conflict, code="conversation_exists"):
+    """The target of a fork or an import is taken."""
+
+
+class CallsOpen(Conflict, code="calls_open"):
+    """The transcript waits for calls that have no output yet."""
+
+    @property
+    def calls(self) -> Sequence[Call]:
+        return tuple(self.fields["calls"])
+
+
+class AlreadyStarted(Conflict, code="already_started"):
+    """Another worker has claimed the call."""
+
+
+class AlreadyAnswered(Conflict, code="already_answered"):
+    """The call has its one output."""
+
+
+class AlreadyAborted(Conflict, code="already_aborted"):
+    """The call was aborted, and must not be run."""
+
+
+class CallExpired(Conflict, code="call_expired"):
+    """The call waited past its `expires_at`, and must not be run."""
+
+
+class AmbiguousCall(Conflict, code="ambiguous_call"):
+    """Several calls with this provider id could own the output."""
+
+    @property
+    def keys(self) -> Sequence[str]:
+        return tuple(self.fields["keys"])
+
+
+class TurnInProgress(Conflict, code="turn_in_progress"):
+    """Another turn holds a live lease."""
+
+
+class TurnEnded(Conflict, code="turn_ended"):
+    """The turn ended, was interrupted or was reaped, and is fenced."""
+
+
+class Unavailable(TurnlogError, code="unavailable", status=503):
+    """The database or the server is away. A write may or may not have been stored."""
+
+
+class ConfigurationError(TurnlogError, code="configuration_error"):
+    """A URL, a setting or the database's schema is not usable."""
+
+
+class CorruptLog(TurnlogError, code="corrupt_log"):
+    """Stored data cannot be read."""
+
+
+def quoted(text: object) -> str:
+    """Show a caller's value inside a message: escaped, and cut to a readable length."""
+    shown = repr(text)
+    return shown if len(shown) <= 80 else shown[:77] + "..."

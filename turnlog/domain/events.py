@@ -1,0 +1,181 @@
+"""The facts that a conversation's log holds.
+
+Class and field names are the stored format, and a field that equals its default is not stored. So a name or
+a default never changes without a new `schema` number and an upcaster in `storage.mapper`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, TypeVar, dataclass_transform
+
+Reason = Literal["hanging", "replaced", "cancelled", "denied", "expired", "budget_exceeded", "invalid_arguments"]
+Outcome = Literal["not_run", "unknown"]
+Scope = Literal["own_turn", "stale", "interrupt", "user_message", "named", "admin", "rewind", "fork"]
+Ending = Literal["ended", "expired", "interrupted", "resumed", "forked"]
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """Follows eventsourcing's protocol for domain events."""
+
+    schema: ClassVar[int] = 1
+
+    originator_id: str
+    originator_version: int
+    at: int
+
+
+EVENT_TYPES: dict[str, type[Event]] = {}
+E = TypeVar("E", bound=Event)
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+def stored(cls: type[E]) -> type[E]:
+    """Make a class a frozen event, and name it in the log."""
+    made = dataclass(frozen=True, slots=True, kw_only=True)(cls)
+    EVENT_TYPES[made.__name__] = made
+    return made
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WithMessage(Event):
+    """An event that holds a message, as the provider's own JSON."""
+
+    format: str
+    message: bytes | None = None
+    joins: bool = False
+    verbatim: bool = True
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WithOutput(WithMessage):
+    """An event whose message is one call's output. A hosted call's has no message of its own."""
+
+    key: str
+    is_error: bool = False
+    built: bool = False  # turnlog made the message around a bare output
+
+
+@stored
+class MessageAppended(WithMessage):
+    role: Literal["system", "user", "model"]
+    turn_id: str | None = None
+    response_id: str | None = None
+    based_on: int | None = None
+
+
+@stored
+class ToolCallIssued(Event):
+    key: str
+    call_id: str
+    name: str
+    format: str
+    response_id: str
+    message_version: int
+    position: int = 0  # among the calls of that message
+    state: Literal["issued", "waiting", "detached"] = "issued"
+    kind: str = "function"
+    echo: str | None = None
+    hosted: bool = False
+    turn_id: str | None = None
+    claims: bool = False
+    expires_at: int | None = None
+
+
+@stored
+class ToolCallStarted(Event):
+    key: str
+    actor: str
+    turn_id: str | None = None
+
+
+@stored
+class ToolCallDetached(WithOutput):
+    """An interim output said that the tool goes on in the background."""
+
+
+@stored
+class RetryScheduled(Event):
+    key: str
+    attempt: int  # the one that failed
+    due_at: int
+
+
+@stored
+class ToolOutputRecorded(WithOutput):
+    digest: str | None = None
+
+
+@stored
+class ToolCallAborted(WithOutput):
+    reason: Reason
+    scope: Scope
+    actor: str
+    outcome: Outcome
+    text: str
+
+
+@stored
+class LateOutputRecorded(WithOutput):
+    digest: str
+    label: str
+
+
+@stored
+class TurnBegan(Event):
+    turn_id: str
+    actor: str
+    lease_seconds: float
+    claims: bool = False
+    resumable_for: float = 0
+    resumes: str | None = None
+    origin: str | None = None  # the first of a chain of resumed turns
+    adopted: tuple[str, ...] = ()
+
+
+@stored
+class TurnEnded(Event):
+    turn_id: str
+    reason: Ending
+    actor: str
+
+
+@stored
+class Compacted(Event):
+    through: int  # the version of the last step that the summary stands in for
+    summary: str
+    label: str
+    actor: str
+
+
+@stored
+class OutputsShortened(Event):
+    through: int  # the version of the last step whose outputs are cut
+    max_characters: int
+    actor: str
+
+
+@stored
+class Rewound(Event):
+    to_version: int
+    actor: str
+
+
+@stored
+class Forked(Event):
+    """The events before this one are copies of another conversation's."""
+
+    source: str
+    actor: str
+
+
+@stored
+class HistoryImported(Event):
+    """The messages after this event are the repaired form of `original`."""
+
+    source: str
+    format: str
+    digest: str
+    original: Any
+    findings: tuple[Any, ...] = ()

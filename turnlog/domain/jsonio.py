@@ -1,0 +1,118 @@
+"""Exact JSON: orjson where it is lossless, and the standard library where it is not.
+
+orjson refuses to write lone surrogates and integers beyond 64 bits, reads such integers as floats, and
+writes NaN as null. So what needed the standard library is written with one leading space, which is still
+JSON, and which tells `loads` to take the same way back.
+"""
+
+from __future__ import annotations
+
+import base64
+import dataclasses
+import json
+import math
+import re
+from collections.abc import Mapping
+from datetime import date
+from enum import Enum
+from typing import Any, NoReturn
+from uuid import UUID
+
+import orjson
+
+from turnlog.domain.errors import InvalidRequest, LimitExceeded, MalformedJson
+
+EXACT = b" "
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def dumps(value: Any) -> bytes:
+    """Write compact JSON, keeping key order."""
+    try:
+        return orjson.dumps(value, default=_convert)
+    except TypeError:
+        try:
+            return EXACT + json.dumps(value, separators=(",", ":"), allow_nan=False, default=_convert).encode()
+        except RecursionError:
+            raise LimitExceeded("The value is nested too deeply to store. Flatten it, or send it as text.") from None
+        except (TypeError, ValueError) as error:
+            raise InvalidRequest(f"The value cannot be written as JSON: {error}.") from None
+
+
+def loads(data: bytes) -> Any:
+    """Read what `dumps` wrote."""
+    return json.loads(data) if data[:1] == EXACT else orjson.loads(data)
+
+
+loads_inexact = orjson.loads  # for text that is known to have no leading space
+
+
+def dumps_checked(value: Any, max_depth: int) -> bytes:
+    """Write a caller's value, refusing NaN, infinities and nesting beyond `max_depth`."""
+    data = dumps(value)
+    # The text rules out both faults for most values, which spares them the walk.
+    if b"null" in data or data.count(b"{") + data.count(b"[") > max_depth:
+        _check(value, max_depth, max_depth)
+    return data
+
+
+def parse(text: bytes | str) -> Any:
+    """Read JSON from outside, exactly."""
+    try:
+        return _DECODER.decode(text.decode("utf-8-sig") if isinstance(text, bytes) else text)
+    except RecursionError:
+        raise LimitExceeded("The JSON is nested too deeply. Flatten it, or send it as text.") from None
+    except ValueError as error:
+        raise MalformedJson(f"The text is not valid JSON: {error}.") from None
+
+
+def plain(value: Any) -> Any:
+    """Turn an SDK's message object into the wire JSON that it stands for."""
+    if type(value) is dict or not hasattr(value, "model_dump"):
+        return value
+    # Unset fields and Python-side names are not wire JSON. Bytes stay bytes here, because pydantic would
+    # write URL-safe base64 where the provider sent the standard alphabet.
+    return loads(dumps(value.model_dump(by_alias=True, exclude_unset=True, warnings=False)))
+
+
+def without_surrogates(text: str) -> str:
+    """Replace each lone surrogate by U+FFFD, joining any pair that was split into two code points."""
+    if text.isascii() or not _SURROGATE.search(text):
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _convert(value: Any) -> Any:
+    if isinstance(value, bytes | bytearray):
+        return base64.b64encode(value).decode()
+    if hasattr(value, "model_dump"):
+        return plain(value)
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, UUID):
+        return str(value)
+    raise TypeError(f"{type(value).__name__} is not a JSON type")
+
+
+def _check(value: Any, room: int, max_depth: int) -> None:
+    if isinstance(value, dict | list | tuple):
+        if room == 0:
+            raise LimitExceeded(f"The value is nested deeper than {max_depth} levels. Flatten it, or send it as text.")
+        for child in value.values() if isinstance(value, dict) else value:
+            if type(child) is not str:
+                _check(child, room - 1, max_depth)
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise InvalidRequest(f"JSON has no number {value}. Send it as text.")
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a JSON number")
+
+
+_DECODER = json.JSONDecoder(parse_constant=_refuse_constant)

@@ -1,0 +1,154 @@
+"""What a caller gets back. Each class is an HTTP answer too, field for field."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from turnlog.domain import jsonio
+from turnlog.domain.calls import CallState
+from turnlog.domain.events import Outcome, Reason
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A tool call. `key` is turnlog's name for it; `call_id` is the provider's, and may be empty or reused."""
+
+    key: str
+    call_id: str
+    conversation_id: str
+    name: str
+    state: CallState
+    arguments: str | None  # as the model wrote them; None in a repair's report
+    response_id: str
+    turn_id: str | None
+    issued_at: datetime
+    started_at: datetime | None
+    expires_at: datetime | None
+    closed_at: datetime | None
+    reason: Reason | None
+    outcome: Outcome | None
+
+    def parse_arguments(self) -> Any:
+        """Read the arguments as JSON. Raises `MalformedJson` if they were cut off."""
+        return jsonio.parse(self.arguments or "{}")
+
+
+@dataclass(frozen=True, slots=True)
+class StartedCall(Call):
+    """A call that this caller alone may run. Pass `idempotency_key` to whatever the tool calls."""
+
+    idempotency_key: str
+
+
+@dataclass(frozen=True, slots=True)
+class AbortedCall(Call):
+    resumable: bool  # this abort closed the last open call of its response
+
+
+@dataclass(frozen=True, slots=True)
+class AppendResult:
+    version: int
+    open_calls: list[Call]
+    response_id: str | None  # of the model response in the append, if it had one
+    outputs: list[Literal["recorded", "duplicate", "late"]]  # one for each output in the append
+    aborted: list[Call]  # by the repair that a user message runs
+
+
+@dataclass(frozen=True, slots=True)
+class OutputResult:
+    status: Literal["recorded", "duplicate", "late"]
+    key: str
+    version: int
+    resumable: bool  # this output closed the last open call of its response
+
+
+@dataclass(frozen=True, slots=True)
+class RepairResult:
+    version: int
+    aborted: list[Call]
+    left_open: list[Call]
+
+
+@dataclass(frozen=True, slots=True)
+class SweepResult:
+    """A repair of many conversations. The lists are capped, and the totals are not."""
+
+    aborted: list[Call]
+    left_open: list[Call]
+    aborted_total: int
+    left_open_total: int
+    turns_ended: int
+    failed: int  # conversations that could not be repaired
+    dry_run: bool
+
+
+@dataclass(frozen=True, slots=True)
+class TurnResult:
+    turn_id: str
+    version: int
+    lease_seconds: float
+    aborted: list[Call]
+    open_calls: list[Call]
+
+
+@dataclass(frozen=True, slots=True)
+class HeartbeatResult:
+    turn_id: str
+    lease_seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class EditResult:
+    version: int
+    epoch: int
+
+
+@dataclass(frozen=True, slots=True)
+class ConversationInfo:
+    id: str
+    version: int
+    epoch: int
+    created_at: datetime
+    updated_at: datetime
+    open_calls: int
+    turn_id: str | None  # the turn that has not ended, whether or not its lease has run out
+    lease_expires_at: datetime | None
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """Proof of an erasure. It holds nothing of the conversation's content."""
+
+    receipt_id: str
+    conversation_id: str
+    erased_at: datetime
+    actor: str
+    events: int
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    version: int
+    type: str
+    at: datetime
+    data: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class EventPage:
+    events: list[Event]
+    next_cursor: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class CallPage:
+    calls: list[Call]
+    next_cursor: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class ConversationPage:
+    conversations: list[ConversationInfo]
+    next_cursor: str | None
