@@ -1,0 +1,61 @@
+"""A history in the order in which a model is to meet it: what a renderer is fed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+
+class Stored(NamedTuple):
+    """A message as it was stored."""
+
+    format: str
+    json: bytes
+    version: int
+    joins: bool = False  # see `Entry.joins`
+    verbatim: bool = False  # see `Entry.verbatim`
+
+
+@dataclass(slots=True)
+class Slot:
+    """A call, as the `position`-th of the message stored at `message_version`."""
+
+    key: str
+    call_id: str
+    name: str
+    kind: str
+    echo: str | None
+    format: str
+    message_version: int
+    position: int
+    hosted: bool = False
+    detached: bool = False  # it was detached from the start, so no output follows its response
+    dropped: bool = False  # a hosted call that was given up, and is left out
+
+
+class Output(NamedTuple):
+    call: Slot
+    message: Stored
+    is_error: bool = False
+    built: bool = False  # turnlog made the message, so its boundary means nothing
+    max_characters: int | None = None  # a recorded edit shortened it
+
+
+@dataclass(slots=True)
+class Step:
+    """One move in a conversation.
+
+    - `system` and `user`: one message.
+    - `model`: a response in one or more messages, with its calls, and their outputs in order of arrival.
+    - `output`: one output that stands where it arrived: a detached call's, or with a `label` a late one.
+    - `summary`: `text` under `label`, in place of the steps that were compacted.
+    """
+
+    role: Literal["system", "user", "model", "output", "summary"]
+    version: int
+    messages: list[Stored] = field(default_factory=list)
+    calls: list[Slot] = field(default_factory=list)
+    outputs: list[Output] = field(default_factory=list)
+    label: str | None = None
+    text: str | None = None
+    unbound: bool = False  # an edit has changed what stood before it, which voids signed reasoning

@@ -1,0 +1,55 @@
+"""Holding one conversation's log against the promises, without trusting the code that decided it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from turnlog.domain import events as ev
+from turnlog.domain import jsonio
+from turnlog.domain.errors import TurnlogError
+from turnlog.domain.state import Conversation, State
+
+
+def audit(events: Sequence[ev.Event]) -> Iterator[str]:
+    """Yield each broken promise. It stops at one that leaves the rest of the log without meaning."""
+    conversation = Conversation(State())
+    for expected, event in enumerate(events, start=1):
+        if event.originator_version != expected:
+            yield f"event {expected} is missing: the next one is {event.originator_version}"
+            return
+        where = f"event {expected} ({type(event).__name__})"
+        yield from (f"{where} {fault}" for fault in _faults(conversation, event))
+        try:
+            conversation.evolve(event)
+        except TurnlogError as error:
+            yield f"{where} breaks the call's lifecycle: {error.detail}"
+            return
+        except KeyError:
+            yield f"{where} names a call that is not open"
+            return
+
+
+def _faults(before: Conversation, event: ev.Event) -> Iterator[str]:
+    current = before.turn.id if before.turn else None
+    if isinstance(event, ev.WithMessage) and event.message is not None:
+        try:
+            jsonio.parse(event.message)
+        except TurnlogError:
+            yield "holds a message that is not JSON"
+    match event:
+        case ev.TurnBegan() if current is not None:
+            yield f"begins a turn while {current} has not ended"
+        case ev.TurnEnded() | ev.MessageAppended() | ev.ToolCallStarted() if event.turn_id not in (None, current):
+            yield f"comes from the fenced turn {event.turn_id}"
+        case ev.ToolCallIssued() if event.key in before.changed:
+            yield f"issues the key {event.key} again"
+        case ev.ToolCallAborted() if call := before.calls.get(event.key):
+            routine = event.scope in ("stale", "own_turn", "interrupt")
+            if routine and call.state == "waiting" and (call.expires_at is None or event.at <= call.expires_at):
+                yield "aborts a call that was waiting for a person"
+            if routine and call.state == "detached":
+                yield "aborts a detached call"
+            if event.scope == "stale" and call.state != "waiting" and current is not None and call.turn_id == current:
+                yield "aborts a call under a lease that had not ended"
+            if event.scope == "stale" and call.retry_at is not None and event.at < call.retry_at:
+                yield "aborts a call before its retry was due"
