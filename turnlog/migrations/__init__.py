@@ -1,0 +1,17 @@
+"""Numbered SQL for each database. A released file never changes: a change is a new number, in both folders."""
+
+from __future__ import annotations
+
+from importlib.resources import files
+from typing import NamedTuple
+
+
+class Migration(NamedTuple):
+    number: int
+    name: str
+    sql: str
+
+
+def migrations(dialect: str) -> list[Migration]:
+    found = (file for file in files(__name__).joinpath(dialect).iterdir() if file.name.endswith(".sql"))
+    return sorted(Migration(int(f.name[:4]), f.name.removesuffix(".sql"), f.read_text("utf-8")) for f in found)

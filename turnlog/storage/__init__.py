@@ -1,0 +1,1 @@
+"""The event log and its projections, on SQLite or PostgreSQL."""

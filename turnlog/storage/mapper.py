@@ -1,0 +1,90 @@
+"""Events to rows and back.
+
+A topic is an event's name and schema number, such as `TurnBegan.1`, so a class may move. Every read passes
+through `UPCASTERS`. eventsourcing's own transcoder is not used: it gives `_type_` keys in a payload a meaning.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
+
+from eventsourcing.domain import DomainEventProtocol
+from eventsourcing.persistence import Mapper, StoredEvent
+
+from turnlog.domain import jsonio
+from turnlog.domain.errors import CorruptLog, quoted
+from turnlog.domain.events import EVENT_TYPES, Event
+
+Fields = dict[str, Any]
+
+# From a stored topic, a function that gives the fields of that event's next schema number.
+UPCASTERS: dict[str, Callable[[Fields], Fields]] = {}
+
+_COLUMNS = {"originator_id", "originator_version", "at", "message"}
+
+
+@dataclass(frozen=True)
+class StoredRow(StoredEvent):
+    """A stored event with two of its fields in columns of their own."""
+
+    at: int
+    message: bytes | None
+
+
+class EventMapper(Mapper[str]):
+    def __init__(self) -> None:
+        pass
+
+    def to_stored_event(self, domain_event: DomainEventProtocol[str]) -> StoredRow:
+        assert isinstance(domain_event, Event)
+        event = domain_event
+        topic, defaults, _ = LAYOUTS[type(event)]
+        state = {name: value for name, default in defaults if (value := getattr(event, name)) != default}
+        message = getattr(event, "message", None)
+        return StoredRow(event.originator_id, event.originator_version, topic, jsonio.dumps(state), event.at, message)
+
+    def to_domain_event(self, stored_event: StoredEvent) -> Event:
+        row = stored_event
+        try:
+            if not isinstance(row, StoredRow):
+                raise ValueError("it has no time")
+            state = jsonio.loads(row.state)
+            if row.message is not None:
+                state["message"] = row.message
+            return build_event(row.topic, str(row.originator_id), row.originator_version, row.at, state)
+        except (ValueError, TypeError) as error:
+            raise CorruptLog(
+                f"Event {row.originator_version} of {quoted(row.originator_id)} cannot be read: {error}."
+            ) from None
+
+
+def build_event(topic: str, stream: str, version: int, at: int, state: Fields) -> Event:
+    """Make today's event from fields of any schema number. Raises `ValueError` or `TypeError`."""
+    name, _, number = topic.partition(".")
+    while topic in UPCASTERS:
+        state, number = UPCASTERS[topic](state), str(int(number) + 1)
+        topic = f"{name}.{number}"
+    event_type = EVENT_TYPES.get(name)
+    if event_type is None or LAYOUTS[event_type].topic != topic:
+        raise ValueError(f"its type {quoted(topic)} is unknown to this version of turnlog")
+    for field in LAYOUTS[event_type].tuples:
+        if field in state:
+            state[field] = tuple(state[field])
+    return event_type(stream, version, at, **state)
+
+
+class Layout(NamedTuple):
+    topic: str
+    defaults: tuple[tuple[str, Any], ...]  # each field of the state, with its default or `MISSING`
+    tuples: tuple[str, ...]  # the fields that JSON gives back as lists
+
+
+def _layout(event_type: type[Event]) -> Layout:
+    defaults = tuple((f.name, f.default) for f in fields(event_type) if f.name not in _COLUMNS)
+    tuples = tuple(name for name, default in defaults if default == ())
+    return Layout(f"{event_type.__name__}.{event_type.schema}", defaults, tuples)
+
+
+LAYOUTS = {event_type: _layout(event_type) for event_type in EVENT_TYPES.values()}

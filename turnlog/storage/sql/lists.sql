@@ -1,0 +1,63 @@
+-- Lists and sweeps. Each reads on from a cursor, in the order of an index.
+
+-- A superset of what is stale: the rules have the last word. Both halves read only a partial index.
+-- name: sweep_candidates
+SELECT tenant, conversation FROM (
+    SELECT DISTINCT tenant, conversation FROM turnlog_calls /*sqlite INDEXED BY ix_turnlog_calls_open */
+    WHERE closed_at IS NULL AND (tenant, conversation) > (:tenant, :conversation) AND state <> 'detached'
+      AND (due_at <= :now OR (state <> 'waiting' AND turn_id IS NULL AND since < :cutoff))
+    ORDER BY tenant, conversation LIMIT :limit
+) AS by_call
+UNION
+SELECT tenant, conversation FROM (
+    SELECT tenant, conversation FROM turnlog_conversations /*sqlite INDEXED BY ix_turnlog_conversations_turn */
+    WHERE turn_id IS NOT NULL AND (tenant, conversation) > (:tenant, :conversation)
+      AND lease_until + resumable_for * :patient <= :now
+    ORDER BY tenant, conversation LIMIT :limit
+) AS by_lease
+ORDER BY tenant, conversation LIMIT :limit
+
+-- name: list_unclosed_calls
+SELECT conversation, call_columns() FROM turnlog_calls /*sqlite INDEXED BY ix_turnlog_calls_open */
+WHERE closed_at IS NULL AND tenant = :tenant AND (conversation, version) > (:conversation, :version)
+  AND conversation <= :last AND (state = :state OR (:state = 'open' AND state <> 'detached'))
+  AND (:tool = '' OR name = :tool) AND since <= :before
+ORDER BY conversation, version LIMIT :limit
+
+-- name: list_calls
+SELECT conversation, call_columns() FROM turnlog_calls
+WHERE tenant = :tenant AND (conversation, version) > (:conversation, :version) AND conversation <= :last
+  AND (:state = '' OR state = :state) AND (:tool = '' OR name = :tool) AND since <= :before
+ORDER BY conversation, version LIMIT :limit
+
+-- name: count_open_calls
+SELECT count(*) FROM turnlog_calls /*sqlite INDEXED BY ix_turnlog_calls_open */
+WHERE closed_at IS NULL AND tenant = :tenant AND state <> 'detached'
+
+-- name: list_conversations
+SELECT conversation, lease_until, state FROM turnlog_conversations
+WHERE tenant = :tenant AND conversation >= :first AND conversation <= :last AND conversation <> :after
+  AND updated_at <= :before
+ORDER BY conversation LIMIT :limit
+
+-- name: list_conversations_by_unclosed_call
+SELECT c.conversation, c.lease_until, c.state
+FROM (
+    SELECT DISTINCT conversation FROM turnlog_calls /*sqlite INDEXED BY ix_turnlog_calls_open */
+    WHERE closed_at IS NULL AND tenant = :tenant AND conversation >= :first AND conversation <= :last
+      AND conversation <> :after AND (state = :state OR (:state = 'open' AND state <> 'detached'))
+      AND (:tool = '' OR name = :tool)
+) AS found
+CROSS JOIN turnlog_conversations AS c
+WHERE c.tenant = :tenant AND c.conversation = found.conversation AND c.updated_at <= :before
+ORDER BY found.conversation LIMIT :limit
+
+-- name: list_conversations_by_call
+SELECT conversation, lease_until, state FROM turnlog_conversations AS c
+WHERE tenant = :tenant AND conversation >= :first AND conversation <= :last AND conversation <> :after
+  AND updated_at <= :before AND EXISTS (
+    SELECT 1 FROM turnlog_calls AS k
+    WHERE k.tenant = c.tenant AND k.conversation = c.conversation
+      AND (:state = '' OR k.state = :state) AND (:tool = '' OR k.name = :tool)
+  )
+ORDER BY conversation LIMIT :limit
