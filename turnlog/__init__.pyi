@@ -1,0 +1,56 @@
+# The public face. `__init__.py` reads this file, and imports each name on first use.
+
+from .client.connecting import aconnect as aconnect
+from .client.connecting import connect as connect
+from .domain.errors import AlreadyAborted as AlreadyAborted
+from .domain.errors import AlreadyAnswered as AlreadyAnswered
+from .domain.errors import AlreadyStarted as AlreadyStarted
+from .domain.errors import AmbiguousCall as AmbiguousCall
+from .domain.errors import CallExpired as CallExpired
+from .domain.errors import CallsOpen as CallsOpen
+from .domain.errors import ConfigurationError as ConfigurationError
+from .domain.errors import Conflict as Conflict
+from .domain.errors import ConversationExists as ConversationExists
+from .domain.errors import CorruptLog as CorruptLog
+from .domain.errors import Forbidden as Forbidden
+from .domain.errors import IdempotencyKeyReused as IdempotencyKeyReused
+from .domain.errors import InvalidMessage as InvalidMessage
+from .domain.errors import InvalidRequest as InvalidRequest
+from .domain.errors import LimitExceeded as LimitExceeded
+from .domain.errors import MalformedJson as MalformedJson
+from .domain.errors import NotFound as NotFound
+from .domain.errors import TooLarge as TooLarge
+from .domain.errors import TurnEnded as TurnEnded
+from .domain.errors import TurnInProgress as TurnInProgress
+from .domain.errors import TurnlogError as TurnlogError
+from .domain.errors import Unauthorized as Unauthorized
+from .domain.errors import Unavailable as Unavailable
+from .domain.errors import UnknownCall as UnknownCall
+from .domain.errors import UnknownConversation as UnknownConversation
+from .domain.errors import UnknownTurn as UnknownTurn
+from .domain.errors import VersionConflict as VersionConflict
+from .domain.limits import Limits as Limits
+from .domain.results import AbortedCall as AbortedCall
+from .domain.results import AppendResult as AppendResult
+from .domain.results import Call as Call
+from .domain.results import CallPage as CallPage
+from .domain.results import ConversationInfo as ConversationInfo
+from .domain.results import ConversationPage as ConversationPage
+from .domain.results import EditResult as EditResult
+from .domain.results import Event as Event
+from .domain.results import OutputResult as OutputResult
+from .domain.results import Receipt as Receipt
+from .domain.results import RepairResult as RepairResult
+from .domain.results import StartedCall as StartedCall
+from .domain.results import SweepResult as SweepResult
+from .domain.results import TurnResult as TurnResult
+from .formats.base import Omission as Omission
+from .projections.transcript import Transcript as Transcript
+from .services.async_store import AsyncConversation as AsyncConversation
+from .services.async_store import AsyncStore as AsyncStore
+from .services.async_store import AsyncTurn as AsyncTurn
+from .services.store import Conversation as Conversation
+from .services.store import Store as Store
+from .services.store import Turn as Turn
+
+__version__: str

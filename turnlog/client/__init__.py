@@ -1,0 +1,1 @@
+"""Ways into a store from Python: embedded, or over HTTP."""

@@ -1,0 +1,128 @@
+"""The backend that runs operations on a turnlog server."""
+
+from __future__ import annotations
+
+import random
+import re
+import secrets
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+from pydantic import TypeAdapter
+
+from turnlog.domain import jsonio
+from turnlog.domain.commands import C
+from turnlog.domain.errors import ConfigurationError, TooLarge, TurnlogError, Unauthorized, Unavailable
+from turnlog.domain.limits import MOST_DEPTH, check_printable
+from turnlog.domain.results import Call
+from turnlog.services import writes
+from turnlog.services.operation import Address, Operation, R
+
+_RETRIED = {408, 429, 502, 503, 504}
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
+
+
+class Remote:
+    """Sends each write under one idempotency key, so that it can be sent again until it is answered."""
+
+    def __init__(self, url: str, *, api_key: str | None = None, timeout: float = 30, retry_for: float = 15) -> None:
+        if api_key is not None and not re.fullmatch(r"[!-~]+", api_key := api_key.strip()):
+            raise ConfigurationError("The API key is empty, or holds characters that no key has.")
+        try:
+            base = httpx.URL(url)
+        except httpx.InvalidURL:
+            base = httpx.URL()
+        if not base.host:
+            raise ConfigurationError("The server's URL cannot be read. It looks like http://127.0.0.1:8000.")
+        self._server = f"{base.scheme}://{base.netloc.decode()}"
+        self._retry_for = retry_for
+        self._http = httpx.Client(
+            base_url=base,
+            headers={"authorization": f"Bearer {api_key}"} if api_key else {},
+            timeout=httpx.Timeout(timeout, connect=min(timeout, 5)),
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=64),  # a heartbeat must never queue
+        )
+
+    def run(self, operation: Operation[C, R], address: Address, command: C) -> R:
+        request = self._request(operation, address, command)
+        # A heartbeat is its own retry, and one that was replayed would renew nothing.
+        deadline = time.monotonic() + (0 if operation is writes.heartbeat else self._retry_for)
+        pause = _FIRST_PAUSE
+        while True:
+            wait = random.uniform(pause / 2, pause)
+            try:
+                response = self._http.send(request)
+            except httpx.RequestError as error:
+                cause = str(error) or type(error).__name__
+            else:
+                if response.status_code not in _RETRIED:
+                    return self._result(operation, response)
+                cause = _problem(response).get("detail") or f"it answered {response.status_code}"
+                wait = max(wait, _retry_after(response))
+            if time.monotonic() + wait > deadline:
+                claim = operation is writes.start_call
+                effect = " The call is not claimed by this worker, so its tool does not run." if claim else ""
+                raise Unavailable(
+                    f"The turnlog server at {self._server} cannot be reached: {cause.rstrip('.')}.{effect}"
+                )
+            time.sleep(wait)
+            pause = min(pause * 2, _LONGEST_PAUSE)
+
+    def close(self) -> None:
+        self._http.close()
+
+    def _request(self, operation: Operation[C, R], address: Address, command: C) -> httpx.Request:
+        if self._http.is_closed:
+            raise ConfigurationError("The store is closed. Connect again.")
+        ids = iter((("conversation id", address.conversation_id), ("call or turn id", address.target)))
+        path = re.sub(r"\{\w+\}", lambda _: _segment(*next(ids)), operation.path)
+        fields = command.given()
+        if operation.method == "GET":
+            return self._http.build_request("GET", path, params=jsonio.loads(jsonio.dumps(fields)))
+        headers = {b"content-type": b"application/json"}
+        if operation is not writes.heartbeat:
+            key = secrets.token_urlsafe(18) if address.idempotency_key is None else address.idempotency_key
+            headers[b"idempotency-key"] = check_printable("idempotency key", key).strip().encode()
+        body = jsonio.dumps_checked(fields, MOST_DEPTH + 2)
+        return self._http.build_request(operation.method, path, content=body, headers=headers)
+
+    def _result(self, operation: Operation[C, R], response: httpx.Response) -> R:
+        if response.status_code == 200:
+            with suppress(ValueError):
+                return operation.decode(response.content)
+        fields = _problem(response)
+        if "code" not in fields:
+            error = {401: Unauthorized, 413: TooLarge}.get(response.status_code, ConfigurationError)
+            raise error(f"{self._server} answered {response.status_code}, and not as a turnlog server does.")
+        if "calls" in fields:
+            fields["calls"] = TypeAdapter(list[Call]).validate_python(fields["calls"])
+        error_type = TurnlogError.by_code.get(fields["code"], TurnlogError)
+        raise error_type(**{k: v for k, v in fields.items() if k not in ("type", "title", "status", "code")})
+
+
+def _segment(what: str, value: str | None) -> str:
+    # Dots are encoded too, or a client would take the ids "." and ".." for steps in the path.
+    return quote(check_printable(what, value), safe="").replace(".", "%2E")
+
+
+def _problem(response: httpx.Response) -> dict[str, Any]:
+    with suppress(ValueError):
+        if response.headers.get("content-type", "").startswith("application/problem+json"):
+            problem = jsonio.parse(response.content)
+            if isinstance(problem, dict) and isinstance(problem.get("detail"), str):
+                return problem
+    return {}
+
+
+def _retry_after(response: httpx.Response) -> float:
+    value = response.headers.get("retry-after", "0")
+    with suppress(ValueError):
+        return float(value)
+    with suppress(ValueError, TypeError):
+        return float((parsedate_to_datetime(value) - datetime.now(UTC)).total_seconds())
+    return 0

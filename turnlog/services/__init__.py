@@ -1,0 +1,1 @@
+"""What the store does: its commands, repair, the reaper and the turn runner."""

@@ -1,0 +1,40 @@
+"""Erasing a conversation."""
+
+from __future__ import annotations
+
+import secrets
+
+from turnlog.domain import commands as c
+from turnlog.domain.results import Receipt
+from turnlog.domain.times import to_datetime
+from turnlog.services.engine import Context, Engine, answer_for
+from turnlog.services.operation import CONVERSATION, operation
+from turnlog.storage.recorder import keys_of
+from turnlog.storage.statements import ANSWERS, ERASED, ERASURES, EVENTS
+
+
+@operation("DELETE", CONVERSATION, "admin", c.Nothing, Receipt)
+def erase(engine: Engine, context: Context, command: c.Nothing) -> Receipt:
+    """Delete a conversation's events, projections and idempotency records. Its id may then be used again."""
+    outliving = context._replace(conversation_id="")  # this request's own key must survive the erasure
+    receipt: Receipt | None = engine.first_answer(outliving) or _delete(engine, context)
+    engine.forget(context.stream)
+    engine.database.scrub()
+    if receipt is None and (receipt := engine.first_answer(outliving)) is None:
+        raise engine.unknown(context)
+    return receipt
+
+
+def _delete(engine: Engine, context: Context) -> Receipt | None:
+    keys, actor = keys_of(context.stream), context.caller.actor
+    with engine.database.transaction() as tx:
+        if not tx.query("lock_head", keys):
+            return None
+        tx.execute("keep_position", {})
+        deleted = {table: tx.execute(f"delete_{table.name}", keys) for table in ERASED}
+        (now,) = tx.query("select_clock", {})[0]
+        receipt = Receipt(secrets.token_hex(12), context.conversation_id, to_datetime(now), actor, deleted[EVENTS])
+        tx.insert(ERASURES, keys["tenant"], keys["conversation"], [(receipt.receipt_id, now, actor, receipt.events)])
+        if (answer := answer_for(context, receipt, now)) is not None:
+            tx.insert(ANSWERS, keys["tenant"], "", [answer])
+    return receipt

@@ -1,0 +1,75 @@
+"""The settings of a server or a reaper. Each has a `TURNLOG_` variable, which an option overrides."""
+
+from __future__ import annotations
+
+import re
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from turnlog.domain.errors import ConfigurationError, quoted
+from turnlog.domain.limits import Limits
+from turnlog.services.engine import CACHE_BYTES, STALE_AFTER_SECONDS, Engine, open_engine
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_PART = r"(\d+(?:\.\d+)?)\s*(ms|[smhdw]?)\s*"
+_LIMITS = Limits()
+
+
+def parse_duration(value: Any) -> Any:
+    """Read `90`, `90s`, `10m` or `1h30m` as seconds."""
+    if not isinstance(value, str):
+        return value
+    text = value.strip().lower()
+    if len(text) > 24 or not re.fullmatch(r"\d+(\.\d+)?|(\d+(\.\d+)?\s*(ms|[smhdw])\s*)+", text):
+        raise ValueError(f"{quoted(value)} is not a duration such as 30s, 10m, 2h or 7d")
+    return sum(float(number) * _UNITS[unit or "s"] for number, unit in re.findall(_PART, text))
+
+
+Duration = Annotated[float, BeforeValidator(parse_duration), Field(ge=0, le=100 * 365 * 86_400)]
+Positive = Annotated[int, Field(ge=1)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="TURNLOG_", env_ignore_empty=True, frozen=True)
+
+    db: str = Field("sqlite:///turnlog.db", repr=False)
+    db_schema: str | None = None
+    no_migrate: bool = False
+    pool_size: Positive = 10
+    cache_bytes: Annotated[int, Field(ge=0)] = CACHE_BYTES
+    stale_after: Duration = STALE_AFTER_SECONDS
+    reap_every: Annotated[Duration, Field(gt=0)] = 15
+    no_reaper: bool = False
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535)] = 8000
+    workers: Positive = 1
+    max_bytes: Positive = _LIMITS.max_bytes
+    max_depth: Positive = _LIMITS.max_depth
+    max_messages: Positive = _LIMITS.max_messages
+    max_id_length: Positive = _LIMITS.max_id_length
+
+    def open_engine(self) -> Engine:
+        limits = Limits(
+            max_bytes=self.max_bytes, max_depth=self.max_depth, max_messages=self.max_messages,
+            max_id_length=self.max_id_length,
+        )  # fmt: skip
+        return open_engine(
+            self.db, schema=self.db_schema, migrate=not self.no_migrate, pool_size=self.pool_size,
+            stale_after=self.stale_after, limits=limits, cache_bytes=self.cache_bytes,
+        )  # fmt: skip
+
+    def as_environment(self) -> dict[str, str]:
+        """The variables from which a worker process reads the same settings."""
+        return {f"TURNLOG_{name.upper()}": str(value) for name, value in self if value is not None}
+
+
+def load_settings(**options: Any) -> Settings:
+    """Read the environment, with each option that was given on top."""
+    try:
+        return Settings(**{name: value for name, value in options.items() if value is not None})
+    except ValidationError as error:
+        fault = error.errors(include_input=False)[0]
+        name, cause = str(fault["loc"][0]), fault["msg"].removeprefix("Value error, ")
+        raise ConfigurationError(f"--{name.replace('_', '-')} or TURNLOG_{name.upper()}: {cause}.") from None

@@ -1,0 +1,56 @@
+"""Running the store's blocking calls from async code."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import anyio
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Threads:
+    """A store's own threads. With the loop's default ones, blocking tools could starve it."""
+
+    def __init__(self) -> None:
+        self._executor = ThreadPoolExecutor(64, thread_name_prefix="turnlog")
+
+    async def run(self, work: Callable[[], R], undo: Callable[[R], object] | None = None) -> R:
+        """Run `work` to its end, even if the caller is cancelled: a finished tool's output must still be stored.
+
+        The cancellation is raised afterwards, once `undo` has released a result that nobody will receive.
+        """
+        future = asyncio.get_running_loop().run_in_executor(self._executor, work)
+        try:
+            return await asyncio.shield(future)
+        except asyncio.CancelledError:
+            await _outlast(future)
+            if future.exception() is None and undo is not None:
+                await _outlast(asyncio.get_running_loop().run_in_executor(self._executor, undo, future.result()))
+            raise
+
+
+def threaded(method: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, R]]:
+    """Make the async twin of a method, for a class that has the sync object as `_sync` and has `_threads`."""
+
+    @functools.wraps(method)
+    async def twin(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        result: R = await self._threads.run(lambda: method(self._sync, *args, **kwargs))
+        return result
+
+    return twin
+
+
+async def _outlast(future: asyncio.Future[Any]) -> None:
+    # anyio, and so Starlette, cancels again at every await, unless a scope shields it.
+    with anyio.CancelScope(shield=True):
+        while not future.done():
+            try:
+                await asyncio.wait([future])
+            except asyncio.CancelledError:
+                continue
