@@ -1,0 +1,69 @@
+"""Errors as RFC 9457 problem documents."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from starlette.exceptions import HTTPException
+
+from turnlog.domain import jsonio
+from turnlog.domain.errors import TurnlogError, Unauthorized, Unavailable
+from turnlog.domain.results import Call
+
+logger = logging.getLogger("turnlog.api")
+
+MEDIA_TYPE = "application/problem+json"
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`code` is stable. `calls` comes with calls_open, `keys` with ambiguous_call, `version` with version_conflict."""
+
+    type: str
+    title: str
+    status: int
+    code: str
+    detail: str
+    calls: list[Call] | None = None
+    keys: list[str] | None = None
+    version: int | None = None
+
+
+class UnsupportedMediaType(TurnlogError, code="unsupported_media_type", status=415):
+    """A write is not `application/json`."""
+
+
+def problem(status: int, code: str, detail: str, headers: dict[str, str] | None = None, **fields: Any) -> Response:
+    body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "code": code, "detail": detail}
+    return Response(jsonio.dumps(body | fields), status, headers, MEDIA_TYPE)
+
+
+def refusal(error: TurnlogError) -> Response:
+    headers = {}
+    if isinstance(error, Unavailable):
+        headers["retry-after"] = "1"
+    elif isinstance(error, Unauthorized):
+        headers["www-authenticate"] = "Bearer"
+    if error.status >= 500:
+        logger.error("%s", error.detail)
+    return problem(error.status, error.code, error.detail, headers, **error.fields)
+
+
+def install(app: FastAPI) -> None:
+    @app.exception_handler(TurnlogError)
+    async def refused(request: Request, error: TurnlogError) -> Response:
+        return refusal(error)
+
+    @app.exception_handler(HTTPException)
+    async def not_routed(request: Request, error: HTTPException) -> Response:
+        code = HTTPStatus(error.status_code).phrase.lower().replace(" ", "_")
+        detail = f"{error.detail}. /docs lists the routes; percent-encode an id that holds a slash."
+        return problem(error.status_code, code, detail, dict(error.headers or {}))
+
+    @app.exception_handler(Exception)
+    async def failed(request: Request, error: Exception) -> Response:
+        return problem(500, TurnlogError.code, "The server met an error that it did not expect. Its log has the cause.")

@@ -1,0 +1,46 @@
+"""What the commands share. Heavy modules are imported inside each command, so that the light ones start fast."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+T = TypeVar("T")
+
+
+def option(flag: str, help: str, *short: str, **more: Any) -> Any:
+    """Declare an option together with its `TURNLOG_` variable."""
+    return typer.Option(flag, *short, help=help, envvar="TURNLOG_" + flag[2:].upper().replace("-", "_"), **more)
+
+
+Db = Annotated[
+    str | None,
+    option("--db", "sqlite:///FILE, or a PostgreSQL URL.", metavar="URL", show_default="sqlite:///turnlog.db"),
+]
+DbSchema = Annotated[str | None, option("--db-schema", "The PostgreSQL schema that holds the tables.", metavar="NAME")]
+Tenant = Annotated[str, option("--tenant", "Whose conversations.", metavar="NAME")]
+StaleAfter = Annotated[
+    str | None, option("--stale-after", "When a call without a lease is stale.", metavar="TIME", show_default="10m")
+]
+ReapEvery = Annotated[
+    str | None, option("--reap-every", "The time between sweeps.", metavar="TIME", show_default="15s")
+]
+DryRun = Annotated[bool, option("--dry-run", "Only say what would be done.")]
+
+
+def safe(text: object) -> str:
+    """Escape what a terminal would obey, so that users' text stays text. Line breaks are escaped too."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+
+
+def progress(items: Iterable[T], description: str, total: int | None) -> Iterator[T]:
+    """Show a bar on standard error: live on a terminal, and as one closing line in a log."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+    console = Console(file=sys.stderr)
+    with Progress(description, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), console=console) as bar:
+        yield from bar.track(items, total=total)

@@ -1,0 +1,42 @@
+"""The `turnlog` command."""
+
+from __future__ import annotations
+
+import pkgutil
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+import turnlog
+import turnlog.cli
+from turnlog.cli.common import safe
+from turnlog.domain.errors import TurnlogError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+for module in pkgutil.iter_modules(turnlog.cli.__path__):
+    if module.name != "main" and (commands := getattr(import_module(f"turnlog.cli.{module.name}"), "commands", None)):
+        app.add_typer(commands)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"turnlog {turnlog.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def root(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    """An event-sourced store for LLM agent conversations that keeps them sendable."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="turnlog")
+    except TurnlogError as error:
+        print(f"turnlog: {safe(error.detail)}", file=sys.stderr)
+        sys.exit(2)

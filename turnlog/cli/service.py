@@ -1,0 +1,120 @@
+"""The commands that keep running: `serve` and `reap`."""
+
+from __future__ import annotations
+
+import os
+import signal
+import socket
+import threading
+from contextlib import closing
+from typing import Annotated, Any
+
+import typer
+
+from turnlog.cli.common import Db, DbSchema, DryRun, ReapEvery, StaleAfter, option
+from turnlog.domain.errors import ConfigurationError
+
+commands = typer.Typer()
+
+LOGGING: dict[str, Any] = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"text": {"format": "%(asctime)s %(levelname)s %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "text"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {"turnlog": {"level": "INFO"}, "psycopg": {"level": "ERROR"}, "apscheduler": {"level": "ERROR"}},
+}
+
+
+@commands.command()
+def serve(
+    db: Db = None,
+    db_schema: DbSchema = None,
+    host: Annotated[str | None, option("--host", "The address to listen on.", show_default="127.0.0.1")] = None,
+    port: Annotated[int | None, option("--port", "The port; 0 takes a free one.", show_default="8000")] = None,
+    workers: Annotated[int | None, option("--workers", "How many processes serve.", show_default="1")] = None,
+    stale_after: StaleAfter = None,
+    reap_every: ReapEvery = None,
+    no_reaper: Annotated[bool, option("--no-reaper", "Leave sweeping to `turnlog reap`.")] = False,
+    no_migrate: Annotated[bool, option("--no-migrate", "Leave the tables to `turnlog migrate`.")] = False,
+) -> None:
+    """Serve the HTTP API, with the reaper inside."""
+    import logging
+
+    import uvicorn
+    from uvicorn.supervisors import Multiprocess
+
+    from turnlog.api.guard import is_loopback
+    from turnlog.services.settings import load_settings
+
+    settings = load_settings(
+        db=db, db_schema=db_schema, host=host, port=port, workers=workers, stale_after=stale_after,
+        reap_every=reap_every, no_reaper=no_reaper, no_migrate=no_migrate,
+    )  # fmt: skip
+    if not is_loopback(settings.host):
+        raise ConfigurationError(
+            f"{settings.host} is not a loopback address, and without keys turnlog serves no other."
+        )
+    with closing(settings.open_engine()) as engine:  # a fault shows here, once, and not in each worker
+        description = engine.database.description
+    with _listen(settings.host, settings.port) as listener:
+        os.environ.update(settings.as_environment())
+        config = uvicorn.Config(
+            "turnlog.api.app:create_app", factory=True, workers=settings.workers, log_config=LOGGING,
+            access_log=False, server_header=False, timeout_graceful_shutdown=10, timeout_keep_alive=75,
+        )  # fmt: skip
+        name = f"[{settings.host}]" if ":" in settings.host else settings.host
+        logging.getLogger("turnlog").info("Serving %s on http://%s:%d", description, name, listener.getsockname()[1])
+        if settings.workers > 1:
+            Multiprocess(config, sockets=[listener]).run()
+        else:
+            server = uvicorn.Server(config)
+            # uvicorn raises the signal again after its clean shutdown, which must not end in a traceback.
+            for stop in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(stop, server.handle_exit)
+            server.run([listener])
+
+
+@commands.command()
+def reap(
+    db: Db = None,
+    db_schema: DbSchema = None,
+    once: Annotated[bool, option("--once", "Sweep once and exit, as for cron.")] = False,
+    stale_after: StaleAfter = None,
+    reap_every: ReapEvery = None,
+    dry_run: DryRun = False,
+) -> None:
+    """Abort stale calls, in every tenant. Any number of reapers may run at once."""
+    import logging.config
+
+    from turnlog.services.reaper import Reaper
+    from turnlog.services.settings import load_settings
+
+    settings = load_settings(db=db, db_schema=db_schema, stale_after=stale_after, reap_every=reap_every)
+    logging.config.dictConfig(LOGGING)
+    with closing(settings.open_engine()) as engine:
+        reaper = Reaper(engine, dry_run=dry_run)
+        if once:
+            sweep = reaper.sweep()
+            print(f"{'Would abort' if dry_run else 'Aborted'} {sweep.aborted_total} call(s).")
+            raise typer.Exit(1 if sweep.failed else 0)
+        stopped = threading.Event()
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, lambda *_: stopped.set())
+        logging.getLogger("turnlog").info("Sweeping %s every %g s", engine.database.description, settings.reap_every)
+        reaper.start(settings.reap_every)
+        stopped.wait()
+        reaper.stop()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+        )
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise ConfigurationError(f"Cannot listen on {host}:{port}: {cause}. Choose another --port or --host.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    listener.set_inheritable(True)
+    return listener
