@@ -1,0 +1,158 @@
+"""Fixtures for every test: both databases, a clock to move by hand, and a store behind each of its backends."""
+
+import os
+import secrets
+import sqlite3
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+
+import psycopg
+import pytest
+from hypothesis import HealthCheck, settings
+
+import turnlog
+from tests.support.postgres import PostgresServer, find_binaries
+from tests.support.servers import serving
+from turnlog.api.app import create_app
+from turnlog.services.engine import open_engine
+from turnlog.services.settings import Settings
+
+POSTGRES = "TURNLOG_TEST_POSTGRES"
+NO_POSTGRES = f"PostgreSQL was NOT tested: install its server binaries, or set {POSTGRES} to a libpq URL."
+
+for name in [name for name in os.environ if name.startswith("TURNLOG_") and not name.startswith("TURNLOG_TEST_")]:
+    del os.environ[name]
+os.environ.update(
+    OPENAI_AGENTS_DISABLE_TRACING="1",
+    LANGSMITH_TRACING="false",
+    LANGCHAIN_TRACING_V2="false",
+    OTEL_SDK_DISABLED="true",
+    DO_NOT_TRACK="1",
+)
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    # The first process starts the server, and its workers inherit the address.
+    if not os.environ.get(POSTGRES) and find_binaries():
+        stack = ExitStack()
+        config.add_cleanup(stack.close)
+        os.environ[POSTGRES] = stack.enter_context(PostgresServer()).url
+
+
+def pytest_terminal_summary(terminalreporter):
+    if not os.environ.get(POSTGRES):
+        terminalreporter.write_sep("!", NO_POSTGRES, red=True, bold=True)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return forbid_skip((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return forbid_skip((yield))
+
+
+def forbid_skip(report):
+    if report.skipped and os.environ.get("TURNLOG_TEST_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"No test may skip here: {report.longrepr}"
+    return report
+
+
+class Clock:
+    def __init__(self):
+        self.now = 1_800_000_000.0
+
+    def __call__(self):
+        return self.now
+
+    def advance(self, seconds):
+        self.now += seconds
+
+
+@dataclass
+class Db:
+    """An empty database of a test's own."""
+
+    url: str
+    schema: str | None = None
+
+    @property
+    def is_postgres(self):
+        return self.schema is not None
+
+    @property
+    def arguments(self):
+        return ["--db", self.url, *(["--db-schema", self.schema] if self.schema else [])]
+
+    def connect(self, **options):
+        return turnlog.connect(self.url, schema=self.schema, **options)
+
+    def open_engine(self, **options):
+        return open_engine(self.url, schema=self.schema, **options)
+
+    def sql(self, statement):
+        """Reach past turnlog, to look at its tables or to damage them."""
+        if self.is_postgres:
+            with psycopg.connect(self.url, options=f"-c search_path={self.schema}") as connection:
+                cursor = connection.execute(statement)
+                return cursor.fetchall() if cursor.description else []
+        with closing(sqlite3.connect(self.url.removeprefix("sqlite:///"), timeout=30)) as connection, connection:
+            return connection.execute(statement).fetchall()
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+def sqlite_db(tmp_path):
+    return Db(f"sqlite:///{tmp_path}/turnlog.db")
+
+
+@pytest.fixture
+def postgres_db():
+    if not os.environ.get(POSTGRES):
+        pytest.skip(NO_POSTGRES)
+    db = Db(os.environ[POSTGRES], f"test_{secrets.token_hex(6)}")
+    yield db
+    db.sql(f"DROP SCHEMA IF EXISTS {db.schema} CASCADE")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def db(request):
+    return request.getfixturevalue(f"{request.param}_db")
+
+
+@pytest.fixture
+def serve(clock):
+    """Start a server on a database, on the test's clock and without a reaper. Returns its URL."""
+    with ExitStack() as stack:
+        yield lambda db, **options: stack.enter_context(
+            serving(create_app(Settings(no_reaper=True), db.open_engine(clock=clock, **options)))
+        )
+
+
+@pytest.fixture(params=["sqlite", "postgres", "http"])
+def store(request, clock):
+    """The contract suite's store: embedded on each database, and remote."""
+    if request.param == "http":
+        opened = turnlog.connect(request.getfixturevalue("serve")(request.getfixturevalue("sqlite_db")))
+    else:
+        opened = request.getfixturevalue(f"{request.param}_db").connect(clock=clock)
+    with opened:
+        yield opened
+
+
+@pytest.fixture
+def chat(store):
+    return store.conversation("ticket/42")
