@@ -10,9 +10,10 @@ from anyio import to_thread
 from fastapi import FastAPI
 
 import turnlog
-from turnlog.api import problems, routes
+from turnlog.api import console, problems, routes
 from turnlog.api.guard import Guard
 from turnlog.services.engine import Engine
+from turnlog.services.keys import Keyring
 from turnlog.services.reaper import Reaper
 from turnlog.services.settings import Settings, load_settings
 
@@ -46,9 +47,11 @@ def create_app(settings: Settings | None = None, engine: Engine | None = None) -
         redoc_url=None,
         redirect_slashes=False,
     )
+    app.state.keyring = keyring = Keyring(engine)
     app.add_middleware(Guard)
     problems.install(app)
     routes.install(app, engine)
+    console.install(app, engine, keyring)
 
     @app.get("/healthz", operation_id="healthz")
     async def healthz() -> Status:
