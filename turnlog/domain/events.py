@@ -13,6 +13,12 @@ Reason = Literal["hanging", "replaced", "cancelled", "denied", "expired", "budge
 Outcome = Literal["not_run", "unknown"]
 Scope = Literal["own_turn", "stale", "interrupt", "user_message", "named", "admin", "rewind", "fork"]
 Ending = Literal["ended", "expired", "interrupted", "resumed", "forked"]
+Result = Literal["ok", "error", "cancelled"]
+FailureKind = Literal[
+    "invalid_request", "unavailable", "permission_denied", "timeout", "execution", "external", "resource_limit",
+    "internal",
+]  # fmt: skip
+Disposition = Literal["never", "safe", "exhausted"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -179,3 +185,58 @@ class HistoryImported(Event):
     digest: str
     original: Any
     findings: tuple[Any, ...] = ()
+
+
+@stored
+class ModelRequestFinished(Event):
+    """One request to a provider. A token count of None is unknown, which is not zero."""
+
+    provider: str
+    model: str
+    outcome: Result
+    attempt: int = 1  # above 1 for a retry
+    seconds: float | None = None
+    turn_id: str | None = None
+    response_id: str | None = None  # of the response that was stored with it
+    provider_response_id: str | None = None
+    finish_reason: str | None = None
+    error: str | None = None
+    partial_text: str | None = None  # what had come when the stream broke
+    input_tokens: int | None = None  # the cached ones too
+    output_tokens: int | None = None  # reasoning too
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    raw_usage: Any = None
+
+
+@stored
+class ToolAttemptFinished(Event):
+    key: str
+    name: str
+    outcome: Result
+    attempt: int = 1
+    seconds: float | None = None
+    turn_id: str | None = None
+    failure: FailureKind | None = None
+    disposition: Disposition | None = None
+    error: str | None = None
+
+
+@stored
+class EffectPublished(Event):
+    """What a tool declared that its success means, such as `workspace.file.changed`."""
+
+    key: str
+    name: str
+    data: Any = None
+
+
+@stored
+class RecoveryDecided(Event):
+    scenario: str
+    action: Literal["recover", "escalate"]
+    attempts: int  # made in this turn, this one included if it recovers
+    reason: str
+    steps: tuple[str, ...] = ()
+    turn_id: str | None = None

@@ -13,11 +13,12 @@ from turnlog.domain.calls import CallRecord
 from turnlog.domain.decision import Decision
 from turnlog.domain.errors import CorruptLog, quoted
 from turnlog.domain.state import Conversation, State
+from turnlog.projections.activity import activity_rows
 from turnlog.projections.rows import call_from_row, call_to_row, state_from_bytes, state_to_bytes
 from turnlog.storage.database import Database, DuplicateRow, Params, Row, Transaction, Write
 from turnlog.storage.mapper import EventMapper, StoredRow
 from turnlog.storage.recorder import NO_LIMIT, Recorder, keys_of
-from turnlog.storage.statements import ANSWERS, CALLS, Table
+from turnlog.storage.statements import ACTIVITY, ANSWERS, CALLS, Table
 
 # How far the database's clock may be ahead of a guessed time. It may never be behind.
 _GUESS_TOLERANCE = 250_000
@@ -159,5 +160,9 @@ def head_columns(stream: str, state: State, tip: int) -> Params:
 
 def projected_rows(conversation: Conversation, events: list[ev.Event]) -> list[tuple[Table, list[Row]]]:
     """The rows that these events, which the conversation has just folded, add to the projections or change."""
-    calls = [call_to_row(call) for call in conversation.changed.values()]
-    return [(CALLS, calls)] if calls else []
+    rows: list[tuple[Table, list[Row]]] = []
+    if conversation.changed:
+        rows.append((CALLS, [call_to_row(call) for call in conversation.changed.values()]))
+    if activity := activity_rows(conversation, events):
+        rows.append((ACTIVITY, activity))
+    return rows

@@ -12,6 +12,7 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
+from turnlog.projections.activity import ACTIVITY_COLUMNS
 from turnlog.projections.rows import CALL_COLUMNS
 
 
@@ -32,12 +33,13 @@ EVENTS = Table("turnlog_events", ("version", "commit_id", "at", "topic", "state"
 CALLS = Table(
     "turnlog_calls", CALL_COLUMNS, f"ON CONFLICT (tenant, conversation, version) DO UPDATE SET {_CALL_CHANGES}"
 )
+ACTIVITY = Table("turnlog_activity", ACTIVITY_COLUMNS)
 ANSWERS = Table("turnlog_idempotency", ("key", "fingerprint", "at", "answer"))
 ERASURES = Table("turnlog_erasures", ("receipt_id", "at", "actor", "events"))
 HEADS = Table("turnlog_conversations", ())
 
 # The tables that `log.projected_rows` fills, and that `verify` and `rebuild` therefore cover.
-PROJECTED = (CALLS,)
+PROJECTED = (CALLS, ACTIVITY)
 # What an erasure deletes. The head goes first, as its lock holds writers off.
 ERASED = (HEADS, EVENTS, *PROJECTED, ANSWERS)
 
