@@ -141,3 +141,10 @@ def test_a_retried_request_is_stored_once_and_answered_alike(chat):
     with pytest.raises(turnlog.AlreadyAnswered):
         chat.start("a", idempotency_key="k2")
     assert len(sendable(chat)) == 3
+
+
+def test_an_output_is_not_ambiguous_where_its_append_holds_a_later_response_too(chat):
+    chat.append([user(), calls("call_0")], CHAT)
+    chat.abort("call_0", "cancelled")
+    history = [user(), calls("call_0"), user("And?"), calls("call_1"), output("call_1"), output("call_0")]
+    assert chat.append(history, CHAT).outputs == ["recorded", "recorded"]

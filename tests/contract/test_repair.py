@@ -82,3 +82,20 @@ def test_an_admin_previews_and_shortens_the_age(store, clock):
     assert (done.aborted_total, done.left_open_total) == (1, 1)
     assert ids(store.repair(conversation_id="two", older_than_seconds=0).aborted) == ["two"]
     assert store.conversations(state="open").conversations == []
+
+
+def test_a_user_message_repairs_a_stale_call_whose_id_its_own_append_reuses(chat, clock):
+    with chat.turn(lease_seconds=600) as dead:
+        [old] = dead.append([user(), calls("call_0")], CHAT).open_calls
+        clock.advance(600)
+        result = chat.append([user("Again."), calls("call_0"), output("call_0")], CHAT)
+        assert ([call.key for call in result.aborted], result.open_calls) == ([old.key], [])
+    assert sendable(chat)[3:] == [user("Again."), calls("call_0"), output("call_0")]
+
+
+def test_own_turn_repair_past_a_lease_cancels_all_its_calls_and_ends_the_turn(chat, clock):
+    with chat.turn(lease_seconds=600) as dead:
+        dead.append([user(), calls("a", "b")], CHAT, response_id="r1")
+        clock.advance(600)
+        assert [call.reason for call in chat.repair("own_turn", response_ids=["r1"]).aborted] == ["cancelled"] * 2
+        assert chat.info().turn_id is None

@@ -70,9 +70,10 @@ def abort_named(
 
 def repair_own_turn(d: Decision, turn_id: str | None, response_ids: Collection[str] | None) -> None:
     """Abort, at any age, the open calls of these responses, or of the turn if none are listed."""
+    lapsed = False
     for call in d.open_calls:
         own = call.turn_id == turn_id if response_ids is None else call.response_id in response_ids
-        if not own or call.key not in d.calls:
+        if not own:
             continue
         if call.state == "waiting":
             _expire(d, call, "own_turn")
@@ -80,7 +81,9 @@ def repair_own_turn(d: Decision, turn_id: str | None, response_ids: Collection[s
             abort(d, call, "cancelled", "own_turn")
         elif d.live_turn is None:
             abort(d, call, "cancelled", "own_turn")
-            repair_stale(d)  # the lease has run out, and the first repair ends its turn
+            lapsed = True
+    if lapsed:
+        repair_stale(d)  # the lease has run out, and the first repair ends its turn
 
 
 def repair_stale(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from turnlog.domain import events as ev
@@ -39,6 +39,7 @@ def append(d: Decision, command: Append, entries: Sequence[tuple[Entry, bytes]])
 
     based_on = command.based_on if "model" in roles else None
     response_id, previous, outputs = None, None, []
+    spared: list[str] = []
     for index, (entry, message) in enumerate(entries):
         if entry.role == "output":
             call = find_call(
@@ -48,7 +49,7 @@ def append(d: Decision, command: Append, entries: Sequence[tuple[Entry, bytes]])
             outputs.append(record_output(d, call, command.format, entry, message))
         else:
             if entry.role == "user" and (d.calls or d.turn):
-                _make_way_for_user(d, command, entries[index:])
+                spared += _make_way_for_user(d, command, entries[index:])
             elif entry.role == "model" and previous != "model":
                 response_id = command.response_id or d.mint("resp")
             d.emit(
@@ -59,18 +60,25 @@ def append(d: Decision, command: Append, entries: Sequence[tuple[Entry, bytes]])
             if response_id is not None and (entry.calls or entry.settles):
                 _issue_calls(d, command, entry, response_id)
         previous = entry.role
+    if spared:  # where an id is reused, the output that a call was spared for may have gone to another
+        _supersede(d, command, spare=d.calls.keys() - spared)
     return Appended(response_id, outputs)
 
 
-def _make_way_for_user(d: Decision, command: Append, rest: Sequence[tuple[Entry, bytes]]) -> None:
-    """Abort what a new user message supersedes, but no call that the rest of this append answers."""
+def _make_way_for_user(d: Decision, command: Append, rest: Sequence[tuple[Entry, bytes]]) -> set[str]:
+    """Abort what a new user message supersedes. Spares, and returns, the calls that the `rest` may answer."""
     answers = {entry.call_id or entry.name for entry, _ in rest if entry.role == "output"}
     spare = {call.key for call in d.calls.values() if answers & {call.key, call.call_id or call.name}}
+    _supersede(d, command, spare)
+    drop_hosted_calls(d)
+    return spare
+
+
+def _supersede(d: Decision, command: Append, spare: Collection[str]) -> None:
     repair_stale(d, caller=command.turn_id, spare=spare)
     for call in d.open_calls:
         if call.state == "waiting" and call.key not in spare:
             abort(d, call, "replaced", "user_message")
-    drop_hosted_calls(d)
 
 
 def _issue_calls(d: Decision, command: Append, entry: Entry, response_id: str) -> None:

@@ -35,7 +35,7 @@ def find_call(
     doubt = for_output and d.last_doubt_at is not None and d.now - d.last_doubt_at < d.rules.stale_after
     for call in d.calls.values():
         if bears(call) and call.response_id == d.last_response:
-            if call.version > d.version - len(d.events):  # issued by this very command
+            if _is_new(d, call):
                 return call
             if response_id in (None, call.response_id) and (preferred([call]) or (turn_id is None and not doubt)):
                 return call
@@ -49,7 +49,7 @@ def find_call(
         )
     chosen = preferred(calls)
     call = _newest(chosen or calls)
-    if doubt and not chosen:
+    if doubt and not chosen and not _is_new(d, call):
         rivals = [c.key for c in calls if c.response_id != call.response_id and _may_still_answer(d, c)]
         if rivals:
             keys = [*rivals, call.key]
@@ -67,6 +67,11 @@ def _by_key(d: Decision, key: str) -> CallRecord | None:
         stored = d.rules.past.call_at(d.stream, version)
         return stored if stored is not None and stored.key == key and _is_past(d, stored) else None
     return call
+
+
+def _is_new(d: Decision, call: CallRecord) -> bool:
+    """Say whether this very command issued the call."""
+    return call.version > d.version - len(d.events)
 
 
 def _is_past(d: Decision, call: CallRecord) -> bool:

@@ -6,7 +6,7 @@ import logging
 import threading
 from collections.abc import Callable
 
-from turnlog.domain.errors import TurnlogError, Unavailable
+from turnlog.domain.errors import NotFound, TurnEnded, TurnlogError
 
 logger = logging.getLogger("turnlog")
 
@@ -24,13 +24,16 @@ class Heartbeat:
         self._stopped.set()
 
     def _run(self) -> None:
-        pause = self._interval
-        while not self._stopped.wait(pause):
+        failing = False
+        while not self._stopped.wait(min(self._interval, 1) if failing else self._interval):
             try:
                 self._beat()
-                pause = self._interval
-            except Unavailable as error:
-                logger.warning("A heartbeat failed, and will be sent again: %s", error.detail)
-                pause = min(self._interval, 1)
-            except TurnlogError:
-                return  # the turn is fenced, which its next write will tell its owner
+                failing = False
+            except (TurnEnded, NotFound):
+                return  # the turn is fenced or erased, which its next write will tell its owner
+            except Exception as error:
+                # Any other fault may pass, and giving up would let a live turn be reaped.
+                if not failing:
+                    cause = error.detail if isinstance(error, TurnlogError) else type(error).__name__
+                    logger.warning("A heartbeat failed, and will be sent again: %s", cause)
+                failing = True
