@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from turnlog.domain.errors import InvalidRequest
-from turnlog.domain.events import Reason
+from turnlog.domain.events import Disposition, FailureKind, Reason, Result
 from turnlog.domain.limits import printable
 
 DAY = 86_400
@@ -180,3 +180,89 @@ class ListConversations(Paged):
     tool: Text | None = None
     older_than_seconds: Age | None = Field(None, description="Since the last event.")
     prefix: Text = ""
+
+
+Name = Annotated[str, Field(min_length=1, max_length=256), AfterValidator(printable)]
+Attempt = Annotated[Version, Field(ge=1)]
+Seconds = Annotated[float, Field(ge=0, le=30 * DAY)]
+
+
+class ReportRequest(Command):
+    provider: Name
+    model: Name
+    outcome: Result = "ok"
+    attempt: Attempt = Field(1, description="Above 1 for a retry.")
+    seconds: Seconds | None = None
+    turn_id: Id | None = None
+    provider_response_id: Text | None = None
+    finish_reason: Text | None = None
+    error: Text | None = None
+    partial_text: Any = Field(None, description="The text that had come when the stream broke.")
+    input_tokens: Version | None = Field(None, description="The cached ones too. Leave out what is unknown.")
+    output_tokens: Version | None = Field(None, description="Reasoning too.")
+    cache_read_tokens: Version | None = None
+    cache_write_tokens: Version | None = None
+    reasoning_tokens: Version | None = None
+    raw_usage: Any = Field(None, description="The provider's own usage object.")
+    format: FormatName | None = None
+    messages: list[Any] = Field([], description="The response, to append in the same commit.")
+    based_on: Version | None = None
+    waiting: tuple[str, ...] = ()
+    cut_off: tuple[str, ...] = Field((), description="Ids of calls that must not run. They are aborted at once.")
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if self.messages and self.format is None:
+            raise ValueError("messages need a format")
+        if (self.waiting or self.cut_off) and not self.messages:
+            raise ValueError("waiting and cut_off name calls in messages, but there are no messages")
+        if not isinstance(self.partial_text, str | None):  # pydantic's own text refuses half a surrogate pair
+            raise ValueError("partial_text must be text")
+        return self
+
+
+class ReportAttempt(Command):
+    outcome: Result = "ok"
+    attempt: Attempt = 1
+    seconds: Seconds | None = None
+    turn_id: Id | None = None
+    failure: FailureKind | None = None
+    disposition: Disposition | None = None
+    error: Text | None = None
+    retry_in_seconds: Seconds | None = Field(None, description="The call is not stale before this has passed.")
+    output: Any = Field(None, description="Unless null, the call's output, to record in the same commit.")
+    effect: Name | None = Field(None, description="An event to publish with a successful output.")
+    effect_data: Any = None
+
+    @model_validator(mode="after")
+    def _agrees(self) -> Self:
+        if self.retry_in_seconds is not None and (self.outcome != "error" or self.output is not None):
+            raise ValueError("retry_in_seconds needs the outcome error, and no output")
+        if self.outcome == "ok" and (self.failure or self.disposition):
+            raise ValueError("failure and disposition do not go with the outcome ok")
+        if self.effect is not None and self.outcome != "ok":
+            raise ValueError("an effect needs the outcome ok")
+        return self
+
+
+class ReportRecovery(Command):
+    scenario: Name
+    action: Literal["recover", "escalate"]
+    attempts: Version
+    reason: Text
+    steps: Annotated[tuple[Name, ...], Field(max_length=100)] = ()
+    turn_id: Id | None = None
+
+
+class ReadClaim(Command):
+    turn_id: Id
+
+
+class ReadUsage(Paged):
+    by: Literal["model", "conversation", "turn"] = "model"
+    conversation_id: Id | None = None
+    since_seconds: Age | None = Field(None, description="Only the requests of the last so many seconds.")
+
+
+class ReadHealth(Command):
+    since_seconds: Age = Field(DAY, description="How far to look back.")

@@ -152,3 +152,58 @@ class CallPage:
 class ConversationPage:
     conversations: list[ConversationInfo]
     next_cursor: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class ReportResult:
+    version: int
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Tokens, counted alike for every provider. None is unknown, which is not zero."""
+
+    input_tokens: int | None = None  # those read from or written to a cache too
+    output_tokens: int | None = None  # reasoning too
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class UsageRow:
+    """The sum over one group of requests. What the rows are not grouped by is None."""
+
+    conversation_id: str | None
+    turn_id: str | None
+    provider: str | None
+    model: str | None
+    requests: int
+    unknown_requests: int  # those without usage, which the sums leave out
+    usage: Usage
+
+
+@dataclass(frozen=True, slots=True)
+class UsagePage:
+    rows: list[UsageRow]
+    next_cursor: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class HealthRow:
+    """One tool or provider. Errors and latencies are those of single attempts."""
+
+    name: str
+    calls: int  # a tool's calls, however often each was tried; a provider's requests
+    errors: int
+    aborts: int
+    retries: int
+    p50_seconds: float | None
+    p95_seconds: float | None
+    p99_seconds: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Health:
+    tools: list[HealthRow]
+    providers: list[HealthRow]

@@ -35,6 +35,8 @@ class AsyncStore:
     conversations = threaded(Store.conversations)
     calls = threaded(Store.calls)
     repair = threaded(Store.repair)
+    usage = threaded(Store.usage)
+    health = threaded(Store.health)
 
     async def close(self) -> None:
         store, self._store = self._store, None
@@ -68,6 +70,9 @@ class AsyncParticipant:
     compact = threaded(Participant.compact)
     shorten = threaded(Participant.shorten)
     rewind = threaded(Participant.rewind)
+    report_request = threaded(Participant.report_request)
+    report_attempt = threaded(Participant.report_attempt)
+    report_recovery = threaded(Participant.report_recovery)
 
 
 class AsyncConversation(AsyncParticipant):
@@ -115,6 +120,7 @@ class AsyncTurn(AsyncParticipant):
         self._threads = threads
 
     end = threaded(Turn.end)
+    claimed = threaded(Turn.claimed)
 
 
 async def wait_for_turn(begin: Callable[[], Awaitable[R]], on_busy: str, wait_seconds: float) -> R:

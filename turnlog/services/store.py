@@ -10,13 +10,14 @@ from datetime import datetime
 from typing import Any, Literal, Self
 
 from turnlog.domain import results as r
-from turnlog.domain.commands import FormatName, OnBusy, StateFilter
+from turnlog.domain.commands import DAY, FormatName, OnBusy, StateFilter
 from turnlog.domain.errors import InvalidRequest, TurnInProgress, Unavailable, UnknownConversation
 from turnlog.domain.events import Reason
 from turnlog.projections.transcript import Transcript
-from turnlog.services import edits, erasure, reads, repair, writes
+from turnlog.services import edits, erasure, reads, repair, reports, usage, writes
 from turnlog.services.heartbeat import Heartbeat
 from turnlog.services.operation import Address, Backend
+from turnlog.services.reporter import Reporter
 
 logger = logging.getLogger("turnlog")
 
@@ -72,6 +73,25 @@ class Store:
             dry_run=dry_run,
         )  # fmt: skip
 
+    def usage(
+        self,
+        *,
+        by: Literal["model", "conversation", "turn"] = "model",
+        conversation_id: str | None = None,
+        since_seconds: float | None = None,
+        limit: int = 100,
+        cursor: str | None = None,
+    ) -> r.UsagePage:
+        """Sum the tokens of the reported requests."""
+        return usage.read_usage(
+            self._backend, Address(), by=by, conversation_id=conversation_id, since_seconds=since_seconds, limit=limit,
+            cursor=cursor,
+        )  # fmt: skip
+
+    def health(self, *, since_seconds: float = DAY) -> r.Health:
+        """Get the calls, errors, aborts, retries and latencies of each tool and provider."""
+        return usage.read_health(self._backend, Address(), since_seconds=since_seconds)
+
     def close(self) -> None:
         self._backend.close()
 
@@ -82,7 +102,7 @@ class Store:
         self.close()
 
 
-class Participant:
+class Participant(Reporter):
     """What can be done in a conversation, with or without a turn. `call` is a call's key or its provider id."""
 
     def __init__(self, backend: Backend, conversation_id: str, turn_id: str | None) -> None:
@@ -190,13 +210,6 @@ class Participant:
             self._backend, self._at(), to_version=to_version, turn_id=self._turn_id, expected_version=expected_version
         )
 
-    def _at(self, target: str | None = None, idempotency_key: str | None = None) -> Address:
-        return Address(self._conversation_id, target, idempotency_key)
-
-    def _answering(self, idempotency_key: str | None) -> int | None:
-        """The transcript version that an appended response answers, where that is known."""
-        return None
-
     def _has_seen(self, version: int) -> None:
         pass
 
@@ -298,6 +311,10 @@ class Turn(Participant):
         ended = writes.end_turn(self._backend, self._at(self.id))
         self._ended = True
         return ended
+
+    def claimed(self, call: str) -> r.StartedCall:
+        """Get a running call that this turn has claimed or adopted, with its key. Else it raises a `Conflict`."""
+        return reports.read_claim(self._backend, self._at(call), turn_id=self.id)
 
     def _leave(self) -> None:
         try:

@@ -1,0 +1,101 @@
+"""The operations by which a loop reports its requests, tool attempts and recoveries."""
+
+from __future__ import annotations
+
+from dataclasses import fields
+from typing import Any
+
+from turnlog.domain import appending, jsonio, reporting
+from turnlog.domain import commands as c
+from turnlog.domain import events as ev
+from turnlog.domain import results as r
+from turnlog.domain.decision import Decision
+from turnlog.domain.errors import LimitExceeded
+from turnlog.domain.naming import find_call
+from turnlog.domain.outputs import idempotency_key, record_output
+from turnlog.services.engine import Context, Engine
+from turnlog.services.operation import CONVERSATION, operation
+from turnlog.services.showing import aborted_by, call_fields, report_calls, show_calls
+from turnlog.services.writes import CALL, read_entries
+
+_REQUEST_FIELDS = [f.name for f in fields(ev.ModelRequestFinished) if f.name in c.ReportRequest.__annotations__]
+
+
+@operation("POST", CONVERSATION + "/requests", "writer", c.ReportRequest, r.AppendResult)
+def report_request(engine: Engine, context: Context, command: c.ReportRequest) -> r.AppendResult:
+    """Put a request to a provider on record, for usage and health. Its response may commit with it."""
+    facts = {name: getattr(command, name) for name in _REQUEST_FIELDS}
+    facts["raw_usage"] = _as_json(engine, command.raw_usage)
+    engine.limits.check_size(len(command.partial_text or ""))
+    if len(command.messages) > engine.limits.max_messages:
+        raise LimitExceeded(f"A response may have {engine.limits.max_messages} messages at most.")
+    entries = read_entries(command.format, command.messages, engine.limits) if command.format else []
+    engine.limits.check_size(sum([len(message) for _, message in entries]))
+    append = c.Append.model_construct(
+        format=command.format or "openai-chat", messages=command.messages, turn_id=command.turn_id,
+        based_on=command.based_on, waiting=command.waiting,
+    )  # fmt: skip
+
+    def act(d: Decision) -> r.AppendResult:
+        reporting.require_known_turn(d, command.turn_id)
+        response_id, outputs = appending.append(d, append, entries) if entries else (None, [])
+        reporting.abort_cut_off(d, response_id, command.cut_off)
+        d.emit(ev.ModelRequestFinished, response_id=response_id, **facts)
+        aborted = report_calls(context.conversation_id, aborted_by(d))
+        return r.AppendResult(d.version, show_calls(engine.log, d.stream, d.open_calls), response_id, outputs, aborted)
+
+    return engine.decide(context, act)
+
+
+@operation("POST", CALL + "/attempts", "writer", c.ReportAttempt, r.ReportResult)
+def report_attempt(engine: Engine, context: Context, command: c.ReportAttempt) -> r.ReportResult:
+    """Put one attempt of a tool on record. The call's output, or the time of its next attempt, may commit with it."""
+    output, effect_data = _as_json(engine, command.output), _as_json(engine, command.effect_data)
+
+    def act(d: Decision) -> r.ReportResult:
+        reporting.require_known_turn(d, command.turn_id)
+        call = find_call(d, context.target, turn_id=command.turn_id, for_output=output is not None)
+        if output is not None:
+            entry = d.rules.write_output(call, output, command.outcome != "ok")
+            message = jsonio.dumps(entry.message)
+            engine.limits.check_size(len(message))
+            if record_output(d, call, call.format, entry, message, built=True) == "duplicate":
+                return r.ReportResult(d.version)
+        reporting.note_attempt(d, call, command, effect_data)
+        return r.ReportResult(d.version)
+
+    return engine.decide(context, act)
+
+
+@operation("POST", CONVERSATION + "/recoveries", "writer", c.ReportRecovery, r.ReportResult)
+def report_recovery(engine: Engine, context: Context, command: c.ReportRecovery) -> r.ReportResult:
+    """Put a decision to recover or to escalate on record, so that its count outlives the process."""
+
+    def act(d: Decision) -> r.ReportResult:
+        d.require_floor(command.turn_id, "a recovery")
+        d.emit(ev.RecoveryDecided, **command.__dict__)
+        return r.ReportResult(d.version)
+
+    return engine.decide(context, act)
+
+
+@operation("GET", CALL + "/claim", "writer", c.ReadClaim, r.StartedCall)
+def read_claim(engine: Engine, context: Context, query: c.ReadClaim) -> r.StartedCall:
+    """Get a running call that the turn has claimed or adopted, with the idempotency key that its claim gave."""
+
+    def act(d: Decision) -> r.StartedCall:
+        call = find_call(d, context.target, turn_id=query.turn_id)
+        reporting.require_claim(d, call, query.turn_id)
+        shown = call_fields(context.conversation_id, call, show_calls(engine.log, d.stream, [call])[0].arguments)
+        return r.StartedCall(*shown, idempotency_key(d.stream, call))  # type: ignore[call-arg]
+
+    return engine.decide(context, act, dry_run=True)
+
+
+def _as_json(engine: Engine, value: Any) -> Any:
+    if value is None or type(value) is str:
+        engine.limits.check_size(len(value or ""))
+        return value
+    data = jsonio.dumps_checked(value, engine.limits.max_depth)
+    engine.limits.check_size(len(data))
+    return jsonio.loads(data)
