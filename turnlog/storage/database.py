@@ -16,6 +16,8 @@ Clock = Callable[[], float]
 Row = tuple[Any, ...]
 Params = dict[str, Any]
 
+CLOSED = "The store is closed. Connect again."
+
 
 class DuplicateRow(Exception):
     """An insert met a row with the same key."""

@@ -78,7 +78,7 @@ class Log(Application[str]):
         params = head_columns(d.stream, state, tip)
         params["lease"] = state.turn.lease if d.renews and state.turn else None
         params["old_tip"] = head.tip
-        params["lease_limit"] = d.now if head.state.turn and head.lease_until <= d.now else NO_LIMIT
+        params["lease_limit"] = head.lease_until if head.state.turn and head.lease_until <= d.now else NO_LIMIT
         params["earliest"] = d.now if guessed_time else 0
         params["latest"] = d.now + _GUESS_TOLERANCE if guessed_time else NO_LIMIT
         if head.state.version == 0:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import random
 import sqlite3
 import threading
 import time
@@ -12,12 +13,13 @@ from types import TracebackType
 
 from turnlog.domain.errors import ConfigurationError, Unavailable
 from turnlog.domain.times import micros
-from turnlog.storage.database import Clock, Database, DuplicateRow, Params, Row, Transaction
+from turnlog.storage.database import CLOSED, Clock, Database, DuplicateRow, Params, Row, Transaction
 from turnlog.storage.schema import CREATE_LEDGER, pending
 from turnlog.storage.statements import Table, statements
 
 _OLDEST = (3, 37)  # the first with STRICT tables
 _BUSY_SECONDS = 30
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.008
 _MEMORY = ":memory:"
 
 
@@ -34,7 +36,8 @@ class SQLite(Database):
         self._closed = False
         try:
             self._writer = _Writer(self, self._connect())
-            self._enter_wal_mode()
+            self._writer.run_when_free("PRAGMA journal_mode = WAL")
+            self._writer.connection.execute("PRAGMA busy_timeout = 0")
         except sqlite3.Error as error:
             raise ConfigurationError(
                 f"Cannot open {self.description}: {error}. Check that its folder exists and can be written to."
@@ -68,13 +71,12 @@ class SQLite(Database):
         return [migration.name for migration in missing]
 
     def scrub(self) -> None:
-        with self._writer.lock:
-            try:
-                busy = self._writer.connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
-            except sqlite3.Error as error:
-                raise self.unavailable(error) from None
-        if busy:
-            raise Unavailable(f"The rows are deleted, but a reader still holds the WAL of {self.description}. Retry.")
+        # A reading connection waits for others in SQLite's own way, holding new writers off meanwhile.
+        deadline = time.monotonic() + _BUSY_SECONDS
+        while self._read("PRAGMA wal_checkpoint(TRUNCATE)", {})[0][0]:
+            if time.monotonic() > deadline:
+                raise Unavailable(f"The rows are deleted, but the WAL of {self.description} is still in use. Retry.")
+            time.sleep(_LONGEST_PAUSE)
 
     def close(self) -> None:
         with self._writer.lock:
@@ -85,7 +87,7 @@ class SQLite(Database):
 
     def unavailable(self, error: sqlite3.Error) -> Exception:
         if self._closed:
-            return ConfigurationError("The store is closed. Connect again.")
+            return ConfigurationError(CLOSED)
         return Unavailable(f"Cannot use {self.description}: {error}.")
 
     def _read(self, sql: str, params: Params) -> list[Row]:
@@ -111,18 +113,6 @@ class SQLite(Database):
         connection.execute("PRAGMA secure_delete = ON")
         return connection
 
-    def _enter_wal_mode(self) -> None:
-        # This one statement does not wait for a lock, so processes that start together must retry it.
-        deadline = time.monotonic() + _BUSY_SECONDS
-        while True:
-            try:
-                self._writer.connection.execute("PRAGMA journal_mode = WAL")
-                return
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.01)
-
 
 class _Writer(Transaction):
     """The writing connection. Entering it begins a transaction, for one thread at a time."""
@@ -135,7 +125,7 @@ class _Writer(Transaction):
     def __enter__(self) -> _Writer:
         self.lock.acquire()
         try:
-            self.connection.execute("BEGIN IMMEDIATE")
+            self.run_when_free("BEGIN IMMEDIATE")
         except BaseException as error:
             self.__exit__(type(error), error, None)
             raise
@@ -159,6 +149,22 @@ class _Writer(Transaction):
             raise DuplicateRow from None
         if isinstance(error, sqlite3.Error):
             raise self._database.unavailable(error) from None
+
+    def run_when_free(self, sql: str) -> None:
+        """Wait for the file's write lock in short steps.
+
+        SQLite's own wait backs off to 100 ms, so a busy process would keep others out for seconds, heartbeats too.
+        """
+        tries, deadline = 0, 0.0
+        while True:
+            try:
+                self.connection.execute(sql)
+                return
+            except sqlite3.OperationalError as error:
+                tries, deadline = tries + 1, deadline or time.monotonic() + _BUSY_SECONDS
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+            time.sleep(random.uniform(0, min(_LONGEST_PAUSE, _FIRST_PAUSE * tries)))
 
     def query(self, name: str, params: Params) -> list[Row]:
         return self._run(name, params).fetchall()
