@@ -1,0 +1,23 @@
+import os
+import re
+
+import pytest
+
+from tests.support.servers import run_turnlog
+
+
+def test_the_demo_kills_a_real_worker_keeps_its_finished_tool_and_leaves_nothing_behind(tmp_path):
+    # A database in the environment is somebody's real one, and the demo must not go near it.
+    environment = os.environ | {"TMPDIR": str(tmp_path), "TURNLOG_DB": "sqlite:///real.db", "COLUMNS": "200"}
+    done = run_turnlog("demo", cwd=tmp_path, env=environment)
+    assert (done.returncode, done.stderr) == (0, "")
+
+    _, killing, before, repair, after = re.split(r"\n\d\. ", done.stdout)
+    worker = re.search(r"SIGKILL to process (\d+) \(exit status -9\)", killing)
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(worker[1]), 0)
+    assert "output   [call_1] Refunded" in before and "output   [call_2]" not in before
+    assert "[call_2] email_customer: reason hanging, outcome unknown" in repair
+    assert "output   [call_1] Refunded" in after
+    assert re.search(r"output   \[call_2\] .* may have run.*\n   user     Did that go through", after)
+    assert not list(tmp_path.iterdir())

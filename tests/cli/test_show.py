@@ -1,0 +1,118 @@
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from tests.support.chat import CHAT, answer, calls, output, user
+from tests.support.servers import run_turnlog
+from turnlog.cli.main import app
+from turnlog.cli.timeline import Narrator, message_text
+from turnlog.domain.errors import UnknownConversation
+from turnlog.domain.results import Event
+from turnlog.domain.times import to_datetime
+
+
+def show(db, *arguments, id="c", **environment):
+    result = CliRunner().invoke(app, ["show", id, *db.arguments, *arguments], env=environment, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def test_the_timeline_tells_of_messages_calls_repairs_and_late_outputs(db, clock):
+    with db.connect(clock=clock) as store:
+        chat = store.conversation("c")
+        chat.append([user("Refund it."), calls("a", "b", arguments='{"order":7}'), output("a", "paid")], CHAT)
+        clock.advance(601)
+        chat.repair()
+        chat.record_output("b", "paid late")
+        chat.append([answer("All done.")], CHAT)
+
+    assert show(db).splitlines() == [
+        "c: 8 events",
+        "",
+        "2027-01-15 UTC",
+        "1  08:00:00  user     Refund it.",
+        "2  08:00:00  model    asks for 2 tools",
+        '3  08:00:00  call     charge [a] {"order":7}',
+        '4  08:00:00  call     charge [b] {"order":7}',
+        "5  08:00:00  output   charge [a] paid",
+        "6  08:10:01  aborted  charge [b] as hanging (scope stale, by app): the tool may have run",
+        "7  08:10:01  late     charge [b] paid late",
+        "8  08:10:01  model    All done.",
+        "",
+        "The transcript is sendable.",
+    ]
+    assert [line[0] for line in show(db, "--last", "2").splitlines()[3:-2]] == ["7", "8"]
+
+
+def test_it_ends_with_the_live_turn_and_what_the_transcript_waits_for(sqlite_db):
+    with sqlite_db.connect() as store, store.conversation("c").turn(lease_seconds=600) as turn:
+        (call,) = turn.append([user(), calls("a")], CHAT).open_calls
+        turn.start("a")
+        shown = show(sqlite_db)
+    assert f"{turn.id} is live" in shown
+    assert "charge [a] has been running for" in shown and call.key in shown
+    assert shown.endswith("The transcript waits for 1 open call.\n")
+
+
+@pytest.mark.parametrize("environment", [{}, {"FORCE_COLOR": "1", "TERM": "xterm", "COLUMNS": "200"}])
+def test_users_text_is_neither_markup_nor_a_control_code(sqlite_db, environment):
+    text = "[bold red]x[/] [/nope] :smile: \x1b]0;title\x07 \x9b2J \u202e \ud800 \r!\n2  08:00:00  aborted  forged"
+    with sqlite_db.connect() as store:
+        store.conversation("[/c]").append([user(text), calls("[/a]", name="[/b]", arguments='"\x1b[2J"')], CHAT)
+    shown = show(sqlite_db, id="[/c]", **environment)
+    assert r"[bold red]x[/] [/nope] :smile: \x1b]0;title\x07 \x9b2J \u202e \ud800 \r!" in shown
+    assert r'[/b] [[/a]] "\x1b[2J"' in shown
+    assert "\n" + " " * 22 + "2  08:00:00  aborted  forged" in shown
+    assert not set("\x07\x9b\u202e\r") & set(shown) and "\x1b]" not in shown and "\x1b[2J" not in shown
+
+
+def test_a_long_text_is_shortened_unless_it_is_asked_for_in_full(sqlite_db):
+    with sqlite_db.connect() as store:
+        store.conversation("c").append([user("x" * 1400)], CHAT)
+    assert "and 1,000 more characters" in show(sqlite_db)
+    assert "x" * 1400 in show(sqlite_db, "--full")
+
+
+def test_an_event_type_without_words_of_its_own_shows_its_fields():
+    event = Event(1, "BudgetRaised", to_datetime(0), {"by": "ops", "limits": {"steps": 9}, "note": None, "key": []})
+    assert Narrator().tell(event).text == 'BudgetRaised by=ops limits={"steps": 9}'
+
+
+def test_a_stored_event_from_a_newer_version_does_not_hide_the_others(sqlite_db):
+    with sqlite_db.connect() as store:
+        store.conversation("c").append([user("one"), user("two")], CHAT)
+    sqlite_db.sql("UPDATE turnlog_events SET topic = 'Invented.1' WHERE version = 1")
+    shown = show(sqlite_db)
+    assert "Invented.1" in shown and "user     two" in shown
+
+
+@pytest.mark.parametrize(
+    ("message", "text"),
+    [
+        ({"role": "user", "content": [{"type": "text", "text": "a"}, {"type": "image", "source": {}}]}, "a\n[image]"),
+        ({"role": "user", "content": [{"type": "tool_result", "tool_use_id": "t", "content": "a"}]}, "a"),
+        ({"role": "assistant", "content": [{"type": "thinking"}, {"type": "tool_use", "input": {}}]}, "[thinking]"),
+        ({"role": "user", "parts": [{"functionResponse": {"name": "f", "response": {"n": 1}}}]}, json.dumps({"n": 1})),
+        ({"role": "model", "parts": [{"text": "a"}, {"functionCall": {"name": "f"}}]}, "a"),
+        ({"role": "user", "content": [{"toolResult": {"content": [{"text": "a"}, {"json": [1]}]}}]}, "a\n[1]"),
+        ({"type": "function_call_output", "call_id": "c", "output": "a"}, "a"),
+        ({"type": "reasoning", "summary": [], "content": []}, "[reasoning]"),
+    ],
+)
+def test_the_words_of_each_format_are_found(message, text):
+    assert message_text(message) == text
+
+
+def test_another_tenants_conversation_is_unknown(sqlite_db):
+    with sqlite_db.connect(tenant="acme") as store:
+        store.conversation("c").append([user("ours")], CHAT)
+    assert "ours" in show(sqlite_db, "--tenant", "acme")
+    with pytest.raises(UnknownConversation):
+        show(sqlite_db)
+
+
+def test_a_mistyped_database_is_one_line_and_is_not_created(tmp_path):
+    done = run_turnlog("show", "c", "--db", f"sqlite:///{tmp_path}/typo.db")
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert "no SQLite file" in done.stderr and not list(tmp_path.iterdir())

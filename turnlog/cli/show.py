@@ -1,0 +1,88 @@
+"""`turnlog show`: one conversation's timeline."""
+
+from __future__ import annotations
+
+from contextlib import closing
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from turnlog.cli.common import Db, DbSchema, Tenant, option, safe
+from turnlog.cli.timeline import Narrator, Row, count, open_console, print_row
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from turnlog.domain.results import Event
+    from turnlog.services.engine import Engine
+    from turnlog.storage.log import Head
+
+commands = typer.Typer()
+
+
+@commands.command()
+def show(
+    id: Annotated[str, typer.Argument(metavar="ID", help="The conversation's id.")],
+    db: Db = None,
+    db_schema: DbSchema = None,
+    tenant: Tenant = "default",
+    last: Annotated[int | None, option("--last", "Only the last N events.", metavar="N", min=1)] = None,
+    full: Annotated[bool, option("--full", "Do not shorten long texts.")] = False,
+) -> None:
+    """Print one conversation's timeline: its messages, calls, turns and repairs."""
+    from turnlog.services.exporting import context_of, events_as_stored
+
+    with closing(open_existing(db, db_schema)) as engine:
+        context = context_of(engine, tenant, id)
+        head = engine.head(context)
+        events = events_as_stored(engine, context.stream, head.state.version)
+        now = engine.database.now()
+
+    console = open_console()
+    console.print(f"{safe(id)}: {count(len(events), 'event')}", style="bold", soft_wrap=True)
+    _print_events(console, events, len(events) - (last or len(events)), full)
+    console.print()
+    _print_state(console, head, now)
+
+
+def open_existing(db: str | None, schema: str | None) -> Engine:
+    """Open a database for reading. A mistyped path must not leave an empty database behind."""
+    import os
+
+    from turnlog.domain.errors import ConfigurationError
+    from turnlog.services.settings import load_settings
+
+    settings = load_settings(db=db, db_schema=schema, no_migrate=True)
+    path = settings.db.removeprefix("sqlite:///")
+    if path != settings.db and not os.path.exists(path):
+        raise ConfigurationError(f"There is no SQLite file {path}. Name the database with --db.")
+    return settings.open_engine()
+
+
+def _print_events(console: Console, events: list[Event], skip: int, full: bool) -> None:
+    narrator, day, digits = Narrator(), None, len(str(len(events)))
+    for index, event in enumerate(events):
+        row = narrator.tell(event)
+        if index < skip:
+            continue
+        if event.at.date() != day:
+            day = event.at.date()
+            console.print(f"\n{day} UTC", style="dim")
+        print_row(console, f"{event.version:>{digits}}  {event.at:%H:%M:%S}  ", row, full=full)
+
+
+def _print_state(console: Console, head: Head, now: int) -> None:
+    from turnlog.domain.times import SECOND
+
+    if (turn := head.state.turn) is not None:
+        left = (head.lease_until - now) / SECOND
+        lease = f"is live, with {left:.0f} s left of its lease" if left > 0 else "has not ended, and its lease ran out"
+        print_row(console, "", Row("turn", f"{turn.id} {lease}"))
+    for call in head.state.open_calls:
+        age = max(0, now - call.since) // SECOND
+        text = f"{call.name} [{call.call_id or call.key}] has been {call.state} for {age:,} s (key {call.key})"
+        print_row(console, "", Row("open", text))
+    if waiting := len(head.state.open_calls):
+        console.print(f"The transcript waits for {count(waiting, 'open call')}.", style="bold yellow")
+    else:
+        console.print("The transcript is sendable.", style="bold green")
