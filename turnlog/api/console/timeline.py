@@ -1,0 +1,129 @@
+"""A page of events as rows, with a lane beside them for each call's life."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field, fields
+from typing import Literal, NamedTuple
+
+from turnlog.api.console.content import Block, Content, arguments_in, as_json, fit, read_message
+from turnlog.domain import events as ev
+from turnlog.domain import jsonio
+from turnlog.domain.calls import CallRecord
+from turnlog.services.console.excerpts import Excerpt, Logged
+
+LANES = 8  # more calls at once than this get their rows and no line
+_NOT_FACTS = {"originator_id", "originator_version", "at", "key", "name", "turn_id", "response_id", "raw_usage"}
+_FACT_CHARACTERS = 200
+
+
+class Stroke(NamedTuple):
+    """One lane's share of a row."""
+
+    lane: int
+    tone: str
+    above: Literal["", "solid", "ghost"]  # a ghost leads from an abort to its late output
+    below: Literal["", "solid", "ghost"]
+
+
+@dataclass
+class Row:
+    logged: Logged
+    call: CallRecord | None
+    content: Content
+    strokes: list[Stroke] = field(default_factory=list)
+    lane: int | None = None  # of its own call
+    tone: str = ""
+
+    @property
+    def title(self) -> str:
+        """Name an event that has no wording of its own: `RecoveryDecided` is "Recovery decided"."""
+        return re.sub(r"(?<=.)(?=[A-Z])", " ", self.logged.type).capitalize()
+
+    @property
+    def facts(self) -> list[tuple[str, str]]:
+        event = self.logged.event
+        if event is None:
+            return []
+        given = [(f.name, value) for f in fields(event) if (value := getattr(event, f.name)) != f.default]
+        texts = [(name, v if isinstance(v, str) else as_json(v)) for name, v in given if name not in _NOT_FACTS]
+        return [(name, text[:_FACT_CHARACTERS] + "…" * (len(text) > _FACT_CHARACTERS)) for name, text in texts]
+
+
+class Timeline(NamedTuple):
+    rows: list[Row]
+    lanes: int
+    tails: list[Stroke]  # the calls that go on past the page
+
+
+def draw_timeline(excerpt: Excerpt) -> Timeline:
+    arguments: dict[int, list[str]] = {}
+    rows = []
+    for logged in excerpt.logged:
+        call = excerpt.calls.get(str(getattr(logged.event, "key", "")))
+        rows.append(Row(logged, call, _content(logged.event, excerpt, arguments)))
+
+    ends: list[int] = []  # by lane, the last row that is taken
+    tails = []
+    events: dict[str, dict[type, int]] = {key: {} for key in excerpt.calls}
+    for index, row in enumerate(rows):
+        if row.call is not None:
+            events[row.call.key][type(row.logged.event)] = index
+            row.tone = tone_of(row.call, excerpt)
+    for call in sorted(excerpt.calls.values()):
+        first, closed, last = _life(call, events[call.key], rows)
+        lane = next((lane for lane, end in enumerate(ends) if end < max(first, 0)), len(ends))
+        if lane == LANES or last < 0:
+            continue
+        ends[lane : lane + 1] = [last]
+        tone = tone_of(call, excerpt)
+        for index in range(max(first, 0), min(last + 1, len(rows))):
+            rows[index].strokes.append(
+                Stroke(
+                    lane, tone,
+                    "" if index == first else "solid" if index <= closed else "ghost",
+                    "" if index == last else "solid" if index < closed else "ghost",
+                )
+            )  # fmt: skip
+            if rows[index].call is call:
+                rows[index].lane = lane
+        if last == len(rows):
+            tails.append(Stroke(lane, tone, "solid" if closed == last else "ghost", ""))
+    return Timeline(rows, len(ends), tails)
+
+
+def tone_of(call: CallRecord, excerpt: Excerpt) -> str:
+    if call.key in excerpt.overdue:
+        return "overdue"
+    return "working" if call.state in ("issued", "running") else call.state
+
+
+def _life(call: CallRecord, events: dict[type, int], rows: list[Row]) -> tuple[int, int, int]:
+    """The rows on which a call begins, closes and is last heard of: -1 is before the page, `len(rows)` after it."""
+    first = max(-1, call.version - rows[0].logged.version)
+    closed = events.get(ev.ToolOutputRecorded, events.get(ev.ToolCallAborted))
+    late = events.get(ev.LateOutputRecorded)
+    if closed is None:
+        outlasts = call.closed_at is None or call.closed_at >= rows[-1].logged.at
+        closed = len(rows) if late is None and (first >= 0 or outlasts) else -1
+    if late is None and call.state == "aborted" and call.digest is not None and closed >= 0:
+        late = len(rows)
+    return first, closed, closed if late is None else late
+
+
+def _content(event: ev.Event | None, excerpt: Excerpt, arguments: dict[int, list[str]]) -> Content:
+    match event:
+        case ev.ToolCallAborted():
+            return fit([Block("text", event.text)])
+        case ev.Compacted():
+            return fit([Block("text", event.summary)])
+        case ev.WithMessage(message=bytes() as message):
+            return read_message(jsonio.loads(message))
+        case ev.ToolCallIssued(message_version=version):
+            if version not in arguments:
+                place = version - excerpt.logged[0].version
+                source = excerpt.logged[place].event if place >= 0 else None
+                known = isinstance(source, ev.MessageAppended) and source.message
+                arguments[version] = arguments_in(event.format, known) if known else []
+            return fit([Block("data", text) for text in arguments[version][event.position :][:1]])
+    return Content([])

@@ -1,0 +1,111 @@
+"""One request to the console: who asks, with which fields, and the page that answers."""
+
+from __future__ import annotations
+
+import logging
+import re
+import secrets
+from functools import cached_property
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import parse_qsl
+
+from fastapi import Request, Response
+from starlette.requests import ClientDisconnect
+
+from turnlog.api.console.rendering import render
+from turnlog.domain.commands import C, checked
+from turnlog.domain.errors import InvalidRequest, TooLarge, TurnlogError, Unauthorized
+from turnlog.services.engine import Engine
+from turnlog.services.keys import Keyring
+from turnlog.services.operation import DEFAULT_TENANT, Address, Caller, Operation, R
+
+logger = logging.getLogger("turnlog.api")
+
+KEY_COOKIE, TOKEN_COOKIE = "turnlog_key", "turnlog_csrf"
+_KEYLESS = Caller(DEFAULT_TENANT, "console", "admin")
+_MOST_FORM_BYTES = 2 * 1024 * 1024
+
+
+class Visit:
+    def __init__(self, request: Request, engine: Engine, keyring: Keyring) -> None:
+        self.request = request
+        self.engine = engine
+        self.keyring = keyring
+        self.fields: dict[str, str] = {}
+
+    @cached_property
+    def caller(self) -> Caller:
+        """The key is checked on every request, so any replica can answer and a revocation ends the session."""
+        if not self.keyring.required():
+            return _KEYLESS
+        if not (secret := self.cookie(KEY_COOKIE)):
+            raise Unauthorized("Sign in with an API key.")
+        return self.keyring.authenticate(secret)
+
+    @cached_property
+    def token(self) -> str:
+        """What this browser's forms must repeat. Another site cannot read it."""
+        held = self.cookie(TOKEN_COOKIE)
+        return held if re.fullmatch(r"[0-9a-f]{32}", held) else secrets.token_hex(16)
+
+    def run(
+        self, operation: Operation[C, R], conversation: str | None = None, call: str | None = None, /, **given: Any
+    ) -> R:
+        """Run an operation as the visitor. A field that is None keeps its default."""
+        caller = self.caller
+        command = checked(operation.command, {name: value for name, value in given.items() if value is not None})
+        return self.engine.run(caller, operation, Address(conversation, call), command)
+
+    def page(self, template: str, status: int = 200, **values: Any) -> Response:
+        caller = self.__dict__.get("caller")  # an error's page must not ask the database again
+        values |= {
+            "caller": caller, "keyless": caller is _KEYLESS, "token": self.token, "fields": self.fields,
+            "now": self.engine.database.estimate_now(), "stale_after": self.engine.rules.stale_after,
+        }  # fmt: skip
+        response = Response(render(template, values), status, media_type="text/html")
+        if self.token != self.cookie(TOKEN_COOKIE):
+            self.set_cookie(response, TOKEN_COOKIE, self.token)
+        return response
+
+    def error_page(self, error: TurnlogError) -> Response:
+        if error.status >= 500:
+            logger.error("%s", error.detail)
+        return self.page("error.html", error.status, title=HTTPStatus(error.status).phrase, error=error.detail)
+
+    def cookie(self, name: str) -> str:
+        return self.request.cookies.get(self._cookie_name(name), "")
+
+    def set_cookie(self, response: Response, name: str, value: str, *, seconds: int | None = None) -> None:
+        # Lax, so that a link from an alert opens signed in. No GET changes anything.
+        response.set_cookie(
+            self._cookie_name(name), value, seconds, secure=self._is_https, httponly=True, samesite="lax"
+        )
+
+    def _cookie_name(self, name: str) -> str:
+        return f"__Host-{name}" if self._is_https else name  # a sibling domain cannot set one with this prefix
+
+    @property
+    def _is_https(self) -> bool:
+        # A proxy's word can be taken unchecked, since it only makes the cookies stricter.
+        forwarded = self.request.headers.get("x-forwarded-proto", "").partition(",")[0].strip()
+        return "https" in (self.request.scope["scheme"], forwarded)
+
+
+async def read_fields(request: Request) -> dict[str, str]:
+    """Read a form's body, or else the query. An empty field counts as absent."""
+    data = bytearray()
+    if request.method == "POST":
+        try:
+            async for chunk in request.stream():
+                data += chunk
+                if len(data) > _MOST_FORM_BYTES:
+                    raise TooLarge(f"The form is larger than {_MOST_FORM_BYTES} bytes.")
+        except ClientDisconnect:
+            raise InvalidRequest("The connection closed before the whole form had come.") from None
+    else:
+        data += request.scope["query_string"]
+    try:
+        return dict(parse_qsl(data.decode(), errors="strict", max_num_fields=50))
+    except ValueError:
+        raise InvalidRequest("The fields are not URL-encoded UTF-8, or are too many.") from None
