@@ -4,39 +4,44 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 
 from anyio import to_thread
 from fastapi import FastAPI
 
 import turnlog
-from turnlog.api import console, problems, routes
+from turnlog.api import console, openapi, problems, routes, status
+from turnlog.api.access import Access
+from turnlog.api.feeds import Feeds
 from turnlog.api.guard import Guard
+from turnlog.api.metrics import Metrics
+from turnlog.api.stopping import Stopping
 from turnlog.services.engine import Engine
+from turnlog.services.feeds import FeedEvent
+from turnlog.services.forgetting import ErasureWatch
 from turnlog.services.keys import Keyring
 from turnlog.services.reaper import Reaper
 from turnlog.services.settings import Settings, load_settings
-
-
-@dataclass(frozen=True)
-class Status:
-    status: str
+from turnlog.services.threads import Threads
 
 
 def create_app(settings: Settings | None = None, engine: Engine | None = None) -> FastAPI:
     """Make the service. It closes the engine as it shuts down."""
     settings = settings or load_settings()
     engine = engine or settings.open_engine()
+    keyring, threads, stopping, metrics = Keyring(engine), Threads(), Stopping(), Metrics(engine)
+    access = Access(keyring, threads)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        reaper = Reaper(engine)
+        reaper, erasures = Reaper(engine), ErasureWatch(engine)
         if not settings.no_reaper:
-            reaper.start(settings.reap_every)
+            reaper.start(settings.reap_every, settings.purge_older_than, settings.purge_every)
         try:
-            yield
+            with stopping.listening():
+                yield
         finally:
             await to_thread.run_sync(reaper.stop)
+            await to_thread.run_sync(erasures.stop)
             engine.close()
 
     app = FastAPI(
@@ -47,21 +52,12 @@ def create_app(settings: Settings | None = None, engine: Engine | None = None) -
         redoc_url=None,
         redirect_slashes=False,
     )
-    app.state.keyring = keyring = Keyring(engine)
-    app.add_middleware(Guard)
+    app.state.keyring = keyring
+    app.add_middleware(Guard, access=access, metrics=metrics)
     problems.install(app)
-    routes.install(app, engine)
+    routes.install(app, engine, access, threads, stopping)
+    Feeds(engine, access, stopping, settings.max_feeds).install(app)
+    status.install(app, engine, metrics, settings.metrics_token)
     console.install(app, engine, keyring)
-
-    @app.get("/healthz", operation_id="healthz")
-    async def healthz() -> Status:
-        """The process is up."""
-        return Status("ok")
-
-    @app.get("/readyz", operation_id="readyz", responses={503: {"model": problems.Problem}})
-    def readyz() -> Status:
-        """The database answers."""
-        engine.database.query("select_head", {"tenant": "", "conversation": ""})
-        return Status("ok")
-
+    openapi.install(app, problems.Problem, FeedEvent)
     return app

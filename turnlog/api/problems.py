@@ -17,6 +17,12 @@ from turnlog.domain.results import Call
 logger = logging.getLogger("turnlog.api")
 
 MEDIA_TYPE = "application/problem+json"
+_CONTENT = {"content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}}
+_RETRY_AFTER = {"Retry-After": {"description": "Seconds to wait.", "schema": {"type": "integer"}}}
+REFUSALS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"description": "Refused. Nothing was written.", **_CONTENT},
+    503: {"description": "The database is away, or the server is stopping.", "headers": _RETRY_AFTER, **_CONTENT},
+}
 
 
 @dataclass(frozen=True)
@@ -37,8 +43,13 @@ class UnsupportedMediaType(TurnlogError, code="unsupported_media_type", status=4
     """A write is not `application/json`."""
 
 
+def _title(status: int) -> str:
+    # Python 3.13 renamed these two, and an answer should not depend on the version.
+    return {413: "Content Too Large", 422: "Unprocessable Content"}.get(status) or HTTPStatus(status).phrase
+
+
 def problem(status: int, code: str, detail: str, headers: dict[str, str] | None = None, **fields: Any) -> Response:
-    body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "code": code, "detail": detail}
+    body = {"type": "about:blank", "title": _title(status), "status": status, "code": code, "detail": detail}
     return Response(jsonio.dumps(body | fields), status, headers, MEDIA_TYPE)
 
 
@@ -49,7 +60,7 @@ def refusal(error: TurnlogError) -> Response:
     elif isinstance(error, Unauthorized):
         headers["www-authenticate"] = "Bearer"
     if error.status >= 500:
-        logger.error("%s", error.detail)
+        logger.log(logging.WARNING if isinstance(error, Unavailable) else logging.ERROR, "%s", error.detail)
     return problem(error.status, error.code, error.detail, headers, **error.fields)
 
 
@@ -63,7 +74,3 @@ def install(app: FastAPI) -> None:
         code = HTTPStatus(error.status_code).phrase.lower().replace(" ", "_")
         detail = f"{error.detail}. /docs lists the routes; percent-encode an id that holds a slash."
         return problem(error.status_code, code, detail, dict(error.headers or {}))
-
-    @app.exception_handler(Exception)
-    async def failed(request: Request, error: Exception) -> Response:
-        return problem(500, TurnlogError.code, "The server met an error that it did not expect. Its log has the cause.")

@@ -7,7 +7,7 @@ import signal
 import socket
 import threading
 from contextlib import closing
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -16,57 +16,72 @@ from turnlog.domain.errors import ConfigurationError
 
 commands = typer.Typer()
 
-LOGGING: dict[str, Any] = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"text": {"format": "%(asctime)s %(levelname)s %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "text"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"turnlog": {"level": "INFO"}, "psycopg": {"level": "ERROR"}, "apscheduler": {"level": "ERROR"}},
-}
+PurgeOlderThan = Annotated[
+    str | None,
+    option("--purge-older-than", "Have the reaper erase conversations idle this long, such as 90d.", metavar="TIME"),
+]
+LogFormat = Annotated[str | None, option("--log-format", "text or json.", metavar="FORMAT", show_default="text")]
+NoMigrate = Annotated[bool, option("--no-migrate", "Leave the tables to `turnlog migrate`.")]
 
 
 @commands.command()
 def serve(
     db: Db = None,
     db_schema: DbSchema = None,
-    host: Annotated[str | None, option("--host", "The address to listen on.", show_default="127.0.0.1")] = None,
+    host: Annotated[
+        str | None, option("--host", "Beyond loopback, this needs a key.", show_default="127.0.0.1")
+    ] = None,
     port: Annotated[int | None, option("--port", "The port; 0 takes a free one.", show_default="8000")] = None,
     workers: Annotated[int | None, option("--workers", "How many processes serve.", show_default="1")] = None,
     stale_after: StaleAfter = None,
     reap_every: ReapEvery = None,
     no_reaper: Annotated[bool, option("--no-reaper", "Leave sweeping to `turnlog reap`.")] = False,
-    no_migrate: Annotated[bool, option("--no-migrate", "Leave the tables to `turnlog migrate`.")] = False,
+    no_migrate: NoMigrate = False,
+    purge_older_than: PurgeOlderThan = None,
+    log_format: LogFormat = None,
 ) -> None:
-    """Serve the HTTP API, with the reaper inside."""
+    """Serve the HTTP API and the console, with the reaper inside."""
     import logging
+    import tempfile
 
     import uvicorn
     from uvicorn.supervisors import Multiprocess
 
     from turnlog.api.guard import is_loopback
+    from turnlog.services.keys import Keyring
+    from turnlog.services.logs import logging_config
     from turnlog.services.settings import load_settings
 
     settings = load_settings(
         db=db, db_schema=db_schema, host=host, port=port, workers=workers, stale_after=stale_after,
-        reap_every=reap_every, no_reaper=no_reaper, no_migrate=no_migrate,
+        reap_every=reap_every, no_reaper=no_reaper, no_migrate=no_migrate, purge_older_than=purge_older_than,
+        log_format=log_format,
     )  # fmt: skip
-    if not is_loopback(settings.host):
-        raise ConfigurationError(
-            f"{settings.host} is not a loopback address, and without keys turnlog serves no other."
-        )
     with closing(settings.open_engine()) as engine:  # a fault shows here, once, and not in each worker
         description = engine.database.description
+        if not is_loopback(settings.host) and not Keyring(engine).required():
+            raise ConfigurationError(
+                f"{settings.host} is not a loopback address, and serving beyond loopback needs keys. "
+                "Run `turnlog keys create` first."
+            )
+    if settings.workers > 1 and settings.db.endswith("/:memory:"):
+        raise ConfigurationError("Several workers cannot share a database in memory. Name a file with --db.")
     with _listen(settings.host, settings.port) as listener:
         os.environ.update(settings.as_environment())
         config = uvicorn.Config(
-            "turnlog.api.app:create_app", factory=True, workers=settings.workers, log_config=LOGGING,
-            access_log=False, server_header=False, timeout_graceful_shutdown=10, timeout_keep_alive=75,
+            "turnlog.api.app:create_app", factory=True, workers=settings.workers, ws="none", access_log=False,
+            log_config=logging_config(settings.log_format), server_header=False, timeout_graceful_shutdown=10,
+            timeout_keep_alive=75,
         )  # fmt: skip
         name = f"[{settings.host}]" if ":" in settings.host else settings.host
-        logging.getLogger("turnlog").info("Serving %s on http://%s:%d", description, name, listener.getsockname()[1])
+        logger = logging.getLogger("turnlog")
+        logger.info("Serving %s on http://%s:%d", description, name, listener.getsockname()[1])
+        if settings.no_reaper and settings.purge_older_than is not None:
+            logger.warning("Without its reaper this server purges nothing. Give --purge-older-than to `turnlog reap`.")
         if settings.workers > 1:
-            Multiprocess(config, sockets=[listener]).run()
+            with tempfile.TemporaryDirectory(prefix="turnlog-metrics-") as shared:
+                os.environ["PROMETHEUS_MULTIPROC_DIR"] = shared
+                Multiprocess(config, sockets=[listener]).run()
         else:
             server = uvicorn.Server(config)
             # uvicorn raises the signal again after its clean shutdown, which must not end in a traceback.
@@ -83,28 +98,40 @@ def reap(
     stale_after: StaleAfter = None,
     reap_every: ReapEvery = None,
     dry_run: DryRun = False,
+    no_migrate: NoMigrate = False,
+    purge_older_than: PurgeOlderThan = None,
+    log_format: LogFormat = None,
 ) -> None:
     """Abort stale calls, in every tenant. Any number of reapers may run at once."""
     import logging.config
 
+    from turnlog.services.forgetting import ErasureWatch
+    from turnlog.services.logs import logging_config
     from turnlog.services.reaper import Reaper
     from turnlog.services.settings import load_settings
 
-    settings = load_settings(db=db, db_schema=db_schema, stale_after=stale_after, reap_every=reap_every)
-    logging.config.dictConfig(LOGGING)
+    settings = load_settings(
+        db=db, db_schema=db_schema, stale_after=stale_after, reap_every=reap_every, no_migrate=no_migrate,
+        purge_older_than=purge_older_than, log_format=log_format,
+    )  # fmt: skip
+    logging.config.dictConfig(logging_config(settings.log_format))
     with closing(settings.open_engine()) as engine:
         reaper = Reaper(engine, dry_run=dry_run)
         if once:
             sweep = reaper.sweep()
             print(f"{'Would abort' if dry_run else 'Aborted'} {sweep.aborted_total} call(s).")
+            if settings.purge_older_than is not None:
+                reaper.purge(settings.purge_older_than)
             raise typer.Exit(1 if sweep.failed else 0)
         stopped = threading.Event()
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, lambda *_: stopped.set())
         logging.getLogger("turnlog").info("Sweeping %s every %g s", engine.database.description, settings.reap_every)
-        reaper.start(settings.reap_every)
+        erasures = ErasureWatch(engine)
+        reaper.start(settings.reap_every, settings.purge_older_than, settings.purge_every)
         stopped.wait()
         reaper.stop()
+        erasures.stop()
 
 
 def _listen(host: str, port: int) -> socket.socket:

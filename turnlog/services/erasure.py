@@ -17,18 +17,18 @@ from turnlog.storage.statements import ANSWERS, ERASED, ERASURES, EVENTS
 def erase(engine: Engine, context: Context, command: c.Nothing) -> Receipt:
     """Delete a conversation's events, projections and idempotency records. Its id may then be used again."""
     outliving = context._replace(conversation_id="")  # this request's own key must survive the erasure
-    receipt: Receipt | None = engine.first_answer(outliving) or _delete(engine, context)
-    engine.forget(context.stream)
+    receipt: Receipt | None = engine.first_answer(outliving) or delete(engine, context)
     engine.database.scrub()
     if receipt is None and (receipt := engine.first_answer(outliving)) is None:
         raise engine.unknown(context)
     return receipt
 
 
-def _delete(engine: Engine, context: Context) -> Receipt | None:
+def delete(engine: Engine, context: Context, *, idle_since: int | None = None) -> Receipt | None:
+    """Delete the rows, unless there are none or the conversation has been used since `idle_since`."""
     keys, actor = keys_of(context.stream), context.caller.actor
     with engine.database.transaction() as tx:
-        if not tx.query("lock_head", keys):
+        if not tx.query("lock_head" if idle_since is None else "lock_idle_head", keys | {"cutoff": idle_since}):
             return None
         tx.execute("keep_position", {})
         deleted = {table: tx.execute(f"delete_{table.name}", keys) for table in ERASED}
@@ -37,4 +37,5 @@ def _delete(engine: Engine, context: Context) -> Receipt | None:
         tx.insert(ERASURES, keys["tenant"], keys["conversation"], [(receipt.receipt_id, now, actor, receipt.events)])
         if (answer := answer_for(context, receipt, now)) is not None:
             tx.insert(ANSWERS, keys["tenant"], "", [answer])
+    engine.forget(context.stream)
     return receipt

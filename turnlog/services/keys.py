@@ -47,13 +47,13 @@ class Keyring:
         self._required = True
         return secret
 
-    def keys(self) -> list[Key]:
+    def listed(self) -> list[Key]:
         return [Key(*row) for row in self._engine.database.query("list_keys", {})]
 
     def revoke(self, which: str) -> Key:
         """Revoke the key that has this id, secret or name. Revoking it twice is harmless."""
         id = which.split("_")[1] if which.startswith(PREFIX) else which
-        keys = self.keys()
+        keys = self.listed()
         found = [key for key in keys if key.id == id] or [key for key in keys if key.name == which]
         found = [key for key in found if key.revoked_at is None] or found[:1]
         if not found:

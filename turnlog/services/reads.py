@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import base64
 from collections.abc import Callable
 from itertools import groupby
 from typing import Any, TypeVar
 
 from turnlog.domain import commands as c
-from turnlog.domain import jsonio
 from turnlog.domain import results as r
-from turnlog.domain.errors import CallsOpen, CorruptLog, InvalidRequest, quoted
-from turnlog.domain.limits import printable
+from turnlog.domain.errors import CallsOpen, CorruptLog, quoted
 from turnlog.domain.naming import find_call
 from turnlog.domain.times import micros
 from turnlog.projections.rows import call_from_row, state_from_bytes
 from turnlog.projections.transcript import Transcript
+from turnlog.services.cursors import read_cursor, write_cursor
 from turnlog.services.engine import Context, Engine
 from turnlog.services.operation import CONVERSATION, operation
 from turnlog.services.showing import report_calls, show_calls, show_conversation, show_event
@@ -23,7 +21,15 @@ from turnlog.storage.recorder import NO_LIMIT, stream_id
 
 T = TypeVar("T")
 _AFTER_ANY_ID = "\U0010ffff" * 2
-_UNCLOSED = ("open", "issued", "running", "waiting", "detached")
+# The statements for calls and for conversations. The rare states have indexes of their own.
+_ANY_STATE = ("list_calls", "list_conversations_by_call")
+_LISTS: dict[str | None, tuple[str, str]] = {
+    "aborted": ("list_aborted_calls", "list_conversations_by_aborted_call"),
+    **dict.fromkeys(
+        ("open", "issued", "running", "waiting", "detached"),
+        ("list_unclosed_calls", "list_conversations_by_unclosed_call"),
+    ),
+}
 
 
 @operation("GET", CONVERSATION + "/transcript", "reader", c.ReadTranscript, Transcript)
@@ -52,11 +58,11 @@ def read_conversation(engine: Engine, context: Context, query: c.Nothing) -> r.C
 @operation("GET", CONVERSATION + "/events", "reader", c.ReadEvents, r.EventPage)
 def read_events(engine: Engine, context: Context, query: c.ReadEvents) -> r.EventPage:
     """List a conversation's events, oldest first."""
-    (after,) = _read_cursor(query.cursor, query.after)
+    (after,) = read_cursor(query.cursor, query.after)
     newest = engine.head(context).state.version
     events = [show_event(event) for event in engine.log.read(context.stream, after, newest, query.limit)]
     more = bool(events) and events[-1].version < newest
-    return r.EventPage(events, _cursor(events[-1].version) if more else None)
+    return r.EventPage(events, write_cursor(events[-1].version) if more else None)
 
 
 @operation("GET", CONVERSATION + "/calls/{call}", "reader", c.Nothing, r.Call)
@@ -75,13 +81,13 @@ def list_calls(engine: Engine, context: Context, query: c.ListCalls) -> r.CallPa
 
 def find_calls(engine: Engine, tenant: str, query: c.ListCalls, *, with_arguments: bool) -> r.CallPage:
     first = (query.conversation_id or "", 0)
-    conversation, version = max(first, _read_cursor(query.cursor, *first))
+    conversation, version = max(first, read_cursor(query.cursor, *first))
     params = _filters(engine, tenant, query) | {
         "conversation": conversation,
         "version": version,
         "last": query.conversation_id or _AFTER_ANY_ID,
     }
-    rows = engine.database.query("list_unclosed_calls" if query.state in _UNCLOSED else "list_calls", params)
+    rows = engine.database.query(_LISTS.get(query.state, _ANY_STATE)[0], params)
     rows, cursor = _page(rows, query.limit, lambda row: row[:2])
     calls = []
     for conversation, group in groupby(rows, key=lambda row: row[0]):
@@ -94,12 +100,9 @@ def find_calls(engine: Engine, tenant: str, query: c.ListCalls, *, with_argument
 @operation("GET", "/v1/conversations", "reader", c.ListConversations, r.ConversationPage)
 def list_conversations(engine: Engine, context: Context, query: c.ListConversations) -> r.ConversationPage:
     """List conversations by id."""
-    (after,) = _read_cursor(query.cursor, "")
+    (after,) = read_cursor(query.cursor, "")
     bounds = {"first": max(after, query.prefix), "last": query.prefix + _AFTER_ANY_ID, "after": after}
-    if query.state in _UNCLOSED:
-        statement = "list_conversations_by_unclosed_call"
-    else:
-        statement = "list_conversations_by_call" if query.state or query.tool else "list_conversations"
+    statement = _LISTS.get(query.state, _ANY_STATE)[1] if query.state or query.tool else "list_conversations"
     rows = engine.database.query(statement, _filters(engine, context.caller.tenant, query) | bounds)
     rows, cursor = _page(rows, query.limit, lambda row: row[:1])
     return r.ConversationPage(
@@ -119,23 +122,4 @@ def _filters(engine: Engine, tenant: str, query: c.ListCalls | c.ListConversatio
 
 
 def _page(rows: list[T], limit: int, place: Callable[[T], tuple[Any, ...]]) -> tuple[list[T], str | None]:
-    return rows[:limit], _cursor(*place(rows[limit - 1])) if len(rows) > limit else None
-
-
-def _cursor(*place: object) -> str:
-    return base64.urlsafe_b64encode(jsonio.dumps(place)).decode().rstrip("=")
-
-
-def _read_cursor(cursor: str | None, *start: Any) -> tuple[Any, ...]:
-    """Return the place that a cursor holds, which has the types of `start`, or `start` if there is no cursor."""
-    if not cursor:
-        return start
-    try:
-        place = tuple(jsonio.loads(base64.urlsafe_b64decode(cursor + "==")))
-    except (ValueError, TypeError, RecursionError):
-        place = ()
-    if [type(part) for part in place] != [type(part) for part in start] or not all(
-        part == printable(part) if isinstance(part, str) else 0 <= part < NO_LIMIT for part in place
-    ):
-        raise InvalidRequest("The cursor is not one that this list gave. Pass next_cursor as it came, or leave it out.")
-    return place
+    return rows[:limit], write_cursor(*place(rows[limit - 1])) if len(rows) > limit else None

@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import logging
 import threading
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 from apscheduler.schedulers.background import BackgroundScheduler
 
-from turnlog.domain.commands import DAY
-from turnlog.domain.errors import Unavailable
+from turnlog.domain.errors import TurnlogError
 from turnlog.domain.results import Call
-from turnlog.domain.times import micros
+from turnlog.services import retention
 from turnlog.services.engine import Engine
 from turnlog.services.repair import Sweep
+from turnlog.services.sweeps import record_sweep
 
 logger = logging.getLogger("turnlog.reaper")
-
-_ANSWERS_LAST = micros(DAY)
-_EXPIRY_BATCH = 1000
 
 
 class Reaper:
@@ -28,9 +26,11 @@ class Reaper:
         self._stopping = threading.Event()
         self._scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
 
-    def start(self, every_seconds: float) -> None:
-        """Sweep now, and then at this interval, on a thread of its own."""
-        self._scheduler.add_job(self.tick, "interval", seconds=every_seconds, next_run_time=datetime.now(UTC))
+    def start(self, every_seconds: float, purge_older_than: float | None = None, purge_every: float = 3600) -> None:
+        """Sweep now and then at intervals, and likewise purge if that is asked for, each on a thread of its own."""
+        self._schedule("sweep", self.sweep, every_seconds)
+        if purge_older_than is not None:
+            self._schedule("purge", lambda: self.purge(purge_older_than), purge_every)
         self._scheduler.start()
 
     def stop(self) -> None:
@@ -39,12 +39,6 @@ class Reaper:
         if self._scheduler.running:
             self._scheduler.shutdown()
 
-    def tick(self) -> None:
-        try:
-            self.sweep()
-        except Unavailable as error:
-            logger.warning("The sweep stopped, and the next will try again: %s", error.detail)
-
     def sweep(self) -> Sweep:
         sweep = Sweep(
             self._engine, "reaper", patient=True, dry_run=self._dry_run, on_abort=self._log_abort,
@@ -52,23 +46,42 @@ class Reaper:
         )  # fmt: skip
         sweep.run()
         if not self._dry_run:
-            self._expire_answers()
+            record_sweep(self._engine, aborted=sweep.aborted_total, failed=sweep.failed)
+            retention.expire_answers(self._engine, self._stopping.is_set)
+        counts = {"aborted": sweep.aborted_total, "turns_ended": sweep.turns_ended, "failed": sweep.failed}
         logger.log(
-            logging.INFO if sweep.aborted_total or sweep.turns_ended or sweep.failed else logging.DEBUG,
+            logging.INFO if any(counts.values()) else logging.DEBUG,
             "%s: %d call(s) aborted, %d turn(s) ended, %d conversation(s) failed",
-            "Dry run" if self._dry_run else "Sweep", sweep.aborted_total, sweep.turns_ended, sweep.failed,
+            "Dry run" if self._dry_run else "Sweep", *counts.values(), extra={"fields": counts},
         )  # fmt: skip
         return sweep
 
-    def _expire_answers(self) -> None:
-        while not self._stopping.is_set():
-            with self._engine.database.transaction() as tx:
-                if tx.execute("expire_answers", {"age": _ANSWERS_LAST, "limit": _EXPIRY_BATCH}) < _EXPIRY_BATCH:
-                    return
+    def purge(self, older_than_seconds: float) -> int:
+        erased = retention.purge(
+            self._engine, older_than_seconds, dry_run=self._dry_run, should_stop=self._stopping.is_set
+        )
+        logger.log(
+            logging.INFO if erased else logging.DEBUG, "%s %d conversation(s) that were idle for %d s",
+            "Would purge" if self._dry_run else "Purged", erased, older_than_seconds,
+            extra={"fields": {"erased": erased}},
+        )  # fmt: skip
+        return erased
+
+    def _schedule(self, name: str, job: Callable[[], object], every_seconds: float) -> None:
+        def tick() -> None:
+            try:
+                job()
+            except TurnlogError as error:
+                logger.warning("The %s stopped, and the next will try again: %s", name, error.detail)
+
+        self._scheduler.add_job(tick, "interval", name=name, seconds=every_seconds, next_run_time=datetime.now(UTC))
 
     def _log_abort(self, tenant: str, call: Call) -> None:
+        fields = {
+            "call": call.key, "tool": call.name, "conversation_id": call.conversation_id, "tenant": tenant,
+            "reason": call.reason, "outcome": call.outcome,
+        }  # fmt: skip
         logger.info(
             "%s call %s (%r) in conversation %r of tenant %s as %s, outcome %s",
-            "Would abort" if self._dry_run else "Aborted",
-            call.key, call.name, call.conversation_id, tenant, call.reason, call.outcome,
+            "Would abort" if self._dry_run else "Aborted", *fields.values(), extra={"fields": fields},
         )  # fmt: skip

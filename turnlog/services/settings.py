@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, ValidationError
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from turnlog.domain.errors import ConfigurationError, quoted
@@ -27,7 +27,15 @@ def parse_duration(value: Any) -> Any:
     return sum(float(number) * _UNITS[unit or "s"] for number, unit in re.findall(_PART, text))
 
 
+def _needs_unit(value: Any) -> Any:
+    # "90" would be read as seconds where days were meant, and a purge cannot be undone.
+    if isinstance(value, str) and re.fullmatch(r"\s*[\d.]*[1-9][\d.]*\s*", value):
+        raise ValueError(f"{quoted(value)} needs a unit, such as 90d or 12h")
+    return value
+
+
 Duration = Annotated[float, BeforeValidator(parse_duration), Field(ge=0, le=100 * 365 * 86_400)]
+Retention = Annotated[Duration, BeforeValidator(_needs_unit)]
 Positive = Annotated[int, Field(ge=1)]
 
 
@@ -42,6 +50,11 @@ class Settings(BaseSettings):
     stale_after: Duration = STALE_AFTER_SECONDS
     reap_every: Annotated[Duration, Field(gt=0)] = 15
     no_reaper: bool = False
+    purge_older_than: Retention | None = None
+    purge_every: Annotated[Duration, Field(gt=0)] = 3600
+    log_format: Literal["text", "json"] = "text"
+    metrics_token: str | None = Field(None, repr=False)
+    max_feeds: Positive = 500
     host: str = "127.0.0.1"
     port: Annotated[int, Field(ge=0, le=65535)] = 8000
     workers: Positive = 1
@@ -62,7 +75,11 @@ class Settings(BaseSettings):
 
     def as_environment(self) -> dict[str, str]:
         """The variables from which a worker process reads the same settings."""
-        return {f"TURNLOG_{name.upper()}": str(value) for name, value in self if value is not None}
+        return {
+            f"TURNLOG_{name.upper()}": f"{value:f}s" if isinstance(value, float) else str(value)
+            for name, value in self
+            if value is not None
+        }
 
 
 def load_settings(**options: Any) -> Settings:
@@ -70,6 +87,18 @@ def load_settings(**options: Any) -> Settings:
     try:
         return Settings(**{name: value for name, value in options.items() if value is not None})
     except ValidationError as error:
-        fault = error.errors(include_input=False)[0]
-        name, cause = str(fault["loc"][0]), fault["msg"].removeprefix("Value error, ")
-        raise ConfigurationError(f"--{name.replace('_', '-')} or TURNLOG_{name.upper()}: {cause}.") from None
+        raise _misconfigured(error) from None
+
+
+def read_retention(text: str) -> float:
+    """Read `purge --older-than`, in seconds."""
+    try:
+        return TypeAdapter(Retention).validate_python(text)
+    except ValidationError as error:
+        raise _misconfigured(error, "older_than") from None
+
+
+def _misconfigured(error: ValidationError, name: str | None = None) -> ConfigurationError:
+    fault = error.errors(include_input=False)[0]
+    name, cause = name or str(fault["loc"][0]), fault["msg"].removeprefix("Value error, ")
+    return ConfigurationError(f"--{name.replace('_', '-')} or TURNLOG_{name.upper()}: {cause}.")

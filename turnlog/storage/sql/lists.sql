@@ -24,6 +24,12 @@ WHERE closed_at IS NULL AND tenant = :tenant AND (conversation, version) > (:con
   AND (:tool = '' OR name = :tool) AND since <= :before
 ORDER BY conversation, version LIMIT :limit
 
+-- name: list_aborted_calls
+SELECT conversation, call_columns() FROM turnlog_calls /*sqlite INDEXED BY ix_turnlog_calls_aborted_by_id */
+WHERE reason IS NOT NULL AND tenant = :tenant AND (conversation, version) > (:conversation, :version)
+  AND conversation <= :last AND (:tool = '' OR name = :tool) AND since <= :before
+ORDER BY conversation, version LIMIT :limit
+
 -- name: list_calls
 SELECT conversation, call_columns() FROM turnlog_calls
 WHERE tenant = :tenant AND (conversation, version) > (:conversation, :version) AND conversation <= :last
@@ -41,16 +47,30 @@ WHERE tenant = :tenant AND conversation >= :first AND conversation <= :last AND 
 ORDER BY conversation LIMIT :limit
 
 -- name: list_conversations_by_unclosed_call
-SELECT c.conversation, c.lease_until, c.state
-FROM (
-    SELECT DISTINCT conversation FROM turnlog_calls /*sqlite INDEXED BY ix_turnlog_calls_open */
-    WHERE closed_at IS NULL AND tenant = :tenant AND conversation >= :first AND conversation <= :last
-      AND conversation <> :after AND (state = :state OR (:state = 'open' AND state <> 'detached'))
-      AND (:tool = '' OR name = :tool)
-) AS found
-CROSS JOIN turnlog_conversations AS c
-WHERE c.tenant = :tenant AND c.conversation = found.conversation AND c.updated_at <= :before
-ORDER BY found.conversation LIMIT :limit
+SELECT conversation, lease_until, state FROM turnlog_conversations
+WHERE tenant = :tenant AND conversation IN (
+    SELECT DISTINCT conversation FROM turnlog_calls AS k /*sqlite INDEXED BY ix_turnlog_calls_open */
+    WHERE tenant = :tenant AND conversation >= :first AND conversation <= :last AND conversation <> :after
+      AND closed_at IS NULL AND (state = :state OR (:state = 'open' AND state <> 'detached'))
+      AND (:tool = '' OR name = :tool) AND :before >= (
+        SELECT updated_at FROM turnlog_conversations WHERE tenant = k.tenant AND conversation = k.conversation
+      )
+    ORDER BY conversation LIMIT :limit
+)
+ORDER BY conversation
+
+-- name: list_conversations_by_aborted_call
+SELECT conversation, lease_until, state FROM turnlog_conversations
+WHERE tenant = :tenant AND conversation IN (
+    SELECT DISTINCT conversation FROM turnlog_calls AS k /*sqlite INDEXED BY ix_turnlog_calls_aborted_by_id */
+    WHERE tenant = :tenant AND conversation >= :first AND conversation <= :last AND conversation <> :after
+      AND reason IS NOT NULL
+      AND (:tool = '' OR name = :tool) AND :before >= (
+        SELECT updated_at FROM turnlog_conversations WHERE tenant = k.tenant AND conversation = k.conversation
+      )
+    ORDER BY conversation LIMIT :limit
+)
+ORDER BY conversation
 
 -- name: list_conversations_by_call
 SELECT conversation, lease_until, state FROM turnlog_conversations AS c

@@ -31,12 +31,13 @@ SELECT tenant, conversation FROM turnlog_erasures WHERE at >= :since
 -- name: purge_candidates
 SELECT tenant, conversation FROM turnlog_conversations
 WHERE (tenant, conversation) > (:tenant, :conversation) AND tenant <= :last_tenant
-  AND updated_at < :cutoff AND lease_until <= :now
+  AND updated_at < :cutoff AND lease_until + resumable_for <= :now
 ORDER BY tenant, conversation LIMIT :limit
 
 -- name: lock_idle_head
 SELECT 1 FROM turnlog_conversations
-WHERE tenant = :tenant AND conversation = :conversation AND updated_at < :cutoff AND lease_until <= clock_us()
+WHERE tenant = :tenant AND conversation = :conversation AND updated_at < :cutoff
+  AND lease_until + resumable_for <= clock_us()
 /*postgres FOR UPDATE */
 
 -- name: gauge_unclosed_calls

@@ -1,0 +1,104 @@
+"""Prometheus metrics. No label holds a tenant, an id or a tool, so their number is bounded and they are no secret."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import get_args
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
+
+from turnlog.domain import events as ev
+from turnlog.domain.calls import OPEN
+from turnlog.domain.decision import Decision
+from turnlog.domain.errors import TurnlogError
+from turnlog.domain.times import SECOND
+from turnlog.services.engine import Engine
+from turnlog.services.sweeps import last_sweep
+
+_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+
+
+class Metrics:
+    """Counts what this process does, and reads the rest from the database at each scrape."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._registry = CollectorRegistry()
+        own: CollectorRegistry | None = self._registry
+        if os.environ.get("PROMETHEUS_MULTIPROC_DIR"):  # each worker counts into a file there, and any sums them
+            MultiProcessCollector(self._registry)  # type: ignore[no-untyped-call]
+            own = None
+        self._registry.register(_Stored(engine))
+
+        def counter(name: str, text: str, *labels: str) -> Counter:
+            return Counter(f"turnlog_{name}", text, labels, registry=own)
+
+        self._requests = counter("requests", "HTTP requests.", "operation", "status")
+        self._appends = counter("appends", "Commits that stored a message or an output.")
+        self._aborts = counter("aborts", "Calls that this server aborted.", "reason", "scope")
+        self._late = counter("late_outputs", "Outputs that came after their call's abort.")
+        self._latency = Histogram(
+            "turnlog_request_seconds", "The time until an answer begins.", ["operation"], registry=own, buckets=_BUCKETS
+        )
+        self._series: dict[
+            tuple[str, int], tuple[Counter, Histogram]
+        ] = {}  # looking labels up costs more than counting
+        for reason in get_args(ev.Reason):
+            for scope in get_args(ev.Scope):
+                self._aborts.labels(reason, scope)  # increase() misses the first step of a series that was not at 0
+        engine.observers.append(self._count_commit)
+        engine.on_conflict = counter("conflicts", "Commits that lost a race, and were decided again.").inc
+
+    def count_request(self, operation: str, status: int, seconds: float) -> None:
+        if (series := self._series.get((operation, status))) is None:
+            series = self._requests.labels(operation, str(status)), self._latency.labels(operation)
+            self._series[operation, status] = series
+        series[0].inc()
+        series[1].observe(seconds)
+
+    def render(self) -> bytes:
+        # The _created series would double the output, and several workers have none.
+        return b"".join(line for line in generate_latest(self._registry).splitlines(True) if b"_created" not in line)
+
+    def _count_commit(self, d: Decision) -> None:
+        appended = False
+        for event in d.events:
+            if type(event) is ev.ToolCallAborted:
+                self._aborts.labels(event.reason, event.scope).inc()
+            elif isinstance(event, ev.WithMessage):
+                appended = True
+                if type(event) is ev.LateOutputRecorded:
+                    self._late.inc()
+        if appended:
+            self._appends.inc()
+
+
+class _Stored(Collector):
+    """What is the same from every worker and replica."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def collect(self) -> Iterator[Metric]:
+        try:
+            rows, sweep = self._engine.database.query("gauge_unclosed_calls", {}), last_sweep(self._engine)
+        except TurnlogError:
+            rows, sweep = None, None  # the counters must still be served in an outage
+        yield GaugeMetricFamily("turnlog_database_up", "Whether the database answered this scrape.", rows is not None)
+        if rows is None:
+            return
+        found = {state: (count, age) for state, count, age in rows}
+        counts = GaugeMetricFamily("turnlog_open_calls", "Calls that block a transcript.", labels=["state"])
+        ages = GaugeMetricFamily("turnlog_oldest_open_call_seconds", "Since its issue or claim.", labels=["state"])
+        for state in sorted(OPEN):
+            count, age = found.get(state, (0, 0))
+            counts.add_metric([state], count)
+            ages.add_metric([state], max(0, age) / SECOND)
+        yield from (counts, ages)
+        at, failed, aborted = sweep or (0, 0, 0)
+        yield GaugeMetricFamily("turnlog_last_sweep_timestamp_seconds", "When any reaper last finished.", at / SECOND)
+        yield GaugeMetricFamily("turnlog_last_sweep_failures", "Conversations that it could not repair.", failed)
+        yield CounterMetricFamily("turnlog_sweep_aborts", "Calls that any reaper has aborted.", aborted)

@@ -1,0 +1,92 @@
+"""The OpenAPI page. FastAPI does not parse our requests, so they are described here, from the same classes."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from typing import Any
+
+from fastapi import FastAPI
+from pydantic import TypeAdapter
+
+from turnlog.api.problems import REFUSALS
+from turnlog.domain.limits import Limits
+from turnlog.services.operation import Operation
+
+SCHEMAS = "#/components/schemas/"
+_PATH_TEXTS = {
+    "conversation_id": "Any printable text, percent-encoded.",
+    "call": "The call's key, or its provider id.",
+    "turn": "The turn's id.",
+}
+_KEY_SCHEME = {
+    "type": "http",
+    "scheme": "bearer",
+    "description": "From `turnlog keys create`. Needed once any key has existed; x-role is the least role for a route.",
+}
+
+
+def install(app: FastAPI, *kinds: type[Any]) -> None:
+    """Add the schemas that no route's JSON answer brings in."""
+    generate = app.openapi
+
+    def openapi() -> dict[str, Any]:
+        spec = generate()
+        components = spec["components"]
+        if "securitySchemes" not in components:
+            for kind in kinds:
+                schema = TypeAdapter(kind).json_schema(ref_template=SCHEMAS + "{model}", mode="serialization")
+                components["schemas"] = schema.pop("$defs", {}) | {kind.__name__: schema} | components["schemas"]
+            components["securitySchemes"] = {"key": _KEY_SCHEME}
+        return spec
+
+    app.openapi = openapi  # type: ignore[method-assign]
+
+
+def route_options(operation: Operation[Any, Any], limits: Limits, *headers: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of `add_api_route` that describe an operation."""
+    described = _describe_request(operation, limits)
+    described["parameters"] += headers
+    return {
+        "methods": [operation.method],
+        "name": operation.name,
+        "operation_id": operation.name,
+        "description": inspect.getdoc(operation.handler),
+        "responses": REFUSALS,
+        "openapi_extra": described | {"security": [{"key": []}, {}], "x-role": operation.role},
+    }
+
+
+def _describe_request(operation: Operation[Any, Any], limits: Limits) -> dict[str, Any]:
+    an_id = {"type": "string", "minLength": 1, "maxLength": limits.max_id_length}
+    parameters = [
+        {"name": name, "in": "path", "required": True, "description": _PATH_TEXTS[name], "schema": an_id}
+        for name in re.findall(r"\{(\w+)\}", operation.path)
+    ]
+    schema = operation.command.model_json_schema()
+    schema = _inlined(schema, schema.pop("$defs", {}))
+    if operation.method == "GET":
+        for name, field in schema["properties"].items():
+            plain = field.pop("anyOf", [{}])[0] | {k: v for k, v in field.items() if v is not None}  # never null
+            required = name in schema.get("required", ())
+            parameters.append({"name": name, "in": "query", "required": required, "schema": plain})
+        return {"parameters": parameters}
+    text = "The same request under this key gets the first answer again, for at least 24 hours."
+    parameters.append({"name": "Idempotency-Key", "in": "header", "description": text, "schema": an_id})
+    if operation.method == "DELETE":
+        return {"parameters": parameters}
+    return {
+        "parameters": parameters,
+        "requestBody": {"required": True, "content": {"application/json": {"schema": schema}}},
+    }
+
+
+def _inlined(node: Any, definitions: dict[str, Any]) -> Any:
+    """Replace references to a schema's own `$defs`, which would point nowhere from inside the page."""
+    if isinstance(node, list):
+        return [_inlined(child, definitions) for child in node]
+    if not isinstance(node, dict):
+        return node
+    if isinstance(node.get("$ref"), str):
+        node = definitions[node["$ref"].rpartition("/")[2]] | {k: v for k, v in node.items() if k != "$ref"}
+    return {name: _inlined(child, definitions) for name, child in node.items()}
