@@ -35,3 +35,5 @@ class Entry(NamedTuple):
     content: Any = None  # two outputs are the same if this and `is_error` are
     is_error: bool = False
     interim: bool = False  # it says that the tool is still running
+
+    block: int | None = None  # where it begins in the message that it was split from

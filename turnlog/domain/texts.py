@@ -19,6 +19,14 @@ _OUTCOMES: dict[Outcome, str] = {
 }
 
 SUMMARY_LABEL = "[Summary of the earlier conversation]"
+SYSTEM_LABEL = "[System message]"
+SHORTENED = "[The rest was shortened away.]"
+LEFT_OUT = "[An attachment was left out here.]"
+ATTACHED = "[The output is attached to the next message.]"
+EARLIER_OMITTED = "[The earlier conversation is omitted.]"
+NO_REPLY = "[No reply was recorded here.]"
+IN_BACKGROUND = "This runs in the background."
+EMPTY_ERROR = "The tool failed, and gave no message."
 
 
 def abort_text(reason: Reason, outcome: Outcome, note: str | None = None) -> str:
@@ -33,3 +41,25 @@ def describe_call(name: str, call_id: str) -> str:
 def late_label(name: str, call_id: str, *, is_error: bool) -> str:
     ending = "failed with this error" if is_error else "finished with this output"
     return f"[Late tool output] The call {describe_call(name, call_id)} was reported as aborted, but later {ending}:"
+
+
+def background_label(name: str, call_id: str) -> str:
+    return f"[Output of the background call {describe_call(name, call_id)}]"
+
+
+def attachment_label(name: str, call_id: str) -> str:
+    return f"[Attached to the output of the call {describe_call(name, call_id)}]"
+
+
+def note_label(name: str, call_id: str) -> str:
+    return f"[The output of the call {describe_call(name, call_id)} is a stand-in for this text]"
+
+
+def orphan_label(name: str, call_id: str, *, is_error: bool = False) -> str:
+    what = "error" if is_error else "output"
+    return f"[Earlier tool output] This {what} answers {describe_call(name or 'a call', call_id)}, which is not shown:"
+
+
+def further_label(name: str, call_id: str, *, is_error: bool) -> str:
+    what = "error" if is_error else "output"
+    return f"[Further tool output] The call {describe_call(name, call_id)} also has this {what} on record:"

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from turnlog.domain.errors import InvalidRequest, quoted
-from turnlog.formats.base import Format
+from turnlog.formats.anthropic import Anthropic
+from turnlog.formats.base import FORMATS, get_format
+from turnlog.formats.bedrock import Bedrock
+from turnlog.formats.gemini import Gemini
 from turnlog.formats.openai_chat import OpenAIChat
+from turnlog.formats.openai_responses import OpenAIResponses
 
-FORMATS: dict[str, Format] = {format.name: format for format in (OpenAIChat(),)}
+__all__ = ["FORMATS", "get_format"]
 
-
-def get_format(name: str) -> Format:
-    try:
-        return FORMATS[name]
-    except KeyError:
-        raise InvalidRequest(f"There is no format {quoted(name)}. Use one of: {', '.join(FORMATS)}.") from None
+FORMATS.update({f.name: f for f in (OpenAIChat(), OpenAIResponses(), Anthropic(), Gemini(), Bedrock())})

@@ -1,13 +1,19 @@
-"""What the store asks of a provider's format."""
+"""What the store and the doctor ask of a provider's format."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
-from turnlog.domain.entries import Entry
-from turnlog.formats.steps import Step
+from turnlog.domain.entries import Entry, Role
+from turnlog.domain.errors import InvalidMessage, InvalidRequest, quoted
+from turnlog.formats.findings import Finding
+from turnlog.formats.parts import Json, Media, Part, Text, Use
+
+if TYPE_CHECKING:
+    from turnlog.formats.rendering import Renderer
 
 
 class Answerable(Protocol):
@@ -38,27 +44,89 @@ class Rendered(NamedTuple):
     omitted: tuple[Omission, ...] = ()
 
 
-class Renderer(Protocol):
-    """Turns steps into one format's messages. Feeding it more only ever adds blocks at the end."""
-
-    def feed(self, step: Step) -> None: ...
-
-    def result(self) -> Rendered:
-        """Return what has been fed so far. More may be fed afterwards."""
-
-
 class Format(ABC):
     name: ClassVar[str]
+    profiles: ClassVar[tuple[str, ...]] = ()
     spans_messages: ClassVar[bool] = False  # neighbouring model messages are one response
+    groups_outputs: ClassVar[bool] = False  # one message holds all the outputs for a response
+    flags_errors: ClassVar[bool] = False  # an output can say that it is an error
+    media_in_outputs: ClassVar[bool] = False
 
     @abstractmethod
-    def read(self, message: Any) -> list[Entry]:
-        """Classify a message, splitting off each tool output. Raises `InvalidMessage`."""
+    def read(self, message: Any, *, lenient: bool = False) -> list[Entry]:
+        """Classify a message, splitting off each tool output. Raises `InvalidMessage`.
+
+        A `lenient` reading takes an output that names no call, for the doctor to place.
+        """
 
     @abstractmethod
-    def write_output(self, call: Answerable, output: Any, is_error: bool) -> Entry:
+    def output_message(self, call: Answerable, output: Any, is_error: bool) -> Json:
         """Make the message that answers a call with text, the format's own parts, or any JSON."""
 
     @abstractmethod
-    def renderer(self, profile: str | None) -> Renderer:
-        """Start a transcript. Raises `InvalidRequest` for a profile that the format does not have."""
+    def parts(self, message: Json) -> list[Part]:
+        """Say what a message holds, or the output in it, in terms that every format shares."""
+
+    @abstractmethod
+    def encode(self, part: Text | Media) -> Json | None:
+        """Write one part of a user's message, or return None if the format has no place for it."""
+
+    @abstractmethod
+    def compose(self, role: Role, parts: Sequence[Text | Media | Use]) -> list[Json]:
+        """Write parts, each of which the format has a place for, as messages."""
+
+    @abstractmethod
+    def new_renderer(self, profile: str | None, findings: list[Finding] | None) -> Renderer: ...
+
+    def write_output(self, call: Answerable, output: Any, is_error: bool) -> Entry:
+        # Reading it back makes a bare output equal to the same output sent as a message.
+        (entry,) = self.read(self.output_message(call, output, is_error))
+        return entry._replace(is_error=True) if is_error else entry
+
+    def renderer(self, profile: str | None, findings: list[Finding] | None = None) -> Renderer:
+        """Start a transcript. With a list for `findings`, it is the doctor's, and notes each change there."""
+        if profile is not None and profile not in self.profiles:
+            choice = f"Use one of: {', '.join(self.profiles)}." if self.profiles else "It has none."
+            raise InvalidRequest(f"{self.name} has no profile {quoted(profile)}. {choice}")
+        return self.new_renderer(profile, findings)
+
+
+FORMATS: dict[str, Format] = {}  # the package fills it
+
+
+def get_format(name: str) -> Format:
+    try:
+        return FORMATS[name]
+    except (KeyError, TypeError):
+        raise InvalidRequest(f"There is no format {quoted(name)}. Use one of: {', '.join(FORMATS)}.") from None
+
+
+def read_role(message: Any, roles: dict[str | None, Role]) -> Role:
+    if not isinstance(message, dict):
+        raise InvalidMessage(f"a message is a JSON object, not {quoted(message)}")
+    try:
+        return roles[message.get("role")]
+    except (KeyError, TypeError):
+        listed = ", ".join(filter(None, roles))
+        raise InvalidMessage(f"the role {quoted(message.get('role'))} is not one of {listed}") from None
+
+
+def read_id(holder: Json, key: str, *, required: bool = False) -> str:
+    call_id = holder.get(key)
+    if isinstance(call_id, str):
+        return call_id
+    if call_id is None and not required:
+        return ""
+    raise InvalidMessage(f"a tool output needs a {key}" if call_id is None else f"{key} must be text")
+
+
+def read_name(holder: Json) -> str:
+    if not isinstance(name := holder.get("name"), str):
+        raise InvalidMessage("each tool call needs a name")
+    return name
+
+
+def require_objects(parts: list[Any], field: str) -> None:
+    for part in parts:
+        if not isinstance(part, dict):
+            raise InvalidMessage(f"each item of {field} must be a JSON object, not {quoted(part)}")

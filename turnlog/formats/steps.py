@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 
 class Stored(NamedTuple):
@@ -14,6 +14,10 @@ class Stored(NamedTuple):
     version: int
     joins: bool = False  # see `Entry.joins`
     verbatim: bool = False  # see `Entry.verbatim`
+    # The doctor has no bytes. It gives the parsed message, with its index for a version.
+    value: Any = None
+    whole: Any = None  # the message that `value` was split from
+    block: int | None = None  # where in that `value` begins
 
 
 @dataclass(slots=True)
@@ -30,7 +34,7 @@ class Slot:
     position: int
     hosted: bool = False
     detached: bool = False  # it was detached from the start, so no output follows its response
-    dropped: bool = False  # a hosted call that was given up, and is left out
+    dropped: bool = False  # it is left out: a hosted call that was given up, or a copy of another call
 
 
 class Output(NamedTuple):
@@ -47,6 +51,7 @@ class Step:
 
     - `system` and `user`: one message.
     - `model`: a response in one or more messages, with its calls, and their outputs in order of arrival.
+      A detached call's output that came while those were awaited is among them.
     - `output`: one output that stands where it arrived: a detached call's, or with a `label` a late one.
     - `summary`: `text` under `label`, in place of the steps that were compacted.
     """

@@ -10,7 +10,8 @@ from typing import Any
 
 from turnlog.domain import jsonio
 from turnlog.formats import get_format
-from turnlog.formats.base import Omission, Rendered, Renderer
+from turnlog.formats.base import Omission, Rendered
+from turnlog.formats.rendering import Renderer
 from turnlog.formats.steps import Step
 
 _first_byte = itemgetter(0)

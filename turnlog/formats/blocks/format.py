@@ -1,0 +1,113 @@
+"""Reading a format whose messages are lists of blocks."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, Literal
+
+from turnlog.domain.entries import CallSpec, Entry, Role
+from turnlog.domain.errors import InvalidMessage
+from turnlog.formats.base import Answerable, Format, read_role, require_objects
+from turnlog.formats.parts import Json, Media, Part, Text, Use
+
+Sort = Literal["text", "call", "output", "reasoning", "hosted_call", "hosted_output", "other"]
+
+
+class BlockFormat(Format):
+    spans_messages = True
+    groups_outputs = True
+    flags_errors = True
+
+    field: ClassVar[str] = "content"
+    model_role: ClassVar[str] = "assistant"
+    roles: ClassVar[dict[str | None, Role]] = {"user": "user", "assistant": "model", "system": "system"}
+
+    @abstractmethod
+    def sort(self, block: Json, role: Role) -> Sort: ...
+
+    @abstractmethod
+    def read_call(self, block: Json) -> CallSpec: ...
+
+    @abstractmethod
+    def read_output(self, block: Json, lenient: bool) -> Entry:
+        """Read an output block into an entry that has no message yet."""
+
+    @abstractmethod
+    def write_call(self, call: CallSpec) -> Json: ...
+
+    @abstractmethod
+    def output_block(self, call: Answerable, output: Any, is_error: bool) -> Json: ...
+
+    @abstractmethod
+    def block_parts(self, block: Json, sort: Sort) -> Iterable[Part]:
+        """Say what a block holds, apart from any call."""
+
+    def hosted_id(self, block: Json) -> str:
+        """Return the id of the call that a hosted output answers."""
+        return self.read_output(block, lenient=True).call_id
+
+    def blocks(self, message: Json) -> list[Json]:
+        blocks = message.get(self.field)
+        if not isinstance(blocks, list):
+            raise InvalidMessage(f"{self.field} must be a list")
+        return blocks
+
+    def calls(self, blocks: list[Json], sorts: list[Sort]) -> dict[int, CallSpec]:
+        """Return a response's calls by block. A hosted one counts only if its result is yet to come."""
+        settled = {self.hosted_id(block) for block, sort in zip(blocks, sorts, strict=True) if sort == "hosted_output"}
+        calls = {}
+        for index, sort in enumerate(sorts):
+            if sort in ("call", "hosted_call"):
+                call = self.read_call(blocks[index])
+                if call.call_id not in settled:
+                    calls[index] = call._replace(hosted=True) if sort == "hosted_call" else call
+        return calls
+
+    def read(self, message: Any, *, lenient: bool = False) -> list[Entry]:
+        role = read_role(message, self.roles)
+        if "tool_calls" in message:
+            raise InvalidMessage(f"tool_calls belongs to openai-chat; here each call is in {self.field}")
+        blocks = self.blocks(message)
+        require_objects(blocks, self.field)
+        sorts = [self.sort(block, role) for block in blocks]
+        if "output" in sorts and role != "user":
+            raise InvalidMessage("a tool output belongs in a user message")
+        if role == "model":
+            settles = [self.hosted_id(blocks[index]) for index, sort in enumerate(sorts) if sort == "hosted_output"]
+            return [Entry(role, message, tuple(self.calls(blocks, sorts).values()), tuple(settles))]
+        if "call" in sorts:
+            raise InvalidMessage(f"a tool call belongs in a message of the {self.model_role} role")
+        if "output" not in sorts:
+            return [Entry(role, message)]
+
+        entries: list[Entry] = []
+        for index, block in enumerate(blocks):
+            if sorts[index] == "output":
+                share = message if len(blocks) == 1 else message | {self.field: [block]}
+                entries.append(
+                    self.read_output(block, lenient)._replace(message=share, joins=bool(entries), block=index)
+                )
+        if rest := [block for block, sort in zip(blocks, sorts, strict=True) if sort != "output"]:
+            first = next(index for index, sort in enumerate(sorts) if sort != "output")
+            entries.append(Entry(role, message | {self.field: rest}, joins=True, block=first))
+        return entries
+
+    def output_message(self, call: Answerable, output: Any, is_error: bool) -> Json:
+        return {"role": "user", self.field: [self.output_block(call, output, is_error)]}
+
+    def parts(self, message: Json) -> list[Part]:
+        role, blocks = self.roles[message.get("role")], self.blocks(message)
+        sorts = [self.sort(block, role) for block in blocks]
+        calls = self.calls(blocks, sorts) if role == "model" else {}
+        uses = {index: Use(position, call) for position, (index, call) in enumerate(calls.items()) if not call.hosted}
+        parts: list[Part] = []
+        for index, block in enumerate(blocks):
+            if index in uses:
+                parts.append(uses[index])
+            parts += self.block_parts(block, sorts[index])
+        return parts
+
+    def compose(self, role: Role, parts: Sequence[Text | Media | Use]) -> list[Json]:
+        blocks = [self.write_call(part.call) if isinstance(part, Use) else self.encode(part) for part in parts]
+        return [{"role": self.model_role if role == "model" else role, self.field: blocks}]

@@ -1,0 +1,235 @@
+"""The rules that Anthropic, Gemini and Bedrock share: which blocks may stand, and in which message."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Any, ClassVar, NamedTuple
+
+from turnlog.domain import jsonio, texts
+from turnlog.domain.entries import CallSpec, Role
+from turnlog.domain.errors import quoted
+from turnlog.formats.base import Rendered
+from turnlog.formats.blocks.format import BlockFormat, Sort
+from turnlog.formats.blocks.tail import Tail
+from turnlog.formats.findings import Finding
+from turnlog.formats.ids import IdRule
+from turnlog.formats.parts import Json, Text, as_text, joined_text
+from turnlog.formats.rendering import Draft, Renderer, Result, describe, dump
+from turnlog.formats.steps import Slot, Step, Stored
+
+
+class Kept(NamedTuple):
+    block: Json
+    sort: Sort
+    source: Stored
+    place: int
+
+
+class BlockRenderer(Renderer):
+    format: BlockFormat
+    alternates: ClassVar[bool] = False  # neighbouring messages of one role must be merged
+    system_anywhere: ClassVar[bool] = True  # a system message may follow a user turn
+
+    def __init__(self, format: BlockFormat, profile: str | None, findings: list[Finding] | None, ids: IdRule) -> None:
+        super().__init__(format, profile, findings, ids)
+        self.tail: Tail | None = None
+        self.given_up: set[str] = set()  # the ids of hosted calls that were left out
+        self._hosted: set[str] = set()
+        self._system: list[Json] = []
+
+    @abstractmethod
+    def mend_call(self, block: Json, call: CallSpec, slot: Slot, draft: Draft, index: int) -> Json:
+        """Pass a call through `admit`, and return its block as it is sent."""
+
+    @abstractmethod
+    def mend_output(self, block: Json, result: Result) -> Json: ...
+
+    @abstractmethod
+    def system_value(self, messages: list[Json]) -> Any:
+        """Write the leading system messages as the request's own field."""
+
+    def is_blank(self, block: Json) -> bool:
+        text = block.get("text")
+        return isinstance(text, str) and not text.strip()
+
+    def keeps_reasoning(self, block: Json, source: Stored, index: int) -> bool:
+        return True
+
+    def joins_outputs(self, blocks: list[Json], source: Stored) -> bool:
+        """Say whether the user's blocks go into the message before them, which holds outputs."""
+        assert self.tail is not None
+        return source.joins or self.tail.made
+
+    def before_response(self, has_calls: bool, source: Stored) -> bool:
+        """Make way for a model's message, and say whether it must join the message before it."""
+        return False
+
+    def result(self) -> Rendered:
+        last = [] if self.tail is None else [dump(self.tail.message)]
+        system = dump(self.system_value(self._system)) if self._system else None
+        return super().result()._replace(messages=self.messages + last, system=system)
+
+    def finish(self) -> list[Json]:
+        self.seal()
+        return super().finish()
+
+    def add_input(self, role: Role, draft: Draft) -> None:
+        source, tail = draft.source, self.tail
+        blocks = [kept.block for kept in self._unblank(draft, role)]
+        if not blocks:
+            return
+        message = self._with_blocks(draft.message, blocks)
+        if role == "system":
+            self._add_system(draft._replace(message=message))
+            return
+        if tail is not None and tail.role == "system":
+            self.add_filler("model", source, "A user message follows a system message.")
+        elif tail is not None and tail.role == "user":
+            joins = self.joins_outputs(blocks, source) if tail.has_outputs else source.joins
+            if joins or (self.tail is tail and self._must_merge(source)):
+                tail.extend(message, blocks, made=draft.made)
+                tail.only_outputs = False
+                return
+        self.begin("user", message, source, made=draft.made)
+
+    def add_response(self, drafts: list[Draft], step: Step) -> None:
+        groups: list[tuple[Draft, list[Kept]]] = []
+        unbound, has_calls = step.unbound, False
+        for draft in drafts:
+            kept, unbound = self._model_blocks(draft, unbound)
+            if not kept:
+                continue
+            # A call's output must be in the very next message, and no message may end in reasoning.
+            if groups and (has_calls or groups[-1][1][-1].sort == "reasoning"):
+                self._note_merge(draft.source)
+                groups[-1][1].extend(kept)
+            else:
+                groups.append((draft, kept))
+            has_calls = has_calls or any(block.sort == "call" for block in kept)
+        for draft, kept in groups:
+            while kept and kept[-1].sort == "reasoning":
+                last = kept.pop()
+                detail = "The message ends in reasoning, with nothing after it."
+                self.remove("stranded_reasoning", "reasoning", last.source, last.place, detail)
+            if kept:
+                self.add_model(draft, kept)
+
+    def add_model(self, draft: Draft, kept: list[Kept]) -> None:
+        blocks = [block.block for block in kept]
+        message = self._with_blocks(draft.message, blocks)
+        joins = self.before_response(any(block.sort == "call" for block in kept), draft.source)
+        if (tail := self.tail) is not None and tail.role == "model":
+            if joins:
+                self._note_merge(draft.source)
+            if joins or (draft.made and tail.made) or self._must_merge(draft.source):
+                tail.extend(message, blocks, made=draft.made)
+                return
+        self.begin("model", message, draft.source, made=draft.made)
+
+    def add_results(self, results: list[Result], step: Step) -> None:
+        for number, result in enumerate(results):
+            message, source, made, _ = result.draft
+            blocks = [self.mend_output(self.format.blocks(message)[0], result)]
+            message, tail = self._with_blocks(message, blocks), self.tail
+            if tail is not None and tail.role == "system":
+                self.add_filler("model", source, "An output follows a system message.")
+            elif tail is not None and tail.only_outputs and (number or source.joins or self._must_merge(source)):
+                tail.extend(message, blocks, made=made or tail.made)
+                continue
+            self.begin("user", message, source, made=made).hold_outputs()
+
+    def begin(self, role: Role, message: Json, source: Stored, *, made: bool) -> Tail:
+        self.seal()
+        self.tail = Tail(self.format, role, message, source.whole, made)
+        return self.tail
+
+    def seal(self) -> None:
+        if self.tail is not None:
+            self.emit(self.tail.sealed())
+            self.tail = None
+
+    def reopen(self) -> Json:
+        """Take back the newest sealed message."""
+        message = self.messages.pop()
+        return jsonio.loads(message) if isinstance(message, bytes) else message  # type: ignore[no-any-return]
+
+    def add_filler(self, role: Role, source: Stored, detail: str) -> None:
+        self.found("missing_turn", source, None, detail, f"Put a labelled {role} turn before it.")
+        (message,) = self.format.compose(role, [Text(texts.NO_REPLY if role == "model" else texts.EARLIER_OMITTED)])
+        self.begin(role, message, source, made=False)
+
+    def _add_system(self, draft: Draft) -> None:
+        if self.tail is None and self.findings is None:
+            self._system.append(draft.message)
+        elif self.system_anywhere and not draft.made and self.tail is not None and self.tail.role != "model":
+            self.begin("system", draft.message, draft.source, made=False)
+        else:
+            detail = "A system message cannot stand here. The request has a field of its own for system text."
+            self.found("misplaced_system", draft.source, None, detail, "Made it labelled user text.")
+            parts = self.format.parts(draft.message)
+            others = [part for part in parts if not isinstance(part, Text)]
+            self.say([Text(f"{texts.SYSTEM_LABEL}\n{joined_text(parts)}"), *others], draft.source)
+
+    def _unblank(self, draft: Draft, role: Role) -> Iterator[Kept]:
+        blocks = self.format.blocks(draft.message)
+        if not blocks:
+            self.found("empty_block", draft.source, None, "The message is empty.", "Removed it.")
+        for index, block in enumerate(blocks):
+            sort = self.format.sort(block, role)
+            if sort == "text" and self.is_blank(block):
+                self.found("empty_block", draft.source, index, "A text block is blank.", "Removed it.")
+            else:
+                yield Kept(block, sort, draft.source, index)
+
+    def _model_blocks(self, draft: Draft, unbound: bool) -> tuple[list[Kept], bool]:
+        """Return the blocks that stay, and whether signed reasoning is void from here on."""
+        given, source = self.format.blocks(draft.message), draft.source
+        found = self.format.calls(given, [self.format.sort(block, "model") for block in given])
+        calls = dict(zip(found, zip(found.values(), draft.slots, strict=True), strict=True))
+        kept = []
+        for block, sort, _, index in self._unblank(draft, "model"):
+            call, slot = calls.get(index, (None, None))
+            if call is not None and slot is not None and slot.dropped:
+                if call.hosted:
+                    detail = f"The provider's own call {describe(call)} has no result before the next user text."
+                    self.remove("unfinished_hosted_call", "hosted_tool", source, index, detail)
+                    self.given_up.add(call.call_id)
+                    unbound = True
+                continue
+            if call is not None and slot is not None and not call.hosted:
+                block = self.mend_call(block, call, slot, draft, index)
+            elif sort in ("call", "hosted_call"):
+                self._hosted.add(self.format.read_call(block).call_id)
+                sort = "hosted_call"
+            elif sort == "hosted_output":
+                block, sort = self._hosted_output(block, source, index)
+            elif sort == "reasoning" and unbound:
+                detail = "The reasoning was signed over earlier content that has since changed."
+                self.remove("stranded_reasoning", "reasoning", source, index, detail)
+                continue
+            elif sort == "reasoning" and not self.keeps_reasoning(block, source, index):
+                self.remove("unsigned_reasoning", "reasoning", source, index, "The reasoning has no signature.")
+                continue
+            kept.append(Kept(block, sort, source, index))
+        return kept, unbound
+
+    def _hosted_output(self, block: Json, source: Stored, index: int) -> tuple[Json, Sort]:
+        if (call_id := self.format.hosted_id(block)) in self._hosted:
+            self._hosted.remove(call_id)
+            return block, "hosted_output"
+        detail = f"The result for the provider's own call {quoted(call_id)} follows no such call."
+        self.found("orphan_output", source, index, detail, "Kept it as labelled text.")
+        return self.format.encode(Text(f"{texts.orphan_label('', call_id)}\n{as_text(block)}")) or {}, "text"
+
+    def _with_blocks(self, message: Json, blocks: list[Json]) -> Json:
+        return message if blocks == self.format.blocks(message) else message | {self.format.field: blocks}
+
+    def _must_merge(self, source: Stored) -> bool:
+        if self.alternates:
+            self._note_merge(source)
+        return self.alternates
+
+    def _note_merge(self, source: Stored) -> None:
+        detail = "The message has the same role as the one before it, and belongs with it."
+        self.found("split_turn", source, None, detail, "Merged the two.")

@@ -1,0 +1,126 @@
+"""OpenAI Responses, where a history is a list of items and one response is several of them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from turnlog.domain.entries import Entry, Role
+from turnlog.domain.errors import InvalidMessage
+from turnlog.formats import parts as p
+from turnlog.formats.arguments import as_json_text
+from turnlog.formats.base import Answerable, Format, read_id, read_role, require_objects
+from turnlog.formats.findings import Finding
+from turnlog.formats.openai_responses import kinds
+from turnlog.formats.openai_responses.rendering import ResponsesRenderer, is_message
+from turnlog.formats.parts import Json
+
+_ROLES: dict[str | None, Role] = {"system": "system", "developer": "system", "user": "user", "assistant": "model"}
+
+
+class OpenAIResponses(Format):
+    name = "openai-responses"
+    spans_messages = True
+    media_in_outputs = True
+
+    def read(self, message: Any, *, lenient: bool = False) -> list[Entry]:
+        if not isinstance(message, dict) or is_message(message):
+            role = read_role(message, _ROLES)
+            content = message.get("content")
+            if "tool_calls" in message:
+                raise InvalidMessage("tool_calls belongs to openai-chat; here each call is an item of its own")
+            if isinstance(content, list):
+                require_objects(content, "content")
+            elif not isinstance(content, str):
+                raise InvalidMessage("content must be text or a list of parts")
+            return [Entry(role, message, verbatim=role != "model" and content != [] and len(message) == 2)]
+        if kind := kinds.call_kind(message):
+            return [Entry("model", message, (kinds.read_call(kind, message),))]
+        if kind := kinds.output_kind(message):
+            call_id = read_id(message, kinds.output_id_field(kind, message), required=not lenient)
+            failed = message.get("status") == "failed" or message.get("approve") is False
+            return [Entry("output", message, call_id=call_id, content=p.comparable(_payload(message)), is_error=failed)]
+        if not isinstance(message.get("type") or message.get("id"), str):
+            raise InvalidMessage("an item needs a type, or a role and content")
+        return [Entry("model", message)]  # reasoning, the provider's own tools, and whatever is unknown
+
+    def output_message(self, call: Answerable, output: Any, is_error: bool) -> Json:
+        return kinds.close(call, output, is_error)
+
+    def parts(self, message: Json) -> list[p.Part]:
+        if is_message(message):
+            return _parts(message["content"])
+        if kinds.output_kind(message):
+            return _parts(_payload(message))
+        kind, name = kinds.call_kind(message), p.type_of(message)
+        if kind and kind.portable and not kinds.runs_at_provider(message):
+            return [p.Use(0, kinds.read_call(kind, message))]
+        if name == "reasoning":
+            return [p.REASONING]
+        is_hosted = name.endswith(("_call", "_output")) or name.startswith(("mcp_", "program"))
+        return [p.hosted(name) if is_hosted else p.unknown(name or "item_reference")]
+
+    def encode(self, part: p.Text | p.Media) -> Json | None:
+        if isinstance(part, p.Text):
+            return {"type": "input_text", "text": part.text}
+        if part.is_image:
+            return {"type": "input_image", "image_url": part.as_url, "detail": "auto"}
+        if part.media_type != p.PDF:
+            return None
+        source = {"file_url": part.url} if part.url else {"filename": "document.pdf", "file_data": part.as_url}
+        return {"type": "input_file", **source}
+
+    def compose(self, role: Role, parts: Sequence[p.Text | p.Media | p.Use]) -> list[Json]:
+        content: Any = p.joined_text(parts)
+        if role != "model":
+            if len(parts) > 1 or isinstance(parts[0], p.Media):
+                content = [self.encode(part) for part in parts if not isinstance(part, p.Use)]
+            return [{"role": role, "content": content}]
+        items = [{"role": "assistant", "content": content}] if content else []
+        for call in (part.call for part in parts if isinstance(part, p.Use)):
+            named = {"call_id": call.call_id, "name": call.name}
+            if call.kind == "custom":
+                items.append({"type": "custom_tool_call", **named, "input": call.arguments})
+            else:
+                items.append({"type": "function_call", **named, "arguments": as_json_text(call)})
+        return items
+
+    def new_renderer(self, profile: str | None, findings: list[Finding] | None) -> ResponsesRenderer:
+        return ResponsesRenderer(self, profile, findings)
+
+
+def _payload(item: Json) -> Any:
+    """Return what an output item says."""
+    if kinds.NOTE in item:
+        return item[kinds.NOTE]
+    if "approve" in item:
+        return {"approve": item["approve"], "reason": item.get("reason")}
+    output = item.get("output", item.get("tools"))
+    if item["type"] == "shell_call_output" and isinstance(output, list) and len(output) == 1:
+        result = output[0] if isinstance(output[0], dict) else {}
+        if not result.get("stderr") and p.child(result, "outcome").get("exit_code") == 0:
+            return result.get("stdout")
+        if not result.get("stdout") and p.child(result, "outcome").get("exit_code") == 1 and result.get("stderr"):
+            return result["stderr"]
+    return output
+
+
+def _parts(content: Any) -> list[p.Part]:
+    if isinstance(content, dict) and p.type_of(content) == "computer_screenshot":
+        return [p.linked("image/*", content.get("image_url"))]
+    if p.are_typed(content):
+        return list(map(_part, content))
+    return [] if content is None else [p.Text(p.as_text(content))]
+
+
+def _part(part: Json) -> p.Part:
+    match part["type"]:
+        case "input_text" | "output_text" | "text":
+            return p.text_part(part.get("text"))
+        case "refusal":
+            return p.text_part(part.get("refusal"))
+        case "input_image":
+            return p.linked("image/*", part.get("image_url"))
+        case "input_file":
+            return p.linked(p.PDF, part.get("file_data") or part.get("file_url"))
+    return p.unknown(part["type"])

@@ -1,0 +1,168 @@
+"""The rules of OpenAI Responses."""
+
+from __future__ import annotations
+
+import re
+
+from turnlog.domain import texts
+from turnlog.domain.entries import CallSpec, Role
+from turnlog.domain.errors import quoted
+from turnlog.formats.arguments import WRAPPED, are_cut, as_json_text
+from turnlog.formats.base import Format
+from turnlog.formats.findings import Finding
+from turnlog.formats.ids import STORABLE, IdRule
+from turnlog.formats.openai_responses import kinds
+from turnlog.formats.parts import Json, Text, are_typed, as_text, type_of, without
+from turnlog.formats.rendering import Draft, Renderer, Result, describe
+from turnlog.formats.steps import Step, Stored
+
+_LONGEST_ID = 64
+_IDS = IdRule(re.compile(f"{STORABLE}{{1,{_LONGEST_ID}}}"), unique=True)
+_ID_IS_OPTIONAL = ("function_call", "custom_tool_call", "shell_call", "apply_patch_call")
+_SETTINGS = ("additional_tools", "configuration_update", "compaction_trigger", "current_time_reminder")
+
+
+def is_message(item: Json) -> bool:
+    return item.get("type") == "message" or (item.get("type") is None and "role" in item)
+
+
+class ResponsesRenderer(Renderer):
+    def __init__(self, format: Format, profile: str | None, findings: list[Finding] | None) -> None:
+        super().__init__(format, profile, findings, _IDS)
+        self._item_ids: set[str] = set()
+        self._reasons = False  # the history holds reasoning, so its model is one that needs it
+        self._unreasoned: list[int] = []
+
+    def fits(self, message: Json, call: CallSpec) -> bool:
+        return bool(message["type"] == kinds.KINDS[call.kind].output)
+
+    def takes_text(self, call: CallSpec) -> bool:
+        return kinds.KINDS[call.kind].takes_text
+
+    def add_input(self, role: Role, draft: Draft) -> None:
+        if self._has_content(draft):
+            self._add(draft.message, draft.source)
+
+    def add_response(self, drafts: list[Draft], step: Step) -> None:
+        held: list[Draft] = []  # reasoning, until the item that must follow it is there
+        reasoned = unlinked = False
+        for draft in drafts:
+            item, source, name = draft.message, draft.source, type_of(draft.message)
+            if any(slot.dropped for slot in draft.slots) or not self._has_content(draft):
+                continue
+            if self._is_repeated(item):
+                kind = "reasoning" if name == "reasoning" else "hosted_tool"
+                self.remove("reused_id", kind, source, None, f"The item {quoted(item['id'])} is there twice.")
+                unlinked = unlinked or (name == "reasoning" and not reasoned and not held)
+                continue
+            if name == "reasoning":
+                held.append(draft)
+                continue
+            if name in _SETTINGS:
+                self._strand(held)
+            for reasoning in held:
+                self._add_reasoning(reasoning)
+            reasoned, held = reasoned or bool(held), []
+            if unlinked and not reasoned and (is_message(item) or name in _ID_IS_OPTIONAL):
+                item = without(item, ("id",))  # with its id, the provider would ask for the reasoning that went
+            if kind_of_call := kinds.call_kind(item):
+                item = self._call(kind_of_call, item, draft)
+                if self.findings is not None and not reasoned and name == "function_call" and item.get("id"):
+                    self._unreasoned.append(source.version)
+            elif is_message(item):
+                item = self._assistant_message(item, source)
+            self._add(item, source)
+        self._strand(held)
+
+    def add_results(self, results: list[Result], step: Step) -> None:
+        notes = []
+        for (item, source, *_), call, _ in results:
+            kind = kinds.KINDS[call.kind]
+            if item.get(field := kinds.output_id_field(kind, item)) != call.call_id:
+                item = item | {field: call.call_id}
+            if kinds.NOTE in item:
+                notes.append((f"{texts.note_label(call.name, call.call_id)}\n{item[kinds.NOTE]}", source))
+                item = without(item, (kinds.NOTE,))
+            output = item.get("output")
+            if call.kind in ("function", "custom") and not isinstance(output, str) and not are_typed(output):
+                self.found("invalid_output", source, None, "The output is neither text nor parts.", "Made it text.")
+                item = item | {"output": "" if output is None else as_text(output)}
+            if call.kind == "local_shell":
+                self.emit(item)  # its `id` is the call's
+            else:
+                self._add(item, source)
+        for note, source in notes:
+            self.say([Text(note)], source)
+
+    def finish(self) -> list[Json]:
+        for index in self._unreasoned if self._reasons else ():
+            detail = "The call has an item id but no reasoning before it, which a reasoning model may refuse."
+            self.warn("missing_reasoning", Stored("", b"", index), None, detail)
+        return super().finish()
+
+    def _has_content(self, draft: Draft) -> bool:
+        if empty := is_message(draft.message) and draft.message["content"] == []:
+            self.found("empty_block", draft.source, None, "The message has no content.", "Removed it.")
+        return not empty
+
+    def _is_repeated(self, item: Json) -> bool:
+        """Say whether this is a second copy of an item that cannot go without its id."""
+        if is_message(item) or kinds.call_kind(item) or not isinstance(item_id := item.get("id"), str):
+            return False
+        if item_id in self._item_ids:
+            return True
+        if type_of(item) == "reasoning":
+            self._item_ids.add(item_id)
+        return False
+
+    def _strand(self, held: list[Draft]) -> None:
+        for draft in held:
+            self._item_ids.discard(as_text(draft.message.get("id")))
+            detail = "The reasoning item lacks the item that must follow it."
+            self.remove("stranded_reasoning", "reasoning", draft.source, None, detail)
+        held.clear()
+
+    def _add_reasoning(self, draft: Draft) -> None:
+        self._reasons = True
+        if not draft.message.get("encrypted_content"):
+            detail = "The reasoning has no encrypted_content, so it is found only if the provider stored it."
+            self.warn("unsigned_reasoning", draft.source, None, detail)
+        self.emit(self._without_fields(draft.message, draft.source, ("status", "created_by")))
+
+    def _call(self, kind: kinds.Kind, item: Json, draft: Draft) -> Json:
+        call = kinds.read_call(kind, item)
+        if kind.name == "function" and (not isinstance(item.get("arguments"), str) or are_cut(call)):
+            detail = f"The arguments of {describe(call)} are cut off or not JSON text."
+            self.found("invalid_arguments", draft.source, None, detail, WRAPPED)
+            item = item | {"arguments": as_json_text(call)}
+        call = self.admit(draft.slots[0], call, draft, None)
+        field = kinds.call_id_field(kind)
+        return item if item.get(field) == call.call_id else item | {field: call.call_id}
+
+    def _assistant_message(self, item: Json, source: Stored) -> Json:
+        content = item["content"]
+        if isinstance(content, str) or not any(type_of(part) == "input_text" for part in content):
+            return item
+        self.found(
+            "refused_field", source, None, "An assistant's part has the type input_text.", "Made it output_text."
+        )
+        retyped = {"type": "output_text", "annotations": []}
+        return item | {"content": [part | retyped if type_of(part) == "input_text" else part for part in content]}
+
+    def _add(self, item: Json, source: Stored) -> None:
+        if isinstance(item_id := item.get("id"), str):
+            name = type_of(item)
+            optional = is_message(item) or name in _ID_IS_OPTIONAL or kinds.output_kind(item) is not None
+            illegal = len(item_id) > _LONGEST_ID or (name == "function_call" and not item_id.startswith("fc"))
+            if optional and (illegal or item_id in self._item_ids):
+                detail = f"The item id {quoted(item_id)} is {'refused' if illegal else 'that of an earlier item'}."
+                self.found("illegal_id" if illegal else "reused_id", source, None, detail, "Removed the item id.")
+                item = without(item, ("id",))
+            else:
+                self._item_ids.add(item_id)
+        self.emit(self._without_fields(item, source, ("created_by",)))
+
+    def _without_fields(self, item: Json, source: Stored, fields: tuple[str, ...]) -> Json:
+        if present := [field for field in fields if field in item]:
+            self.found("refused_field", source, None, f"Only a response may hold {present[0]}.", "Removed the field.")
+        return without(item, present) if present else item
