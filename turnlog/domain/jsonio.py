@@ -15,12 +15,14 @@ import re
 from collections.abc import Mapping
 from datetime import date
 from enum import Enum
+from operator import countOf
 from typing import Any, NoReturn
 from uuid import UUID
 
 import orjson
 
 from turnlog.domain.errors import InvalidRequest, LimitExceeded, MalformedJson
+from turnlog.domain.limits import MOST_DEPTH
 
 EXACT = b" "
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -51,7 +53,10 @@ def dumps_checked(value: Any, max_depth: int) -> bytes:
     """Write a caller's value, refusing NaN, infinities and nesting beyond `max_depth`."""
     data = dumps(value)
     # The text rules out both faults for most values, which spares them the walk.
-    if b"null" in data or data.count(b"{") + data.count(b"[") > max_depth:
+    nulls = data.count(b"null")
+    if (nulls and (type(value) is not dict or nulls > countOf(value.values(), None))) or (
+        data.count(b"{") + data.count(b"[") > max_depth
+    ):
         _check(value, max_depth, max_depth)
     return data
 
@@ -72,7 +77,7 @@ def plain(value: Any) -> Any:
         return value
     # Unset fields and Python-side names are not wire JSON. Bytes stay bytes here, because pydantic would
     # write URL-safe base64 where the provider sent the standard alphabet.
-    return loads(dumps(value.model_dump(by_alias=True, exclude_unset=True, warnings=False)))
+    return loads(dumps_checked(value.model_dump(by_alias=True, exclude_unset=True, warnings=False), MOST_DEPTH))
 
 
 def without_surrogates(text: str) -> str:
@@ -109,6 +114,8 @@ def _check(value: Any, room: int, max_depth: int) -> None:
                 _check(child, room - 1, max_depth)
     elif isinstance(value, float) and not math.isfinite(value):
         raise InvalidRequest(f"JSON has no number {value}. Send it as text.")
+    elif isinstance(value, Mapping) or dataclasses.is_dataclass(value) or hasattr(value, "model_dump"):
+        _check(_convert(value), room, max_depth)
 
 
 def _refuse_constant(name: str) -> NoReturn:

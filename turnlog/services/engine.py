@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import random
 import re
 import threading
@@ -41,6 +42,11 @@ _CONTENTION_SECONDS = 30
 _HEAD_BYTES, _CALL_BYTES = 900, 1100  # rough weights of the Python objects
 _ID_FIELDS = ("turn_id", "response_id", "resume", "target", "conversation_id")
 _entropy = random.SystemRandom()  # not the shared generator, which a host may seed, and a fork would copy
+
+# A child that used its parent's connections would corrupt both sides' work.
+_forks: list[None] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _forks.append(None))
 
 
 class Replay(NamedTuple):
@@ -221,12 +227,16 @@ class Embedded:
     def __init__(self, engine: Engine, caller: Caller) -> None:
         self.engine = engine
         self.caller = caller
+        self._forks = len(_forks)
 
     def run(self, operation: Operation[C, R], address: Address, command: C) -> R:
+        if self._forks != len(_forks):
+            raise ConfigurationError("This store was opened before the process forked. Connect after the fork.")
         return self.engine.run(self.caller, operation, address, command)
 
     def close(self) -> None:
-        self.engine.close()
+        if self._forks == len(_forks):
+            self.engine.close()
 
 
 def open_engine(
