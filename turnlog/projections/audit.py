@@ -18,14 +18,17 @@ def audit(events: Sequence[ev.Event]) -> Iterator[str]:
             yield f"event {expected} is missing: the next one is {event.originator_version}"
             return
         where = f"event {expected} ({type(event).__name__})"
-        yield from (f"{where} {fault}" for fault in _faults(conversation, event))
         try:
+            yield from (f"{where} {fault}" for fault in _faults(conversation, event))
             conversation.evolve(event)
         except TurnlogError as error:
             yield f"{where} breaks the call's lifecycle: {error.detail}"
             return
         except KeyError:
             yield f"{where} names a call that is not open"
+            return
+        except (TypeError, ValueError, OverflowError):
+            yield f"{where} holds a field of the wrong type"
             return
 
 
@@ -47,6 +50,8 @@ def _faults(before: Conversation, event: ev.Event) -> Iterator[str]:
             routine = event.scope in ("stale", "own_turn", "interrupt")
             if routine and call.state == "waiting" and (call.expires_at is None or event.at <= call.expires_at):
                 yield "aborts a call that was waiting for a person"
+            if routine and call.claimed and event.outcome == "not_run":
+                yield "says that a claimed call was not run"
             if routine and call.state == "detached":
                 yield "aborts a detached call"
             if event.scope == "stale" and call.state != "waiting" and current is not None and call.turn_id == current:

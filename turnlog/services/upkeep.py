@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from turnlog.domain import events as ev
 from turnlog.domain.errors import CorruptLog
-from turnlog.domain.state import ANY_FORMAT, Conversation
+from turnlog.domain.state import Conversation
 from turnlog.projections.audit import audit
 from turnlog.projections.timeline import Timeline
 from turnlog.projections.transcript import Rendering
@@ -51,6 +51,8 @@ def verify(engine: Engine, stream: str) -> list[str]:
     expected = head_columns(stream, conversation.state, tip)
     if not heads:
         faults.append(f"its row in {HEADS.name} is missing")
+    elif heads[0][0] > conversation.version:
+        faults.append(f"its log ends at event {conversation.version}, but once reached {heads[0][0]}: events are lost")
     elif wrong := [name for name, value in zip(_HEAD_COLUMNS, heads[0], strict=False) if value != expected[name]]:
         faults.append(f"its row in {HEADS.name} differs from the events in: {', '.join(wrong)}")
     made = {table: Counter(rows) for table, rows in projected_rows(conversation, events)}
@@ -58,9 +60,7 @@ def verify(engine: Engine, stream: str) -> list[str]:
         rows = made.get(table, Counter())
         if differing := {row[0] for row in (rows - stored[table]) + (stored[table] - rows)}:
             faults.append(f"{len(differing)} of its rows in {table.name} differ from the events")
-    if not _renders_as_stored(conversation, events):
-        faults.append("its stored messages are marked as its transcript, but render otherwise")
-    return faults
+    return faults + _transcript_faults(conversation, events)
 
 
 def rebuild(engine: Engine, stream: str) -> None:
@@ -73,7 +73,8 @@ def rebuild(engine: Engine, stream: str) -> None:
             raise CorruptLog(f"Its log is damaged, and was left alone: {fault}.")
         conversation = Conversation.replay(events)
         if events:
-            tx.execute("replace_head", head_columns(stream, conversation.state, tip))
+            lease = conversation.turn.lease if conversation.turn else None
+            tx.execute("replace_head", head_columns(stream, conversation.state, tip) | {"lease": lease})
         else:
             tx.execute(f"delete_{HEADS.name}", keys)
         for table in PROJECTED:
@@ -90,8 +91,15 @@ def _read(engine: Engine, tx: Transaction, stream: str) -> tuple[list[ev.Event],
     return events, tx.query("select_commit_id", keys_of(stream) | {"version": events[-1].originator_version})[0][0]
 
 
-def _renders_as_stored(conversation: Conversation, events: list[ev.Event]) -> bool:
-    if conversation.verbatim is None or conversation.verbatim == ANY_FORMAT or conversation.open_calls:
-        return True
-    stored = [event.message for event in events if isinstance(event, ev.WithMessage) and event.message is not None]
-    return Rendering(conversation.verbatim, None).catch_up(Timeline(events).steps()).messages == stored
+def _transcript_faults(conversation: Conversation, events: list[ev.Event]) -> list[str]:
+    """Render the transcript the long way, in the format of the newest message."""
+    stored = [event for event in events if isinstance(event, ev.WithMessage) and event.message is not None]
+    if conversation.open_calls or not stored:
+        return []
+    try:
+        rendered = Rendering(stored[-1].format, None).catch_up(Timeline(events).steps()).messages
+    except Exception as error:  # damage can take any shape, and must not stop the run
+        return [f"its transcript cannot be rendered ({type(error).__name__})"]
+    if conversation.verbatim is not None and rendered != [event.message for event in stored]:
+        return ["its stored messages are marked as its transcript, but render otherwise"]
+    return []

@@ -22,13 +22,19 @@ ORDER BY tenant, conversation LIMIT 1
 SELECT version, tip, created_at, updated_at, turn_id, resumable_for, state, lease_until FROM turnlog_conversations
 WHERE tenant = :tenant AND conversation = :conversation /*postgres FOR UPDATE */
 
+-- A lease is no event. Where it was lost with the row, the turn gets a fresh one, as it may well be alive.
 -- name: replace_head
 INSERT INTO turnlog_conversations
     (tenant, conversation, version, tip, created_at, updated_at, turn_id, lease_until, resumable_for, state)
-VALUES (:tenant, :conversation, :version, :tip, :created_at, :updated_at, :turn_id, 0, :resumable_for, :state)
+VALUES (
+    :tenant, :conversation, :version, :tip, :created_at, :updated_at, :turn_id,
+    COALESCE(clock_us() + :lease, 0), :resumable_for, :state
+)
 ON CONFLICT (tenant, conversation) DO UPDATE
 SET version = excluded.version, tip = excluded.tip, created_at = excluded.created_at, state = excluded.state,
-    updated_at = excluded.updated_at, turn_id = excluded.turn_id, resumable_for = excluded.resumable_for
+    updated_at = excluded.updated_at, turn_id = excluded.turn_id, resumable_for = excluded.resumable_for,
+    lease_until = CASE WHEN turnlog_conversations.turn_id = excluded.turn_id
+        THEN turnlog_conversations.lease_until ELSE excluded.lease_until END
 
 -- SQLite would hand out the highest position again once its row is gone, and a feed would skip that event.
 -- This row, which belongs to no tenant, keeps the place.
