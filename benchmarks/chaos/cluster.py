@@ -1,0 +1,140 @@
+"""One configuration's processes: a database, two servers, two reapers and the workers."""
+
+import http.client
+import itertools
+import json
+import multiprocessing
+import re
+import shutil
+import socket
+import subprocess
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any, NamedTuple
+
+from benchmarks.chaos import clients, hosts, proxy
+from tests.support.postgres import PostgresServer, find_binaries, free_port, unprivileged
+from tests.support.servers import wait_until
+
+CONFIGURATIONS = ("sqlite", "postgres", "pgbouncer")
+SERVERS, REAPERS, WORKERS = ("server0", "server1"), ("reaper0", "reaper1"), ("worker0", "worker1", "worker2")
+
+# Each process is forked from one that has only imported turnlog, so that a restart does not cost a second of CPU.
+processes = multiprocessing.get_context("forkserver")
+processes.set_forkserver_preload(["turnlog.cli.main", "turnlog.api.app", "turnlog.storage.postgres", __name__])
+
+
+class Tally(NamedTuple):
+    """Counts in shared memory, one for each client. There is no lock for a killed process to hold."""
+
+    calls: Any
+    unavailable: Any
+
+
+def find_pgbouncer():
+    return shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+
+
+def lacking(configuration):
+    """Name the program that a configuration needs and this machine does not have."""
+    if configuration != "sqlite" and not find_binaries():
+        return "postgresql"
+    return "pgbouncer" if configuration == "pgbouncer" and not find_pgbouncer() else None
+
+
+class Cluster(ExitStack):
+    def __init__(self, configuration, folder, seed, bug):
+        super().__init__()
+        self.configuration, self.folder, self.seed, self.bug = configuration, folder, seed, bug
+        self.running, self.logs, self._starts = {}, {}, itertools.count()
+        self.tally = Tally(*(processes.RawArray("q", len(WORKERS) * clients.THREADS) for _ in Tally._fields))
+        self.skews = {name: processes.RawValue("q") for name in SERVERS + REAPERS}
+
+    def open(self):
+        self.file = self.folder / "turnlog.db"
+        self.url = f"sqlite:///{self.file}"
+        if self.configuration != "sqlite":
+            self.postgres = self.enter_context(PostgresServer())
+            port = self.postgres.port
+            if self.configuration == "pgbouncer":
+                port = self.enter_context(_pgbouncer(self.postgres, self.folder / "pgbouncer.log"))
+            self.database_proxy = self.enter_context(closing(proxy.Proxy(proxy.POSTGRES, port)))
+            self.url = f"postgresql://turnlog@127.0.0.1:{self.database_proxy.port}/postgres"
+        self.fronts = {name: self.enter_context(closing(proxy.Proxy(proxy.HTTP))) for name in SERVERS}
+        self.callback(lambda: [self.kill(name) for name in list(self.running)])
+        for name in SERVERS + REAPERS + WORKERS:
+            self.start(name)
+
+    def start(self, name):
+        """Start a process, and wait until it is at work."""
+        if name in WORKERS:
+            ports, slot = [front.port for front in self.fronts.values()], WORKERS.index(name) * clients.THREADS
+            self._spawn(name, clients.work, f"{self.seed}-{next(self._starts)}", ports, self.folder, self.tally, slot)
+            return
+        role = ["serve", "--port", "0", "--no-reaper"] if name in SERVERS else ["reap", "--reap-every", "500ms"]
+        arguments = [*role, "--db", self.url, "--stale-after", f"{clients.STALE_AFTER}s"]
+        log = self._spawn(name, hosts.run_turnlog, arguments, self.skews[name], self.bug)
+        sign = r"http://127\.0\.0\.1:(\d+)" if name in SERVERS else "Sweeping"
+        found = wait_until(lambda: self.require_alive() and re.search(sign, log.read_text()))
+        if name in SERVERS:
+            self.fronts[name].target = int(found[1])
+            self.get("/healthz", name)
+
+    def kill(self, name):
+        if name in SERVERS:
+            self.fronts[name].target = None
+        process = self.running.pop(name)
+        process.kill()
+        process.join()
+
+    def require_alive(self):
+        for name, process in self.running.items():
+            if not process.is_alive():
+                raise RuntimeError(f"{name} exited by itself: {self.logs[name].read_text()[-2000:]}")
+        return True
+
+    def get(self, path, server=SERVERS[0]):
+        with closing(http.client.HTTPConnection("127.0.0.1", self.fronts[server].target, timeout=60)) as connection:
+            connection.request("GET", path)
+            return json.load(connection.getresponse())
+
+    def verify(self):
+        """Run `turnlog verify`, and return its output if it finds a fault."""
+        log = self._spawn("verify", hosts.run_turnlog, ["verify", "--db", self.url])
+        process = self.running.pop("verify")
+        process.join()
+        return log.read_text() if process.exitcode else None
+
+    def _spawn(self, name, target, *arguments):
+        log = self.logs[name] = self.folder / f"{name}-{next(self._starts)}.log"
+        log.touch()
+        process = processes.Process(target=hosts.enter, args=(log, target, *arguments))
+        process.start()
+        self.running[name] = process
+        return log
+
+
+@contextmanager
+def _pgbouncer(postgres, log):
+    port, settings, users = free_port(), postgres.folder / "pgbouncer.ini", postgres.folder / "users.txt"
+    users.write_text('"turnlog" ""\n')
+    settings.write_text(
+        f"[databases]\npostgres = host=127.0.0.1 port={postgres.port}\n"
+        f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\npool_mode = transaction\n"
+        f"default_pool_size = 8\nauth_type = trust\nauth_file = {users}\nserver_login_retry = 0.2\n"
+    )
+
+    def listens():
+        if process.poll() is not None:
+            raise RuntimeError(f"PgBouncer did not start: {log.read_text()}")
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with (
+        log.open("w") as output,
+        subprocess.Popen([find_pgbouncer(), settings], stderr=output, **unprivileged()) as process,
+    ):
+        try:
+            wait_until(listens)
+            yield port
+        finally:
+            process.kill()

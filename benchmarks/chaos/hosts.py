@@ -1,0 +1,71 @@
+"""What runs in a child process: turnlog's own command line, on a clock that can be skewed, perhaps with a bug."""
+
+import multiprocessing
+import os
+import sys
+import threading
+import time
+
+
+def enter(log, target, *arguments):
+    """Run `target` with its output in `log`, and never outlive the harness."""
+    descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    os.dup2(descriptor, 1)
+    os.dup2(descriptor, 2)
+    threading.Thread(target=lambda: (multiprocessing.parent_process().join(), os._exit(1)), daemon=True).start()
+    target(*arguments)
+
+
+def run_turnlog(arguments, skew=None, bug=None):
+    from turnlog.cli.main import main
+
+    for name in [name for name in os.environ if name.startswith("TURNLOG_")]:
+        del os.environ[name]
+    if skew is not None:
+        for name, unit in (("time", 1), ("time_ns", 10**9), ("monotonic_ns", 10**9)):
+            _wrap(time, name, lambda real, unit=unit: real() + skew.value * unit)
+    if bug is not None:
+        BUGS[bug]()
+    sys.argv = ["turnlog", *arguments]
+    main()
+
+
+def _wrap(owner, name, around):
+    real = getattr(owner, name)
+    setattr(owner, name, lambda *arguments, **options: around(real, *arguments, **options))
+
+
+def _skip_the_version_check():
+    """A write that has lost a race is acknowledged all the same."""
+    from turnlog.storage.log import Log
+
+    _wrap(Log, "commit", lambda real, log, head, *rest, **options: real(log, head, *rest, **options) or head)
+
+
+def _ignore_leases():
+    """Stale repair takes every lease for run out."""
+    from turnlog.domain import aborts
+    from turnlog.services import repair
+
+    def hasty(real, decision, **options):
+        decision.lease_until = 0
+        return real(decision, **options)
+
+    _wrap(repair, aborts.repair_stale.__name__, hasty)
+
+
+def _forget_idempotency_keys():
+    """A request that is sent again is taken for a new one."""
+    from turnlog.services.engine import Engine
+
+    def keyless(real, engine, caller, operation, address, command):
+        return real(engine, caller, operation, address._replace(idempotency_key=None), command)
+
+    _wrap(Engine, "run", keyless)
+
+
+BUGS = {
+    "skipped-version-check": _skip_the_version_check,
+    "ignored-lease": _ignore_leases,
+    "forgotten-idempotency-key": _forget_idempotency_keys,
+}
