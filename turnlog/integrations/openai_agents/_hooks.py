@@ -1,0 +1,119 @@
+"""Run hooks that store each call before its tool runs, and each output as soon as its tool ends."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, ParamSpec, TypeVar
+
+from agents import (
+    AgentsException,
+    ApplyPatchTool,
+    ComputerTool,
+    CustomTool,
+    FunctionTool,
+    ItemHelpers,
+    LocalShellTool,
+    ModelResponse,
+    RunHooks,
+    ShellTool,
+    Tool,
+)
+from agents.lifecycle import RunHooksBase
+from agents.tool_context import ToolContext
+
+from turnlog.domain.errors import TurnlogError
+from turnlog.integrations._turns import off_loop
+from turnlog.integrations.openai_agents._items import Items
+from turnlog.services.async_store import AsyncStore
+from turnlog.services.store import Store
+
+P = ParamSpec("P")
+R = TypeVar("R")
+# The hooks of these tools are not told the call's id.
+_KINDS = {ShellTool: "shell", LocalShellTool: "shell", ApplyPatchTool: "apply_patch", ComputerTool: "computer"}
+
+
+class WriteAheadHooks(RunHooksBase[Any, Any]):
+    def __init__(self, store: Store | AsyncStore, items: Items, inner: RunHooks[Any] | None) -> None:
+        if not isinstance(inner, RunHooksBase | None):
+            raise TypeError(f"hooks must be RunHooks, not {type(inner).__name__}.")
+        self._store = store
+        self._items = items
+        self._inner = inner or RunHooks[Any]()
+
+    async def on_llm_end(self, context: Any, agent: Any, response: ModelResponse) -> None:
+        await self._inner.on_llm_end(context, agent, response)
+        direct = {tool.name for tool in agent.tools if getattr(tool, "needs_approval", False) is False}
+        named = {tool.name for tool in agent.tools}
+        # A handoff's callback runs with no claim.
+        handoffs = bool(agent.handoffs) and any(
+            item.type == "function_call" and item.name not in named for item in response.output
+        )
+        await self._store_it(self._items.write_ahead, response.to_input_items(), direct, handoffs)
+
+    async def on_tool_start(self, context: Any, agent: Any, tool: Tool) -> None:
+        await self._inner.on_tool_start(context, agent, tool)  # first, so that a tool it stops is known as not run
+        if isinstance(context, ToolContext) and isinstance(tool, FunctionTool | CustomTool):
+            key = await self._store_it(self._items.claim, _call_item(context, tool))
+            if getattr(tool, "_is_agent_tool", False) or _awaits_guardrail(agent, tool):
+                self._items.journal.paused.add(key)
+        elif kind := next((kind for cls, kind in _KINDS.items() if isinstance(tool, cls)), None):
+            await self._store_it(self._items.claim_kind, kind)
+
+    async def on_tool_end(self, context: Any, agent: Any, tool: Tool, result: object) -> None:
+        known = isinstance(context, ToolContext) and isinstance(tool, FunctionTool | CustomTool)
+        if known and not _awaits_guardrail(agent, tool):
+            await self._store_it(self._record, context, tool, result)
+        await self._inner.on_tool_end(context, agent, tool, result)
+
+    async def on_llm_start(self, context: Any, agent: Any, system_prompt: str | None, input_items: Any) -> None:
+        await self._inner.on_llm_start(context, agent, system_prompt, input_items)
+
+    async def on_agent_start(self, context: Any, agent: Any) -> None:
+        await self._inner.on_agent_start(context, agent)
+
+    async def on_agent_end(self, context: Any, agent: Any, output: Any) -> None:
+        await self._inner.on_agent_end(context, agent, output)
+
+    async def on_handoff(self, context: Any, from_agent: Any, to_agent: Any) -> None:
+        await self._inner.on_handoff(context, from_agent, to_agent)
+
+    def _record(self, context: ToolContext[Any], tool: Any, result: object) -> None:
+        if call := self._items.find(_call_item(context, tool)):
+            self._items.record(call.key, _output_item(context, tool, result))
+
+    async def _store_it(self, work: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        try:
+            return await off_loop(self._store, work, *args, **kwargs)
+        except TurnlogError as error:
+            raise _passable(type(error))(error.detail, **error.fields) from error
+
+
+@cache
+def _passable(error: type[TurnlogError]) -> type[TurnlogError]:
+    """The SDK turns any exception of a tool hook into a `UserError`, unless it is one of its own."""
+    return type(error.__name__, (error, AgentsException), {"__module__": "turnlog"})
+
+
+def _awaits_guardrail(agent: Any, tool: Any) -> bool:
+    """A tool's result can be the run's final output, which must not be stored before its guardrails pass it."""
+    behavior = agent.tool_use_behavior
+    final = tool.name in behavior["stop_at_tool_names"] if isinstance(behavior, dict) else behavior != "run_llm_again"
+    return final and bool(agent.output_guardrails)
+
+
+def _call_item(context: ToolContext[Any], tool: Any) -> dict[str, Any]:
+    item = {"call_id": context.tool_call_id, "name": context.tool_name}
+    if isinstance(tool, CustomTool):
+        return item | {"type": "custom_tool_call", "input": context.tool_arguments}
+    return item | {"type": "function_call", "arguments": context.tool_arguments}
+
+
+def _output_item(context: ToolContext[Any], tool: Any, result: object) -> Any:
+    if isinstance(tool, CustomTool) or context.tool_call is None:
+        return {"type": "custom_tool_call_output", "call_id": context.tool_call_id, "output": result}
+    try:
+        return ItemHelpers.tool_call_output_item(context.tool_call, result, output_json_schema=tool.output_json_schema)
+    except (AgentsException, ValueError):  # the text of an error, which no schema describes
+        return ItemHelpers.tool_call_output_item(context.tool_call, result)

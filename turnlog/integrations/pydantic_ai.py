@@ -1,0 +1,130 @@
+"""pydantic-ai: a capability.
+
+agent = Agent(model, capabilities=[TurnlogCapability(store)])
+await agent.run(text, conversation_id="ticket-42")
+"""
+
+# ruff: noqa: E402
+from __future__ import annotations
+
+from turnlog.integrations._extras import require
+
+require("pydantic-ai", "pydantic_ai")
+
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, Self
+
+from pydantic_ai import AgentRunResult, RunContext, UserPromptNode
+from pydantic_ai import messages as pm
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, ToolFailed, ToolFailedError, ToolRetryError
+from pydantic_ai.models import ModelRequestContext
+
+from turnlog.domain.commands import OnBusy
+from turnlog.integrations._codec import CHAT
+from turnlog.integrations._history import History
+from turnlog.integrations._pydantic_parts import Piece, Pieces, join, output_piece, split
+from turnlog.integrations._turns import TurnOptions, access, aholding, off_loop
+from turnlog.services.async_store import AsyncStore
+from turnlog.services.store import Store
+
+__all__ = ["TurnlogCapability"]
+
+
+@dataclass
+class TurnlogCapability(AbstractCapability[Any]):
+    """Makes each run a turn of the conversation that its `conversation_id` names. Any runs may share it."""
+
+    store: Store | AsyncStore
+    _: KW_ONLY
+    lease_seconds: float = 30
+    on_busy: OnBusy = "reject"
+    wait_seconds: float = 30
+    _history: History[Piece] = field(init=False, repr=False, compare=False, default=None)  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        access(self.store)
+
+    @classmethod
+    def get_serialization_name(cls) -> None:
+        return None
+
+    def get_ordering(self) -> CapabilityOrdering:
+        # It must see a history before any trimming, and a tool's result after any guard.
+        return CapabilityOrdering(position="outermost")
+
+    async def for_run(self, ctx: RunContext[Any]) -> Self:
+        return replace(self)
+
+    async def wrap_run(self, ctx: RunContext[Any], *, handler: Any) -> AgentRunResult[Any]:
+        options = TurnOptions(lease_seconds=self.lease_seconds, on_busy=self.on_busy, wait_seconds=self.wait_seconds)
+        async with aholding(self.store, ctx.conversation_id or "", CHAT, options) as journal:
+            self._history = History(journal, Pieces())
+            result: AgentRunResult[Any] = await handler()
+            await off_loop(self.store, self._history.after_run, split(result.all_messages()))
+        return result
+
+    async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
+        """Restore before the first node, which refuses a new prompt after calls that have no outputs."""
+        if isinstance(node, UserPromptNode):
+            pieces = split(ctx.messages)
+            prompted = node.user_prompt is not None or (bool(pieces) and Pieces().role(pieces[-1]) == "user")
+            closing = prompted and node.deferred_tool_results is None and not _is_paused(ctx.messages, node)
+            if closing or not pieces:
+                mended = await off_loop(self.store, self._history.open, pieces, closing=closing)
+                if mended != pieces:
+                    ctx.messages[:] = join(mended, ctx.conversation_id, ctx.run_id if pieces else None)
+        return node
+
+    async def process_history(self, ctx: RunContext[Any], messages: list[pm.ModelMessage]) -> list[pm.ModelMessage]:
+        pieces = split(messages)
+        mended = await off_loop(self.store, self._history.before_model, pieces)
+        return messages if mended == pieces else join(mended, ctx.conversation_id, ctx.run_id)
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: pm.ModelResponse
+    ) -> pm.ModelResponse:
+        kinds = {tool.name: tool.kind for tool in request_context.model_request_parameters.function_tools}
+        deferred = {call.tool_call_id: kinds.get(call.tool_name) for call in response.tool_calls}
+        waiting = [id for id, kind in deferred.items() if kind in ("unapproved", "external")]
+        watched = "external" not in deferred.values()  # those run elsewhere, with no claim
+        await off_loop(self.store, self._history.write_ahead, Piece(response), waiting, watched=watched)
+        return response
+
+    async def wrap_tool_execute(
+        self, ctx: RunContext[Any], *, call: pm.ToolCallPart, tool_def: Any, args: Any, handler: Any
+    ) -> Any:
+        history = self._history
+        issued = next((m for m in reversed(ctx.messages) if isinstance(m, pm.ModelResponse)), None)
+        if issued is None or all(part.tool_call_id != call.tool_call_id for part in issued.tool_calls):
+            return await handler(args)  # a tool that another tool calls is part of that tool
+        key, stored = await off_loop(self.store, history.claim, split(ctx.messages), call.tool_call_id)
+        if stored is not None:
+            return _result(stored)
+        try:
+            result = await handler(args)
+        except (ApprovalRequired, CallDeferred):
+            history.journal.paused.add(key)
+            raise
+        except (ToolRetryError, ToolFailedError) as error:
+            part = error.tool_failed if isinstance(error, ToolFailedError) else error.tool_retry
+            if isinstance(part, pm.ToolReturnPart):
+                await off_loop(self.store, history.record, key, Piece(pm.ModelRequest([]), (part,)))
+            raise
+        await off_loop(self.store, history.record, key, output_piece(call, result))
+        return result
+
+
+def _is_paused(messages: list[pm.ModelMessage], node: UserPromptNode[Any, Any]) -> bool:
+    """With no prompt, a history that ends in a pause is resumed, though a tool has added content to it."""
+    last = messages[-1] if messages else None
+    return node.user_prompt is None and isinstance(last, pm.ModelRequest) and last.state != "complete"
+
+
+def _result(stored: Piece) -> pm.ToolReturn[Any]:
+    part, *more = stored.parts
+    assert isinstance(part, pm.ToolReturnPart)
+    if part.outcome != "success":
+        raise ToolFailed(part.model_response_str(wrap_if_error=False))
+    content = next((extra.content for extra in more if isinstance(extra, pm.UserPromptPart)), None)
+    return pm.ToolReturn(part.content, content=content, metadata=part.metadata)
