@@ -53,4 +53,4 @@ def _round_up(count: int) -> int:
     scale = 1
     while count > 10 * scale:
         scale *= 10
-    return next(top for factor in (2, 4, 6, 8, 10) if (top := factor * scale) >= count)
+    return next(top for factor in (2, 3, 4, 6, 8, 10) if (top := factor * scale) >= count and top % 2 == 0)

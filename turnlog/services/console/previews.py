@@ -6,7 +6,7 @@ The second step is decided afresh inside its own commit, so what has changed in 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated
 
 from pydantic import Field, Json
@@ -26,7 +26,7 @@ from turnlog.services.repair import Sweep, admin_repair
 from turnlog.services.showing import aborted_by
 from turnlog.services.writes import admin_abort_call
 
-MOST_PREVIEWED = 200  # calls and turns; a conversation is never split
+MOST_PREVIEWED = 100  # calls and turns; a conversation is never split
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class Effect:
     aborted: list[CallRecord]
     ended_turn: str | None
     left_open: list[CallRecord]
+    resumable_until: int = 0  # up to when the reaper would have waited for the turn's worker
 
     @property
     def names(self) -> list[str]:
@@ -85,8 +86,9 @@ def preview_repair(engine: Engine, context: Context, command: PreviewRepair) -> 
     report, size = Report(engine.database.now()), 0
 
     def act(d: Decision) -> Effect:
+        resumable_until = d.lease_until + d.turn.resumable_for if d.turn else 0
         repair_stale(d, older_than=age)
-        return effect_of(d)
+        return replace(effect_of(d), resumable_until=resumable_until)
 
     def visit(conversation_id: str) -> None:
         nonlocal size

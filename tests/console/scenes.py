@@ -1,0 +1,77 @@
+"""A console to test, conversations for it to show, and a reader of its pages."""
+
+from html.parser import HTMLParser
+
+import httpx
+import pytest
+
+from tests.support.chat import CHAT, calls, user
+from turnlog.services import writes
+from turnlog.services.engine import Embedded
+from turnlog.services.keys import Keyring
+from turnlog.services.operation import Address, Caller
+from turnlog.services.store import Store
+
+
+class Scene:
+    """One tenant's backend, on an engine of its own, as another process would be."""
+
+    def __init__(self, engine, tenant="default"):
+        self.engine = engine
+        self.keyring = Keyring(engine)
+        self.backend = Embedded(engine, Caller(tenant, "backend", "admin"))
+        self.store = Store(self.backend)
+
+    def hang(self, id, *call_ids, name="charge", **options):
+        """Leave calls open, and return the conversation."""
+        messages = [user(), calls(*call_ids or ["c1"], name=name)]
+        writes.append(self.backend, Address(id), format=CHAT, messages=messages, **options)
+        return self.store.conversation(id)
+
+    def begin(self, id, **options):
+        """Begin a turn that sends no heartbeat, and return its id."""
+        return writes.begin_turn(self.backend, Address(id), **options).turn_id
+
+
+class Page(HTMLParser):
+    """A page's text, its links by their text, and the hidden fields of its forms by their action."""
+
+    def __init__(self, response):
+        super().__init__()
+        self.status, self.html = response.status_code, response.text
+        self.links, self.forms, self._pieces, self._form, self._link = {}, {}, [], {}, None
+        self.feed(self.html)
+        self.text = " ".join(" ".join(self._pieces).split())
+
+    def handle_starttag(self, tag, attributes):
+        given = dict(attributes)
+        if tag == "form":
+            self._form = self.forms.setdefault(given["action"], {}) if given.get("method") == "post" else {}
+        elif tag == "input" and given.get("type") == "hidden":
+            self._form[given["name"]] = given["value"]
+        self._link = given["href"] if tag == "a" else None
+
+    def handle_data(self, data):
+        self._pieces.append(data)
+        if self._link:
+            self.links[data], self._link = self._link, None
+
+
+class Visitor:
+    """Uses the console as a browser would, by its links and forms."""
+
+    def __init__(self, url):
+        self.http = httpx.Client(base_url=url, follow_redirects=True, timeout=60)
+
+    def open(self, path="/", **query):
+        return Page(self.http.get(path, params=query or None))
+
+    def submit(self, page, action, headers=None, **fields):
+        return Page(self.http.post(action, data=page.forms[action] | fields, headers=headers))
+
+    def sign_in(self, key, path="/console/sign-in"):
+        return self.submit(self.open(path), "/console/sign-in", key=key)
+
+
+# For what no database has a say in.
+on_one_database = pytest.mark.parametrize("db", ["sqlite"], indirect=True)
