@@ -25,6 +25,7 @@ from turnlog.domain.errors import InvalidRequest, LimitExceeded, MalformedJson
 from turnlog.domain.limits import MOST_DEPTH
 
 EXACT = b" "
+_FLAT = {str, type(None)}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -52,11 +53,11 @@ loads_inexact = orjson.loads  # for text that is known to have no leading space
 def dumps_checked(value: Any, max_depth: int) -> bytes:
     """Write a caller's value, refusing NaN, infinities and nesting beyond `max_depth`."""
     data = dumps(value)
-    # The text rules out both faults for most values, which spares them the walk.
-    nulls = data.count(b"null")
-    if (nulls and (type(value) is not dict or nulls > countOf(value.values(), None))) or (
-        data.count(b"{") + data.count(b"[") > max_depth
-    ):
+    if type(value) is dict and _FLAT.issuperset(map(type, value.values())):
+        return data
+    # For most other values the text rules out both faults, which spares them the walk too.
+    own_nulls = countOf(value.values(), None) if type(value) is dict else 0
+    if data.count(b"null") > own_nulls or data.count(b"{") + data.count(b"[") > max_depth:
         _check(value, max_depth, max_depth)
     return data
 

@@ -41,12 +41,13 @@ CACHE_BYTES = 96 * 1024 * 1024
 _CONTENTION_SECONDS = 30
 _HEAD_BYTES, _CALL_BYTES = 900, 1100  # rough weights of the Python objects
 _ID_FIELDS = ("turn_id", "response_id", "resume", "target", "conversation_id")
-_entropy = random.SystemRandom()  # not the shared generator, which a host may seed, and a fork would copy
+_entropy = random.Random()  # not the shared generator, which a host may seed
 
 # A child that used its parent's connections would corrupt both sides' work.
 _forks: list[None] = []
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _forks.append(None))
+    os.register_at_fork(after_in_child=_entropy.seed)
 
 
 class Replay(NamedTuple):
@@ -122,7 +123,7 @@ class Engine:
         if not dry_run and (head := self._heads.get(stream)) is not None:
             # Only the commit can confirm a cached head. So a refusal, or a result that writes nothing, is
             # decided again below.
-            d = self._decision(context, head, self.database.estimate_now())
+            d = self._decision(context, stream, head, self.database.estimate_now())
             try:
                 result = act(d)
             except Unavailable:
@@ -140,7 +141,7 @@ class Engine:
             deadline, attempt = time.monotonic() + _CONTENTION_SECONDS, 0
             while time.monotonic() < deadline:
                 head, now = self.log.load(stream)
-                d = self._decision(context, head, now)
+                d = self._decision(context, stream, head, now)
                 # The key is read after the head, so it is there if the head holds its request's events.
                 if (first := self.first_answer(context)) is not None:
                     if on_replay is not None:
@@ -202,9 +203,10 @@ class Engine:
     def close(self) -> None:
         self.database.close()
 
-    def _decision(self, context: Context, head: Head, now: int) -> Decision:
-        nonce = _entropy.getrandbits(62) + 1
-        return Decision(self.rules, context.stream, head.state, head.lease_until, now, context.caller.actor, nonce)
+    def _decision(self, context: Context, stream: str, head: Head, now: int) -> Decision:
+        # With the time in it, it differs even between copies of one process, as a fork or a VM snapshot makes.
+        nonce = (_entropy.getrandbits(62) ^ time.perf_counter_ns()) + 1
+        return Decision(self.rules, stream, head.state, head.lease_until, now, context.caller.actor, nonce)
 
     def _commit(self, context: Context, head: Head, d: Decision, result: object, *, guessed_time: bool) -> bool:
         moved = self.log.commit(head, d, guessed_time=guessed_time, answer=answer_for(context, result, d.now))

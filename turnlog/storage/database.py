@@ -6,7 +6,8 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 from turnlog.domain.errors import ConfigurationError
 from turnlog.domain.times import micros
@@ -23,12 +24,13 @@ class DuplicateRow(Exception):
     """An insert met a row with the same key."""
 
 
-class Write(NamedTuple):
+@dataclass(slots=True)
+class Write:
     """A guarded change to a conversation's head, and the rows that commit with it or not at all."""
 
     statement: str
     params: Params  # with `tenant` and `conversation`
-    rows: Sequence[tuple[Table, Sequence[Row]]]
+    rows: list[tuple[Table, list[Row]]]
 
 
 class Transaction(ABC):

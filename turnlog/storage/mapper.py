@@ -7,8 +7,9 @@ through `UPCASTERS`. eventsourcing's own transcoder is not used: it gives `_type
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
-from typing import Any, NamedTuple
+from dataclasses import fields
+from typing import Any, NamedTuple, cast
+from uuid import UUID
 
 from eventsourcing.domain import DomainEventProtocol
 from eventsourcing.persistence import Mapper, StoredEvent
@@ -25,12 +26,17 @@ UPCASTERS: dict[str, Callable[[Fields], Fields]] = {}
 _COLUMNS = {"originator_id", "originator_version", "at", "message"}
 
 
-@dataclass(frozen=True)
 class StoredRow(StoredEvent):
     """A stored event with two of its fields in columns of their own."""
 
     at: int
     message: bytes | None
+
+    def __init__(self, stream: UUID | str, version: int, topic: str, state: bytes, at: int, message: bytes | None):
+        # In one step: a frozen dataclass sets each field through a slow call.
+        self.__dict__.update(
+            originator_id=stream, originator_version=version, topic=topic, state=state, at=at, message=message
+        )
 
 
 class EventMapper(Mapper[str]):
@@ -38,8 +44,7 @@ class EventMapper(Mapper[str]):
         pass
 
     def to_stored_event(self, domain_event: DomainEventProtocol[str]) -> StoredRow:
-        assert isinstance(domain_event, Event)
-        event = domain_event
+        event = cast("Event", domain_event)
         topic, defaults, _ = LAYOUTS[type(event)]
         state = {name: value for name, default in defaults if (value := getattr(event, name)) != default}
         message = getattr(event, "message", None)

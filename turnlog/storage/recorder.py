@@ -38,8 +38,10 @@ class Recorder(AggregateRecorder):
                     for event in stored_events:
                         tx.insert(EVENTS, **keys_of(event.originator_id), rows=[_row(event, 0)])
                 return
-            rows = [_row(event, write.params["tip"]) for event in stored_events]
-            if self._database.write(write._replace(rows=[(EVENTS, rows), *write.rows]) if rows else write):
+            if stored_events:
+                tip = write.params["tip"]
+                write.rows.append((EVENTS, [_row(event, tip) for event in stored_events]))
+            if self._database.write(write):
                 return
         except DuplicateRow:
             pass

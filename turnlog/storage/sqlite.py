@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from functools import cache
-from types import TracebackType
+from types import NoneType, TracebackType
 
 from turnlog.domain.errors import ConfigurationError, Unavailable
 from turnlog.domain.times import micros
@@ -21,6 +21,11 @@ _OLDEST = (3, 37)  # the first with STRICT tables
 _BUSY_SECONDS = 30
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.008
 _MEMORY = ":memory:"
+
+# To bind bytes or None, sqlite3 looks for an adapter, and raises and drops an exception when it finds none.
+# These give each value back as it is, and spare an append about ten such exceptions.
+sqlite3.adapters.setdefault((bytes, sqlite3.PrepareProtocol), bytes)
+sqlite3.adapters.setdefault((NoneType, sqlite3.PrepareProtocol), {}.get)
 
 
 class SQLite(Database):

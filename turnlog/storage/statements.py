@@ -8,15 +8,16 @@ in: `clock_us()` is the database's time, `call_columns()` lists a call's columns
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
-from typing import NamedTuple
 
 from turnlog.projections.activity import ACTIVITY_COLUMNS
 from turnlog.projections.rows import CALL_COLUMNS
 
 
-class Table(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Table:
     """A table whose rows belong to one conversation: they begin with `tenant` and `conversation`."""
 
     name: str
