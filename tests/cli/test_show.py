@@ -1,21 +1,18 @@
 import json
 
 import pytest
-from typer.testing import CliRunner
 
 from tests.support.chat import CHAT, answer, calls, output, user
-from tests.support.servers import run_turnlog
-from turnlog.cli.main import app
+from tests.support.commands import turnlog
 from turnlog.cli.timeline import Narrator, message_text
-from turnlog.domain.errors import UnknownConversation
 from turnlog.domain.results import Event
 from turnlog.domain.times import to_datetime
 
 
-def show(db, *arguments, id="c", **environment):
-    result = CliRunner().invoke(app, ["show", id, *db.arguments, *arguments], env=environment, catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result.stdout
+def show(db, *arguments, id="c"):
+    done = turnlog("show", id, *db.arguments, *arguments)
+    assert done.status == 0, done.errors
+    return done.text
 
 
 def test_the_timeline_tells_of_messages_calls_repairs_and_late_outputs(db, clock):
@@ -56,11 +53,13 @@ def test_it_ends_with_the_live_turn_and_what_the_transcript_waits_for(sqlite_db)
 
 
 @pytest.mark.parametrize("environment", [{}, {"FORCE_COLOR": "1", "TERM": "xterm", "COLUMNS": "200"}])
-def test_users_text_is_neither_markup_nor_a_control_code(sqlite_db, environment):
+def test_users_text_is_neither_markup_nor_a_control_code(sqlite_db, monkeypatch, environment):
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
     text = "[bold red]x[/] [/nope] :smile: \x1b]0;title\x07 \x9b2J \u202e \ud800 \r!\n2  08:00:00  aborted  forged"
     with sqlite_db.connect() as store:
         store.conversation("[/c]").append([user(text), calls("[/a]", name="[/b]", arguments='"\x1b[2J"')], CHAT)
-    shown = show(sqlite_db, id="[/c]", **environment)
+    shown = show(sqlite_db, id="[/c]")
     assert r"[bold red]x[/] [/nope] :smile: \x1b]0;title\x07 \x9b2J \u202e \ud800 \r!" in shown
     assert r'[/b] [[/a]] "\x1b[2J"' in shown
     assert "\n" + " " * 22 + "2  08:00:00  aborted  forged" in shown
@@ -108,11 +107,10 @@ def test_another_tenants_conversation_is_unknown(sqlite_db):
     with sqlite_db.connect(tenant="acme") as store:
         store.conversation("c").append([user("ours")], CHAT)
     assert "ours" in show(sqlite_db, "--tenant", "acme")
-    with pytest.raises(UnknownConversation):
-        show(sqlite_db)
+    assert "There is no conversation 'c'" in turnlog("show", "c", *sqlite_db.arguments).errors
 
 
 def test_a_mistyped_database_is_one_line_and_is_not_created(tmp_path):
-    done = run_turnlog("show", "c", "--db", f"sqlite:///{tmp_path}/typo.db")
-    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
-    assert "no SQLite file" in done.stderr and not list(tmp_path.iterdir())
+    done = turnlog("show", "c", "--db", f"sqlite:///{tmp_path}/typo.db")
+    assert (done.status, done.errors.count("\n")) == (2, 1)
+    assert "no SQLite file" in done.errors and not list(tmp_path.iterdir())

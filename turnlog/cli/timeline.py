@@ -130,11 +130,16 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def forgive_encoding() -> None:
+    """Escape what a terminal that is not UTF-8 cannot show, instead of stopping at it."""
+    if reconfigure := getattr(sys.stdout, "reconfigure", None):
+        reconfigure(errors="backslashreplace")
+
+
 def open_console() -> Console:
     from rich.console import Console
 
-    if reconfigure := getattr(sys.stdout, "reconfigure", None):
-        reconfigure(errors="backslashreplace")  # a terminal that is not UTF-8 must not stop the output
+    forgive_encoding()
     return Console(markup=False, emoji=False, highlight=False)
 
 

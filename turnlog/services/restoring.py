@@ -69,7 +69,7 @@ def _vet(events: list[ev.Event]) -> None:
 
 
 def _vet_event(event: ev.Event) -> None:
-    names, adapter = _field_types(type(event))
+    names, adapter = _field_types(type(event).__name__)
     try:
         adapter.validate_python(tuple(getattr(event, name) for name in names), strict=True)
     except ValidationError as error:
@@ -107,6 +107,7 @@ def _vet_calls(events: list[ev.Event]) -> None:
 
 
 @cache
-def _field_types(event_type: type[ev.Event]) -> tuple[list[str], TypeAdapter[Any]]:
+def _field_types(type_name: str) -> tuple[list[str], TypeAdapter[Any]]:
+    event_type = ev.EVENT_TYPES[type_name]
     hints, names = get_type_hints(event_type), [field.name for field in fields(event_type)]
-    return names, TypeAdapter(tuple[*(hints[name] for name in names)])  # type: ignore[misc]
+    return names, TypeAdapter(tuple[*(hints[name] for name in names)])  # type: ignore[misc, arg-type]

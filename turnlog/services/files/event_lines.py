@@ -26,7 +26,7 @@ class ExportedLog(NamedTuple):
     """One conversation's lines. With a `fault`, they must not be restored."""
 
     tenant: str
-    conversation_id: str
+    conversation_id: str  # empty for lines too damaged to tell
     line: int
     events: list[Event]
     fault: str | None = None
@@ -52,11 +52,8 @@ def read_logs(file: IO[bytes]) -> Iterator[ExportedLog]:
         try:
             line = _read_line(text)
         except InvalidRequest as error:
-            fault = f"line {number}: {error.detail}"
-            if log is None:
-                yield ExportedLog("", "", number, [], fault)
-            else:
-                log = log._replace(fault=log.fault or fault)
+            log = log or ExportedLog("", "", number, [])
+            log = log._replace(fault=log.fault or f"line {number}: {error.detail}")
             continue
         if log is not None and (log[:2] != (line["tenant"], line["conversation_id"]) or line["version"] == 1):
             yield _unfinished(log, last_version)

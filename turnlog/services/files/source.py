@@ -9,8 +9,10 @@ from __future__ import annotations
 import codecs
 import json
 import re
+import sys
 from collections.abc import Iterator
-from typing import Any, NamedTuple, NoReturn
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, BinaryIO, NamedTuple, NoReturn
 
 import orjson
 
@@ -66,6 +68,15 @@ def _refuse_constant(name: str) -> NoReturn:
 
 # Each object shrinks to its keys as soon as it is read, so finding the end of a value takes next to no memory.
 _SKIMMER = json.JSONDecoder(object_hook=tuple, parse_int=len, parse_constant=_refuse_constant)
+
+
+def open_input(path: str) -> AbstractContextManager[BinaryIO]:
+    """Open a file, or standard input for `-`."""
+    if path != "-":
+        return open(path, "rb")
+    if sys.stdin is None or sys.stdin.isatty():
+        raise InvalidRequest("Nothing is piped in. Name a file, or pipe one in.")
+    return nullcontext(sys.stdin.buffer)
 
 
 def encoding_of(head: bytes) -> str:

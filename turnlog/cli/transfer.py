@@ -1,0 +1,150 @@
+"""Moving conversations in and out of a database: `import` and `export`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from turnlog.cli.common import Db, DbSchema, Tenant, option, progress, safe
+from turnlog.cli.files import FORMAT_NAMES, Format, Output, Profile
+from turnlog.cli.show import open_existing
+from turnlog.cli.timeline import count
+from turnlog.domain.errors import CallsOpen, CorruptLog, InvalidRequest, UnknownConversation, quoted
+
+if TYPE_CHECKING:
+    from turnlog.services.engine import Context
+    from turnlog.services.importing import Outcome
+
+commands = typer.Typer()
+
+_SUFFIXES = (".json", ".jsonl", ".ndjson")
+
+
+@commands.command("import")
+def import_(
+    paths: Annotated[list[str], typer.Argument(metavar="FILE...", help="Files, folders, or - for standard input.")],
+    db: Db = None,
+    db_schema: DbSchema = None,
+    tenant: Annotated[
+        str | None, option("--tenant", "Whose they become.", metavar="NAME", show_default="an export's own, or default")
+    ] = None,
+    format: Format = None,
+    id: Annotated[str | None, option("--id", "The id of the one conversation.", metavar="ID")] = None,
+    prefix: Annotated[str, option("--prefix", "Text to put before each id.", metavar="TEXT")] = "",
+) -> None:
+    """Store saved histories, repairing them; Agents SDK session databases; and exported events. Safe to run again."""
+    from turnlog.formats import get_format
+    from turnlog.services.engine import check_tenant
+    from turnlog.services.importing import Importer
+    from turnlog.services.settings import load_settings
+
+    files = [file for path in paths for file in _files_in(path)]
+    if id is not None and len(files) > 1:
+        raise InvalidRequest(f"--id names one conversation, but there are {len(files)} files. Use --prefix.")
+    if format is not None:
+        get_format(format)
+    if tenant is not None:
+        check_tenant(tenant)
+
+    totals: Counter[str] = Counter()
+    with closing(load_settings(db=db, db_schema=db_schema).open_engine()) as engine:
+        importer = Importer(engine, tenant, format, id, prefix)
+        outcomes: Iterable[Outcome]
+        if len(files) == 1:
+            outcomes = progress(importer.import_file(*files[0]), "Conversations", None)
+        else:
+            outcomes = (each for file in progress(files, "Files", len(files)) for each in importer.import_file(*file))
+        for outcome in outcomes:
+            totals[outcome.status] += 1
+            if outcome.detail:
+                print(safe(outcome.detail), file=sys.stderr)
+    print(_import_summary(totals))
+    raise typer.Exit(2 if totals["unreadable"] else 1 if totals["conflict"] else 0)
+
+
+@commands.command()
+def export(
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Without an id, all are written.")] = None,
+    db: Db = None,
+    db_schema: DbSchema = None,
+    tenant: Tenant = "default",
+    events: Annotated[bool, option("--events", "Write the log, which import restores exactly.")] = False,
+    all_tenants: Annotated[bool, option("--all-tenants", "With --events: the whole database.")] = False,
+    format: Annotated[str | None, option("--format", FORMAT_NAMES, metavar="F", show_default="each one's own")] = None,
+    profile: Profile = None,
+    output: Output = None,
+) -> None:
+    """Write conversations as JSON Lines: a transcript on each line, or with --events an event on each."""
+    from turnlog.services import exporting
+    from turnlog.services.files.output import write_json
+
+    if all_tenants and (ids or not events):
+        raise InvalidRequest("--all-tenants needs --events, and takes no id.")
+    totals: Counter[str] = Counter()
+
+    def lines(contexts: Iterable[Context]) -> Iterator[bytes]:
+        for context in contexts:
+            try:
+                if events:
+                    yield from exporting.export_events(engine, context)
+                else:
+                    yield exporting.export_transcript(engine, context, format, profile)
+                totals["written"] += 1
+            except UnknownConversation:
+                if ids:  # else it was erased meanwhile
+                    raise
+            except (CallsOpen, CorruptLog) as error:
+                if ids:
+                    raise
+                totals["left out"] += 1
+                print(safe(f"Left out {quoted(context.stream)}: {error.detail}"), file=sys.stderr)
+
+    _spare_database(output)
+    with closing(open_existing(db, db_schema)) as engine:
+        contexts: Iterable[Context] = [exporting.context_of(engine, tenant, id) for id in ids or ()]
+        if not ids:
+            contexts = exporting.conversations(engine, None if all_tenants else tenant)
+            if output not in (None, "-") or not sys.stdout.isatty():  # a bar and the lines cannot share a screen
+                contexts = progress(contexts, "Conversations", None)
+        write_json(output, lines(contexts))
+    left_out = f", and left out {totals['left out']:,}" if totals["left out"] else ""
+    print(f"Exported {count(totals['written'], 'conversation')}{left_out}.", file=sys.stderr)
+    raise typer.Exit(1 if left_out else 0)
+
+
+def _files_in(path: str) -> list[tuple[str, str | None]]:
+    """List a path's files, each with the id that its name gives: in a folder, its path from there."""
+    if path == "-" or not os.path.isdir(path):
+        is_stream = path == "-" or (os.path.exists(path) and not os.path.isfile(path))
+        return [(path, None if is_stream else Path(path).stem)]
+    found: list[tuple[str, str | None]] = [
+        (str(file), file.relative_to(path).with_suffix("").as_posix())
+        for file in sorted(Path(path).rglob("*"))
+        if file.suffix.lower() in _SUFFIXES and file.is_file()
+        if not any(part.startswith(".") for part in file.relative_to(path).parts)
+    ]
+    if not found:
+        raise InvalidRequest(f"The folder {path} has no file that ends in {', '.join(_SUFFIXES)}.")
+    return found
+
+
+def _spare_database(output: str | None) -> None:
+    from turnlog.services.files.source import SQLITE
+
+    if output is not None and os.path.isfile(output) and os.access(output, os.R_OK):
+        with open(output, "rb") as file:
+            if file.read(len(SQLITE)) == SQLITE:
+                raise InvalidRequest(f"{output} is an SQLite database, and is not overwritten. Name another --output.")
+
+
+def _import_summary(totals: Counter[str]) -> str:
+    words = {"repaired": "repaired", "present": "already there", "conflict": "in conflict", "unreadable": "unreadable"}
+    details = ", ".join(f"{totals[status]:,} {word}" for status, word in words.items() if totals[status])
+    return f"Imported {count(totals['imported'] + totals['repaired'], 'conversation')}{details and f' ({details})'}."
