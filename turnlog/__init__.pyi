@@ -45,6 +45,11 @@ from .domain.results import StartedCall as StartedCall
 from .domain.results import SweepResult as SweepResult
 from .domain.results import TurnResult as TurnResult
 from .formats.base import Omission as Omission
+from .formats.bedrock import for_boto3 as for_boto3
+from .formats.doctor import Report as Report
+from .formats.doctor import check as check
+from .formats.doctor import repair as repair
+from .formats.findings import Finding as Finding
 from .projections.transcript import Transcript as Transcript
 from .services.async_store import AsyncConversation as AsyncConversation
 from .services.async_store import AsyncStore as AsyncStore

@@ -99,8 +99,20 @@ class Anthropic(BlockFormat):
 
 
 class AnthropicRenderer(BlockRenderer):
+    _last_signed: tuple[Stored, int] | None = None
+
     def keeps_reasoning(self, block: Json, source: Stored, index: int) -> bool:
-        return bool(block.get("signature") or block.get("data"))
+        if signed := bool(block.get("signature") or block.get("data")):
+            self._last_signed = (source, index)
+        return signed
+
+    def finish(self) -> list[Json]:
+        if self._last_signed is not None:
+            source, index = self._last_signed
+            if any(found.severity == "error" and found.index < source.version for found in self.findings or ()):
+                detail = "The repair changes what stands before signed reasoning, which the newest models may refuse."
+                self.warn("stranded_reasoning", source, index, detail)
+        return super().finish()
 
     def add_model(self, draft: Draft, kept: list[Kept]) -> None:
         if draft.message.get("type") == "message":

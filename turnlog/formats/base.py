@@ -78,6 +78,10 @@ class Format(ABC):
     @abstractmethod
     def new_renderer(self, profile: str | None, findings: list[Finding] | None) -> Renderer: ...
 
+    def call_places(self, message: Json) -> Sequence[int | None]:
+        """Say where in a model's message each call is, for a finding's `block`."""
+        return range(len(self.read(message)[0].calls))
+
     def write_output(self, call: Answerable, output: Any, is_error: bool) -> Entry:
         # Reading it back makes a bare output equal to the same output sent as a message.
         (entry,) = self.read(self.output_message(call, output, is_error))

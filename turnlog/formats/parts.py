@@ -127,9 +127,9 @@ def are_parts(output: Any, fields: dict[str, tuple[str, ...]]) -> bool:
 
 def comparable(content: Any) -> Any:
     """Reduce one plain text part to its text, so that both spellings of an output compare as the same."""
-    if type(content) is list and len(content) == 1 and isinstance(part := content[0], dict):
-        if "text" in part and len(part) == 1 + ("type" in part):
-            return part["text"]
+    part = content[0] if type(content) is list and len(content) == 1 else None
+    if isinstance(part, dict) and "text" in part and len(part) == 1 + ("type" in part):
+        return part["text"]
     return "" if content is None else content
 
 

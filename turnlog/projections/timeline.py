@@ -9,21 +9,33 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from turnlog.domain import events as ev
 from turnlog.formats import get_format
+from turnlog.formats.parts import joined_text
+from turnlog.formats.rendering import load
 from turnlog.formats.steps import Output, Slot, Step, Stored
 
 _STEP_BYTES = 700  # a rough weight of the Python objects around a message
+
+
+class _GivenUp(NamedTuple):
+    """A hosted call left its response at this version."""
+
+    key: str
+    originator_version: int
 
 
 class Timeline:
     def __init__(self, events: Iterable[ev.Event] = ()) -> None:
         self.size = 0
         self._steps: list[Step] = []
-        self._edits: list[ev.Compacted | ev.OutputsShortened | ev.ToolCallAborted] = []
+        self._edits: list[ev.Compacted | ev.OutputsShortened | _GivenUp] = []
         self._slots: dict[str, tuple[Slot, Step]] = {}
         self._background: set[str] = set()
+        self._awaited: dict[str, Step] = {}  # the calls whose output must follow their response, until it comes
+        self._settled_at: dict[str, int] = {}  # hosted calls whose result came in a later response
         self._anchored: set[int] = set()  # input that came with the response that answers it
         self._response: tuple[Step, ev.MessageAppended] | None = None  # the newest, while it can still grow
         self._newest: Step | None = None
@@ -46,7 +58,7 @@ class Timeline:
                 self._edits.append(event)
                 self._disturbed, self._response = True, None
             case ev.Rewound():
-                self._rewind(event.to_version)
+                self._rewind(event.to_version, event.originator_version)
 
     def settle(self, version: int) -> bool:
         """Mark the steps as read, and say whether those of the last reading are still as they were."""
@@ -69,7 +81,7 @@ class Timeline:
             elif isinstance(edit, ev.OutputsShortened):
                 changed = _shorten(steps, place[edit.through] + 1, edit.max_characters)
             else:
-                changed = place[self._slots[edit.key][1].version]
+                changed = place[self._slots[edit.key][1].version] + 1  # within that step, the renderer knows where
             for index in range(max(start, changed), len(steps)):
                 if steps[index].role == "model" and steps[index].version < edit.originator_version:
                     steps[index] = replace(steps[index], unbound=True)
@@ -111,8 +123,12 @@ class Timeline:
         )  # fmt: skip
         self._newest.calls.append(slot)
         self._slots[slot.key] = (slot, self._newest)
-        if slot.detached:
+        if not slot.detached:
+            self._awaited[slot.key] = self._newest
+        elif not slot.hosted:
             self._background.add(slot.key)
+            if not any(other.key in self._awaited for other in self._newest.calls):
+                self._response = None  # a transcript may now be read, with a stand-in output after this call
 
     def _add_output(self, event: ev.WithOutput) -> None:
         if event.key not in self._slots:  # the call was rewound
@@ -120,13 +136,19 @@ class Timeline:
         slot, step = self._slots[event.key]
         if slot.hosted:
             if isinstance(event, ev.ToolCallAborted):
-                slot.dropped = self._disturbed = True
-                self._edits.append(event)
+                self._give_up(slot, event.originator_version)
+            else:
+                assert self._newest is not None  # this event follows that of the message with the result
+                self._settled_at[slot.key] = self._newest.messages[-1].version
             return
         self._response = None
         output = Output(slot, _stored(event), event.is_error, event.built)
         label = event.label if isinstance(event, ev.LateOutputRecorded) else None
-        if label is not None or slot.key in self._background:
+        awaiting = next(reversed(self._awaited.values()), None)
+        self._awaited.pop(slot.key, None)
+        if slot.key in self._background and awaiting is self._steps[-1] and label is None:
+            awaiting.outputs.append(output)  # among the outputs that it came between
+        elif label is not None or slot.key in self._background:
             self._steps.append(Step("output", event.originator_version, outputs=[output], label=label))
         else:
             self._touch(step)
@@ -134,7 +156,11 @@ class Timeline:
         if isinstance(event, ev.ToolCallDetached):
             self._background.add(slot.key)
 
-    def _rewind(self, version: int) -> None:
+    def _give_up(self, slot: Slot, version: int) -> None:
+        slot.dropped = self._disturbed = True
+        self._edits.append(_GivenUp(slot.key, version))
+
+    def _rewind(self, version: int, now: int) -> None:
         self._slots = {key: held for key, held in self._slots.items() if held[0].message_version <= version}
         for step in self._steps:
             step.messages = [message for message in step.messages if message.version <= version]
@@ -145,8 +171,13 @@ class Timeline:
         self._edits = [
             edit
             for edit in self._edits
-            if (edit.key in self._slots if isinstance(edit, ev.ToolCallAborted) else edit.originator_version <= version)
+            if (edit.key in self._slots if isinstance(edit, _GivenUp) else edit.originator_version <= version)
         ]
+        self._awaited = {key: step for key, step in self._awaited.items() if key in self._slots}
+        for key in [key for key, settled in self._settled_at.items() if settled > version]:
+            del self._settled_at[key]
+            if key in self._slots:  # its result went with the response that brought it
+                self._give_up(self._slots[key][0], now)
         self._disturbed, self._response = True, None
 
     def _touch(self, step: Step) -> None:
@@ -164,11 +195,21 @@ def _continues(last: ev.MessageAppended, event: ev.MessageAppended) -> bool:
     return same and get_format(event.format).spans_messages
 
 
+def has_longer_output(step: Step, limit: int) -> bool:
+    """Say whether a step has an output whose text, as it now renders, is longer than the limit."""
+    return any(
+        len(output.message.json) > limit
+        and (output.max_characters is None or output.max_characters > limit)
+        and len(joined_text(get_format(output.message.format).parts(load(output.message)))) > limit
+        for output in step.outputs
+    )
+
+
 def _shorten(steps: list[Step], end: int, limit: int) -> int:
     """Cap the outputs of the first `end` steps. Returns the index of the first step that may follow a cut."""
     changed = len(steps)
     for index, step in enumerate(steps[:end]):
-        if any(len(output.message.json) > limit for output in step.outputs):
+        if has_longer_output(step, limit):
             capped = [
                 o._replace(max_characters=limit if o.max_characters is None else min(limit, o.max_characters))
                 for o in step.outputs

@@ -12,7 +12,7 @@ from turnlog.domain.decision import Decision
 from turnlog.domain.errors import CallsOpen
 from turnlog.domain.texts import SUMMARY_LABEL
 from turnlog.formats.steps import Step
-from turnlog.projections.timeline import Timeline
+from turnlog.projections.timeline import Timeline, has_longer_output
 from turnlog.projections.window import start_of_last
 from turnlog.services.engine import Context, Engine
 from turnlog.services.operation import CONVERSATION, operation
@@ -45,11 +45,7 @@ def shorten(engine: Engine, context: Context, command: c.Shorten) -> r.EditResul
     limit = command.max_characters
 
     def act(d: Decision) -> None:
-        long = [
-            step
-            for step in _old_steps(engine, d, command.keep_last_turns)
-            if any(min(len(o.message.json), o.max_characters or len(o.message.json)) > limit for o in step.outputs)
-        ]
+        long = [step for step in _old_steps(engine, d, command.keep_last_turns) if has_longer_output(step, limit)]
         if long:
             d.emit(ev.OutputsShortened, through=long[-1].version, max_characters=limit, actor=d.actor)
 

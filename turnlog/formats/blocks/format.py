@@ -64,6 +64,10 @@ class BlockFormat(Format):
                     calls[index] = call._replace(hosted=True) if sort == "hosted_call" else call
         return calls
 
+    def call_places(self, message: Json) -> list[int]:
+        blocks = self.blocks(message)
+        return list(self.calls(blocks, [self.sort(block, "model") for block in blocks]))
+
     def read(self, message: Any, *, lenient: bool = False) -> list[Entry]:
         role = read_role(message, self.roles)
         if "tool_calls" in message:

@@ -24,6 +24,7 @@ _ROLES: dict[str | None, Role] = {
     "tool": "output",
     "function": "user",  # the old form of an output, which has no id to pair by
 }
+_MAY_BE_NULL = ("assistant", "tool", "function")
 _OUTPUT_PARTS: dict[str, tuple[str, ...]] = {"text": ("text",)}
 
 
@@ -37,9 +38,8 @@ class OpenAIChat(Format):
         if isinstance(content, list):
             if role != "output":
                 require_objects(content, "content")
-        elif not isinstance(content, str) and (content is not None or role in ("system", "user")):
-            if message["role"] != "function":
-                raise InvalidMessage("content must be text or a list of parts")
+        elif not isinstance(content, str) and (content is not None or message["role"] not in _MAY_BE_NULL):
+            raise InvalidMessage("content must be text or a list of parts")
         if role == "output":
             call_id = read_id(message, "tool_call_id", required=not lenient)
             verbatim = isinstance(content, str) or (bool(content) and all(isinstance(part, dict) for part in content))

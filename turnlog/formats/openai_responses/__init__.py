@@ -44,6 +44,9 @@ class OpenAIResponses(Format):
             raise InvalidMessage("an item needs a type, or a role and content")
         return [Entry("model", message)]  # reasoning, the provider's own tools, and whatever is unknown
 
+    def call_places(self, message: Json) -> list[None]:
+        return [None]  # the item is the call
+
     def output_message(self, call: Answerable, output: Any, is_error: bool) -> Json:
         return kinds.close(call, output, is_error)
 

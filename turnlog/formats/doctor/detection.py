@@ -1,0 +1,83 @@
+"""Which formats a history could be in, from the marks that each leaves."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from turnlog.domain.errors import InvalidRequest, quoted
+from turnlog.formats.doctor.intake import as_plain, unreadable
+from turnlog.formats.parts import Json, type_of
+
+_ORDER = ("openai-chat", "openai-responses", "anthropic", "gemini", "bedrock")  # the first that fits is chosen
+_CHAT, _RESPONSES, _ANTHROPIC, _GEMINI, _BEDROCK = (frozenset({name}) for name in _ORDER)
+_ANY = frozenset(_ORDER)
+_WITH_CONTENT = _ANY - _GEMINI
+_TYPED = _CHAT | _RESPONSES | _ANTHROPIC
+_BY_PART = {
+    "text": _CHAT | _ANTHROPIC,
+    "refusal": _CHAT | _RESPONSES,
+    "input_audio": _CHAT | _RESPONSES,
+    **dict.fromkeys(("image_url", "file"), _CHAT),
+    **dict.fromkeys(("input_text", "output_text", "input_image", "input_file"), _RESPONSES),
+    **dict.fromkeys(("image", "document", "redacted_thinking", "search_result"), _ANTHROPIC),
+}
+
+
+def candidates(messages: list[Any]) -> list[str]:
+    possible, narrowed_at, has_system = _ANY, 0, False
+    for index, given in enumerate(messages):
+        message = as_plain(given, index)
+        if not isinstance(message, dict):
+            raise unreadable(index, f"a message is a JSON object, not {quoted(message)}")
+        if (own := _formats_of(message)) is None:
+            raise unreadable(index, "it has no role, type or parts, so it is a message in no known format")
+        if not own & possible:
+            mixed = f"is {_listed(own)}, but messages[{narrowed_at}] is {_listed(possible)}"
+            detail = f"messages[{index}] {mixed if own else 'holds parts of several formats'}"
+            raise InvalidRequest(f"The format is ambiguous: {detail}. Name the format.", index=index)
+        if not possible <= own:
+            possible, narrowed_at = possible & own, index
+        has_system = has_system or message.get("role") == "system"
+    if has_system and possible & _CHAT:  # Anthropic and Bedrock keep system text apart
+        possible &= _CHAT | _RESPONSES
+    return [name for name in _ORDER if name in possible]
+
+
+def is_ordinary(message: Any) -> bool:
+    """Say whether a message is just text that is not blank, which every format takes."""
+    content = message.get("content") if isinstance(message, dict) else None
+    return isinstance(content, str) and bool(content) and not content.isspace()
+
+
+def _formats_of(message: Json) -> frozenset[str] | None:
+    if "parts" in message or message.get("role") == "model":
+        return _GEMINI
+    if "stop_reason" in message:
+        return _ANTHROPIC
+    if "role" not in message:
+        return _RESPONSES if "type" in message or message.keys() == {"id"} else None
+    if message.get("type") is not None:
+        return _RESPONSES
+    content = message.get("content")
+    if content is None or message["role"] in ("tool", "function") or "tool_calls" in message:
+        return _CHAT
+    formats = _CHAT | _RESPONSES if message["role"] == "developer" else _WITH_CONTENT
+    if not isinstance(content, list):
+        return formats & _TYPED
+    for part in content:
+        if isinstance(part, dict):
+            formats &= _formats_of_part(part)
+    return formats
+
+
+def _formats_of_part(part: Json) -> frozenset[str]:
+    name = type_of(part)
+    if name == "thinking":
+        return _CHAT if isinstance(part.get("thinking"), list) else _ANTHROPIC  # Mistral's holds chunks
+    if name.endswith(("tool_use", "tool_result")):
+        return _ANTHROPIC
+    return _BY_PART.get(name, _TYPED) if name else _BEDROCK
+
+
+def _listed(formats: frozenset[str]) -> str:
+    return " or ".join(name for name in _ORDER if name in formats)
