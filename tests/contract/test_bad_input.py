@@ -99,6 +99,7 @@ REFUSALS = [
     (adding(output("done", "other")), turnlog.AlreadyAnswered, "another output"),
     (adding(user() | {"n": float("nan")}), turnlog.InvalidRequest, "nan"),
     (adding(user() | {"n": [10**30, float("inf")]}), turnlog.InvalidRequest, "JSON"),
+    (adding(ChatCompletionMessage(role="assistant", content="x", n=float("nan"))), turnlog.InvalidRequest, "nan"),
     (adding(user() | {"n": object()}), turnlog.InvalidRequest, "object"),
     (adding(user() | {"n": circle()}), turnlog.InvalidRequest, "Circular|deep"),
     (adding(user() | {"n": nested(128)}), turnlog.LimitExceeded, "128"),

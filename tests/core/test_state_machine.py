@@ -243,6 +243,27 @@ class Machine(RuleBasedStateMachine):
         self.last_read = transcript
         self.model.reads += 1
 
+    # Single moves seldom line up into the stories that matter most, so these rules tell a few at one go.
+
+    @rule(side=either, claims=st.booleans(), grace=st.sampled_from([600, 0]), beats=st.booleans(), late=either)
+    def a_working_turn_falls_silent(self, side, claims, grace, beats, late):
+        self.turn_begins(side, 30, claims, grace, interrupt=True, resumes=0)
+        self.model_responds(side, "current", {"a": "issued", "b": "waiting", "c": "issued"}, 30, based=False)
+        self.worker_claims(side, "current", back=1)
+        if beats:  # through the other store, so that this one's cached lease is too short
+            self.time_passes(601)
+            self.turn_beats_or_ends(1 - side, back=1, ends=False)
+        self.time_passes(29 + late)
+        self.reaper_sweeps(side)
+
+    @rule(side=either, calling=st.booleans())
+    def a_message_lands_while_the_model_generates(self, side, calling):
+        for call in self.model.open:
+            self.tool_answers(side, "nobody", len(self.model.calls) - self.model.calls.index(call), "key", "<paid>")
+        self.model_reads(side)
+        self.user_speaks(1 - side, "nobody")
+        self.model_responds(side, "current", {"a": "issued"} if calling else {}, None, based=True)
+
     def stored_calls(self, side):
         return self.store(side).calls(conversation_id=self.name, limit=1000).calls
 
@@ -302,4 +323,6 @@ def test_the_store_does_what_the_model_does(db, clock):
     finally:
         for engine in engines:
             engine.close()
-    assert seen >= {"recorded", "late", "already_answered", "turn_ended", "turn_in_progress", "hanging", "not_run"}
+    assert seen >= {"recorded", "late", "turn_in_progress", "hanging", "expired", "not_run"}, (
+        "the runs were too shallow"
+    )

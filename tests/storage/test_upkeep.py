@@ -87,6 +87,16 @@ def test_verify_tells_lost_events_from_a_wrong_projection(filled):
     assert run("verify", filled) == (0, "Verified 1 conversation(s): 0 with faults.\n")
 
 
+def test_a_row_that_no_other_table_knows_of_is_found_and_removed(db):
+    with db.connect() as store, store.conversation("hurt").turn() as turn:
+        turn.append([user(), calls("a")], CHAT)
+    for table in ("events", "conversations", "calls"):
+        damage(db, f"DELETE FROM turnlog_{table}")
+    assert "projections and no events" in run("verify", db)[1]
+    run("rebuild", db)
+    assert db.sql("SELECT * FROM turnlog_activity") == []
+
+
 def test_a_rebuild_keeps_a_live_turn_alive_even_if_its_lease_was_lost(db):
     with db.connect() as store, (chat := store.conversation("hurt")).turn(lease_seconds=3600) as turn:
         turn.append([user(), calls("a")], CHAT)

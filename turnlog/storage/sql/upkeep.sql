@@ -14,7 +14,10 @@ SELECT tenant, conversation FROM (
 ) AS b UNION SELECT tenant, conversation FROM (
     SELECT tenant, conversation FROM turnlog_calls WHERE (tenant, conversation) > (:tenant, :conversation)
     ORDER BY tenant, conversation LIMIT 1
-) AS c
+) AS c UNION SELECT tenant, conversation FROM (
+    SELECT tenant, conversation FROM turnlog_activity WHERE (tenant, conversation) > (:tenant, :conversation)
+    ORDER BY tenant, conversation LIMIT 1
+) AS d
 ORDER BY tenant, conversation LIMIT 1
 
 -- Holds the conversation's writers off until the transaction ends.
