@@ -8,6 +8,7 @@ from turnlog.services.console.overview import open_calls
 from turnlog.services.engine import Context
 from turnlog.services.operation import Address
 from turnlog.services.reaper import Reaper
+from turnlog.storage.statements import statements
 
 
 def test_overdue_is_exactly_what_stale_repair_would_abort(scene, clock):
@@ -129,3 +130,15 @@ def test_bad_input_gets_a_page_that_names_the_cause(scene, visitor):
     ]:
         page = visitor.open(path)
         assert (page.status, cause in page.text, "Back to the overview" in page.links) == (status, True, True), path
+
+
+@on_one_database
+def test_no_query_of_the_console_scans_a_table(scene, db):
+    plans = {
+        name: " ".join(row[3] for row in db.sql("EXPLAIN QUERY PLAN " + re.sub(r":\w+", "1", sql)))
+        for name, sql in statements("sqlite").items()
+        if name.startswith("console_")
+    }
+
+    assert not [name for name, plan in plans.items() if re.search(r"SCAN (turnlog_|[kc]\b)", plan)]
+    assert "COVERING INDEX" in plans["console_open_calls"] and "COVERING INDEX" in plans["console_abort_counts"]

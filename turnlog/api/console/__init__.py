@@ -37,8 +37,8 @@ ROUTES: list[tuple[str, str, View]] = [
 def install(app: FastAPI, engine: Engine, keyring: Keyring) -> None:
     """Add the console's routes to `app`. They stay out of its OpenAPI spec."""
     for method, path, view in ROUTES:
-        app.add_route(path, _endpoint(view, engine, keyring), [method], include_in_schema=False)
-    app.add_route("/console/static/{name}", rendering.static_file, ["GET"], include_in_schema=False)
+        app.add_route(path, _endpoint(view, engine, keyring), [method], "console", include_in_schema=False)
+    app.add_route("/console/static/{name}", rendering.static_file, ["GET"], "console", include_in_schema=False)
 
 
 def _endpoint(view: View, engine: Engine, keyring: Keyring) -> Callable[[Request], Awaitable[Response]]:

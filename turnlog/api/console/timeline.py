@@ -46,8 +46,7 @@ class Row:
         if event is None:
             return []
         given = [(f.name, value) for f in fields(event) if (value := getattr(event, f.name)) != f.default]
-        texts = [(name, v if isinstance(v, str) else as_json(v)) for name, v in given if name not in _NOT_FACTS]
-        return [(name, text[:_FACT_CHARACTERS] + "…" * (len(text) > _FACT_CHARACTERS)) for name, text in texts]
+        return [(name, _briefly(value)) for name, value in given if name not in _NOT_FACTS]
 
 
 class Timeline(NamedTuple):
@@ -96,6 +95,11 @@ def tone_of(call: CallRecord, excerpt: Excerpt) -> str:
     if call.key in excerpt.overdue:
         return "overdue"
     return "working" if call.state in ("issued", "running") else call.state
+
+
+def _briefly(value: object) -> str:
+    text = value if isinstance(value, str) else as_json(round(value, 3) if isinstance(value, float) else value)
+    return text if len(text) <= _FACT_CHARACTERS else text[:_FACT_CHARACTERS] + "…"
 
 
 def _life(call: CallRecord, events: dict[type, int], rows: list[Row]) -> tuple[int, int, int]:

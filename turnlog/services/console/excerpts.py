@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from turnlog.domain import commands as c
 from turnlog.domain import events as ev
@@ -80,6 +80,7 @@ def _read(engine: Engine, stream: str, place: dict[str, object]) -> list[Logged]
                 room -= size
                 event = engine.log.event_at(stream, version)
             elif state is not None:
-                event = engine.log.mapper.to_domain_event(StoredRow(stream, version, topic, state, at, message))
-        logged.append(Logged(version, at, topic.partition(".")[0], size, event))  # type: ignore[arg-type]
+                row = StoredRow(stream, version, topic, state, at, message)
+                event = cast("ev.Event", engine.log.mapper.to_domain_event(row))
+        logged.append(Logged(version, at, topic.partition(".")[0], size, event))
     return logged[::-1]

@@ -23,7 +23,7 @@ from turnlog.domain.times import micros
 from turnlog.services.console import console_operation
 from turnlog.services.engine import Context, Engine, require_role
 from turnlog.services.repair import Sweep, admin_repair
-from turnlog.services.showing import aborted_by
+from turnlog.services.showing import aborted_by, show_calls
 from turnlog.services.writes import admin_abort_call
 
 MOST_PREVIEWED = 100  # calls and turns; a conversation is never split
@@ -151,6 +151,7 @@ def _permitted_age(context: Context, command: PreviewRepair) -> int | None:
 @dataclass(frozen=True)
 class AbortPreview:
     call: CallRecord
+    arguments: str
     leased: bool  # a live turn is working on it
     effect: Effect
     texts: dict[ev.Reason, str]  # the reasons that an operator may give, and what the model is told for each
@@ -169,7 +170,8 @@ def preview_abort(engine: Engine, context: Context, command: c.Nothing) -> Abort
             trial = Decision(d.rules, d.stream, d.state, d.lease_until, d.now, d.actor, d.nonce)
             _abort(trial, call, reason, None, overrides=True)
             texts[reason] = [event.text for event in trial.events if isinstance(event, ev.ToolCallAborted)][-1]
-        return AbortPreview(call, leased, _abort(d, call, "cancelled", None, overrides=True), texts)
+        arguments = show_calls(engine.log, d.stream, [call])[0].arguments or ""
+        return AbortPreview(call, arguments, leased, _abort(d, call, "cancelled", None, overrides=True), texts)
 
     return engine.decide(context, act, dry_run=True)
 

@@ -1,0 +1,157 @@
+"""Time the console and the list routes with 10,000 conversations and with 100,000, on both databases.
+
+    python -m benchmarks.lists [--only sqlite|postgres] [--rounds 30]
+
+Both stores have the same shares of open and aborted calls, so the larger has ten times as many of each. Each is
+served by a `turnlog serve` process, and the two are asked in turn, so that noise falls on both alike.
+It exits with 1 if a request takes more than twice as long on the larger store, the known `SCANS` apart.
+"""
+
+import argparse
+import random
+import sqlite3
+import statistics
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import httpx
+import psycopg
+
+from tests.support.chat import CHAT, answer, calls, output, user
+from tests.support.postgres import PostgresServer
+from tests.support.servers import server_process
+from turnlog.services import writes
+from turnlog.services.engine import Embedded, open_engine
+from turnlog.services.operation import Address, Caller
+from turnlog.services.store import Store
+
+SIZES = (10_000, 100_000)
+ORIGINALS = 1000  # written through turnlog; the rest are copies made in SQL
+DAY = 86_400
+TOOLS = ["search", "fetch_url", "run_sql", "send_email", "charge_card"]
+# Of 1,000 conversations, each with one call. The closed ones are spread over 30 days.
+SHARES = {"leased": 5, "young": 5, "waiting": 5, "overdue": 5, "aborted": 40}
+
+REQUESTS = [
+    "/",
+    "/?span=7d",
+    "/console/calls",
+    "/console/calls?show=overdue",
+    "/console/calls?show=aborted&span=7d",
+    "/console/conversations",
+    "/console/conversations?q=c3-",
+    "/console/conversations?state=waiting",
+    "/console/conversation?id=c3-overdue-0",
+    "/console/repair?id=c3-overdue-0",
+    "/console/repair",
+    "/v1/conversations",
+    "/v1/conversations?prefix=c3-",
+    "/v1/conversations?state=open",
+    "/v1/conversations?state=waiting&limit=50",
+    "/v1/conversations?state=aborted",
+    "/v1/conversations?tool=run_sql",
+    "/v1/conversations?older_than_seconds=1209600",
+    "/v1/conversations?state=open&tool=no_such_tool",
+    "/v1/calls",
+    "/v1/calls?state=open",
+    "/v1/calls?state=open&older_than_seconds=600",
+    "/v1/calls?state=open&tool=run_sql&limit=20",
+    "/v1/calls?state=open&tool=no_such_tool",
+    "/v1/calls?state=aborted",
+    "/v1/calls?tool=run_sql",
+    "/v1/calls?conversation_id=c3-overdue-0",
+]
+# No index holds closed calls by tool, or conversations by their last event, since appends would pay for it.
+# A filter that matches nothing therefore reads the whole tenant. These are timed, and miss the target.
+SCANS = [
+    "/v1/conversations?tool=no_such_tool",
+    "/v1/conversations?older_than_seconds=99999999",
+    "/v1/calls?tool=no_such_tool",
+]
+
+
+def write_originals(url, schema):
+    now = moment = time.time()
+    engine = open_engine(url, schema=schema, clock=lambda: moment)
+    backend = Embedded(engine, Caller("seed", "benchmark", "admin"))
+    with Store(backend) as store:
+        for kind, count in {**SHARES, "answered": ORIGINALS - sum(SHARES.values())}.items():
+            for number in range(count):
+                age = {"leased": 5, "young": 0, "waiting": 3600, "overdue": 1800}
+                moment = now - age.get(kind, 30 * DAY * (number + 0.5) / count)
+                id, asking = f"{kind}-{number}", [user(), calls("c1", name=TOOLS[number % len(TOOLS)])]
+                turn = writes.begin_turn(backend, Address(id), lease_seconds=3600) if kind == "leased" else None
+                writes.append(
+                    backend, Address(id), format=CHAT, turn_id=turn and turn.turn_id,
+                    messages=asking + ([output("c1"), answer()] if kind == "answered" else []),
+                    waiting=["c1"] if kind == "waiting" else [],
+                )  # fmt: skip
+                if kind == "aborted":
+                    store.conversation(id).abort("c1", "hanging" if number % 3 else "cancelled")
+
+
+def seed(url, schema, size):
+    """Copy the originals into the tenant `default`, a whole set at a time, so that like rows lie far apart."""
+    write_originals(url, schema)
+    if schema:
+        connection = psycopg.connect(url, options=f"-c search_path={schema}", autocommit=True)
+    else:
+        connection = sqlite3.connect(url.removeprefix("sqlite:///"))
+    with closing(connection):
+        for table in ("turnlog_events", "turnlog_conversations", "turnlog_calls"):
+            found = [column[0] for column in connection.execute(f"SELECT * FROM {table} LIMIT 0").description]
+            columns = ", ".join(name for name in found if name not in ("position", "xid", "tenant", "conversation"))
+            for copy in range(size // ORIGINALS):
+                connection.execute(
+                    f"INSERT INTO {table} (tenant, conversation, {columns}) "
+                    f"SELECT 'default', 'c{copy}-' || conversation, {columns} FROM {table} WHERE tenant = 'seed'"
+                )
+            connection.execute(f"DELETE FROM {table} WHERE tenant = 'seed'")
+        connection.commit()
+        if schema:
+            connection.execute("VACUUM ANALYZE")  # as autovacuum would have
+
+
+def measure(clients, path, rounds):
+    """Return each store's median time in milliseconds."""
+    times = [[] for _ in clients]
+    for _ in range(rounds + 12):  # PostgreSQL may change to a generic plan after the first few
+        for client, taken in random.sample(list(zip(clients, times, strict=True)), len(clients)):
+            began = time.perf_counter()
+            client.get(path).raise_for_status()
+            taken.append(time.perf_counter() - began)
+    return [1000 * statistics.median(taken[12:]) for taken in times]
+
+
+def compare(name, rounds):
+    """Print one database's table, and return how many requests took more than twice as long."""
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        postgres = stack.enter_context(PostgresServer()) if name == "postgres" else None
+        clients = []
+        for size in SIZES:
+            url, schema = (postgres.url, f"lists_{size}") if postgres else (f"sqlite:///{folder}/{size}.db", None)
+            seed(url, schema, size)
+            arguments = ["--db", url, "--no-reaper", *(["--db-schema", schema] if schema else [])]
+            server = stack.enter_context(server_process(folder / f"{size}.log", *arguments))
+            clients.append(stack.enter_context(httpx.Client(base_url=server.url, timeout=60)))
+        print(f"\n| {name}, median ms | {SIZES[0]:,} | {SIZES[1]:,} | Ratio |\n|---|--:|--:|--:|")
+        slow = 0
+        for path in REQUESTS + SCANS:
+            small, large = measure(clients, path, rounds)
+            slow += large > 2 * small and path not in SCANS
+            note = " (a scan)" if path in SCANS else " (too slow)" if large > 2 * small else ""
+            print(f"| `{path}` | {small:.1f} | {large:.1f} | {large / small:.2f}{note} |")
+        return slow
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--only", choices=["sqlite", "postgres"])
+    parser.add_argument("--rounds", type=int, default=30)
+    options = parser.parse_args()
+    names = [options.only] if options.only else ["sqlite", "postgres"]
+    sys.exit(1 if sum(compare(name, options.rounds) for name in names) else 0)
