@@ -157,6 +157,7 @@ class ConversationPage:
 @dataclass(frozen=True, slots=True)
 class ReportResult:
     version: int
+    status: Literal["recorded", "duplicate", "late"] = "recorded"  # of the output, if the report had one
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from turnlog.domain import results as r
 from turnlog.domain.decision import Decision
 from turnlog.domain.errors import LimitExceeded
 from turnlog.domain.naming import find_call
-from turnlog.domain.outputs import idempotency_key, record_output
+from turnlog.domain.outputs import Status, idempotency_key, record_output
 from turnlog.services.engine import Context, Engine
 from turnlog.services.operation import CONVERSATION, operation
 from turnlog.services.showing import aborted_by, call_fields, report_calls, show_calls
@@ -55,14 +55,15 @@ def report_attempt(engine: Engine, context: Context, command: c.ReportAttempt) -
     def act(d: Decision) -> r.ReportResult:
         reporting.require_known_turn(d, command.turn_id)
         call = find_call(d, context.target, turn_id=command.turn_id, for_output=output is not None)
+        status: Status = "recorded"
         if output is not None:
             entry = d.rules.write_output(call, output, command.outcome != "ok")
             message = jsonio.dumps(entry.message)
             engine.limits.check_size(len(message))
-            if record_output(d, call, call.format, entry, message, built=True) == "duplicate":
-                return r.ReportResult(d.version)
-        reporting.note_attempt(d, call, command, effect_data)
-        return r.ReportResult(d.version)
+            status = record_output(d, call, call.format, entry, message, built=True)
+        if status != "duplicate":
+            reporting.note_attempt(d, call, command, effect_data)
+        return r.ReportResult(d.version, status)
 
     return engine.decide(context, act)
 

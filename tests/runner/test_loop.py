@@ -1,0 +1,197 @@
+import asyncio
+import threading
+from datetime import date
+from typing import Annotated
+
+import pytest
+from pydantic import BaseModel, Field
+
+import turnlog
+from tests.runner.kit import Heard, add, adding, history, logged, outputs, scripted
+from turnlog.domain.results import Usage
+from turnlog.runner import Budget, Effect, Hooks, Runner, ScriptedProvider, ToolContext, ToolError, tool
+
+pytestmark = pytest.mark.anyio
+
+
+async def test_a_turn_runs_its_calls_and_ends_with_the_answer(any_chat):
+    provider = ScriptedProvider(["Adding.", adding(1, 2), adding(3, 4)], "3 and 7.", usage=Usage(10, 2))
+    heard = Heard()
+    result = await Runner(provider, [add], parallel_tools=1).run(any_chat, "Add.", sink=heard)
+    assert (result.finish_reason, result.text, result.rounds, result.tool_calls) == ("stop", "3 and 7.", 2, 2)
+    assert result.usage == Usage(20, 4, None, None, None)
+    assert [(call.status, call.output) for call in result.tools] == [("ok", 3), ("ok", 7)]
+    assert await outputs(any_chat) == ["3", "7"]
+    assert "".join(heard.of("text")) == "Adding.3 and 7."
+    assert heard.result is result
+    assert (await any_chat.info()).turn_id is None
+
+
+async def test_a_round_with_one_call_is_three_commits(astore, achat):
+    commits = []
+    astore._sync._backend.engine.observers.append(commits.append)
+    await scripted(adding(1), adding(2), "Done.").run(achat, "Add.")
+    assert len(commits) == 2 + 3 * 2 + 2
+
+
+@pytest.mark.parametrize(
+    ("budget", "name", "ran"),
+    [(Budget(rounds=2), "max_rounds", 2), (Budget(tool_calls=1), "tool_calls", 1), (Budget(tokens=24), "tokens", 2)],
+)
+async def test_a_budget_trips_when_exceeded_and_its_calls_never_run(achat, budget, name, ran):
+    provider, heard = ScriptedProvider(*[adding(n) for n in range(9)], usage=Usage(10, 2)), Heard()
+    result = await Runner(provider, [add], budget=budget).run(achat, "Add.", sink=heard)
+    assert (heard.result.finish_reason, result.budget) == ("budget_exceeded", name)
+    assert [call.status for call in result.tools] == ["ok"] * ran + ["aborted"]
+    assert [(e["reason"], e["outcome"]) for e in await logged(achat, "ToolCallAborted")] == [
+        ("budget_exceeded", "not_run")
+    ]
+    assert heard.of("round_limit") == ([2] if name == "max_rounds" else [])
+    assert len(await outputs(achat)) == ran + 1
+
+
+async def test_a_budget_that_is_only_met_lets_the_model_answer(achat):
+    result = await scripted(*[adding(n) for n in range(10)], "Done.").run(achat, "Add.")
+    assert (result.finish_reason, result.tool_calls, result.unknown_requests) == ("stop", 10, 11)
+    assert result.usage.input_tokens is None
+
+
+@pytest.mark.parametrize("arguments", ['{"a": 1, "b"', '{"a": "one"}', '{"a": 1, "c": 2}', "[1]", "", '{"a": NaN}'])
+async def test_cut_off_or_invalid_arguments_never_run(achat, arguments):
+    result = await scripted(("add", arguments), "Sorry.").run(achat, "Add.")
+    assert await logged(achat, "ToolCallStarted") == []
+    assert await outputs(achat) == [result.tools[0].output]
+    assert "not valid. The tool was not run." in result.tools[0].output
+
+
+async def test_an_unknown_tool_gets_an_error_that_names_it(achat):
+    await scripted(("subtract", {}), "Sorry.").run(achat, "Go.")
+    assert await outputs(achat) == ["Error (invalid_request): There is no tool 'subtract'. The tools are: add."]
+
+
+@pytest.mark.parametrize("error", [KeyError("the password"), StopIteration("the password"), SystemExit("the password")])
+async def test_the_model_reads_a_declared_failure_and_nothing_of_an_exception(achat, caplog, error):
+    def refuse():
+        raise ToolError("Order 7 is closed.", kind="permission_denied")
+
+    def crash():
+        raise error
+
+    await scripted(("refuse", {}), ("crash", {}), "Sorry.", tools=[refuse, crash]).run(achat, "Go.")
+    assert await outputs(achat) == [
+        "Error (permission_denied): Order 7 is closed.",
+        "Error (internal): The tool failed with an internal error.",
+    ]
+    assert "the password" in caplog.text
+
+
+async def test_calls_run_side_by_side_up_to_the_limit_and_a_serial_one_alone(achat):
+    running, seen, pair = set(), [], asyncio.Barrier(2)
+
+    async def work(n: int):
+        running.add(n)
+        await pair.wait()
+        seen.append(len(running))
+        await pair.wait()
+        running.remove(n)
+
+    @tool(serial=True)
+    async def alone():
+        return [len(running), len(seen)]
+
+    works = [("work", {"n": n}) for n in range(6)]
+    runner = scripted([*works[:4], ("alone", {}), *works[4:]], "Done.", tools=[work, alone], parallel_tools=2)
+    result = await runner.run(achat, "Go.")
+    assert seen == [2] * 6
+    assert result.tools[4].output == [0, 4]
+
+
+async def test_a_tool_that_passes_its_timeout_fails_as_a_timeout(achat):
+    release = threading.Event()
+    slow = [
+        tool(lambda: release.wait(), name="a", timeout_seconds=0.01),
+        tool(asyncio.Event().wait, timeout_seconds=0.01),
+    ]
+    result = await scripted([("a", {}), ("wait", {})], "Sorry.", tools=slow).run(achat, "Go.")
+    release.set()
+    assert [call.failure.kind for call in result.tools] == ["timeout", "timeout"]
+
+
+async def test_pydantic_makes_the_schema_and_the_arguments(achat):
+    class Line(BaseModel):
+        due: date
+
+    @tool
+    def order(
+        line: Line,
+        context: ToolContext,
+        schema: Annotated[int, Field(gt=0)] = 1,
+        note: str = Field("none", description="Why."),
+    ):
+        """Place an order."""
+        return {"line": line, "schema": schema, "note": note, "user": context.context}
+
+    assert order.description == "Place an order."
+    assert list(order.parameters["properties"]) == ["line", "schema", "note"]
+    assert order.parameters["required"] == ["line"]
+    assert order.parameters["properties"]["note"]["description"] == "Why."
+    runner = scripted(("order", {"line": {"due": "2027-01-02"}}), "Done.", tools=[order])
+    result = await runner.run(achat, "Go.", context="ann")
+    assert result.tools[0].output == {"line": {"due": "2027-01-02"}, "schema": 1, "note": "none", "user": "ann"}
+
+
+async def test_a_result_that_cannot_be_stored_is_an_error_that_says_the_tool_ran(sqlite_db):
+    tools = [tool(lambda: object(), name="odd"), tool(lambda: "x" * 5000, name="large")]
+    async with turnlog.aconnect(sqlite_db.url, limits=turnlog.Limits(max_bytes=2000)) as store:
+        result = await scripted([("odd", {}), ("large", {})], "Sorry.", tools=tools).run(store.conversation("c"), "Go.")
+    assert [call.failure.kind for call in result.tools] == ["internal", "resource_limit"]
+    assert all("The tool ran" in call.output for call in result.tools)
+
+
+async def test_an_effect_is_published_with_a_success_and_only_then(any_chat):
+    @tool(effect=Effect("workspace.file.changed", lambda given, output: {"workspace": "w1", "path": given["path"]}))
+    def write(path: str):
+        if path == "/":
+            raise ToolError("That is a folder.")
+
+    published = []
+    hooks = Hooks(on_effect=lambda call, name, data: published.append((name, data)))
+    calls = [("write", {"path": "a.txt"}), ("write", {"path": "/"})]
+    await scripted(calls, "Done.", tools=[write], hooks=hooks).run(any_chat, "Go.")
+    assert published == [("workspace.file.changed", {"workspace": "w1", "path": "a.txt"})]
+    assert [(e["name"], e["data"]) for e in await logged(any_chat, "EffectPublished")] == published
+
+
+async def test_hooks_see_each_request_and_stream_event_and_can_refuse_a_call(achat):
+    async def before_request(request):
+        request.messages.append({"role": "user", "content": "It is Friday."})
+
+    def before_tool(call, arguments, context):
+        if arguments["a"] == 13:
+            raise ToolError("Not 13.")
+        return arguments["a"] != 666
+
+    events, provider = [], ScriptedProvider([adding(1), adding(13), adding(666)], "All done.")
+    hooks = Hooks(before_request=before_request, on_stream_event=events.append, before_tool=before_tool)
+    result = await Runner(provider, [add], hooks=hooks).run(achat, "Go.")
+    assert [call.status for call in result.tools] == ["ok", "aborted", "aborted"]
+    assert result.tools[1].output == "This tool call was denied. The tool was not run. Not 13."
+    assert events == [{"content": "All "}, {"content": "done."}]
+    assert b"Friday" in provider.requests[1].messages_json
+    assert "Friday" not in str(await history(achat))
+
+
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [
+        (lambda: tool(lambda: 1), "A tool's name"),
+        (lambda: tool(lambda *rest: 1, name="a"), "by name"),
+        (lambda: tool(add.function, retry="safe"), "Retry"),
+        (lambda: scripted(tools=[add, add]), "Two tools have the name add"),
+        (lambda: Budget(rounds=-1), "whole number"),
+        (lambda: Runner("gpt"), "must be a provider"),
+    ],
+)
+def test_a_wrong_setting_is_refused_when_it_is_made(make, words):
+    with pytest.raises(turnlog.ConfigurationError, match=words):
+        make()

@@ -1,0 +1,126 @@
+"""The first half of a round: asking the model, and storing what came of it."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from turnlog.domain import jsonio
+from turnlog.domain.entries import CallSpec
+from turnlog.domain.errors import InvalidRequest, TurnEnded, TurnlogError
+from turnlog.domain.results import Call, Usage
+from turnlog.formats import get_format
+from turnlog.projections.transcript import Transcript
+from turnlog.services.runner.calling import brief, resolve
+from turnlog.services.runner.mending import mend
+from turnlog.services.runner.providers.base import ProviderError, Reply, Request, ending
+from turnlog.services.runner.run import Run, tell
+
+PARTIAL_MARK = "[This response was cut off here.]"
+
+
+class _Listener:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self.text: list[str] = []
+        self.reasoning: list[str] = []
+
+    async def __call__(self, event: Any, text: str = "", reasoning: str = "") -> None:
+        if event is not None and (hook := self._run.config.hooks.on_stream_event) is not None:
+            await resolve(hook, event)
+        if reasoning:
+            self.reasoning.append(reasoning)
+            await tell(self._run.sink, "reasoning", reasoning)
+        if text:
+            self.text.append(text)
+            await tell(self._run.sink, "text", text)
+
+
+async def ask(run: Run, transcript: Transcript) -> list[Call] | None:
+    """Return the calls to deal with, or None if the model has finished. Raises `ProviderError`."""
+    config, result = run.config, run.result
+    provider = config.provider
+    request = run.request = Request(transcript, config.instructions, list(config.tools.values()), config.streaming)
+    if config.hooks.before_request is not None:
+        await resolve(config.hooks.before_request, request)
+    if run.mends_requests:
+        mend(request, provider)
+
+    report = partial(run.turn.report_request, provider.name, provider.model, attempt=run.progress.failures_in_a_row + 1)
+    listener, started = _Listener(run), time.perf_counter()
+    try:
+        reply = await provider.respond(request, listener)
+    except (Exception, asyncio.CancelledError) as error:
+        result.text, result.reasoning = map(_joined, (listener.text, listener.reasoning))
+        result.partial = bool(result.text)
+        run.progress.count_request(Usage(), None, stored=False)
+        cancelled = isinstance(error, asyncio.CancelledError)
+        detail = error.detail if isinstance(error, ProviderError) else type(error).__name__
+        with suppress(TurnlogError):  # it must not mask the cause, and the next write meets it again
+            await report(
+                outcome="cancelled" if cancelled else "error", seconds=time.perf_counter() - started,
+                error=None if cancelled else brief(detail), partial_text=result.text or None,
+            )  # fmt: skip
+        raise
+    report = partial(
+        report, seconds=time.perf_counter() - started, usage=reply.usage, raw_usage=reply.raw_usage,
+        finish_reason=_word(reply.finish_reason), provider_response_id=_word(reply.id),
+    )  # fmt: skip
+    result.text, result.reasoning, result.partial = _joined([reply.text]), _joined([reply.reasoning]), False
+    open_calls = await _store(run, reply, report)
+    await listener(None, "" if listener.text else reply.text, "" if listener.reasoning else reply.reasoning)
+    return open_calls
+
+
+async def keep_partial(run: Run) -> None:
+    """A turn that ends on half an answer leaves it in the history, marked, since its user has read it."""
+    if run.result.partial and run.result.text.strip():
+        message = {"role": "assistant", "content": f"{run.result.text}\n{PARTIAL_MARK}"}
+        with suppress(TurnlogError):
+            await run.turn.append([message], run.config.provider.format)
+
+
+async def _store(run: Run, reply: Reply, report: partial[Any]) -> list[Call] | None:
+    format, ended = run.config.provider.format, ending(reply.finish_reason)
+    try:
+        read = get_format(format).read
+        specs = [call for message in reply.messages for entry in read(message) for call in entry.calls]
+        if not (specs or reply.text.strip() or ended == "pause"):
+            if ended != "refusal":
+                raise ProviderError("The response has no text and no calls.", "empty_model_response")
+            reply = replace(reply, messages=[])
+        specs = [spec for spec in specs if not spec.hosted]
+        stored = await report(
+            messages=reply.messages, format=format, waiting=_waiting(run, specs), cut_off=reply.cut_off
+        )
+    except (ProviderError, InvalidRequest, TurnEnded) as error:  # the tokens were spent all the same
+        run.progress.count_request(reply.usage, None, stored=False)
+        await report(outcome="error", error=brief(error.detail))
+        if isinstance(error, InvalidRequest):
+            raise ProviderError(f"The response cannot be stored: {error.detail}", "provider_degraded") from error
+        raise
+    run.progress.count_request(reply.usage, reply.finish_reason, stored=True)
+    run.progress.tool_calls += len(specs)
+    arguments = {spec.call_id: spec.arguments for spec in specs}
+    calls = [*stored.open_calls, *[replace(call, arguments=arguments.get(call.call_id)) for call in stored.aborted]]
+    if ended == "refusal":
+        return None
+    return calls if calls or ended == "pause" else None
+
+
+def _waiting(run: Run, specs: Sequence[CallSpec]) -> list[str]:
+    tools = run.config.tools
+    return [s.call_id or s.name for s in specs if (t := tools.get(s.name)) and (t.on_client or t.needs_approval)]
+
+
+def _joined(pieces: list[str]) -> str:
+    return jsonio.without_surrogates("".join(pieces))
+
+
+def _word(value: object) -> str | None:
+    return None if value is None else brief(str(value))

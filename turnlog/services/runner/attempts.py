@@ -1,0 +1,231 @@
+"""Running a claimed call: its attempts, the sleeps between them, and its one output."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import inspect
+import random
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from turnlog.domain import jsonio
+from turnlog.domain.errors import AlreadyAnswered, Conflict, InvalidRequest, TurnEnded, TurnlogError, Unavailable
+from turnlog.domain.results import Call, StartedCall
+from turnlog.domain.retries import Failure, after_failure, allowed_attempts, backoff
+from turnlog.services.runner.calling import brief, is_cancelling, resolve, uninterrupted
+from turnlog.services.runner.progress import Failed
+from turnlog.services.runner.run import Run, logger
+from turnlog.services.runner.tools import Tool, ToolContext, ToolError
+
+_STORE_TRIES = 5
+_UNEXPECTED = Failure("internal", "The tool failed with an internal error.")
+
+
+async def execute(run: Run, tool: Tool, call: StartedCall, arguments: dict[str, Any]) -> None:
+    failed = run.progress.failed.get(call.key)  # by a turn that died
+    while True:
+        if failed is not None and not await _sleep(run, call, failed):
+            return
+        attempt = _Attempt(run, tool, call, arguments, 1 if failed is None else failed.attempt + 1)
+        if (failure := await attempt.make()) is None:
+            return
+        verdict = after_failure(tool.retry, failure, attempt.number, call.idempotency_key, random.random())
+        if isinstance(verdict, Failure):
+            return await attempt.fail(verdict)
+        try:
+            await run.turn.report_attempt(call.key, retry_in_seconds=verdict, **attempt.facts(failure))
+        except TurnEnded:
+            raise
+        except Conflict:
+            return  # it was closed meanwhile
+        except TurnlogError as error:
+            logger.error("The retry of call %s could not be recorded: %s", call.key, error.detail)
+            return await attempt.fail(Failure("internal", f"{failure.message} Its retry could not be recorded."))
+        except asyncio.CancelledError:
+            await _give_up(run, call, failure.message)
+            raise
+        failed = Failed(attempt.number, failure.message, verdict)
+
+
+async def record_failure(run: Run, call: Call, failure: Failure, **facts: Any) -> None:
+    """Close a call with an error output."""
+    text = _error_text(failure)
+    if await _record(run, call, _failure_facts(failure) | facts | {"output": text}):
+        await run.closed(call.key, status="error", output=text, attempts=facts.get("attempt", 0), failure=failure)
+
+
+class _Attempt:
+    def __init__(self, run: Run, tool: Tool, call: StartedCall, arguments: dict[str, Any], number: int) -> None:
+        self._run, self._tool, self._call, self._arguments = run, tool, call, arguments
+        self.number = number
+        self._started = time.perf_counter()
+        self._thread: Future[Any] | None = None
+        self._scenario: str | None = None
+
+    async def make(self) -> Failure | None:
+        """Run the tool once. A success is recorded here; a failure is returned."""
+        try:
+            async with asyncio.timeout(self._tool.timeout_seconds) as limit:
+                value = await self._invoke()
+        except (Exception, asyncio.CancelledError) as error:
+            if is_cancelling():
+                await self._cancelled()
+                raise asyncio.CancelledError from None
+            if limit.expired():
+                text = f"The tool gave no result within {self._tool.timeout_seconds:g} s. It may have had its effect."
+                return Failure("timeout", text, "safe")
+            return self._failure(error)
+        failure = await self._succeed(value)
+        if is_cancelling():  # the tool swallowed it
+            raise asyncio.CancelledError
+        return failure
+
+    def facts(self, failure: Failure | None = None) -> dict[str, Any]:
+        facts = {"attempt": self.number, "seconds": time.perf_counter() - self._started}
+        return facts if failure is None else facts | _failure_facts(failure)
+
+    async def fail(self, failure: Failure) -> None:
+        await record_failure(self._run, self._call, failure, **self.facts())
+        if self._scenario is not None:
+            self._run.signals[self._scenario] = failure.message
+
+    async def _invoke(self) -> Any:
+        run, call, function = self._run, self._call, self._tool.function
+        most = max(self.number, allowed_attempts(self._tool.retry, call.idempotency_key))
+        context = ToolContext(run.chat.id, run.turn.id, call.key, self.number, most, call.idempotency_key, run.context)
+        bound = partial(function, **self._tool.bind(self._arguments, context))
+        if inspect.iscoroutinefunction(function):
+            return await bound()
+        self._thread = run.config.threads.submit(contextvars.copy_context().run, _in_thread, bound)
+        value = await asyncio.wrap_future(self._thread)
+        self._thread = None
+        return await value if inspect.isawaitable(value) else value
+
+    async def _succeed(self, value: Any) -> Failure | None:
+        run, call = self._run, self._call
+        try:
+            facts = self._success_facts(value)
+        except Exception as error:
+            logger.error("The result of the tool %s cannot be stored", call.name, exc_info=error)
+            return Failure("internal", "The tool ran, but its result could not be stored.")
+        try:
+            recorded = await _record(run, call, facts)
+        except InvalidRequest as error:
+            return Failure("resource_limit", f"The tool ran, but its result could not be stored. {error.detail}")
+        if recorded:
+            await run.closed(call.key, status="ok", output=facts["output"], attempts=self.number)
+            if "effect" in facts and (hook := run.config.hooks.on_effect) is not None:
+                try:
+                    await resolve(hook, call, facts["effect"], facts["effect_data"])
+                except Exception:
+                    logger.exception("The hook on_effect failed for call %s", call.key)
+        return None
+
+    def _success_facts(self, value: Any) -> dict[str, Any]:
+        facts = self.facts() | {"output": "null" if value is None else _plain(value)}
+        if (effect := self._tool.effect) is not None:
+            data = self._arguments if effect.data is None else effect.data(self._arguments, value)
+            facts |= {"effect": effect.name, "effect_data": _plain(data)}
+        return facts
+
+    def _failure(self, error: BaseException) -> Failure:
+        if isinstance(error, ToolError):
+            self._scenario = error.scenario
+            return error.failure
+        logger.error("The tool %s failed in call %s", self._call.name, self._call.key, exc_info=error)
+        return _UNEXPECTED
+
+    async def _cancelled(self) -> None:
+        if self._thread is not None and not self._thread.cancelled():
+            self._thread.add_done_callback(self._record_late)
+            return
+        with suppress(TurnlogError):
+            await self._run.turn.report_attempt(self._call.key, outcome="cancelled", **self.facts())
+
+    def _record_late(self, thread: Future[Any]) -> None:
+        """A thread cannot be cancelled. What it brings after its turn has gone reaches the model as a late output."""
+        try:
+            if (error := thread.exception()) is None:
+                facts = self._success_facts(thread.result())
+            else:
+                facts = self.facts(failure := self._failure(error)) | {"output": _error_text(failure)}
+            self._run.turn._sync.report_attempt(self._call.key, **facts)
+        except Exception as error:
+            logger.warning("The late output of call %s could not be stored: %s", self._call.key, brief(str(error)))
+
+
+async def _sleep(run: Run, call: Call, failed: Failed) -> bool:
+    """Sleep until the next attempt is due, and say whether the call is still this turn's to run."""
+    try:
+        if failed.seconds_left > 0:
+            await run.config.sleep(failed.seconds_left)
+        await run.turn.claimed(call.key)
+    except asyncio.CancelledError:
+        await _give_up(run, call, failed.message)
+        raise
+    except TurnEnded:
+        raise
+    except Conflict:
+        return False
+    return True
+
+
+async def _give_up(run: Run, call: Call, message: str) -> None:
+    with suppress(TurnlogError):
+        await run.turn.abort(call.key, "cancelled", note=brief(f"Its last attempt had failed: {message}"))
+
+
+async def _record(run: Run, call: Call, facts: dict[str, Any]) -> bool:
+    """Store an output, which a short outage must not lose. Returns False if someone else's came first."""
+
+    async def report() -> None:
+        if (await run.turn.report_attempt(call.key, **facts)).status == "late":
+            run.overtaken = True
+
+    async def again() -> None:
+        for attempt in range(1, _STORE_TRIES):
+            await run.config.sleep(backoff(attempt, 0.25, 2))
+            try:
+                return await report()
+            except Unavailable:
+                if attempt == _STORE_TRIES - 1:
+                    raise
+
+    try:
+        try:
+            await report()
+        except Unavailable:
+            await uninterrupted(again())
+    except AlreadyAnswered:
+        return False
+    return True
+
+
+def _in_thread(function: Callable[[], Any]) -> Any:
+    try:
+        return function()
+    except (StopIteration, SystemExit) as error:  # a future can carry neither to the loop
+        raise RuntimeError(f"The tool raised {type(error).__name__}") from error
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, str):
+        return value
+    return jsonio.loads(jsonio.dumps(to_jsonable_python(value, bytes_mode="base64", inf_nan_mode="strings")))
+
+
+def _failure_facts(failure: Failure) -> dict[str, Any]:
+    detail = brief(failure.message)
+    return {"outcome": "error", "failure": failure.kind, "disposition": failure.disposition, "error": detail}
+
+
+def _error_text(failure: Failure) -> str:
+    tried = f" It was tried {failure.attempts} time(s)." if failure.attempts else ""
+    return f"Error ({failure.kind}): {failure.message}{tried}"

@@ -1,0 +1,148 @@
+"""The second half of a round: closing each of a response's calls, or finding that it must wait."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+from turnlog.domain.decision import minted_version
+from turnlog.domain.errors import AlreadyAborted, AlreadyAnswered, AlreadyStarted, InvalidRequest, quoted
+from turnlog.domain.events import Reason
+from turnlog.domain.results import Call
+from turnlog.domain.retries import Failure
+from turnlog.domain.texts import abort_text
+from turnlog.formats import get_format
+from turnlog.services.runner.attempts import execute, record_failure
+from turnlog.services.runner.calling import brief, resolve
+from turnlog.services.runner.run import Run, Stop
+from turnlog.services.runner.tools import ToolError
+
+_FIRST_POLL, _LONGEST_POLL = 0.02, 0.25
+_CUT_OFF = Failure("invalid_request", "The call was cut off.")
+
+
+async def settle(run: Run, calls: Sequence[Call]) -> None:
+    """Return once every call has closed. Suspends the turn if one needs a person, or its client takes too long."""
+    ours = []
+    for call in calls:
+        run.opened(call)
+        if call.state != "waiting":  # nobody is asked to act on a call that may yet be refused
+            await run.announce(call.key)
+        if call.state == "aborted":
+            text = abort_text("invalid_arguments", "not_run")
+            await run.closed(call.key, status="aborted", output=text, failure=_CUT_OFF)
+        elif call.turn_id == run.turn.id or call.key == run.approved:
+            ours.append(call)
+    if run.over_budget() is not None:
+        for call in ours:
+            await _abort(run, call, "budget_exceeded")
+        return
+    for serial, group in groupby(ours, lambda call: getattr(run.config.tools.get(call.name), "serial", False)):
+        await _dispatch_all(run, list(group), 1 if serial else run.config.parallel_tools)
+    if run.unclosed():
+        await _wait(run)
+
+
+async def catch_up(run: Run) -> None:
+    """Read from the log how the calls that this run has not closed itself have fared."""
+    if not (keys := run.unclosed()):
+        return
+    for event in await run.chat.events(after=min(minted_version(key) or 0 for key in keys)):
+        data = event.data
+        if data.get("key") not in keys:
+            continue
+        if event.type == "ToolCallAborted":
+            await run.closed(data["key"], status="aborted", output=data["text"])
+        elif event.type in ("ToolOutputRecorded", "ToolCallDetached"):
+            keys.remove(data["key"])
+            output = get_format(data["format"]).read(data["message"])[0].content
+            await run.closed(data["key"], status="error" if data["is_error"] else "ok", output=output)
+
+
+async def _dispatch_all(run: Run, calls: list[Call], limit: int) -> None:
+    if limit == 1 or len(calls) == 1:
+        for call in calls:
+            await _dispatch(run, call)
+        return
+    room = asyncio.Semaphore(limit)
+
+    async def dispatch(call: Call) -> None:
+        async with room:
+            await _dispatch(run, call)
+
+    # One call's exception must not cancel the others: their outputs are taken even from a fenced turn.
+    for outcome in await asyncio.gather(*map(dispatch, calls), return_exceptions=True):
+        if isinstance(outcome, BaseException):
+            raise outcome
+
+
+async def _dispatch(run: Run, call: Call) -> None:
+    tool = run.config.tools.get(call.name)
+    adopted = call.state == "running"
+    if adopted and not (tool and tool.on_client) and (tool is None or tool.retry.policy == "never"):
+        return await _abort(run, call, "hanging")
+    if tool is None:
+        if call.state == "issued":
+            known = ", ".join(run.config.tools) or "none"
+            text = f"There is no tool {quoted(call.name)}. The tools are: {known}."
+            await record_failure(run, call, Failure("invalid_request", text))
+        return None
+    if (arguments := await _admit(run, call)) is None:
+        return None
+    await run.announce(call.key)
+    if tool.on_client or (call.state == "waiting" and call.key != run.approved):
+        return None
+    try:
+        started = await (run.turn.claimed(call.key) if adopted else run.turn.start(call.key))
+    except (AlreadyStarted, AlreadyAnswered, AlreadyAborted):
+        return None  # someone else has it, and the log tells what came of it
+    return await execute(run, tool, started, arguments)
+
+
+async def _admit(run: Run, call: Call) -> dict[str, Any] | None:
+    """Return the call's arguments if they are valid and the policy allows it. Else abort it."""
+    try:
+        arguments = run.config.tools[call.name].read_arguments(call.arguments)
+    except InvalidRequest as error:
+        await _abort(run, call, "invalid_arguments", Failure("invalid_request", error.detail))
+        return None
+    try:
+        if (policy := run.config.hooks.before_tool) and await resolve(policy, call, arguments, run.context) is False:
+            raise ToolError("A policy does not allow it.", kind="permission_denied")
+    except ToolError as refusal:
+        await _abort(run, call, "denied", refusal.failure)
+        if refusal.scenario is not None:
+            run.signals[refusal.scenario] = refusal.failure.message
+        return None
+    return arguments
+
+
+async def _abort(run: Run, call: Call, reason: Reason, failure: Failure | None = None) -> None:
+    note = None if failure is None else brief(failure.message)
+    try:
+        aborted = await run.turn.abort(call.key, reason, note=note)
+    except AlreadyAnswered:
+        return await catch_up(run)
+    text = abort_text(aborted.reason or reason, aborted.outcome or "unknown", note)
+    if call.key in run.unclosed():
+        await run.closed(call.key, status="aborted", output=text, failure=failure)
+    return None
+
+
+async def _wait(run: Run) -> None:
+    for key in run.unclosed():
+        await run.announce(key)
+    deadline, pause = time.monotonic() + run.config.client_wait_seconds, _FIRST_POLL
+    while True:
+        await catch_up(run)
+        if not (left := [run.calls[key] for key in run.unclosed()]):
+            return
+        # An approval runs its tool under a lease of its own, so this turn must not sit on the lease.
+        needs_person = any(call.status == "waiting" and not call.on_client for call in left)
+        if needs_person or time.monotonic() >= deadline:
+            raise Stop("suspended")
+        await asyncio.sleep(pause)
+        pause = min(pause * 1.5, _LONGEST_POLL)

@@ -1,0 +1,69 @@
+"""The loop: ask the model, close its calls, and go round until it has finished or something ends the turn."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from turnlog.domain.errors import CallsOpen, TurnEnded
+from turnlog.domain.results import Call
+from turnlog.projections.transcript import Transcript
+from turnlog.services.runner.asking import ask
+from turnlog.services.runner.dispatch import settle
+from turnlog.services.runner.providers.base import ProviderError, ending, text_of
+from turnlog.services.runner.recovering import add_note, recover_request, recover_signals, relieve_pressure
+from turnlog.services.runner.results import FinishReason, RunError
+from turnlog.services.runner.run import Run, Stop, tell
+
+
+async def drive(run: Run, calls: Sequence[Call], *, has_input: bool) -> FinishReason:
+    """Returns why the model stopped, or raises `Stop`."""
+    provider = run.config.provider
+    while True:
+        await settle(run, calls)
+        calls = ()
+        if run.overtaken and (await run.chat.info()).turn_id != run.turn.id:  # spares a request that would be refused
+            raise TurnEnded(f"Turn {run.turn.id} was ended by someone else while its tools ran.")
+        await _check_budget(run)
+        await recover_signals(run)
+        try:
+            transcript = await run.turn.transcript(provider.format, profile=provider.profile)
+        except CallsOpen as blocked:
+            calls = blocked.calls
+            continue
+        if not has_input:
+            has_input = True
+            if run.progress.cut:
+                await add_note(run, "provider_degraded", ["Your last response was cut off. Go on from there."])
+                continue
+            if await _had_finished(run, transcript):
+                break
+        if await relieve_pressure(run, transcript):
+            continue
+        try:
+            if (asked := await ask(run, transcript)) is None:
+                break
+            calls = asked
+        except ProviderError as error:
+            await recover_request(run, error)
+    ended = ending(run.progress.finish_reason)
+    return "stop" if ended == "pause" else ended
+
+
+async def _check_budget(run: Run) -> None:
+    if (budget := run.over_budget()) is not None:
+        run.result.budget = budget
+        if budget == "max_rounds":
+            await tell(run.sink, "round_limit", run.config.budget.rounds)
+        raise Stop("budget_exceeded")
+
+
+async def _had_finished(run: Run, transcript: Transcript) -> bool:
+    """A turn may have died after its answer was stored, or before its question was."""
+    messages = transcript.messages
+    if (messages and messages[-1].get("role") != "assistant") or ending(run.progress.finish_reason) == "pause":
+        return False
+    if not messages or not run.progress.rounds:
+        raise Stop("error", RunError("nothing_to_answer", "No message waits for an answer. Send it again."))
+    run.result.text = text_of(messages[-1].get("content"))
+    await tell(run.sink, "text", run.result.text)
+    return True

@@ -1,0 +1,142 @@
+"""OpenAI Chat Completions, and the servers that copy it more or less well."""
+
+from __future__ import annotations
+
+import secrets
+from typing import Any
+
+from turnlog.domain import jsonio
+from turnlog.domain.results import Usage
+from turnlog.services.runner.providers.base import ProviderError, Reply, Request, ending, is_json, text_of, tokens
+from turnlog.services.runner.providers.errors import DEGRADED
+from turnlog.services.runner.providers.sdk import OpenAIProvider
+
+
+class OpenAIChat(OpenAIProvider):
+    """OpenAI's Chat Completions. With a client that has a `base_url`: vLLM, Ollama and the like."""
+
+    format = "openai-chat"
+    _path = "/chat/completions"
+
+    def _fields(self, request: Request) -> dict[str, Any]:
+        tools = [
+            {"type": "function", "function": {"name": t.name, "description": t.description, "parameters": t.parameters}}
+            for t in request.tools
+        ]
+        return {"tools": tools or None, "stream_options": {"include_usage": True}}
+
+    def _history(self, request: Request) -> bytes:
+        history = request.messages_json
+        if not request.instructions:
+            return history
+        system = jsonio.dumps({"role": "system", "content": request.instructions})
+        return b"".join((b"[", system, b"," if len(history) > 2 else b"", memoryview(history)[1:]))
+
+    def _assembler(self) -> _Assembler:
+        return _Assembler()
+
+    def _read(self, body: dict[str, Any]) -> Reply:
+        choice = (body.get("choices") or [{}])[0]
+        return _reply(choice.get("message") or {}, choice.get("finish_reason"), body.get("usage"), body.get("id"))
+
+
+class _Assembler:
+    def __init__(self) -> None:
+        self._pieces: dict[str, list[str]] = {}
+        self._others: dict[str, Any] = {}
+        self._calls: list[dict[str, Any]] = []
+        self._by_index: dict[int, dict[str, Any]] = {}
+        self._finish_reason: str | None = None
+        self._usage: Any = None
+        self._id: str | None = None
+
+    def feed(self, event: dict[str, Any]) -> tuple[str, str]:
+        self._usage, self._id = event.get("usage") or self._usage, event.get("id") or self._id
+        choice = next((choice for choice in event.get("choices") or () if not choice.get("index")), {})
+        self._finish_reason = choice.get("finish_reason") or self._finish_reason
+        delta = choice.get("delta") or {}
+        for name, value in delta.items():
+            if value is None or name == "role":
+                continue
+            if name == "tool_calls":
+                for fragment in value:
+                    self._add_fragment(fragment)
+            elif isinstance(value, str) or name == "content":
+                self._pieces.setdefault(name, []).append(text_of(value))
+            else:
+                self._others[name] = self._others.get(name, []) + value if isinstance(value, list) else value
+        return _text(delta), _reasoning(delta)
+
+    def reply(self) -> Reply | None:
+        if self._finish_reason is None:
+            return None
+        message = {"role": "assistant", "content": None} | {k: "".join(v) for k, v in self._pieces.items()}
+        calls = {"tool_calls": self._calls} if self._calls else {}
+        return _reply(message | self._others | calls, self._finish_reason, self._usage, self._id)
+
+    def _add_fragment(self, fragment: dict[str, Any]) -> None:
+        function, index = fragment.get("function") or {}, fragment.get("index")
+        id, name, piece = fragment.get("id"), function.get("name"), function.get("arguments") or ""
+        if index is not None:
+            call = self._by_index.get(index)
+        else:
+            call = next((c for c in reversed(self._calls) if id and c["id"] == id), (self._calls or [None])[-1])
+        if call is None or _begins_another(call, id, name, piece):
+            call = {"id": "", "type": "function", "function": {"name": "", "arguments": ""}}
+            self._calls.append(call)
+        if index is not None:
+            self._by_index[index] = call
+        # Some servers repeat the id and the name in every fragment, so neither is glued on.
+        call.update({key: value for key, value in fragment.items() if value and key not in ("index", "function")})
+        call["function"]["name"] = name or call["function"]["name"]
+        call["function"]["arguments"] += piece if isinstance(piece, str) else jsonio.dumps(piece).decode().lstrip()
+
+
+def _begins_another(call: dict[str, Any], id: str | None, name: str | None, piece: Any) -> bool:
+    """Tell calls apart where a server gives them all one index, or none."""
+    known = call["function"]
+    if not name or not known["name"]:
+        return False
+    if name != known["name"] or (id and call["id"] and id != call["id"]):
+        return True
+    return (bool(piece) or not id) and is_json(known["arguments"])
+
+
+def _reply(message: dict[str, Any], finish_reason: str | None, usage: Any, id: str | None) -> Reply:
+    if finish_reason == "error":
+        raise ProviderError("The response ended with the finish reason `error`.", DEGRADED)
+    calls, seen = message.get("tool_calls") or [], set()
+    for call in calls:
+        if not call.get("id") or call["id"] in seen:  # a client, or a person, must be able to name each call
+            call["id"] = f"call_{secrets.token_hex(12)}"
+        seen.add(call["id"])
+    cut_off = []
+    if ending(finish_reason) == "refusal":
+        cut_off = calls
+    elif ending(finish_reason) == "length" and calls and not calls[-1].get("function", {}).get("arguments"):
+        cut_off = calls[-1:]  # it was cut before its first argument, and would pass for a call with none
+    read = tokens(usage, "prompt_tokens_details", "cached_tokens")
+    return Reply(
+        messages=[{"role": "assistant"} | message],
+        text=_text(message),
+        reasoning=_reasoning(message),
+        finish_reason="refusal" if message.get("refusal") else finish_reason,
+        cut_off=tuple(call["id"] for call in cut_off),
+        usage=Usage(
+            tokens(usage, "prompt_tokens"),
+            tokens(usage, "completion_tokens"),
+            tokens(usage, "prompt_cache_hit_tokens") if read is None else read,  # DeepSeek's name
+            tokens(usage, "prompt_tokens_details", "cache_write_tokens"),
+            tokens(usage, "completion_tokens_details", "reasoning_tokens"),
+        ),
+        raw_usage=usage,
+        id=id,
+    )
+
+
+def _text(message: dict[str, Any]) -> str:
+    return text_of(message.get("content") or message.get("refusal"))
+
+
+def _reasoning(message: dict[str, Any]) -> str:
+    return text_of(message.get("reasoning_content") or message.get("reasoning"))

@@ -1,0 +1,63 @@
+"""A provider that follows a script, for tests of the code around a model."""
+
+from __future__ import annotations
+
+import re
+import secrets
+from collections import deque
+from collections.abc import Iterable
+from typing import Any
+
+from turnlog.domain import jsonio
+from turnlog.domain.errors import ConfigurationError
+from turnlog.domain.results import Usage
+from turnlog.services.runner.providers.base import Listener, Provider, Reply, Request
+
+_UNKNOWN = Usage()
+
+
+class ScriptedProvider(Provider):
+    """Gives one step of the script for each request, in the `openai-chat` format. A step is:
+
+    - a text, which is an answer;
+    - a pair of a tool's name and its arguments (a dict, or raw text), which is a call;
+    - a list of those, which is one response. An exception in it breaks the stream there;
+    - an exception, such as a `ProviderError`, which is raised;
+    - a function from the `Request` to any of these.
+    """
+
+    name = model = "scripted"
+    format = "openai-chat"
+
+    def __init__(self, *script: Any, usage: Usage = _UNKNOWN) -> None:
+        self.requests: list[Request] = []
+        self._script = deque(script)
+        self._usage = usage  # of each response
+
+    async def respond(self, request: Request, listener: Listener) -> Reply:
+        self.requests.append(request)
+        if not self._script:
+            raise ConfigurationError(f"The script has no step for request {len(self.requests)}.")
+        step = self._script.popleft()
+        step = step(request) if callable(step) else step
+        text, calls = "", []
+        for part in step if isinstance(step, list) else [step]:
+            if isinstance(part, BaseException):
+                raise part
+            if isinstance(part, str):
+                text += part
+                for word in _words(part) if request.stream else ():
+                    await listener({"content": word}, word)
+            else:
+                calls.append(_call(*part))
+        message = {"role": "assistant", "content": text or None} | ({"tool_calls": calls} if calls else {})
+        return Reply(messages=[message], text=text, finish_reason="tool_calls" if calls else "stop", usage=self._usage)
+
+
+def _words(text: str) -> Iterable[str]:
+    return re.findall(r"\S+\s*|\s+", text)
+
+
+def _call(name: str, arguments: Any) -> dict[str, Any]:
+    text = arguments if isinstance(arguments, str) else jsonio.dumps(arguments).decode()
+    return {"id": f"call_{secrets.token_hex(8)}", "type": "function", "function": {"name": name, "arguments": text}}

@@ -1,0 +1,86 @@
+"""One run's state, which the parts of the loop share."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from turnlog.domain.budgets import BudgetName
+from turnlog.domain.recovery import LoopWatch
+from turnlog.domain.results import Call
+from turnlog.services.async_store import AsyncConversation, AsyncTurn
+from turnlog.services.runner.calling import resolve
+from turnlog.services.runner.config import Config
+from turnlog.services.runner.progress import Progress
+from turnlog.services.runner.providers.base import Request
+from turnlog.services.runner.results import FinishReason, RunError, RunResult, ToolActivity
+from turnlog.services.runner.sinks import Sink
+
+logger = logging.getLogger("turnlog.runner")
+
+
+class Stop(Exception):
+    """Ends the loop from any depth."""
+
+    def __init__(self, reason: FinishReason, error: RunError | None = None) -> None:
+        self.reason = reason
+        self.error = error
+
+
+async def tell(sink: Sink, method: str, *arguments: Any) -> None:
+    try:
+        await resolve(getattr(sink, method), *arguments)
+    except Exception:
+        logger.exception("The sink failed in %s", method)
+
+
+@dataclass(kw_only=True)
+class Run:
+    config: Config
+    chat: AsyncConversation
+    turn: AsyncTurn
+    sink: Sink
+    result: RunResult
+    context: Any
+    progress: Progress = field(default_factory=Progress)
+    calls: dict[str, ToolActivity] = field(default_factory=dict)
+    announced: set[str] = field(default_factory=set)
+    approved: str | None = None  # the key of a waiting call that is to run
+    signals: dict[str, str] = field(default_factory=dict)  # scenarios that tools raised, with their causes
+    watch: LoopWatch = field(default_factory=LoopWatch)
+    request: Request | None = None  # the last one
+    mends_requests: bool = False
+    overtaken: bool = False  # an output came late, so the turn may be fenced
+
+    def over_budget(self) -> BudgetName | None:
+        return self.config.budget.exceeded(self.progress.rounds, self.progress.tool_calls, self.progress.usage)
+
+    def opened(self, call: Call) -> None:
+        if call.key in self.calls:
+            return
+        tool = self.config.tools.get(call.name)
+        self.calls[call.key] = ToolActivity(
+            call.key, call.call_id, call.name, call.arguments or "",
+            "waiting" if call.state == "waiting" and call.key != self.approved else "pending",
+            on_client=bool(tool and tool.on_client), needs_approval=bool(tool and tool.needs_approval),
+        )  # fmt: skip
+
+    async def announce(self, key: str) -> None:
+        if key not in self.announced:
+            self.announced.add(key)
+            await tell(self.sink, "tool_use", self.calls[key])
+
+    def unclosed(self) -> list[str]:
+        return [key for key, call in self.calls.items() if call.status in ("pending", "waiting")]
+
+    async def closed(self, key: str, **changes: Any) -> None:
+        self.calls[key] = replace(self.calls[key], status="pending")
+        await self.announce(key)
+        self.calls[key] = call = replace(self.calls[key], **changes)
+        failed = call.status == "error" or call.failure is not None
+        if call.status != "aborted" or failed:
+            seen = (call.name, "".join(call.arguments.split()), hash(repr(call.output)))
+            if (cause := self.watch.see(seen, is_error=failed)) is not None:
+                self.signals["tool_loop"] = cause
+        await tell(self.sink, "tool_result", call)

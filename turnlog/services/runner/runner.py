@@ -1,0 +1,261 @@
+"""The runner: the ways to start a turn's loop, and the one way in which it ends."""
+
+from __future__ import annotations
+
+import asyncio
+import secrets
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
+from typing import Any
+
+from turnlog.domain.budgets import Budget
+from turnlog.domain.commands import BeginTurn, OnBusy, checked
+from turnlog.domain.errors import (
+    AlreadyAborted,
+    AlreadyAnswered,
+    AlreadyStarted,
+    ConfigurationError,
+    Conflict,
+    InvalidRequest,
+    TurnlogError,
+    UnknownConversation,
+    quoted,
+)
+from turnlog.domain.recovery import RecoveryDecision, decide
+from turnlog.domain.results import Call
+from turnlog.services.async_store import AsyncConversation, AsyncStore, AsyncTurn, wait_for_turn
+from turnlog.services.runner.asking import keep_partial
+from turnlog.services.runner.calling import cancelled_once, uninterrupted
+from turnlog.services.runner.config import Config, Hooks, Recovery
+from turnlog.services.runner.dispatch import catch_up
+from turnlog.services.runner.loop import drive
+from turnlog.services.runner.progress import last_turn, read_progress
+from turnlog.services.runner.providers.base import Provider
+from turnlog.services.runner.results import RunError, RunResult
+from turnlog.services.runner.run import Run, Stop, tell
+from turnlog.services.runner.sinks import Sink
+from turnlog.services.runner.sse import ModelSSESink, SSESink
+from turnlog.services.runner.tools import Tool
+
+Message = str | Sequence[Any]
+_NOT_WAITING: dict[str, type[Conflict]] = {"answered": AlreadyAnswered, "aborted": AlreadyAborted}
+
+
+class Runner:
+    """Runs turns against one provider. Any number of tasks may share it.
+
+    A failure of the model or a tool is in the result. An error of the store or a hook is raised, after `done`.
+    """
+
+    def __init__(
+        self,
+        provider: Provider,
+        tools: Iterable[Tool | Callable[..., Any]] = (),
+        *,
+        instructions: str | None = None,
+        budget: Budget | None = None,
+        hooks: Hooks | None = None,
+        recovery: Recovery | None = None,
+        streaming: bool = True,
+        parallel_tools: int = 8,
+        client_wait_seconds: float = 60,
+        on_busy: OnBusy = "reject",
+        lease_seconds: float = 30,
+        resumable_for: float = 120,
+        sleep: Callable[[float], Awaitable[object]] = asyncio.sleep,
+    ) -> None:
+        listed = [tool if isinstance(tool, Tool) else Tool(tool) for tool in tools]
+        if len(by_name := {tool.name: tool for tool in listed}) < len(listed):
+            twice = next(tool.name for tool in listed if by_name[tool.name] is not tool or listed.count(tool) > 1)
+            raise ConfigurationError(f"Two tools have the name {twice}. Give one another `name`.")
+        if not isinstance(provider, Provider):
+            raise ConfigurationError('The first argument must be a provider, such as OpenAIChat("model").')
+        if parallel_tools < 1:
+            raise ConfigurationError("parallel_tools must be 1 or more.")
+        self._turn = checked(
+            BeginTurn, {"lease_seconds": lease_seconds, "on_busy": on_busy, "resumable_for": resumable_for}
+        )
+        recovery = recovery or Recovery()
+        self._config = Config(
+            provider=provider, tools=by_name, instructions=instructions, budget=budget or Budget(),
+            hooks=hooks or Hooks(), recovery=recovery, streaming=streaming, parallel_tools=parallel_tools,
+            client_wait_seconds=client_wait_seconds, sleep=sleep, context_window=recovery.context_window,
+        )  # fmt: skip
+
+    async def run(
+        self, chat: AsyncConversation, message: Message = (), *, sink: Sink | None = None, context: Any = None
+    ) -> RunResult:
+        """Answer a user's text, or a list of messages in the provider's format, or else the history as it stands."""
+        messages: Any = [{"role": "user", "content": message}] if isinstance(message, str) else message
+
+        async def start(run: Run) -> Sequence[Call]:
+            if not messages:
+                return run.turn.open_calls
+            return (await run.turn.append(messages, self._config.provider.format)).open_calls
+
+        def begin(stack: AsyncExitStack) -> Awaitable[AsyncTurn]:
+            return self._begin(stack, chat, self._turn.on_busy, None)
+
+        return await self._conduct(chat, begin, start, sink, context, has_input=bool(messages))
+
+    def stream(
+        self, chat: AsyncConversation, message: Message = (), *, context: Any = None
+    ) -> AsyncGenerator[bytes, None]:
+        """Run a turn as server-sent events, for a `StreamingResponse`. A client that disconnects cancels it."""
+        return SSESink().stream(lambda sink: self.run(chat, message, sink=sink, context=context))
+
+    async def resume(
+        self, chat: AsyncConversation, turn_id: str | None = None, *, sink: Sink | None = None, context: Any = None
+    ) -> RunResult:
+        """Carry on a turn that died or was suspended, by default the newest. It waits for a lease to run out."""
+
+        async def begin(stack: AsyncExitStack) -> AsyncTurn:
+            return await self._begin(stack, chat, "wait", turn_id or await last_turn(chat))
+
+        return await self._conduct(chat, begin, _adopt, sink, context)
+
+    async def approve(
+        self, chat: AsyncConversation, call: str, *, sink: Sink | None = None, context: Any = None
+    ) -> RunResult:
+        """Run a call that waits for approval, and resume its turn. A second approval raises a `Conflict`."""
+
+        async def start(run: Run) -> Sequence[Call]:
+            waiting = await _waiting_call(chat, call)
+            if (tool := self._config.tools.get(waiting.name)) is None or tool.on_client:
+                raise InvalidRequest(f"This runner does not run {quoted(waiting.name)}. Its client claims the call.")
+            run.approved = waiting.key
+            return await _adopt(run)
+
+        return await self._conduct(chat, lambda stack: self._begin_at(stack, chat, call), start, sink, context)
+
+    async def deny(
+        self,
+        chat: AsyncConversation,
+        call: str,
+        note: str | None = None,
+        *,
+        sink: Sink | None = None,
+        context: Any = None,
+    ) -> RunResult:
+        """Refuse a call that waits, and resume its turn. The model reads the `note`."""
+
+        async def start(run: Run) -> Sequence[Call]:
+            waiting = await _waiting_call(chat, call)
+            run.opened(waiting)
+            await run.turn.abort(waiting.key, "denied", note=note)
+            await catch_up(run)
+            return [other for other in await _adopt(run) if other.key != waiting.key]
+
+        return await self._conduct(chat, lambda stack: self._begin_at(stack, chat, call), start, sink, context)
+
+    async def preview(self, chat: AsyncConversation, scenario: str, turn_id: str | None = None) -> RecoveryDecision:
+        """Say what a turn, by default the newest, would decide on a scenario. It spends and stores nothing."""
+        progress = await read_progress(chat, turn_id or await last_turn(chat))
+        return decide(self._config.recovery.all_recipes, progress.recoveries, scenario, "This is a preview.")
+
+    async def _begin(
+        self, stack: AsyncExitStack, chat: AsyncConversation, on_busy: OnBusy, resume: str | None
+    ) -> AsyncTurn:
+        turn = chat.turn(
+            lease_seconds=self._turn.lease_seconds, on_busy=on_busy, wait_seconds=self._patience, claims=True,
+            resume=resume, resumable_for=self._turn.resumable_for,
+        )  # fmt: skip
+        return await stack.enter_async_context(turn)
+
+    async def _begin_at(self, stack: AsyncExitStack, chat: AsyncConversation, call: str) -> AsyncTurn:
+        """Resume a waiting call's turn. Of two that try, the second gives up as soon as the first has the call."""
+
+        async def begin() -> AsyncTurn:
+            return await self._begin(stack, chat, "reject", (await _waiting_call(chat, call)).turn_id)
+
+        return await wait_for_turn(begin, "wait", self._patience)
+
+    @property
+    def _patience(self) -> float:
+        return min(self._turn.lease_seconds + 30, 600)  # long enough for a dead turn's lease to run out
+
+    async def _conduct(
+        self,
+        chat: AsyncConversation,
+        begin: Callable[[AsyncExitStack], Awaitable[AsyncTurn]],
+        start: Callable[[Run], Awaitable[Sequence[Call]]],
+        sink: Sink | None,
+        context: Any,
+        *,
+        has_input: bool = False,
+    ) -> RunResult:
+        if not isinstance(chat, AsyncConversation):
+            raise ConfigurationError("The runner needs a conversation of an async store: use `turnlog.aconnect`.")
+        result, hearer = RunResult(chat.id), sink or Sink()
+
+        async def conduct() -> RunResult:
+            run = None
+            try:
+                async with AsyncExitStack() as stack:
+                    turn = await begin(stack)
+                    result.turn_id = turn.id
+                    run = Run(config=self._config, chat=chat, turn=turn, sink=hearer, result=result, context=context)
+                    stack.push_async_callback(keep_partial, run)
+                    await tell(hearer, "began", chat.id, turn.id)
+                    result.finish_reason = await drive(run, await start(run), has_input=has_input)
+            except Stop as stop:
+                result.finish_reason, result.error = stop.reason, stop.error
+            except asyncio.CancelledError:
+                result.finish_reason = "cancelled"
+                raise
+            except Exception as error:
+                cause = error if isinstance(error, TurnlogError) else TurnlogError(type(error).__name__)
+                result.finish_reason, result.error = "error", RunError(cause.code, cause.detail)
+                raise
+            finally:
+                await uninterrupted(_conclude(run, result, hearer))
+            return result
+
+        return await cancelled_once(conduct())
+
+
+def stream_models(
+    store: AsyncStore, conversation_id: str, message: Message, runners: Mapping[str, Runner], *, context: Any = None
+) -> AsyncGenerator[bytes, None]:
+    """Put one message to several models on one stream. Each works on a fork, whose id its chunks carry."""
+
+    async def answer(shared: SSESink, model_display: str, runner: Runner) -> None:
+        fork_id = f"{conversation_id[:150]}/{secrets.token_hex(8)}"
+        with suppress(UnknownConversation):  # a new conversation has nothing to copy
+            await store.conversation(conversation_id).fork(fork_id)
+        sink = ModelSSESink(shared, model_display)
+        await runner.run(store.conversation(fork_id), message, sink=sink, context=context)
+
+    async def answer_all(shared: SSESink) -> None:
+        answers = [answer(shared, name, runner) for name, runner in runners.items()]
+        for outcome in await asyncio.gather(*answers, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
+
+    return SSESink().stream(answer_all)
+
+
+async def _adopt(run: Run) -> Sequence[Call]:
+    run.progress = await read_progress(run.chat, run.turn.id)
+    return run.turn.open_calls
+
+
+async def _waiting_call(chat: AsyncConversation, key: str) -> Call:
+    call = await chat.call(key)
+    if call.state != "waiting":
+        error = _NOT_WAITING.get(call.state, AlreadyStarted if call.state == "running" else Conflict)
+        raise error(f"Call {call.key} is {call.state}, and does not wait for a decision.")
+    return call
+
+
+async def _conclude(run: Run | None, result: RunResult, sink: Sink) -> None:
+    if run is not None:
+        with suppress(TurnlogError):
+            await catch_up(run)  # with what ending the turn has aborted
+        progress = run.progress
+        result.tools, result.rounds, result.tool_calls = list(run.calls.values()), progress.rounds, progress.tool_calls
+        result.usage, result.unknown_requests = progress.usage, progress.unknown_requests
+    if result.error is not None:
+        await tell(sink, "error", result.error)
+    await tell(sink, "finish", result.finish_reason)
+    await tell(sink, "done", result)

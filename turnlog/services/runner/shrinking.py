@@ -1,0 +1,81 @@
+"""The recovery steps that make a prompt smaller. Each is an edit of the store's, so the log stays whole."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import takewhile
+
+from turnlog.domain import jsonio
+from turnlog.domain.errors import VersionConflict
+from turnlog.projections.transcript import Transcript
+from turnlog.projections.window import BYTES_PER_TOKEN
+from turnlog.services.runner.calling import resolve
+from turnlog.services.runner.providers.base import ProviderError
+from turnlog.services.runner.run import Run
+
+_OLD_OUTPUTS, _NEW_OUTPUTS = (2000, 200), (32_000, 8000, 2000, 500)  # characters, gentlest first
+
+
+def pressures(run: Run, transcript: Transcript) -> Iterator[tuple[str, str]]:
+    limit, room = run.config.recovery.max_history_bytes, _room(run)
+    if limit is not None and (size := len(transcript.messages_json)) > limit:
+        yield "history_pressure", f"The history has {size} bytes, and its limit is {limit}."
+    if room is not None and (estimate := _estimate(run, transcript)) > room:
+        yield "prompt_budget_pressure", f"The prompt has about {estimate} tokens, and its share is {room}."
+
+
+async def refresh_runtime_profile(run: Run, error: ProviderError | None) -> None:
+    window = None if error is None else error.context_window
+    if window is None and (hook := run.config.recovery.model_limits) is not None:
+        window = await resolve(hook, run.config.provider.model)
+    run.config.context_window = window or run.config.context_window
+
+
+async def reduce_prompt_budget(run: Run, error: ProviderError | None) -> None:
+    """Shorten the outputs of earlier turns, and those of this turn only if it is too large by itself."""
+    size, room = await _measure(run), _room(run)
+    if room is None or size <= room:  # the provider knows better than the estimate
+        room = size // 2
+    for limit in _OLD_OUTPUTS:
+        await run.turn.shorten(limit, keep_last_turns=run.progress.turns)
+        if await _measure(run) <= room:
+            return
+    for limit in _NEW_OUTPUTS:
+        if await _measure(run, run.progress.turns) <= room:
+            return
+        await run.turn.shorten(limit, keep_last_turns=0)
+
+
+async def compact_history(run: Run, error: ProviderError | None) -> None:
+    await compact(run, run.progress.turns)
+
+
+async def compact(run: Run, keep_last_turns: int) -> None:
+    for _ in range(3):
+        whole = await run.turn.transcript("openai-chat")
+        kept = await run.turn.transcript("openai-chat", last_turns=keep_last_turns)
+        pairs = zip(reversed(whole.messages), reversed(kept.messages), strict=False)
+        shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+        if not (old := whole.messages[: len(whole.messages) - shared]):
+            return
+        summary = jsonio.without_surrogates(await resolve(run.config.recovery.summarize, old))
+        with suppress(VersionConflict):  # a message landed meanwhile, and the summary would not cover all it replaces
+            await run.turn.compact(summary, keep_last_turns=keep_last_turns, expected_version=whole.version)
+            return
+
+
+def _room(run: Run) -> int | None:
+    window = run.config.context_window
+    return None if window is None else int(window * run.config.recovery.prompt_share)
+
+
+async def _measure(run: Run, last_turns: int | None = None) -> int:
+    provider = run.config.provider
+    return _estimate(run, await run.turn.transcript(provider.format, profile=provider.profile, last_turns=last_turns))
+
+
+def _estimate(run: Run, transcript: Transcript) -> int:
+    tools = [(tool.name, tool.description, tool.parameters) for tool in run.config.tools.values()]
+    rest = jsonio.dumps([run.config.instructions, transcript.system, tools])
+    return (len(transcript.messages_json) + len(rest)) // BYTES_PER_TOKEN

@@ -1,0 +1,172 @@
+"""Tools: plain functions, with a schema and a policy."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, TypedDict, Unpack, get_args, overload
+
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
+from pydantic.fields import FieldInfo
+
+from turnlog.domain import jsonio
+from turnlog.domain.errors import ConfigurationError, InvalidRequest, quoted
+from turnlog.domain.events import FailureKind
+from turnlog.domain.retries import Failure, Retry
+
+Function = Callable[..., Any]
+_NEVER = Retry()
+
+
+class ToolError(Exception):
+    """A failure that the model may read. `safe` says that trying again can do no harm.
+
+    `scenario` names a recovery recipe to follow once the response's calls have closed.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        kind: FailureKind = "execution",
+        safe: bool = False,
+        retry_after: float | None = None,
+        scenario: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        if kind not in get_args(FailureKind):
+            raise ConfigurationError(f"A failure's kind is one of {', '.join(get_args(FailureKind))}.")
+        hint = None if retry_after is None else max(0.0, retry_after)
+        self.failure = Failure(kind, str(message), "safe" if safe else "never", hint)
+        self.scenario = scenario
+
+
+@dataclass(frozen=True, slots=True)
+class ToolContext:
+    """Given to a tool's parameter of this type, which the model does not see."""
+
+    conversation_id: str
+    turn_id: str
+    call_key: str
+    attempt: int
+    max_attempts: int
+    idempotency_key: str  # the same on every attempt, and after a crash
+    context: Any  # what the caller gave to `run`
+
+
+@dataclass(frozen=True, slots=True)
+class Effect:
+    """An event to publish when a tool has succeeded. Its data are `data(arguments, output)`, or the arguments."""
+
+    name: str
+    data: Callable[[dict[str, Any], Any], Any] | None = None
+
+
+class Tool:
+    """`@tool` and `@client_tool` make one. Calling it calls the function."""
+
+    def __init__(
+        self,
+        function: Function,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        retry: Retry = _NEVER,
+        timeout_seconds: float | None = 300,
+        serial: bool = False,
+        needs_approval: bool = False,
+        effect: Effect | None = None,
+        on_client: bool = False,
+    ) -> None:
+        self.function = function
+        self.name: str = name or getattr(function, "__name__", "") or ""
+        self.description = description or inspect.getdoc(function) or ""
+        self.retry = retry
+        self.timeout_seconds = timeout_seconds
+        self.serial = serial
+        self.needs_approval = needs_approval
+        self.effect = effect
+        self.on_client = on_client
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
+            raise ConfigurationError(f"A tool's name is 1 to 64 letters, digits, _ or -, not {quoted(self.name)}.")
+        if not isinstance(retry, Retry) or not isinstance(effect, Effect | None):
+            raise ConfigurationError(f'The tool {self.name} takes retry=Retry("safe") and effect=Effect("name").')
+        if timeout_seconds is not None and not timeout_seconds > 0:
+            raise ConfigurationError(f"The timeout of the tool {self.name} must be above 0, or None.")
+        try:
+            self._model, self._context_parameters = _read_signature(self.name, function)
+            self.parameters: dict[str, Any] = self._model.model_json_schema()
+        except (PydanticUserError, NameError) as error:
+            cause = str(error).partition("\n")[0]
+            raise ConfigurationError(f"The parameters of the tool {self.name} have no JSON schema: {cause}") from None
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+    def read_arguments(self, text: str | None) -> dict[str, Any]:
+        """Check the arguments as the model wrote them. Raises `InvalidRequest`, with words for the model."""
+        if not isinstance(jsonio.parse(text := (text or "").strip() or "{}"), dict):
+            raise InvalidRequest("The arguments must be a JSON object.")
+        try:
+            checked = self._model.model_validate_json(jsonio.without_surrogates(text))
+        except ValidationError as error:
+            faults = [f"{'.'.join(map(str, f['loc']))}: {f['msg']}" for f in error.errors(include_input=False)[:10]]
+            raise InvalidRequest(f"{'; '.join(faults)}.") from None
+        return {name[1:]: value for name, value in checked.__dict__.items()}
+
+    def bind(self, arguments: dict[str, Any], context: ToolContext) -> dict[str, Any]:
+        return arguments | dict.fromkeys(self._context_parameters, context)
+
+
+class _Options(TypedDict, total=False):
+    name: str
+    description: str
+    needs_approval: bool
+
+
+class _ServerOptions(_Options, total=False):
+    retry: Retry
+    timeout_seconds: float | None  # for each attempt
+    serial: bool  # it runs alone, after the calls before it
+    effect: Effect
+
+
+@overload
+def tool(function: Function, /, **options: Unpack[_ServerOptions]) -> Tool: ...
+@overload
+def tool(**options: Unpack[_ServerOptions]) -> Callable[[Function], Tool]: ...
+def tool(function: Function | None = None, /, **options: Any) -> Tool | Callable[[Function], Tool]:
+    """Make a tool of a sync or async function. Its type hints are the schema, and its docstring the description."""
+    return (lambda later: Tool(later, **options)) if function is None else Tool(function, **options)
+
+
+@overload
+def client_tool(function: Function, /, **options: Unpack[_Options]) -> Tool: ...
+@overload
+def client_tool(**options: Unpack[_Options]) -> Callable[[Function], Tool]: ...
+def client_tool(function: Function | None = None, /, **options: Any) -> Tool | Callable[[Function], Tool]:
+    """Declare a tool that a client, such as a browser, claims and answers. The function's body never runs."""
+    options["on_client"] = True
+    return tool(**options) if function is None else tool(function, **options)
+
+
+def _read_signature(name: str, function: Function) -> tuple[type[BaseModel], list[str]]:
+    fields: dict[str, Any] = {}
+    contexts = []
+    for parameter in inspect.signature(function, eval_str=True).parameters.values():
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise ConfigurationError(f"The tool {name} must take each argument by name, unlike `{parameter}`.")
+        hint = Any if parameter.annotation is parameter.empty else parameter.annotation
+        default = ... if parameter.default is parameter.empty else parameter.default
+        if hint is ToolContext:
+            contexts.append(parameter.name)
+            continue
+        # Under an alias, because pydantic keeps names such as `schema`, `copy` and `_x` for itself.
+        named = Field(alias=parameter.name)
+        if isinstance(default, FieldInfo):
+            fields[f"a{parameter.name}"] = Annotated[hint, default, named]
+        else:
+            fields[f"a{parameter.name}"] = (Annotated[hint, named], default)
+    return create_model(name, __config__=ConfigDict(extra="forbid"), **fields), contexts
