@@ -86,7 +86,9 @@ def scaling(folder, shape, megabytes, runs):
 
 def start_up(folder, runs):
     tiny = write_history(folder / "tiny.json", "array", 2000)
-    (ours, _), (theirs, _) = alternate(runs, lambda: check(tiny), lambda: run("-c", "import openai", status=0))
+    measures = (lambda: check(tiny), lambda: run("-c", "import openai", status=0))
+    alternate(1, *measures)  # compiles both
+    (ours, _), (theirs, _) = alternate(runs, *measures)
     print(f"start-up: checking a small file takes {ours * 1000:.0f} ms, and `import openai` {theirs * 1000:.0f} ms")
     return [judge("time against that import", ours / theirs, MOST_START)]
 
@@ -99,6 +101,9 @@ def main():
     options = parser.parse_args()
     print(f"Python {platform.python_version()} on {platform.machine()}, {os.cpu_count()} cores")
     with tempfile.TemporaryDirectory() as folder:
+        # An installed package has its bytecode, and a checkout may not. This gives both sides theirs.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = folder
         met = start_up(Path(folder), options.runs * 5)
         for shape in options.shape or SHAPES:
             met += scaling(Path(folder), shape, options.megabytes, options.runs)

@@ -166,3 +166,9 @@ def test_another_sqlite_file_is_refused_with_the_reason(sqlite_db, tmp_path):
         other.execute("CREATE TABLE orders (id)")
     done = turnlog("import", tmp_path / "shop.db", *sqlite_db.arguments)
     assert done.status == 2 and "no Agents SDK session database" in done.errors
+
+
+def test_the_database_to_import_into_is_no_source(sqlite_db, tmp_path):
+    sqlite_db.connect().close()
+    done = turnlog("import", save(tmp_path / "c.json", VALID), tmp_path / "turnlog.db", *sqlite_db.arguments)
+    assert done.status == 2 and "is the database to import into" in done.errors

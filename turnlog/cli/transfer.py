@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -52,13 +53,18 @@ def import_(
         get_format(format)
     if tenant is not None:
         check_tenant(tenant)
+    settings = load_settings(db=db, db_schema=db_schema)
+    _keep_apart([path for path, _ in files], settings.db)
 
     totals: Counter[str] = Counter()
-    with closing(load_settings(db=db, db_schema=db_schema).open_engine()) as engine:
+    with closing(settings.open_engine()) as engine:
         importer = Importer(engine, tenant, format, id, prefix)
         outcomes: Iterable[Outcome]
         if len(files) == 1:
-            outcomes = progress(importer.import_file(*files[0]), "Conversations", None)
+            rest = importer.import_file(*files[0])
+            outcomes = list(islice(rest, 2))
+            if len(outcomes) > 1:
+                outcomes = progress(chain(outcomes, rest), "Conversations", None)
         else:
             outcomes = (each for file in progress(files, "Files", len(files)) for each in importer.import_file(*file))
         for outcome in outcomes:
@@ -82,6 +88,7 @@ def export(
     output: Output = None,
 ) -> None:
     """Write conversations as JSON Lines: a transcript on each line, or with --events an event on each."""
+    from turnlog.formats import get_format
     from turnlog.services import exporting
     from turnlog.services.files.output import write_json
 
@@ -106,13 +113,15 @@ def export(
                 totals["left out"] += 1
                 print(safe(f"Left out {quoted(context.stream)}: {error.detail}"), file=sys.stderr)
 
+    if format is not None:
+        get_format(format).renderer(profile)
     _spare_database(output)
     with closing(open_existing(db, db_schema)) as engine:
         contexts: Iterable[Context] = [exporting.context_of(engine, tenant, id) for id in ids or ()]
         if not ids:
-            contexts = exporting.conversations(engine, None if all_tenants else tenant)
+            contexts = list(exporting.conversations(engine, None if all_tenants else tenant))
             if output not in (None, "-") or not sys.stdout.isatty():  # a bar and the lines cannot share a screen
-                contexts = progress(contexts, "Conversations", None)
+                contexts = progress(contexts, "Conversations", len(contexts))
         write_json(output, lines(contexts))
     left_out = f", and left out {totals['left out']:,}" if totals["left out"] else ""
     print(f"Exported {count(totals['written'], 'conversation')}{left_out}.", file=sys.stderr)
@@ -133,6 +142,16 @@ def _files_in(path: str) -> list[tuple[str, str | None]]:
     if not found:
         raise InvalidRequest(f"The folder {path} has no file that ends in {', '.join(_SUFFIXES)}.")
     return found
+
+
+def _keep_apart(paths: list[str], url: str) -> None:
+    """Closing a file of the open database would drop this process's locks on it, as `turnlog import *` might."""
+    from turnlog.services.files.output import same_file
+
+    if (database := url.removeprefix("sqlite:///")) != url:
+        for path in paths:
+            if any(same_file(path, database + suffix) for suffix in ("", "-wal", "-shm")):
+                raise InvalidRequest(f"{path} is the database to import into. Leave it out, or name another --db.")
 
 
 def _spare_database(output: str | None) -> None:

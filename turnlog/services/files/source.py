@@ -43,6 +43,7 @@ _DIGITS = bytes.maketrans(b"123456789", b"000000000")
 _HINTS = {
     "'": "JSON takes double quotes; if Python printed this, write it with json.dump",
     "/": "JSON has no comments",
+    "`": "remove the Markdown fence around it",
     "#": "JSON has no comments",
     "]": "JSON allows no comma before a closing bracket",
     "}": "JSON allows no comma before a closing bracket",
