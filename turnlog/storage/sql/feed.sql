@@ -32,8 +32,9 @@ LIMIT :limit
 -- name: feed_horizon
 /*sqlite SELECT COALESCE(max(position), 0) + 1, '', 0 FROM turnlog_events */
 /*postgres
-SELECT pg_snapshot_xmin(pg_current_snapshot())::text::bigint, xid::text || '.' || xmin::text, NOT xmin = xid(xid)
-FROM turnlog_origin
+SELECT pg_snapshot_xmin(pg_current_snapshot())::text::bigint,
+    left(md5(concat_ws('.', system_identifier, xid, xmin)), 12), NOT xmin = xid(xid)
+FROM turnlog_origin, pg_control_system()
 */
 
 -- name: select_any_erasure

@@ -1,0 +1,108 @@
+import os
+import re
+from contextlib import closing
+from pathlib import Path
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.support.chat import CHAT, calls, user
+from tests.support.http import C, client, ok, post_messages, refused
+from tests.support.servers import server_process, serving, wait_until
+from turnlog.api.app import create_app
+from turnlog.services.reaper import Reaper
+from turnlog.services.settings import Settings
+
+ROOT = Path(__file__).parents[2]
+
+
+def scrape(http, **options):
+    families = text_string_to_metric_families(http.get("/metrics", **options).text)
+    samples = [sample for family in families for sample in family.samples]
+    return {" ".join([s.name, *(s.labels[name] for name in sorted(s.labels))]): s.value for s in samples}
+
+
+def test_the_metrics_tell_what_happened_and_what_is_stuck(serve, db, clock):
+    with client(serve(db)) as http, db.connect(clock=clock) as other:
+        ok(post_messages(http, user(), calls("a", "b", "c"), waiting=["c"]))
+        other.conversation("c").start("b")  # the server's cached state is now out of date
+        ok(http.post(C + "/calls/a/abort", json={"reason": "cancelled"}))
+        assert ok(http.put(C + "/calls/a/output", json={"output": "late"}))["status"] == "late"
+        assert http.get(C + "/transcript", params={"format": CHAT}).status_code == 409
+        clock.advance(90)
+        expected = {
+            "turnlog_appends_total": 2,
+            "turnlog_conflicts_total": 1,
+            "turnlog_aborts_total cancelled named": 1,
+            "turnlog_aborts_total hanging stale": 0,
+            "turnlog_late_outputs_total": 1,
+            "turnlog_requests_total read_transcript 409": 1,
+            "turnlog_request_seconds_count append": 1,
+            "turnlog_open_calls issued": 0,
+            "turnlog_open_calls running": 1,
+            "turnlog_open_calls waiting": 1,
+            "turnlog_oldest_open_call_seconds running": 90,
+            "turnlog_last_sweep_timestamp_seconds": 0,
+            "turnlog_database_up": 1,
+        }
+        found = scrape(http)
+        assert {name: found[name] for name in expected} == expected
+
+
+def test_a_sweep_by_another_process_shows(serve, db, clock):
+    with client(serve(db)) as http, closing(db.open_engine(clock=clock)) as engine:
+        for _ in range(2):
+            ok(post_messages(http, calls("a")))
+            clock.advance(601)
+            Reaper(engine).sweep()
+        found = scrape(http)
+    assert (found["turnlog_last_sweep_timestamp_seconds"], found["turnlog_sweep_aborts_total"]) == (clock.now, 2)
+
+
+def test_no_caller_can_add_a_label(http):
+    def visit(name):
+        ok(post_messages(http, calls("a", name=name), to=C + name))
+        http.request(name.upper(), "/" + name)
+        return scrape(http).keys()
+
+    visit("get")
+    assert visit("put") == visit("patch")
+
+
+def test_the_metrics_can_be_kept_behind_a_token(sqlite_db):
+    app = create_app(Settings(no_reaper=True, metrics_token="scrape"), sqlite_db.open_engine())
+    with serving(app) as url, client(url) as http:
+        for headers in [{}, {"authorization": b"Bearer scrap\xe9"}]:
+            assert refused(http.get("/metrics", headers=headers)) == (401, "unauthorized")
+        assert scrape(http, headers={"authorization": "Bearer scrape"})["turnlog_database_up"] == 1
+
+
+def test_any_worker_reports_the_sum_of_all(sqlite_db, tmp_path):
+    log, shared = tmp_path / "log", tmp_path / "shared"
+    shared.mkdir()
+    environment = {**os.environ, "TMPDIR": str(shared)}
+    with server_process(log, *sqlite_db.arguments, "--workers", 2, env=environment) as server:
+        fresh, sent = {"connection": "close"}, []  # so that the requests go to either worker
+
+        def both_have_appended():
+            sent.append(ok(post_messages(http, user(), headers=fresh)))
+            return sum(counted_in(file) for file in shared.glob("*/counter_*.db")) == 2
+
+        with client(server.url) as http:
+            wait_until(both_have_appended)
+            for _ in range(6):
+                found = scrape(http, headers=fresh)
+                assert found["turnlog_appends_total"] == found["turnlog_request_seconds_count append"] == len(sent)
+    assert (server.returncode, list(shared.iterdir())) == (0, [])
+    assert "Traceback" not in log.read_text()
+
+
+def counted_in(file):
+    return b'"append"' in file.read_bytes()
+
+
+def test_the_alert_rules_and_the_docs_name_the_metrics_that_exist(http):
+    ok(post_messages(http, user()))
+    served = {name.split()[0] for name in scrape(http)}
+    assert set(re.findall(r"turnlog_\w+", (ROOT / "deploy/alerts.yml").read_text())) <= served
+    documented = set(re.findall(r"turnlog_\w+", (ROOT / "docs/monitoring.md").read_text()))
+    assert documented == {re.sub("_(bucket|count|sum)$", "", name) for name in served}

@@ -1,0 +1,112 @@
+import os
+import re
+from pathlib import Path
+
+import jsonschema
+import schemathesis
+from hypothesis import Phase, given, settings
+from schemathesis import GenerationMode
+from schemathesis.checks import not_a_server_error
+from schemathesis.specs.openapi.checks import (
+    content_type_conformance,
+    response_schema_conformance,
+    status_code_conformance,
+)
+
+from tests.support.chat import CHAT, answer, calls, user
+from tests.support.http import client, listening, ok, post_messages
+from turnlog.domain.errors import TurnlogError
+
+C = "/v1/conversations/{conversation_id}"
+CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
+
+
+def conforms(spec, schema, value):
+    jsonschema.validate(value, schema | {"components": spec["components"]})
+
+
+def test_every_reference_resolves_and_every_route_is_typed(http):
+    page = http.get("/openapi.json")
+    spec = page.json()
+    schemathesis.openapi.from_dict(spec).validate()
+    named = set(re.findall(r'"\$ref":"([^"]*)"', page.text))
+    assert named <= {f"#/components/schemas/{name}" for name in spec["components"]["schemas"]}
+    assert spec["components"]["schemas"]["Problem"]["required"] == ["type", "title", "status", "code", "detail"]
+    for path, methods in spec["paths"].items():
+        for route in methods.values():
+            for status, response in route["responses"].items():
+                ((media_type, content),) = response["content"].items()
+                assert content["schema"], path
+                assert (media_type == "application/problem+json") == (status != "200"), (path, status)
+    assert "swagger" in http.get("/docs").text
+
+
+def test_the_answers_match_the_page(http):
+    spec, ids = ok(http.get("/openapi.json")), {"conversation_id": "c", "call": "a"}
+
+    def ask(method, path, expected=200, **fields):
+        response = http.request(method, path.format(**ids), **{"params" if method == "GET" else "json": fields})
+        assert response.status_code == expected, response.text
+        described = spec["paths"][path][method.lower()]["responses"]["200" if expected == 200 else "4XX"]
+        schema = described["content"][response.headers["content-type"]]["schema"]
+        conforms(spec, schema, response.json())
+        assert (
+            response.json().keys() <= spec["components"]["schemas"][schema["$ref"].split("/")[-1]]["properties"].keys()
+        )
+        return response.json()
+
+    turn = ids["turn"] = ask("POST", C + "/turns")["turn_id"]
+    ask("POST", C + "/messages", format=CHAT, messages=[user(), calls("a", "b", "c")], turn_id=turn)
+    ask("POST", C + "/messages", 409, format=CHAT, messages=[user()], expected_version=0)
+    ask("GET", C + "/transcript", 409, format=CHAT)
+    ask("POST", C + "/turns/{turn}/heartbeat")
+    ask("POST", C + "/calls/{call}/start", turn_id=turn)
+    ask("POST", "/v1/admin/repair")
+    ask("POST", C + "/repair", scope="stale")
+    ask("POST", C + "/calls/{call}/abort", reason="cancelled", turn_id=turn)
+    ask("PUT", C + "/calls/{call}/output", output={"any": "JSON"})
+    ask("POST", C + "/turns/{turn}/end")
+    for path in [C, C + "/events", C + "/calls/{call}", "/v1/calls", "/v1/conversations", "/healthz", "/readyz"]:
+        ask("GET", path)
+    ask("GET", C + "/transcript", format=CHAT)
+    ask("POST", C + "/messages", format=CHAT, messages=[answer(), user(), answer()])
+    ask("POST", C + "/compact", summary="So far.")
+    with listening(http, "/v1/conversations/c/feed") as feed:
+        conforms(spec, spec["components"]["schemas"]["FeedEvent"], *feed.take(1))
+    ask("DELETE", C)
+
+
+def test_the_reference_lists_every_route_and_error_code(http):
+    reference = (Path(__file__).parents[2] / "docs/http.md").read_text()
+    for path, methods in ok(http.get("/openapi.json"))["paths"].items():
+        for method in methods:
+            short = re.sub(f"^{re.escape(C)}", "C", path).replace("{conversation_id}", "{id}")
+            assert f"`{method.upper()} {short}`" in reference
+    for code, error in TurnlogError.by_code.items():
+        assert f"`{code}`" in reference or error.__module__.startswith("turnlog.runner")
+
+
+def test_schemathesis_finds_no_fault(serve, db, clock):
+    # Valid requests reach the database, where PostgreSQL is the stricter. Invalid ones mostly stop before it.
+    mode = GenerationMode.POSITIVE if db.is_postgres else GenerationMode.NEGATIVE
+    url, sent = serve(db), []
+
+    def fuzz(operation):
+        @settings(max_examples=int(os.environ.get("TURNLOG_TEST_EXAMPLES", 4)), phases=[Phase.generate])
+        @given(operation.as_strategy(generation_mode=mode))
+        def check(case):
+            clock.advance(86_401)  # ends any lease, for which a request could wait
+            sent.append(case.call_and_validate(base_url=url, checks=CHECKS))
+            if case.path_parameters:  # again on what exists, since an invented id ends at a 404
+                http.delete("/v1/conversations/c")
+                ok(post_messages(http, user(), calls("a", "b")))
+                case.path_parameters |= {"conversation_id": "c", "call": "a"}
+                sent.append(case.call_and_validate(base_url=url, checks=CHECKS))
+
+        check()
+
+    with client(url) as http:
+        schema = schemathesis.openapi.from_dict(ok(http.get("/openapi.json")))
+        for found in schema.include(path_regex="^/v1/").exclude(path_regex="/feed$").get_all_operations():
+            fuzz(found.ok())
+    assert (200 if db.is_postgres else 422) in {response.status_code for response in sent}
