@@ -1,0 +1,62 @@
+# Example Prometheus rules. The thresholds suit the default --stale-after and --reap-every.
+# Gauges come from the database and are the same on every replica, hence max() and not sum().
+groups:
+  - name: turnlog
+    rules:
+      - alert: TurnlogDatabaseAway
+        expr: turnlog_database_up == 0
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach its database, and answers 503."
+
+      - alert: TurnlogServerErrors
+        expr: |
+          sum(rate(turnlog_requests_total{status=~"5.."}[5m])) / sum(rate(turnlog_requests_total[5m])) > 0.01
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: More than 1% of requests fail. The log has the cause.
+
+      - alert: TurnlogReaperStopped
+        expr: time() - max(turnlog_last_sweep_timestamp_seconds) > 120
+        for: 3m
+        labels: {severity: ticket}
+        annotations:
+          summary: No reaper has finished a sweep for minutes. A stale call now waits for its conversation's next turn.
+
+      - alert: TurnlogSweepFailing
+        expr: max(turnlog_last_sweep_failures) > 0
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: The reaper cannot repair some conversations. Its log names them; run `turnlog verify`.
+
+      - alert: TurnlogCallStuck
+        expr: max(turnlog_oldest_open_call_seconds{state!="waiting"}) > 1800
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: A call has been open for half an hour, probably under a lease that is still renewed. See the console.
+
+      - alert: TurnlogCallsHanging
+        expr: |
+          sum(increase(turnlog_aborts_total{reason="hanging"}[15m])) > 20
+          or max(increase(turnlog_sweep_aborts_total[15m])) > 20
+        labels: {severity: ticket}
+        annotations:
+          summary: Many calls were left without an output. Workers may be dying in the middle of a turn.
+
+      - alert: TurnlogLateOutputs
+        expr: sum(increase(turnlog_late_outputs_total[1h])) > 10
+        labels: {severity: ticket}
+        annotations:
+          summary: Tools finish after their calls were aborted. Wrap them in turns, or raise --stale-after.
+
+      - alert: TurnlogSlowAppends
+        expr: |
+          histogram_quantile(0.99, sum by (le) (rate(turnlog_request_seconds_bucket{operation="append"}[5m]))) > 0.5
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: One append in a hundred takes more than half a second.
