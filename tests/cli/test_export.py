@@ -1,11 +1,14 @@
 import copy
 import json
+from contextlib import closing
 
 import pytest
 
 from tests.conftest import Db
 from tests.support.chat import CHAT, answer, calls, output, sendable, user
 from tests.support.commands import save, turnlog
+from turnlog.domain import events as ev
+from turnlog.services.exporting import context_of
 
 EVENTS = "SELECT tenant, conversation, version, topic, at, state, message FROM turnlog_events ORDER BY 1, 2, 3"
 ODD = user("NUL \0, half \ud800, break \u2028, é🌱") | {"n": 2**80, "z": 1e-7, "a": None}
@@ -22,6 +25,7 @@ def source(tmp_path, clock):
             turn.start("a")
             turn.start("b")
             turn.record_output("a", {"paid": 2**70})
+        add_telemetry(db, clock, chat)
         clock.advance(1.000001)
         chat.record_output("b", "late")
         version = chat.append([answer(), user("Again."), answer("Long " * 9)], CHAT).version
@@ -33,6 +37,21 @@ def source(tmp_path, clock):
     with db.connect(clock=clock, tenant="acme") as store:
         store.conversation("theirs").append([user(), calls("a"), output("a"), answer()], CHAT)
     return db
+
+
+def add_telemetry(db, clock, chat):
+    key = chat.call("a").key
+
+    def act(d):
+        d.emit(
+            ev.ModelRequestFinished, provider="p", model="m", outcome="ok", seconds=0.5, input_tokens=9, raw_usage={}
+        )
+        d.emit(ev.ToolAttemptFinished, key=key, name="charge", outcome="error", failure="timeout", error="\0")
+        d.emit(ev.EffectPublished, key=key, name="order.paid", data={"cents": 2**70})
+        d.emit(ev.RecoveryDecided, scenario="s", action="recover", attempts=1, reason="r", steps=("retry",))
+
+    with closing(db.open_engine(clock=clock)) as engine:
+        engine.decide(context_of(engine, "default", chat.id), act)
 
 
 def export(db, *arguments):
@@ -52,6 +71,12 @@ def test_events_are_restored_exactly_into_either_database(source, db, tmp_path):
         assert sendable(restored.conversation("ticket/42")) == sendable(original.conversation("ticket/42"))
         assert restored.conversation("copy").record_output("w", "approved").resumable
     assert turnlog("import", file, *db.arguments)[:2] == (0, b"Imported 0 conversations (4 already there).\n")
+
+
+def test_show_has_words_for_each_of_these_events(source):
+    shown = turnlog("show", "copy", *source.arguments).text
+    assert "  event    " not in shown
+    assert "request  p m: ok in 0.50 s, 9 tokens in" in shown and "attempt  charge [a]: error, timeout" in shown
 
 
 def test_an_export_survives_a_windows_shell_and_may_get_another_name(source, sqlite_db):

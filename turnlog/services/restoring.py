@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
 from functools import cache
 from typing import Any, get_type_hints
@@ -14,8 +14,8 @@ from turnlog.domain import jsonio
 from turnlog.domain import results as r
 from turnlog.domain.decision import Decision, minted_version
 from turnlog.domain.edits import restore
-from turnlog.domain.errors import ConversationExists, InvalidRequest, TurnlogError
-from turnlog.domain.limits import MOST_DEPTH, check_printable
+from turnlog.domain.errors import ConversationExists, InvalidRequest, TurnlogError, quoted
+from turnlog.domain.limits import MOST_DEPTH, printable
 from turnlog.domain.state import Conversation
 from turnlog.domain.times import SECOND
 from turnlog.formats import get_format
@@ -24,7 +24,7 @@ from turnlog.projections.timeline import Timeline
 from turnlog.projections.transcript import Rendering
 from turnlog.services.engine import Context, Engine
 from turnlog.services.showing import read_event
-from turnlog.storage.log import projected_rows
+from turnlog.storage.log import head_columns, projected_rows
 
 _END_OF_TIME = 253_402_300_800 * SECOND  # the year 10000
 
@@ -56,7 +56,8 @@ def _vet(events: list[ev.Event]) -> None:
             raise InvalidRequest(f"The log is damaged: {fault.rstrip('.')}.")
         # Whatever a later read would do with these events is done once now, while they can still be refused.
         conversation = Conversation.replay(events)
-        projected_rows(conversation, events)
+        _vet_cells(head_columns(events[0].originator_id, conversation.state, 0).values())
+        _vet_cells(cell for _, rows in projected_rows(conversation, events) for row in rows for cell in row)
         steps = Timeline(events).steps()
         formats = [event.format for event in events if isinstance(event, ev.MessageAppended)]
         if formats and not conversation.open_calls:
@@ -77,16 +78,17 @@ def _vet_event(event: ev.Event) -> None:
         raise InvalidRequest(f"its {names[int(fault['loc'][0])]} is wrong. {fault['msg']}.") from None
     if not 0 <= event.at < _END_OF_TIME:
         raise InvalidRequest("its time is out of range.")
-    for name in ("key", "call_id", "turn_id", "response_id"):
-        if value := getattr(event, name, None):
-            check_printable(name, value)
-    if isinstance(event, ev.ToolCallIssued):
-        check_printable("name", event.name or " ")
-        if minted_version(event.key) != event.originator_version:
-            raise InvalidRequest("its key does not fit its version.")
+    if isinstance(event, ev.ToolCallIssued) and minted_version(event.key) != event.originator_version:
+        raise InvalidRequest("its key does not fit its version.")
     if isinstance(event, ev.WithMessage) and event.message is not None:
         jsonio.dumps_checked(message := jsonio.loads(event.message), MOST_DEPTH + 8)
         get_format(event.format).read(message)
+
+
+def _vet_cells(cells: Iterable[object]) -> None:
+    for cell in cells:
+        if (isinstance(cell, int) and abs(cell) >= 2**63) or (isinstance(cell, str) and cell != printable(cell)):
+            raise InvalidRequest(f"The log is damaged: it holds {quoted(cell)}, which no column can.")
 
 
 def _vet_calls(events: list[ev.Event]) -> None:
