@@ -28,9 +28,9 @@ async def main(db: str, model: str) -> int:
     runner = Runner(OpenAIChat(model), [disk_usage], budget=Budget(rounds=3, tokens=20_000), streaming=False)
     async with turnlog.aconnect(db) as store:
         chat = store.conversation(f"disk-report/{date.today()}")
-        has_begun = (await store.conversations(prefix=chat.id)).conversations
-        result = await runner.resume(chat, sink=LoggingSink()) if has_begun else None
-        if result is None or (result.error and result.error.code == "nothing_to_answer"):
+        if (await store.conversations(prefix=chat.id)).conversations:
+            result = await runner.resume(chat, sink=LoggingSink())
+        else:
             result = await runner.run(chat, "Write a one-line report on the disk.", sink=LoggingSink())
     print(result.text)
     return 0 if result.finish_reason == "stop" else 1

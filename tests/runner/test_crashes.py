@@ -26,9 +26,8 @@ async def test_a_turn_killed_at_any_step_resumes_and_loses_and_repeats_nothing(d
     subprocess.run(command, check=True, timeout=300)
     steps = {path.stem: path.read_text() for path in tmp_path.glob("*.step")}
     assert set(steps.values()) == {
-        "TurnBegan", "MessageAppended", "streaming", "ModelRequestFinished", "ToolCallStarted", "in email",
-        "email has acted", "in charge", "charge has acted", "RetryScheduled", "asleep", "ToolAttemptFinished",
-        "TurnEnded",
+        "MessageAppended", "streaming", "ToolCallStarted", "in email", "email has acted", "in charge",
+        "charge has acted", "RetryScheduled", "asleep", "ToolAttemptFinished", "TurnEnded",
     }  # fmt: skip
 
     later = turnlog.aconnect(db.url, schema=db.schema, clock=lambda: time.time() + 31)
@@ -38,9 +37,6 @@ async def test_a_turn_killed_at_any_step_resumes_and_loses_and_repeats_nothing(d
             finished = [event["message"]["content"] for event in await logged(chat, "ToolOutputRecorded")]
             started = len(await logged(chat, "ToolCallStarted"))
             result = await victim.make_runner(client, diary).resume(chat)
-            if step == "TurnBegan":
-                assert result.error.code == "nothing_to_answer"
-                continue
             assert (result.text, result.rounds, result.tool_calls) == ("Done.", 2, 2), step
             assert len(await history(chat)) == 5, step
             email, charge = await outputs(chat)

@@ -27,11 +27,11 @@ async def test_a_turn_runs_its_calls_and_ends_with_the_answer(any_chat):
     assert (await any_chat.info()).turn_id is None
 
 
-async def test_a_round_with_one_call_is_three_commits(astore, achat):
+async def test_a_round_with_one_call_is_two_commits(astore, achat):
     commits = []
     astore._sync._backend.engine.observers.append(commits.append)
     await scripted(adding(1), adding(2), "Done.").run(achat, "Add.")
-    assert len(commits) == 2 + 3 * 2 + 2
+    assert len(commits) == 1 + 2 * 2 + 1
 
 
 @pytest.mark.parametrize(

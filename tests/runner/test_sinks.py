@@ -76,7 +76,7 @@ async def test_a_cancellation_at_any_step_sends_one_done_and_leaves_a_sendable_h
         await history(chat)
         if not scope.cancel_called:
             break
-    assert endings.count("cancelled") >= 9 and endings[-1] == "stop"
+    assert endings.count("cancelled") >= 6 and endings[-1] == "stop"
 
 
 async def test_a_cancelled_thread_delivers_its_result_late(achat):

@@ -118,3 +118,17 @@ def test_the_routes_speak_plain_json(serve, sqlite_db):
         assert http.post("/v1/conversations/c/requests", json=report).status_code == 200
         assert http.get("/v1/usage?by=conversation").json()["rows"][0]["usage"]["input_tokens"] == 5
         assert http.get("/v1/health").json()["providers"][0]["calls"] == 1
+
+
+def test_a_turn_can_begin_with_its_message_claim_with_its_response_and_end_with_its_answer(store, chat):
+    with pytest.raises(turnlog.InvalidMessage), chat.turn(messages=[{"role": "cat"}], format=CHAT):
+        pass
+    assert store.conversations().conversations == []
+    with chat.turn(messages=[user()], format=CHAT) as turn:
+        response = {"messages": [calls("a")], "format": CHAT, "start": ["a"], "idempotency_key": "k"}
+        assert turn.report_request("p", "m", **response).started == [turn.claimed("a")]
+        turn.record_output("a", "ok")
+        with pytest.raises(turnlog.AlreadyAnswered):
+            turn.report_request("p", "m", **response)
+        turn.report_request("p", "m", messages=[answer()], format=CHAT, ends_turn=True)
+        assert (chat.info().turn_id, len(sendable(chat))) == (None, 4)

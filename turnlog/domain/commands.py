@@ -127,6 +127,11 @@ class BeginTurn(Command):
     resumable_for: Annotated[float, Field(ge=0, le=30 * DAY)] = 0
 
 
+class BeginTurnWithMessages(BeginTurn):
+    format: FormatName
+    messages: Annotated[list[Any], Field(min_length=1, description="In the provider's own JSON.")]
+
+
 class Edit(Command):
     turn_id: Id | None = None
     expected_version: Version | None = None
@@ -209,13 +214,17 @@ class ReportRequest(Command):
     based_on: Version | None = None
     waiting: tuple[str, ...] = ()
     cut_off: tuple[str, ...] = Field((), description="Ids of calls that must not run. They are aborted at once.")
+    start: tuple[str, ...] = Field((), description="Ids of calls to claim in the same commit.")
+    ends_turn: StrictBool = Field(False, description="End the turn in the same commit.")
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
         if self.messages and self.format is None:
             raise ValueError("messages need a format")
-        if (self.waiting or self.cut_off) and not self.messages:
-            raise ValueError("waiting and cut_off name calls in messages, but there are no messages")
+        if self.ends_turn and (self.turn_id is None or self.start):
+            raise ValueError("ends_turn needs a turn_id, and no call to start")
+        if (self.waiting or self.cut_off or self.start) and not self.messages:
+            raise ValueError("waiting, cut_off and start name calls in messages, but there are no messages")
         if not isinstance(self.partial_text, str | None):  # pydantic's own text refuses half a surrogate pair
             raise ValueError("partial_text must be text")
         return self

@@ -8,9 +8,10 @@ from typing import Any
 from turnlog.domain import events as ev
 from turnlog.domain.aborts import abort
 from turnlog.domain.calls import CallRecord, next_state
-from turnlog.domain.commands import ReportAttempt
+from turnlog.domain.commands import ReportAttempt, ReportRequest
 from turnlog.domain.decision import Decision
 from turnlog.domain.errors import AlreadyStarted, Conflict, InvalidRequest, quoted
+from turnlog.domain.outputs import claim
 from turnlog.domain.times import micros
 
 
@@ -33,13 +34,12 @@ def require_claim(d: Decision, call: CallRecord, turn_id: str | None) -> None:
 
 def abort_cut_off(d: Decision, response_id: str | None, call_ids: Collection[str]) -> None:
     """Abort calls in the commit that issues them, so that no crash can leave them to be run."""
-    for call_id in call_ids:
-        named = [c for c in d.changed.values() if c.response_id == response_id and (c.call_id or c.name) == call_id]
-        if not named:
-            raise InvalidRequest(f"cut_off lists {quoted(call_id)}, but no call in these messages has that id.")
-        for call in named:
-            if call.closed_at is None:
-                abort(d, call, "invalid_arguments", "named", outcome="not_run")
+    for call in _named(d, response_id, "cut_off", call_ids):
+        abort(d, call, "invalid_arguments", "named", outcome="not_run")
+
+
+def claim_at_once(d: Decision, response_id: str | None, command: ReportRequest) -> list[CallRecord]:
+    return [claim(d, call, command.turn_id) for call in _named(d, response_id, "start", command.start)]
 
 
 def note_attempt(d: Decision, call: CallRecord, command: ReportAttempt, effect_data: Any) -> None:
@@ -54,3 +54,10 @@ def note_attempt(d: Decision, call: CallRecord, command: ReportAttempt, effect_d
         d.emit(ev.RetryScheduled, key=call.key, attempt=command.attempt, due_at=due_at)
     if command.effect is not None:
         d.emit(ev.EffectPublished, key=call.key, name=command.effect, data=effect_data)
+
+
+def _named(d: Decision, response_id: str | None, field: str, call_ids: Collection[str]) -> list[CallRecord]:
+    named = [c for c in d.changed.values() if c.response_id == response_id and (c.call_id or c.name) in call_ids]
+    if unknown := set(call_ids) - {call.call_id or call.name for call in named}:
+        raise InvalidRequest(f"{field} lists {quoted(min(unknown))}, but no call in these messages has that id.")
+    return named

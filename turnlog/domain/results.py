@@ -155,6 +155,11 @@ class ConversationPage:
 
 
 @dataclass(frozen=True, slots=True)
+class RequestResult(AppendResult):
+    started: list[StartedCall]  # claimed in this commit; they are among `open_calls` too
+
+
+@dataclass(frozen=True, slots=True)
 class ReportResult:
     version: int
     status: Literal["recorded", "duplicate", "late"] = "recorded"  # of the output, if the report had one

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Generator
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, Self
 
-from turnlog.domain.commands import OnBusy
+from turnlog.domain.commands import FormatName, OnBusy
 from turnlog.domain.errors import ConfigurationError, TurnInProgress
 from turnlog.services.store import Conversation, Participant, Store, Turn
 from turnlog.services.threads import R, Threads, threaded
@@ -100,14 +100,22 @@ class AsyncConversation(AsyncParticipant):
         claims: bool = False,
         resume: str | None = None,
         resumable_for: float = 0,
+        messages: Sequence[Any] | None = None,
+        format: FormatName | None = None,
     ) -> AsyncIterator[AsyncTurn]:
-        """Hold the conversation's lease: repair what is stale, heartbeat, and repair this turn's calls on any exit."""
-        begin = self._sync._beginning(lease_seconds, on_busy, wait_seconds, claims, resume, resumable_for)
+        """Hold the conversation's lease: repair what is stale, heartbeat, and repair this turn's calls on any exit.
+
+        `messages`, in `format`, are appended in the commit that begins the turn.
+        """
+        begin = self._sync._beginning(
+            lease_seconds, on_busy, wait_seconds, claims, resume, resumable_for, messages, format
+        )
         turn = await wait_for_turn(lambda: self._threads.run(begin, undo=Turn._leave), on_busy, wait_seconds)
         try:
             yield AsyncTurn(turn, self._threads)
         finally:
-            await self._threads.run(turn._leave)
+            if not turn._ended:
+                await self._threads.run(turn._leave)
 
 
 class AsyncTurn(AsyncParticipant):

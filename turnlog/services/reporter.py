@@ -40,18 +40,23 @@ class Reporter:
         format: FormatName | None = None,
         waiting: Sequence[str] = (),
         cut_off: Sequence[str] = (),
+        start: Sequence[str] = (),
+        ends_turn: bool = False,
         idempotency_key: str | None = None,
-    ) -> r.AppendResult:
+    ) -> r.RequestResult:
         """Put a request to a provider on record. With `messages`, its response is appended in the same commit."""
         if not isinstance(usage, r.Usage):
             raise InvalidRequest("usage must be a turnlog.Usage. Pass the provider's own object as raw_usage.")
-        return reports.report_request(
+        result = reports.report_request(
             self._backend, self._at(None, idempotency_key), provider=provider, model=model, outcome=outcome,
             seconds=seconds, attempt=attempt, turn_id=self._turn_id, finish_reason=finish_reason, error=error,
             partial_text=partial_text, provider_response_id=provider_response_id, raw_usage=raw_usage,
             messages=messages, format=format, based_on=self._answering(idempotency_key), waiting=waiting,
-            cut_off=cut_off, **{name: getattr(usage, name) for name in _TOKENS},
+            cut_off=cut_off, start=start, ends_turn=ends_turn, **{name: getattr(usage, name) for name in _TOKENS},
         )  # fmt: skip
+        if ends_turn:
+            self._has_ended()
+        return result
 
     def report_attempt(
         self,
@@ -97,3 +102,6 @@ class Reporter:
     def _answering(self, idempotency_key: str | None) -> int | None:
         """The transcript version that an appended response answers, where that is known."""
         return None
+
+    def _has_ended(self) -> None:
+        pass

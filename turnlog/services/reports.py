@@ -5,46 +5,66 @@ from __future__ import annotations
 from dataclasses import fields
 from typing import Any
 
-from turnlog.domain import appending, jsonio, reporting
+from turnlog.domain import appending, jsonio, reporting, turns
 from turnlog.domain import commands as c
 from turnlog.domain import events as ev
 from turnlog.domain import results as r
+from turnlog.domain.calls import CallRecord
 from turnlog.domain.decision import Decision
+from turnlog.domain.entries import Entry
 from turnlog.domain.errors import LimitExceeded
 from turnlog.domain.naming import find_call
 from turnlog.domain.outputs import Status, idempotency_key, record_output
 from turnlog.services.engine import Context, Engine
 from turnlog.services.operation import CONVERSATION, operation
-from turnlog.services.showing import aborted_by, call_fields, report_calls, show_calls
-from turnlog.services.writes import CALL, read_entries
+from turnlog.services.showing import aborted_by, report_calls, show_calls
+from turnlog.services.writes import CALL, _fields, _turn_result, read_entries
 
+_APPEND = c.Append.model_construct(format="openai-chat", messages=[])  # the rules take the messages as entries
+_APPEND_FIELDS = ("format", "turn_id", "based_on", "waiting")
 _REQUEST_FIELDS = [f.name for f in fields(ev.ModelRequestFinished) if f.name in c.ReportRequest.__annotations__]
 
 
-@operation("POST", CONVERSATION + "/requests", "writer", c.ReportRequest, r.AppendResult)
-def report_request(engine: Engine, context: Context, command: c.ReportRequest) -> r.AppendResult:
-    """Put a request to a provider on record, for usage and health. Its response may commit with it."""
+@operation("POST", CONVERSATION + "/turns/with-messages", "writer", c.BeginTurnWithMessages, r.TurnResult)
+def begin_turn_with_messages(engine: Engine, context: Context, command: c.BeginTurnWithMessages) -> r.TurnResult:
+    """Begin a turn and append its first messages, in one commit."""
+    entries = _read(engine, command.format, command.messages)
+
+    def act(d: Decision) -> r.TurnResult:
+        turn = turns.begin_turn(d, command)
+        append = _APPEND.model_copy(update={"format": command.format, "turn_id": turn.id})
+        appending.append(d, append, entries)
+        return _turn_result(engine, context, d, turn.id, command.lease_seconds)
+
+    return engine.decide(context, act, creates=True)
+
+
+@operation("POST", CONVERSATION + "/requests", "writer", c.ReportRequest, r.RequestResult)
+def report_request(engine: Engine, context: Context, command: c.ReportRequest) -> r.RequestResult:
+    """Put a request to a provider on record. Its response, claims and the turn's end may commit with it."""
     facts = {name: getattr(command, name) for name in _REQUEST_FIELDS}
     facts["raw_usage"] = _as_json(engine, command.raw_usage)
     engine.limits.check_size(len(command.partial_text or ""))
-    if len(command.messages) > engine.limits.max_messages:
-        raise LimitExceeded(f"A response may have {engine.limits.max_messages} messages at most.")
-    entries = read_entries(command.format, command.messages, engine.limits) if command.format else []
-    engine.limits.check_size(sum([len(message) for _, message in entries]))
-    append = c.Append.model_construct(
-        format=command.format or "openai-chat", messages=command.messages, turn_id=command.turn_id,
-        based_on=command.based_on, waiting=command.waiting,
-    )  # fmt: skip
+    entries = _read(engine, command.format, command.messages) if command.format else []
+    append = _APPEND.model_copy(update={name: getattr(command, name) for name in _APPEND_FIELDS})
 
-    def act(d: Decision) -> r.AppendResult:
+    def act(d: Decision) -> r.RequestResult:
         reporting.require_known_turn(d, command.turn_id)
         response_id, outputs = appending.append(d, append, entries) if entries else (None, [])
         reporting.abort_cut_off(d, response_id, command.cut_off)
         d.emit(ev.ModelRequestFinished, response_id=response_id, **facts)
+        started = [_started(engine, context, call) for call in reporting.claim_at_once(d, response_id, command)]
+        if command.ends_turn and command.turn_id is not None:
+            turns.end_turn(d, command.turn_id)
+        open_calls = show_calls(engine.log, d.stream, d.open_calls)
         aborted = report_calls(context.conversation_id, aborted_by(d))
-        return r.AppendResult(d.version, show_calls(engine.log, d.stream, d.open_calls), response_id, outputs, aborted)
+        return r.RequestResult(d.version, open_calls, response_id, outputs, aborted, started)
 
-    return engine.decide(context, act)
+    def on_replay(d: Decision, first: r.RequestResult) -> None:
+        for call in first.started:  # "run it" must not be said again once it has stopped being true
+            reporting.require_claim(d, find_call(d, call.key), command.turn_id)
+
+    return engine.decide(context, act, on_replay=on_replay)
 
 
 @operation("POST", CALL + "/attempts", "writer", c.ReportAttempt, r.ReportResult)
@@ -87,10 +107,21 @@ def read_claim(engine: Engine, context: Context, query: c.ReadClaim) -> r.Starte
     def act(d: Decision) -> r.StartedCall:
         call = find_call(d, context.target, turn_id=query.turn_id)
         reporting.require_claim(d, call, query.turn_id)
-        shown = call_fields(context.conversation_id, call, show_calls(engine.log, d.stream, [call])[0].arguments)
-        return r.StartedCall(*shown, idempotency_key(d.stream, call))  # type: ignore[call-arg]
+        return _started(engine, context, call)
 
     return engine.decide(context, act, dry_run=True)
+
+
+def _started(engine: Engine, context: Context, call: CallRecord) -> r.StartedCall:
+    return r.StartedCall(*_fields(engine, context, call), idempotency_key(context.stream, call))  # type: ignore[call-arg]
+
+
+def _read(engine: Engine, format: str, messages: list[Any]) -> list[tuple[Entry, bytes]]:
+    if len(messages) > engine.limits.max_messages:
+        raise LimitExceeded(f"There are {len(messages)} messages. The limit is {engine.limits.max_messages}.")
+    entries = read_entries(format, messages, engine.limits)
+    engine.limits.check_size(sum([len(message) for _, message in entries]))
+    return entries
 
 
 def _as_json(engine: Engine, value: Any) -> Any:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from functools import partial
 from typing import Any, Literal, Self
 
 from turnlog.domain import results as r
@@ -231,9 +232,14 @@ class Conversation(Participant):
         claims: bool = False,
         resume: str | None = None,
         resumable_for: float = 0,
+        messages: Sequence[Any] | None = None,
+        format: FormatName | None = None,
     ) -> Iterator[Turn]:
-        """Hold the conversation's lease: repair what is stale, heartbeat, and repair this turn's calls on any exit."""
-        begin = self._beginning(lease_seconds, on_busy, wait_seconds, claims, resume, resumable_for)
+        """Hold the conversation's lease: repair what is stale, heartbeat, and repair this turn's calls on any exit.
+
+        `messages`, in `format`, are appended in the commit that begins the turn.
+        """
+        begin = self._beginning(lease_seconds, on_busy, wait_seconds, claims, resume, resumable_for, messages, format)
         for pause in writes.pauses(on_busy, wait_seconds):
             try:
                 turn = begin()
@@ -277,11 +283,16 @@ class Conversation(Participant):
         claims: bool,
         resume: str | None,
         resumable_for: float,
+        messages: Sequence[Any] | None = None,
+        format: FormatName | None = None,
     ) -> Callable[[], Turn]:
         """Return one try at beginning a turn. Waiting is done here, so that no server has to hold a request."""
+        operation: Callable[..., r.TurnResult] = writes.begin_turn
+        if messages is not None:
+            operation = partial(reports.begin_turn_with_messages, messages=messages, format=format)
 
         def begin() -> Turn:
-            began = writes.begin_turn(
+            began = operation(
                 self._backend, self._at(), lease_seconds=lease_seconds, wait_seconds=wait_seconds, claims=claims,
                 on_busy="reject" if on_busy == "wait" else on_busy, resume=resume, resumable_for=resumable_for,
             )  # fmt: skip
@@ -315,6 +326,10 @@ class Turn(Participant):
     def claimed(self, call: str) -> r.StartedCall:
         """Get a running call that this turn has claimed or adopted, with its key. Else it raises a `Conflict`."""
         return reports.read_claim(self._backend, self._at(call), turn_id=self.id)
+
+    def _has_ended(self) -> None:
+        self._heartbeat.stop()
+        self._ended = True
 
     def _leave(self) -> None:
         try:

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from turnlog.domain import jsonio
+from turnlog.domain.budgets import add_usage
 from turnlog.domain.entries import CallSpec
 from turnlog.domain.errors import InvalidRequest, TurnEnded, TurnlogError
 from turnlog.domain.results import Call, Usage
@@ -86,6 +87,7 @@ async def keep_partial(run: Run) -> None:
 
 
 async def _store(run: Run, reply: Reply, report: partial[Any]) -> list[Call] | None:
+    """A commit is most of a round's cost, so the response takes its first claims, or the turn's end, along."""
     format, ended = run.config.provider.format, ending(reply.finish_reason)
     try:
         read = get_format(format).read
@@ -95,9 +97,11 @@ async def _store(run: Run, reply: Reply, report: partial[Any]) -> list[Call] | N
                 raise ProviderError("The response has no text and no calls.", "empty_model_response")
             reply = replace(reply, messages=[])
         specs = [spec for spec in specs if not spec.hosted]
+        is_last = ended == "refusal" or not (specs or ended == "pause")
         stored = await report(
-            messages=reply.messages, format=format, waiting=_waiting(run, specs), cut_off=reply.cut_off
-        )
+            messages=reply.messages, format=format, waiting=_waiting(run, specs), cut_off=reply.cut_off,
+            start=() if is_last else _ready(run, reply, specs), ends_turn=is_last,
+        )  # fmt: skip
     except (ProviderError, InvalidRequest, TurnEnded) as error:  # the tokens were spent all the same
         run.progress.count_request(reply.usage, None, stored=False)
         await report(outcome="error", error=brief(error.detail))
@@ -106,16 +110,39 @@ async def _store(run: Run, reply: Reply, report: partial[Any]) -> list[Call] | N
         raise
     run.progress.count_request(reply.usage, reply.finish_reason, stored=True)
     run.progress.tool_calls += len(specs)
-    arguments = {spec.call_id: spec.arguments for spec in specs}
-    calls = [*stored.open_calls, *[replace(call, arguments=arguments.get(call.call_id)) for call in stored.aborted]]
-    if ended == "refusal":
+    if is_last:
         return None
-    return calls if calls or ended == "pause" else None
+    run.started = {call.key: call for call in stored.started}
+    arguments = {spec.call_id: spec.arguments for spec in specs}
+    return [*stored.open_calls, *[replace(call, arguments=arguments.get(call.call_id)) for call in stored.aborted]]
 
 
 def _waiting(run: Run, specs: Sequence[CallSpec]) -> list[str]:
     tools = run.config.tools
     return [s.call_id or s.name for s in specs if (t := tools.get(s.name)) and (t.on_client or t.needs_approval)]
+
+
+def _ready(run: Run, reply: Reply, specs: Sequence[CallSpec]) -> list[str]:
+    """Name the calls that will run at once. Any other stays unclaimed, so that a crash leaves it free to run."""
+    config, progress, ids = run.config, run.progress, [spec.call_id for spec in specs]
+    usage = add_usage(progress.usage, reply.usage)
+    if config.hooks.before_tool or config.budget.exceeded(progress.rounds + 1, progress.tool_calls + len(specs), usage):
+        return []
+    ready: list[str] = []
+    for spec in specs[: config.parallel_tools]:
+        tool = config.tools.get(spec.name)
+        if tool is None or tool.on_client or tool.needs_approval or (tool.serial and ready):
+            break
+        if not spec.call_id or ids.count(spec.call_id) > 1 or spec.call_id in reply.cut_off:
+            break
+        try:
+            tool.read_arguments(spec.arguments)
+        except Exception:  # dispatch meets it again, once the response is safe
+            break
+        ready.append(spec.call_id)
+        if tool.serial:
+            break
+    return ready
 
 
 def _joined(pieces: list[str]) -> str:

@@ -81,7 +81,8 @@ async def _dispatch_all(run: Run, calls: list[Call], limit: int) -> None:
 
 async def _dispatch(run: Run, call: Call) -> None:
     tool = run.config.tools.get(call.name)
-    adopted = call.state == "running"
+    started = run.started.pop(call.key, None)
+    adopted = call.state == "running" and started is None
     if adopted and not (tool and tool.on_client) and (tool is None or tool.retry.policy == "never"):
         return await _abort(run, call, "hanging")
     if tool is None:
@@ -96,7 +97,7 @@ async def _dispatch(run: Run, call: Call) -> None:
     if tool.on_client or (call.state == "waiting" and call.key != run.approved):
         return None
     try:
-        started = await (run.turn.claimed(call.key) if adopted else run.turn.start(call.key))
+        started = started or await (run.turn.claimed(call.key) if adopted else run.turn.start(call.key))
     except (AlreadyStarted, AlreadyAnswered, AlreadyAborted):
         return None  # someone else has it, and the log tells what came of it
     return await execute(run, tool, started, arguments)

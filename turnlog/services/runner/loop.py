@@ -58,12 +58,12 @@ async def _check_budget(run: Run) -> None:
 
 
 async def _had_finished(run: Run, transcript: Transcript) -> bool:
-    """A turn may have died after its answer was stored, or before its question was."""
+    """Without a new message, the history may have nothing left to answer."""
     messages = transcript.messages
     if (messages and messages[-1].get("role") != "assistant") or ending(run.progress.finish_reason) == "pause":
         return False
     if not messages or not run.progress.rounds:
-        raise Stop("error", RunError("nothing_to_answer", "No message waits for an answer. Send it again."))
+        raise Stop("error", RunError("nothing_to_answer", "No message waits for an answer."))
     run.result.text = text_of(messages[-1].get("content"))
     await tell(run.sink, "text", run.result.text)
     return True

@@ -8,7 +8,7 @@ from typing import Any
 
 from turnlog.domain.budgets import BudgetName
 from turnlog.domain.recovery import LoopWatch
-from turnlog.domain.results import Call
+from turnlog.domain.results import Call, StartedCall
 from turnlog.services.async_store import AsyncConversation, AsyncTurn
 from turnlog.services.runner.calling import resolve
 from turnlog.services.runner.config import Config
@@ -45,6 +45,7 @@ class Run:
     context: Any
     progress: Progress = field(default_factory=Progress)
     calls: dict[str, ToolActivity] = field(default_factory=dict)
+    started: dict[str, StartedCall] = field(default_factory=dict)  # claimed with their response
     announced: set[str] = field(default_factory=set)
     approved: str | None = None  # the key of a waiting call that is to run
     signals: dict[str, str] = field(default_factory=dict)  # scenarios that tools raised, with their causes

@@ -89,12 +89,10 @@ class Runner:
         messages: Any = [{"role": "user", "content": message}] if isinstance(message, str) else message
 
         async def start(run: Run) -> Sequence[Call]:
-            if not messages:
-                return run.turn.open_calls
-            return (await run.turn.append(messages, self._config.provider.format)).open_calls
+            return run.turn.open_calls
 
         def begin(stack: AsyncExitStack) -> Awaitable[AsyncTurn]:
-            return self._begin(stack, chat, self._turn.on_busy, None)
+            return self._begin(stack, chat, self._turn.on_busy, None, messages or None)
 
         return await self._conduct(chat, begin, start, sink, context, has_input=bool(messages))
 
@@ -154,11 +152,12 @@ class Runner:
         return decide(self._config.recovery.all_recipes, progress.recoveries, scenario, "This is a preview.")
 
     async def _begin(
-        self, stack: AsyncExitStack, chat: AsyncConversation, on_busy: OnBusy, resume: str | None
+        self, stack: AsyncExitStack, chat: AsyncConversation, on_busy: OnBusy, resume: str | None, messages: Any = None
     ) -> AsyncTurn:
         turn = chat.turn(
             lease_seconds=self._turn.lease_seconds, on_busy=on_busy, wait_seconds=self._patience, claims=True,
-            resume=resume, resumable_for=self._turn.resumable_for,
+            resume=resume, resumable_for=self._turn.resumable_for, messages=messages,
+            format=self._config.provider.format,
         )  # fmt: skip
         return await stack.enter_async_context(turn)
 

@@ -18,7 +18,7 @@ class Sink:
     """
 
     def began(self, conversation_id: str, turn_id: str) -> Heard:
-        """The turn holds the lease."""
+        """The turn holds the lease, and its message is stored."""
 
     def text(self, delta: str) -> Heard:
         """More of the answer."""
