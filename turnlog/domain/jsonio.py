@@ -32,7 +32,8 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 def dumps(value: Any) -> bytes:
     """Write compact JSON, keeping key order."""
     try:
-        return orjson.dumps(value, default=_convert)
+        # orjson leaves its result in a buffer of 4 KB or more. The copy lets a cache weigh it by its length.
+        return b"%b" % orjson.dumps(value, default=_convert)
     except TypeError:
         try:
             return EXACT + json.dumps(value, separators=(",", ":"), allow_nan=False, default=_convert).encode()
