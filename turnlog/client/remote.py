@@ -17,7 +17,7 @@ from pydantic import TypeAdapter
 
 from turnlog.domain import jsonio
 from turnlog.domain.commands import C
-from turnlog.domain.errors import ConfigurationError, TooLarge, TurnlogError, Unauthorized, Unavailable
+from turnlog.domain.errors import ConfigurationError, Forbidden, TooLarge, TurnlogError, Unauthorized, Unavailable
 from turnlog.domain.limits import MOST_DEPTH, check_printable
 from turnlog.domain.results import Call
 from turnlog.services import writes
@@ -31,8 +31,12 @@ class Remote:
     """Sends each write under one idempotency key, so that it can be sent again until it is answered."""
 
     def __init__(self, url: str, *, api_key: str | None = None, timeout: float = 30, retry_for: float = 15) -> None:
-        if api_key is not None and not re.fullmatch(r"[!-~]+", api_key := api_key.strip()):
+        if api_key is not None and not (isinstance(api_key, str) and re.fullmatch(r"\s*[!-~]+\s*", api_key)):
             raise ConfigurationError("The API key is empty, or holds characters that no key has.")
+        if not (isinstance(timeout, int | float) and 0 < timeout < 1e9):
+            raise ConfigurationError("timeout must be a number of seconds above 0.")
+        if not (isinstance(retry_for, int | float) and retry_for >= 0):
+            raise ConfigurationError("retry_for must be a number of seconds, 0 or more.")
         try:
             base = httpx.URL(url)
         except httpx.InvalidURL:
@@ -43,7 +47,7 @@ class Remote:
         self._retry_for = retry_for
         self._http = httpx.Client(
             base_url=base,
-            headers={"authorization": f"Bearer {api_key}"} if api_key else {},
+            headers={"authorization": f"Bearer {api_key.strip()}"} if api_key else {},
             timeout=httpx.Timeout(timeout, connect=min(timeout, 5)),
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=64),  # a heartbeat must never queue
         )
@@ -60,7 +64,8 @@ class Remote:
             except httpx.RequestError as error:
                 cause = str(error) or type(error).__name__
             else:
-                if response.status_code not in _RETRIED:
+                # turnlog's own 500 is a fault that another try would meet again. A proxy's need not be.
+                if response.status_code not in _RETRIED and (response.status_code != 500 or _problem(response)):
                     return self._result(operation, response)
                 cause = _problem(response).get("detail") or f"it answered {response.status_code}"
                 wait = max(wait, _retry_after(response))
@@ -97,7 +102,7 @@ class Remote:
                 return operation.decode(response.content)
         fields = _problem(response)
         if "code" not in fields:
-            error = {401: Unauthorized, 413: TooLarge}.get(response.status_code, ConfigurationError)
+            error = {401: Unauthorized, 403: Forbidden, 413: TooLarge}.get(response.status_code, ConfigurationError)
             raise error(f"{self._server} answered {response.status_code}, and not as a turnlog server does.")
         if "calls" in fields:
             fields["calls"] = TypeAdapter(list[Call]).validate_python(fields["calls"])

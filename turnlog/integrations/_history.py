@@ -25,12 +25,14 @@ class History(Generic[M]):
         # then been edited on purpose, and the log follows it.
         self.leads = False
         self._joined = False
+        self._replayed = False  # a tool was spared, because its call was closed
+        self._aliases: dict[int, str | None] = {}  # the ids that a client which resent them gave to steps, by version
         self._ahead: Step | None = None  # the response written ahead, until the framework is seen to have it
 
     @locked
     def open(self, messages: Sequence[M], *, closing: bool = True) -> list[M]:
         """Restore what a run's history lacks. Its new input is not stored yet, as the framework may redact it."""
-        self._joined = False
+        self._joined = self._replayed = False
         return self._reconcile(messages, closing=closing, store_input=False)
 
     @locked
@@ -76,10 +78,11 @@ class History(Generic[M]):
         key = next((call for call in calls if call.key not in journal.claimed), calls[-1]).key
         if journal.claim(key):
             return key, None
+        self._replayed = True
         return key, next(codec.read_output(step, output) for output in step.outputs if output.call.key == key)
 
     def record(self, key: str, output: M) -> None:
-        self.journal.record(key, self.codec.write(output))
+        self.journal.finished(key, self.codec.write(output))
 
     def _reconcile(self, messages: Sequence[M], *, closing: bool, store_input: bool, restoring: bool = True) -> list[M]:
         codec, journal = self.codec, self.journal
@@ -98,7 +101,7 @@ class History(Generic[M]):
         if restoring and not self._joined:
             self._joined, read_up_to = True, version
             tail = self._follow(tail) if known else tail
-            if closing and store_input and not new and last is not None:
+            if closing and store_input and (self._replayed or not new) and last is not None:
                 self._refuse_stale(last, tail)
         else:
             tail = []
@@ -149,7 +152,8 @@ class History(Generic[M]):
         places = {id: place for place, e in enumerate(exchanges, 1) if (id := codec.id(e.head)) is not None}
         cut, after = 0, 0
         for index in reversed(range(len(steps))):
-            if place := places.get(codec.step_id(steps[index]) or ""):
+            ids = (codec.step_id(steps[index]), self._aliases.get(steps[index].version))
+            if place := max(places.get(id or "", 0) for id in ids):
                 cut, after = max(cut, place), after or index + 1
             if after and steps[index].role == "model":  # input and notices since then may stand in either order
                 break
@@ -159,6 +163,7 @@ class History(Generic[M]):
         if answers and not self._joined:
             for index in reversed(range(len(tail))):
                 if codec.alike(exchanges[answers[-1]].head, tail[index]):
+                    self._aliases[tail[index].version] = codec.id(exchanges[answers[-1]].head)
                     cut, tail = answers[-1] + 1, tail[index + 1 :]
                     break
         while tail and cut < len(exchanges) and tail[0].role != "model" and codec.alike(exchanges[cut].head, tail[0]):
@@ -178,8 +183,11 @@ class History(Generic[M]):
     def _follow(self, tail: list[Step]) -> list[Step]:
         """Rewind the steps that the framework dropped on purpose. Gives those to restore."""
         own = [step for step in tail if self.codec.wrote(step)]
-        if not (self.leads and own and self.journal.view.last_death < own[-1].version):
+        if not self.leads or not own:
             return tail
+        view = self.journal.view
+        if view.last_death > own[-1].version or any(call.claimed for call in view.calls(own[-1])):
+            return tail  # their run broke off, so the framework may simply have failed to save them
         self.journal.rewind(own[0])
         return [step for step in self.journal.view.steps if step in tail]
 
@@ -210,7 +218,7 @@ class History(Generic[M]):
                 kept = [codec.says(codec.read_output(step, o)) for o in step.outputs if o.call.key == call.key]
                 late = call.state == "aborted" and call.digest is None and not codec.failed(output)
                 if call.closed_at is None or (late and codec.says(output) not in kept):
-                    self.record(call.key, output)
+                    journal.record(call.key, codec.write(output))
                     break
 
     def _paired(self, exchange: Exchange[M]) -> list[M]:

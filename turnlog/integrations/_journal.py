@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import logging
 import secrets
 import threading
 from collections.abc import Callable, Collection, Sequence
@@ -18,6 +19,8 @@ from turnlog.formats.steps import Step
 from turnlog.integrations._view import View, stored
 from turnlog.services.store import Conversation, Participant, Turn
 from turnlog.services.writes import read_entries
+
+logger = logging.getLogger("turnlog")
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -133,6 +136,13 @@ class Journal:
         """Store a call's output message. After an abort it is kept as late."""
         self.writer.append([output], self.format, response_id=self.call(key).response_id)
         self.require_turn()
+
+    def finished(self, key: str, output: Any) -> None:
+        """Record what a tool has just returned. If the store is away, the framework keeps it and offers it again."""
+        try:
+            self.record(key, output)
+        except Unavailable as error:
+            logger.warning("The output of call %s is not stored yet: %s", key, error.detail)
 
     @locked
     def call(self, key: str) -> CallRecord:

@@ -93,6 +93,7 @@ class Pieces(Codec[Piece]):
 
     def id(self, message: Piece) -> str | None:
         # Its messages have no ids, but their times are to the microsecond.
+        moment: datetime | None
         if isinstance(response := message.message, pm.ModelResponse):
             moment, kind = response.timestamp, response.provider_response_id
         else:

@@ -74,6 +74,8 @@ def shown(step: Step, format: str) -> list[Any]:
     """A step in a format: exactly as stored where that says it all, and else as a transcript renders it."""
     messages = (*step.messages, *(output.message for output in step.outputs))
     edited = any(output.max_characters is not None for output in step.outputs) or any(s.dropped for s in step.calls)
+    # Some kinds of output have no place for an abort's text, which then renders as a message of its own.
+    edited = edited or any(output.built and output.call.kind != "function" for output in step.outputs)
     if step.label is None and not edited and all(message.format == format for message in messages):
         return stored(step)
     renderer = get_format(format).renderer(None)

@@ -16,7 +16,7 @@ import json
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import Any, Literal, Unpack
+from typing import Any, Literal, Unpack, cast
 
 from langchain.agents.middleware import AgentMiddleware, ExtendedModelResponse, ModelRequest, ModelResponse
 from langchain.agents.middleware.types import ToolCallRequest
@@ -163,8 +163,9 @@ class _Turn:
             return response
         return ExtendedModelResponse(response, Command(update=_replacing([*mended, *response.result])))
 
-    def claim(self, request: ToolCallRequest) -> tuple[str, Any]:
-        return self.history.claim(request.state["messages"], request.tool_call["id"] or "")
+    def claim(self, request: ToolCallRequest) -> tuple[str, lc.ToolMessage | None]:
+        key, stored = self.history.claim(request.state["messages"], request.tool_call["id"] or "")
+        return key, cast("lc.ToolMessage | None", stored)
 
     @contextmanager
     def running(self, key: str) -> Iterator[None]:

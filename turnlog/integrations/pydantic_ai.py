@@ -40,7 +40,7 @@ class TurnlogCapability(AbstractCapability[Any]):
     lease_seconds: float = 30
     on_busy: OnBusy = "reject"
     wait_seconds: float = 30
-    _history: History[Piece] = field(init=False, repr=False, compare=False, default=None)  # type: ignore[assignment]
+    _history: History[Piece] = field(init=False, repr=False, compare=False, default=None)  # type: ignore[arg-type]
 
     def __post_init__(self) -> None:
         access(self.store)
@@ -68,8 +68,8 @@ class TurnlogCapability(AbstractCapability[Any]):
         """Restore before the first node, which refuses a new prompt after calls that have no outputs."""
         if isinstance(node, UserPromptNode):
             pieces = split(ctx.messages)
-            prompted = node.user_prompt is not None or (bool(pieces) and Pieces().role(pieces[-1]) == "user")
-            closing = prompted and node.deferred_tool_results is None and not _is_paused(ctx.messages, node)
+            prompted = node.user_prompt is not None or _ends_in_a_prompt(pieces)
+            closing = prompted and node.deferred_tool_results is None
             if closing or not pieces:
                 mended = await off_loop(self.store, self._history.open, pieces, closing=closing)
                 if mended != pieces:
@@ -115,10 +115,12 @@ class TurnlogCapability(AbstractCapability[Any]):
         return result
 
 
-def _is_paused(messages: list[pm.ModelMessage], node: UserPromptNode[Any, Any]) -> bool:
-    """With no prompt, a history that ends in a pause is resumed, though a tool has added content to it."""
-    last = messages[-1] if messages else None
-    return node.user_prompt is None and isinstance(last, pm.ModelRequest) and last.state != "complete"
+def _ends_in_a_prompt(pieces: list[Piece]) -> bool:
+    """A UI adapter puts the prompt in the history. What a tool added to a paused run only looks like one."""
+    if not pieces or Pieces().role(pieces[-1]) != "user":
+        return False
+    runs = [piece.message.run_id for piece in pieces if not piece.parts]
+    return pieces[-1].message.run_id is None or [pieces[-1].message.run_id] != runs[-1:]
 
 
 def _result(stored: Piece) -> pm.ToolReturn[Any]:

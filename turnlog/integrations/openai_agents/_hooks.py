@@ -31,7 +31,7 @@ from turnlog.services.store import Store
 P = ParamSpec("P")
 R = TypeVar("R")
 # The hooks of these tools are not told the call's id.
-_KINDS = {ShellTool: "shell", LocalShellTool: "shell", ApplyPatchTool: "apply_patch", ComputerTool: "computer"}
+_KINDS = {ShellTool: "shell", LocalShellTool: "local_shell", ApplyPatchTool: "apply_patch", ComputerTool: "computer"}
 
 
 class WriteAheadHooks(RunHooksBase[Any, Any]):
@@ -87,12 +87,13 @@ class WriteAheadHooks(RunHooksBase[Any, Any]):
         try:
             return await off_loop(self._store, work, *args, **kwargs)
         except TurnlogError as error:
-            raise _passable(type(error))(error.detail, **error.fields) from error
+            raise _passable(error.code)(error.detail, **error.fields) from error
 
 
 @cache
-def _passable(error: type[TurnlogError]) -> type[TurnlogError]:
+def _passable(code: str) -> type[TurnlogError]:
     """The SDK turns any exception of a tool hook into a `UserError`, unless it is one of its own."""
+    error = TurnlogError.by_code.get(code, TurnlogError)
     return type(error.__name__, (error, AgentsException), {"__module__": "turnlog"})
 
 

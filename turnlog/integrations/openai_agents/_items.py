@@ -110,8 +110,8 @@ class Items:
     @locked
     def claim_kind(self, kind: str) -> None:
         """Claim every open call of a kind, as the SDK does not say which of them is starting."""
-        steps = [step for step in self.journal.view.steps if any(kind in slot.kind for slot in step.calls)]
-        calls = [call for step in steps[-1:] for call in self.journal.view.calls(step) if kind in call.kind]
+        steps = [step for step in self.journal.view.steps if any(kind == slot.kind for slot in step.calls)]
+        calls = [call for step in steps[-1:] for call in self.journal.view.calls(step) if kind == call.kind]
         for call in [call for call in calls if call.closed_at is None] or calls[:1]:
             self.journal.paused.add(self._claim(call))
 
@@ -127,7 +127,7 @@ class Items:
     @locked
     def record(self, key: str, output: Any) -> None:
         self._hooked.add(key)
-        self.journal.record(key, output)
+        self.journal.finished(key, output)
 
     def _claim(self, call: CallRecord) -> str:
         if not self.journal.claim(call.key):
@@ -179,7 +179,7 @@ class Items:
         return kept is not None and jsonio.loads(kept.message.json) == output.message
 
 
-_CLAIMED_KINDS = ("function_call", "custom_tool_call")
+_CLAIMED_KINDS = ("function", "custom")
 
 
 def _read(items: Sequence[Any]) -> list[Entry]:
