@@ -46,6 +46,8 @@ class Anthropic(BlockFormat):
 
     def blocks(self, message: Json) -> list[Json]:
         content = message.get("content")
+        if content is None and "content" in message and message["role"] == "assistant":
+            return []
         if not isinstance(content, str | list):
             raise InvalidMessage("content must be text or a list of blocks")
         return [{"type": "text", "text": content}] if isinstance(content, str) else content

@@ -40,7 +40,7 @@ def as_object(call: CallSpec) -> Json:
         parsed = jsonio.parse(call.arguments or "{}")
         if isinstance(parsed, dict):
             exact = jsonio.dumps_checked(parsed, _MAX_DEPTH)[:1] == jsonio.EXACT
-            return encodable(parsed) if exact else parsed  # type: ignore[no-any-return]
+            return encodable(parsed) if exact else parsed
     except InvalidRequest:
         pass
     return {"invalid_arguments": call.arguments}

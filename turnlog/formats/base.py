@@ -56,7 +56,7 @@ class Format(ABC):
     def read(self, message: Any, *, lenient: bool = False) -> list[Entry]:
         """Classify a message, splitting off each tool output. Raises `InvalidMessage`.
 
-        A `lenient` reading takes an output that names no call, for the doctor to place.
+        A `lenient` reading takes what the doctor can mend, such as an output that names no call.
         """
 
     @abstractmethod
@@ -134,3 +134,13 @@ def require_objects(parts: list[Any], field: str) -> None:
     for part in parts:
         if not isinstance(part, dict):
             raise InvalidMessage(f"each item of {field} must be a JSON object, not {quoted(part)}")
+
+
+def require_openai_parts(parts: list[Any]) -> None:
+    """Refuse another format's blocks, whose calls and outputs would else pass as parts of an unknown type."""
+    require_objects(parts, "content")
+    for part in parts:
+        if "type" not in part:
+            raise InvalidMessage("each part of content needs a type")
+        if part["type"] in ("tool_use", "tool_result"):
+            raise InvalidMessage(f"a {part['type']} block belongs to the anthropic format")

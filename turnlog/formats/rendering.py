@@ -202,6 +202,7 @@ class Renderer(ABC):
         """Add a step's outputs, and then as user text whatever cannot stand as an output."""
         results: list[Result] = []
         asides: list[tuple[Sequence[Part], Stored]] = []
+        stand_ins = list(self._stand_ins(step))
         awaited = {slot.key for slot in step.calls if not slot.detached and slot.key in self.sent}
         for output in step.outputs:
             key = output.call.key
@@ -217,7 +218,7 @@ class Renderer(ABC):
                 parts = _shortened(_parts(output), output.max_characters)
                 others = [part for part in parts if not isinstance(part, Text)]
                 asides.append(([Text(f"{label}\n{joined_text(parts)}"), *others], output.message))
-        results += self._stand_ins(step)
+        results += stand_ins
         if results:
             self.add_results(results, step)
         for aside, source in asides:

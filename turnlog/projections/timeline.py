@@ -36,6 +36,7 @@ class Timeline:
         self._background: set[str] = set()
         self._awaited: dict[str, Step] = {}  # the calls whose output must follow their response, until it comes
         self._settled_at: dict[str, int] = {}  # hosted calls whose result came in a later response
+        self._unsettled: set[str] = set()  # and those that still wait for it
         self._anchored: set[int] = set()  # input that came with the response that answers it
         self._response: tuple[Step, ev.MessageAppended] | None = None  # the newest, while it can still grow
         self._newest: Step | None = None
@@ -98,6 +99,8 @@ class Timeline:
             if event.based_on is not None and event.role != "model":
                 self._anchored.add(step.version)
         self._newest = step
+        if event.role != "model":
+            self._give_up_unsettled(event.originator_version)
         if event.role == "model":
             self._response = (step, event)
         elif self._response is not None and self._response[1].based_on in (None, event.based_on):
@@ -125,7 +128,11 @@ class Timeline:
         self._slots[slot.key] = (slot, self._newest)
         if not slot.detached:
             self._awaited[slot.key] = self._newest
-        elif not slot.hosted:
+        elif slot.hosted:
+            self._unsettled.add(slot.key)
+            if self._newest is not self._steps[-1]:  # input that the model had not seen stands after it
+                self._give_up_unsettled(event.originator_version)
+        else:
             self._background.add(slot.key)
             if not any(other.key in self._awaited for other in self._newest.calls):
                 self._response = None  # a transcript may now be read, with a stand-in output after this call
@@ -135,6 +142,9 @@ class Timeline:
             return
         slot, step = self._slots[event.key]
         if slot.hosted:
+            if slot.dropped:
+                return
+            self._unsettled.discard(slot.key)
             if isinstance(event, ev.ToolCallAborted):
                 self._give_up(slot, event.originator_version)
             else:
@@ -156,6 +166,11 @@ class Timeline:
         if isinstance(event, ev.ToolCallDetached):
             self._background.add(slot.key)
 
+    def _give_up_unsettled(self, version: int) -> None:
+        """No input may stand between a hosted call and its result. Mostly an abort has seen to that already."""
+        while self._unsettled:
+            self._give_up(self._slots[self._unsettled.pop()][0], version)
+
     def _give_up(self, slot: Slot, version: int) -> None:
         slot.dropped = self._disturbed = True
         self._edits.append(_GivenUp(slot.key, version))
@@ -173,6 +188,7 @@ class Timeline:
             for edit in self._edits
             if (edit.key in self._slots if isinstance(edit, _GivenUp) else edit.originator_version <= version)
         ]
+        self._unsettled &= self._slots.keys()
         self._awaited = {key: step for key, step in self._awaited.items() if key in self._slots}
         for key in [key for key, settled in self._settled_at.items() if settled > version]:
             del self._settled_at[key]

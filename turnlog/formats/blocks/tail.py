@@ -35,4 +35,4 @@ class Tail:
 
     def sealed(self) -> Json:
         """Return the message: the doctor's input itself, if it was only split and put together again."""
-        return self._whole if self._owned and self.message == self._whole else self.message  # type: ignore[no-any-return]
+        return self._whole if self._owned and self.message == self._whole else self.message

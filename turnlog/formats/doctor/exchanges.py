@@ -64,7 +64,7 @@ class Exchange:
     calls: list[Call] = field(default_factory=list)
     arrivals: list[Arrival] = field(default_factory=list)
     settles: tuple[str, ...] = ()
-    copies: tuple[int, ...] = ()  # messages that only repeat the calls of the one before
+    copies: list[int] = field(default_factory=list)  # messages that only repeat the calls of the one before
 
 
 def exchanges(messages: list[Any], format: Format) -> Iterator[Exchange]:
@@ -81,7 +81,7 @@ def exchanges(messages: list[Any], format: Format) -> Iterator[Exchange]:
                 continue
             follows_model = entry.role == current.role == "model" and not current.arrivals
             if follows_model and any(c.call_id for c in entry.calls) and message == current.messages[-1].value:
-                current.copies += (index,)
+                current.copies.append(index)
                 continue
             if not (follows_model and format.spans_messages):
                 yield _matched(current)

@@ -22,6 +22,7 @@ _PLACEHOLDER = re.compile(
     re.IGNORECASE,
 )
 _LONGEST_PLACEHOLDER = 300
+_COUNTED_ID = re.compile(r"(.*[_:-])?\d{1,3}|")  # as servers give them that start again in each turn
 _CUT_LENGTHS = (40, 64)  # the limits that ids get cut to
 
 
@@ -32,14 +33,17 @@ class Pairing:
         self._latest: dict[Mark, deque[Call]] = {}  # by mark, the calls of the newest response that has it
         self._finished: set[Call] = set()  # background calls that have had their last output
         self._seen: dict[Call, set[bytes]] = {}
-        self._orphans: list[tuple[Arrival, int]] = []  # each with the number of the response before it
+        self._orphans: list[
+            tuple[Arrival, int, int]
+        ] = []  # each with the numbers of the response before it, and its turn
+        self._turn_of: dict[int, int] = {}  # for the responses that have unanswered calls
 
     def settle(self, exchanges: Iterable[Exchange], marks: set[Mark]) -> dict[int, Exchange]:
         """Decide on the strays, which bear these marks. Returns by number each exchange that this may touch."""
         kept: dict[int, Exchange] = {}
         responses: dict[int, list[Call]] = {}
         speeches: set[int] = set()
-        response, has_hosted = 0, False
+        response, turn, has_hosted = 0, 0, False
         for number, exchange in enumerate(exchanges):
             named: dict[Mark, deque[Call]] = {}
             for call in exchange.calls:
@@ -48,8 +52,9 @@ class Pairing:
                 has_hosted = has_hosted or call.spec.hosted
             self._latest |= named
             response += bool(exchange.calls)
+            turn += exchange.role == "user"
             if unanswered := [call for call in exchange.calls if call.is_unanswered]:
-                responses[response] = unanswered
+                responses[response], self._turn_of[response] = unanswered, turn
             strays = [arrival for arrival in exchange.arrivals if arrival.call is None]
             if named or strays or exchange.settles or any(call.output is None for call in exchange.calls):
                 kept[number] = exchange
@@ -57,15 +62,15 @@ class Pairing:
                 speeches.add(number)
                 has_hosted = False
             for stray in strays:
-                self._place(stray, response)
+                self._place(stray, response, turn)
         self._adopt(responses)
         _give_up_hosted_calls(kept, speeches)
         return kept
 
-    def _place(self, stray: Arrival, response: int) -> None:
+    def _place(self, stray: Arrival, response: int, turn: int) -> None:
         calls = self._latest.get(stray.mark)
         if not calls:
-            self._orphans.append((stray, response))
+            self._orphans.append((stray, response, turn))
             return
         while len(calls) > 1 and not calls[0].is_unanswered and not self._is_running(calls[0]):
             calls.popleft()
@@ -118,11 +123,11 @@ class Pairing:
                 later.setdefault(call.mark, deque()).append((response, call))
                 for likeness in _call_likenesses(call):
                     alike.setdefault((response, likeness), deque()).append(call)
-        for orphan, response in self._orphans:
+        for orphan, response, turn in self._orphans:
             entry, ahead = orphan.entry, later.get(orphan.mark)
             while ahead and not ahead[0][1].is_unanswered:
                 ahead.popleft()
-            if ahead and (entry.call_id or ahead[0][0] == response + 1):
+            if ahead and (self._turn_of[ahead[0][0]] == turn or not _COUNTED_ID.fullmatch(entry.call_id)):
                 self._move(orphan, ahead[0][1], "misplaced_output", "comes before its call", "Moved it after it.")
             elif twin := _first_alike(alike, response, orphan):
                 code: Code = "mismatched_id" if entry.call_id else "empty_id"

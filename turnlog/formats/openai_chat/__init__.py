@@ -9,7 +9,7 @@ from turnlog.domain.entries import Entry, Role
 from turnlog.domain.errors import InvalidMessage
 from turnlog.formats import parts as p
 from turnlog.formats.arguments import are_cut
-from turnlog.formats.base import Answerable, Format, read_id, read_role, require_objects
+from turnlog.formats.base import Answerable, Format, read_id, read_role, require_openai_parts
 from turnlog.formats.findings import Finding
 from turnlog.formats.openai_chat.calls import lacks_content, read_call, write_call
 from turnlog.formats.openai_chat.profiles import PROFILES
@@ -37,12 +37,12 @@ class OpenAIChat(Format):
         content = message.get("content")
         if isinstance(content, list):
             if role != "output":
-                require_objects(content, "content")
-        elif not isinstance(content, str) and (content is not None or message["role"] not in _MAY_BE_NULL):
+                require_openai_parts(content)
+        elif not isinstance(content, str) and (content is not None or not (lenient or message["role"] in _MAY_BE_NULL)):
             raise InvalidMessage("content must be text or a list of parts")
         if role == "output":
             call_id = read_id(message, "tool_call_id", required=not lenient)
-            verbatim = isinstance(content, str) or (bool(content) and all(isinstance(part, dict) for part in content))
+            verbatim = isinstance(content, str) or (bool(content) and p.are_typed(content))
             return [Entry(role, message, verbatim=verbatim, call_id=call_id, content=p.comparable(content))]
         if role != "model":
             return [Entry(role, message, verbatim=content != [])]

@@ -11,7 +11,7 @@ from turnlog.formats.findings import Finding
 from turnlog.formats.ids import legal_name
 from turnlog.formats.openai_chat.calls import lacks_content, read_call, write_function_call
 from turnlog.formats.openai_chat.profiles import PROFILES, Profile
-from turnlog.formats.parts import Json, Media, Text, as_text, joined_text, without
+from turnlog.formats.parts import Json, Media, Text, are_typed, as_text, joined_text, without
 from turnlog.formats.rendering import Draft, Renderer, Result, describe
 from turnlog.formats.steps import Slot, Step, Stored
 
@@ -31,8 +31,8 @@ class ChatRenderer(Renderer):
 
     def add_input(self, role: Role, draft: Draft) -> None:
         message, source = draft.message, draft.source
-        if message.get("content") == []:
-            self.found("empty_block", source, None, "The content is an empty list.", "Made it empty text.")
+        if message.get("content") == [] or (message.get("content") is None and message["role"] != "function"):
+            self.found("empty_block", source, None, "The message has no content.", "Made it empty text.")
             message = message | {"content": ""}
         if self.profile is not None and message["role"] not in ("user", "system"):
             self.found("refused_field", source, None, f"The role {message['role']} is refused.", f"Made it {role}.")
@@ -68,7 +68,7 @@ class ChatRenderer(Renderer):
             elif lacks_content(message):
                 self.found("empty_block", source, None, "The assistant message has no content.", "Gave it empty text.")
                 message = message | {"content": ""}
-            self._add_assistant(message, source)
+            self._add_assistant(message, source, draft.made)
 
     def add_results(self, results: list[Result], step: Step) -> None:
         for (message, source, *_), call, _ in results:
@@ -78,7 +78,7 @@ class ChatRenderer(Renderer):
             if content is None or content == []:
                 self.found("empty_block", source, None, "The tool message has no content.", "Gave it empty text.")
                 message = message | {"content": ""}
-            elif isinstance(content, list) and not all(isinstance(part, dict) for part in content):
+            elif isinstance(content, list) and not are_typed(content):
                 self.found("invalid_output", source, None, "The content is not a list of parts.", "Made it text.")
                 message = message | {"content": as_text(content)}
             name = message.get("name")
@@ -116,8 +116,9 @@ class ChatRenderer(Renderer):
             self._used.add(call.call_id)
         return wire if wire.get("id") == call.call_id else wire | {"id": call.call_id}
 
-    def _add_assistant(self, message: Json, source: Stored) -> None:
-        on_tool_turn = bool(message.get("tool_calls")) or self._last_role == "tool"
+    def _add_assistant(self, message: Json, source: Stored, foreign: bool) -> None:
+        # Foreign text may be the first part of a response whose calls are yet to come.
+        on_tool_turn = foreign or bool(message.get("tool_calls")) or self._last_role == "tool"
         if self._rules.needs_reasoning and on_tool_turn and message.get("reasoning_content") is None:
             self.found(
                 "missing_reasoning", source, None, "A tool turn has no reasoning_content.", "Added an empty one."

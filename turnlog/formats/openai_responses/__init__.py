@@ -9,7 +9,7 @@ from turnlog.domain.entries import Entry, Role
 from turnlog.domain.errors import InvalidMessage
 from turnlog.formats import parts as p
 from turnlog.formats.arguments import as_json_text
-from turnlog.formats.base import Answerable, Format, read_id, read_role, require_objects
+from turnlog.formats.base import Answerable, Format, read_id, read_role, require_openai_parts
 from turnlog.formats.findings import Finding
 from turnlog.formats.openai_responses import kinds
 from turnlog.formats.openai_responses.rendering import ResponsesRenderer, is_message
@@ -30,7 +30,7 @@ class OpenAIResponses(Format):
             if "tool_calls" in message:
                 raise InvalidMessage("tool_calls belongs to openai-chat; here each call is an item of its own")
             if isinstance(content, list):
-                require_objects(content, "content")
+                require_openai_parts(content)
             elif not isinstance(content, str):
                 raise InvalidMessage("content must be text or a list of parts")
             return [Entry(role, message, verbatim=role != "model" and content != [] and len(message) == 2)]

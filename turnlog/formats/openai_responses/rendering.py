@@ -17,6 +17,7 @@ from turnlog.formats.rendering import Draft, Renderer, Result, describe
 from turnlog.formats.steps import Step, Stored
 
 _LONGEST_ID = 64
+_LONGEST_OUTPUT = 10_485_760
 _IDS = IdRule(re.compile(f"{STORABLE}{{1,{_LONGEST_ID}}}"), unique=True)
 _ID_IS_OPTIONAL = ("function_call", "custom_tool_call", "shell_call", "apply_patch_call")
 _SETTINGS = ("additional_tools", "configuration_update", "compaction_trigger", "current_time_reminder")
@@ -87,6 +88,10 @@ class ResponsesRenderer(Renderer):
             if call.kind in ("function", "custom") and not isinstance(output, str) and not are_typed(output):
                 self.found("invalid_output", source, None, "The output is neither text nor parts.", "Made it text.")
                 item = item | {"output": "" if output is None else as_text(output)}
+            if isinstance(output, str) and len(output) > _LONGEST_OUTPUT:
+                self.warn(
+                    "invalid_output", source, None, f"OpenAI takes {_LONGEST_OUTPUT:,} characters of output at most."
+                )
             if call.kind == "local_shell":
                 self.emit(item)  # its `id` is the call's
             else:
