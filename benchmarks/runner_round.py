@@ -1,11 +1,14 @@
 """The cost of one round of a tool loop: turnlog's runner beside the Agents SDK with `SQLiteSession`.
 
-    python benchmarks/runner_round.py [--sizes 10 1000] [--rounds 4] [--turns 20] [--dir PATH]
+    python benchmarks/runner_round.py [--sizes 10 1000] [--rounds 4] [--turns 20] [--dir PATH] [--cpu]
 
 Both use a SQLite file, the `openai` client, the same async tool, and one model that answers at once from another
 process. A turn is a user's message, `rounds - 1` responses with one call each, and an answer. Each turn has a
-conversation of its own, filled beforehand. The figure is the median turn's time divided by its rounds, with
-nothing taken off for the model or for HTTP.
+conversation of its own, filled beforehand. A figure is the median turn's time divided by its rounds.
+
+The floor is the client's bare request with a body of that size, which any loop must pay. A loop's own cost is
+what it adds to the floor. Both ratios are shown. `--cpu` counts this process's CPU time, which leaves out the
+disk's waits.
 """
 
 import argparse
@@ -26,6 +29,7 @@ import turnlog
 from turnlog.runner import Budget, OpenAIChat, Runner
 
 TARGET = 0.5
+WARM_UP = 2
 
 
 def serve_model(listener, rounds):
@@ -72,26 +76,34 @@ def history(size):
     return [{"role": ("user", "assistant")[n % 2], "content": f"Message {n}. " + "word " * 60} for n in range(size)]
 
 
-async def turnlog_turn(runner, store, name, size):
+async def floor_turn(clock, client, size, streaming, rounds):
+    body = json.dumps({"model": "m", "stream": streaming, "messages": history(size)}, separators=(",", ":")).encode()
+    started = clock()
+    for _ in range(rounds):
+        await client.post("/chat/completions", cast_to=bytes, content=body)
+    return clock() - started
+
+
+async def turnlog_turn(clock, runner, store, name, size):
     chat = store.conversation(name)
     for start in range(0, size, 1000):
         await chat.append(history(size)[start : start + 1000], "openai-chat")
-    started = time.perf_counter()
+    started = clock()
     result = await runner.run(chat, "Add.")
-    return time.perf_counter() - started, result.text
+    return clock() - started, result.text
 
 
-async def agents_turn(agent, path, name, size, streaming, rounds):
+async def agents_turn(clock, agent, path, name, size, streaming, rounds):
     session = agents.SQLiteSession(name, path)
     await session.add_items(history(size))
-    started = time.perf_counter()
+    started = clock()
     if streaming:
         result = agents.Runner.run_streamed(agent, "Add.", session=session, max_turns=rounds)
         async for _ in result.stream_events():
             pass
     else:
         result = await agents.Runner.run(agent, "Add.", session=session, max_turns=rounds)
-    seconds = time.perf_counter() - started
+    seconds = clock() - started
     session.close()
     return seconds, result.final_output
 
@@ -101,21 +113,28 @@ async def measure(url, folder, options):
     client = AsyncOpenAI(base_url=url, api_key="unused", max_retries=0)
     model = agents.OpenAIChatCompletionsModel("m", client)
     agent = agents.Agent("adder", model=model, tools=[agents.function_tool(add)])
-    print("| Messages | Mode | turnlog, ms a round | Agents SDK, ms a round | Ratio |\n|---|---|---|---|---|")
+    clock, rounds = time.process_time if options.cpu else time.perf_counter, options.rounds
+    print("| Messages | Mode | floor, ms | turnlog, ms | Agents SDK, ms | Ratio of totals | Ratio of own costs |")
+    print("|---" * 7 + "|")
     async with client, turnlog.aconnect(f"sqlite:///{folder}/turnlog.db") as store:
         for size, streaming in itertools.product(options.sizes, (False, True)):
             runner = Runner(OpenAIChat("m", client=client), [add], streaming=streaming, budget=Budget(rounds=None))
-            pairs, add.runs = [], 0
-            for turn in range(options.turns + 2):  # in alternation, so that both meet the same noise
+            turns, add.runs = [], 0
+            for turn in range(WARM_UP + options.turns):  # in alternation, so that all meet the same noise
                 name = f"{size}-{streaming}-{turn}"
-                ours = await turnlog_turn(runner, store, name, size)
-                theirs = await agents_turn(agent, f"{folder}/agents.db", name, size, streaming, options.rounds)
-                assert ours[1] == theirs[1] == "Done."
-                pairs.append((ours[0], theirs[0]))
-            assert add.runs == 2 * len(pairs) * (options.rounds - 1)
-            ours, theirs = (statistics.median(times[2:]) * 1000 / options.rounds for times in zip(*pairs, strict=True))
-            verdict = f"{ours / theirs:.2f} ({'' if ours / theirs <= TARGET else 'misses '}≤ {TARGET})"
-            print(f"| {size:,} | {'streamed' if streaming else 'whole'} | {ours:.2f} | {theirs:.2f} | {verdict} |")
+                floor = await floor_turn(clock, client, size, streaming, rounds)
+                ours, our_text = await turnlog_turn(clock, runner, store, name, size)
+                theirs, their_text = await agents_turn(
+                    clock, agent, f"{folder}/agents.db", name, size, streaming, rounds
+                )
+                assert our_text == their_text == "Done."
+                turns.append((floor, ours, theirs))
+            assert add.runs == 2 * len(turns) * (rounds - 1)
+            floor, ours, theirs = (statistics.median(t[WARM_UP:]) * 1000 / rounds for t in zip(*turns, strict=True))
+            own = (ours - floor) / (theirs - floor)
+            cells = [f"{size:,}", "streamed" if streaming else "whole"]
+            cells += [f"{figure:.2f}" for figure in (floor, ours, theirs, ours / theirs)]
+            print(f"| {' | '.join(cells)} | {own:.2f} ({'' if own <= TARGET else 'misses '}≤ {TARGET}) |")
 
 
 def main():
@@ -124,6 +143,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--turns", type=int, default=20)
     parser.add_argument("--dir", help="where to put the databases")
+    parser.add_argument("--cpu", action="store_true", help="count CPU time, not the time that passes")
     options = parser.parse_args()
     listener = socket.create_server(("127.0.0.1", 0))
     server = multiprocessing.Process(target=serve_model, args=(listener, options.rounds), daemon=True)

@@ -2,6 +2,7 @@
 
 from turnlog.domain.budgets import Budget
 from turnlog.domain.recovery import RecoveryDecision
+from turnlog.domain.results import Usage
 from turnlog.domain.retries import Retry
 from turnlog.services.runner.config import Hooks, Recovery
 from turnlog.services.runner.providers.anthropic import Anthropic
@@ -18,6 +19,6 @@ from turnlog.services.runner.tools import Effect, Tool, ToolContext, ToolError, 
 __all__ = [
     "Anthropic", "Budget", "Effect", "Hooks", "LoggingSink", "ModelSSESink", "OpenAIChat", "OpenAIResponses",
     "Provider", "ProviderError", "Recovery", "RecoveryDecision", "Reply", "Request", "Retry", "RunError", "RunResult",
-    "Runner", "SSESink", "ScriptedProvider", "Sink", "Tool", "ToolActivity", "ToolContext", "ToolError", "client_tool",
-    "stream_models", "tool",
+    "Runner", "SSESink", "ScriptedProvider", "Sink", "Tool", "ToolActivity", "ToolContext", "ToolError", "Usage",
+    "client_tool", "stream_models", "tool",
 ]  # fmt: skip

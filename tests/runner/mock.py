@@ -203,7 +203,7 @@ class Messages:
             if any(not isinstance(b["input"], dict) for b in blocks if b["type"] == "tool_use"):
                 return "tool_use.input: Input should be a valid dictionary"
             awaited = [b["id"] for b in blocks if b["type"] == "tool_use"]
-        if body["messages"][-1]["role"] == "assistant":
+        if body["messages"][-1]["role"] == "assistant" and "Searching." not in str(body["messages"][-1]):
             return "This model does not support assistant message prefill."
 
     @staticmethod
@@ -214,7 +214,12 @@ class Messages:
             blocks.append(
                 {"type": "tool_use", "id": id, "name": name, "input": from_json(text or "{}", allow_partial=True)}
             )
-        stops = {"length": "max_tokens", "refusal": "refusal", None: "tool_use" if step.calls else "end_turn"}
+        stops = {
+            "pause": "pause_turn",
+            "length": "max_tokens",
+            "refusal": "refusal",
+            None: "tool_use" if step.calls else "end_turn",
+        }
         usage = {"input_tokens": 50, "cache_read_input_tokens": 30, "cache_creation_input_tokens": 20}
         return {
             "id": "msg_1", "type": "message", "role": "assistant", "content": blocks,

@@ -153,6 +153,18 @@ async def test_an_error_inside_a_stream_is_retried(ask, api, event):
     assert (await ask(api, Raw([event]), Says("Done."))).text == "Done."
 
 
+async def test_a_paused_response_is_sent_back_for_the_model_to_go_on(ask, model):
+    result = await ask(Anthropic, Says("Searching.", finish="pause"), Says("Found."))
+    assert (result.text, result.rounds, model.requests[1]["messages"][-1]["role"]) == ("Found.", 2, "assistant")
+
+
+@any_api
+async def test_stored_system_text_reaches_each_api_beside_the_instructions(ask, achat, model, api):
+    await achat.append([{"role": "system", "content": "Speak French."}], "openai-chat")
+    await ask(api, Says("Oui."), instructions="Be brief.")
+    assert "Speak French." in str(model.requests[0]) and "Be brief." in str(model.requests[0])
+
+
 def fragment(arguments="", name=None, **more):
     return chunk({"tool_calls": [{"function": {"name": name, "arguments": arguments}, **more}]})
 

@@ -6,6 +6,7 @@ import pytest
 
 import turnlog
 from tests.runner.kit import Heard, add, adding, logged, outputs, scripted
+from tests.support.chat import CHAT, calls, user
 from turnlog.runner import Budget, Sink, client_tool, tool
 
 pytestmark = pytest.mark.anyio
@@ -99,6 +100,17 @@ async def test_nobody_is_asked_to_approve_invalid_arguments(achat, refund):
     await scripted(("refund", "{"), "Sorry.", tools=[refund]).run(achat, "Refund.", sink=heard)
     assert heard.result.text == "Sorry."
     assert "waiting" not in [call.status for call in heard.of("tool_use")]
+
+
+async def test_a_turn_waits_for_anothers_call_and_repairs_it_once_it_is_stale(achat, clock):
+    class Waiting(Sink):
+        def tool_use(self, call):
+            clock.advance(601)
+
+    await achat.append([user(), calls("a", name="add")], CHAT)
+    result = await scripted("Done.").run(achat, "Still there?", sink=Waiting())
+    assert (result.text, result.tools[0].status) == ("Done.", "aborted")
+    assert await logged(achat, "ToolCallStarted") == []
 
 
 async def test_resuming_a_finished_turn_gives_its_answer_and_asks_no_model(achat):

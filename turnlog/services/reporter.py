@@ -46,7 +46,7 @@ class Reporter:
     ) -> r.RequestResult:
         """Put a request to a provider on record. With `messages`, its response is appended in the same commit."""
         if not isinstance(usage, r.Usage):
-            raise InvalidRequest("usage must be a turnlog.Usage. Pass the provider's own object as raw_usage.")
+            raise InvalidRequest("usage must be a `Usage`. Pass the provider's own object as raw_usage.")
         result = reports.report_request(
             self._backend, self._at(None, idempotency_key), provider=provider, model=model, outcome=outcome,
             seconds=seconds, attempt=attempt, turn_id=self._turn_id, finish_reason=finish_reason, error=error,

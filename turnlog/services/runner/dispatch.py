@@ -138,6 +138,8 @@ async def _wait(run: Run) -> None:
         await run.announce(key)
     deadline, pause = time.monotonic() + run.config.client_wait_seconds, _FIRST_POLL
     while True:
+        if any(run.calls[key].status == "pending" for key in run.unclosed()):
+            await run.turn.repair("stale")  # someone else's call, whose worker may be dead
         await catch_up(run)
         if not (left := [run.calls[key] for key in run.unclosed()]):
             return

@@ -47,7 +47,7 @@ class Progress:
 
     def count_input(self) -> None:
         self.turns += self.rounds > self.rounds_at_input
-        self.rounds_at_input = self.rounds
+        self.rounds_at_input, self.cut = self.rounds, False
 
     def count_decision(self, scenario: str, action: str) -> None:
         if action == "recover":

@@ -52,7 +52,7 @@ class _Assembler:
 
     def feed(self, event: dict[str, Any]) -> tuple[str, str]:
         self._usage, self._id = event.get("usage") or self._usage, event.get("id") or self._id
-        choice = next((choice for choice in event.get("choices") or () if not choice.get("index")), {})
+        choice: dict[str, Any] = next((choice for choice in event.get("choices") or () if not choice.get("index")), {})
         self._finish_reason = choice.get("finish_reason") or self._finish_reason
         delta = choice.get("delta") or {}
         for name, value in delta.items():
@@ -80,7 +80,7 @@ class _Assembler:
         if index is not None:
             call = self._by_index.get(index)
         else:
-            call = next((c for c in reversed(self._calls) if id and c["id"] == id), (self._calls or [None])[-1])
+            call = next(reversed([c for c in self._calls if id and c["id"] == id] or self._calls), None)
         if call is None or _begins_another(call, id, name, piece):
             call = {"id": "", "type": "function", "function": {"name": "", "arguments": ""}}
             self._calls.append(call)
@@ -110,7 +110,7 @@ def _reply(message: dict[str, Any], finish_reason: str | None, usage: Any, id: s
         if not call.get("id") or call["id"] in seen:  # a client, or a person, must be able to name each call
             call["id"] = f"call_{secrets.token_hex(12)}"
         seen.add(call["id"])
-    cut_off = []
+    cut_off: list[dict[str, Any]] = []
     if ending(finish_reason) == "refusal":
         cut_off = calls
     elif ending(finish_reason) == "length" and calls and not calls[-1].get("function", {}).get("arguments"):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import secrets
 from collections import deque
-from collections.abc import Iterable
 from typing import Any
 
 from turnlog.domain import jsonio
@@ -54,7 +53,7 @@ class ScriptedProvider(Provider):
         return Reply(messages=[message], text=text, finish_reason="tool_calls" if calls else "stop", usage=self._usage)
 
 
-def _words(text: str) -> Iterable[str]:
+def _words(text: str) -> list[str]:
     return re.findall(r"\S+\s*|\s+", text)
 
 
