@@ -39,6 +39,7 @@ def observe(root, scenario, framework, store_url):
 
 def main():
     os.environ.update(OPENAI_AGENTS_DISABLE_TRACING="1", LANGSMITH_TRACING="false", OTEL_SDK_DISABLED="true")
+    os.environ.update(DO_NOT_TRACK="1", PYDANTIC_AI_NO_BANNER="1")
     with tempfile.TemporaryDirectory() as root, server(Path(root)) as url, ThreadPoolExecutor(4) as pool:
         for title, store_url in (("Without turnlog", None), ("With turnlog", url)):
             if sys.argv[1:] and title.lower().split()[0] not in sys.argv[1:]:

@@ -99,7 +99,7 @@ async def langchain(setup, store, text):
         if text is None:
             given, config = Command(resume={"decisions": [{"type": "approve"}]}), json.loads(paused.read_text())
         with langchain_integration.turn(store, setup.folder.name, **setup.options) if store else nullcontext():
-            result = agent.invoke(given, config, durability="sync")
+            result = agent.invoke(given, config, durability=None if store else "sync")
         if "__interrupt__" in result and text is not None:
             paused.write_text(json.dumps(agent.get_state(config).config))
 

@@ -1,4 +1,5 @@
 import asyncio
+from contextlib import suppress
 
 import pytest
 from pydantic import BaseModel
@@ -10,6 +11,7 @@ from pydantic_ai import (
     DeferredToolRequests,
     DeferredToolResults,
     ModelMessagesTypeAdapter,
+    ModelRequest,
     ModelResponse,
     ModelRetry,
     RunContext,
@@ -270,11 +272,45 @@ async def test_what_others_append_reaches_the_history_once(store):
 
 
 async def test_structured_output_is_stored_with_its_call_answered(store):
-    app = App(store)
-    app.agent = Agent(FunctionModel(app.reply), output_type=Verdict, capabilities=[TurnlogCapability(store)])
+    app = App(store, output_type=Verdict)
 
     assert (await app.send("call final_result")).output == Verdict()
     assert len(app.log) == 3 and app.chat.call("call_0").state == "answered"
+
+
+@pytest.mark.parametrize(("strategy", "ran"), [("early", []), ("exhaustive", ["charge"])])
+async def test_the_tools_beside_a_streamed_final_result_are_claimed_and_stored(store, strategy, ran):
+    app = App(store, output_type=Verdict, end_strategy=strategy)
+    async with app.agent.run_stream("call final_result charge", conversation_id=ID) as streamed:
+        await streamed.get_output()
+    charge = app.chat.call("call_1")
+
+    await app.send("call final_result", streamed.all_messages())
+
+    assert app.ran == ran and (charge.state, bool(charge.started_at)) == ("answered" if ran else "aborted", bool(ran))
+    assert "Final result processed." in app.log[2:4] and len(app.log) == 7 and app.chat.info().epoch == 0
+
+
+async def test_a_streamed_run_pauses_for_an_approval(store):
+    app = App(store)
+    async with app.agent.run_stream("call charge refund", conversation_id=ID) as streamed:
+        await streamed.get_output()
+
+    await app.send(None, streamed.all_messages(), approvals={"call_1": True})
+
+    assert app.ran == ["charge", "refund"] and app.log[2:] == ['{"charged":1}', "refunded", "Done."]
+
+
+async def test_a_client_may_rebuild_its_history_for_each_run(store):
+    app, history = App(store), []
+    for text in ("yes", "yes", "call charge", "call explode", "Well?"):
+        history.append((ModelRequest.user_text_prompt, text))
+        with suppress(RuntimeError):
+            result = await app.send(None, [build(text) for build, text in history])
+            history.append((lambda text: ModelResponse([TextPart(text)]), result.output))
+
+    assert app.saw("user-prompt") == ["yes", "yes", "call charge", "call explode", "Well?"]
+    assert "may have run" in app.saw("tool-return")[0] and len(app.log) == 13
 
 
 async def test_a_cancelled_run_gives_up_its_lease_and_aborts_its_call(store):

@@ -42,13 +42,15 @@ class History(Generic[M]):
 
     @locked
     def after_run(self, messages: Sequence[M]) -> None:
-        """Store the end of a run. Calls that it leaves open wait."""
+        """Store the end of a run."""
         self._joined = True
         self._reconcile(messages, closing=False, store_input=True)
-        self.journal.paused.update(call.key for call in self.journal.view.state.open_calls)
 
     @locked
-    def write_ahead(self, response: M, waiting: Collection[str], *, watched: bool = True) -> None:
+    def write_ahead(
+        self, response: M, waiting: Collection[str], started: Collection[str] = (), *, watched: bool
+    ) -> None:
+        """Store a response if it has calls, and claim those that have `started` with it."""
         journal = self.journal
         journal.require_turn()
         if self._ahead is not None:  # the framework threw that one away, and asked again
@@ -56,6 +58,9 @@ class History(Generic[M]):
             self._ahead = None
         if self.codec.calls(response):
             self._ahead = journal.write_ahead([self.codec.write(response)], waiting, watched=watched)
+            for slot in self._ahead.calls:
+                if slot.call_id in started:
+                    journal.claim(slot.key)
 
     @locked
     def claim(self, messages: Sequence[M], call_id: str) -> tuple[str, M | None]:

@@ -69,7 +69,7 @@ class Journal:
             raise TurnEnded(f"Turn {self.turn.id} has ended, so this run stops. The outputs of its tools are kept.")
 
     @locked
-    def write_ahead(self, response: Sequence[Any], waiting: Collection[str], *, watched: bool = True) -> Step:
+    def write_ahead(self, response: Sequence[Any], waiting: Collection[str], *, watched: bool) -> Step:
         """Store a response before any of its tools runs. `waiting` names the calls that may need a person."""
         self.close_calls()
         response_id = (_WATCHED if watched else "resp_") + secrets.token_hex(8)

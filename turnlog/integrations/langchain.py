@@ -67,7 +67,7 @@ class TurnlogMiddleware(AgentMiddleware[Any, Any, Any]):
         if (run := _run()) is None:
             return handler(request)
         request, mended = run.before_model(request, _has_checkpointer())
-        return run.after_model(handler(request), mended)
+        return run.after_model(request, handler(request), mended)
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
@@ -75,7 +75,7 @@ class TurnlogMiddleware(AgentMiddleware[Any, Any, Any]):
         if (run := _run()) is None:
             return await handler(request)
         request, mended = await off_loop(run.store, run.before_model, request, _has_checkpointer())
-        return await off_loop(run.store, run.after_model, await handler(request), mended)
+        return await off_loop(run.store, run.after_model, request, await handler(request), mended)
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _ToolResult]
@@ -153,12 +153,17 @@ class _Turn:
         return request.override(messages=request.messages + mended[len(messages) :] if grown else mended), mended
 
     def after_model(
-        self, response: ModelResponse[Any], mended: list[lc.BaseMessage] | None
+        self, request: ModelRequest[Any], response: ModelResponse[Any], mended: list[lc.BaseMessage] | None
     ) -> ModelResponse[Any] | ExtendedModelResponse[Any]:
         for message in response.result:
             if isinstance(message, lc.AIMessage):
+                # A tool that is only declared runs elsewhere, with no claim.
+                local = {tool.name for tool in request.tools if not isinstance(tool, dict)}
+                watched = all(call["name"] in local for call in message.tool_calls)
                 # Any call may be interrupted for a person, by middleware that this one never hears from.
-                self.history.write_ahead(message, [call["id"] for call in message.tool_calls if call["id"]])
+                self.history.write_ahead(
+                    message, [call["id"] for call in message.tool_calls if call["id"]], watched=watched
+                )
         if mended is None:
             return response
         return ExtendedModelResponse(response, Command(update=_replacing([*mended, *response.result])))

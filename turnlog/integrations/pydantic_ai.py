@@ -14,7 +14,7 @@ require("pydantic-ai", "pydantic_ai")
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Self
 
-from pydantic_ai import AgentRunResult, RunContext, UserPromptNode
+from pydantic_ai import AgentRunResult, DeferredToolRequests, RunContext, UserPromptNode
 from pydantic_ai import messages as pm
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, ToolFailed, ToolFailedError, ToolRetryError
@@ -42,6 +42,9 @@ class TurnlogCapability(AbstractCapability[Any]):
     wait_seconds: float = 30
     _history: History[Piece] = field(init=False, repr=False, compare=False, default=None)  # type: ignore[arg-type]
 
+    _response: pm.ModelResponse | None = field(init=False, repr=False, compare=False, default=None)
+    _output_calls: list[pm.ToolCallPart] = field(init=False, repr=False, compare=False, default_factory=list)
+
     def __post_init__(self) -> None:
         access(self.store)
 
@@ -61,7 +64,7 @@ class TurnlogCapability(AbstractCapability[Any]):
         async with aholding(self.store, ctx.conversation_id or "", CHAT, options) as journal:
             self._history = History(journal, Pieces())
             result: AgentRunResult[Any] = await handler()
-            await off_loop(self.store, self._history.after_run, split(result.all_messages()))
+            await off_loop(self.store, self._end, result)
         return result
 
     async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
@@ -88,17 +91,26 @@ class TurnlogCapability(AbstractCapability[Any]):
         deferred = {call.tool_call_id: kinds.get(call.tool_name) for call in response.tool_calls}
         waiting = [id for id, kind in deferred.items() if kind in ("unapproved", "external")]
         watched = "external" not in deferred.values()  # those run elsewhere, with no claim
-        await off_loop(self.store, self._history.write_ahead, Piece(response), waiting, watched=watched)
+        finals = {tool.name for tool in request_context.model_request_parameters.output_tools}
+        self._response = response
+        self._output_calls = [call for call in response.tool_calls if call.tool_name in finals]
+        started = [call.tool_call_id for call in self._output_calls]  # an output function passes no tool hook
+        await off_loop(self.store, self._history.write_ahead, Piece(response), waiting, started, watched=watched)
         return response
 
     async def wrap_tool_execute(
         self, ctx: RunContext[Any], *, call: pm.ToolCallPart, tool_def: Any, args: Any, handler: Any
     ) -> Any:
         history = self._history
-        issued = next((m for m in reversed(ctx.messages) if isinstance(m, pm.ModelResponse)), None)
+        responses = [message for message in ctx.messages if isinstance(message, pm.ModelResponse)]
+        messages = ctx.messages
+        if self._response is not None and all(r.timestamp != self._response.timestamp for r in responses[-1:]):
+            # `run_stream` runs the tools of its last response before that is in the history.
+            messages, responses = [*messages, self._response], [self._response]
+        issued = responses[-1] if responses else None
         if issued is None or all(part.tool_call_id != call.tool_call_id for part in issued.tool_calls):
             return await handler(args)  # a tool that another tool calls is part of that tool
-        key, stored = await off_loop(self.store, history.claim, split(ctx.messages), call.tool_call_id)
+        key, stored = await off_loop(self.store, history.claim, split(messages), call.tool_call_id)
         if stored is not None:
             return _result(stored)
         try:
@@ -113,6 +125,16 @@ class TurnlogCapability(AbstractCapability[Any]):
             raise
         await off_loop(self.store, history.record, key, output_piece(call, result))
         return result
+
+    def _end(self, result: AgentRunResult[Any]) -> None:
+        history, journal = self._history, self._history.journal
+        history.after_run(split(result.all_messages()))
+        open_calls = {call.call_id: call.key for call in journal.view.state.open_calls}
+        if isinstance(result.output, DeferredToolRequests):
+            journal.paused.update(open_calls.values())
+        elif self._output_calls and (key := open_calls.get(self._output_calls[0].tool_call_id)):
+            # `run_stream` answers its output tool only after the run has ended.
+            history.record(key, output_piece(self._output_calls[0], "Final result processed."))
 
 
 def _ends_in_a_prompt(pieces: list[Piece]) -> bool:
