@@ -109,7 +109,7 @@ class Client:
             return
         # Every response reuses the same ids, as some providers' do.
         ids = [
-            f"call_{number}" for number in range(self.random.randint(2, 6) if claims else self.random.randint(4, 24))
+            f"call_{number}" for number in range(self.random.randint(2, 6) if claims else self.random.randint(4, 36))
         ]
         listed = [{"id": id, "type": "function", "function": {"name": "work", "arguments": "{}"}} for id in ids]
         fields = {"turn_id": turn_id, "response_id": self.text()}

@@ -200,8 +200,10 @@ class Model:
         call.state, call.reason, call.scope, call.closed_at = "aborted", reason, scope, self.now
 
     def show(self, call, text):
-        if call.state == "detached":
-            self.steps.append(Step("user", text, self.reads))
-        else:
-            placed = sum(line[2] != "background" for line in call.step.outputs)
+        if call.state != "detached":
+            placed = sum(line[0] == "tool" and line[2] != "background" for line in call.step.outputs)
             call.step.outputs.insert(placed, ("tool", call.id, text))
+        elif self.open and self.open[-1].step is self.steps[-1]:  # it came among that response's outputs
+            self.steps[-1].outputs.append(("user", text))
+        else:
+            self.steps.append(Step("user", text, self.reads))
