@@ -1,10 +1,10 @@
-FROM python:3.12-slim AS build
+FROM python:3.11-slim AS build
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY turnlog turnlog
 RUN python -m venv /opt/turnlog && /opt/turnlog/bin/pip install --no-cache-dir --constraint constraints.txt .
 
-FROM python:3.12-slim
+FROM python:3.11-slim
 COPY --from=build /opt/turnlog /opt/turnlog
 RUN useradd --uid 10001 turnlog && install -d -o turnlog /data
 USER 10001

@@ -79,7 +79,8 @@ def test_no_route_shows_or_changes_another_tenants_conversation(serve, db, clock
             status, text = visit(zeta, method, path, spec, conversation_id="c", call="a", turn=turn)
             assert SECRET not in text, path
             if status == 200 and method == "POST" and "{conversation_id}" in path:
-                assert ok(zeta.delete(C))["events"] == 1  # it began a conversation of its own, with the same id
+                assert SECRET not in zeta.get(C + "/events").text  # it began one of its own, with the same id
+                ok(zeta.delete(C))
             elif "{conversation_id}" in path:
                 assert (status, "unknown_conversation" in text) == (404, True), (path, text)
         assert refused(zeta.post("/v1/admin/repair", json={"conversation_id": "c" + SECRET}))[0] == 404

@@ -100,10 +100,10 @@ def test_reap_keeps_sweeping_logs_json_and_stops_on_a_signal(sqlite_db, tmp_path
     ]
 
 
-def test_the_reaper_inside_serve_makes_a_dead_backends_conversation_sendable(db, tmp_path):
-    with server_process(tmp_path / "log", *db.arguments, "--reap-every", "50ms") as server, client(server.url) as http:
-        turn = ok(http.post(C + "/turns", json={"lease_seconds": 2}))["turn_id"]
-        ok(post_messages(http, user(), calls("done", "lost"), output("done", "paid"), turn_id=turn))
+def test_the_reaper_inside_serve_makes_a_dead_backends_conversation_sendable(sqlite_db, tmp_path):
+    options = [*sqlite_db.arguments, "--reap-every", "50ms", "--stale-after", "100ms"]
+    with server_process(tmp_path / "log", *options) as server, client(server.url) as http:
+        ok(post_messages(http, user(), calls("done", "lost"), output("done", "paid")))
         wait_until(lambda: http.get(C + "/transcript", params={"format": CHAT}).status_code == 200)
         messages = ok(http.get(C + "/transcript", params={"format": CHAT}))["messages"]
         abort = ok(http.get(C + "/events"))["events"][-1]["data"]

@@ -14,6 +14,7 @@ from turnlog.domain.limits import Limits
 from turnlog.services.operation import Operation
 
 SCHEMAS = "#/components/schemas/"
+_PRINTABLE = r"^[^\u0000-\u001f\u007f-\u009f\u2028\u2029]+$"
 _PATH_TEXTS = {
     "conversation_id": "Any printable text, percent-encoded.",
     "call": "The call's key, or its provider id.",
@@ -58,7 +59,7 @@ def route_options(operation: Operation[Any, Any], limits: Limits, *headers: dict
 
 
 def _describe_request(operation: Operation[Any, Any], limits: Limits) -> dict[str, Any]:
-    an_id = {"type": "string", "minLength": 1, "maxLength": limits.max_id_length}
+    an_id = {"type": "string", "minLength": 1, "maxLength": limits.max_id_length, "pattern": _PRINTABLE}
     parameters = [
         {"name": name, "in": "path", "required": True, "description": _PATH_TEXTS[name], "schema": an_id}
         for name in re.findall(r"\{(\w+)\}", operation.path)

@@ -6,11 +6,12 @@ The body is read here and not by FastAPI, whose parser has no size limit and tak
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, cast
 from urllib.parse import unquote_to_bytes
 
 from fastapi import FastAPI, Request, Response
 from starlette.requests import ClientDisconnect
+from starlette.routing import Route, request_response
 
 import turnlog.services.doctor
 import turnlog.services.store  # noqa: F401  (importing the Python face declares every operation)
@@ -22,6 +23,7 @@ from turnlog.domain import jsonio
 from turnlog.domain.commands import BeginTurn, checked
 from turnlog.domain.errors import InvalidRequest, MalformedJson
 from turnlog.domain.limits import Limits
+from turnlog.services import writes
 from turnlog.services.async_store import wait_for_turn
 from turnlog.services.engine import Engine
 from turnlog.services.operation import OPERATIONS, Address, Operation
@@ -29,10 +31,13 @@ from turnlog.services.threads import Threads
 
 
 def install(app: FastAPI, engine: Engine, access: Access, threads: Threads, stopping: Stopping) -> None:
-    for operation in OPERATIONS:
+    # Routes are tried in order, so the writes, which are most requests, come first.
+    for operation in sorted(OPERATIONS, key=lambda operation: operation.handler.__module__ != writes.__name__):
         endpoint = _endpoint(operation, engine, access, threads, stopping)
         options = route_options(operation, engine.limits)
         app.add_api_route(operation.path, endpoint, response_model=operation.body_type, **options)
+        # FastAPI describes the route. It has nothing to parse or inject, so its own handler would only cost time.
+        cast("Route", app.routes[-1]).app = request_response(endpoint)
 
 
 def _endpoint(

@@ -87,7 +87,8 @@ def load_settings(**options: Any) -> Settings:
     try:
         return Settings(**{name: value for name, value in options.items() if value is not None})
     except ValidationError as error:
-        raise _misconfigured(error) from None
+        name = str(error.errors()[0]["loc"][0])
+        raise _misconfigured(error, name, has_option=name in options) from None
 
 
 def read_retention(text: str) -> float:
@@ -95,10 +96,10 @@ def read_retention(text: str) -> float:
     try:
         return TypeAdapter(Retention).validate_python(text)
     except ValidationError as error:
-        raise _misconfigured(error, "older_than") from None
+        raise _misconfigured(error, "older_than", has_option=True) from None
 
 
-def _misconfigured(error: ValidationError, name: str | None = None) -> ConfigurationError:
-    fault = error.errors(include_input=False)[0]
-    name, cause = name or str(fault["loc"][0]), fault["msg"].removeprefix("Value error, ")
-    return ConfigurationError(f"--{name.replace('_', '-')} or TURNLOG_{name.upper()}: {cause}.")
+def _misconfigured(error: ValidationError, name: str, *, has_option: bool) -> ConfigurationError:
+    flag = f"--{name.replace('_', '-')} or " if has_option else ""
+    cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+    return ConfigurationError(f"{flag}TURNLOG_{name.upper()}: {cause}.")
