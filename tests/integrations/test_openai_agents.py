@@ -23,6 +23,7 @@ from openai.types.responses import ResponseFunctionShellToolCall, ResponseReason
 
 import turnlog
 from tests.support.chat import CHAT, calls, event_types, output, user
+from tests.support.servers import run_turnlog
 from turnlog.integrations.openai_agents import TurnlogSession, turn
 
 pytestmark = pytest.mark.anyio
@@ -30,7 +31,7 @@ ID = "ticket/42"
 
 
 def call(name, id="c1", arguments="{}"):
-    return function_call(name, arguments, call_id=id)
+    return function_call(name, arguments, call_id=id, item_id=f"fc_{id}")
 
 
 def say(text="Done."):
@@ -283,6 +284,21 @@ async def test_a_shell_call_is_claimed_and_runs_once(store, make, ran):
 
     assert ran == ["shell"] and "ToolCallStarted" in event_types(store.conversation(ID))
     assert kinds(await items(store)) == ["user", "shell_call", "shell_call_output", "assistant"]
+
+
+async def test_an_imported_sqlite_session_goes_on_where_it_was(store, sqlite_db, make, tmp_path):
+    old = SQLiteSession(ID, tmp_path / "old.db")
+    await Runner.run(make([call("charge")], say()), "Go.", session=old)
+    before = await old.get_items()
+    old.close()
+    imported = run_turnlog("import", tmp_path / "old.db", *sqlite_db.arguments)
+    assert imported.returncode == 0, imported.stderr
+
+    session = TurnlogSession(store, ID)
+    await Runner.run(make(say()), "More.", session=session)
+    session.close()
+
+    assert (await items(store))[:-2] == before
 
 
 async def test_a_limit_is_the_exact_last_items(store, make):

@@ -50,6 +50,9 @@ class TurnlogSession:
         """Rewind the conversation to its start. Its log stays until the conversation is erased."""
         await self._run(Items.clear)
 
+    def close(self) -> None:
+        """Do nothing, for code that closes its `SQLiteSession`. The store owns the connections."""
+
     async def _run(self, work: Callable[[Items], R]) -> R:
         def run() -> R:
             if self._in_turn is not None:
