@@ -3,34 +3,40 @@
 from __future__ import annotations
 
 import threading
+from collections import OrderedDict
 from typing import Generic, TypeVar
-
-from cachetools import LRUCache
 
 V = TypeVar("V")
 
 
 class Cache(Generic[V]):
-    """Holds one value a conversation. Nothing in it is trusted: every use is checked against the log."""
+    """Holds one value a conversation, and drops the one that was put longest ago.
+
+    Nothing in it is trusted: every use is checked against the log, and ends in a `put`.
+    """
 
     def __init__(self, max_bytes: int) -> None:
         self._lock = threading.Lock()
-        self._held: LRUCache[str, tuple[V, int]] = LRUCache(max_bytes, getsizeof=lambda held: held[1])
+        self._held: OrderedDict[str, tuple[V, int]] = OrderedDict()
+        self._max_bytes = self._room = max_bytes
 
     def get(self, stream: str) -> V | None:
-        with self._lock:
-            try:
-                return self._held[stream][0]
-            except KeyError:
-                return None
+        held = self._held.get(stream)
+        return None if held is None else held[0]
 
     def put(self, stream: str, value: V, size: int) -> None:
         with self._lock:
-            if size <= self._held.maxsize:
+            self._remove(stream)
+            if size <= self._max_bytes:
                 self._held[stream] = (value, size)
-            else:
-                self._held.pop(stream, None)
+                self._room -= size
+                while self._room < 0:
+                    self._remove(next(iter(self._held)))
 
     def drop(self, stream: str) -> None:
         with self._lock:
-            self._held.pop(stream, None)
+            self._remove(stream)
+
+    def _remove(self, stream: str) -> None:
+        if (held := self._held.pop(stream, None)) is not None:
+            self._room += held[1]
