@@ -29,6 +29,7 @@ from turnlog.domain.limits import Limits
 from turnlog.domain.times import micros
 from turnlog.formats import get_format
 from turnlog.services.cache import Cache
+from turnlog.services.forgetting import ErasureWatch
 from turnlog.services.operation import ROLES, Address, Caller, Operation, R
 from turnlog.services.transcripts import Transcripts
 from turnlog.storage.database import Clock, Database, open_database
@@ -230,6 +231,7 @@ class Embedded:
         self.engine = engine
         self.caller = caller
         self._forks = len(_forks)
+        self._erasures = ErasureWatch(engine)
 
     def run(self, operation: Operation[C, R], address: Address, command: C) -> R:
         if self._forks != len(_forks):
@@ -238,6 +240,7 @@ class Embedded:
 
     def close(self) -> None:
         if self._forks == len(_forks):
+            self._erasures.stop()
             self.engine.close()
 
 

@@ -45,8 +45,13 @@ CREATE TABLE turnlog_calls (
     PRIMARY KEY (tenant, conversation, version)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX ix_turnlog_calls_id ON turnlog_calls (tenant, conversation, call_id);
-CREATE INDEX ix_turnlog_calls_open ON turnlog_calls (tenant, conversation, version) WHERE closed_at IS NULL;
-CREATE INDEX ix_turnlog_calls_aborted ON turnlog_calls (tenant, closed_at) WHERE reason IS NOT NULL;
+-- These two are wide, so that judging open calls and counting aborts read no row of the table.
+CREATE INDEX ix_turnlog_calls_open
+    ON turnlog_calls (tenant, conversation, version, state, since, due_at, turn_id, name, closed_at)
+    WHERE closed_at IS NULL;
+CREATE INDEX ix_turnlog_calls_aborted
+    ON turnlog_calls (tenant, closed_at, conversation, version, reason, name)
+    WHERE reason IS NOT NULL;
 
 CREATE TABLE turnlog_idempotency (
     tenant       TEXT    NOT NULL,
