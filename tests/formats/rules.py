@@ -105,13 +105,13 @@ def _gemini(contents):
         assert parts
         assert content["role"] in ("user", "model")
         answers = [part["functionResponse"] for part in parts if "functionResponse" in part]
-        assert [(answer.get("id"), answer["name"]) for answer in answers] == awaited
+        assert [(answer.get("id") or None, answer["name"]) for answer in answers] == awaited
         assert all(isinstance(answer["response"], dict) for answer in answers)
         assert not answers or not any("text" in part for part in parts)
         calls = [part["functionCall"] for part in parts if "functionCall" in part]
         assert all(isinstance(call["args"], dict) for call in calls)
         assert not calls or previous == "user"
-        awaited, previous = [(call.get("id"), call["name"]) for call in calls], content["role"]
+        awaited, previous = [(call.get("id") or None, call["name"]) for call in calls], content["role"]
     assert not awaited
 
 

@@ -131,6 +131,7 @@ PROFILED = [
     (CHAT, "kimi"),
     (CHAT, "groq"),
     (GEMINI, "gemini-3"),
+    (BEDROCK, "claude"),
     (BEDROCK, "llama"),
 ]
 TARGETS = [(format, None) for format in (CHAT, RESPONSES, ANTHROPIC, GEMINI, BEDROCK)] + PROFILED

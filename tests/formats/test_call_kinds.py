@@ -123,6 +123,14 @@ def test_a_dead_server_tool_leaves_by_one_event_with_the_thinking_after_it(log):
     assert turnlog.repair(history + wire.say(ANTHROPIC, "Never mind.") * 2).messages == transcript.messages
 
 
+@pytest.mark.parametrize("blocks", [[[FOUND, SEARCH]], [[FOUND], [SEARCH]], [[SEARCH, FOUND], [SEARCH, FOUND]]])
+def test_a_server_tools_result_counts_only_once_and_after_its_call(blocks):
+    history = [*wire.say(ANTHROPIC), *(wire.message(ANTHROPIC, "assistant", b) for b in blocks), *wire.say(ANTHROPIC)]
+    repaired = turnlog.repair(history).messages
+    assert_accepted(ANTHROPIC, repaired)
+    assert dumped(repaired).count("[Earlier tool output]") == 1
+
+
 def test_a_server_tool_goes_when_its_result_is_rewound(log):
     version = log.append([*wire.say(ANTHROPIC), wire.message(ANTHROPIC, "assistant", [SEARCH])], ANTHROPIC).version
     log.append([wire.message(ANTHROPIC, "assistant", [FOUND])], ANTHROPIC)

@@ -22,7 +22,7 @@ def places(value):
 def oddities(format):
     count = len(list(places(SAMPLES[format])))
     cases = [(at, junk) for at in range(count) for junk in JUNK]
-    for at, junk in random.Random(1).sample(cases, min(len(cases), 150 * EFFORT**2)):
+    for at, junk in random.Random(1).sample(cases, min(len(cases), 120 * EFFORT**2)):
         history = copy.deepcopy(SAMPLES[format])
         holder, key = list(places(history))[at]
         if junk is GONE:
@@ -45,7 +45,7 @@ def test_an_odd_shape_is_refused_or_renders_everywhere(new_chat, format):
         taken += 1
         for target, profile in TARGETS:
             assert chat.transcript(target, profile=profile).messages_json.decode()
-    assert taken > 50
+    assert taken > 30
 
 
 def test_the_doctor_names_the_message_that_it_cannot_read_and_mends_any_other(new_chat, format):

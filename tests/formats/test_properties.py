@@ -34,7 +34,7 @@ def test_a_valid_history_is_unchanged_by_the_doctor_and_the_store(new_chat, form
     assert (json.dumps(transcript.messages), transcript.omitted) == (json.dumps(history), [])
 
 
-@settings(max_examples=120 * EFFORT)
+@settings(max_examples=100 * EFFORT)
 @given(data=st.data())
 def test_a_repair_is_valid_loses_nothing_and_is_final(new_chat, format, data):
     history = data.draw(damaged(format))

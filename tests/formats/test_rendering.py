@@ -203,6 +203,16 @@ def test_kimi_gets_ids_of_its_own_shape(log):
     assert ids == ["functions.look_up:0", "functions.look_up:1"]
 
 
+def test_claude_on_bedrock_gets_anthropics_ids_and_only_signed_reasoning(log):
+    call = Call("functions.f:0")
+    (response,) = wire.respond(BEDROCK, call, thought="unsigned")
+    del response["content"][0]["reasoningContent"]["reasoningText"]["signature"]
+    history = [*wire.say(BEDROCK), response, *wire.results(BEDROCK, (call, "9"))]
+    log.append(history, BEDROCK)
+    assert log.transcript(BEDROCK).messages == history
+    assert log.transcript(BEDROCK, profile="claude").messages[1:2] == wire.respond(BEDROCK, Call("functions_f_0"))
+
+
 def test_llama_on_bedrock_gets_no_status_and_nothing_beside_results(log):
     log.append(wire.say(BEDROCK) + wire.respond(BEDROCK, A), BEDROCK)
     log.abort("call_a", "cancelled")

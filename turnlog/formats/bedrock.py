@@ -23,12 +23,13 @@ from turnlog.formats.rendering import Draft, Result, describe
 from turnlog.formats.steps import Slot, Stored
 
 _IDS = IdRule(re.compile("[a-zA-Z0-9_.:-]{1,64}"), unique=True, cleans=True)
+_CLAUDE_IDS = _IDS._replace(legal=re.compile("[a-zA-Z0-9_-]{1,64}"))
 _OUTPUT_PARTS = {"text": str, "json": dict, "image": dict, "document": dict, "video": dict, "searchResult": dict}
 
 
 class Bedrock(BlockFormat):
     name = "bedrock"
-    profiles = ("llama",)
+    profiles = ("claude", "llama")
     media_in_outputs = True
 
     def sort(self, block: Json, role: Role) -> Sort:
@@ -80,7 +81,7 @@ class Bedrock(BlockFormat):
         return None
 
     def new_renderer(self, profile: str | None, findings: list[Finding] | None) -> BedrockRenderer:
-        return BedrockRenderer(self, profile, findings, _IDS)
+        return BedrockRenderer(self, profile, findings, _CLAUDE_IDS if profile == "claude" else _IDS)
 
 
 class BedrockRenderer(BlockRenderer):
@@ -89,9 +90,11 @@ class BedrockRenderer(BlockRenderer):
     def keeps_reasoning(self, block: Json, source: Stored, index: int) -> bool:
         reasoning = p.child(block, "reasoningContent")
         signature = reasoning.get("redactedContent", p.child(reasoning, "reasoningText").get("signature"))
-        if signature is None:  # many models sign nothing
-            self.warn("unsigned_reasoning", source, index, "The reasoning has no signature, which Claude requires.")
-        return signature is None or bool(signature)
+        if signature is None and self.profile != "claude":  # many models sign nothing
+            if self.profile is None:
+                self.warn("unsigned_reasoning", source, index, "The reasoning has no signature, which Claude requires.")
+            return True
+        return bool(signature)
 
     def joins_outputs(self, blocks: list[Json], source: Stored) -> bool:
         if self.profile == "llama":

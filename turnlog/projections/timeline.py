@@ -154,6 +154,8 @@ class Timeline:
         self._response = None
         output = Output(slot, _stored(event), event.is_error, event.built)
         label = event.label if isinstance(event, ev.LateOutputRecorded) else None
+        if label is not None or slot.key in self._background:
+            self._give_up_unsettled(event.originator_version)
         awaiting = next(reversed(self._awaited.values()), None)
         self._awaited.pop(slot.key, None)
         if slot.key in self._background and awaiting is self._steps[-1] and label is None:

@@ -55,12 +55,12 @@ class BlockFormat(Format):
 
     def calls(self, blocks: list[Json], sorts: list[Sort]) -> dict[int, CallSpec]:
         """Return a response's calls by block. A hosted one counts only if its result is yet to come."""
-        settled = {self.hosted_id(block) for block, sort in zip(blocks, sorts, strict=True) if sort == "hosted_output"}
+        settled = {self.hosted_id(blocks[index]): index for index, sort in enumerate(sorts) if sort == "hosted_output"}
         calls = {}
         for index, sort in enumerate(sorts):
             if sort in ("call", "hosted_call"):
                 call = self.read_call(blocks[index])
-                if call.call_id not in settled:
+                if settled.get(call.call_id, -1) < index:
                     calls[index] = call._replace(hosted=True) if sort == "hosted_call" else call
         return calls
 

@@ -35,7 +35,7 @@ class BlockRenderer(Renderer):
         super().__init__(format, profile, findings, ids)
         self.tail: Tail | None = None
         self.given_up: set[str] = set()  # the ids of hosted calls that were left out
-        self._hosted: set[str] = set()
+        self._hosted: dict[str, bool] = {}  # by id, whether a hosted call still waits for its result
         self._system: list[Json] = []
 
     @abstractmethod
@@ -200,8 +200,10 @@ class BlockRenderer(Renderer):
             if call is not None and slot is not None and not call.hosted:
                 block = self.mend_call(block, call, slot, draft, index)
             elif sort in ("call", "hosted_call"):
-                self._hosted.add(self.format.read_call(block).call_id)
-                sort = "hosted_call"
+                if (call := self.format.read_call(block)).call_id in self._hosted:
+                    self.remove("duplicate_call", "hosted_tool", source, index, f"{describe(call)} is there twice.")
+                    continue
+                self._hosted[call.call_id], sort = True, "hosted_call"
             elif sort == "hosted_output":
                 block, sort = self._hosted_output(block, source, index)
             elif sort == "reasoning" and unbound:
@@ -215,8 +217,8 @@ class BlockRenderer(Renderer):
         return kept, unbound
 
     def _hosted_output(self, block: Json, source: Stored, index: int) -> tuple[Json, Sort]:
-        if (call_id := self.format.hosted_id(block)) in self._hosted:
-            self._hosted.remove(call_id)
+        if self._hosted.get(call_id := self.format.hosted_id(block)):
+            self._hosted[call_id] = False
             return block, "hosted_output"
         detail = f"The result for the provider's own call {quoted(call_id)} follows no such call."
         self.found("orphan_output", source, index, detail, "Kept it as labelled text.")

@@ -46,7 +46,13 @@ def candidates(messages: list[Any]) -> list[str]:
 def is_ordinary(message: Any) -> bool:
     """Say whether a message is just text that is not blank, which every format takes."""
     content = message.get("content") if isinstance(message, dict) else None
-    return isinstance(content, str) and bool(content) and not content.isspace()
+    if isinstance(content, list) and content:
+        return all(isinstance(part, dict) and _is_text(part.get("text")) for part in content)
+    return _is_text(content)
+
+
+def _is_text(text: Any) -> bool:
+    return isinstance(text, str) and bool(text) and not text.isspace()
 
 
 def _formats_of(message: Json) -> frozenset[str] | None:

@@ -63,7 +63,7 @@ class Exchange:
     messages: list[Stored] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
     arrivals: list[Arrival] = field(default_factory=list)
-    settles: tuple[str, ...] = ()
+    settles: tuple[tuple[str, int], ...] = ()  # hosted results: the id of each, and the index of its message
     copies: list[int] = field(default_factory=list)  # messages that only repeat the calls of the one before
 
 
@@ -89,7 +89,7 @@ def exchanges(messages: list[Any], format: Format) -> Iterator[Exchange]:
             current.messages.append(stored)
             if entry.calls or entry.settles:
                 current.calls += [Call(spec, index, position) for position, spec in enumerate(entry.calls)]
-                current.settles += entry.settles
+                current.settles += tuple((call_id, index) for call_id in entry.settles)
     yield _matched(current)
 
 

@@ -189,8 +189,8 @@ def _give_up_hosted_calls(kept: dict[int, Exchange], speeches: set[int]) -> None
         for call in exchange.calls:
             if call.spec.hosted:
                 unsettled.setdefault(call.spec.call_id, []).append(call)
-        for call_id in exchange.settles:
-            unsettled.pop(call_id, None)
+        for call_id, index in exchange.settles:
+            unsettled[call_id] = [call for call in unsettled.get(call_id, ()) if call.index >= index]
         late = any(a.label is not None or (a.call and a.call.output is not a) for a in exchange.arrivals)
         if late or exchange.role in ("user", "system"):
             for call in (call for calls in unsettled.values() for call in calls):
