@@ -15,6 +15,10 @@ def chaos(folder, *arguments):
     return subprocess.run([*command, *arguments], cwd=ROOT, capture_output=True, text=True, timeout=300)
 
 
+def has_all_that_the_doctors_need(history):
+    return all(map(history.granted, ("/turns", "/start", "/output"))) and history.of("ToolOutputRecorded")
+
+
 def double_an_output(history):
     history.events.append(history.of("ToolOutputRecorded")[0] | {"version": len(history.events) + 1})
 
@@ -75,9 +79,7 @@ def test_a_sound_run_passes_and_each_rule_catches_its_own_damage(tmp_path):
     assert result.returncode == 0, result.stdout + result.stderr
     for rule in checker.RULES:
         histories = checker.load(tmp_path / "run/sqlite")
-        history = next(
-            h for h in histories.values() if h.granted("/turns") and h.granted("/output") and h.of("ToolOutputRecorded")
-        )
+        history = next(filter(has_all_that_the_doctors_need, histories.values()))
         assert list(rule(history)) == []
         DOCTORS[rule.__name__](history)
         assert list(rule(history)), rule.__name__
