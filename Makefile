@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint dev
+.PHONY: run test lint bench chaos dev
 
 run: $(VENV)/.runtime  ## Serve on turnlog.db; pass options as ARGS="--port 8080"
 	exec $(BIN)/turnlog serve $(ARGS)
@@ -15,6 +15,12 @@ lint: dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: dev  ## Alone on the machine; docs/performance.md lists the other benchmarks
+	$(BIN)/python -m benchmarks.peers $(ARGS)
+
+chaos: dev
+	$(BIN)/python -m benchmarks.chaos $(ARGS)
 
 dev: $(VENV)/.dev
 

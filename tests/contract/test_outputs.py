@@ -148,3 +148,9 @@ def test_an_output_is_not_ambiguous_where_its_append_holds_a_later_response_too(
     chat.abort("call_0", "cancelled")
     history = [user(), calls("call_0"), user("And?"), calls("call_1"), output("call_1"), output("call_0")]
     assert chat.append(history, CHAT).outputs == ["recorded", "recorded"]
+
+
+def test_none_does_not_name_a_call_that_has_no_id(chat):
+    chat.append([user(), calls("")], CHAT)
+    with pytest.raises(turnlog.InvalidRequest, match="call or turn id"):
+        chat.record_output(None, "whose?")

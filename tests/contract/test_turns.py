@@ -103,3 +103,19 @@ def test_a_turn_s_own_input_stays_before_its_reply(chat):
         turn.append([answer("1")], CHAT)
         turn.append([user("Two."), answer("2")], CHAT)
     assert sendable(chat) == [user("One."), answer("1"), user("Two."), answer("2")]
+
+
+def test_a_turn_s_own_input_stays_before_its_reply_when_it_came_with_an_output(chat):
+    with chat.turn(messages=[user("One.")], format=CHAT) as turn:
+        turn.transcript(CHAT)
+        turn.append([calls("a")], CHAT)
+        turn.append(iter([output("a"), user("Two.")]), CHAT)
+        turn.append([answer()], CHAT)
+    assert sendable(chat) == [user("One."), calls("a"), output("a"), user("Two."), answer()]
+
+
+def test_a_turn_leaves_quietly_when_its_conversation_was_erased_and_begun_anew(chat):
+    with chat.turn():
+        chat.erase()
+        chat.append([user("Anew.")], CHAT)
+    assert sendable(chat) == [user("Anew.")]

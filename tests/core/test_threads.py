@@ -1,4 +1,6 @@
 import queue
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -65,3 +67,23 @@ def test_a_closed_store_says_so(db):
     for use in (lambda: chat.append([user()], CHAT), chat.info):
         with pytest.raises(turnlog.ConfigurationError, match="closed"):
             use()
+
+
+def test_a_store_refuses_to_be_used_after_a_fork_and_stays_sound_in_the_parent(db):
+    script = """
+import os, sys, turnlog
+with turnlog.connect(sys.argv[1], schema=sys.argv[2] or None) as store:
+    say = lambda text: store.conversation("c").append([{"role": "user", "content": text}], "openai-chat")
+    say("before")
+    if os.fork() == 0:
+        try:
+            say("child")
+        except turnlog.ConfigurationError as error:
+            print(error, flush=True)
+        store.close()
+        os._exit(0)
+    os.wait()
+    print(say("after").version)
+"""
+    done = subprocess.run([sys.executable, "-c", script, db.url, db.schema or ""], capture_output=True, text=True)
+    assert done.stdout == "This store was opened before the process forked. Connect after the fork.\n2\n", done.stderr

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from turnlog.domain import events as ev
 from turnlog.domain.aborts import abort, drop_hosted_calls, is_verbatim, repair_stale
+from turnlog.domain.calls import changed
 from turnlog.domain.commands import Append
 from turnlog.domain.decision import Decision
 from turnlog.domain.entries import Entry
@@ -99,7 +100,7 @@ def _issue_calls(d: Decision, command: Append, entry: Entry, response_id: str) -
             kind=spec.kind, echo=spec.echo, hosted=spec.hosted, turn_id=command.turn_id, claims=claims,
             expires_at=from_datetime(command.expires_at) if waiting and command.expires_at else None,
         )  # fmt: skip
-        d.put(d.calls[key]._replace(arguments=spec.arguments))
+        d.put(changed(d.calls[key], arguments=spec.arguments))
 
 
 def _check_marks(command: Append, entries: Sequence[tuple[Entry, bytes]]) -> None:

@@ -125,11 +125,14 @@ class BeginTurn(Command):
     claims: StrictBool = Field(False, description="Every tool of this turn claims its call before it runs.")
     resume: Id | None = Field(None, description="The dead or suspended turn whose open calls this one adopts.")
     resumable_for: Annotated[float, Field(ge=0, le=30 * DAY)] = 0
+    format: FormatName | None = None
+    messages: list[Any] = Field([], description="The turn's first messages, to append in the same commit.")
 
-
-class BeginTurnWithMessages(BeginTurn):
-    format: FormatName
-    messages: Annotated[list[Any], Field(min_length=1, description="In the provider's own JSON.")]
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if self.messages and self.format is None:
+            raise ValueError("messages need a format")
+        return self
 
 
 class Edit(Command):

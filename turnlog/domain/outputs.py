@@ -72,6 +72,12 @@ def record_output(
     return "late"
 
 
+def record_bare_output(d: Decision, call: CallRecord, output: Any, *, is_error: bool) -> Status:
+    """Record text, parts or any JSON, in a message of the call's own format."""
+    entry = d.rules.write_output(call, output, is_error)
+    return record_output(d, call, call.format, entry, jsonio.dumps(entry.message), built=True)
+
+
 def closes_its_response(d: Decision, call: CallRecord) -> bool:
     """Say whether this command closed the last open call of the call's response, so that the model can go on."""
     closed_now = any(isinstance(e, ev.ToolOutputRecorded | ev.ToolCallAborted) and e.key == call.key for e in d.events)

@@ -97,7 +97,7 @@ class Engine:
         check_id = self.limits.check_id
         if conversation_id is not None:
             check_id("conversation id", conversation_id)
-        if target is not None:
+        if operation.has_target:
             check_id("call or turn id", target)
         fields = command.__dict__
         for name in _ID_FIELDS:

@@ -54,6 +54,10 @@ class Operation(Generic[C, R]):
     def body_type(self) -> type[Any]:
         return TranscriptBody if self.result is Transcript else self.result
 
+    @cached_property
+    def has_target(self) -> bool:
+        return self.path.count("{") > 1
+
     def encode(self, result: R) -> bytes:
         return to_body(result) if isinstance(result, Transcript) else jsonio.dumps(result)
 

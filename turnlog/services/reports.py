@@ -3,57 +3,38 @@
 from __future__ import annotations
 
 from dataclasses import fields
-from typing import Any
 
-from turnlog.domain import appending, jsonio, reporting, turns
+from turnlog.domain import appending, reporting, turns
 from turnlog.domain import commands as c
 from turnlog.domain import events as ev
 from turnlog.domain import results as r
-from turnlog.domain.calls import CallRecord
 from turnlog.domain.decision import Decision
-from turnlog.domain.entries import Entry
-from turnlog.domain.errors import LimitExceeded
 from turnlog.domain.naming import find_call
-from turnlog.domain.outputs import Status, idempotency_key, record_output
+from turnlog.domain.outputs import Status, record_bare_output
 from turnlog.services.engine import Context, Engine
 from turnlog.services.operation import CONVERSATION, operation
 from turnlog.services.showing import aborted_by, report_calls, show_calls
-from turnlog.services.writes import CALL, _fields, _turn_result, read_entries
+from turnlog.services.writes import CALL, as_json, read_append, show_started
 
-_APPEND = c.Append.model_construct(format="openai-chat", messages=[])  # the rules take the messages as entries
-_APPEND_FIELDS = ("format", "turn_id", "based_on", "waiting")
+_APPEND_FIELDS = ("format", "messages", "turn_id", "based_on", "waiting")
 _REQUEST_FIELDS = [f.name for f in fields(ev.ModelRequestFinished) if f.name in c.ReportRequest.__annotations__]
-
-
-@operation("POST", CONVERSATION + "/turns/with-messages", "writer", c.BeginTurnWithMessages, r.TurnResult)
-def begin_turn_with_messages(engine: Engine, context: Context, command: c.BeginTurnWithMessages) -> r.TurnResult:
-    """Begin a turn and append its first messages, in one commit."""
-    entries = _read(engine, command.format, command.messages)
-
-    def act(d: Decision) -> r.TurnResult:
-        turn = turns.begin_turn(d, command)
-        append = _APPEND.model_copy(update={"format": command.format, "turn_id": turn.id})
-        appending.append(d, append, entries)
-        return _turn_result(engine, context, d, turn.id, command.lease_seconds)
-
-    return engine.decide(context, act, creates=True)
 
 
 @operation("POST", CONVERSATION + "/requests", "writer", c.ReportRequest, r.RequestResult)
 def report_request(engine: Engine, context: Context, command: c.ReportRequest) -> r.RequestResult:
     """Put a request to a provider on record. Its response, claims and the turn's end may commit with it."""
     facts = {name: getattr(command, name) for name in _REQUEST_FIELDS}
-    facts["raw_usage"] = _as_json(engine, command.raw_usage)
+    facts["raw_usage"] = as_json(engine, command.raw_usage)
     engine.limits.check_size(len(command.partial_text or ""))
-    entries = _read(engine, command.format, command.messages) if command.format else []
-    append = _APPEND.model_copy(update={name: getattr(command, name) for name in _APPEND_FIELDS})
+    entries = read_append(engine, command.format, command.messages)
+    append = c.Append.model_construct(**{name: getattr(command, name) for name in _APPEND_FIELDS})
 
     def act(d: Decision) -> r.RequestResult:
         reporting.require_known_turn(d, command.turn_id)
         response_id, outputs = appending.append(d, append, entries) if entries else (None, [])
         reporting.abort_cut_off(d, response_id, command.cut_off)
         d.emit(ev.ModelRequestFinished, response_id=response_id, **facts)
-        started = [_started(engine, context, call) for call in reporting.claim_at_once(d, response_id, command)]
+        started = [show_started(engine, context, call) for call in reporting.claim_at_once(d, response_id, command)]
         if command.ends_turn and command.turn_id is not None:
             turns.end_turn(d, command.turn_id)
         open_calls = show_calls(engine.log, d.stream, d.open_calls)
@@ -70,17 +51,14 @@ def report_request(engine: Engine, context: Context, command: c.ReportRequest) -
 @operation("POST", CALL + "/attempts", "writer", c.ReportAttempt, r.ReportResult)
 def report_attempt(engine: Engine, context: Context, command: c.ReportAttempt) -> r.ReportResult:
     """Put one attempt of a tool on record. The call's output, or the time of its next attempt, may commit with it."""
-    output, effect_data = _as_json(engine, command.output), _as_json(engine, command.effect_data)
+    output, effect_data = as_json(engine, command.output), as_json(engine, command.effect_data)
 
     def act(d: Decision) -> r.ReportResult:
         reporting.require_known_turn(d, command.turn_id)
         call = find_call(d, context.target, turn_id=command.turn_id, for_output=output is not None)
         status: Status = "recorded"
         if output is not None:
-            entry = d.rules.write_output(call, output, command.outcome != "ok")
-            message = jsonio.dumps(entry.message)
-            engine.limits.check_size(len(message))
-            status = record_output(d, call, call.format, entry, message, built=True)
+            status = record_bare_output(d, call, output, is_error=command.outcome != "ok")
         if status != "duplicate":
             reporting.note_attempt(d, call, command, effect_data)
         return r.ReportResult(d.version, status)
@@ -107,27 +85,6 @@ def read_claim(engine: Engine, context: Context, query: c.ReadClaim) -> r.Starte
     def act(d: Decision) -> r.StartedCall:
         call = find_call(d, context.target, turn_id=query.turn_id)
         reporting.require_claim(d, call, query.turn_id)
-        return _started(engine, context, call)
+        return show_started(engine, context, call)
 
     return engine.decide(context, act, dry_run=True)
-
-
-def _started(engine: Engine, context: Context, call: CallRecord) -> r.StartedCall:
-    return r.StartedCall(*_fields(engine, context, call), idempotency_key(context.stream, call))  # type: ignore[call-arg]
-
-
-def _read(engine: Engine, format: str, messages: list[Any]) -> list[tuple[Entry, bytes]]:
-    if len(messages) > engine.limits.max_messages:
-        raise LimitExceeded(f"There are {len(messages)} messages. The limit is {engine.limits.max_messages}.")
-    entries = read_entries(format, messages, engine.limits)
-    engine.limits.check_size(sum([len(message) for _, message in entries]))
-    return entries
-
-
-def _as_json(engine: Engine, value: Any) -> Any:
-    if value is None or type(value) is str:
-        engine.limits.check_size(len(value or ""))
-        return value
-    data = jsonio.dumps_checked(value, engine.limits.max_depth)
-    engine.limits.check_size(len(data))
-    return jsonio.loads(data)

@@ -7,13 +7,14 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from functools import partial
 from typing import Any, Literal, Self
 
+from turnlog.domain import jsonio
 from turnlog.domain import results as r
 from turnlog.domain.commands import DAY, FormatName, OnBusy, StateFilter
-from turnlog.domain.errors import InvalidRequest, TurnInProgress, Unavailable, UnknownConversation
+from turnlog.domain.errors import InvalidRequest, NotFound, TurnInProgress, Unavailable
 from turnlog.domain.events import Reason
+from turnlog.formats import get_format
 from turnlog.projections.transcript import Transcript
 from turnlog.services import edits, erasure, reads, repair, reports, usage, writes
 from turnlog.services.heartbeat import Heartbeat
@@ -127,15 +128,17 @@ class Participant(Reporter):
         idempotency_key: str | None = None,
     ) -> r.AppendResult:
         """Append the provider's own messages, as dicts or as its SDK's objects. They commit together."""
-        if type(messages) is not list and (isinstance(messages, Mapping) or hasattr(messages, "model_dump")):
-            raise InvalidRequest("messages must be a list. Put a single message in brackets.")
+        if type(messages) is not list:
+            if isinstance(messages, Mapping | str) or hasattr(messages, "model_dump"):
+                raise InvalidRequest("messages must be a list. Put a single message in brackets.")
+            messages = list(messages) if isinstance(messages, Iterable) else messages
         result = writes.append(
             self._backend, Address(self._conversation_id, None, idempotency_key), format=format, messages=messages,
             response_id=response_id, turn_id=self._turn_id, expected_version=expected_version,
             based_on=self._answering(idempotency_key) if based_on is None else based_on,
             waiting=waiting, detached=detached, expires_at=expires_at,
         )  # fmt: skip
-        if result.response_id is None and not result.outputs and self._answering(None) is not None:
+        if self._answering(None) is not None and result.response_id is None and _has_input(messages, format):
             self._has_seen(result.version)  # a turn knows its own input without reading it back
         return result
 
@@ -287,14 +290,12 @@ class Conversation(Participant):
         format: FormatName | None = None,
     ) -> Callable[[], Turn]:
         """Return one try at beginning a turn. Waiting is done here, so that no server has to hold a request."""
-        operation: Callable[..., r.TurnResult] = writes.begin_turn
-        if messages is not None:
-            operation = partial(reports.begin_turn_with_messages, messages=messages, format=format)
 
         def begin() -> Turn:
-            began = operation(
+            began = writes.begin_turn(
                 self._backend, self._at(), lease_seconds=lease_seconds, wait_seconds=wait_seconds, claims=claims,
                 on_busy="reject" if on_busy == "wait" else on_busy, resume=resume, resumable_for=resumable_for,
+                messages=messages or [], format=format,
             )  # fmt: skip
             return Turn(self._backend, self.id, began)
 
@@ -335,7 +336,7 @@ class Turn(Participant):
         try:
             if not self._ended:
                 self.end()
-        except (Unavailable, UnknownConversation) as error:
+        except (Unavailable, NotFound) as error:
             # All that the turn stored is safe, and its lease will run out. So this must not mask its own result.
             logger.warning("Turn %s could not be ended: %s", self.id, error.detail)
 
@@ -345,3 +346,8 @@ class Turn(Participant):
 
     def _has_seen(self, version: int) -> None:
         self._seen = max(version, self._seen or 0)
+
+
+def _has_input(messages: Iterable[Any], format: str) -> bool:
+    read = get_format(format).read
+    return any(entry.role != "output" for message in jsonio.loads(jsonio.dumps(messages)) for entry in read(message))

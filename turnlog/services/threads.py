@@ -25,14 +25,19 @@ class Threads:
 
         The cancellation is raised afterwards, once `undo` has released a result that nobody will receive.
         """
-        future = asyncio.get_running_loop().run_in_executor(self._executor, work)
+        loop = asyncio.get_running_loop()
+        # Only this future is cancelled with the caller. It takes fewer turns of the loop than `asyncio.shield`.
+        done: asyncio.Future[None] = loop.create_future()
+        job = self._executor.submit(work)
+        job.add_done_callback(lambda _: loop.call_soon_threadsafe(_wake, done))
         try:
-            return await asyncio.shield(future)
+            await done
         except asyncio.CancelledError:
-            await _outlast(future)
-            if future.exception() is None and undo is not None:
-                await _outlast(asyncio.get_running_loop().run_in_executor(self._executor, undo, future.result()))
+            await outlast(ended := asyncio.wrap_future(job))
+            if ended.exception() is None and undo is not None:
+                await outlast(loop.run_in_executor(self._executor, undo, ended.result()))
             raise
+        return job.result()
 
 
 def threaded(method: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, R]]:
@@ -46,7 +51,13 @@ def threaded(method: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[A
     return twin
 
 
-async def _outlast(future: asyncio.Future[Any]) -> None:
+def _wake(done: asyncio.Future[None]) -> None:
+    if not done.done():
+        done.set_result(None)
+
+
+async def outlast(future: asyncio.Future[Any]) -> None:
+    """Wait for a future, however often the waiting task is cancelled."""
     # anyio, and so Starlette, cancels again at every await, unless a scope shields it.
     with anyio.CancelScope(shield=True):
         while not future.done():

@@ -17,8 +17,7 @@ from turnlog.domain.entries import Entry
 from turnlog.domain.errors import InvalidMessage, InvalidRequest, LimitExceeded
 from turnlog.domain.limits import Limits
 from turnlog.domain.naming import find_call
-from turnlog.domain.outputs import claim, closes_its_response, idempotency_key
-from turnlog.domain.outputs import record_output as record
+from turnlog.domain.outputs import claim, closes_its_response, idempotency_key, record_bare_output
 from turnlog.domain.times import SECOND
 from turnlog.formats import get_format
 from turnlog.services.engine import Context, Engine
@@ -32,12 +31,7 @@ TURN = CONVERSATION + "/turns/{turn}"
 @operation("POST", CONVERSATION + "/messages", "writer", c.Append, r.AppendResult)
 def append(engine: Engine, context: Context, command: c.Append) -> r.AppendResult:
     """Append messages. They commit together, and the first append creates the conversation."""
-    if len(command.messages) > engine.limits.max_messages:
-        raise LimitExceeded(
-            f"The append has {len(command.messages)} messages. The limit is {engine.limits.max_messages}: split it."
-        )
-    entries = read_entries(command.format, command.messages, engine.limits)
-    engine.limits.check_size(sum([len(message) for _, message in entries]))
+    entries = read_append(engine, command.format, command.messages)
 
     def act(d: Decision) -> r.AppendResult:
         response_id, outputs = appending.append(d, command, entries)
@@ -45,6 +39,26 @@ def append(engine: Engine, context: Context, command: c.Append) -> r.AppendResul
         return r.AppendResult(d.version, show_calls(engine.log, d.stream, d.open_calls), response_id, outputs, aborted)
 
     return engine.decide(context, act, creates=True)
+
+
+def read_append(engine: Engine, format: str | None, messages: list[Any]) -> list[tuple[Entry, bytes]]:
+    """Read one request's messages, within its limits."""
+    limits = engine.limits
+    if len(messages) > limits.max_messages:
+        raise LimitExceeded(f"The append has {len(messages)} messages. The limit is {limits.max_messages}: split it.")
+    entries = read_entries(format, messages, limits) if format else []
+    limits.check_size(sum([len(message) for _, message in entries]))
+    return entries
+
+
+def as_json(engine: Engine, value: Any) -> Any:
+    """Return a caller's value as plain JSON, within the limits."""
+    if type(value) is str:
+        engine.limits.check_size(len(value) if value.isascii() else len(value.encode(errors="surrogatepass")))
+        return value
+    data = jsonio.dumps_checked(value, engine.limits.max_depth)
+    engine.limits.check_size(len(data))
+    return jsonio.loads(data)
 
 
 def read_entries(format: str, messages: list[Any], limits: Limits) -> list[tuple[Entry, bytes]]:
@@ -76,7 +90,7 @@ def start_call(engine: Engine, context: Context, command: c.StartCall) -> r.Star
         if command.turn_id is not None:
             d.own_turn(command.turn_id)
         call = claim(d, find_call(d, context.target, turn_id=command.turn_id), command.turn_id)
-        return r.StartedCall(*_fields(engine, context, call), idempotency_key(d.stream, call))  # type: ignore[call-arg]
+        return show_started(engine, context, call)
 
     def on_replay(d: Decision, first: r.StartedCall) -> None:
         # The first answer said "run it". That must not be said again once it has stopped being true.
@@ -92,16 +106,11 @@ def start_call(engine: Engine, context: Context, command: c.StartCall) -> r.Star
 @operation("PUT", CALL + "/output", "writer", c.RecordOutput, r.OutputResult)
 def record_output(engine: Engine, context: Context, command: c.RecordOutput) -> r.OutputResult:
     """Give a call its one output. After an abort it is kept as late, and reaches the model as a notice."""
-    output = command.output
-    if type(output) is not str:
-        output = jsonio.loads(jsonio.dumps_checked(output, engine.limits.max_depth))
+    output = as_json(engine, command.output)
 
     def act(d: Decision) -> r.OutputResult:
         call = find_call(d, context.target, turn_id=command.turn_id, response_id=command.response_id, for_output=True)
-        entry = d.rules.write_output(call, output, command.is_error)
-        message = jsonio.dumps(entry.message)
-        engine.limits.check_size(len(message))
-        status = record(d, call, call.format, entry, message, built=True)
+        status = record_bare_output(d, call, output, is_error=command.is_error)
         return r.OutputResult(status, call.key, d.version, closes_its_response(d, call))
 
     return engine.decide(context, act)
@@ -130,11 +139,16 @@ def admin_abort_call(engine: Engine, context: Context, command: c.AbortCall) -> 
 @operation("POST", CONVERSATION + "/turns", "writer", c.BeginTurn, r.TurnResult)
 def begin_turn(engine: Engine, context: Context, command: c.BeginTurn) -> r.TurnResult:
     """Run stale repair, and take the conversation's lease."""
-    return engine.decide(
-        context,
-        lambda d: _turn_result(engine, context, d, turns.begin_turn(d, command).id, command.lease_seconds),
-        creates=True,
-    )
+    entries = read_append(engine, command.format, command.messages)
+
+    def act(d: Decision) -> r.TurnResult:
+        turn = turns.begin_turn(d, command)
+        if entries:
+            first = c.checked(c.Append, {"format": command.format, "messages": command.messages, "turn_id": turn.id})
+            appending.append(d, first, entries)
+        return _turn_result(engine, context, d, turn.id, command.lease_seconds)
+
+    return engine.decide(context, act, creates=True)
 
 
 def pauses(on_busy: str, wait_seconds: float) -> Iterator[float]:
@@ -171,6 +185,10 @@ def end_turn(engine: Engine, context: Context, command: c.Nothing) -> r.TurnResu
 def _turn_result(engine: Engine, context: Context, d: Decision, turn_id: str, lease_seconds: float) -> r.TurnResult:
     aborted = report_calls(context.conversation_id, aborted_by(d))
     return r.TurnResult(turn_id, d.version, lease_seconds, aborted, show_calls(engine.log, d.stream, d.open_calls))
+
+
+def show_started(engine: Engine, context: Context, call: CallRecord) -> r.StartedCall:
+    return r.StartedCall(*_fields(engine, context, call), idempotency_key(context.stream, call))  # type: ignore[call-arg]
 
 
 def _fields(engine: Engine, context: Context, call: CallRecord) -> tuple[Any, ...]:

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
 from turnlog.domain.limits import printable
-from turnlog.services.threads import _outlast
+from turnlog.services.threads import outlast
 
 R = TypeVar("R")
 
@@ -38,12 +38,12 @@ async def uninterrupted(work: Coroutine[Any, Any, None]) -> None:
     try:
         await asyncio.shield(task)
     finally:
-        await _outlast(task)
+        await outlast(task)
 
 
 async def stop(task: asyncio.Future[Any]) -> None:
     asyncio.get_running_loop().call_soon(task.cancel)  # not at once: a task that has not begun would skip its cleanup
-    await _outlast(task)
+    await outlast(task)
 
 
 def is_cancelling() -> bool:
