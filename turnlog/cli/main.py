@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import pkgutil
 import sys
-from importlib import import_module
 from typing import Annotated
 
 import typer
 
 import turnlog
-import turnlog.cli
+from turnlog.cli import demo, files, keys, purge, service, show, transfer, upkeep
 from turnlog.cli.common import safe
 from turnlog.domain.errors import TurnlogError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
-for module in pkgutil.iter_modules(turnlog.cli.__path__):
-    if module.name != "main" and (commands := getattr(import_module(f"turnlog.cli.{module.name}"), "commands", None)):
-        app.add_typer(commands)
+for module in (demo, service, files, show, transfer, keys, purge, upkeep):
+    app.add_typer(module.commands)
 
 
 def _print_version(asked: bool) -> None:

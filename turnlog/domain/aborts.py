@@ -64,6 +64,8 @@ def abort_named(
             scope = "admin"
         else:
             d.require_floor(turn_id, "aborting its call")
+    if call.state == "detached" and not call.hosted:
+        drop_hosted_calls(d)  # its abort reaches the model as a new message
     owner = turn_id == call.turn_id
     return abort(d, call, reason, scope, outcome="not_run" if never_ran and owner else None, note=note)
 

@@ -51,6 +51,8 @@ def append(d: Decision, command: Append, entries: Sequence[tuple[Entry, bytes]])
         else:
             if entry.role == "user" and (d.calls or d.turn):
                 spared += _make_way_for_user(d, command, entries[index:])
+            elif entry.role == "system":
+                drop_hosted_calls(d)
             elif entry.role == "model" and previous != "model":
                 response_id = command.response_id or d.mint("resp")
             d.emit(

@@ -45,6 +45,8 @@ def record_output(
         "is_error": entry.is_error,
         "built": built,
     }
+    if call.state == "detached":
+        drop_hosted_calls(d)  # its output reaches the model as a new message
     if entry.interim:
         if call.closed_at is not None:
             return "duplicate"  # word that a closed call is running tells nobody anything
@@ -53,8 +55,6 @@ def record_output(
 
     digest = blake2b(jsonio.dumps([entry.content, entry.is_error]), digest_size=12).hexdigest()
     if call.closed_at is None:
-        if call.state == "detached":
-            drop_hosted_calls(d)
         d.emit(ev.ToolOutputRecorded, digest=digest, **fields)
         return "recorded"
     if call.digest == digest:

@@ -48,6 +48,9 @@ class Log(Application[str]):
         self.database = database
         super().__init__()
 
+    def __del__(self) -> None:
+        pass  # the database is closed by its owner, and the library's own clean-up fails at interpreter exit
+
     def construct_env(self, name: str, env: EnvType | None = None) -> Environment:
         return Environment(name, {})  # the host's own eventsourcing settings are not meant for us
 
