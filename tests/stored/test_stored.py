@@ -1,0 +1,61 @@
+"""What a release stored opens, whole, in every later one."""
+
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from tests.stored import scene
+from tests.support.chat import CHAT, ids, sendable, user
+from tests.support.commands import turnlog
+from turnlog.domain.events import EVENT_TYPES
+from turnlog.services.keys import Keyring
+
+RELEASES = sorted(Path(__file__).parent.glob("format-*"))
+
+
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def expected(request, db):
+    """Restore a release's dump into `db`, and return what that release showed of it."""
+    stem = request.param / ("postgres" if db.is_postgres else "sqlite")
+    dump = stem.with_suffix(".sql").read_text()
+    if db.is_postgres:
+        db.sql(dump.replace("stored_schema", db.schema))
+    else:
+        with closing(sqlite3.connect(db.url.removeprefix("sqlite:///"))) as connection:
+            connection.executescript(dump)
+    return json.loads(stem.with_suffix(".json").read_text())
+
+
+def narrowed(shown, like):
+    """Leave out the fields that a later version has added."""
+    if isinstance(shown, dict) and isinstance(like, dict):
+        return {name: narrowed(value, like[name]) for name, value in shown.items() if name in like}
+    if isinstance(shown, list) and isinstance(like, list) and len(shown) == len(like):
+        return [narrowed(*pair) for pair in zip(shown, like, strict=True)]
+    return shown
+
+
+def test_it_shows_what_it_showed_then_and_again_after_a_rebuild(db, expected):
+    for command in ("migrate", "verify", "rebuild"):
+        assert turnlog(command, *db.arguments).status == 0
+        with db.connect() as store:
+            assert narrowed(scene.read(store), expected["shown"]) == expected["shown"]
+
+
+def test_its_conversations_keys_and_idempotency_records_still_work(db, expected):
+    with db.connect(clock=lambda: scene.NOW + 3600) as store:
+        assert store.conversation("keyed").append(**scene.KEYED).version == 1
+        assert ids(store.repair().aborted) == ["a", "b"]
+        for name in expected["shown"]["conversations"]:
+            store.conversation(name).append([user("And now?")], CHAT)
+            assert sendable(store.conversation(name))[-1] == user("And now?")
+    with closing(db.open_engine()) as engine:
+        assert Keyring(engine).authenticate(expected["api_key"]).tenant == "acme"
+
+
+def test_the_newest_fixture_holds_every_event_type():
+    conversations = json.loads((RELEASES[-1] / "sqlite.json").read_text())["shown"]["conversations"].values()
+    assert {event["type"] for conversation in conversations for event in conversation["events"]} == set(EVENT_TYPES)
