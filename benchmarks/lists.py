@@ -4,7 +4,8 @@
 
 Both stores have the same shares of open and aborted calls, so the larger has ten times as many of each. Each is
 served by a `turnlog serve` process, and the two are asked in turn, so that noise falls on both alike.
-It exits with 1 if a request takes more than twice as long on the larger store, the known `SCANS` apart.
+It exits with 1 if a request takes more than twice as long on the larger store. A request is one page: where a
+filter matches nothing, that is an empty page with a cursor, and to follow all the cursors still reads the tenant.
 """
 
 import argparse
@@ -63,13 +64,11 @@ REQUESTS = [
     "/v1/calls?state=aborted",
     "/v1/calls?tool=run_sql",
     "/v1/calls?conversation_id=c3-overdue-0",
-]
-# No index holds closed calls by tool, or conversations by their last event, since appends would pay for it.
-# A filter that matches nothing therefore reads the whole tenant. These are timed, and miss the target.
-SCANS = [
     "/v1/conversations?tool=no_such_tool",
     "/v1/conversations?older_than_seconds=99999999",
     "/v1/calls?tool=no_such_tool",
+    "/v1/calls?older_than_seconds=99999999",
+    "/v1/calls?state=aborted&tool=no_such_tool",
 ]
 
 
@@ -140,10 +139,10 @@ def compare(name, rounds):
             clients.append(stack.enter_context(httpx.Client(base_url=server.url, timeout=60)))
         print(f"\n| {name}, median ms | {SIZES[0]:,} | {SIZES[1]:,} | Ratio |\n|---|--:|--:|--:|")
         slow = 0
-        for path in REQUESTS + SCANS:
+        for path in REQUESTS:
             small, large = measure(clients, path, rounds)
-            slow += large > 2 * small and path not in SCANS
-            note = " (a scan)" if path in SCANS else " (too slow)" if large > 2 * small else ""
+            slow += large > 2 * small
+            note = " (too slow)" if large > 2 * small else ""
             print(f"| `{path}` | {small:.1f} | {large:.1f} | {large / small:.2f}{note} |")
         return slow
 

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import base64
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from turnlog.domain import jsonio
 from turnlog.domain.errors import InvalidRequest
 from turnlog.domain.limits import printable
+
+T = TypeVar("T")
+AFTER_ANY_ID = "\U0010ffff" * 2
 
 
 def write_cursor(*place: object) -> str:
@@ -27,3 +31,8 @@ def read_cursor(cursor: str | None, *start: Any) -> tuple[Any, ...]:
     ):
         raise InvalidRequest("The cursor is not one that this route gave. Pass it back as it came, or leave it out.")
     return place
+
+
+def cut_page(rows: list[T], limit: int, place: Callable[[T], tuple[Any, ...]]) -> tuple[list[T], str | None]:
+    """Take a page from rows that were read with one to spare, which shows whether another page follows."""
+    return rows[:limit], write_cursor(*place(rows[limit - 1])) if len(rows) > limit else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import Any
 
 from turnlog.domain import commands as c
 from turnlog.domain import results as r
@@ -13,22 +13,23 @@ from turnlog.domain.naming import find_call
 from turnlog.domain.times import micros
 from turnlog.projections.rows import call_from_row, state_from_bytes
 from turnlog.projections.transcript import Transcript
-from turnlog.services.cursors import read_cursor, write_cursor
+from turnlog.services.cursors import AFTER_ANY_ID, cut_page, read_cursor, write_cursor
 from turnlog.services.engine import Context, Engine
 from turnlog.services.operation import CONVERSATION, operation
 from turnlog.services.showing import report_calls, show_calls, show_conversation, show_event
+from turnlog.storage.database import Row
 from turnlog.storage.recorder import NO_LIMIT, stream_id
 
-T = TypeVar("T")
-_AFTER_ANY_ID = "\U0010ffff" * 2
+Listing = c.ListCalls | c.ListConversations
+Place = tuple[Any, ...]  # a conversation's id, and in a list of calls a version
+
+STRIDE, STRIDES = 1000, 10
+_UNCLOSED = ("open", "issued", "running", "waiting", "detached")
 # The statements for calls and for conversations. The rare states have indexes of their own.
-_ANY_STATE = ("list_calls", "list_conversations_by_call")
-_LISTS: dict[str | None, tuple[str, str]] = {
+_UNINDEXED = ("list_calls", "list_conversations_by_call")
+_INDEXED: dict[str | None, tuple[str, str]] = {
     "aborted": ("list_aborted_calls", "list_conversations_by_aborted_call"),
-    **dict.fromkeys(
-        ("open", "issued", "running", "waiting", "detached"),
-        ("list_unclosed_calls", "list_conversations_by_unclosed_call"),
-    ),
+    **dict.fromkeys(_UNCLOSED, ("list_unclosed_calls", "list_conversations_by_unclosed_call")),
 }
 
 
@@ -81,14 +82,13 @@ def list_calls(engine: Engine, context: Context, query: c.ListCalls) -> r.CallPa
 
 def find_calls(engine: Engine, tenant: str, query: c.ListCalls, *, with_arguments: bool) -> r.CallPage:
     first = (query.conversation_id or "", 0)
-    conversation, version = max(first, read_cursor(query.cursor, *first))
-    params = _filters(engine, tenant, query) | {
-        "conversation": conversation,
-        "version": version,
-        "last": query.conversation_id or _AFTER_ANY_ID,
-    }
-    rows = engine.database.query(_LISTS.get(query.state, _ANY_STATE)[0], params)
-    rows, cursor = _page(rows, query.limit, lambda row: row[:2])
+    place = max(first, read_cursor(query.cursor, *first))
+    statement, params = _INDEXED.get(query.state, _UNINDEXED)[0], _filters(engine, tenant, query)
+
+    def read(after: Place, last: str) -> list[Row]:
+        return engine.database.query(statement, params | {"conversation": after[0], "version": after[1], "last": last})
+
+    rows, cursor = _search(engine, tenant, query, read, place, ("", query.conversation_id or AFTER_ANY_ID))
     calls = []
     for conversation, group in groupby(rows, key=lambda row: row[0]):
         records = [call_from_row(row[1:]) for row in group]
@@ -100,17 +100,21 @@ def find_calls(engine: Engine, tenant: str, query: c.ListCalls, *, with_argument
 @operation("GET", "/v1/conversations", "reader", c.ListConversations, r.ConversationPage)
 def list_conversations(engine: Engine, context: Context, query: c.ListConversations) -> r.ConversationPage:
     """List conversations by id."""
-    (after,) = read_cursor(query.cursor, "")
-    bounds = {"first": max(after, query.prefix), "last": query.prefix + _AFTER_ANY_ID, "after": after}
-    statement = _LISTS.get(query.state, _ANY_STATE)[1] if query.state or query.tool else "list_conversations"
-    rows = engine.database.query(statement, _filters(engine, context.caller.tenant, query) | bounds)
-    rows, cursor = _page(rows, query.limit, lambda row: row[:1])
+    tenant, place = context.caller.tenant, read_cursor(query.cursor, "")
+    statement = _INDEXED.get(query.state, _UNINDEXED)[1] if query.state or query.tool else "list_conversations"
+    params = _filters(engine, tenant, query)
+
+    def read(after: Place, last: str) -> list[Row]:
+        bounds = {"first": max(after[0], query.prefix), "last": last, "after": after[0]}
+        return engine.database.query(statement, params | bounds)
+
+    rows, cursor = _search(engine, tenant, query, read, place, (query.prefix, query.prefix + AFTER_ANY_ID))
     return r.ConversationPage(
         [show_conversation(id, state_from_bytes(state), lease) for id, lease, state in rows], cursor
     )
 
 
-def _filters(engine: Engine, tenant: str, query: c.ListCalls | c.ListConversations) -> dict[str, Any]:
+def _filters(engine: Engine, tenant: str, query: Listing) -> dict[str, Any]:
     age = query.older_than_seconds
     return {
         "tenant": tenant,
@@ -121,5 +125,28 @@ def _filters(engine: Engine, tenant: str, query: c.ListCalls | c.ListConversatio
     }
 
 
-def _page(rows: list[T], limit: int, place: Callable[[T], tuple[Any, ...]]) -> tuple[list[T], str | None]:
-    return rows[:limit], write_cursor(*place(rows[limit - 1])) if len(rows) > limit else None
+def _search(
+    engine: Engine,
+    tenant: str,
+    query: Listing,
+    read: Callable[[Place, str], list[Row]],
+    place: Place,
+    ids: tuple[str, str],
+) -> tuple[list[Row], str | None]:
+    """Read the page that follows `place`, within a range of conversation ids.
+
+    A filter that no index serves may match little. Its page is read in strides, and ends early, with a cursor, once
+    it has looked through so many conversations.
+    """
+    rows: list[Row] = []
+    width = len(place)
+    unindexed = query.state == "answered" or query.tool or query.older_than_seconds is not None
+    sifts = unindexed and query.state not in _UNCLOSED  # closed calls pile up for ever, and the others do not
+    for _ in range(STRIDES):
+        stride = {"tenant": tenant, "first": max(place[0], ids[0]), "last": ids[1], "skip": STRIDE - 1}
+        edge = engine.database.query("select_stride_end", stride) if sifts else []
+        rows += read(place, edge[0][0] if edge else ids[1])
+        if len(rows) > query.limit or not edge:
+            return cut_page(rows, query.limit, lambda row: row[:width])
+        place = (edge[0][0], NO_LIMIT)[:width]
+    return rows, write_cursor(*place)

@@ -5,10 +5,9 @@ from __future__ import annotations
 from turnlog.domain import commands as c
 from turnlog.domain import results as r
 from turnlog.domain.times import SECOND, micros
-from turnlog.services.cursors import read_cursor
+from turnlog.services.cursors import AFTER_ANY_ID, cut_page, read_cursor
 from turnlog.services.engine import Context, Engine
 from turnlog.services.operation import operation
-from turnlog.services.reads import _AFTER_ANY_ID, _page
 
 
 @operation("GET", "/v1/usage", "reader", c.ReadUsage, r.UsagePage)
@@ -19,13 +18,13 @@ def read_usage(engine: Engine, context: Context, query: c.ReadUsage) -> r.UsageP
         "tenant": context.caller.tenant,
         "by": query.by,
         "first": max(query.conversation_id or "", "" if query.by == "model" else major),
-        "last": query.conversation_id or _AFTER_ANY_ID,
+        "last": query.conversation_id or AFTER_ANY_ID,
         "since": 0 if query.since_seconds is None else engine.database.now() - micros(query.since_seconds),
         "major": major,
         "minor": minor,
         "limit": query.limit + 1,
     }
-    found, cursor = _page(engine.database.query("sum_usage", params), query.limit, lambda row: row[:2])
+    found, cursor = cut_page(engine.database.query("sum_usage", params), query.limit, lambda row: row[:2])
     rows = []
     for major, minor, requests, known, *sums in found:
         usage = r.Usage(*[None if total is None else int(total) for total in sums])

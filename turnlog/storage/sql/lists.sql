@@ -17,6 +17,11 @@ SELECT tenant, conversation FROM (
 ) AS by_lease
 ORDER BY tenant, conversation LIMIT :limit
 
+-- name: select_stride_end
+SELECT conversation FROM turnlog_conversations
+WHERE tenant = :tenant AND conversation > :first AND conversation <= :last
+ORDER BY conversation LIMIT 1 OFFSET :skip
+
 -- name: list_unclosed_calls
 SELECT conversation, call_columns() FROM turnlog_calls /*sqlite INDEXED BY ix_turnlog_calls_open */
 WHERE closed_at IS NULL AND tenant = :tenant AND (conversation, version) > (:conversation, :version)
@@ -72,12 +77,14 @@ WHERE tenant = :tenant AND conversation IN (
 )
 ORDER BY conversation
 
+-- PostgreSQL may hash the calls, and must then be told their range too.
 -- name: list_conversations_by_call
 SELECT conversation, lease_until, state FROM turnlog_conversations AS c
 WHERE tenant = :tenant AND conversation >= :first AND conversation <= :last AND conversation <> :after
   AND updated_at <= :before AND EXISTS (
     SELECT 1 FROM turnlog_calls AS k
     WHERE k.tenant = c.tenant AND k.conversation = c.conversation
+      /*postgres AND k.conversation >= :first AND k.conversation <= :last */
       AND (:state = '' OR k.state = :state) AND (:tool = '' OR k.name = :tool)
   )
 ORDER BY conversation LIMIT :limit
