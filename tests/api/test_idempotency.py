@@ -4,8 +4,10 @@ from threading import Barrier
 
 from tests.support.chat import calls, user
 from tests.support.http import C, client, make_key, ok, post_messages, refused
-from tests.support.servers import server_process
+from tests.support.servers import server_process, serving
+from turnlog.api.app import create_app
 from turnlog.services.reaper import Reaper
+from turnlog.services.settings import Settings
 
 KEY = {"idempotency-key": "k"}
 
@@ -53,6 +55,25 @@ def test_a_replayed_erasure_gives_its_receipt_and_spares_the_new_conversation(ht
     assert ok(http.get(C))["version"] == 1
 
 
+def test_an_erasures_key_belongs_to_its_conversation(serve, db):
+    with client(serve(db)) as http:
+        for to in (C, C + "2"):
+            ok(post_messages(http, user(), to=to, headers={"idempotency-key": "append"}))
+            assert refused(http.delete(to, headers={"idempotency-key": "append"})) == (422, "idempotency_key_reused")
+            receipt = ok(http.delete(to, headers=KEY))
+        ok(post_messages(http, user(), to=to))
+        ok(http.delete(to))
+        assert ok(http.delete(to, headers=KEY)) == receipt
+
+
+def test_an_admin_repairs_key_belongs_to_the_conversation_that_it_names(http, clock):
+    for id in ("c", "c2"):
+        ok(post_messages(http, calls("a"), to=f"/v1/conversations/{id}"))
+        clock.advance(601)
+        first, again = (ok(http.post("/v1/admin/repair", json={"conversation_id": id}, headers=KEY)) for _ in range(2))
+        assert (first["aborted_total"], again) == (1, first)
+
+
 def test_a_key_lasts_a_day_and_then_the_reaper_drops_it(serve, db, clock):
     with client(serve(db)) as http, closing(db.open_engine(clock=clock)) as engine:
         ok(post_messages(http, user(), headers=KEY))
@@ -74,10 +95,10 @@ def test_two_processes_that_get_a_request_at_once_store_it_once(db, tmp_path):
         return answers
 
     with (
-        server_process(tmp_path / "one.log", *db.arguments) as one,
-        server_process(tmp_path / "two.log", *db.arguments) as two,
+        server_process(tmp_path / "log", *db.arguments) as other,
+        serving(create_app(Settings(no_reaper=True), db.open_engine())) as here,
         ThreadPoolExecutor(4) as pool,
     ):
-        first, *others = pool.map(send, [one.url, two.url] * 2)
+        first, *others = pool.map(send, [other.url, here] * 2)
     assert others == [first] * 3
     assert db.sql("SELECT count(*) FROM turnlog_calls") == [(rounds,)]

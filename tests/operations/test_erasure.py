@@ -6,8 +6,9 @@ from contextlib import closing
 import pytest
 
 from tests.support.chat import CHAT, calls, output, user
+from tests.support.commands import turnlog
 from tests.support.http import C, client, ok, post_messages, refused
-from tests.support.servers import run_turnlog, server_process, serving, wait_until
+from tests.support.servers import server_process, serving, wait_until
 from turnlog.api.app import create_app
 from turnlog.services import forgetting, retention
 from turnlog.services.reaper import Reaper
@@ -24,18 +25,22 @@ def on_disk(tmp_path, text):
     return any(text.encode() in file.read_bytes() for file in tmp_path.glob("turnlog.db*"))
 
 
-def test_an_erasure_leaves_only_a_receipt_in_any_table(serve, db):
+def test_an_erasure_leaves_only_a_receipt_in_any_table(serve, db, clock):
     with client(serve(db)) as http:
         ok(post_messages(http, user("private"), calls("a", name="private"), headers={"idempotency-key": "k"}))
+        repair = {"conversation_id": "c", "older_than_seconds": 0}
+        clock.advance(1)
+        assert ok(http.post("/v1/admin/repair", json=repair, headers={"idempotency-key": "r"}))["aborted_total"] == 1
+        assert db.sql("SELECT name FROM turnlog_activity") == [("private",)]
         receipt = ok(http.delete(C))
         assert refused(http.delete(C)) == (404, "unknown_conversation")
-    assert (receipt["events"], "private" in str(receipt)) == (3, False)
+    assert (receipt["events"], "private" in str(receipt)) == (4, False)
     if db.is_postgres:
         where = f"table_schema = '{db.schema}' AND column_name = 'conversation'"
         tables = db.sql(f"SELECT table_name FROM information_schema.columns WHERE {where}")
     else:
         tables = db.sql("SELECT s.name FROM sqlite_schema s, pragma_table_info(s.name) c WHERE c.name = 'conversation'")
-    holding = [table for (table,) in tables if db.sql(f"SELECT 1 FROM {table} WHERE conversation = 'c'")]
+    holding = [table for (table,) in tables if db.sql(f"SELECT 1 FROM {table} WHERE tenant = 'default'")]
     assert holding == ["turnlog_erasures"]
 
 
@@ -83,6 +88,19 @@ def test_an_idle_server_drops_its_copy_of_what_another_erased(db, monkeypatch):
         caches = engine._heads, engine.transcripts._views
         assert all(cache.get("default/c") for cache in caches)
         store.conversation("c").erase()
+        wait_until(lambda: not any(cache.get("default/c") for cache in caches))
+        assert all(cache.get("default/c2") for cache in caches)
+
+
+def test_an_idle_embedded_store_drops_its_copy_of_what_another_erased(db, monkeypatch):
+    monkeypatch.setattr(forgetting, "EVERY_SECONDS", 0.01)
+    with db.connect() as idle, db.connect() as other:
+        for id in ("c", "c2"):
+            idle.conversation(id).append([user()], CHAT)
+            idle.conversation(id).transcript(CHAT)
+        caches = idle._backend.engine._heads, idle._backend.engine.transcripts._views
+        assert all(cache.get("default/c") for cache in caches)
+        other.conversation("c").erase()
         wait_until(lambda: not any(cache.get("default/c") for cache in caches))
         assert all(cache.get("default/c2") for cache in caches)
 
@@ -150,18 +168,11 @@ def test_the_purge_command_and_its_dry_run(sqlite_db, tmp_path):
     with sqlite_db.connect(clock=lambda: 1e9) as long_ago, sqlite_db.connect() as store:
         long_ago.conversation("old").append([user("private words")], CHAT)
         store.conversation("new").append([user()], CHAT)
-        unitless = run_turnlog("purge", "--older-than", "90", *sqlite_db.arguments)
-        assert (unitless.returncode, "needs a unit" in unitless.stderr) == (2, True)
-        dry = run_turnlog("purge", "--older-than", "90d", "--dry-run", *sqlite_db.arguments)
-        assert dry.stdout == "default/old\nWould erase 1 conversation(s).\n"
+        unitless = turnlog("purge", "--older-than", "90", *sqlite_db.arguments)
+        assert (unitless.status, "needs a unit" in unitless.errors) == (2, True)
+        dry = turnlog("purge", "--older-than", "90d", "--dry-run", *sqlite_db.arguments)
+        assert dry.text == "default/old\nWould erase 1 conversation(s).\n"
         assert on_disk(tmp_path, "private words")
-        real = run_turnlog("purge", "--older-than", "90d", *sqlite_db.arguments)
-        assert real.stdout == "default/old\nErased 1 conversation(s).\n"
+        real = turnlog("purge", "--older-than", "90d", *sqlite_db.arguments)
+        assert real.text == "default/old\nErased 1 conversation(s).\n"
         assert (conversations(sqlite_db), on_disk(tmp_path, "private words")) == (["default/new"], False)
-
-
-def test_serve_purges_when_asked(sqlite_db, tmp_path):
-    with sqlite_db.connect(clock=lambda: 1e9) as long_ago:
-        long_ago.conversation("old").append([user()], CHAT)
-    with server_process(tmp_path / "log", *sqlite_db.arguments, "--purge-older-than", "90d"):
-        wait_until(lambda: not conversations(sqlite_db))

@@ -16,7 +16,8 @@ from turnlog.storage.statements import ANSWERS, ERASED, ERASURES, EVENTS
 @operation("DELETE", CONVERSATION, "admin", c.Nothing, Receipt)
 def erase(engine: Engine, context: Context, command: c.Nothing) -> Receipt:
     """Delete a conversation's events, projections and idempotency records. Its id may then be used again."""
-    outliving = context._replace(conversation_id="")  # this request's own key must survive the erasure
+    engine.first_answer(context)  # refuses a key that one of the conversation's writes has used
+    outliving = _outliving(context)
     receipt: Receipt | None = engine.first_answer(outliving) or delete(engine, context)
     engine.database.scrub()
     if receipt is None and (receipt := engine.first_answer(outliving)) is None:
@@ -36,6 +37,11 @@ def delete(engine: Engine, context: Context, *, idle_since: int | None = None) -
         receipt = Receipt(secrets.token_hex(12), context.conversation_id, to_datetime(now), actor, deleted[EVENTS])
         tx.insert(ERASURES, keys["tenant"], keys["conversation"], [(receipt.receipt_id, now, actor, receipt.events)])
         if (answer := answer_for(context, receipt, now)) is not None:
-            tx.insert(ANSWERS, keys["tenant"], "", [answer])
+            tx.insert(ANSWERS, keys["tenant"], _outliving(context).conversation_id, [answer])
     engine.forget(context.stream)
     return receipt
+
+
+def _outliving(context: Context) -> Context:
+    """Where an erasure's own key is kept: under an id that no conversation can have, so that no erasure drops it."""
+    return context._replace(conversation_id="\t" + context.conversation_id)

@@ -43,21 +43,24 @@ def repair(engine: Engine, context: Context, command: c.Repair) -> r.RepairResul
 def admin_repair(engine: Engine, context: Context, command: c.AdminRepair) -> r.SweepResult:
     """Run stale repair on one conversation or on all of the tenant's. A live lease protects its calls at any age."""
     age = None if command.older_than_seconds is None else micros(command.older_than_seconds)
-    tenant = context.caller.tenant
+    tenant, name, dry_run = context.caller.tenant, command.conversation_id or "", command.dry_run
 
-    def act() -> r.SweepResult:
-        sweep = Sweep(engine, context.caller.actor, older_than=age, dry_run=command.dry_run)
-        if command.conversation_id is not None:
-            left = sweep.repair(tenant, command.conversation_id)
-            total = len(left)
-        else:
-            sweep.run(tenant)
-            left, total = _left_open(engine, tenant, sweep)
+    def repair_one(d: Decision) -> r.SweepResult:
+        repair_stale(d, older_than=age)
+        aborted, left = report_calls(name, aborted_by(d)), report_calls(name, d.open_calls)
+        return r.SweepResult(aborted[:LISTED], left[:LISTED], len(aborted), len(left), _turns_ended(d), 0, dry_run)
+
+    def repair_all() -> r.SweepResult:
+        sweep = Sweep(engine, context.caller.actor, older_than=age, dry_run=dry_run)
+        sweep.run(tenant)
+        left, total = _left_open(engine, tenant, sweep)
         return r.SweepResult(
-            sweep.aborted, left[:LISTED], sweep.aborted_total, total, sweep.turns_ended, sweep.failed, command.dry_run
+            sweep.aborted, left[:LISTED], sweep.aborted_total, total, sweep.turns_ended, sweep.failed, dry_run
         )
 
-    return engine.once(context, act)
+    if name:  # its idempotency record then commits with the aborts, and is erased with the conversation
+        return engine.decide(context._replace(conversation_id=name), repair_one, dry_run=dry_run)
+    return engine.once(context, repair_all)
 
 
 @dataclass
@@ -92,9 +95,7 @@ class Sweep:
             except Exception as error:
                 self._note_failure(*found, error.detail if isinstance(error, TurnlogError) else type(error).__name__)
 
-    def repair(self, tenant: str, conversation_id: str) -> list[r.Call]:
-        """Repair one conversation, and return the calls that stay open."""
-
+    def repair(self, tenant: str, conversation_id: str) -> None:
         def act(d: Decision) -> Decision:
             repair_stale(d, older_than=self.older_than, patient=self.patient)
             return d
@@ -103,10 +104,9 @@ class Sweep:
         aborted = report_calls(conversation_id, aborted_by(d))
         self.aborted += aborted[: LISTED - len(self.aborted)]
         self.aborted_total += len(aborted)
-        self.turns_ended += sum(isinstance(event, ev.TurnEnded) for event in d.events)
+        self.turns_ended += _turns_ended(d)
         for call in aborted:
             self.on_abort(tenant, call)
-        return report_calls(conversation_id, d.open_calls)
 
     def _candidates(self, tenant: str | None) -> Iterator[tuple[str, str]]:
         now = self.engine.database.now()
@@ -127,6 +127,10 @@ class Sweep:
     def _note_failure(self, tenant: str, conversation_id: str, cause: str) -> None:
         self.failed += 1
         logger.error("Could not repair conversation %r of tenant %s: %s", conversation_id, tenant, cause)
+
+
+def _turns_ended(d: Decision) -> int:
+    return sum(isinstance(event, ev.TurnEnded) for event in d.events)
 
 
 def _left_open(engine: Engine, tenant: str, sweep: Sweep) -> tuple[list[r.Call], int]:

@@ -13,7 +13,6 @@ from pydantic import Field, Json
 
 from turnlog.domain import commands as c
 from turnlog.domain import events as ev
-from turnlog.domain import results as r
 from turnlog.domain.aborts import abort_named, repair_stale
 from turnlog.domain.calls import CallRecord, next_state
 from turnlog.domain.decision import Decision
@@ -74,9 +73,8 @@ class _Search(Sweep):
 
     visit: Callable[[str], None] = lambda conversation_id: None
 
-    def repair(self, tenant: str, conversation_id: str) -> list[r.Call]:
+    def repair(self, tenant: str, conversation_id: str) -> None:
         self.visit(conversation_id)
-        return []
 
 
 @console_operation("writer", PreviewRepair, Report)
