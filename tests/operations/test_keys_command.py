@@ -3,23 +3,23 @@ import re
 
 import pytest
 
+from tests.support.commands import turnlog
 from tests.support.http import keyring_of
-from tests.support.servers import run_turnlog
 from turnlog.domain.errors import TurnlogError, Unauthorized
 from turnlog.services.operation import Caller
 
 
 def test_a_key_is_printed_once_listed_and_revoked(sqlite_db):
-    made = run_turnlog("keys", "create", "--tenant", "acme", "--role", "writer", "--name", "web", *sqlite_db.arguments)
-    (key,) = made.stdout.splitlines()
+    made = turnlog("keys", "create", "--tenant", "acme", "--role", "writer", "--name", "web", *sqlite_db.arguments)
+    (key,) = made.text.splitlines()
     with keyring_of(sqlite_db) as keyring:
         assert keyring.authenticate(key) == Caller("acme", "web", "writer")
-    table = run_turnlog("keys", "list", *sqlite_db.arguments).stdout
+    table = turnlog("keys", "list", *sqlite_db.arguments).text
     assert re.search(rf"^{key.split('_')[1]} +acme +writer +web +\S+ +-$", table, re.MULTILINE)
-    revoked = run_turnlog("keys", "revoke", "web", *sqlite_db.arguments)
-    listed = run_turnlog("keys", "list", "--json", *sqlite_db.arguments).stdout
+    revoked = turnlog("keys", "revoke", "web", *sqlite_db.arguments)
+    listed = turnlog("keys", "list", "--json", *sqlite_db.arguments).text
     assert json.loads(listed)[0]["revoked_at"] is not None
-    assert key.split("_")[2] not in made.stderr + table + revoked.stdout + listed
+    assert key.split("_")[2] not in made.errors + table + revoked.text + listed
 
 
 def test_the_database_holds_no_secret(db):

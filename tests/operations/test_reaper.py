@@ -100,13 +100,16 @@ def test_reap_keeps_sweeping_logs_json_and_stops_on_a_signal(sqlite_db, tmp_path
     ]
 
 
-def test_the_reaper_inside_serve_makes_a_dead_backends_conversation_sendable(sqlite_db, tmp_path):
-    options = [*sqlite_db.arguments, "--reap-every", "50ms", "--stale-after", "100ms"]
+def test_the_reaper_inside_serve_makes_a_dead_backends_conversation_sendable_and_purges(sqlite_db, tmp_path):
+    with sqlite_db.connect(clock=lambda: 1e9) as long_ago:
+        long_ago.conversation("old").append([user()], CHAT)
+    options = [*sqlite_db.arguments, "--reap-every", "50ms", "--stale-after", "100ms", "--purge-older-than", "90d"]
     with server_process(tmp_path / "log", *options) as server, client(server.url) as http:
         ok(post_messages(http, user(), calls("done", "lost"), output("done", "paid")))
         wait_until(lambda: http.get(C + "/transcript", params={"format": CHAT}).status_code == 200)
         messages = ok(http.get(C + "/transcript", params={"format": CHAT}))["messages"]
         abort = ok(http.get(C + "/events"))["events"][-1]["data"]
+        wait_until(lambda: sqlite_db.sql("SELECT conversation FROM turnlog_conversations") == [("c",)])
     assert_sendable(messages)
     assert messages[2] == output("done", "paid")
     assert (abort["actor"], abort["scope"], abort["outcome"]) == ("reaper", "stale", "unknown")

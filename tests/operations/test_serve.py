@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.chat import user
+from tests.support.chat import CHAT, user
+from tests.support.commands import turnlog
 from tests.support.http import C, client, listening, make_key, ok, post_messages, refused
 from tests.support.postgres import free_port
 from tests.support.servers import TURNLOG, run_turnlog, server_process, wait_until
@@ -16,15 +17,20 @@ from turnlog.services.settings import Settings, load_settings
 
 
 def one_line(*arguments):
-    result = run_turnlog(*arguments)
+    done = turnlog(*arguments)
+    assert (done.status, done.text, done.errors.count("\n")) == (2, "", 1), done.errors
+    return done.errors
+
+
+def test_a_database_that_is_away_is_one_line_with_no_password_and_no_drivers_log():
+    result = run_turnlog("serve", "--port", 0, "--db", f"postgresql://app:hunter2@127.0.0.1:{free_port()}/chat")
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1), result.stderr
-    return result.stderr
+    assert "Connection refused" in result.stderr and "hunter2" not in result.stderr
 
 
 @pytest.mark.parametrize(
     ("url", "cause"),
     [
-        ("postgresql://app:hunter2@127.0.0.1:{port}/chat", "Connection refused"),
         ("postgresql://app:hunter2@127.0.0.1:{port}/chat?colour=red", "cannot be read"),
         ("mysql://app:hunter2@127.0.0.1:{port}/chat", "not one that turnlog reads"),
         ("sqlite:///{folder}/missing/chat.db", "folder exists"),
@@ -59,14 +65,16 @@ def test_serving_beyond_loopback_needs_a_key(sqlite_db, tmp_path):
 @pytest.mark.parametrize(("stop", "workers"), [(signal.SIGINT, 1), (signal.SIGTERM, 2)])
 def test_a_shutdown_ends_feeds_and_waiting_turns_cleanly(sqlite_db, tmp_path, stop, workers):
     log = tmp_path / "log"
+    with sqlite_db.connect() as store:
+        store.conversation("long").append([user("x" * 16_000_000)], CHAT)  # more than the sockets hold
     with server_process(log, *sqlite_db.arguments, "--workers", workers) as server, client(server.url) as http:
         ok(http.post(C + "/turns", json={"lease_seconds": 600}))
-        with listening(http, "/v1/feed") as feed, waiting_turn(server.url) as waiting:
+        with listening(http, "/v1/feed") as feed, waiting_turn(server.url) as waiting, stalled_feed(server.url):
             server.send_signal(stop)
             assert list(feed) == []
             answer = waiting.recv(1000)
+            assert server.wait(60) == 0
         assert answer.startswith(b"HTTP/1.1 503") and b"retry-after" in answer
-        assert server.wait(60) == 0
     assert "ERROR" not in log.read_text() and "Traceback" not in log.read_text()
     assert workers > 1 or not Path(sqlite_db.url.removeprefix("sqlite:///") + "-wal").exists()
 
@@ -90,12 +98,25 @@ def test_a_waiting_turn_whose_caller_has_left_takes_no_lease(serve, sqlite_db):
         wait_until(lambda: 'operation="begin_turn",status="422"' in http.get("/metrics").text)
 
 
+def connect(url):
+    return socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2])), timeout=60)
+
+
+@contextmanager
+def stalled_feed(url):
+    """Stop reading a feed in the middle of an event."""
+    with connect(url) as connection, connection.makefile("rb") as received:
+        connection.sendall(b"GET /v1/conversations/long/feed HTTP/1.1\r\nhost: localhost\r\n\r\n")
+        assert b"xxx" in received.read(5000)
+        yield
+
+
 @contextmanager
 def waiting_turn(url):
     """Send a request that waits for the lease, and yield its socket once the server is at work on it."""
     body = '{"on_busy": "wait", "wait_seconds": 600}'
     head = "host: localhost\r\ncontent-type: application/json\r\nexpect: 100-continue"
-    with socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2])), timeout=60) as connection:
+    with connect(url) as connection:
         connection.sendall(f"POST {C}/turns HTTP/1.1\r\n{head}\r\ncontent-length: {len(body)}\r\n\r\n".encode())
         assert connection.recv(1000).startswith(b"HTTP/1.1 100")
         connection.sendall(body.encode())

@@ -16,7 +16,7 @@ from turnlog.api.access import Access, header
 from turnlog.api.openapi import SCHEMAS, route_options
 from turnlog.api.problems import refusal
 from turnlog.api.routes import path_ids
-from turnlog.api.stopping import Stopping
+from turnlog.api.stopping import IS_FEED, Stopping
 from turnlog.domain import jsonio
 from turnlog.domain.commands import checked
 from turnlog.domain.errors import TurnlogError, Unavailable
@@ -96,6 +96,7 @@ class _Stream(Response):
             group.cancel_scope.cancel()
 
         last_words = b""
+        scope[IS_FEED] = True
         self._all.open += 1
         try:
             await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
@@ -107,8 +108,7 @@ class _Stream(Response):
                 except TurnlogError as error:
                     last_words = b"event: problem\ndata: %b\n\n" % bytes(refusal(error).body)
                     group.cancel_scope.cancel()
-            with anyio.move_on_after(1):  # a reader that has stopped reading would hold this for ever
-                await write(last_words, more=False)
+            await write(last_words, more=False)
         finally:
             self._all.open -= 1
 

@@ -9,7 +9,12 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
 from turnlog.domain.errors import Unavailable
+
+IS_FEED = "turnlog.feed"  # a key of the request's scope
+_FEED_SECONDS = 1.0
 
 
 class Stopping:
@@ -39,3 +44,16 @@ class Stopping:
         finally:
             for stop, handler in handlers.items():
                 signal.signal(stop, handler)
+
+
+class Connection(HttpToolsProtocol):
+    """Hangs up on a feed's reader who does not take its end. ASGI has no way to, and a close would wait for them."""
+
+    def shutdown(self) -> None:
+        super().shutdown()
+        if self.cycle is not None and IS_FEED in self.cycle.scope:
+            self.loop.call_later(_FEED_SECONDS, self._hang_up)
+
+    def _hang_up(self) -> None:
+        if self in self.connections:
+            self.transport.abort()

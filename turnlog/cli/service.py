@@ -48,6 +48,7 @@ def serve(
     from uvicorn.supervisors import Multiprocess
 
     from turnlog.api.guard import is_loopback
+    from turnlog.api.stopping import Connection
     from turnlog.services.keys import Keyring
     from turnlog.services.logs import logging_config
     from turnlog.services.settings import load_settings
@@ -71,7 +72,7 @@ def serve(
         config = uvicorn.Config(
             "turnlog.api.app:create_app", factory=True, workers=settings.workers, ws="none", access_log=False,
             log_config=logging_config(settings.log_format), server_header=False, timeout_graceful_shutdown=10,
-            timeout_keep_alive=75,
+            timeout_keep_alive=75, http=Connection,
         )  # fmt: skip
         name = f"[{settings.host}]" if ":" in settings.host else settings.host
         logger = logging.getLogger("turnlog")
