@@ -10,7 +10,8 @@ from contextlib import asynccontextmanager
 
 import uvicorn
 from fastapi import Body, FastAPI
-from fastapi.responses import StreamingResponse
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, StreamingResponse
 from openai import AsyncOpenAI
 
 import turnlog
@@ -43,8 +44,14 @@ def create_app(db: str, model: str) -> FastAPI:
 
     app = FastAPI(lifespan=lifespan)
 
+    @app.exception_handler(RequestValidationError)  # FastAPI's own echoes the body, and fails on a NaN in it
+    async def refuse(*_: object) -> JSONResponse:
+        return JSONResponse({"detail": 'The body must be {"message": "some text"}.'}, 422)
+
     @app.post("/chat/{id:path}")
-    async def chat(id: str, message: str = Body(embed=True, min_length=1)) -> StreamingResponse:
+    async def chat(id: str, message: str = Body(embed=True)) -> StreamingResponse:
+        if not message.strip():
+            raise RequestValidationError([])
         return StreamingResponse(runner.stream(store.conversation(id), message), media_type="text/event-stream")
 
     return app

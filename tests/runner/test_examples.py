@@ -54,7 +54,14 @@ def test_a_client_that_disconnects_mid_tool_leaves_a_sendable_conversation(chat_
 
     assert said(read_sse(httpx.post(url, json={"message": "And?"}, timeout=60).text)) == "It was 5."
     assert model.rejected == []
-    assert httpx.post(url, json={}).status_code == 422
+
+    def post(body):
+        return httpx.post(url, content=body, headers={"content-type": "application/json"}, timeout=60)
+
+    for body in ("{}", '{"message": " "}', '{"message": NaN}', r'{"message": ["\ud83d"]}'):
+        assert post(body).status_code == 422
+    model.script = [Says("Half an emoji.")]
+    assert said(read_sse(post(r'{"message": "\ud83d"}').text)) == "Half an emoji."
 
 
 def test_the_browser_example_answers_a_client_tool_and_approves_a_refund(sqlite_db):

@@ -27,11 +27,25 @@ async def test_a_turn_runs_its_calls_and_ends_with_the_answer(any_chat):
     assert (await any_chat.info()).turn_id is None
 
 
-async def test_a_round_with_one_call_is_two_commits(astore, achat):
-    commits = []
+async def test_a_round_with_one_call_is_two_commits_and_two_trips_to_a_thread(astore, achat, monkeypatch):
+    commits, trips, run = [], [], astore._threads.run
     astore._sync._backend.engine.observers.append(commits.append)
+    monkeypatch.setattr(astore._threads, "run", lambda work, **more: trips.append(work) or run(work, **more))
     await scripted(adding(1), adding(2), "Done.").run(achat, "Add.")
-    assert len(commits) == 1 + 2 * 2 + 1
+    assert (len(commits), len(trips)) == (1 + 2 * 2 + 1, 2 + 2 * 2 + 1)
+
+
+async def test_the_next_request_has_what_an_effects_hook_appended(achat):
+    hooks = Hooks(on_effect=lambda *given: achat.append([{"role": "user", "content": "It changed."}], "openai-chat"))
+    provider = ScriptedProvider(adding(), "Done.")
+    await Runner(provider, [tool(add.function, effect=Effect("added"))], hooks=hooks).run(achat, "Go.")
+    assert provider.requests[1].messages[-1]["content"] == "It changed."
+
+
+async def test_no_budget_takes_back_a_finished_answer(achat):
+    runner = Runner(ScriptedProvider("Long.", usage=Usage(10, 2)), budget=Budget(tokens=5))
+    for result in (await runner.run(achat, "Go."), await runner.resume(achat)):
+        assert (result.finish_reason, result.text, result.budget) == ("stop", "Long.", None)
 
 
 @pytest.mark.parametrize(
@@ -106,15 +120,27 @@ async def test_calls_run_side_by_side_up_to_the_limit_and_a_serial_one_alone(ach
     assert result.tools[4].output == [0, 4]
 
 
-async def test_a_tool_that_passes_its_timeout_fails_as_a_timeout(achat):
+async def test_an_async_tool_that_passes_its_timeout_gets_an_error_output(achat):
+    slow = tool(asyncio.Event().wait, timeout_seconds=0.01)
+    (call,) = (await scripted(("wait", {}), "Sorry.", tools=[slow]).run(achat, "Go.")).tools
+    assert (call.status, call.failure.kind, await outputs(achat)) == ("error", "timeout", [call.output])
+
+
+@pytest.mark.parametrize("effect", [None, Effect("card.charged")])
+async def test_a_thread_that_passes_its_timeout_is_on_record_at_once_and_delivers_late(astore, achat, effect):
     release = threading.Event()
-    slow = [
-        tool(lambda: release.wait(), name="a", timeout_seconds=0.01),
-        tool(asyncio.Event().wait, timeout_seconds=0.01),
-    ]
-    result = await scripted([("a", {}), ("wait", {})], "Sorry.", tools=slow).run(achat, "Go.")
-    release.set()
-    assert [call.failure.kind for call in result.tools] == ["timeout", "timeout"]
+    slow = tool(lambda: release.wait() and "charged", name="charge", timeout_seconds=0.2, effect=effect)
+    try:
+        (call,) = (await scripted(("charge", {}), "Sorry.", tools=[slow]).run(achat, "Go.")).tools
+        assert (call.status, call.failure.kind, await outputs(achat)) == ("aborted", "timeout", [call.output])
+        assert [event["failure"] for event in await logged(achat, "ToolAttemptFinished")] == ["timeout"]
+    finally:
+        release.set()
+    while not await logged(achat, "LateOutputRecorded"):
+        await asyncio.sleep(0.01)
+    assert "charged" in (await history(achat))[-1]["content"]
+    assert len(await logged(achat, "EffectPublished")) == bool(effect)
+    assert [(row.calls, row.errors) for row in (await astore.health()).tools] == [(1, 1)]
 
 
 async def test_pydantic_makes_the_schema_and_the_arguments(achat):

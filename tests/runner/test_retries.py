@@ -7,6 +7,7 @@ from tests.runner.kit import Heard, Sleeps, logged, outputs, scripted
 from tests.support.chat import CHAT, calls, user
 from turnlog.domain.retries import Failure, after_failure
 from turnlog.runner import Retry, ToolContext, ToolError, tool
+from turnlog.services.engine import Embedded
 
 pytestmark = pytest.mark.anyio
 STEADY = Retry("idempotent", max_attempts=5, base_seconds=1, cap_seconds=5, jitter=False)
@@ -85,18 +86,18 @@ async def test_cancelling_during_a_sleep_is_a_cancellation_that_keeps_the_failur
 
 
 def failing_reports(monkeypatch, fails):
-    report = turnlog.AsyncTurn.report_attempt
+    run = Embedded.run
 
-    async def failing(self, call, **facts):
-        if fails(facts):
+    def failing(self, operation, address, command):
+        if operation.name == "report_attempt" and fails(command):
             raise turnlog.Unavailable("The database is away.")
-        return await report(self, call, **facts)
+        return run(self, operation, address, command)
 
-    monkeypatch.setattr(turnlog.AsyncTurn, "report_attempt", failing)
+    monkeypatch.setattr(Embedded, "run", failing)
 
 
 async def test_a_sleep_that_cannot_be_recorded_fails_the_call_as_internal(achat, monkeypatch):
-    failing_reports(monkeypatch, lambda facts: "retry_in_seconds" in facts)
+    failing_reports(monkeypatch, lambda report: report.retry_in_seconds is not None)
     charge = flaky(1)
     (call,) = (await charging(charge).run(achat, "Go.")).tools
     assert (call.failure.kind, len(charge.seen)) == ("internal", 1)
@@ -104,9 +105,9 @@ async def test_a_sleep_that_cannot_be_recorded_fails_the_call_as_internal(achat,
 
 async def test_a_short_outage_does_not_lose_a_finished_result(achat, monkeypatch):
     outage = [True, True]
-    failing_reports(monkeypatch, lambda facts: outage and outage.pop())
+    failing_reports(monkeypatch, lambda report: outage and outage.pop())
     await charging(flaky(0)).run(achat, "Go.")
-    assert await outputs(achat) == ["charged"]
+    assert (await outputs(achat), outage) == (["charged"], [])
 
 
 async def test_a_turn_that_was_interrupted_in_its_sleep_does_not_try_again(achat):

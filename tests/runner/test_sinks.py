@@ -55,6 +55,17 @@ async def test_a_turn_that_cannot_begin_or_store_its_message_still_sends_done(ac
     assert (busy.result.error.code, invalid.result.error.code) == ("turn_in_progress", "invalid_message")
 
 
+async def test_a_stream_explains_bad_input(astore):
+    streams = [
+        scripted().stream(astore.conversation("x" * 201), "Go."),
+        stream_models(astore, "", "Go.", {"A": scripted()}),
+    ]
+    for stream in streams:
+        error, finish = await collect(stream)
+        assert "conversation id" in error["error"]["message"]
+        assert finish["choices"][0]["finish_reason"] == "error"
+
+
 async def test_a_cancellation_at_any_step_sends_one_done_and_leaves_a_sendable_history(astore, monkeypatch):
     threads, endings = astore._threads, []
     run = threads.run

@@ -136,7 +136,7 @@ def _ready(run: Run, reply: Reply, specs: Sequence[CallSpec]) -> list[str]:
         if not spec.call_id or ids.count(spec.call_id) > 1 or spec.call_id in reply.cut_off:
             break
         try:
-            tool.read_arguments(spec.arguments)
+            tool._read_arguments(spec.arguments)
         except Exception:  # dispatch meets it again, once the response is safe
             break
         ready.append(spec.call_id)

@@ -16,15 +16,15 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from turnlog.domain import jsonio
-from turnlog.domain.errors import AlreadyAnswered, Conflict, InvalidRequest, TurnEnded, TurnlogError, Unavailable
+from turnlog.domain.errors import Conflict, InvalidRequest, TurnEnded, TurnlogError
 from turnlog.domain.results import Call, StartedCall
-from turnlog.domain.retries import Failure, after_failure, allowed_attempts, backoff
-from turnlog.services.runner.calling import brief, is_cancelling, resolve, uninterrupted
+from turnlog.domain.retries import Failure, after_failure, allowed_attempts
+from turnlog.services.runner.calling import brief, is_cancelling, resolve
+from turnlog.services.runner.closing import abort, error_text, failure_facts, record_failure, record_output
 from turnlog.services.runner.progress import Failed
 from turnlog.services.runner.run import Run, logger
 from turnlog.services.runner.tools import Tool, ToolContext, ToolError
 
-_STORE_TRIES = 5
 _UNEXPECTED = Failure("internal", "The tool failed with an internal error.")
 
 
@@ -54,13 +54,6 @@ async def execute(run: Run, tool: Tool, call: StartedCall, arguments: dict[str, 
         failed = Failed(attempt.number, failure.message, verdict)
 
 
-async def record_failure(run: Run, call: Call, failure: Failure, **facts: Any) -> None:
-    """Close a call with an error output."""
-    text = _error_text(failure)
-    if await _record(run, call, _failure_facts(failure) | facts | {"output": text}):
-        await run.closed(call.key, status="error", output=text, attempts=facts.get("attempt", 0), failure=failure)
-
-
 class _Attempt:
     def __init__(self, run: Run, tool: Tool, call: StartedCall, arguments: dict[str, Any], number: int) -> None:
         self._run, self._tool, self._call, self._arguments = run, tool, call, arguments
@@ -81,6 +74,7 @@ class _Attempt:
             if limit.expired():
                 text = f"The tool gave no result within {self._tool.timeout_seconds:g} s. It may have had its effect."
                 return Failure("timeout", text, "safe")
+            self._thread = None
             return self._failure(error)
         failure = await self._succeed(value)
         if is_cancelling():  # the tool swallowed it
@@ -89,18 +83,24 @@ class _Attempt:
 
     def facts(self, failure: Failure | None = None) -> dict[str, Any]:
         facts = {"attempt": self.number, "seconds": time.perf_counter() - self._started}
-        return facts if failure is None else facts | _failure_facts(failure)
+        return facts if failure is None else facts | failure_facts(failure)
 
     async def fail(self, failure: Failure) -> None:
-        await record_failure(self._run, self._call, failure, **self.facts())
+        run, call = self._run, self._call
+        if self._leave_thread(self._record_after_timeout):
+            # An error output would be the call's last word, but an abort admits a late one.
+            await run.turn.report_attempt(call.key, **self.facts(failure))
+            await abort(run, call, "cancelled", failure, self.number)
+            return
+        await record_failure(run, call, failure, **self.facts())
         if self._scenario is not None:
-            self._run.signals[self._scenario] = failure.message
+            run.signals[self._scenario] = failure.message
 
     async def _invoke(self) -> Any:
         run, call, function = self._run, self._call, self._tool.function
         most = max(self.number, allowed_attempts(self._tool.retry, call.idempotency_key))
         context = ToolContext(run.chat.id, run.turn.id, call.key, self.number, most, call.idempotency_key, run.context)
-        bound = partial(function, **self._tool.bind(self._arguments, context))
+        bound = partial(function, **self._tool._bind(self._arguments, context))
         if inspect.iscoroutinefunction(function):
             return await bound()
         self._thread = run.config.threads.submit(contextvars.copy_context().run, _in_thread, bound)
@@ -116,7 +116,7 @@ class _Attempt:
             logger.error("The result of the tool %s cannot be stored", call.name, exc_info=error)
             return Failure("internal", "The tool ran, but its result could not be stored.")
         try:
-            recorded = await _record(run, call, facts)
+            recorded = await record_output(run, call, facts)
         except InvalidRequest as error:
             return Failure("resource_limit", f"The tool ran, but its result could not be stored. {error.detail}")
         if recorded:
@@ -143,20 +143,33 @@ class _Attempt:
         return _UNEXPECTED
 
     async def _cancelled(self) -> None:
-        if self._thread is not None and not self._thread.cancelled():
-            self._thread.add_done_callback(self._record_late)
+        if self._leave_thread(partial(self._run.turn._sync.report_attempt, self._call.key)):
             return
         with suppress(TurnlogError):
             await self._run.turn.report_attempt(self._call.key, outcome="cancelled", **self.facts())
 
-    def _record_late(self, thread: Future[Any]) -> None:
-        """A thread cannot be cancelled. What it brings after its turn has gone reaches the model as a late output."""
+    def _leave_thread(self, record: Callable[..., object]) -> bool:
+        """Nothing can stop a thread, so one that is given up on stores its own result. Says whether there is one."""
+        if self._thread is None or self._thread.cancelled():
+            return False
+        self._thread.add_done_callback(partial(self._record_late, record))
+        return True
+
+    def _record_after_timeout(self, **facts: Any) -> None:
+        """The attempt is on record as a timeout. It is reported again only to publish its effect."""
+        turn, key = self._run.turn._sync, self._call.key
+        if "effect" in facts:
+            turn.report_attempt(key, **facts)
+        else:
+            turn.record_output(key, facts["output"], is_error="failure" in facts)
+
+    def _record_late(self, record: Callable[..., object], thread: Future[Any]) -> None:
         try:
             if (error := thread.exception()) is None:
                 facts = self._success_facts(thread.result())
             else:
-                facts = self.facts(failure := self._failure(error)) | {"output": _error_text(failure)}
-            self._run.turn._sync.report_attempt(self._call.key, **facts)
+                facts = self.facts(failure := self._failure(error)) | {"output": error_text(failure)}
+            record(**facts)
         except Exception as error:
             logger.warning("The late output of call %s could not be stored: %s", self._call.key, brief(str(error)))
 
@@ -182,32 +195,6 @@ async def _give_up(run: Run, call: Call, message: str) -> None:
         await run.turn.abort(call.key, "cancelled", note=brief(f"Its last attempt had failed: {message}"))
 
 
-async def _record(run: Run, call: Call, facts: dict[str, Any]) -> bool:
-    """Store an output, which a short outage must not lose. Returns False if someone else's came first."""
-
-    async def report() -> None:
-        if (await run.turn.report_attempt(call.key, **facts)).status == "late":
-            run.overtaken = True
-
-    async def again() -> None:
-        for attempt in range(1, _STORE_TRIES):
-            await run.config.sleep(backoff(attempt, 0.25, 2))
-            try:
-                return await report()
-            except Unavailable:
-                if attempt == _STORE_TRIES - 1:
-                    raise
-
-    try:
-        try:
-            await report()
-        except Unavailable:
-            await uninterrupted(again())
-    except AlreadyAnswered:
-        return False
-    return True
-
-
 def _in_thread(function: Callable[[], Any]) -> Any:
     try:
         return function()
@@ -219,13 +206,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, str):
         return value
     return jsonio.loads(jsonio.dumps(to_jsonable_python(value, bytes_mode="base64", inf_nan_mode="strings")))
-
-
-def _failure_facts(failure: Failure) -> dict[str, Any]:
-    detail = brief(failure.message)
-    return {"outcome": "error", "failure": failure.kind, "disposition": failure.disposition, "error": detail}
-
-
-def _error_text(failure: Failure) -> str:
-    tried = f" It was tried {failure.attempts} time(s)." if failure.attempts else ""
-    return f"Error ({failure.kind}): {failure.message}{tried}"

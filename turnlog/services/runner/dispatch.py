@@ -8,15 +8,13 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
-from turnlog.domain.decision import minted_version
 from turnlog.domain.errors import AlreadyAborted, AlreadyAnswered, AlreadyStarted, InvalidRequest, quoted
-from turnlog.domain.events import Reason
 from turnlog.domain.results import Call
 from turnlog.domain.retries import Failure
 from turnlog.domain.texts import abort_text
-from turnlog.formats import get_format
-from turnlog.services.runner.attempts import execute, record_failure
-from turnlog.services.runner.calling import brief, resolve
+from turnlog.services.runner.attempts import execute
+from turnlog.services.runner.calling import resolve
+from turnlog.services.runner.closing import abort, catch_up, record_failure
 from turnlog.services.runner.run import Run, Stop
 from turnlog.services.runner.tools import ToolError
 
@@ -38,28 +36,12 @@ async def settle(run: Run, calls: Sequence[Call]) -> None:
             ours.append(call)
     if run.over_budget() is not None:
         for call in ours:
-            await _abort(run, call, "budget_exceeded")
+            await abort(run, call, "budget_exceeded")
         return
     for serial, group in groupby(ours, lambda call: getattr(run.config.tools.get(call.name), "serial", False)):
         await _dispatch_all(run, list(group), 1 if serial else run.config.parallel_tools)
     if run.unclosed():
         await _wait(run)
-
-
-async def catch_up(run: Run) -> None:
-    """Read from the log how the calls that this run has not closed itself have fared."""
-    if not (keys := run.unclosed()):
-        return
-    for event in await run.chat.events(after=min(minted_version(key) or 0 for key in keys)):
-        data = event.data
-        if data.get("key") not in keys:
-            continue
-        if event.type == "ToolCallAborted":
-            await run.closed(data["key"], status="aborted", output=data["text"])
-        elif event.type in ("ToolOutputRecorded", "ToolCallDetached"):
-            keys.remove(data["key"])
-            output = get_format(data["format"]).read(data["message"])[0].content
-            await run.closed(data["key"], status="error" if data["is_error"] else "ok", output=output)
 
 
 async def _dispatch_all(run: Run, calls: list[Call], limit: int) -> None:
@@ -84,7 +66,7 @@ async def _dispatch(run: Run, call: Call) -> None:
     started = run.started.pop(call.key, None)
     adopted = call.state == "running" and started is None
     if adopted and not (tool and tool.on_client) and (tool is None or tool.retry.policy == "never"):
-        return await _abort(run, call, "hanging")
+        return await abort(run, call, "hanging")
     if tool is None:
         if call.state == "issued":
             known = ", ".join(run.config.tools) or "none"
@@ -106,31 +88,19 @@ async def _dispatch(run: Run, call: Call) -> None:
 async def _admit(run: Run, call: Call) -> dict[str, Any] | None:
     """Return the call's arguments if they are valid and the policy allows it. Else abort it."""
     try:
-        arguments = run.config.tools[call.name].read_arguments(call.arguments)
+        arguments = run.config.tools[call.name]._read_arguments(call.arguments)
     except InvalidRequest as error:
-        await _abort(run, call, "invalid_arguments", Failure("invalid_request", error.detail))
+        await abort(run, call, "invalid_arguments", Failure("invalid_request", error.detail))
         return None
     try:
         if (policy := run.config.hooks.before_tool) and await resolve(policy, call, arguments, run.context) is False:
             raise ToolError("A policy does not allow it.", kind="permission_denied")
     except ToolError as refusal:
-        await _abort(run, call, "denied", refusal.failure)
+        await abort(run, call, "denied", refusal.failure)
         if refusal.scenario is not None:
             run.signals[refusal.scenario] = refusal.failure.message
         return None
     return arguments
-
-
-async def _abort(run: Run, call: Call, reason: Reason, failure: Failure | None = None) -> None:
-    note = None if failure is None else brief(failure.message)
-    try:
-        aborted = await run.turn.abort(call.key, reason, note=note)
-    except AlreadyAnswered:
-        return await catch_up(run)
-    text = abort_text(aborted.reason or reason, aborted.outcome or "unknown", note)
-    if call.key in run.unclosed():
-        await run.closed(call.key, status="aborted", output=text, failure=failure)
-    return None
 
 
 async def _wait(run: Run) -> None:

@@ -23,20 +23,23 @@ async def drive(run: Run, calls: Sequence[Call], *, has_input: bool) -> FinishRe
         calls = ()
         if run.overtaken and (await run.chat.info()).turn_id != run.turn.id:  # spares a request that would be refused
             raise TurnEnded(f"Turn {run.turn.id} was ended by someone else while its tools ran.")
-        await _check_budget(run)
+        if has_input or run.calls:  # else the turn may have its answer already, which no budget takes back
+            await _check_budget(run)
+        read_ahead, run.read_ahead = None if run.signals else run.read_ahead, None
         await recover_signals(run)
         try:
-            transcript = await run.turn.transcript(provider.format, profile=provider.profile)
+            transcript = read_ahead or await run.turn.transcript(provider.format, profile=provider.profile)
         except CallsOpen as blocked:
             calls = blocked.calls
             continue
         if not has_input:
             has_input = True
+            if not run.progress.cut and await _had_finished(run, transcript):
+                break
+            await _check_budget(run)
             if run.progress.cut:
                 await add_note(run, "provider_degraded", ["Your last response was cut off. Go on from there."])
                 continue
-            if await _had_finished(run, transcript):
-                break
         if await relieve_pressure(run, transcript):
             continue
         try:

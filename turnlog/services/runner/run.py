@@ -9,6 +9,7 @@ from typing import Any
 from turnlog.domain.budgets import BudgetName
 from turnlog.domain.recovery import LoopWatch
 from turnlog.domain.results import Call, StartedCall
+from turnlog.projections.transcript import Transcript
 from turnlog.services.async_store import AsyncConversation, AsyncTurn
 from turnlog.services.runner.calling import resolve
 from turnlog.services.runner.config import Config
@@ -51,6 +52,7 @@ class Run:
     signals: dict[str, str] = field(default_factory=dict)  # scenarios that tools raised, with their causes
     watch: LoopWatch = field(default_factory=LoopWatch)
     request: Request | None = None  # the last one
+    read_ahead: Transcript | None = None  # with the output that closed the last call
     mends_requests: bool = False
     overtaken: bool = False  # an output came late, so the turn may be fenced
 

@@ -26,8 +26,8 @@ from turnlog.domain.results import Call
 from turnlog.services.async_store import AsyncConversation, AsyncStore, AsyncTurn, wait_for_turn
 from turnlog.services.runner.asking import keep_partial
 from turnlog.services.runner.calling import cancelled_once, uninterrupted
+from turnlog.services.runner.closing import catch_up
 from turnlog.services.runner.config import Config, Hooks, Recovery
-from turnlog.services.runner.dispatch import catch_up
 from turnlog.services.runner.loop import drive
 from turnlog.services.runner.progress import last_turn, read_progress
 from turnlog.services.runner.providers.base import Provider
@@ -220,9 +220,13 @@ def stream_models(
 
     async def answer(shared: SSESink, model_display: str, runner: Runner) -> None:
         fork_id = f"{conversation_id[:150]}/{secrets.token_hex(8)}"
-        with suppress(UnknownConversation):  # a new conversation has nothing to copy
-            await store.conversation(conversation_id).fork(fork_id)
         sink = ModelSSESink(shared, model_display)
+        try:
+            with suppress(UnknownConversation):  # a new conversation has nothing to copy
+                await store.conversation(conversation_id).fork(fork_id)
+        except TurnlogError as error:
+            await _conclude(None, RunResult(fork_id, error=RunError(error.code, error.detail)), sink)
+            raise
         await runner.run(store.conversation(fork_id), message, sink=sink, context=context)
 
     async def answer_all(shared: SSESink) -> None:

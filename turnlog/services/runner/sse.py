@@ -18,6 +18,8 @@ logger = logging.getLogger("turnlog.runner")
 
 _DONE = b"data: [DONE]\n\n"
 _KEEP_ALIVE = b": keep-alive\n\n"
+# The client can mend these. Any other detail may hold a provider's or a database's words, which are not for a browser.
+_EXPLAINED = ("invalid_request", "invalid_message", "limit_exceeded", "too_large", "turn_in_progress")
 
 
 class SSESink(Sink):
@@ -68,11 +70,11 @@ class SSESink(Sink):
         self._call_event("tool_result", call, output=call.output)
 
     def error(self, error: RunError) -> None:
-        # Only the code: a provider's or a database's own words are not for a browser.
         if error.retrying:
             self._event("retry", code=error.code)
         else:
-            self._event("error", error={"code": error.code, "message": f"The turn failed: {error.code}."})
+            message = error.detail if error.code in _EXPLAINED else f"The turn failed: {error.code}."
+            self._event("error", error={"code": error.code, "message": message})
 
     def round_limit(self, rounds: int) -> None:
         self._event("round_limit", rounds=rounds)

@@ -105,7 +105,7 @@ class Tool:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
 
-    def read_arguments(self, text: str | None) -> dict[str, Any]:
+    def _read_arguments(self, text: str | None) -> dict[str, Any]:
         """Check the arguments as the model wrote them. Raises `InvalidRequest`, with words for the model."""
         if not isinstance(jsonio.parse(text := (text or "").strip() or "{}"), dict):
             raise InvalidRequest("The arguments must be a JSON object.")
@@ -116,7 +116,7 @@ class Tool:
             raise InvalidRequest(f"{'; '.join(faults)}.") from None
         return {name[1:]: value for name, value in checked.__dict__.items()}
 
-    def bind(self, arguments: dict[str, Any], context: ToolContext) -> dict[str, Any]:
+    def _bind(self, arguments: dict[str, Any], context: ToolContext) -> dict[str, Any]:
         return arguments | dict.fromkeys(self._context_parameters, context)
 
 
