@@ -13,7 +13,7 @@ from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
 import turnlog
-from turnlog.integrations.langchain import TurnlogMiddleware, turn
+from turnlog.integrations.langchain import TurnlogMiddleware
 
 
 def charge() -> str:
@@ -35,14 +35,13 @@ class ScriptedModel(GenericFakeChatModel):
 def main(url="sqlite:///turnlog.db"):
     calls = AIMessage("", tool_calls=[{"name": name, "args": {}, "id": f"call_{name}"} for name in ("charge", "ship")])
     model = ScriptedModel(messages=iter([calls, "You were charged. I will check the shipment."]))
-    agent = create_agent(model, [charge, ship], middleware=[TurnlogMiddleware()], checkpointer=InMemorySaver())
     ticket = f"ticket-{uuid.uuid4()}"
 
     with turnlog.connect(url) as store:
+        agent = create_agent(model, [charge, ship], middleware=[TurnlogMiddleware(store)], checkpointer=InMemorySaver())
         for text in ("Buy it.", "Was I charged?"):
             try:
-                with turn(store, ticket):
-                    result = agent.invoke({"messages": [text]}, {"configurable": {"thread_id": ticket}})
+                result = agent.invoke({"messages": [text]}, {"configurable": {"thread_id": ticket}})
             except ConnectionError as error:
                 print("The run failed:", error)
 

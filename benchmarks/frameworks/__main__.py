@@ -44,10 +44,9 @@ def main():
         for title, store_url in (("Without turnlog", None), ("With turnlog", url)):
             if sys.argv[1:] and title.lower().split()[0] not in sys.argv[1:]:
                 continue
-            rows = [
-                [pool.submit(observe, root, s, framework, store_url) for framework in FRAMEWORKS] for s in SCENARIOS
-            ]
-            print(f"| {title} | {' | '.join(FRAMEWORKS)} |\n{'|---' * (len(FRAMEWORKS) + 1)}|")
+            columns = [*FRAMEWORKS, "LangChain, no `turn`"] if store_url else FRAMEWORKS
+            rows = [[pool.submit(observe, root, s, framework, store_url) for framework in columns] for s in SCENARIOS]
+            print(f"| {title} | {' | '.join(columns)} |\n{'|---' * (len(columns) + 1)}|")
             for scenario, cells in zip(SCENARIOS, rows, strict=True):
                 print(f"| {scenario.__doc__} | {' | '.join(cell.result() for cell in cells)} |", flush=True)
             print()

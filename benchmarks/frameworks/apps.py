@@ -85,8 +85,9 @@ async def agents_sdk(setup, store, text):
 
 async def langchain(setup, store, text):
     model = ChatOpenAI(model="mock", base_url=setup.model_url, api_key="none", max_retries=0, use_responses_api=False)
-    middleware = [langchain_integration.TurnlogMiddleware()] if store else []
-    paused, config = setup.folder / "paused.json", {"configurable": {"thread_id": "thread"}}
+    middleware = [langchain_integration.TurnlogMiddleware(store, **setup.options)] if store else []
+    in_turn = store and setup.framework != "LangChain, no `turn`"
+    paused, config = setup.folder / "paused.json", {"configurable": {"thread_id": setup.folder.name}}
     with SqliteSaver.from_conn_string(str(setup.folder / "framework.db")) as saver:
         if setup.framework == "deepagents":
             agent = deepagents.create_deep_agent(
@@ -98,7 +99,7 @@ async def langchain(setup, store, text):
         given = {"messages": [text]}
         if text is None:
             given, config = Command(resume={"decisions": [{"type": "approve"}]}), json.loads(paused.read_text())
-        with langchain_integration.turn(store, setup.folder.name, **setup.options) if store else nullcontext():
+        with langchain_integration.turn(store, setup.folder.name, **setup.options) if in_turn else nullcontext():
             result = agent.invoke(given, config, durability=None if store else "sync")
         if "__interrupt__" in result and text is not None:
             paused.write_text(json.dumps(agent.get_state(config).config))
@@ -132,6 +133,7 @@ async def pydantic(setup, store, text):
 
 
 APPS = {"Agents SDK": agents_sdk, "LangChain": langchain, "deepagents": langchain, "pydantic-ai": pydantic}
+APPS["LangChain, no `turn`"] = langchain
 
 
 def handle(fields, text, report):

@@ -1,5 +1,6 @@
 import asyncio
 import uuid
+from contextlib import nullcontext
 
 import pytest
 from deepagents import create_deep_agent
@@ -11,89 +12,20 @@ from langchain.agents.middleware import (
     ToolRetryMiddleware,
 )
 from langchain.agents.structured_output import ToolStrategy
-from langchain.tools import ToolRuntime, tool
-from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage, convert_to_openai_messages
-from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.types import Command, interrupt
+from langgraph.types import Command
 from pydantic import BaseModel
 
 import turnlog
-from tests.support.chat import CHAT, answer, assert_sendable, calls, output, sendable, user
+from tests.integrations.langchain_app import ID, THOUGHT, THREAD, App, Model
+from tests.support.chat import CHAT, answer, calls, output, user
 from turnlog.integrations.langchain import TurnlogMiddleware, turn
 
-ID = "ticket/42"
-THREAD = {"configurable": {"thread_id": ID}}
-THOUGHT = {"type": "thinking", "thinking": "Hm.", "signature": "sealed"}
 
-
-class Model(BaseChatModel):
-    """Calls the tools that a message "call a b" names, numbering its calls from zero as some servers do."""
-
-    seen: list = []  # noqa: RUF012
-
-    @property
-    def _llm_type(self):
-        return "mock"
-
-    def bind_tools(self, tools, **options):
-        return self
-
-    def _generate(self, messages, *_, **__):
-        assert_sendable(convert_to_openai_messages(messages))
-        self.seen = [message for message in messages if message.type != "system"]
-        words = messages[-1].text.split() if messages[-1].type == "human" else []
-        listed = [{"name": name, "args": {}, "id": f"call_{n}"} for n, name in enumerate(words[1:])]
-        reply = AIMessage([THOUGHT], tool_calls=listed) if words[:1] == ["call"] else AIMessage("Done.")
-        return ChatResult(generations=[ChatGeneration(message=reply)])
-
-    @property
-    def texts(self):
-        return [message.text for message in self.seen]
-
-
-class App:
-    def __init__(self, store, *middleware, create=create_agent, tools=(), **options):
-        self.store, self.chat, self.model, self.ran = store, store.conversation(ID), Model(), []
-        self.artifact = {"receipt": b"\xff", "ratio": float("nan")}
-
-        @tool(response_format="content_and_artifact")
-        def charge():
-            """Charge."""
-            self.ran.append("charge")
-            return f"charged {len(self.ran)}", self.artifact
-
-        @tool
-        def explode():
-            """Fail the first time."""
-            self.ran.append("explode")
-            if self.ran.count("explode") == 1:
-                raise RuntimeError("boom")
-            return "calm"
-
-        @tool
-        def ask():
-            """Ask a person."""
-            return f"They said {interrupt('Sure?')}."
-
-        @tool
-        def command(runtime: ToolRuntime):
-            """Update the state."""
-            return Command(update={"messages": [ToolMessage("commanded", tool_call_id=runtime.tool_call_id)]})
-
-        options.setdefault("checkpointer", InMemorySaver())
-        self.tools = [charge, explode, ask, command, *tools]
-        self.agent = create(self.model, self.tools, middleware=[*middleware, TurnlogMiddleware()], **options)
-
-    def send(self, *given, config=THREAD):
-        with turn(self.store, ID):
-            resumes = not given or isinstance(given[0], Command)
-            return self.agent.invoke(next(iter(given), None) if resumes else {"messages": [*given]}, config)
-
-    @property
-    def log(self):
-        return [message["content"] or "" for message in sendable(self.chat)]
+@pytest.fixture(autouse=True, params=[False, True], ids=["in a turn", "alone"])
+def alone(request, monkeypatch):
+    monkeypatch.setattr(App, "alone", request.param)
 
 
 def decide(type):
@@ -117,17 +49,16 @@ def test_several_runs_are_stored_once_each_with_or_without_a_checkpointer(store,
 
 
 @pytest.mark.anyio
-async def test_one_agent_streams_many_conversations_at_once_on_every_backend(any_url, store):
-    agent = App(store).agent
-
+async def test_one_agent_streams_many_conversations_at_once_on_every_backend(any_url):
     async def converse(store, id):
-        async with turn(store, id):
+        async with nullcontext() if App.alone else turn(store, id):
             given = {"messages": [f"I am {id}.", "call charge command"]}
             async for _ in agent.astream(given, {"configurable": {"thread_id": id}}, stream_mode="messages"):
                 pass
         return (await store.conversation(id).transcript(CHAT)).messages
 
     async with turnlog.aconnect(**any_url) as opened:
+        agent = App(opened).agent
         logs = await asyncio.gather(*[converse(opened, id) for id in "abc"])
 
     assert [(log[0]["content"], len(log)) for log in logs] == [(f"I am {id}.", 6) for id in "abc"]
@@ -176,12 +107,16 @@ def test_a_tool_that_raises_is_unknown_to_the_next_run(store, create):
     assert app.ran == ["explode"]
 
 
-def test_retry_middleware_may_run_a_tool_again_under_its_claim(store):
-    app = App(store, ToolRetryMiddleware(initial_delay=0, jitter=False))
+@pytest.mark.parametrize("first", [True, False], ids=["listed first", "listed last"])
+def test_retry_middleware_may_run_a_tool_again_while_its_claim_lasts(store, first):
+    app = App(store, ToolRetryMiddleware(initial_delay=0, jitter=False), first=first)
 
     app.send("call explode")
 
-    assert app.log == ["call explode", "", "calm", "Done."]
+    if App.alone and not first:  # the exception has ended the step's turn
+        assert app.ran == ["explode"] and "may have run" in app.model.texts[2] == app.log[2]
+    else:
+        assert app.log == ["call explode", "", "calm", "Done."]
 
 
 @pytest.mark.parametrize("mode", ["batched", "per_call"])
@@ -319,8 +254,8 @@ def test_a_late_output_that_lands_while_the_model_writes_reaches_the_next_run(st
             app.chat.record_output(key, "it worked")
             return super()._generate(messages)
 
-    with turn(store, ID):
-        create_agent(Slow(), middleware=[TurnlogMiddleware()], checkpointer=app.agent.checkpointer).invoke(
+    with nullcontext() if App.alone else turn(store, ID):
+        create_agent(Slow(), middleware=[TurnlogMiddleware(store)], checkpointer=app.agent.checkpointer).invoke(
             {"messages": ["Well?"]}, THREAD
         )
     app.send("And?")
@@ -352,8 +287,3 @@ def test_an_agent_inside_a_tool_leaves_the_conversation_alone(store):
     app.send("call delegate")
 
     assert app.log == ["call delegate", "", "charged 1", "Done."]
-
-
-def test_a_run_outside_a_turn_says_how_to_begin_one(store):
-    with pytest.raises(turnlog.ConfigurationError, match="with turn"):
-        App(store).agent.invoke({"messages": ["Hello."]}, THREAD)

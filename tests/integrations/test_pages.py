@@ -29,15 +29,16 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("extra", EXTRAS)
 def test_a_frameworks_page_runs_twice_and_remembers(extra, monkeypatch, capsys):
+    code = blocks(f"{extra}.md", "python")
     with MockModel() as model:
         monkeypatch.setenv("OPENAI_BASE_URL", model.url)
         monkeypatch.setenv("OPENAI_API_KEY", "none")
         for _ in range(2):
-            asyncio.run(asyncio.to_thread(exec, blocks(f"{extra}.md", "python")[0], {"__name__": "page"}))
+            asyncio.run(asyncio.to_thread(exec, "".join(code), {"__name__": "page"}))
 
     assert capsys.readouterr().out == "Done.\n" * 2 and model.heard("Where is my order?") == 2
     with turnlog.connect("sqlite:///chat.db") as store:
-        assert len(store.conversation("ticket-42").transcript("anthropic").messages) == 4
+        assert len(store.conversation("ticket-42").transcript("anthropic").messages) == 4 * len(code)
 
 
 @pytest.mark.parametrize("extra", EXTRAS)

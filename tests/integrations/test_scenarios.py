@@ -23,7 +23,7 @@ def test_every_scenario_ends_as_promised_in_every_framework_and_the_docs_say_so(
     assert done.returncode == 0, done.stderr
 
     rows = [line.strip("| ").split(" | ") for line in done.stdout.strip().splitlines()[2:]]
-    assert rows == [[scenario, *[outcome] * 4] for scenario, outcome in PROMISED.items()]
+    assert rows == [[scenario, *[outcome] * 5] for scenario, outcome in PROMISED.items()]
     assert done.stdout.strip() in (ROOT / "docs/frameworks.md").read_text()
 
 

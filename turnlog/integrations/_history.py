@@ -7,6 +7,7 @@ follows it in the log is restored. What comes before it is left alone, so a hist
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from itertools import zip_longest
 from typing import Generic
 
 from turnlog.domain.errors import AlreadyAborted, AlreadyAnswered, UnknownCall, quoted
@@ -17,17 +18,23 @@ from turnlog.integrations._journal import Journal, locked
 
 
 class History(Generic[M]):
-    def __init__(self, journal: Journal, codec: Codec[M]) -> None:
+    def __init__(self, journal: Journal, codec: Codec[M], *, stepwise: bool = False) -> None:
         self.journal = journal
         self.codec = codec
         self.lock = journal.lock
         # True where the framework saves each step itself. A history that lacks the end of a finished run has
         # then been edited on purpose, and the log follows it.
         self.leads = False
+        self._stepwise = stepwise  # no lease covers the framework's load, or the time between two steps
         self._joined = False
         self._replayed = False  # a tool was spared, because its call was closed
         self._aliases: dict[int, str | None] = {}  # the ids that a client which resent them gave to steps, by version
         self._ahead: Step | None = None  # the response written ahead, until the framework is seen to have it
+
+    def go_on(self, journal: Journal) -> None:
+        """Carry the run over to its next turn."""
+        journal.seen, journal.claimed = self.journal.seen, self.journal.claimed
+        self.journal, self.lock = journal, journal.lock
 
     @locked
     def open(self, messages: Sequence[M], *, closing: bool = True) -> list[M]:
@@ -110,6 +117,8 @@ class History(Generic[M]):
                 self._refuse_stale(last, tail)
         else:
             tail = []
+        if self._stepwise:  # the framework saves a request's input even if the request is then refused
+            new = [e for e, after in zip_longest(new, new[1:]) if after is None or not self._said_again(e, after)]
         previous = known[-1] if known and not tail else None
         repeated = bool(new) and self._repeats(new[0])
         if repeated and tail:
@@ -191,7 +200,8 @@ class History(Generic[M]):
         if not self.leads or not own:
             return tail
         view = self.journal.view
-        if view.last_death > own[-1].version or any(call.claimed for call in view.calls(own[-1])):
+        doubted = own if self._stepwise else own[-1:]
+        if view.last_death > own[-1].version or any(call.claimed for step in doubted for call in view.calls(step)):
             return tail  # their run broke off, so the framework may simply have failed to save them
         self.journal.rewind(own[0])
         return [step for step in self.journal.view.steps if step in tail]
@@ -209,6 +219,10 @@ class History(Generic[M]):
         """A user message that equals the log's last one, which no model has answered, is a retry."""
         steps = self.journal.view.steps
         return bool(steps) and steps[-1].role == "user" and self.codec.alike(exchange.head, steps[-1])
+
+    def _said_again(self, first: Exchange[M], second: Exchange[M]) -> bool:
+        codec, a, b = self.codec, first.head, second.head
+        return codec.role(a) == codec.role(b) == "user" and codec.says(a) == codec.says(b)
 
     def _store_outputs(self, exchange: Exchange[M]) -> None:
         """Record the outputs that no tool hook saw: refusals, failed validations, and results from outside."""

@@ -29,6 +29,7 @@ class View:
         self.state = Aggregate(State())
         self.timeline = Timeline()
         self.last_death = 0  # the version at which a turn last had to be ended by someone else
+        self.last_speaker: str | None = None  # the last turn to append a message
         self._newest: Event | None = None
 
     def catch_up(self, chat: Conversation) -> None:
@@ -48,6 +49,8 @@ class View:
                 self._newest = shown
                 if isinstance(event, ev.TurnEnded) and event.reason != "ended":
                     self.last_death = shown.version
+                elif isinstance(event, ev.MessageAppended) and event.turn_id is not None:
+                    self.last_speaker = event.turn_id
 
     @property
     def steps(self) -> Sequence[Step]:

@@ -1,8 +1,9 @@
 """LangChain: middleware for `create_agent` and `create_deep_agent`.
 
-agent = create_agent(model, tools, middleware=[TurnlogMiddleware()], checkpointer=saver)
-with turn(store, "ticket-42"):  # or `async with`
-    agent.invoke({"messages": [text]}, config)
+agent = create_agent(model, tools, middleware=[TurnlogMiddleware(store)], checkpointer=saver)
+agent.invoke({"messages": [text]}, {"configurable": {"thread_id": "ticket-42"}})
+
+That holds the lease step by step. `with turn(store, "ticket-42"):` around a run holds it throughout.
 """
 
 # ruff: noqa: E402
@@ -12,36 +13,40 @@ from turnlog.integrations._extras import require
 
 require("langchain", "langchain")
 
-import json
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import AsyncExitStack, ExitStack, contextmanager
+import threading
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, Literal, Unpack, cast
+from weakref import WeakKeyDictionary
 
 from langchain.agents.middleware import AgentMiddleware, ExtendedModelResponse, ModelRequest, ModelResponse
 from langchain.agents.middleware.types import ToolCallRequest
 from langchain_core import messages as lc
-from langgraph.config import get_config
+from langgraph.config import get_config, get_stream_writer
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.errors import GraphInterrupt
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import Command
-from pydantic_core import to_json
 
-from turnlog.domain.entries import Role
-from turnlog.domain.errors import ConfigurationError
-from turnlog.integrations._codec import CHAT, Codec, chat_response
+from turnlog.domain.commands import OnBusy
+from turnlog.domain.errors import ConfigurationError, TurnEnded, TurnInProgress
+from turnlog.integrations._codec import CHAT
 from turnlog.integrations._history import History
 from turnlog.integrations._journal import Journal
-from turnlog.integrations._turns import TurnOptions, aholding, holding, off_loop
-from turnlog.services.async_store import AsyncStore
+from turnlog.integrations._langchain_messages import Messages
+from turnlog.integrations._turns import TurnOptions, access, aholding, holding, off_loop
+from turnlog.services.async_store import AsyncStore, wait_for_turn
 from turnlog.services.store import Store
+from turnlog.services.writes import pauses
 
 __all__ = ["TurnlogMiddleware", "turn"]
 
 _ToolResult = lc.ToolMessage | Command[Any]
 _Update = dict[str, Any] | None
-_current: ContextVar[_Turn | Literal["in a tool"] | None] = ContextVar("turnlog.langchain", default=None)
+_current: ContextVar[_Run | Literal["in a tool"] | None] = ContextVar("turnlog.langchain", default=None)
 
 
 def turn(store: Store | AsyncStore, conversation_id: str, **options: Unpack[TurnOptions]) -> _Turn:
@@ -53,98 +58,130 @@ def turn(store: Store | AsyncStore, conversation_id: str, **options: Unpack[Turn
 
 
 class TurnlogMiddleware(AgentMiddleware[Any, Any, Any]):
-    """Writes calls ahead, claims them, and restores lost outputs. It holds no state, so any runs may share it."""
+    """Writes calls ahead, claims them, and restores lost outputs. Any runs may share it.
+
+    With a `store` it needs no `turn`: the conversation is the `thread_id`, and each step takes the lease.
+    """
+
+    def __init__(self, store: Store | AsyncStore | None = None, **options: Unpack[TurnOptions]) -> None:
+        if store is not None:
+            access(store)
+        elif options:
+            raise ConfigurationError(f"The option {min(options)} needs a store. Pass one, or give it to `turn`.")
+        if unknown := options.keys() - TurnOptions.__optional_keys__:
+            raise TypeError(f"TurnlogMiddleware() has no option {min(unknown)!r}")
+        self._store, self._options = store, options
+        self._runs: WeakKeyDictionary[object, dict[tuple[str, str], _Steps]] = WeakKeyDictionary()
 
     def before_agent(self, state: Any, runtime: Any) -> _Update:
-        return run.open(state["messages"], _has_checkpointer()) if (run := _run()) else None
+        if (run := self._run()) is None:
+            return None
+        with run.step():
+            return run.open(state["messages"])
 
     async def abefore_agent(self, state: Any, runtime: Any) -> _Update:
-        return await off_loop(run.store, run.open, state["messages"], _has_checkpointer()) if (run := _run()) else None
+        if (run := self._run()) is None:
+            return None
+        async with run.astep():
+            return await off_loop(run.store, run.open, state["messages"])
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any] | ExtendedModelResponse[Any]:
-        if (run := _run()) is None:
+        if (run := self._run()) is None:
             return handler(request)
-        request, mended = run.before_model(request, _has_checkpointer())
-        return run.after_model(request, handler(request), mended)
+        with run.step():
+            request, mended = run.before_model(request)
+            return run.after_model(request, handler(request), mended)
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any] | ExtendedModelResponse[Any]:
-        if (run := _run()) is None:
+        if (run := self._run()) is None:
             return await handler(request)
-        request, mended = await off_loop(run.store, run.before_model, request, _has_checkpointer())
-        return await off_loop(run.store, run.after_model, request, await handler(request), mended)
+        async with run.astep():
+            request, mended = await off_loop(run.store, run.before_model, request)
+            return await off_loop(run.store, run.after_model, request, await handler(request), mended)
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _ToolResult]
     ) -> _ToolResult:
-        if (run := _run()) is None:
+        if (run := self._run()) is None:
             return handler(request)
-        key, stored = run.claim(request)
-        if stored is not None:
-            return stored
-        with run.running(key):
-            result = handler(request)
-        return run.record(key, request, result)
+        with run.step():
+            key, stored = run.claim(request)
+            if stored is not None:
+                return stored
+            with run.running(key):
+                result = handler(request)
+            return run.record(key, request, result)
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_ToolResult]]
     ) -> _ToolResult:
-        if (run := _run()) is None:
+        if (run := self._run()) is None:
             return await handler(request)
-        key, stored = await off_loop(run.store, run.claim, request)
-        if stored is not None:
-            return stored
-        with run.running(key):
-            result = await handler(request)
-        return await off_loop(run.store, run.record, key, request, result)
+        async with run.astep():
+            key, stored = await off_loop(run.store, run.claim, request)
+            if stored is not None:
+                return stored
+            with run.running(key):
+                result = await handler(request)
+            return await off_loop(run.store, run.record, key, request, result)
 
     def after_agent(self, state: Any, runtime: Any) -> None:
-        if run := _run():
-            run.history.after_run(state["messages"])
+        if run := self._run():
+            with run.step():
+                run.history.after_run(state["messages"])
 
     async def aafter_agent(self, state: Any, runtime: Any) -> None:
-        if run := _run():
-            await off_loop(run.store, run.history.after_run, state["messages"])
+        if run := self._run():
+            async with run.astep():
+                await off_loop(run.store, run.history.after_run, state["messages"])
+
+    def _run(self) -> _Run | None:
+        """The run that this step belongs to. An agent that runs inside a tool is part of that tool, and has none."""
+        if (run := _current.get()) is not None:
+            return None if isinstance(run, str) else run
+        if self._store is None:
+            raise ConfigurationError(
+                "TurnlogMiddleware has no store. Write `TurnlogMiddleware(store)`, or run the agent inside "
+                "`with turn(store, conversation_id):`, from turnlog.integrations.langchain."
+            )
+        config = get_config().get("configurable", {})
+        if (thread := config.get("thread_id")) is None:
+            raise ConfigurationError('Name the conversation: pass the config {"configurable": {"thread_id": ...}}.')
+        # LangGraph gives a run no id, but it makes a stream writer for each, which lives as long as the run.
+        # Subgraphs share their parent's, and each has a namespace of its own.
+        runs = self._runs.setdefault(get_stream_writer(), {})
+        key = (str(thread), config.get("checkpoint_ns", "").rpartition("|")[0])
+        return runs.get(key) or runs.setdefault(key, _Steps(self._store, str(thread), self._options))
 
 
-class _Turn:
+class _Run:
+    """What the hooks of one run share."""
+
     history: History[lc.BaseMessage]
 
     def __init__(self, store: Store | AsyncStore, conversation_id: str, options: TurnOptions) -> None:
-        self.store = store
-        self._arguments = (store, conversation_id, CHAT, options)
+        self.store, self._id, self._options = store, conversation_id, options
+        self._stale = False  # it loaded its thread while another run was at work, so what it lacks is no edit
 
-    def __enter__(self) -> None:
-        self._stack = ExitStack()
-        self._begin(self._stack.enter_context(holding(*self._arguments)), self._stack)
+    @contextmanager
+    def step(self) -> Iterator[None]:
+        self.history.leads = _has_checkpointer() and not self._stale
+        yield
 
-    def __exit__(self, *exception: Any) -> None:
-        self._stack.__exit__(*exception)
+    @asynccontextmanager
+    async def astep(self) -> AsyncIterator[None]:
+        with self.step():
+            yield
 
-    async def __aenter__(self) -> None:
-        self._astack = AsyncExitStack()
-        self._begin(await self._astack.enter_async_context(aholding(*self._arguments)), self._astack)
-
-    async def __aexit__(self, *exception: Any) -> None:
-        await self._astack.__aexit__(*exception)
-
-    def _begin(self, journal: Journal, stack: ExitStack | AsyncExitStack) -> None:
-        self.history = History(journal, _Messages())
-        stack.callback(_current.set, _current.get())  # not `reset`: a generator may end in another context
-        _current.set(self)
-
-    def open(self, messages: list[lc.BaseMessage], checkpointed: bool) -> _Update:
-        self.history.leads = checkpointed
+    def open(self, messages: list[lc.BaseMessage]) -> _Update:
         mended = self.history.open(messages)
         return None if mended == messages else _replacing(mended)
 
-    def before_model(
-        self, request: ModelRequest[Any], checkpointed: bool
-    ) -> tuple[ModelRequest[Any], list[lc.BaseMessage] | None]:
-        self.history.leads = checkpointed
+    def before_model(self, request: ModelRequest[Any]) -> tuple[ModelRequest[Any], list[lc.BaseMessage] | None]:
         messages: list[Any] = request.state["messages"]
         mended: list[Any] = self.history.before_model(messages)
         if mended == messages:
@@ -191,73 +228,97 @@ class _Turn:
         return result
 
 
-class _Messages(Codec[lc.BaseMessage]):
-    framework = "langchain"
+class _Turn(_Run):
+    """A run under one lease, from before the graph starts until after it ends."""
 
-    def role(self, message: lc.BaseMessage) -> Role:
-        if isinstance(message, lc.AIMessage):
-            return "model"
-        if isinstance(message, lc.ToolMessage):
-            return "output"
-        return "system" if isinstance(message, lc.SystemMessage) else "user"
+    def __enter__(self) -> None:
+        self._stack = ExitStack()
+        self._begin(self._stack.enter_context(holding(self.store, self._id, CHAT, self._options)), self._stack)
 
-    def id(self, message: lc.BaseMessage) -> str | None:
-        return message.id
+    def __exit__(self, *exception: Any) -> None:
+        self._stack.__exit__(*exception)
 
-    def calls(self, message: lc.BaseMessage) -> list[tuple[str, str]]:
-        return [(c["id"] or "", c["name"]) for c in message.tool_calls] if isinstance(message, lc.AIMessage) else []
+    async def __aenter__(self) -> None:
+        self._astack = stack = AsyncExitStack()
+        self._begin(await stack.enter_async_context(aholding(self.store, self._id, CHAT, self._options)), stack)
 
-    def answers(self, message: Any) -> str:
-        return str(message.tool_call_id)
+    async def __aexit__(self, *exception: Any) -> None:
+        await self._astack.__aexit__(*exception)
 
-    def failed(self, message: Any) -> bool:
-        return bool(message.status == "error")
+    def _begin(self, journal: Journal, stack: ExitStack | AsyncExitStack) -> None:
+        self.history = History(journal, Messages())
+        stack.callback(_current.set, _current.get())  # not `reset`: a generator may end in another context
+        _current.set(self)
 
-    def is_stand_in(self, message: lc.BaseMessage) -> bool:
-        # deepagents puts its patch ahead of any middleware of the user's, and marks it by nothing but its words.
-        return self.failed(message) and f"with id {self.answers(message)} did not complete" in message.text
 
-    def to_chat(self, message: lc.BaseMessage) -> dict[str, Any]:
-        if isinstance(message, lc.AIMessage):
-            calls = [(c["id"] or "", c["name"], json.dumps(_plain(c["args"]))) for c in message.tool_calls]
-            return chat_response(str(message.text), calls)
-        if isinstance(message, lc.ToolMessage):
-            return {"role": "tool", "tool_call_id": message.tool_call_id, "content": str(message.text)}
+class _Steps(_Run):
+    """A run that takes the lease for each step, as no hook hears that a graph has paused or failed between two."""
+
+    def __init__(self, store: Store | AsyncStore, conversation_id: str, options: TurnOptions) -> None:
+        super().__init__(store, conversation_id, options)
+        self._lock = threading.Lock()
+        self._holders = 0  # parallel tools share a lease
+        self._speakers: set[str | None] = set()  # this run's turns, and the last to speak before them
+
+    @contextmanager
+    def step(self) -> Iterator[None]:
+        for pause in pauses(self._on_busy, self._options.get("wait_seconds", 30)):
+            with suppress(TurnInProgress):
+                self._take()
+                break
+            time.sleep(pause)
+        else:
+            self._take()
         try:
-            content = lc.convert_to_openai_messages([message])[0]["content"]
-        except ValueError:  # a block that OpenAI Chat lacks
-            content = _plain(message.content)
-        return {"role": self.role(message), "content": content}
+            with super().step():
+                yield
+        finally:
+            self._release()
 
-    def from_chat(self, chat: dict[str, Any], id: str, name: str, failed: bool) -> lc.BaseMessage:
-        content = chat.get("content") or ""
-        if chat["role"] == "tool":
-            status: Literal["error", "success"] = "error" if failed else "success"
-            return lc.ToolMessage(content, tool_call_id=chat["tool_call_id"], name=name, status=status, id=id)
-        if chat["role"] == "assistant":
-            return lc.AIMessage(content, additional_kwargs={"tool_calls": chat.get("tool_calls") or []}, id=id)
-        return (lc.HumanMessage if chat["role"] == "user" else lc.SystemMessage)(content, id=id)
+    @asynccontextmanager
+    async def astep(self) -> AsyncIterator[None]:
+        take = partial(access(self.store).threads.run, self._take, undo=lambda _: self._release())
+        await wait_for_turn(take, self._on_busy, self._options.get("wait_seconds", 30))
+        try:
+            with super().step():
+                yield
+        finally:
+            await off_loop(self.store, self._release)
 
-    def dump(self, message: lc.BaseMessage) -> Any:
-        fields = {name: value for name, value in message if value is not None}
-        if isinstance(message.content, str):
-            fields.pop("content", None)  # the Chat message has it
-        return _plain(fields)
+    @property
+    def _on_busy(self) -> OnBusy:
+        """Only a run's first step may wait or interrupt. Later, whoever has the lease has overtaken it."""
+        return "reject" if self._speakers else self._options.get("on_busy", "reject")
 
-    def load(self, dumped: Any, chat: dict[str, Any]) -> lc.BaseMessage:
-        data = {"content": chat["content"] or ""} | dumped
-        return lc.messages_from_dict([{"type": dumped["type"], "data": data}])[0]
+    def _take(self) -> None:
+        """Try once for the lease, unless another tool of this step has it."""
+        with self._lock, ExitStack() as stack:
+            if not self._holders:
+                options = self._options | {"on_busy": "reject" if self._on_busy == "wait" else self._on_busy}
+                try:
+                    journal = stack.enter_context(holding(self.store, self._id, CHAT, options))
+                except TurnInProgress:
+                    self._stale = True
+                    raise
+                self._go_on(journal)
+                self._stack = stack.pop_all()
+            self._holders += 1
 
+    def _go_on(self, journal: Journal) -> None:
+        speaker = journal.view.last_speaker
+        if not self._speakers:
+            self.history = History(journal, Messages(), stepwise=True)
+        elif speaker in self._speakers:
+            self.history.go_on(journal)
+        else:
+            raise TurnEnded("Another run has spoken since this one's last step, so it stops. Its outputs are kept.")
+        self._speakers |= {speaker, journal.turn.id if journal.turn else None}
 
-def _run() -> _Turn | None:
-    """The turn that this run belongs to. An agent that runs inside a tool is part of that tool, and has none."""
-    run = _current.get()
-    if run is None:
-        raise ConfigurationError(
-            "TurnlogMiddleware needs a turn. Run the agent inside `with turn(store, conversation_id):`, "
-            "from turnlog.integrations.langchain."
-        )
-    return None if isinstance(run, str) else run
+    def _release(self) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._stack.close()
 
 
 def _has_checkpointer() -> bool:
@@ -276,14 +337,3 @@ def _messages_in(result: object) -> Iterator[object]:
         yield from _messages_in(result.update.get("messages") if isinstance(result.update, dict) else result.update)
     else:
         yield result
-
-
-def _plain(value: object) -> Any:
-    """Any value as JSON. An artifact may be any object, and must not cost its tool's output."""
-    if isinstance(value, dict):
-        return {str(key): _plain(child) for key, child in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(child) for child in value]
-    if value is None or isinstance(value, str | int):
-        return value
-    return json.loads(to_json(value, fallback=repr, bytes_mode="base64", inf_nan_mode="strings"))
