@@ -5,7 +5,7 @@ from tests.formats import wire
 from tests.formats.judges import assert_accepted, assert_shaped
 from tests.formats.rules import assert_prefix
 from tests.formats.samples import CALL_KINDS, EXIT, SAMPLES, SCREEN
-from tests.formats.wire import ANTHROPIC, RESPONSES, Call, dumped
+from tests.formats.wire import ANTHROPIC, BEDROCK, RESPONSES, Call, dumped
 
 CLOSED_BY = {
     "function": {"type": "function_call_output", "call_id": "c1"},
@@ -144,3 +144,59 @@ def test_a_server_tool_goes_when_its_response_overtakes_user_text(log):
     log.append(wire.say(ANTHROPIC, "Never mind."), ANTHROPIC)
     log.append([wire.message(ANTHROPIC, "assistant", [SEARCH])], ANTHROPIC, based_on=seen)
     assert log.transcript(ANTHROPIC).messages == wire.say(ANTHROPIC) + wire.say(ANTHROPIC, "Never mind.")
+
+
+@pytest.mark.parametrize("format", [ANTHROPIC, BEDROCK])
+def test_a_server_tool_goes_when_a_system_message_arrives(log, format, target):
+    use = {"toolUse": {"toolUseId": "srvtoolu_1", "name": "web_search", "input": {}, "type": "server_tool_use"}}
+    blocks = [wire.text_block(format, "Searching."), SEARCH if format == ANTHROPIC else use]
+    log.append([*wire.say(format), wire.message(format, "assistant", blocks)], format)
+    assert log.transcript(target).epoch == 0
+    for _ in range(2):
+        log.append(wire.say(format, "Be brief.", "system"), format)
+    transcript = log.transcript(target)
+    assert (transcript.epoch, log.call("srvtoolu_1").state) == (1, "aborted")
+    assert [word in dumped(transcript.messages) for word in ("Searching.", "Be brief.", "srvtoolu_1")] == [1, 1, 0]
+    assert [omission.kind for omission in transcript.omitted] == ["hosted_tool"]
+    assert turnlog.check(transcript.messages, target).ok
+
+
+@pytest.mark.parametrize("declared", ["by the provider", "by the caller", "by a running result"])
+def test_a_detached_call_is_aborted_at_the_end_and_its_real_output_comes_late(log, target, declared):
+    if declared == "by a running result":
+        log.append([*wire.say(ANTHROPIC), *wire.respond(ANTHROPIC, Call("c1")), *running("Begun.")], ANTHROPIC)
+    else:
+        call = CALL_KINDS["function"] | ({"async": True} if declared == "by the provider" else {})
+        log.append([*wire.say(RESPONSES), call], RESPONSES, detached=[] if "async" in call else ["c1"])
+    log.append(wire.answer(target), target)
+    before = log.transcript(target)
+    assert log.abort("c1", "cancelled").state == "aborted"
+    aborted = log.transcript(target)
+    assert log.record_output("c1", "Exported.").status == "late"
+    late = log.transcript(target)
+    assert "was cancelled" in dumped(aborted.messages[-1])
+    assert "[Late tool output]" in dumped(late.messages[-1])
+    for earlier, later in [(before, aborted), (aborted, late)]:
+        assert later.epoch == 0
+        assert_prefix(target, earlier.messages, later.messages)
+        assert_accepted(target, later.messages)
+
+
+def test_each_interim_output_stands_where_it_arrives_and_leaves_the_call_detached(log, target):
+    log.append([*wire.say(ANTHROPIC), *wire.respond(ANTHROPIC, Call("c1"))], ANTHROPIC)
+    seen, states = [[]], []
+    for text, last in [("A third.", False), ("Two thirds.", False), ("All.", True)]:
+        log.append(wire.results(ANTHROPIC, (Call("c1"), text)) if last else running(text), ANTHROPIC)
+        states.append(log.call("c1").state)
+        seen.append(log.transcript(target).messages)
+        assert text in dumped(seen[-1][-1])
+        assert_prefix(target, *seen[-2:])
+        assert_accepted(target, seen[-1])
+        assert turnlog.check(seen[-1], target).ok
+        log.append(wire.answer(ANTHROPIC), ANTHROPIC)
+    assert states == ["detached", "detached", "answered"]
+
+
+def running(text):
+    result = {"type": "tool_result", "tool_use_id": "c1", "content": text, "status": "running"}
+    return [wire.message(ANTHROPIC, "user", [result])]

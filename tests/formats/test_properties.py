@@ -43,7 +43,8 @@ def test_a_repair_is_valid_loses_nothing_and_is_final(new_chat, format, data):
     assert history == before
     assert_valid(format, report.messages)
     assert texts(report.messages) == texts(history)
-    assert report.ok == (report.messages == history)
+    merged = format == wire.BEDROCK and any(finding.code == "split_turn" for finding in report.findings)
+    assert (report.ok and not merged) == (report.messages == history)
     assert all(0 <= finding.index < len(history) for finding in report.findings)
 
     again = turnlog.repair(report.messages, format)

@@ -250,3 +250,18 @@ def test_the_judges_can_fail(format):
         assert_valid(format, wire.say(format) + wire.respond(format, A) + wire.say(format))
     with pytest.raises((AssertionError, ValueError)):
         assert_shaped(format, [wire.say(format)[0] | {"surplus": 1}])
+
+
+@pytest.mark.parametrize("profile", [None, "deepseek", "mistral"])
+def test_a_frameworks_own_form_of_a_message_stays_in_the_log_and_out_of_the_transcript(new_chat, profile):
+    plain = [*wire.say(CHAT, "Be brief.", "system"), *wire.turn(CHAT, 0)]
+    expected = new_chat()
+    expected.append(plain, CHAT)
+    for at in range(len(plain)):
+        history = [m | {"turnlog": {"framework": "any"}} if index == at else m for index, m in enumerate(plain)]
+        chat = new_chat()
+        chat.append(history, CHAT)
+        transcript = chat.transcript(CHAT, profile=profile)
+        assert (transcript.messages, transcript.omitted) == (expected.transcript(CHAT, profile=profile).messages, [])
+        assert [event.data["message"] for event in chat.events() if "message" in event.data] == history
+        assert turnlog.repair(history).messages == history

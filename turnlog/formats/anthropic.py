@@ -11,7 +11,7 @@ from turnlog.domain.entries import CallSpec, Entry, Role
 from turnlog.domain.errors import InvalidMessage
 from turnlog.formats import parts as p
 from turnlog.formats.arguments import WRAPPED, as_object, read_arguments
-from turnlog.formats.base import Answerable, read_id, read_name
+from turnlog.formats.base import Answerable, is_hollow, read_id, read_name
 from turnlog.formats.blocks.format import BlockFormat, Sort
 from turnlog.formats.blocks.rendering import BlockRenderer, Kept
 from turnlog.formats.findings import Finding
@@ -46,7 +46,7 @@ class Anthropic(BlockFormat):
 
     def blocks(self, message: Json) -> list[Json]:
         content = message.get("content")
-        if content is None and "content" in message and message["role"] == "assistant":
+        if content is None and is_hollow(message):
             return []
         if not isinstance(content, str | list):
             raise InvalidMessage("content must be text or a list of blocks")

@@ -15,6 +15,8 @@ from turnlog.formats.parts import Json, Media, Part, Text, Use
 if TYPE_CHECKING:
     from turnlog.formats.rendering import Renderer
 
+_ABOUT_A_MESSAGE = ("role", "type", "id", "status", "name")
+
 
 class Answerable(Protocol):
     """What it takes to write a call's output."""
@@ -113,6 +115,11 @@ def read_role(message: Any, roles: dict[str | None, Role]) -> Role:
     except (KeyError, TypeError):
         listed = ", ".join(filter(None, roles))
         raise InvalidMessage(f"the role {quoted(message.get('role'))} is not one of {listed}") from None
+
+
+def is_hollow(message: Json) -> bool:
+    """Say whether a message lacks its content, and does not hold it in some other field either."""
+    return "role" in message and not any(value for key, value in message.items() if key not in _ABOUT_A_MESSAGE)
 
 
 def read_id(holder: Json, key: str, *, required: bool = False) -> str:

@@ -43,11 +43,6 @@ class Gemini(BlockFormat):
         "user": "user", "model": "model", "system": "system", "function": "user", "tool": "user", None: "user",
     }  # fmt: skip
 
-    def blocks(self, message: Json) -> list[Json]:
-        # A model that says nothing answers with no parts at all.
-        silent = message.get("parts") is None and message.get("role") == "model" and "content" not in message
-        return [] if silent else super().blocks(message)
-
     def sort(self, block: Json, role: Role) -> Sort:
         if _get(block, "functionCall") is not None:
             return "call"

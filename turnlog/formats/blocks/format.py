@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 from typing import Any, ClassVar, Literal
 
 from turnlog.domain.entries import CallSpec, Entry, Role
 from turnlog.domain.errors import InvalidMessage
-from turnlog.formats.base import Answerable, Format, read_role, require_objects
+from turnlog.formats.base import Answerable, Format, is_hollow, read_role, require_objects
 from turnlog.formats.parts import Json, Media, Part, Text, Use
 
 Sort = Literal["text", "call", "output", "reasoning", "hosted_call", "hosted_output", "other"]
@@ -49,6 +50,8 @@ class BlockFormat(Format):
 
     def blocks(self, message: Json) -> list[Json]:
         blocks = message.get(self.field)
+        if blocks is None and is_hollow(message):
+            return []
         if not isinstance(blocks, list):
             raise InvalidMessage(f"{self.field} must be a list")
         return blocks
@@ -73,8 +76,12 @@ class BlockFormat(Format):
         if "tool_calls" in message:
             raise InvalidMessage(f"tool_calls belongs to openai-chat; here each call is in {self.field}")
         blocks = self.blocks(message)
+        if role != "model" and not lenient and message.get(self.field) is None:
+            raise InvalidMessage(f"the message has no {self.field}")
         require_objects(blocks, self.field)
         sorts = [self.sort(block, role) for block in blocks]
+        if "output" in sorts and role == "model" and lenient:
+            return self._take_apart(message, blocks)
         if "output" in sorts and role != "user":
             raise InvalidMessage("a tool output belongs in a user message")
         if role == "model":
@@ -95,6 +102,17 @@ class BlockFormat(Format):
         if rest := [block for block, sort in zip(blocks, sorts, strict=True) if sort != "output"]:
             first = next(index for index, sort in enumerate(sorts) if sort != "output")
             entries.append(Entry(role, message | {self.field: rest}, joins=True, block=first))
+        return entries
+
+    def _take_apart(self, message: Json, blocks: list[Json]) -> list[Entry]:
+        """Read a model's message that holds outputs as the messages that it should have been."""
+        entries: list[Entry] = []
+        start = 0
+        for are_outputs, group in groupby(blocks, lambda block: self.sort(block, "model") == "output"):
+            run = list(group)
+            share = {"role": "user", self.field: run} if are_outputs else message | {self.field: run}
+            entries += [entry._replace(block=start + (entry.block or 0)) for entry in self.read(share, lenient=True)]
+            start += len(run)
         return entries
 
     def output_message(self, call: Answerable, output: Any, is_error: bool) -> Json:

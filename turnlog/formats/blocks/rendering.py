@@ -28,7 +28,7 @@ class Kept(NamedTuple):
 
 class BlockRenderer(Renderer):
     format: BlockFormat
-    alternates: ClassVar[bool] = False  # neighbouring messages of one role must be merged
+    alternates: ClassVar[bool] = False  # some models want neighbouring messages of one role merged
     system_anywhere: ClassVar[bool] = True  # a system message may follow a user turn
 
     def __init__(self, format: BlockFormat, profile: str | None, findings: list[Finding] | None, ids: IdRule) -> None:
@@ -177,8 +177,8 @@ class BlockRenderer(Renderer):
             self.found("empty_block", draft.source, None, "The message is empty.", "Removed it.")
         for index, block in enumerate(blocks):
             sort = self.format.sort(block, role)
-            if sort == "text" and self.is_blank(block):
-                self.found("empty_block", draft.source, index, "A text block is blank.", "Removed it.")
+            if (sort == "text" and self.is_blank(block)) or _is_void(block):
+                self.found("empty_block", draft.source, index, "A block is blank.", "Removed it.")
             else:
                 yield Kept(block, sort, draft.source, index)
 
@@ -229,9 +229,14 @@ class BlockRenderer(Renderer):
 
     def _must_merge(self, source: Stored) -> bool:
         if self.alternates:
-            self._note_merge(source)
+            detail = "The message has the same role as the one before it, which some models refuse."
+            self.found("split_turn", source, None, detail, "Merged the two.", "warning")
         return self.alternates
 
     def _note_merge(self, source: Stored) -> None:
         detail = "The message has the same role as the one before it, and belongs with it."
         self.found("split_turn", source, None, detail, "Merged the two.")
+
+
+def _is_void(block: Json) -> bool:
+    return all(value is None or (key, value) == ("type", "text") for key, value in block.items())

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from turnlog.domain.errors import InvalidRequest, quoted
+from turnlog.formats.base import is_hollow
 from turnlog.formats.doctor.intake import as_plain, unreadable
 from turnlog.formats.parts import Json, type_of
 
@@ -21,14 +22,19 @@ _BY_PART = {
     **dict.fromkeys(("input_text", "output_text", "input_image", "input_file"), _RESPONSES),
     **dict.fromkeys(("image", "document", "redacted_thinking", "search_result"), _ANTHROPIC),
 }
+_ITEMS = ("reasoning", "item_reference", "compaction")
+_SDK_SPELLINGS = frozenset({"toolCalls", "toolCallId", "callId", "tool-call", "tool-result"})
 
 
 def candidates(messages: list[Any]) -> list[str]:
-    possible, narrowed_at, has_system = _ANY, 0, False
+    possible, narrowed_at = _ANY, 0
+    has_system = has_null = has_known = False
     for index, given in enumerate(messages):
         message = as_plain(given, index)
         if not isinstance(message, dict):
             raise unreadable(index, f"a message is a JSON object, not {quoted(message)}")
+        if (spelling := _sdk_spelling(message)) is not None:
+            raise unreadable(index, f"{spelling} is an SDK's own spelling, which no provider takes. Save the request")
         if (own := _formats_of(message)) is None:
             raise unreadable(index, "it has no role, type or parts, so it is a message in no known format")
         if not own & possible:
@@ -38,6 +44,12 @@ def candidates(messages: list[Any]) -> list[str]:
         if not possible <= own:
             possible, narrowed_at = possible & own, index
         has_system = has_system or message.get("role") == "system"
+        has_null = has_null or message.get("content") is None
+        has_known = has_known or "role" in message or "parts" in message or _is_item(message)
+    if messages and not has_known:  # else any list of objects with a type would pass as Responses items
+        raise unreadable(0, "no message has a role or a known type, so the history is in no known format")
+    if has_null and possible & _CHAT:  # only there is it usual
+        possible = _CHAT
     if has_system and possible & _CHAT:  # Anthropic and Bedrock keep system text apart
         possible &= _CHAT | _RESPONSES
     return [name for name in _ORDER if name in possible]
@@ -65,15 +77,34 @@ def _formats_of(message: Json) -> frozenset[str] | None:
     if message.get("type") is not None:
         return _RESPONSES
     content = message.get("content")
-    if content is None or message["role"] in ("tool", "function") or "tool_calls" in message:
+    if message["role"] in ("tool", "function") or "tool_calls" in message:
         return _CHAT
     formats = _CHAT | _RESPONSES if message["role"] == "developer" else _WITH_CONTENT
+    if content is None and not is_hollow(message):
+        return _CHAT
+    if content is None:
+        return formats if "content" in message else _ANY
     if not isinstance(content, list):
         return formats & _TYPED
     for part in content:
         if isinstance(part, dict):
             formats &= _formats_of_part(part)
     return formats
+
+
+def _is_item(message: Json) -> bool:
+    name = type_of(message) or "item_reference"
+    return name in _ITEMS or name.startswith("mcp_") or name.endswith(("_call", "_output"))
+
+
+def _sdk_spelling(message: Json) -> str | None:
+    """Find a call or an output as JavaScript SDKs hold them, which would else pass as an unknown field or part."""
+    content = message.get("content")
+    types = [type_of(part) for part in content if isinstance(part, dict)] if isinstance(content, list) else ()
+    if _SDK_SPELLINGS.isdisjoint(types) and _SDK_SPELLINGS.isdisjoint(message):
+        return None
+    used = [name for name in (*types, *filter(message.get, message)) if name in _SDK_SPELLINGS]
+    return used[0] if used and message.keys().isdisjoint(("tool_calls", "tool_call_id", "call_id")) else None
 
 
 def _formats_of_part(part: Json) -> frozenset[str]:

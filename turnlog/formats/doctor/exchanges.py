@@ -23,6 +23,7 @@ class Call:
     spec: CallSpec
     index: int
     position: int
+    item_id: object = None  # of its message, which an output may have taken for the call's
     output: Arrival | None = None  # the one that stands right after its response
     dropped: bool = False
 
@@ -48,7 +49,7 @@ class Arrival:
 
     entry: Entry
     stored: Stored
-    behind_text: bool  # another kind of block comes before it in its message
+    fault: str | None  # what is wrong with its place within its message
     call: Call | None = None  # the call that it answers from here; None for a stray, or one that goes
     label: str | None = None  # it stays here as text, under this label
 
@@ -77,7 +78,7 @@ def exchanges(messages: list[Any], format: Format) -> Iterator[Exchange]:
         for number, entry in enumerate(entries):
             stored = Stored(name, b"", index, entry.joins, False, entry.message, message, entry.block)
             if entry.role == "output":
-                current.arrivals.append(Arrival(entry, stored, entry.block not in (None, number)))
+                current.arrivals.append(Arrival(entry, stored, _fault(entry, message, number)))
                 continue
             follows_model = entry.role == current.role == "model" and not current.arrivals
             if follows_model and any(c.call_id for c in entry.calls) and message == current.messages[-1].value:
@@ -88,9 +89,16 @@ def exchanges(messages: list[Any], format: Format) -> Iterator[Exchange]:
                 current = Exchange(entry.role)
             current.messages.append(stored)
             if entry.calls or entry.settles:
-                current.calls += [Call(spec, index, position) for position, spec in enumerate(entry.calls)]
+                item_id = message.get("id") if len(entry.calls) == 1 else None
+                current.calls += [Call(spec, index, position, item_id) for position, spec in enumerate(entry.calls)]
                 current.settles += tuple((call_id, index) for call_id in entry.settles)
     yield _matched(current)
+
+
+def _fault(output: Entry, message: Any, number: int) -> str | None:
+    if output.message.get("role") != message.get("role"):
+        return "An output stands in the model's own message."
+    return None if output.block in (None, number) else "An output follows other content."
 
 
 def _matched(exchange: Exchange) -> Exchange:

@@ -50,8 +50,8 @@ class Mender:
     def feed(self, exchange: Exchange) -> None:
         standing = [arrival for arrival in exchange.arrivals if arrival.call is not None]
         for arrival in standing:
-            if arrival.behind_text:
-                self._found("misplaced_output", arrival.stored, "An output follows other content.", "Moved it first.")
+            if arrival.fault is not None:
+                self._found("misplaced_output", arrival.stored, arrival.fault, "Moved it to right after its call.")
         if exchange.role == "model":
             standing = self._feed_response(exchange, standing)
         elif exchange.role != "output":
@@ -120,7 +120,8 @@ class Mender:
         message = exchange.messages[bisect_left(exchange.messages, call.index, key=lambda stored: stored.version)]
         if self._places[0] is not message:
             self._places = (message, self._format.call_places(message.value))
-        return Stored(self._format.name, b"", call.index, block=self._places[1][call.position])
+        place = self._places[1][call.position]
+        return Stored(self._format.name, b"", call.index, block=None if place is None else place + (message.block or 0))
 
     def _output(self, call: Call, arrival: Arrival) -> Output:
         return Output(call.slot(self._format.name), arrival.stored, arrival.entry.is_error)

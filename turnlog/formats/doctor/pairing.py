@@ -33,9 +33,7 @@ class Pairing:
         self._latest: dict[Mark, deque[Call]] = {}  # by mark, the calls of the newest response that has it
         self._finished: set[Call] = set()  # background calls that have had their last output
         self._seen: dict[Call, set[bytes]] = {}
-        self._orphans: list[
-            tuple[Arrival, int, int]
-        ] = []  # each with the numbers of the response before it, and its turn
+        self._orphans: list[tuple[Arrival, int, int]] = []  # with the numbers of the response before, and the turn
         self._turn_of: dict[int, int] = {}  # for the responses that have unanswered calls
 
     def settle(self, exchanges: Iterable[Exchange], marks: set[Mark]) -> dict[int, Exchange]:
@@ -160,7 +158,8 @@ def _call_likenesses(call: Call) -> set[str]:
     call_id, name = call.spec.call_id, call.spec.name
     if not call_id:
         return {"anyone", "anyone without an id", f"name {name}", f"name without an id {name}"}
-    return {"anyone", f"name {name}", _stem(call_id), *(_stem(call_id[:length]) for length in _CUT_LENGTHS)}
+    ids = [call_id, *(call_id[:length] for length in _CUT_LENGTHS)]
+    return {"anyone", f"name {name}", *map(_stem, [*ids, call.item_id] if isinstance(call.item_id, str) else ids)}
 
 
 def _first_alike(alike: dict[tuple[int, str], deque[Call]], response: int, orphan: Arrival) -> Call | None:

@@ -9,9 +9,9 @@ from turnlog.domain.entries import Entry, Role
 from turnlog.domain.errors import InvalidMessage
 from turnlog.formats import parts as p
 from turnlog.formats.arguments import are_cut
-from turnlog.formats.base import Answerable, Format, read_id, read_role, require_openai_parts
+from turnlog.formats.base import Answerable, Format, is_hollow, read_id, read_role, require_openai_parts
 from turnlog.formats.findings import Finding
-from turnlog.formats.openai_chat.calls import lacks_content, read_call, write_call
+from turnlog.formats.openai_chat.calls import KEPT_FIELD, lacks_content, read_call, write_call
 from turnlog.formats.openai_chat.profiles import PROFILES
 from turnlog.formats.openai_chat.rendering import ChatRenderer
 from turnlog.formats.parts import Json
@@ -34,21 +34,24 @@ class OpenAIChat(Format):
 
     def read(self, message: Any, *, lenient: bool = False) -> list[Entry]:
         role = read_role(message, _ROLES)
-        content = message.get("content")
+        content, bare = message.get("content"), KEPT_FIELD not in message
         if isinstance(content, list):
             if role != "output":
                 require_openai_parts(content)
-        elif not isinstance(content, str) and (content is not None or not (lenient or message["role"] in _MAY_BE_NULL)):
+        elif content is None:
+            if message["role"] not in _MAY_BE_NULL and not (lenient and is_hollow(message)):
+                raise InvalidMessage("content must be text or a list of parts")
+        elif not isinstance(content, str) and not (lenient and role == "output"):
             raise InvalidMessage("content must be text or a list of parts")
         if role == "output":
             call_id = read_id(message, "tool_call_id", required=not lenient)
-            verbatim = isinstance(content, str) or (bool(content) and p.are_typed(content))
+            verbatim = bare and (isinstance(content, str) or (bool(content) and p.are_typed(content)))
             return [Entry(role, message, verbatim=verbatim, call_id=call_id, content=p.comparable(content))]
         if role != "model":
-            return [Entry(role, message, verbatim=content != [])]
+            return [Entry(role, message, verbatim=bare and content != [])]
         listed = message.get("tool_calls")
         if listed is None:
-            return [Entry(role, message, verbatim=not lacks_content(message))]
+            return [Entry(role, message, verbatim=bare and not lacks_content(message))]
         if not isinstance(listed, list):
             raise InvalidMessage("tool_calls must be a list")
         calls = tuple(map(read_call, listed))
@@ -56,7 +59,7 @@ class OpenAIChat(Format):
         for call, wire in zip(calls, listed, strict=True):
             if call.kind == "function" and (wire["function"].get("arguments") is not call.arguments or are_cut(call)):
                 sound = False
-        return [Entry(role, message, calls, verbatim=sound)]
+        return [Entry(role, message, calls, verbatim=bare and sound)]
 
     def output_message(self, call: Answerable, output: Any, is_error: bool) -> Json:
         content = output if p.are_parts(output, _OUTPUT_PARTS) else p.as_text(output)

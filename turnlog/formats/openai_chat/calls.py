@@ -1,4 +1,4 @@
-"""The parts of an assistant message that both reading and rendering must know."""
+"""The parts of a message that both reading and rendering must know."""
 
 from __future__ import annotations
 
@@ -9,6 +9,9 @@ from turnlog.domain.errors import InvalidMessage
 from turnlog.formats.arguments import as_json_text, read_arguments
 from turnlog.formats.base import read_id
 from turnlog.formats.parts import Json
+
+# Where an integration keeps its framework's own form of a message. A strict server would refuse it.
+KEPT_FIELD = "turnlog"
 
 
 def read_call(wire: Any) -> CallSpec:

@@ -9,7 +9,7 @@ from turnlog.formats.arguments import WRAPPED, are_cut, as_json_text
 from turnlog.formats.base import Format
 from turnlog.formats.findings import Finding
 from turnlog.formats.ids import legal_name
-from turnlog.formats.openai_chat.calls import lacks_content, read_call, write_function_call
+from turnlog.formats.openai_chat.calls import KEPT_FIELD, lacks_content, read_call, write_function_call
 from turnlog.formats.openai_chat.profiles import PROFILES, Profile
 from turnlog.formats.parts import Json, Media, Text, are_typed, as_text, joined_text, without
 from turnlog.formats.rendering import Draft, Renderer, Result, describe
@@ -78,8 +78,11 @@ class ChatRenderer(Renderer):
             if content is None or content == []:
                 self.found("empty_block", source, None, "The tool message has no content.", "Gave it empty text.")
                 message = message | {"content": ""}
-            elif isinstance(content, list) and not are_typed(content):
-                self.found("invalid_output", source, None, "The content is not a list of parts.", "Made it text.")
+            elif are_typed(content):
+                if any(part["type"] != "text" for part in content):
+                    self.warn("invalid_output", source, None, "OpenAI takes only text in a tool message.")
+            elif not isinstance(content, str):
+                self.found("invalid_output", source, None, "The content is neither text nor parts.", "Made it text.")
                 message = message | {"content": as_text(content)}
             name = message.get("name")
             if self._rules.fields is not None and isinstance(name, str) and legal_name(name) != name:
@@ -132,6 +135,8 @@ class ChatRenderer(Renderer):
         self._add(message, source)
 
     def _add(self, message: Json, source: Stored) -> None:
+        if self.findings is None and KEPT_FIELD in message:
+            message = without(message, (KEPT_FIELD,))
         refused = [field for field in _REASONING_FIELDS if field in message] if self._rules.refuses_reasoning else []
         if self._rules.fields is not None:
             refused = [field for field in message if field not in self._rules.fields[message["role"]]]

@@ -9,10 +9,10 @@ from turnlog.domain.entries import Entry, Role
 from turnlog.domain.errors import InvalidMessage
 from turnlog.formats import parts as p
 from turnlog.formats.arguments import as_json_text
-from turnlog.formats.base import Answerable, Format, read_id, read_role, require_openai_parts
+from turnlog.formats.base import Answerable, Format, is_hollow, read_id, read_role, require_openai_parts
 from turnlog.formats.findings import Finding
 from turnlog.formats.openai_responses import kinds
-from turnlog.formats.openai_responses.rendering import ResponsesRenderer, is_message
+from turnlog.formats.openai_responses.rendering import ResponsesRenderer, is_message, mistyped
 from turnlog.formats.parts import Json
 
 _ROLES: dict[str | None, Role] = {"system": "system", "developer": "system", "user": "user", "assistant": "model"}
@@ -31,9 +31,10 @@ class OpenAIResponses(Format):
                 raise InvalidMessage("tool_calls belongs to openai-chat; here each call is an item of its own")
             if isinstance(content, list):
                 require_openai_parts(content)
-            elif not isinstance(content, str):
+            elif not isinstance(content, str) and not (content is None and lenient and is_hollow(message)):
                 raise InvalidMessage("content must be text or a list of parts")
-            return [Entry(role, message, verbatim=role != "model" and content != [] and len(message) == 2)]
+            sound = role != "model" and content != [] and len(message) == 2 and not mistyped(message)
+            return [Entry(role, message, verbatim=sound)]
         if kind := kinds.call_kind(message):
             return [Entry("model", message, (kinds.read_call(kind, message),))]
         if kind := kinds.output_kind(message):
@@ -42,6 +43,8 @@ class OpenAIResponses(Format):
             return [Entry("output", message, call_id=call_id, content=p.comparable(_payload(message)), is_error=failed)]
         if not isinstance(message.get("type") or message.get("id"), str):
             raise InvalidMessage("an item needs a type, or a role and content")
+        if lenient and _refers_to_call(message):
+            raise InvalidMessage("it refers to a call that OpenAI keeps, which cannot be paired. Put the call here")
         return [Entry("model", message)]  # reasoning, the provider's own tools, and whatever is unknown
 
     def call_places(self, message: Json) -> list[None]:
@@ -52,7 +55,7 @@ class OpenAIResponses(Format):
 
     def parts(self, message: Json) -> list[p.Part]:
         if is_message(message):
-            return _parts(message["content"])
+            return _parts(message.get("content"))
         if kinds.output_kind(message):
             return _parts(_payload(message))
         kind, name = kinds.call_kind(message), p.type_of(message)
@@ -90,6 +93,10 @@ class OpenAIResponses(Format):
 
     def new_renderer(self, profile: str | None, findings: list[Finding] | None) -> ResponsesRenderer:
         return ResponsesRenderer(self, profile, findings)
+
+
+def _refers_to_call(item: Json) -> bool:
+    return item.get("type") in (None, "item_reference") and str(item.get("id")).startswith(("fc_", "ctc_"))
 
 
 def _payload(item: Json) -> Any:

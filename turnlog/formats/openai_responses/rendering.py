@@ -20,11 +20,19 @@ _LONGEST_ID = 64
 _LONGEST_OUTPUT = 10_485_760
 _IDS = IdRule(re.compile(f"{STORABLE}{{1,{_LONGEST_ID}}}"), unique=True)
 _ID_IS_OPTIONAL = ("function_call", "custom_tool_call", "shell_call", "apply_patch_call")
+_OUTPUT_SHAPES: dict[str, type] = {"shell": list, "computer": dict}
 _SETTINGS = ("additional_tools", "configuration_update", "compaction_trigger", "current_time_reminder")
 
 
 def is_message(item: Json) -> bool:
     return item.get("type") == "message" or (item.get("type") is None and "role" in item)
+
+
+def mistyped(message: Json) -> list[int]:
+    """Find the text parts of a message that have the other side's type, or that of OpenAI Chat."""
+    content = message.get("content")
+    wrong = ("text", "input_text" if message["role"] == "assistant" else "output_text")
+    return [index for index, part in enumerate(content) if part["type"] in wrong] if isinstance(content, list) else []
 
 
 class ResponsesRenderer(Renderer):
@@ -35,14 +43,15 @@ class ResponsesRenderer(Renderer):
         self._unreasoned: list[int] = []
 
     def fits(self, message: Json, call: CallSpec) -> bool:
-        return bool(message["type"] == kinds.KINDS[call.kind].output)
+        shaped = isinstance(message.get("output"), _OUTPUT_SHAPES.get(call.kind, object))
+        return shaped and message["type"] == kinds.KINDS[call.kind].output
 
     def takes_text(self, call: CallSpec) -> bool:
         return kinds.KINDS[call.kind].takes_text
 
     def add_input(self, role: Role, draft: Draft) -> None:
         if self._has_content(draft):
-            self._add(draft.message, draft.source)
+            self._add(self._retyped(draft.message, draft.source), draft.source)
 
     def add_response(self, drafts: list[Draft], step: Step) -> None:
         held: list[Draft] = []  # reasoning, until the item that must follow it is there
@@ -71,7 +80,7 @@ class ResponsesRenderer(Renderer):
                 if self.findings is not None and not reasoned and name == "function_call" and item.get("id"):
                     self._unreasoned.append(source.version)
             elif is_message(item):
-                item = self._assistant_message(item, source)
+                item = self._retyped(item, source)
             self._add(item, source)
         self._strand(held)
 
@@ -106,7 +115,7 @@ class ResponsesRenderer(Renderer):
         return super().finish()
 
     def _has_content(self, draft: Draft) -> bool:
-        if empty := is_message(draft.message) and draft.message["content"] == []:
+        if empty := is_message(draft.message) and draft.message.get("content") in (None, []):
             self.found("empty_block", draft.source, None, "The message has no content.", "Removed it.")
         return not empty
 
@@ -144,15 +153,19 @@ class ResponsesRenderer(Renderer):
         field = kinds.call_id_field(kind)
         return item if item.get(field) == call.call_id else item | {field: call.call_id}
 
-    def _assistant_message(self, item: Json, source: Stored) -> Json:
-        content = item["content"]
-        if isinstance(content, str) or not any(type_of(part) == "input_text" for part in content):
+    def _retyped(self, item: Json, source: Stored) -> Json:
+        if not (places := mistyped(item)):
             return item
-        self.found(
-            "refused_field", source, None, "An assistant's part has the type input_text.", "Made it output_text."
-        )
-        retyped = {"type": "output_text", "annotations": []}
-        return item | {"content": [part | retyped if type_of(part) == "input_text" else part for part in content]}
+        content = list(item["content"])
+        for index in places:
+            if item["role"] == "assistant":
+                part = content[index] | {"type": "output_text", "annotations": []}
+            else:
+                part = without(content[index], ("annotations", "logprobs")) | {"type": "input_text"}
+            detail = f"A part of the {item['role']} role has the type {content[index]['type']}."
+            self.found("refused_field", source, index, detail, f"Made it {part['type']}.")
+            content[index] = part
+        return item | {"content": content}
 
     def _add(self, item: Json, source: Stored) -> None:
         if isinstance(item_id := item.get("id"), str):
