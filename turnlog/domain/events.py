@@ -19,9 +19,21 @@ FailureKind = Literal[
     "internal",
 ]  # fmt: skip
 Disposition = Literal["never", "safe", "exhausted"]
+T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass_transform(frozen_default=True)
+def _record(cls: type[T]) -> type[T]:
+    """Frozen for the type checker alone. A dataclass that enforces it takes three times as long to make."""
+    return dataclass(slots=True)(cls)
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+def _named_record(cls: type[T]) -> type[T]:
+    return dataclass(slots=True, kw_only=True)(cls)
+
+
+@_record
 class Event:
     """Follows eventsourcing's protocol for domain events."""
 
@@ -38,13 +50,13 @@ E = TypeVar("E", bound=Event)
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 def stored(cls: type[E]) -> type[E]:
-    """Make a class a frozen event, and name it in the log."""
-    made = dataclass(frozen=True, slots=True, kw_only=True)(cls)
+    """Make a class an event, and name it in the log."""
+    made = _named_record(cls)
     EVENT_TYPES[made.__name__] = made
     return made
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@_named_record
 class WithMessage(Event):
     """An event that holds a message, as the provider's own JSON."""
 
@@ -54,7 +66,7 @@ class WithMessage(Event):
     verbatim: bool = True
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@_named_record
 class WithOutput(WithMessage):
     """An event whose message is one call's output. A hosted call's has no message of its own."""
 

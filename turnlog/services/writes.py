@@ -35,8 +35,9 @@ def append(engine: Engine, context: Context, command: c.Append) -> r.AppendResul
 
     def act(d: Decision) -> r.AppendResult:
         response_id, outputs = appending.append(d, command, entries)
-        aborted = report_calls(context.conversation_id, aborted_by(d))
-        return r.AppendResult(d.version, show_calls(engine.log, d.stream, d.open_calls), response_id, outputs, aborted)
+        open_calls = show_calls(engine.log, d.stream, d.open_calls) if d.calls else []
+        aborted = report_calls(context.conversation_id, aborted_by(d)) if d.changed else []
+        return r.AppendResult(d.version, open_calls, response_id, outputs, aborted)
 
     return engine.decide(context, act, creates=True)
 
@@ -73,9 +74,9 @@ def read_entries(format: str, messages: list[Any], limits: Limits) -> list[tuple
             except InvalidMessage:
                 found = read(message := jsonio.loads(whole))  # SDK objects inside it are plain JSON now
             for entry in found:
-                for call_id in [entry.call_id, *[call.call_id for call in entry.calls]]:
-                    if call_id:
-                        limits.check_id("call id", call_id)
+                for named in entry.calls or (entry,):
+                    if named.call_id:
+                        limits.check_id("call id", named.call_id)
                 entries.append((entry, whole if entry.message is message else jsonio.dumps(entry.message)))
         except InvalidRequest as error:
             raise type(error)(f"messages[{index}], read as {format}: {error.detail.rstrip('.')}.") from None

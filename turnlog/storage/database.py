@@ -16,8 +16,11 @@ from turnlog.storage.statements import Table
 Clock = Callable[[], float]
 Row = tuple[Any, ...]
 Params = dict[str, Any]
+Shape = tuple[Any, ...]
 
 CLOSED = "The store is closed. Connect again."
+MOST_SHAPES = 64  # that one connection keeps prepared
+_MOST_ROWS = 24  # in one statement
 
 
 class DuplicateRow(Exception):
@@ -31,6 +34,22 @@ class Write:
     statement: str
     params: Params  # with `tenant` and `conversation`
     rows: list[tuple[Table, list[Row]]]
+
+    def shape(self) -> Shape | None:
+        """What decides the SQL that commits this in one statement, or None if it has too many rows for one."""
+        shape: Shape = (self.statement,)
+        total = 0
+        for table, rows in self.rows:
+            shape += (table, len(rows))
+            total += len(rows)
+        return shape if total <= _MOST_ROWS else None
+
+    def with_cells(self, values: list[Any]) -> list[Any]:
+        """Add the values of every row to those of the head."""
+        for _, rows in self.rows:
+            for row in rows:
+                values += row
+        return values
 
 
 class Transaction(ABC):

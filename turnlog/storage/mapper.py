@@ -7,8 +7,8 @@ through `UPCASTERS`. eventsourcing's own transcoder is not used: it gives `_type
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import fields
-from typing import Any, NamedTuple, cast
+from dataclasses import MISSING, fields
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from eventsourcing.domain import DomainEventProtocol
@@ -32,11 +32,12 @@ class StoredRow(StoredEvent):
     at: int
     message: bytes | None
 
-    def __init__(self, stream: UUID | str, version: int, topic: str, state: bytes, at: int, message: bytes | None):
-        # In one step: a frozen dataclass sets each field through a slow call.
-        self.__dict__.update(
-            originator_id=stream, originator_version=version, topic=topic, state=state, at=at, message=message
-        )
+    # Its parent is frozen, and so would set each field through a slow call.
+    __setattr__, __delattr__ = object.__setattr__, object.__delattr__
+
+    def __init__(self: Any, stream: UUID | str, version: int, topic: str, state: bytes, at: int, message: bytes | None):
+        self.originator_id, self.originator_version, self.topic = stream, version, topic
+        self.state, self.at, self.message = state, at, message
 
 
 class EventMapper(Mapper[str]):
@@ -44,11 +45,10 @@ class EventMapper(Mapper[str]):
         pass
 
     def to_stored_event(self, domain_event: DomainEventProtocol[str]) -> StoredRow:
-        event = cast("Event", domain_event)
-        topic, defaults, _ = LAYOUTS[type(event)]
-        state = {name: value for name, default in defaults if (value := getattr(event, name)) != default}
-        message = getattr(event, "message", None)
-        return StoredRow(event.originator_id, event.originator_version, topic, jsonio.dumps(state), event.at, message)
+        event: Any = domain_event
+        layout = LAYOUTS[type(event)]
+        state, message = jsonio.dumps(layout.state_of(event)), getattr(event, "message", None)
+        return StoredRow(event.originator_id, event.originator_version, layout.topic, state, event.at, message)
 
     def to_domain_event(self, stored_event: StoredEvent) -> Event:
         row = stored_event
@@ -84,12 +84,26 @@ class Layout(NamedTuple):
     topic: str
     defaults: tuple[tuple[str, Any], ...]  # each field of the state, with its default or `MISSING`
     tuples: tuple[str, ...]  # the fields that JSON gives back as lists
+    state_of: Callable[[Event], Fields]  # the fields that differ from their defaults
 
 
 def _layout(event_type: type[Event]) -> Layout:
     defaults = tuple((f.name, f.default) for f in fields(event_type) if f.name not in _COLUMNS)
     tuples = tuple(name for name, default in defaults if default == ())
-    return Layout(f"{event_type.__name__}.{event_type.schema}", defaults, tuples)
+    return Layout(f"{event_type.__name__}.{event_type.schema}", defaults, tuples, _state_reader(defaults))
+
+
+def _state_reader(defaults: tuple[tuple[str, Any], ...]) -> Callable[[Event], Fields]:
+    """Spell the function out, as `dataclasses` does for `__init__`. A loop over the fields is three times slower."""
+    lines = ["def state_of(event):", " state = {}"]
+    for name, default in defaults:
+        condition = (
+            "" if default is MISSING else f"if event.{name} {'is not' if default is None else '!='} {default!r}:"
+        )
+        lines.append(f" {condition}state[{name!r}] = event.{name}")
+    scope: dict[str, Any] = {}
+    exec("\n".join([*lines, " return state"]), scope)
+    return scope["state_of"]  # type: ignore[no-any-return]
 
 
 LAYOUTS = {event_type: _layout(event_type) for event_type in EVENT_TYPES.values()}

@@ -15,7 +15,7 @@ from psycopg_pool import ConnectionPool
 
 from turnlog.domain.errors import ConfigurationError
 from turnlog.domain.times import micros
-from turnlog.storage.database import Clock, Database, Params, Row, Transaction, Write
+from turnlog.storage.database import MOST_SHAPES, Clock, Database, Params, Row, Transaction, Write
 from turnlog.storage.postgres_errors import MissingTable, Options, describe, translate
 from turnlog.storage.postgres_sql import Compiled, Compiler
 from turnlog.storage.schema import CREATE_LEDGER, pending
@@ -25,8 +25,6 @@ R = TypeVar("R")
 
 _MIGRATION_LOCK = int.from_bytes(b"turnlog")
 _WAIT_SECONDS = 5
-_MOST_ROWS_IN_ONE_STATEMENT = 24
-_MOST_PREPARED = 64
 # A dead peer is noticed in seconds, not after the kernel's quarter of an hour. The URL may say otherwise.
 _DEFAULTS = {
     "connect_timeout": _WAIT_SECONDS,
@@ -48,10 +46,10 @@ class Connection(psycopg.Connection[Row]):
     def write(self, compiled: Compiled, values: Sequence[Any]) -> bool:
         """Run a statement whose values are text, integers, bytes or None. Returns whether it gave a row."""
         formats = [type(value) is bytes for value in values]
-        raw = [value if value is None or type(value) is bytes else str(value).encode() for value in values]
+        raw: list[Any] = [value if value is None or type(value) is bytes else str(value).encode() for value in values]
         name = compiled.prepared_as
         if name not in self._writes:
-            if self.prepare_threshold is None or len(self._writes) >= _MOST_PREPARED:
+            if self.prepare_threshold is None or len(self._writes) >= MOST_SHAPES:
                 return self._rows(self.pgconn.exec_params(compiled.sql, raw, None, formats)) > 0
             self._rows(self.pgconn.prepare(name, compiled.sql))
             self._writes.add(name)
@@ -105,13 +103,10 @@ class Postgres(Database):
         return self._read(compiled.sql, self.values(compiled, params))
 
     def write(self, write: Write) -> bool:
-        rows = [row for _, rows in write.rows for row in rows]
-        if len(rows) > _MOST_ROWS_IN_ONE_STATEMENT:
+        if (shape := write.shape()) is None:
             return super().write(write)
-        compiled = self.sql.write(write)
-        values = self.values(compiled, write.params)
-        for row in rows:
-            values += row
+        compiled = self.sql.write(shape, write)
+        values = write.with_cells(self.values(compiled, write.params))
         return self._repeatable(lambda connection: connection.write(compiled, values))
 
     @contextmanager

@@ -7,10 +7,9 @@ from collections.abc import Callable
 from hashlib import blake2b
 from typing import NamedTuple
 
-from turnlog.storage.database import Write
-from turnlog.storage.statements import Table, statements
+from turnlog.storage.database import Shape, Write
+from turnlog.storage.statements import PARAMETER, Table, statements
 
-_PARAMETER = re.compile(r"(?<!:):(\w+)")
 _CLOCK = "(date_part('epoch', clock_timestamp()) * 1000000)::bigint"
 
 
@@ -34,14 +33,13 @@ class Compiler:
     def named(self, name: str) -> Compiled:
         if name not in self._compiled:
             sql = statements("postgres")[name].replace("clock_us()", self._clock)
-            names = tuple(dict.fromkeys(_PARAMETER.findall(sql)))
-            sql = _PARAMETER.sub(lambda found: f"${names.index(found[1]) + 1}", self.qualify(sql))
+            names = tuple(dict.fromkeys(PARAMETER.findall(sql)))
+            sql = PARAMETER.sub(lambda found: f"${names.index(found[1]) + 1}", self.qualify(sql))
             self._compiled[name] = self._finish(sql, names)
         return self._compiled[name]
 
-    def write(self, write: Write) -> Compiled:
+    def write(self, shape: Shape, write: Write) -> Compiled:
         """Chain the inserts behind the guarded head, so that a commit is one round trip."""
-        shape = (write.statement, *[(table.name, len(rows)) for table, rows in write.rows])
         if (compiled := self._compiled.get(shape)) is None:
             head = self.named(write.statement)
             steps, used = [f"head AS ({head.sql.decode()} RETURNING tenant, conversation)"], len(head.names)

@@ -9,12 +9,25 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import count
 from types import NoneType, TracebackType
 
 from turnlog.domain.errors import ConfigurationError, Unavailable
 from turnlog.domain.times import micros
-from turnlog.storage.database import CLOSED, Clock, Database, DuplicateRow, Params, Row, Transaction
+from turnlog.storage.database import (
+    CLOSED,
+    MOST_SHAPES,
+    Clock,
+    Database,
+    DuplicateRow,
+    Params,
+    Row,
+    Shape,
+    Transaction,
+    Write,
+)
 from turnlog.storage.schema import CREATE_LEDGER, pending
+from turnlog.storage.sqlite_sql import Compiled, compile_write
 from turnlog.storage.statements import Table, statements
 
 _OLDEST = (3, 37)  # the first with STRICT tables
@@ -38,6 +51,8 @@ class SQLite(Database):
         self._path = path if path == _MEMORY else os.path.abspath(path)
         self._sql = {name: sql.replace("clock_us()", ":clock") for name, sql in statements(self.dialect).items()}
         self._readers: list[sqlite3.Connection] = []
+        self._writes: dict[Shape, Compiled] = {}
+        self._views = count()
         self._closed = False
         try:
             self._writer = _Writer(self, self._connect())
@@ -51,6 +66,25 @@ class SQLite(Database):
     def query(self, name: str, params: Params) -> list[Row]:
         params["clock"] = self.estimate_now()
         return self._read(self._sql[name], params)
+
+    def write(self, write: Write) -> bool:
+        # A lease starts when the file's lock is held, so that a slow heartbeat cannot shorten a later one's.
+        shape = None if write.params["lease"] is not None else write.shape()
+        if shape is None or (shape not in self._writes and len(self._writes) >= MOST_SHAPES):
+            return super().write(write)
+        writer, tries, began = self._writer, 0, time.monotonic()
+        with writer.lock:
+            while True:
+                try:
+                    compiled = self._writes.get(shape) or self._compile(shape, write)
+                    write.params["clock"] = self.estimate_now()
+                    writer.cursor.execute(compiled.sql, write.with_cells(list(compiled.first_values(write.params))))
+                    return True
+                except sqlite3.IntegrityError:
+                    return False
+                except sqlite3.Error as error:
+                    if not _waited(error, tries := tries + 1, began):
+                        raise self.unavailable(error) from None
 
     def transaction(self) -> _Writer:
         return self._writer
@@ -95,6 +129,13 @@ class SQLite(Database):
             return ConfigurationError(CLOSED)
         return Unavailable(f"Cannot use {self.description}: {error}.")
 
+    def _compile(self, shape: Shape, write: Write) -> Compiled:
+        compiled = compile_write(f"commit_{next(self._views)}", self._sql[write.statement], write)
+        for statement in compiled.setup:
+            self._writer.cursor.execute(statement)
+        self._writes[shape] = compiled
+        return compiled
+
     def _read(self, sql: str, params: Params) -> list[Row]:
         try:
             if self._path == _MEMORY or self._closed:
@@ -124,6 +165,7 @@ class _Writer(Transaction):
 
     def __init__(self, database: SQLite, connection: sqlite3.Connection) -> None:
         self.connection = connection
+        self.cursor = connection.cursor()
         self.lock = threading.RLock()
         self._database = database
 
@@ -156,20 +198,14 @@ class _Writer(Transaction):
             raise self._database.unavailable(error) from None
 
     def run_when_free(self, sql: str) -> None:
-        """Wait for the file's write lock in short steps.
-
-        SQLite's own wait backs off to 100 ms, so a busy process would keep others out for seconds, heartbeats too.
-        """
-        tries, deadline = 0, 0.0
+        tries, began = 0, time.monotonic()
         while True:
             try:
                 self.connection.execute(sql)
                 return
-            except sqlite3.OperationalError as error:
-                tries, deadline = tries + 1, deadline or time.monotonic() + _BUSY_SECONDS
-                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+            except sqlite3.Error as error:
+                if not _waited(error, tries := tries + 1, began):
                     raise
-            time.sleep(random.uniform(0, min(_LONGEST_PAUSE, _FIRST_PAUSE * tries)))
 
     def query(self, name: str, params: Params) -> list[Row]:
         return self._run(name, params).fetchall()
@@ -183,6 +219,17 @@ class _Writer(Transaction):
     def _run(self, name: str, params: Params) -> sqlite3.Cursor:
         params["clock"] = self._database.estimate_now()
         return self.connection.execute(self._database._sql[name], params)
+
+
+def _waited(error: sqlite3.Error, tries: int, began: float) -> bool:
+    """If another process has the file's write lock, wait a short step, and say to try again.
+
+    SQLite's own wait backs off to 100 ms, so a busy process would keep others out for seconds, heartbeats too.
+    """
+    if getattr(error, "sqlite_errorcode", 0) & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > began + _BUSY_SECONDS:
+        return False
+    time.sleep(random.uniform(0, min(_LONGEST_PAUSE, _FIRST_PAUSE * tries)))
+    return True
 
 
 @cache

@@ -15,6 +15,8 @@ from importlib.resources import files
 from turnlog.projections.activity import ACTIVITY_COLUMNS
 from turnlog.projections.rows import CALL_COLUMNS
 
+PARAMETER = re.compile(r"(?<!:):(\w+)")
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
