@@ -15,8 +15,8 @@ pytestmark = pytest.mark.anyio
 
 
 def policy(body):
-    if body["messages"][-1]["role"] == "user":
-        return Says(calls=[("email", {}), ("charge", {})], thinking="A")
+    if len(body["messages"]) == 1:
+        return Says(calls=[("email", {}), ("charge", {}), ("verify", {})], thinking="A")
     return Says("Done.", thinking="B")
 
 
@@ -27,7 +27,7 @@ async def test_a_turn_killed_at_any_step_resumes_and_loses_and_repeats_nothing(d
     steps = {path.stem: path.read_text() for path in tmp_path.glob("*.step")}
     assert set(steps.values()) == {
         "MessageAppended", "streaming", "ToolCallStarted", "in email", "email has acted", "in charge",
-        "charge has acted", "RetryScheduled", "asleep", "ToolAttemptFinished", "TurnEnded",
+        "charge has acted", "RetryScheduled", "asleep", "ToolAttemptFinished", "RecoveryDecided", "TurnEnded",
     }  # fmt: skip
 
     later = turnlog.aconnect(db.url, schema=db.schema, clock=lambda: time.time() + 31)
@@ -37,9 +37,11 @@ async def test_a_turn_killed_at_any_step_resumes_and_loses_and_repeats_nothing(d
             finished = [event["message"]["content"] for event in await logged(chat, "ToolOutputRecorded")]
             started = len(await logged(chat, "ToolCallStarted"))
             result = await victim.make_runner(client, diary).resume(chat)
-            assert (result.text, result.rounds, result.tool_calls) == ("Done.", 2, 2), step
-            assert len(await history(chat)) == 5, step
-            email, charge = await outputs(chat)
+            assert (result.text, result.rounds, result.tool_calls) == ("Done.", 2, 3), step
+            note, _ = (await history(chat))[5:]
+            assert note["content"].startswith("[Recovery note: verification_failed]"), step
+            assert len(await logged(chat, "RecoveryDecided")) == 1, step
+            email, charge, _ = await outputs(chat)
             acts = [json.loads(line) for line in diary.read_text().splitlines()]
             emails = sum(name == "email" for name, _ in acts)
             if started and not finished:

@@ -26,14 +26,14 @@ async def ask(model, achat):
     """Run one turn on a script. The mock must have refused no request, unless the test says so."""
     clients = []
 
-    async def ask(api, *script, broken=False, **options):
+    async def ask(api, *script, broken=False, tools=(add,), resumes=False, **options):
         if api is Anthropic:
             clients.append(anthropic.AsyncAnthropic(base_url=model.url, api_key="test"))
         else:
             clients.append(openai.AsyncOpenAI(base_url=model.url + "/v1", api_key="test"))
         model.script, ask.heard, ask.sleeps = list(script), Heard(), Sleeps()
-        runner = Runner(api("m", client=clients[-1]), [add], sleep=ask.sleeps, **options)
-        await runner.run(achat, "Add.", sink=ask.heard)
+        runner = Runner(api("m", client=clients[-1]), tools, sleep=ask.sleeps, **options)
+        await (runner.resume(achat, sink=ask.heard) if resumes else runner.run(achat, "Add.", sink=ask.heard))
         assert bool(model.rejected) == broken, model.rejected
         assert model.script == []
         return ask.heard.result
@@ -235,3 +235,15 @@ def test_a_missing_sdk_names_its_extra(monkeypatch, api, extra):
 def test_importing_the_runner_imports_no_sdk():
     code = "import sys, turnlog.runner; sys.exit('openai' in sys.modules or 'anthropic' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@any_api
+@pytest.mark.parametrize("call", [adding(), ("look", {}), ("add", {"a": "one"}), ("add", '{"a'), ("nothing", {})])
+async def test_a_tool_loop_is_noticed_across_resumes(ask, model, achat, api, call):
+    def look():
+        return {"found": ["é", None, 1.5]}
+
+    for resumes in (False, True, True):
+        await ask(api, Says(calls=[call]), Fails(401), tools=[add, look], resumes=resumes)
+    assert [event["scenario"] for event in await logged(achat, "RecoveryDecided")] == ["tool_loop"]
+    assert str(model.requests[-1]).count("[Recovery note: tool_loop]") == 1

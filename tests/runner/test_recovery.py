@@ -3,7 +3,7 @@ import pytest
 import turnlog
 from tests.runner.kit import Sleeps, add, adding, history, logged, outputs, scripted
 from turnlog.domain.recovery import NOTES, RECIPES
-from turnlog.runner import Hooks, ProviderError, Recovery, Runner, ScriptedProvider, ToolError, client_tool
+from turnlog.runner import Hooks, ProviderError, Recovery, Runner, ScriptedProvider, ToolError, client_tool, tool
 
 pytestmark = pytest.mark.anyio
 BUSY = ProviderError("503: Busy.", "provider_degraded")
@@ -151,3 +151,32 @@ async def test_a_preview_spends_nothing_and_the_counts_survive_a_resume(achat):
         )
     await achat.record_output(first.tools[0].key, "red")
     assert lines(await runner.resume(achat)) == [("provider_degraded", "recover"), ("provider_degraded", "escalate")]
+
+
+async def test_a_recipe_that_waits_for_an_approval_is_followed_after_it(any_chat):
+    resets = []
+    recovery = Recovery(recipes={"stale": ["reset"]}, steps={"reset": lambda *given: resets.append(1) or "Reset."})
+    calls = [("fail", {"scenario": "stale"}), ("fail", {"scenario": "stale", "n": 1}), adding()]
+    runner = scripted(calls, "Done.", tools=[fail, tool(add.function, needs_approval=True)], recovery=recovery)
+    first = await runner.run(any_chat, "Go.")
+    assert (first.finish_reason, lines(first), resets) == ("suspended", [("stale", "recover")], [])
+    await runner.approve(any_chat, first.tools[2].key)
+    await runner.resume(any_chat)
+    assert [m["content"] for m in (await history(any_chat))[-2:]] == ["[Recovery note: stale] Reset.", "Done."]
+    assert resets == [1]
+
+
+async def test_a_step_that_stopped_its_turn_does_not_act_again_and_the_note_still_comes(achat):
+    recovery = Recovery(recipes={"stale": ["crash", "calm"]}, steps={"crash": lambda *given: 1 / 0, "calm": "Be calm."})
+    runner = scripted(("fail", {"scenario": "stale"}), "Done.", tools=[fail], recovery=recovery)
+    with pytest.raises(ZeroDivisionError):
+        await runner.run(achat, "Go.")
+    await runner.resume(achat)
+    assert [m["content"] for m in (await history(achat))[-2:]] == ["[Recovery note: stale] Be calm.", "Done."]
+
+
+async def test_a_persons_refusals_are_no_tool_loop(achat):
+    runner = scripted([adding()] * 5, "As you wish.", tools=[tool(add.function, needs_approval=True)])
+    for call in (await runner.run(achat, "Go.")).tools:
+        result = await runner.deny(achat, call.key)
+    assert (result.text, await logged(achat, "RecoveryDecided")) == ("As you wish.", [])

@@ -33,11 +33,16 @@ def make_runner(client, diary, step=lambda name: None):
             raise ToolError("Busy.", safe=True)
         return "charged"
 
+    @tool(retry=Retry("safe"))
+    async def verify():
+        raise ToolError("The sum is wrong.", scenario="verification_failed")
+
     async def sleep(seconds):
         step("asleep")
 
     hooks = Hooks(on_stream_event=lambda event: "reasoning_content" in str(event) and step("streaming"))
-    return Runner(OpenAIChat("m", client=client), [email, charge], sleep=sleep, hooks=hooks, parallel_tools=1)
+    tools = [email, charge, verify]
+    return Runner(OpenAIChat("m", client=client), tools, sleep=sleep, hooks=hooks, parallel_tools=1)
 
 
 async def die_at(number, client, folder, url, schema=None):

@@ -49,7 +49,7 @@ async def ask(run: Run, transcript: Transcript) -> list[Call] | None:
     request = run.request = Request(transcript, config.instructions, list(config.tools.values()), config.streaming)
     if config.hooks.before_request is not None:
         await resolve(config.hooks.before_request, request)
-    if run.mends_requests:
+    if run.progress.mends_requests and "repair_history" not in config.recovery.steps:
         mend(request, provider)
 
     report = partial(run.turn.report_request, provider.name, provider.model, attempt=run.progress.failures_in_a_row + 1)

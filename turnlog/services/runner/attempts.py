@@ -22,6 +22,7 @@ from turnlog.domain.retries import Failure, after_failure, allowed_attempts
 from turnlog.services.runner.calling import brief, is_cancelling, resolve
 from turnlog.services.runner.closing import abort, error_text, failure_facts, record_failure, record_output
 from turnlog.services.runner.progress import Failed
+from turnlog.services.runner.recovering import raise_scenario
 from turnlog.services.runner.run import Run, logger
 from turnlog.services.runner.tools import Tool, ToolContext, ToolError
 
@@ -92,9 +93,11 @@ class _Attempt:
             await run.turn.report_attempt(call.key, **self.facts(failure))
             await abort(run, call, "cancelled", failure, self.number)
             return
-        await record_failure(run, call, failure, **self.facts())
-        if self._scenario is not None:
-            run.signals[self._scenario] = failure.message
+        facts = self.facts()
+        try:
+            await raise_scenario(run, self._scenario, failure.message)
+        finally:
+            await record_failure(run, call, failure, **facts)
 
     async def _invoke(self) -> Any:
         run, call, function = self._run, self._call, self._tool.function

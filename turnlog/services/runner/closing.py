@@ -11,8 +11,8 @@ from turnlog.domain.events import Reason
 from turnlog.domain.results import Call
 from turnlog.domain.retries import Failure, backoff
 from turnlog.domain.texts import abort_text
-from turnlog.formats import get_format
 from turnlog.services.runner.calling import brief, uninterrupted
+from turnlog.services.runner.resuming import stored_output
 from turnlog.services.runner.run import Run
 
 _STORE_TRIES = 5
@@ -84,8 +84,7 @@ async def catch_up(run: Run) -> None:
             await run.closed(data["key"], status="aborted", output=data["text"])
         elif event.type in ("ToolOutputRecorded", "ToolCallDetached"):
             keys.remove(data["key"])
-            output = get_format(data["format"]).read(data["message"])[0].content
-            await run.closed(data["key"], status="error" if data["is_error"] else "ok", output=output)
+            await run.closed(data["key"], status="error" if data["is_error"] else "ok", output=stored_output(data))
 
 
 def failure_facts(failure: Failure) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from turnlog.domain.texts import abort_text
 from turnlog.services.runner.attempts import execute
 from turnlog.services.runner.calling import resolve
 from turnlog.services.runner.closing import abort, catch_up, record_failure
+from turnlog.services.runner.recovering import raise_scenario
 from turnlog.services.runner.run import Run, Stop
 from turnlog.services.runner.tools import ToolError
 
@@ -96,9 +97,8 @@ async def _admit(run: Run, call: Call) -> dict[str, Any] | None:
         if (policy := run.config.hooks.before_tool) and await resolve(policy, call, arguments, run.context) is False:
             raise ToolError("A policy does not allow it.", kind="permission_denied")
     except ToolError as refusal:
+        await raise_scenario(run, refusal.scenario, refusal.failure.message)
         await abort(run, call, "denied", refusal.failure)
-        if refusal.scenario is not None:
-            run.signals[refusal.scenario] = refusal.failure.message
         return None
     return arguments
 

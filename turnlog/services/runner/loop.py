@@ -10,7 +10,7 @@ from turnlog.projections.transcript import Transcript
 from turnlog.services.runner.asking import ask
 from turnlog.services.runner.dispatch import settle
 from turnlog.services.runner.providers.base import ProviderError, ending, text_of
-from turnlog.services.runner.recovering import add_note, recover_request, recover_signals, relieve_pressure
+from turnlog.services.runner.recovering import add_note, recover_from_calls, recover_request, relieve_pressure
 from turnlog.services.runner.results import FinishReason, RunError
 from turnlog.services.runner.run import Run, Stop, tell
 
@@ -25,8 +25,9 @@ async def drive(run: Run, calls: Sequence[Call], *, has_input: bool) -> FinishRe
             raise TurnEnded(f"Turn {run.turn.id} was ended by someone else while its tools ran.")
         if has_input or run.calls:  # else the turn may have its answer already, which no budget takes back
             await _check_budget(run)
-        read_ahead, run.read_ahead = None if run.signals else run.read_ahead, None
-        await recover_signals(run)
+        read_ahead, run.read_ahead = run.read_ahead, None
+        if await recover_from_calls(run):
+            read_ahead = None
         try:
             transcript = read_ahead or await run.turn.transcript(provider.format, profile=provider.profile)
         except CallsOpen as blocked:

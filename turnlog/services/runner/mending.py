@@ -15,10 +15,9 @@ _ID = re.compile(r"[\w.:-]+")
 async def repair_history(run: Run, error: ProviderError | None) -> None:
     """A transcript is sendable by the known rules. So either a hook has broken it, or this provider has its own.
 
-    For the first, the turn's requests are mended from now on. For the second, if the error names a call of an
-    earlier turn, the turns up to that one are compacted: else the provider would refuse them for ever.
+    For the first, the decision alone has the turn's requests mended from now on. For the second, if the error names
+    a call of an earlier turn, the turns up to that one are compacted: else the provider would refuse them for ever.
     """
-    run.mends_requests = True
     if error is None or _is_broken(run.request, run.config.provider):
         return
     named = {word.rstrip(".:") for word in _ID.findall(error.detail)}

@@ -23,21 +23,28 @@ async def recover_request(run: Run, error: ProviderError) -> None:
     if error.scenario is None:
         raise Stop("error", RunError("provider_error", brief(error.detail)))
     decision = await _decide(run, error.scenario, error.detail, error.retry_after)
-    if decision.action == "escalate":
-        raise _escalation(decision)
-    run.result.text, run.result.reasoning, run.result.partial = "", "", False
-    await tell(run.sink, "error", RunError(error.scenario, decision.reason, retrying=True, decision=decision))
-    await _take_steps(run, decision, error)
+    if decision.action == "recover":
+        run.result.text, run.result.reasoning, run.result.partial = "", "", False
+        await tell(run.sink, "error", RunError(error.scenario, decision.reason, retrying=True, decision=decision))
+    await _act(run, error.scenario, error)
 
 
-async def recover_signals(run: Run) -> None:
-    """Follow what tools and policies have raised. A note is a user's message, so it must wait for every call."""
-    signals, run.signals = run.signals, {}
-    for scenario, cause in signals.items():
-        decision = await _decide(run, scenario, cause)
-        if decision.action == "escalate":
-            raise _escalation(decision)
-        await _take_steps(run, decision, None)
+async def raise_scenario(run: Run, scenario: str | None, cause: str) -> None:
+    """Decide on what a tool or a policy has raised. Call it before the call is closed, so no crash parts the two."""
+    if scenario is not None and scenario not in run.progress.owed:
+        await _decide(run, scenario, cause)
+
+
+async def recover_from_calls(run: Run) -> bool:
+    """A note is a user's message, so steps wait until every call has closed. Says whether there were any."""
+    progress = run.progress
+    if (cause := progress.looping) is not None:
+        progress.looping = None
+        await raise_scenario(run, "tool_loop", cause)
+    scenarios = list(progress.owed)
+    for scenario in scenarios:
+        await _act(run, scenario)
+    return bool(scenarios)
 
 
 async def relieve_pressure(run: Run, transcript: Transcript) -> bool:
@@ -46,8 +53,9 @@ async def relieve_pressure(run: Run, transcript: Transcript) -> bool:
         if scenario not in run.progress.escalated:  # an estimate is no reason to fail a turn
             decision = await _decide(run, scenario, cause)
             if decision.action == "recover":
-                await _take_steps(run, decision, None)
+                await _act(run, scenario)
                 return True
+            del run.progress.owed[scenario]
     return False
 
 
@@ -62,29 +70,33 @@ async def _decide(run: Run, scenario: str, cause: str, retry_after: float | None
         recovery.all_recipes, run.progress.recoveries, scenario, brief(cause)[:800], retry_after=retry_after,
         longest_wait=recovery.longest_wait_seconds,
     )  # fmt: skip
+    run.progress.count_decision(decision)  # at once, since a parallel call may raise the same
     # On record before its steps, so that a step which kills the process is not tried for ever.
     await run.turn.report_recovery(
         scenario, decision.action, attempts=decision.attempts, reason=decision.reason, steps=decision.steps
     )
-    run.progress.count_decision(scenario, decision.action)
     run.result.recoveries.append(decision)
     return decision
 
 
-def _escalation(decision: RecoveryDecision) -> Stop:
-    return Stop("error", RunError(decision.scenario, decision.reason, decision=decision))
-
-
-async def _take_steps(run: Run, decision: RecoveryDecision, error: ProviderError | None) -> None:
+async def _act(run: Run, scenario: str, error: ProviderError | None = None) -> None:
+    decision, notes_only = run.progress.owed.pop(scenario)
+    if decision.action == "escalate":
+        raise Stop("error", RunError(scenario, decision.reason, decision=decision))
     notes = []
     for name in decision.steps:
         step = run.config.recovery.steps.get(name, NOTES.get(name))
-        if step is None:
+        if isinstance(step, str):
+            notes.append(step)
+        elif notes_only:
+            continue
+        elif step is not None:
+            if note := await resolve(step, run.turn, decision):
+                notes.append(str(note))
+        elif name in _ACTIONS:  # else it was a step of the runner that this one took over from
             await _ACTIONS[name](run, error)
-        elif note := step if isinstance(step, str) else await resolve(step, run.turn, decision):
-            notes.append(str(note))
-    if notes:
-        await add_note(run, decision.scenario, notes)
+    if any(notes):
+        await add_note(run, scenario, notes)
 
 
 async def _retry_once(run: Run, error: ProviderError | None) -> None:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from turnlog.domain.budgets import BudgetName
-from turnlog.domain.recovery import LoopWatch
 from turnlog.domain.results import Call, StartedCall
 from turnlog.projections.transcript import Transcript
 from turnlog.services.async_store import AsyncConversation, AsyncTurn
@@ -49,11 +48,8 @@ class Run:
     started: dict[str, StartedCall] = field(default_factory=dict)  # claimed with their response
     announced: set[str] = field(default_factory=set)
     approved: str | None = None  # the key of a waiting call that is to run
-    signals: dict[str, str] = field(default_factory=dict)  # scenarios that tools raised, with their causes
-    watch: LoopWatch = field(default_factory=LoopWatch)
     request: Request | None = None  # the last one
     read_ahead: Transcript | None = None  # with the output that closed the last call
-    mends_requests: bool = False
     overtaken: bool = False  # an output came late, so the turn may be fenced
 
     def over_budget(self) -> BudgetName | None:
@@ -83,7 +79,5 @@ class Run:
         self.calls[key] = call = replace(self.calls[key], **changes)
         failed = call.status == "error" or call.failure is not None
         if call.status != "aborted" or failed:
-            seen = (call.name, "".join(call.arguments.split()), hash(repr(call.output)))
-            if (cause := self.watch.see(seen, is_error=failed)) is not None:
-                self.signals["tool_loop"] = cause
+            self.progress.count_result(key, call.name, call.arguments, call.output, failed=failed)
         await tell(self.sink, "tool_result", call)

@@ -29,9 +29,9 @@ from turnlog.services.runner.calling import cancelled_once, uninterrupted
 from turnlog.services.runner.closing import catch_up
 from turnlog.services.runner.config import Config, Hooks, Recovery
 from turnlog.services.runner.loop import drive
-from turnlog.services.runner.progress import last_turn, read_progress
 from turnlog.services.runner.providers.base import Provider
 from turnlog.services.runner.results import RunError, RunResult
+from turnlog.services.runner.resuming import last_turn, read_progress
 from turnlog.services.runner.run import Run, Stop, tell
 from turnlog.services.runner.sinks import Sink
 from turnlog.services.runner.sse import ModelSSESink, SSESink

@@ -1,0 +1,121 @@
+"""Reading from the log where a chain of resumed turns stands."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Any
+
+from turnlog.domain.decision import minted_version
+from turnlog.domain.errors import UnknownTurn, quoted
+from turnlog.domain.recovery import RecoveryDecision, note_text
+from turnlog.domain.results import Event, Usage
+from turnlog.formats import get_format
+from turnlog.services.async_store import AsyncConversation
+from turnlog.services.runner.progress import Failed, Owed, Progress
+
+
+async def read_progress(chat: AsyncConversation, turn_id: str) -> Progress:
+    events = await _events_from(chat, turn_id)
+    if (origin := events[0].data["origin"]) is not None:
+        events = await _events_from(chat, origin)
+    return _Fold(origin or turn_id).read(events)
+
+
+async def last_turn(chat: AsyncConversation) -> str:
+    """Name the conversation's newest turn, reading its log from the end."""
+    info, reach = await chat.info(), 32
+    while info.turn_id is None:
+        for event in reversed(await chat.events(after=max(0, info.version - reach))):
+            if event.type in ("TurnBegan", "TurnEnded"):
+                return str(event.data["turn_id"])
+        if reach >= info.version:
+            raise UnknownTurn(f"The conversation {quoted(chat.id)} has had no turn.")
+        reach *= 8
+    return info.turn_id
+
+
+async def _events_from(chat: AsyncConversation, turn_id: str) -> list[Event]:
+    version = minted_version(turn_id)
+    events = await chat.events(after=version - 1) if version else []
+    if not events or events[0].type != "TurnBegan" or events[0].data["turn_id"] != turn_id:
+        raise UnknownTurn(f"This conversation has no turn {quoted(turn_id)}.")
+    return events
+
+
+def stored_output(data: dict[str, Any]) -> Any:
+    """The output in an event's message."""
+    return get_format(data["format"]).read(data["message"])[0].content
+
+
+class _Fold:
+    def __init__(self, origin: str) -> None:
+        self._origin, self._chain = origin, {origin}
+        self._progress = Progress()
+        self._arguments: dict[int, list[str]] = {}  # of the calls in the message at each version
+        self._open: dict[str, dict[str, Any]] = {}  # the chain's open calls, as they were issued
+
+    def read(self, events: list[Event]) -> Progress:
+        now = events[-1].at  # the resumed turn has just begun, so this is the database's time
+        failed = self._progress.failed
+        for event in events:
+            data = event.data
+            if event.type == "TurnBegan" and data["origin"] == self._origin:
+                self._chain.add(data["turn_id"])
+            elif event.type == "TurnBegan" and data["turn_id"] != self._origin:
+                self._progress.owed, self._progress.looping = {}, None  # the conversation has moved on
+            elif event.type == "RetryScheduled" and data["key"] in failed:
+                left = (datetime.fromisoformat(data["due_at"]) - now).total_seconds()
+                failed[data["key"]] = failed[data["key"]]._replace(seconds_left=left)
+            elif data.get("turn_id") in self._chain:
+                self._count(event)
+            elif event.type in ("ToolOutputRecorded", "ToolCallAborted") and data["key"] in self._open:
+                self._close(event)
+        return self._progress
+
+    def _count(self, event: Event) -> None:
+        progress, data = self._progress, event.data
+        match event.type:
+            case "ModelRequestFinished":
+                usage = Usage(*[data[name] for name in Usage.__slots__])
+                progress.count_request(usage, data["finish_reason"], stored=data["response_id"] is not None)
+            case "ToolCallIssued" if not data["hosted"]:
+                progress.tool_calls += 1
+                self._open[data["key"]] = data
+            case "ToolAttemptFinished" if data["outcome"] == "error":
+                progress.failed[data["key"]] = Failed(data["attempt"], data["error"] or "")
+            case "MessageAppended" if data["role"] == "user":
+                progress.count_input()
+                text = str(data["message"].get("content"))
+                progress.owed = {s: owed for s, owed in progress.owed.items() if not text.startswith(note_text(s, ()))}
+            case "MessageAppended" if data["role"] == "model":
+                progress.cut = True  # unless the event of its request follows
+                entries = get_format(data["format"]).read(data["message"])
+                self._arguments[event.version] = [call.arguments for entry in entries for call in entry.calls]
+            case "RecoveryDecided":
+                steps = tuple(data["steps"])
+                progress.count_decision(
+                    RecoveryDecision(data["scenario"], data["action"], data["attempts"], data["reason"], steps)
+                )
+            case "TurnEnded" if not self._open:  # steps wait for every call, so while one is open none has begun
+                progress.owed = {
+                    scenario: Owed(owed.decision, notes_only=True)
+                    for scenario, owed in progress.owed.items()
+                    if owed.decision.action == "recover"
+                }
+
+    def _close(self, event: Event) -> None:
+        data, call = event.data, self._open.pop(event.data["key"])
+        if event.type == "ToolOutputRecorded":
+            output, failed = stored_output(data), data["is_error"]
+        elif self._is_failure(call, data["reason"]):
+            output, failed = data["text"], True
+        else:
+            return
+        arguments = self._arguments[call["message_version"]][call["position"]]
+        self._progress.count_result(call["key"], call["name"], arguments, output, failed=failed)
+
+    def _is_failure(self, call: dict[str, Any], reason: str) -> bool:
+        """Bad arguments, a policy's refusal and a timeout are failures. A person's refusal is none."""
+        if reason == "cancelled":
+            return call["key"] in self._progress.failed
+        return reason == "invalid_arguments" or (reason == "denied" and call["state"] != "waiting")
