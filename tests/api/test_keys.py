@@ -88,7 +88,8 @@ def test_no_route_shows_or_changes_another_tenants_conversation(serve, db, clock
         assert ok(acme.post("/v1/admin/repair", json={}))["aborted_total"] == 2
 
 
-def test_the_first_key_closes_a_running_server_for_good(http, sqlite_db):
+def test_the_first_key_closes_a_running_server_for_good(http, sqlite_db, monkeypatch):
+    monkeypatch.setattr("turnlog.services.keys.TRUST_SECONDS", 0.05)
     ok(post_messages(http, user()))
     key = make_key(sqlite_db, "default", "reader")
     wait_until(lambda: http.get(C).status_code == 401)
@@ -100,6 +101,7 @@ def test_the_first_key_closes_a_running_server_for_good(http, sqlite_db):
     wait_until(lambda: http.get(C, headers=bearer).status_code == 401)
     assert refused(http.get(C)) == (401, "unauthorized")
     assert {http.get(path).status_code for path in PUBLIC} == {200}
+    assert {http.head(path).status_code for path in ("/healthz", "/readyz")} == {200}
 
 
 def test_a_new_key_works_at_once_and_never_lands_in_the_default_tenant(http, sqlite_db):
@@ -109,7 +111,8 @@ def test_a_new_key_works_at_once_and_never_lands_in_the_default_tenant(http, sql
     assert sqlite_db.sql("SELECT tenant FROM turnlog_conversations") == [("acme",)]
 
 
-def test_revoking_a_key_ends_its_feed(serve, sqlite_db):
+def test_revoking_a_key_ends_its_feed(serve, sqlite_db, monkeypatch):
+    monkeypatch.setattr("turnlog.services.keys.TRUST_SECONDS", 0.05)
     key = make_key(sqlite_db, role="reader")
     with client(serve(sqlite_db), key) as http, listening(http, "/v1/feed") as feed, keyring_of(sqlite_db) as keyring:
         keyring.revoke(key)

@@ -12,6 +12,7 @@ from turnlog.services.operation import Caller
 def test_a_key_is_printed_once_listed_and_revoked(sqlite_db):
     made = turnlog("keys", "create", "--tenant", "acme", "--role", "writer", "--name", "web", *sqlite_db.arguments)
     (key,) = made.text.splitlines()
+    assert sqlite_db.url.removeprefix("sqlite:///") in made.errors
     with keyring_of(sqlite_db) as keyring:
         assert keyring.authenticate(key) == Caller("acme", "web", "writer")
     table = turnlog("keys", "list", *sqlite_db.arguments).text

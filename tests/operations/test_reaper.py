@@ -74,10 +74,12 @@ def test_reap_once_and_its_dry_run(postgres_db):
     db = postgres_db
     hang(db, "a", "b")
     dry = run_turnlog("reap", "--once", "--dry-run", "--stale-after", "0", *db.arguments)
-    assert (dry.returncode, dry.stdout, states(db)) == (0, "Would abort 2 call(s).\n", ["issued"] * 2)
+    assert (dry.returncode, states(db)) == (0, ["issued"] * 2)
+    assert dry.stdout.startswith("Would abort 2 call(s) in the PostgreSQL database")
     assert db.sql("SELECT * FROM turnlog_sweeps") == []
     real = run_turnlog("reap", "--once", "--stale-after", "0", *db.arguments)
-    assert (real.returncode, real.stdout, states(db)) == (0, "Aborted 2 call(s).\n", ["aborted"] * 2)
+    assert (real.returncode, states(db)) == (0, ["aborted"] * 2)
+    assert real.stdout.startswith("Aborted 2 call(s) in the PostgreSQL database")
     assert "in conversation 'a'" in real.stderr
     assert "private" not in dry.stderr + real.stderr
 

@@ -42,6 +42,12 @@ def test_a_wrong_database_url_is_one_line_with_no_password(url, cause, tmp_path)
     assert "hunter2" not in line
 
 
+@pytest.mark.parametrize("command", ["keys list", "keys revoke web", "purge --older-than 1d", "verify", "rebuild"])
+def test_a_mistyped_path_is_not_taken_for_an_empty_database(command, sqlite_db, tmp_path):
+    assert "There is no SQLite file" in one_line(*command.split(), *sqlite_db.arguments)
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_a_port_in_use_is_one_line(sqlite_db):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "already in use" in one_line("serve", "--port", taken.getsockname()[1], *sqlite_db.arguments)
@@ -124,12 +130,19 @@ def waiting_turn(url):
 
 
 @pytest.mark.parametrize(
-    "wrong", [{"stale_after": "soon"}, {"reap_every": "0"}, {"purge_older_than": "90"}, {"log_format": "xml"}]
+    ("name", "value"),
+    [
+        ("stale_after", "soon"),
+        ("reap_every", "0"),
+        ("purge_older_than", "90"),
+        ("purge_older_than", "0"),
+        ("purge_older_than", "0d"),
+        ("log_format", "xml"),
+    ],
 )
-def test_a_wrong_setting_names_its_option_and_its_variable(wrong):
-    (name,) = wrong
+def test_a_wrong_setting_names_its_option_and_its_variable(name, value):
     with pytest.raises(ConfigurationError, match=f"--{name.replace('_', '-')} or TURNLOG_{name.upper()}"):
-        load_settings(**wrong)
+        load_settings(**{name: value})
 
 
 def test_a_worker_reads_the_same_settings_as_its_parent(monkeypatch):

@@ -21,11 +21,13 @@ class Status:
 
 
 def install(app: FastAPI, engine: Engine, counted: Metrics, token: str | None) -> None:
+    @app.head("/healthz", include_in_schema=False)  # as some load balancers and uptime checks ask
     @app.get("/healthz", operation_id="healthz")
     async def healthz() -> Status:
         """The process is up."""
         return Status("ok")
 
+    @app.head("/readyz", include_in_schema=False)
     @app.get("/readyz", operation_id="readyz", responses={503: REFUSALS[503]})
     def readyz() -> Status:
         """The database answers."""

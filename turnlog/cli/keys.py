@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from turnlog.cli.common import Db, DbSchema, Tenant, option, safe
+from turnlog.cli.show import open_existing
 from turnlog.domain.times import to_datetime
-
-if TYPE_CHECKING:
-    from turnlog.services.keys import Keyring
 
 commands = typer.Typer()
 keys = typer.Typer(no_args_is_help=True, help="Make, list and revoke API keys.")
@@ -37,9 +34,13 @@ def create(
     db_schema: DbSchema = None,
 ) -> None:
     """Make a key, and print it alone on standard output. From now on every /v1 request needs a key."""
-    with _keyring(db, db_schema) as keyring:
-        print(keyring.create(tenant, role.value, name))
-    print(f"Made a key with the role {role.value} for tenant {tenant}. It cannot be shown again.", file=sys.stderr)
+    from turnlog.services.keys import Keyring
+    from turnlog.services.settings import load_settings
+
+    with closing(load_settings(db=db, db_schema=db_schema).open_engine()) as engine:
+        print(Keyring(engine).create(tenant, role.value, name))
+    made = f"Made a key with the role {role.value} for tenant {tenant}, in {safe(engine.database.description)}."
+    print(made, "It cannot be shown again.", file=sys.stderr)
 
 
 @keys.command("list")
@@ -49,15 +50,17 @@ def list_keys(
     as_json: Annotated[bool, option("--json", "Print JSON.")] = False,
 ) -> None:
     """List every tenant's keys, without their secrets."""
-    with _keyring(db, db_schema) as keyring:
+    from turnlog.services.keys import Keyring
+
+    with closing(open_existing(db, db_schema)) as engine:
         found = [
             key._asdict() | {"created_at": _time(key.created_at), "revoked_at": _time(key.revoked_at)}
-            for key in keyring.listed()
+            for key in Keyring(engine).listed()
         ]
     if as_json:
         print(json.dumps(found, indent=2))
     elif not found:
-        print("There are no keys, so the server needs none and serves loopback only.")
+        print(f"There are no keys in {safe(engine.database.description)}, so it is served on loopback only.")
     else:
         rows = [["ID", "TENANT", "ROLE", "NAME", "CREATED", "REVOKED"]]
         rows += [[safe(value or "-") for value in key.values()] for key in found]
@@ -73,18 +76,11 @@ def revoke(
     db_schema: DbSchema = None,
 ) -> None:
     """Revoke a key. Every server refuses it within a second."""
-    with _keyring(db, db_schema) as keyring:
-        revoked = keyring.revoke(key)
-    print(f"Revoked the key {revoked.id} ({safe(revoked.name)}) of tenant {revoked.tenant}.")
-
-
-@contextmanager
-def _keyring(db: str | None, schema: str | None) -> Iterator[Keyring]:
     from turnlog.services.keys import Keyring
-    from turnlog.services.settings import load_settings
 
-    with closing(load_settings(db=db, db_schema=schema).open_engine()) as engine:
-        yield Keyring(engine)
+    with closing(open_existing(db, db_schema)) as engine:
+        revoked = Keyring(engine).revoke(key)
+    print(f"Revoked the key {revoked.id} ({safe(revoked.name)}) of tenant {revoked.tenant}.")
 
 
 def _time(time: int | None) -> str | None:

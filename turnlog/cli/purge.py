@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from turnlog.cli.common import Db, DbSchema, DryRun, option, safe
+from turnlog.cli.show import open_existing
 
 commands = typer.Typer()
 
@@ -25,12 +26,12 @@ def purge(
     """Erase idle conversations for good, and list them. One that a turn holds is left alone."""
     from turnlog.services import retention
     from turnlog.services.engine import check_tenant
-    from turnlog.services.settings import load_settings, read_retention
+    from turnlog.services.settings import read_retention
 
     seconds = read_retention(older_than)
     if tenant is not None:
         check_tenant(tenant)
-    with closing(load_settings(db=db, db_schema=db_schema).open_engine()) as engine:
+    with closing(open_existing(db, db_schema)) as engine:
         erased = retention.purge(
             engine, seconds, tenant=tenant, dry_run=dry_run, on_erase=lambda owner, id: print(safe(f"{owner}/{id}"))
         )

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from turnlog.cli.common import Db, DbSchema, DryRun, ReapEvery, StaleAfter, option
+from turnlog.cli.common import Db, DbSchema, DryRun, ReapEvery, StaleAfter, option, safe
 from turnlog.domain.errors import ConfigurationError
 
 commands = typer.Typer()
@@ -120,7 +120,8 @@ def reap(
         reaper = Reaper(engine, dry_run=dry_run)
         if once:
             sweep = reaper.sweep()
-            print(f"{'Would abort' if dry_run else 'Aborted'} {sweep.aborted_total} call(s).")
+            where = safe(engine.database.description)  # cron starts in another folder, where a relative path misses
+            print(f"{'Would abort' if dry_run else 'Aborted'} {sweep.aborted_total} call(s) in {where}.")
             if settings.purge_older_than is not None:
                 reaper.purge(settings.purge_older_than)
             raise typer.Exit(1 if sweep.failed else 0)

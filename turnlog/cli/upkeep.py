@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from turnlog.cli.common import Db, DbSchema, progress, safe
+from turnlog.cli.show import open_existing
 from turnlog.domain.errors import CorruptLog
 
 if TYPE_CHECKING:
@@ -58,10 +59,9 @@ def _for_each_conversation(
     db: str | None, schema: str | None, verb: str, act: Callable[[Engine, str], list[str]]
 ) -> None:
     from turnlog.services import upkeep
-    from turnlog.services.settings import load_settings
 
     seen = faulty = 0
-    with closing(load_settings(db=db, db_schema=schema, no_migrate=True).open_engine()) as engine:
+    with closing(open_existing(db, schema)) as engine:
         for stream in progress(upkeep.streams(engine), "Conversations", upkeep.count_conversations(engine)):
             faults = act(engine, stream)
             for fault in faults:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from turnlog.domain.errors import ConfigurationError, quoted
@@ -34,6 +34,13 @@ def _needs_unit(value: Any) -> Any:
     return value
 
 
+def _not_zero(seconds: float) -> float:
+    # Elsewhere 0 often means "off". Here it would erase everything.
+    if not seconds:
+        raise ValueError("0 would erase every conversation. Leave it out to purge nothing")
+    return seconds
+
+
 Duration = Annotated[float, BeforeValidator(parse_duration), Field(ge=0, le=100 * 365 * 86_400)]
 Retention = Annotated[Duration, BeforeValidator(_needs_unit)]
 Positive = Annotated[int, Field(ge=1)]
@@ -50,7 +57,7 @@ class Settings(BaseSettings):
     stale_after: Duration = STALE_AFTER_SECONDS
     reap_every: Annotated[Duration, Field(gt=0)] = 15
     no_reaper: bool = False
-    purge_older_than: Retention | None = None
+    purge_older_than: Annotated[Retention, AfterValidator(_not_zero)] | None = None
     purge_every: Annotated[Duration, Field(gt=0)] = 3600
     log_format: Literal["text", "json"] = "text"
     metrics_token: str | None = Field(None, repr=False)
