@@ -61,7 +61,7 @@ class Visitor:
     """Uses the console as a browser would, by its links and forms."""
 
     def __init__(self, url):
-        self.http = httpx.Client(base_url=url, follow_redirects=True, timeout=60)
+        self.http = httpx.Client(base_url=url, follow_redirects=True, timeout=60, verify=False)  # no TLS
 
     def open(self, path="/", **query):
         return Page(self.http.get(path, params=query or None))

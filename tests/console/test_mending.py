@@ -24,6 +24,7 @@ def test_a_preview_writes_nothing_and_its_repair_is_on_record(scene, visitor, cl
     assert "Closed 0 calls" in visitor.submit(preview, REPAIR).text
 
 
+@on_one_database
 def test_what_went_stale_after_the_preview_is_left_alone(scene, visitor, clock):
     chat = scene.hang("a", "seen", "claimed")
     clock.advance(500)
@@ -40,6 +41,7 @@ def test_what_went_stale_after_the_preview_is_left_alone(scene, visitor, clock):
     assert other.call("c1").state == "issued" and other.info().turn_id
 
 
+@on_one_database
 def test_a_turn_that_died_after_the_preview_is_not_ended(scene, visitor, clock):
     chat = scene.hang("a")
     turn_id = scene.begin("a")
@@ -100,6 +102,7 @@ def test_a_preview_warns_of_a_turn_that_may_be_resumed_and_lists_what_stays(scen
     assert "This leaves 1 call open" in text and "Waits for a person" in text
 
 
+@on_one_database
 def test_an_abort_tells_the_model_what_its_page_showed(scene, visitor):
     chat = scene.hang("a", waiting=["c1"])
 
@@ -112,6 +115,7 @@ def test_an_abort_tells_the_model_what_its_page_showed(scene, visitor):
     assert "was aborted, which is final" in visitor.submit(page, ABORT, reason="cancelled").text
 
 
+@on_one_database
 def test_a_live_lease_is_overridden_only_on_purpose(scene, visitor):
     chat = scene.hang("a", turn_id=scene.begin("a"))
     page = visitor.open(ABORT, id="a", call="c1")
@@ -124,6 +128,7 @@ def test_a_live_lease_is_overridden_only_on_purpose(scene, visitor):
     assert chat.events()[-1].data["scope"] == "admin"
 
 
+@on_one_database
 def test_an_abort_that_would_now_close_more_is_shown_again_first(scene, visitor, clock):
     chat = scene.hang("a", "c1", "c2", turn_id=scene.begin("a"))
     page = visitor.open(ABORT, id="a", call="c1")

@@ -64,13 +64,14 @@ def test_aborts_are_charted_by_time_and_ranked_by_tool(scene, visitor, clock):
     for id, name in [("a", "search"), ("b", "fetch"), ("c", "fetch")]:
         scene.hang(id, name=name).abort("c1", "hanging")
     scene.hang("d", name="refund").abort("c1", "denied")
+    scene.hang("f", name="refund").abort("c1", "cancelled")
     Scene(scene.engine, "other").hang("e", name="foreign").abort("c1", "hanging")
 
     day, week = visitor.open(), visitor.open(span="7d")
 
-    assert "Jan 17 08:00 UTC, 3 hanging, 1 denied" in day.text
+    assert "Jan 17 08:00 UTC, 3 hanging, 1 cancelled, 1 denied" in day.text
     assert day.text.endswith("Last 24h fetch 2 search 1")
-    assert "ancient 1" in week.text and "4 hanging 1 denied" in week.text
+    assert "ancient 1" in week.text and "4 hanging 1 cancelled, 1 denied" in week.text
     listed = visitor.open(day.links["fetch"])
     assert re.findall(r"hanging (\w+ \w+)", listed.text) == ["fetch c", "fetch b"]
 
