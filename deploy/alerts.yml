@@ -3,6 +3,14 @@
 groups:
   - name: turnlog
     rules:
+      # With no server to scrape, every rule below is silent.
+      - alert: TurnlogDown
+        expr: up{job="turnlog"} == 0
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer scrapes."
+
       - alert: TurnlogDatabaseAway
         expr: turnlog_database_up == 0
         for: 1m

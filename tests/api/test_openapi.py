@@ -1,3 +1,4 @@
+import dataclasses
 import os
 import re
 from pathlib import Path
@@ -16,8 +17,10 @@ from schemathesis.specs.openapi.checks import (
 from tests.support.chat import CHAT, answer, calls, user
 from tests.support.http import client, listening, ok, post_messages
 from turnlog.domain.errors import TurnlogError
+from turnlog.domain.events import EVENT_TYPES
 
 C = "/v1/conversations/{conversation_id}"
+REFERENCE = Path(__file__).parents[2] / "docs/http.md"
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
 
 
@@ -77,13 +80,20 @@ def test_the_answers_match_the_page(http):
 
 
 def test_the_reference_lists_every_route_and_error_code(http):
-    reference = (Path(__file__).parents[2] / "docs/http.md").read_text()
+    reference = REFERENCE.read_text()
     for path, methods in ok(http.get("/openapi.json"))["paths"].items():
         for method in methods:
             short = re.sub(f"^{re.escape(C)}", "C", path).replace("{conversation_id}", "{id}")
             assert f"`{method.upper()} {short}`" in reference
     for code, error in TurnlogError.by_code.items():
         assert f"`{code}`" in reference or error.__module__.startswith("turnlog.runner")
+
+
+def test_the_reference_lists_every_event_with_fields_that_it_has():
+    rows = dict(re.findall(r"^\| `([A-Z]\w+)` \|.*\|(.*)\|$", REFERENCE.read_text(), re.MULTILINE))
+    assert rows.keys() == EVENT_TYPES.keys()
+    for name, listed in rows.items():
+        assert set(re.findall(r"`(\w+)`", listed)) <= {field.name for field in dataclasses.fields(EVENT_TYPES[name])}
 
 
 def test_schemathesis_finds_no_fault(serve, db, clock):
