@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -6,6 +7,7 @@ import pytest
 
 from tests.support.chat import answer, assert_sendable, calls, output, user
 from tests.support.commands import save, turnlog
+from turnlog.formats import FORMATS
 
 VALID = [user("Grüße 🌱"), calls("a"), output("a"), answer()]
 BROKEN = [user("Grüße 🌱"), calls("a", "b"), output("a", "paid"), user("Well?")]
@@ -126,8 +128,59 @@ def modules_loaded_by(*arguments):
     return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
 
 
-def test_check_loads_no_database_code_and_the_reader_no_pydantic(tmp_path):
-    loaded = modules_loaded_by("-m", "turnlog", "check", save(tmp_path / "h.json", VALID))
+def test_check_starts_without_typer_pydantic_or_a_database(tmp_path):
+    file = save(tmp_path / "h.json", VALID)
+    loaded = modules_loaded_by("-m", "turnlog", "check", file, "--json", "--format", "openai-chat")
     assert "turnlog.services.files.diagnosis" in loaded
-    assert not loaded & {"turnlog.domain.commands", "sqlite3", "psycopg", "eventsourcing", "fastapi", "httpx", "rich"}
-    assert "pydantic" not in modules_loaded_by("-c", "import turnlog.services.files.diagnosis")  # Typer has its own
+    assert not loaded & {"typer", "pydantic", "sqlite3", "psycopg", "eventsourcing", "fastapi", "httpx", "rich"}
+
+
+@pytest.mark.parametrize("options", [[], ["--json"], ["--format", "anthropic"], ["--profile", "mistral", "--json"]])
+def test_the_quick_start_of_check_does_what_typer_would(tmp_path, monkeypatch, options):
+    file = save(tmp_path / "h.json", BROKEN)
+    quick = turnlog("check", *options, file)
+    assert quick == turnlog("check", *options, "--", file)
+    for name, value in zip(options[::2], [*options[1::2], "1"], strict=False):
+        monkeypatch.setenv(f"TURNLOG_{name[2:].upper()}", value)
+    assert quick == turnlog("check", file)
+
+
+@pytest.mark.parametrize("words", [["--format"], ["--jsn"], ["-", "-"]])
+def test_a_mistake_on_the_command_line_gets_the_usage(words):
+    done = turnlog("check", *words, stdin=b"[]")
+    assert (done.status, done.data) == (2, b"") and done.errors
+
+
+def test_check_ends_quietly_when_its_reader_has_gone(tmp_path):
+    file = save(tmp_path / "h.json", BROKEN * 2000)
+    command = [sys.executable, "-m", "turnlog", "check", file]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 1)
+
+
+def test_the_help_names_every_format_and_profile():
+    words = set(re.findall(r"[\w-]+", turnlog("check", "--help").text))
+    assert {name for format in FORMATS.values() for name in (format.name, *format.profiles)} <= words
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize(
+    ("body", "fault", "mend", "code"),
+    [
+        (lambda s: {"system": s, "messages": [user()]}, "Cut \ud83c", "Cut \ufffd", "lone_surrogate"),
+        (lambda s: {"input": "Hi.", "instructions": s}, "Cut \ud83c", "Cut \ufffd", "lone_surrogate"),
+        (lambda s: {"contents": [], "config": {"system_instruction": s}}, ["\ud83c"], ["\ufffd"], "lone_surrogate"),
+        (
+            lambda s: {"messages": [{"role": "user", "content": [{"text": "Hi."}]}], "system": s},
+            [{"text": " "}, {"text": "Be brief."}],
+            [{"text": "Be brief."}],
+            "empty_block",
+        ),
+    ],
+)
+def test_a_bodys_system_text_is_checked_and_mended_where_it_stands(body, fault, mend, code, indent):
+    given = json.dumps(body(fault), indent=indent).encode()
+    done = turnlog("check", "--json", stdin=given)
+    assert (done.status, [(f["code"], f["index"]) for f in done.lines[0]["findings"]]) == (1, [(code, None)])
+    assert turnlog("repair", stdin=given).text == json.dumps(body(mend), indent=indent, ensure_ascii=False)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from tests.support.chat import answer, calls, output, user
 from turnlog.domain.errors import InvalidRequest
+from turnlog.services.files.diagnosis import Diagnosis
 from turnlog.services.files.histories import read_document
 from turnlog.services.files.rewriting import rewrite
 from turnlog.services.files.source import Source
@@ -64,7 +65,7 @@ def test_a_new_message_is_written_as_the_file_would_have_had_it(shape, newline):
     whole = SHAPES[shape][0].replace("\n", newline).encode()
     document = read(whole)
     # Each history loses its output and gets an equal one back, which has to be written anew.
-    repaired = [(history, list(history.messages)) for history in document.histories]
+    repaired = [Diagnosis(history, "", list(history.messages), history.system, []) for history in document.histories]
     for history in document.histories:
         history.messages[2] = None
     written = b"".join(rewrite(document, repaired))
@@ -77,7 +78,7 @@ def test_what_a_repair_leaves_alone_keeps_its_spelling():
     kept = r'{ "role":"user","content":"caf\u00e9 \/","n":1.10,"e":1E999 }'
     document = read(f'{{"seed": 0.10, "messages": [{kept}, {{"role": "tool"}}], "x": "\\u00e9"}}')
     (history,) = document.histories
-    written = b"".join(rewrite(document, [(history, [{"a": "\ud800"}, history.messages[0]])]))
+    written = b"".join(rewrite(document, [Diagnosis(history, "", [{"a": "\ud800"}, history.messages[0]], None, [])]))
     assert written.decode() == f'{{"seed": 0.10, "messages": [{{"a":"\\ud800"}}, {kept}], "x": "\\u00e9"}}'
 
 

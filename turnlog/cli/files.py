@@ -2,38 +2,20 @@
 
 from __future__ import annotations
 
-import gc
-import sys
-from collections.abc import Iterator
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import Annotated
 
 import typer
 
-from turnlog.cli.common import option, safe
-from turnlog.cli.timeline import count, forgive_encoding
-
-if TYPE_CHECKING:
-    from turnlog.services.files.diagnosis import Diagnosis, Located
-    from turnlog.services.files.histories import Document
+from turnlog.cli.common import option
 
 commands = typer.Typer()
 
 File = Annotated[str, typer.Argument(metavar="FILE", help="A JSON or JSON Lines file, or - for standard input.")]
 FORMAT_NAMES = "openai-chat, openai-responses, anthropic, gemini or bedrock."
+PROFILE_NAMES = "mistral, deepseek, kimi or groq for openai-chat; gemini-3 for gemini; claude or llama for bedrock."
 Format = Annotated[str | None, option("--format", FORMAT_NAMES, metavar="F", show_default="detected")]
-Profile = Annotated[str | None, option("--profile", "A stricter provider: mistral or deepseek.", metavar="NAME")]
+Profile = Annotated[str | None, option("--profile", f"A stricter target: {PROFILE_NAMES}", metavar="NAME")]
 Output = Annotated[str | None, option("--output", "The file to write.", "-o", metavar="OUT", show_default="stdout")]
-
-
-class _Examined(NamedTuple):
-    name: str
-    document: Document
-    diagnoses: list[Diagnosis]
-    findings: list[tuple[int | None, Located]]  # each with its conversation's place in the file
-
-    def total(self, severity: str) -> int:
-        return sum(finding.severity == severity for _, finding in self.findings)
 
 
 @commands.command()
@@ -44,93 +26,14 @@ def check(
     json: Annotated[bool, option("--json", "Print the report as JSON.")] = False,
 ) -> None:
     """Say whether a provider would accept a saved history. Exits 0 if so, 1 on faults, 2 if it is unreadable."""
-    from turnlog.services.files.output import json_line, write_json
+    from turnlog.cli import doctor
 
-    examined = _examine(file, format, profile, repair=False)
-    errors = examined.total("error")
-    if json:
-        write_json(None, [json_line(_as_json(examined))])
-    else:
-        forgive_encoding()
-        for line in _report(examined, with_actions=False):
-            print(line)
-        print(_summary(examined, "not sendable" if errors else "sendable"))
-        if errors:
-            print("`turnlog repair` writes a mended copy.")
-    raise typer.Exit(1 if errors else 0)
+    raise typer.Exit(doctor.check(file, format, profile, json))
 
 
 @commands.command()
 def repair(file: File = "-", format: Format = None, profile: Profile = None, output: Output = None) -> None:
     """Write a mended copy of a saved history, in the file's own shape. The report goes to standard error."""
-    from turnlog.services.files.output import same_file, write_json
-    from turnlog.services.files.rewriting import rewrite
+    from turnlog.cli import doctor
 
-    examined = _examine(file, format, profile, repair=True)
-    document = examined.document
-    changed = [(d.history, d.messages) for d in examined.diagnoses if d.messages != d.history.messages]
-    in_place = same_file(output, file)
-    for line in _report(examined, with_actions=True):
-        print(line, file=sys.stderr)
-    if in_place and document.torn:  # no file will hold it afterwards
-        print(f"The torn line was: {safe(document.torn.text)}", file=sys.stderr)
-    if changed or document.torn or not in_place:
-        write_json(output, rewrite(document, changed), document.source.encoding)
-    print(_summary(examined, "repaired" if changed or document.torn else "unchanged"), file=sys.stderr)
-
-
-def _examine(path: str, format: str | None, profile: str | None, *, repair: bool) -> _Examined:
-    from turnlog.formats import get_format
-    from turnlog.services.files.diagnosis import diagnose, display_name, naming, torn_finding
-    from turnlog.services.files.histories import read_document
-    from turnlog.services.files.source import Source, open_input
-
-    if format is not None:
-        get_format(format).renderer(profile)  # a wrong option is not the file's fault
-    gc.disable()  # JSON has no cycles, and looking for them would take longer than reading it
-    try:
-        with naming(path):
-            with open_input(path) as file:
-                source = Source(file.read())
-            document = read_document(source)
-            diagnoses = [diagnose(history, document, format, profile, repair=repair) for history in document.histories]
-    finally:
-        gc.enable()
-    examined = _Examined(display_name(path), document, diagnoses, [])
-    for place, diagnosis in enumerate(diagnoses):
-        examined.findings.extend((place, finding) for finding in diagnosis.findings)
-    if document.torn:
-        examined.findings.append((None, torn_finding(document.torn)))
-    return examined
-
-
-def _report(examined: _Examined, *, with_actions: bool) -> Iterator[str]:
-    for place, finding in examined.findings:
-        where = "" if finding.index is None else f" in message {finding.index}"
-        where += "" if finding.block is None else f", block {finding.block}"
-        if place is not None and len(examined.diagnoses) > 1:
-            id = examined.diagnoses[place].history.id
-            where += f" of conversation {place if id is None else repr(id)}"
-        action = f" {finding.action}" if with_actions and finding.action else ""
-        yield safe(
-            f"{examined.name}:{finding.line}: {finding.severity} {finding.code}{where}: {finding.detail}{action}"
-        )
-
-
-def _summary(examined: _Examined, verdict: str) -> str:
-    held = count(sum(len(d.history.messages) for d in examined.diagnoses), "message")
-    if len(examined.diagnoses) > 1:
-        held += f" in {count(len(examined.diagnoses), 'conversation')}"
-    formats = ", ".join(dict.fromkeys(diagnosis.format for diagnosis in examined.diagnoses))
-    found = [count(total, severity) for severity in ("error", "warning") if (total := examined.total(severity))]
-    return safe(f"{examined.name}: {', '.join([verdict, *found])} ({held}; {formats}).")
-
-
-def _as_json(examined: _Examined) -> dict[str, Any]:
-    formats = {diagnosis.format for diagnosis in examined.diagnoses}
-    return {
-        "ok": not examined.total("error"),
-        "format": formats.pop() if len(formats) == 1 else None,
-        "conversations": len(examined.diagnoses),
-        "findings": [asdict(finding) | {"conversation": place} for place, finding in examined.findings],
-    }
+    doctor.repair(file, format, profile, output)

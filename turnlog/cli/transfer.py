@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from turnlog.cli.common import Db, DbSchema, Tenant, option, progress, safe
+from turnlog.cli.common import Db, DbSchema, Tenant, option, progress
 from turnlog.cli.files import FORMAT_NAMES, Format, Output, Profile
 from turnlog.cli.show import open_existing
-from turnlog.cli.timeline import count
+from turnlog.cli.terminal import count, safe
 from turnlog.domain.errors import CallsOpen, CorruptLog, InvalidRequest, UnknownConversation, quoted
 
 if TYPE_CHECKING:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from turnlog.domain.errors import InvalidRequest
 from turnlog.formats import doctor
 from turnlog.formats.doctor.detection import candidates
+from turnlog.formats.doctor.system import repair_system
 from turnlog.services.files.histories import Document, History, Torn
 
 
@@ -30,7 +31,12 @@ class Diagnosis(NamedTuple):
     history: History
     format: str
     messages: list[Any]  # after repair, if that was asked for
+    system: Any  # after repair
     findings: list[Located]
+
+    @property
+    def changed(self) -> bool:
+        return self.system is not self.history.system or self.messages != self.history.messages
 
 
 def diagnose(
@@ -52,7 +58,12 @@ def diagnose(
     findings = [
         Located(f.code, f.severity, line(f.index), f.index, f.block, f.detail, f.action) for f in report.findings
     ]
-    return Diagnosis(history, report.format, report.messages, findings)
+    system = history.system
+    if document is not None and history.system_span is not None:
+        system, faults = repair_system(system, report.format)
+        at = document.source.line(history.system_span.start) if faults else None
+        findings[:0] = [Located(f.code, f.severity, at, None, f.block, f.detail, f.action) for f in faults]
+    return Diagnosis(history, report.format, report.messages, system, findings)
 
 
 def torn_finding(torn: Torn) -> Located:

@@ -32,6 +32,7 @@ class History:
     bounds: array[int] = field(default_factory=lambda: array("q"))
     span: Span | None = None  # of its array; None for a file with a message on each line
     body: Span | None = None  # of the outermost object around that array
+    system_span: Span | None = None
 
 
 class Torn(NamedTuple):
@@ -152,11 +153,19 @@ def _read_body(source: Source, keys: tuple[str, ...], span: Span) -> History | N
     id, format = given(_IDS), given(("format",))
     history.id = str(id) if type(id) in (str, int) else history.id
     history.format = format if isinstance(format, str) and _is_format(format) else history.format
-    history.system = given(_SYSTEMS) or history.system
-    if history.system is None and isinstance(config := given(("config",)), dict):  # as google-genai takes it
-        history.system = next(filter(None, map(config.get, _SYSTEMS)), None)
+    _read_system(source, members, history)
+    config = members.get("config")  # where google-genai takes it
+    if history.system is None and config is not None and source.text[config.start] == "{":
+        _read_system(source, source.members(config.start), history)
     history.body = span
     return history
+
+
+def _read_system(source: Source, members: dict[str, Span], history: History) -> None:
+    for span in (members[name] for name in _SYSTEMS if name in members):
+        if system := source.value(*span):
+            history.system, history.system_span = system, span
+            return
 
 
 def _add(source: Source, history: History, start: int, end: int) -> None:

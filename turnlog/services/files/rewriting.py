@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Iterator
+from operator import itemgetter
 from typing import Any
 
 from turnlog.domain.errors import InvalidRequest
+from turnlog.services.files.diagnosis import Diagnosis
 from turnlog.services.files.histories import Document, History
 from turnlog.services.files.source import Source, Span
 
@@ -15,21 +17,25 @@ _INDENT = re.compile(r"[\r\n]([ \t]*)[^\r\n]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def rewrite(document: Document, repaired: Iterable[tuple[History, list[Any]]]) -> Iterator[bytes]:
-    """Yield the file in UTF-8, with new messages for some of its histories, and without a torn last line."""
+def rewrite(document: Document, repaired: Iterable[Diagnosis]) -> Iterator[bytes]:
+    """Yield the file in UTF-8, with some of its histories repaired, and without a torn last line."""
     source, at = document.source, 0
-    for history, messages in repaired:
-        if history.bounds:
-            start, end = history.bounds[0], history.bounds[-1]
-            pieces = _messages(source, history, messages)
-        else:
-            assert history.span is not None
-            start, end = history.span
-            pieces = iter([_Style(source, history.span).write(messages)])
-        yield source.utf8(at, start)
-        yield from pieces
-        at = end
+    for diagnosis in repaired:
+        for (start, end), pieces in sorted(_changes(source, diagnosis), key=itemgetter(0)):
+            yield source.utf8(at, start)
+            yield from pieces
+            at = end
     yield source.utf8(at, document.torn.start if document.torn else len(source.text))
+
+
+def _changes(source: Source, diagnosis: Diagnosis) -> Iterator[tuple[Span, Iterable[bytes]]]:
+    history, messages = diagnosis.history, diagnosis.messages
+    if history.system_span is not None and diagnosis.system is not history.system:
+        yield history.system_span, [_Style(source, history.system_span).write(diagnosis.system)]
+    if history.bounds:
+        yield Span(history.bounds[0], history.bounds[-1]), _messages(source, history, messages)
+    elif history.span is not None and messages != history.messages:
+        yield history.span, [_Style(source, history.span).write(messages)]
 
 
 def _messages(source: Source, history: History, messages: list[Any]) -> Iterator[bytes]:
@@ -74,7 +80,7 @@ class _Style:
         indents = _INDENT.findall(text)
         self._margin = source.newline + (indents[-1] if indents else "")
         self._indent = indents[0][len(indents[-1]) :] if indents else None
-        spaced = re.match(r'\{\s*"[^"]*"\s*: ', text) is not None
+        spaced = re.match(r'\[?\s*\{\s*"[^"]*"\s*: ', text) is not None
         self._separators = (", " if spaced and not indents else ",", ": " if spaced else ":")
 
     def write(self, value: Any) -> bytes:
