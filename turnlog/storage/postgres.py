@@ -9,13 +9,12 @@ from functools import cache
 from typing import Any, TypeVar
 
 import psycopg
-from psycopg import errors, pq
 from psycopg.conninfo import conninfo_to_dict
-from psycopg_pool import ConnectionPool
 
 from turnlog.domain.errors import ConfigurationError
 from turnlog.domain.times import micros
-from turnlog.storage.database import MOST_SHAPES, Clock, Database, Params, Row, Transaction, Write
+from turnlog.storage.database import Clock, Database, Params, Row, Transaction, Write
+from turnlog.storage.postgres_connections import WAIT_SECONDS, Connection, Pool
 from turnlog.storage.postgres_errors import MissingTable, Options, describe, translate
 from turnlog.storage.postgres_sql import Compiled, Compiler
 from turnlog.storage.schema import CREATE_LEDGER, pending
@@ -24,47 +23,15 @@ from turnlog.storage.statements import Table
 R = TypeVar("R")
 
 _MIGRATION_LOCK = int.from_bytes(b"turnlog")
-_WAIT_SECONDS = 5
 # A dead peer is noticed in seconds, not after the kernel's quarter of an hour. The URL may say otherwise.
 _DEFAULTS = {
-    "connect_timeout": _WAIT_SECONDS,
+    "connect_timeout": WAIT_SECONDS,
     "keepalives_idle": 10,
     "keepalives_interval": 2,
     "tcp_user_timeout": 20_000,
     "fallback_application_name": "turnlog",
 }
 _FIXED = {"autocommit": True, "client_encoding": "utf8", "cursor_factory": psycopg.RawCursor}
-
-
-class Connection(psycopg.Connection[Row]):
-    """Sends a commit through libpq directly. psycopg's adapters would take longer than the rest of an append."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self._writes: set[bytes] = set()
-
-    def write(self, compiled: Compiled, values: Sequence[Any]) -> bool:
-        """Run a statement whose values are text, integers, bytes or None. Returns whether it gave a row."""
-        formats = [type(value) is bytes for value in values]
-        raw: list[Any] = [value if value is None or type(value) is bytes else str(value).encode() for value in values]
-        name = compiled.prepared_as
-        if name not in self._writes:
-            if self.prepare_threshold is None or len(self._writes) >= MOST_SHAPES:
-                return self._rows(self.pgconn.exec_params(compiled.sql, raw, None, formats)) > 0
-            self._rows(self.pgconn.prepare(name, compiled.sql))
-            self._writes.add(name)
-        try:
-            return self._rows(self.pgconn.exec_prepared(name, raw, formats)) > 0
-        except errors.InvalidSqlStatementName:
-            self._writes.remove(name)  # psycopg deallocates all after a rollback
-            return self.write(compiled, values)
-
-    def _rows(self, result: pq.abc.PGresult) -> int:
-        if result.status != pq.ExecStatus.FATAL_ERROR:
-            return result.ntuples
-        if self.closed:
-            raise errors.OperationalError(result.error_message.decode(errors="replace"))
-        raise errors.error_from_result(result)
 
 
 class Postgres(Database):
@@ -87,16 +54,8 @@ class Postgres(Database):
             # A pooler gives its clients an invented process id. Behind one, a statement that was prepared
             # on one server connection would be missing on the next.
             pooled = probe.execute("SELECT pg_backend_pid()").fetchone() != (probe.info.backend_pid,)
-        self._pool = ConnectionPool(
-            connection_class=Connection,
-            kwargs={**options, "prepare_threshold": None if pooled else 1},
-            min_size=1,
-            max_size=pool_size,
-            timeout=_WAIT_SECONDS,
-            reconnect_timeout=2,  # give up early, so that the next request tries afresh and not after a long back-off
-            name="turnlog",
-            open=True,
-        )
+        with self._translated():
+            self._pool = Pool({**options, "prepare_threshold": None if pooled else 1}, pool_size)
 
     def query(self, name: str, params: Params) -> list[Row]:
         compiled = self.sql.named(name)
@@ -112,10 +71,15 @@ class Postgres(Database):
     @contextmanager
     def transaction(self) -> Iterator[_Transaction]:
         self.now()  # finds a broken connection while it is still safe to take another
-        with self._translated(), self._pool.connection() as connection, connection.transaction():
-            # A stricter default would hide, from an erasure, the rows of the write that it waited for.
-            connection.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-            yield _Transaction(self, connection)
+        with self._translated():
+            connection = self._pool.take()
+            try:
+                with connection.transaction():
+                    # A stricter default would hide, from an erasure, the rows of the write that it waited for.
+                    connection.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+                    yield _Transaction(self, connection)
+            finally:
+                self._pool.give_back(connection)
 
     def applied_migrations(self) -> set[int]:
         try:
@@ -156,7 +120,7 @@ class Postgres(Database):
     def _repeatable(self, work: Callable[[Connection], R], *, again: bool = True) -> R:
         """Do what is safe to do twice, a read or a guarded write, and do it again if its connection broke."""
         try:
-            connection = self._pool.getconn()
+            connection = self._pool.take()
         except psycopg.Error as error:
             raise translate(error, self._options) from None
         try:
@@ -165,7 +129,7 @@ class Postgres(Database):
             if not (again and connection.closed):
                 raise translate(error, self._options) from None
         finally:
-            self._pool.putconn(connection)
+            self._pool.give_back(connection)
         self._pool.check()  # a restart has broken the idle connections too
         return self._repeatable(work, again=False)
 
