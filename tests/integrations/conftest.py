@@ -15,3 +15,15 @@ def any_url(request):
         return {"url": request.getfixturevalue("serve")(request.getfixturevalue("sqlite_db"))}
     db = request.getfixturevalue(f"{request.param}_db")
     return {"url": db.url, "schema": db.schema}
+
+
+@pytest.fixture
+def ran():
+    return []
+
+
+@pytest.fixture
+def make(ran):
+    from tests.integrations.agents_app import maker  # the other frameworks' tests need not load the SDK
+
+    return maker(ran)

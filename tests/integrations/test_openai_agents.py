@@ -2,101 +2,30 @@ import asyncio
 
 import pytest
 from agents import (
-    Agent,
     GuardrailFunctionOutput,
     InputGuardrailTripwireTriggered,
     OutputGuardrailTripwireTriggered,
     RunHooks,
     Runner,
-    RunState,
-    Session,
-    SessionSettings,
     ShellTool,
     SQLiteSession,
+    ToolGuardrailFunctionOutput,
     UserError,
     function_tool,
+    handoff,
     input_guardrail,
     output_guardrail,
+    tool_output_guardrail,
 )
-from agents.testing import ScriptedModel, assistant_message, function_call
+from agents.extensions.handoff_filters import remove_all_tools
 from openai.types.responses import ResponseFunctionShellToolCall, ResponseReasoningItem
 
 import turnlog
-from tests.support.chat import CHAT, calls, event_types, output, user
-from tests.support.servers import run_turnlog
+from tests.integrations.agents_app import ID, call, decided, finish, items, kinds, outputs, run, say
+from tests.support.chat import event_types
 from turnlog.integrations.openai_agents import TurnlogSession, turn
 
 pytestmark = pytest.mark.anyio
-ID = "ticket/42"
-
-
-def call(name, id="c1", arguments="{}"):
-    return function_call(name, arguments, call_id=id, item_id=f"fc_{id}")
-
-
-def say(text="Done."):
-    return [assistant_message(text)]
-
-
-@pytest.fixture
-def ran():
-    return []
-
-
-@pytest.fixture
-def make(ran):
-    @function_tool
-    def charge() -> dict:
-        ran.append("charge")
-        return {"charged": len(ran)}
-
-    @function_tool(needs_approval=True)
-    def refund() -> str:
-        ran.append("refund")
-        return "refunded"
-
-    @function_tool(failure_error_function=None)
-    async def explode() -> str:
-        await asyncio.sleep(0)
-        raise RuntimeError("boom")
-
-    def make(*steps, tools=(), name="support", **options):
-        return Agent(name, model=ScriptedModel(steps), tools=[charge, refund, explode, *tools], **options)
-
-    return make
-
-
-async def finish(agent, given, streamed, **options):
-    if not streamed:
-        return await Runner.run(agent, given, **options)
-    result = Runner.run_streamed(agent, given, **options)
-    async for _ in result.stream_events():
-        pass
-    return result
-
-
-async def run(store, agent, given, streamed=False, id=ID, **options):
-    async with turn(store, id, **options) as t:
-        return await finish(agent, given, streamed, session=t.session, hooks=t.hooks)
-
-
-async def decided(agent, result, approve=True):
-    state = await RunState.from_string(agent, result.to_state().to_string())
-    for interruption in state.get_interruptions():
-        (state.approve if approve else state.reject)(interruption)
-    return state
-
-
-async def items(store, id=ID):
-    return await TurnlogSession(store, id).get_items()
-
-
-def kinds(listed):
-    return [item.get("role") or item["type"].removeprefix("function_") for item in listed]
-
-
-def outputs(listed):
-    return {item["call_id"]: item["output"] for item in listed if item.get("type") == "function_call_output"}
 
 
 @pytest.mark.parametrize("streamed", [False, True])
@@ -214,13 +143,16 @@ async def test_a_new_message_replaces_an_approval_and_the_model_sees_that_at_onc
     assert agent.model.last_call.input == (await items(store))[:-1]
 
 
-async def test_an_approval_inside_an_agent_tool_can_be_resumed(store, make, ran):
+async def test_an_approval_inside_an_agent_tool_is_resumed_once_behind_a_check_of_its_call(store, make, ran):
     inner = make([call("refund", "inner")], say("Refunded."), name="clerk").as_tool("clerk", "Refunds.")
     agent = make([call("charge"), call("clerk", "c2", '{"input": "x"}')], say(), tools=[inner])
     paused = await run(store, agent, "Go.")
     assert [(c.name, c.state) for c in store.calls(state="open").calls] == [("clerk", "waiting")]
 
-    await run(store, agent, await decided(agent, paused))
+    for _ in range(2):
+        async with turn(store, ID) as t:
+            if store.conversation(ID).call("c2").state == "waiting":
+                await Runner.run(agent, await decided(agent, paused), session=t.session, hooks=t.hooks)
 
     assert ran == ["charge", "refund"]
     assert outputs(await items(store)) == {"c1": "{'charged': 1}", "c2": "Refunded."}
@@ -286,97 +218,21 @@ async def test_a_shell_call_is_claimed_and_runs_once(store, make, ran):
     assert kinds(await items(store)) == ["user", "shell_call", "shell_call_output", "assistant"]
 
 
-async def test_an_imported_sqlite_session_goes_on_where_it_was(store, sqlite_db, make, tmp_path):
-    old = SQLiteSession(ID, tmp_path / "old.db")
-    await Runner.run(make([call("charge")], say()), "Go.", session=old)
-    before = await old.get_items()
-    old.close()
-    imported = run_turnlog("import", tmp_path / "old.db", *sqlite_db.arguments)
-    assert imported.returncode == 0, imported.stderr
+@pytest.mark.parametrize("streamed", [False, True])
+async def test_a_handoff_whose_filter_removes_its_call_is_not_reported_as_aborted(store, make, streamed):
+    billing = make(say("Billed."), name="billing")
+    handoffs = [make(name="sales"), handoff(billing, tool_name_override="bill", input_filter=remove_all_tools)]
 
-    session = TurnlogSession(store, ID)
-    await Runner.run(make(say()), "More.", session=session)
-    session.close()
+    await run(store, make([call("bill")], handoffs=handoffs), "Bill me.", streamed)
 
-    assert (await items(store))[:-2] == before
+    assert kinds(billing.model.last_call.input) == ["user"]
+    assert outputs(await items(store)) == {"c1": '{"assistant": "billing"}'}
 
 
-async def test_a_limit_is_the_exact_last_items(store, make):
-    await run(store, make([call("charge")], say()), "Go.")
-    session = TurnlogSession(store, ID, session_settings=SessionSettings(limit=2))
+async def test_what_a_tool_guardrail_rejects_is_never_stored(store, make):
+    rejects = tool_output_guardrail(lambda _: ToolGuardrailFunctionOutput.reject_content("Withheld."))
+    leak = function_tool(lambda: "secret", name_override="leak", tool_output_guardrails=[rejects])
 
-    assert isinstance(session, Session)
-    assert kinds(await session.get_items()) == ["call_output", "assistant"]
-    assert [len(await session.get_items(limit)) for limit in (0, 1, 99)] == [0, 1, 4]
+    await run(store, make([call("leak")], say(), tools=[leak]), "Go.")
 
-
-async def test_items_are_popped_one_by_one_and_cleared(store, make):
-    await run(store, make([call("charge"), call("charge", "c2")], say()), "Go.")
-    session = TurnlogSession(store, ID)
-    left = await session.get_items()
-
-    while left:
-        assert await session.pop_item() == left.pop()
-        assert await session.get_items() == left
-    assert await session.pop_item() is None
-    await session.add_items([user("Again.")])
-    await session.clear_session()
-    assert await session.get_items() == []
-
-
-async def test_a_session_that_was_never_written_is_empty(store):
-    session = TurnlogSession(store, "new")
-
-    await session.clear_session()
-
-    assert await session.get_items() == [] and await session.pop_item() is None
-    assert store.conversations().conversations == []
-
-
-async def test_a_batch_that_is_added_again_is_stored_once(store):
-    session = TurnlogSession(store, ID)
-    pair = [
-        call("charge").model_dump(exclude_none=True),
-        {"type": "function_call_output", "call_id": "c1", "output": "1"},
-    ]
-    reused = [pair[0], pair[1] | {"output": "2"}]
-
-    for batch in ([user()], [user()], pair, pair, reused, reused):
-        await session.add_items(batch)
-
-    assert await session.get_items() == [user(), *pair, *reused]
-
-
-async def test_a_long_history_with_a_hanging_call_is_taken_in_one_batch(store):
-    session = TurnlogSession(store, ID)
-    hanging = call("charge").model_dump(exclude_none=True)
-
-    await session.add_items([user(), hanging, *[user(str(n)) for n in range(1100)]])
-
-    stored = await session.get_items()
-    assert len(stored) == 1103 and "may have run" in stored[2]["output"]
-
-
-async def test_a_session_follows_compaction_erasure_and_other_formats(store, make):
-    chat, session = store.conversation(ID), TurnlogSession(store, ID)
-    chat.append([user("One."), calls("x"), output("x"), user("Two.")], CHAT)
-    assert kinds(await session.get_items()) == ["user", "call", "call_output", "user"]
-
-    chat.compact("They spoke.")
-    assert ["They spoke." in item["content"] for item in await session.get_items()] == [True, False]
-
-    chat.erase()
-    chat.append([user(str(n)) for n in range(9)], CHAT)
-    assert await session.get_items() == [user(str(n)) for n in range(9)]
-
-
-async def test_a_session_alone_refuses_a_run_while_another_holds_a_live_call(store, make, clock):
-    store.conversation(ID).append([user(), calls("x")], CHAT)
-    agent = make(say())
-
-    with pytest.raises(turnlog.CallsOpen):
-        await Runner.run(agent, "Hello?", session=TurnlogSession(store, ID))
-    clock.advance(601)
-    await Runner.run(agent, "Hello?", session=TurnlogSession(store, ID))
-
-    assert "may have run" in outputs(agent.model.last_call.input)["x"]
+    assert outputs(await items(store)) == {"c1": "Withheld."} and "secret" not in repr(store.conversation(ID).events())

@@ -12,12 +12,12 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from turnlog.domain import jsonio
 from turnlog.domain.entries import Role
+from turnlog.formats.openai_chat.calls import KEPT_FIELD
 from turnlog.formats.steps import Output, Step
 from turnlog.integrations._view import shown
 
 M = TypeVar("M")
 CHAT: Literal["openai-chat"] = "openai-chat"
-_FIELD = "turnlog"
 
 
 @dataclass(eq=False)
@@ -68,7 +68,7 @@ class Codec(ABC, Generic[M]):
 
     def write(self, message: M) -> dict[str, Any]:
         kept = {"framework": self.framework, "id": self.id(message), "message": self.dump(message)}
-        return self.to_chat(message) | {_FIELD: kept}
+        return self.to_chat(message) | {KEPT_FIELD: kept}
 
     def wrote(self, step: Step) -> dict[str, Any] | None:
         """What `write` kept of a step's message, if it is this framework's."""
@@ -93,7 +93,7 @@ class Codec(ABC, Generic[M]):
         else:
             tools = [message for message in shown(step, CHAT) if message["role"] == "tool"]
             chat = next((m for m in tools if m["tool_call_id"] == output.call.call_id), None)
-            chat = (chat or tools[step.outputs.index(output)]) | {_FIELD: None}
+            chat = (chat or tools[step.outputs.index(output)]) | {KEPT_FIELD: None}
         return self._read(chat, output.message.version, output.call.name, output.is_error)
 
     def alike(self, message: M, step: Step) -> bool:
@@ -115,7 +115,7 @@ class Codec(ABC, Generic[M]):
         return self.load(kept["message"], chat) if kept else self.from_chat(chat, f"turnlog-{version}", name, failed)
 
     def _kept(self, chat: dict[str, Any]) -> dict[str, Any] | None:
-        kept = chat.get(_FIELD)
+        kept = chat.get(KEPT_FIELD)
         return kept if isinstance(kept, dict) and kept.get("framework") == self.framework else None
 
 

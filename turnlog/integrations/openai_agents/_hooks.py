@@ -12,12 +12,14 @@ from agents import (
     ComputerTool,
     CustomTool,
     FunctionTool,
+    Handoff,
     ItemHelpers,
     LocalShellTool,
     ModelResponse,
     RunHooks,
     ShellTool,
     Tool,
+    handoff,
 )
 from agents.lifecycle import RunHooksBase
 from agents.tool_context import ToolContext
@@ -77,6 +79,9 @@ class WriteAheadHooks(RunHooksBase[Any, Any]):
         await self._inner.on_agent_end(context, agent, output)
 
     async def on_handoff(self, context: Any, from_agent: Any, to_agent: Any) -> None:
+        # An input filter may keep this output from the session, and the call would then be aborted.
+        offered = [entry if isinstance(entry, Handoff) else handoff(entry) for entry in from_agent.handoffs]
+        await self._store_it(self._items.record_first, {h.tool_name: h.get_transfer_message(to_agent) for h in offered})
         await self._inner.on_handoff(context, from_agent, to_agent)
 
     def _record(self, context: ToolContext[Any], tool: Any, result: object) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import Any, Literal
@@ -128,6 +128,14 @@ class Items:
     def record(self, key: str, output: Any) -> None:
         self._hooked.add(key)
         self.journal.finished(key, output)
+
+    @locked
+    def record_first(self, outputs: Mapping[str, str]) -> None:
+        """Answer the first open call to any of some tools, with that tool's output."""
+        if call := next((call for call in self.journal.view.state.open_calls if call.name in outputs), None):
+            self.record(
+                call.key, {"call_id": call.call_id, "output": outputs[call.name], "type": "function_call_output"}
+            )
 
     def _claim(self, call: CallRecord) -> str:
         if not self.journal.claim(call.key):
