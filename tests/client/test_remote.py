@@ -212,10 +212,10 @@ def test_threads_share_a_client_without_queueing(proxy, chat):
     assert sorted(versions) == [1, 2, 3, 4]
 
 
-def test_a_server_may_live_under_a_path(proxy):
+def test_a_servers_url_may_have_capitals_and_a_path(proxy):
     proxy.fail_with((404, {}, b""))
 
-    with turnlog.connect(proxy.url + "/store") as store, pytest.raises(turnlog.ConfigurationError):
+    with turnlog.connect(proxy.url.upper() + "/store") as store, pytest.raises(turnlog.ConfigurationError):
         store.conversation("a/b").info()
 
     assert proxy.requests[0][0] == "/store/v1/conversations/a%2Fb"

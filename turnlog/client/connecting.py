@@ -39,7 +39,7 @@ def connect(url: str = DEFAULT_URL, **options: Unpack[Options]) -> Store:
     """Open a store: `sqlite:///file.db`, `postgresql://…`, or a turnlog server's `http(s)://…`."""
     if not isinstance(url, str):
         raise ConfigurationError(f"The URL must be text, such as {DEFAULT_URL}.")
-    remote = url.startswith(("http://", "https://"))
+    remote = url.lower().startswith(("http://", "https://"))
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     if unknown := given.keys() - Options.__optional_keys__:
         raise TypeError(f"connect() has no option {min(unknown)!r}")
