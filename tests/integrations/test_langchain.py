@@ -220,6 +220,17 @@ def test_the_log_follows_a_thread_that_is_edited_from_an_older_checkpoint(store)
     assert app.model.texts == ["One.", "Done.", "Two, edited."] == app.log[:-1]
 
 
+def test_an_edit_drops_a_tools_result_only_where_a_turn_shows_that_its_run_finished(store):
+    app = App(store)
+    app.send("One.")
+    fork = app.agent.get_state(THREAD).config
+    app.send("call charge")
+
+    app.send("Edited.", config=fork)
+
+    assert ("charged 1" in app.log) == App.alone and app.model.texts == app.log[:-1]
+
+
 def test_a_failed_runs_result_is_restored_even_if_its_checkpoints_were_not_saved(store):
     app = App(store)
     app.send("One.")

@@ -135,10 +135,12 @@ async def test_a_cancelled_run_gives_up_its_lease(store):
     assert "may have run" in app.model.texts[2]
 
 
-def test_a_run_leaves_no_lease_and_no_state_behind(store):
+def test_a_stream_that_is_dropped_leaves_no_lease_and_no_state_behind(store):
     middleware = TurnlogMiddleware(store)
-    create_agent(Model(), middleware=[middleware]).invoke({"messages": ["Hello."]}, THREAD)
+    agent = create_agent(Model(), App(store).tools, middleware=[middleware])
 
+    next(update for update in agent.stream({"messages": ["call charge"]}, THREAD) if "tools" in update)
     gc.collect()
 
     assert not middleware._runs and store.conversation(ID).info().turn_id is None
+    assert App(store).log == ["call charge", "", "charged 1"]
