@@ -32,7 +32,7 @@ async def test_a_round_with_one_call_is_two_commits_and_two_trips_to_a_thread(as
     astore._sync._backend.engine.observers.append(commits.append)
     monkeypatch.setattr(astore._threads, "run", lambda work, **more: trips.append(work) or run(work, **more))
     await scripted(adding(1), adding(2), "Done.").run(achat, "Add.")
-    assert (len(commits), len(trips)) == (1 + 2 * 2 + 1, 2 + 2 * 2 + 1)
+    assert (len(commits), len(trips)) == (1 + 2 * 2 + 1,) * 2
 
 
 async def test_the_next_request_has_what_an_effects_hook_appended(achat):

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import astuple, dataclass
+from operator import attrgetter
 from typing import Literal
 
 from turnlog.domain.errors import ConfigurationError
 from turnlog.domain.results import Usage
 
 BudgetName = Literal["max_rounds", "tool_calls", "tokens"]
+_counts = attrgetter(*Usage.__slots__)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -36,5 +38,4 @@ class Budget:
 
 def add_usage(a: Usage, b: Usage) -> Usage:
     """Sum what is known. A count stays None until some request reports it."""
-    pairs = ((getattr(a, name), getattr(b, name)) for name in Usage.__slots__)
-    return Usage(*[x if y is None else (x or 0) + y for x, y in pairs])
+    return Usage(*[x if y is None else (x or 0) + y for x, y in zip(_counts(a), _counts(b), strict=True)])

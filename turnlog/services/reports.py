@@ -27,11 +27,11 @@ def report_request(engine: Engine, context: Context, command: c.ReportRequest) -
     facts["raw_usage"] = as_json(engine, command.raw_usage)
     engine.limits.check_size(len(command.partial_text or ""))
     entries = read_append(engine, command.format, command.messages)
-    append = c.Append.model_construct(**{name: getattr(command, name) for name in _APPEND_FIELDS})
+    append = c.checked(c.Append, {name: getattr(command, name) for name in _APPEND_FIELDS}) if entries else None
 
     def act(d: Decision) -> r.RequestResult:
         reporting.require_known_turn(d, command.turn_id)
-        response_id, outputs = appending.append(d, append, entries) if entries else (None, [])
+        response_id, outputs = (None, []) if append is None else appending.append(d, append, entries)
         reporting.abort_cut_off(d, response_id, command.cut_off)
         d.emit(ev.ModelRequestFinished, response_id=response_id, **facts)
         started = [show_started(engine, context, call) for call in reporting.claim_at_once(d, response_id, command)]

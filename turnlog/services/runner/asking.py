@@ -98,9 +98,10 @@ async def _store(run: Run, reply: Reply, report: partial[Any]) -> list[Call] | N
             reply = replace(reply, messages=[])
         specs = [spec for spec in specs if not spec.hosted]
         is_last = ended == "refusal" or not (specs or ended == "pause")
+        ready = {} if is_last else _ready(run, reply, specs)
         stored = await report(
             messages=reply.messages, format=format, waiting=_waiting(run, specs), cut_off=reply.cut_off,
-            start=() if is_last else _ready(run, reply, specs), ends_turn=is_last,
+            start=list(ready), ends_turn=is_last,
         )  # fmt: skip
     except (ProviderError, InvalidRequest, TurnEnded) as error:  # the tokens were spent all the same
         run.progress.count_request(reply.usage, None, stored=False)
@@ -112,7 +113,7 @@ async def _store(run: Run, reply: Reply, report: partial[Any]) -> list[Call] | N
     run.progress.tool_calls += len(specs)
     if is_last:
         return None
-    run.started = {call.key: call for call in stored.started}
+    run.started = {call.key: (call, ready[call.call_id]) for call in stored.started}
     arguments = {spec.call_id: spec.arguments for spec in specs}
     return [*stored.open_calls, *[replace(call, arguments=arguments.get(call.call_id)) for call in stored.aborted]]
 
@@ -122,13 +123,13 @@ def _waiting(run: Run, specs: Sequence[CallSpec]) -> list[str]:
     return [s.call_id or s.name for s in specs if (t := tools.get(s.name)) and (t.on_client or t.needs_approval)]
 
 
-def _ready(run: Run, reply: Reply, specs: Sequence[CallSpec]) -> list[str]:
-    """Name the calls that will run at once. Any other stays unclaimed, so that a crash leaves it free to run."""
+def _ready(run: Run, reply: Reply, specs: Sequence[CallSpec]) -> dict[str, dict[str, Any]]:
+    """The arguments of the calls that will run at once, by id. Others stay unclaimed, free to run after a crash."""
     config, progress, ids = run.config, run.progress, [spec.call_id for spec in specs]
     usage = add_usage(progress.usage, reply.usage)
     if config.hooks.before_tool or config.budget.exceeded(progress.rounds + 1, progress.tool_calls + len(specs), usage):
-        return []
-    ready: list[str] = []
+        return {}
+    ready: dict[str, dict[str, Any]] = {}
     for spec in specs[: config.parallel_tools]:
         tool = config.tools.get(spec.name)
         if tool is None or tool.on_client or tool.needs_approval or (tool.serial and ready):
@@ -136,10 +137,9 @@ def _ready(run: Run, reply: Reply, specs: Sequence[CallSpec]) -> list[str]:
         if not spec.call_id or ids.count(spec.call_id) > 1 or spec.call_id in reply.cut_off:
             break
         try:
-            tool._read_arguments(spec.arguments)
+            ready[spec.call_id] = tool._read_arguments(spec.arguments)
         except Exception:  # dispatch meets it again, once the response is safe
             break
-        ready.append(spec.call_id)
         if tool.serial:
             break
     return ready

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from typing import Any
 
 from turnlog.domain.decision import minted_version
-from turnlog.domain.errors import AlreadyAnswered, TurnlogError, Unavailable
+from turnlog.domain.errors import AlreadyAnswered, Unavailable
 from turnlog.domain.events import Reason
 from turnlog.domain.results import Call
 from turnlog.domain.retries import Failure, backoff
@@ -14,6 +13,7 @@ from turnlog.domain.texts import abort_text
 from turnlog.services.runner.calling import brief, uninterrupted
 from turnlog.services.runner.resuming import stored_output
 from turnlog.services.runner.run import Run
+from turnlog.services.runner.trips import read_ahead
 
 _STORE_TRIES = 5
 
@@ -21,15 +21,13 @@ _STORE_TRIES = 5
 async def record_output(run: Run, call: Call, facts: dict[str, Any]) -> bool:
     """Store an output, which a short outage must not lose. Returns False if someone else's came first."""
     turn, provider = run.turn._sync, run.config.provider
-    # A hop to the store's thread costs more than a read, so the last output takes the next transcript along.
     reads_ahead = run.unclosed() == [call.key] and "effect" not in facts  # an effect's hook may add to the history
 
     def write() -> None:
         if turn.report_attempt(call.key, **facts).status == "late":
             run.overtaken = True
         elif reads_ahead:
-            with suppress(TurnlogError):  # the loop's own read meets it again
-                run.read_ahead = turn.transcript(provider.format, profile=provider.profile)
+            run.read_ahead = read_ahead(turn, provider)
 
     async def report() -> None:
         await run.turn._threads.run(write)

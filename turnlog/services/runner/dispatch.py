@@ -64,8 +64,9 @@ async def _dispatch_all(run: Run, calls: list[Call], limit: int) -> None:
 
 async def _dispatch(run: Run, call: Call) -> None:
     tool = run.config.tools.get(call.name)
-    started = run.started.pop(call.key, None)
-    adopted = call.state == "running" and started is None
+    if tool is not None and call.key in run.started:
+        return await execute(run, tool, *run.started.pop(call.key))
+    adopted = call.state == "running"
     if adopted and not (tool and tool.on_client) and (tool is None or tool.retry.policy == "never"):
         return await abort(run, call, "hanging")
     if tool is None:
@@ -80,7 +81,7 @@ async def _dispatch(run: Run, call: Call) -> None:
     if tool.on_client or (call.state == "waiting" and call.key != run.approved):
         return None
     try:
-        started = started or await (run.turn.claimed(call.key) if adopted else run.turn.start(call.key))
+        started = await (run.turn.claimed(call.key) if adopted else run.turn.start(call.key))
     except (AlreadyStarted, AlreadyAnswered, AlreadyAborted):
         return None  # someone else has it, and the log tells what came of it
     return await execute(run, tool, started, arguments)

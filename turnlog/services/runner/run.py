@@ -45,11 +45,11 @@ class Run:
     context: Any
     progress: Progress = field(default_factory=Progress)
     calls: dict[str, ToolActivity] = field(default_factory=dict)
-    started: dict[str, StartedCall] = field(default_factory=dict)  # claimed with their response
+    started: dict[str, tuple[StartedCall, dict[str, Any]]] = field(default_factory=dict)  # with their response
     announced: set[str] = field(default_factory=set)
     approved: str | None = None  # the key of a waiting call that is to run
     request: Request | None = None  # the last one
-    read_ahead: Transcript | None = None  # with the output that closed the last call
+    read_ahead: Transcript | None = None  # with the turn's beginning, or the output that closed its last call
     overtaken: bool = False  # an output came late, so the turn may be fenced
 
     def over_budget(self) -> BudgetName | None:

@@ -23,7 +23,7 @@ from turnlog.domain.errors import (
 )
 from turnlog.domain.recovery import RecoveryDecision, decide
 from turnlog.domain.results import Call
-from turnlog.services.async_store import AsyncConversation, AsyncStore, AsyncTurn, wait_for_turn
+from turnlog.services.async_store import AsyncConversation, AsyncStore, wait_for_turn
 from turnlog.services.runner.asking import keep_partial
 from turnlog.services.runner.calling import cancelled_once, uninterrupted
 from turnlog.services.runner.closing import catch_up
@@ -36,6 +36,7 @@ from turnlog.services.runner.run import Run, Stop, tell
 from turnlog.services.runner.sinks import Sink
 from turnlog.services.runner.sse import ModelSSESink, SSESink
 from turnlog.services.runner.tools import Tool
+from turnlog.services.runner.trips import Begun, hold_turn
 
 Message = str | Sequence[Any]
 _NOT_WAITING: dict[str, type[Conflict]] = {"answered": AlreadyAnswered, "aborted": AlreadyAborted}
@@ -91,7 +92,7 @@ class Runner:
         async def start(run: Run) -> Sequence[Call]:
             return run.turn.open_calls
 
-        def begin(stack: AsyncExitStack) -> Awaitable[AsyncTurn]:
+        def begin(stack: AsyncExitStack) -> Awaitable[Begun]:
             return self._begin(stack, chat, self._turn.on_busy, None, messages or None)
 
         return await self._conduct(chat, begin, start, sink, context, has_input=bool(messages))
@@ -107,7 +108,7 @@ class Runner:
     ) -> RunResult:
         """Carry on a turn that died or was suspended, by default the newest. It waits for a lease to run out."""
 
-        async def begin(stack: AsyncExitStack) -> AsyncTurn:
+        async def begin(stack: AsyncExitStack) -> Begun:
             return await self._begin(stack, chat, "wait", turn_id or await last_turn(chat))
 
         return await self._conduct(chat, begin, _adopt, sink, context)
@@ -153,18 +154,18 @@ class Runner:
 
     async def _begin(
         self, stack: AsyncExitStack, chat: AsyncConversation, on_busy: OnBusy, resume: str | None, messages: Any = None
-    ) -> AsyncTurn:
-        turn = chat.turn(
+    ) -> Begun:
+        provider = self._config.provider
+        begin = chat._sync._beginning(
             lease_seconds=self._turn.lease_seconds, on_busy=on_busy, wait_seconds=self._patience, claims=True,
-            resume=resume, resumable_for=self._turn.resumable_for, messages=messages,
-            format=self._config.provider.format,
+            resume=resume, resumable_for=self._turn.resumable_for, messages=messages, format=provider.format,
         )  # fmt: skip
-        return await stack.enter_async_context(turn)
+        return await hold_turn(stack, chat, begin, on_busy, self._patience, provider)
 
-    async def _begin_at(self, stack: AsyncExitStack, chat: AsyncConversation, call: str) -> AsyncTurn:
+    async def _begin_at(self, stack: AsyncExitStack, chat: AsyncConversation, call: str) -> Begun:
         """Resume a waiting call's turn. Of two that try, the second gives up as soon as the first has the call."""
 
-        async def begin() -> AsyncTurn:
+        async def begin() -> Begun:
             return await self._begin(stack, chat, "reject", (await _waiting_call(chat, call)).turn_id)
 
         return await wait_for_turn(begin, "wait", self._patience)
@@ -176,7 +177,7 @@ class Runner:
     async def _conduct(
         self,
         chat: AsyncConversation,
-        begin: Callable[[AsyncExitStack], Awaitable[AsyncTurn]],
+        begin: Callable[[AsyncExitStack], Awaitable[Begun]],
         start: Callable[[Run], Awaitable[Sequence[Call]]],
         sink: Sink | None,
         context: Any,
@@ -191,9 +192,10 @@ class Runner:
             run = None
             try:
                 async with AsyncExitStack() as stack:
-                    turn = await begin(stack)
+                    turn, transcript = await begin(stack)
                     result.turn_id = turn.id
                     run = Run(config=self._config, chat=chat, turn=turn, sink=hearer, result=result, context=context)
+                    run.read_ahead = transcript
                     stack.push_async_callback(keep_partial, run)
                     await tell(hearer, "began", chat.id, turn.id)
                     result.finish_reason = await drive(run, await start(run), has_input=has_input)
