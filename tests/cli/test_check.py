@@ -59,6 +59,7 @@ def test_a_profile_holds_a_history_to_a_stricter_provider(tmp_path):
         (json.dumps([calls("a"), {"role": "model", "parts": [{"text": "a"}]}]), [], "--format"),
         ('{"name": "some other file"}', [], "h.json: line 1: "),
         ("[1, 2]", [], "h.json: line 1: "),
+        ("[]", ["--profile", "mixtral"], "turnlog: There is no profile 'mixtral'"),
         ("[]", ["--format", "openai"], "There is no format 'openai'"),
     ],
 )
@@ -157,6 +158,11 @@ def test_check_ends_quietly_when_its_reader_has_gone(tmp_path):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 1)
+
+
+def test_bedrocks_system_text_becomes_a_list_of_blocks():
+    body = {"system": "Be brief.", "messages": [{"role": "user", "content": [{"text": "Hi."}]}]}
+    assert turnlog("repair", stdin=json.dumps(body).encode()).lines == [body | {"system": [{"text": "Be brief."}]}]
 
 
 def test_the_help_names_every_format_and_profile():

@@ -175,3 +175,10 @@ def test_a_named_conversation_that_cannot_be_exported_leaves_the_old_file(source
 def test_an_export_never_replaces_a_database(source, tmp_path):
     assert export(source, "--events", "-o", tmp_path / "source.db").status == 2
     assert turnlog("verify", *source.arguments).status == 0
+
+
+def test_a_profile_alone_picks_its_format(sqlite_db):
+    contents = b'[{"role": "user", "parts": [{"text": "Hi."}]}]'
+    assert turnlog("import", "-", "--id", "c", "--db", sqlite_db.url, stdin=contents).status == 0
+    (line,) = turnlog("export", "--profile", "mistral", "--db", sqlite_db.url).lines
+    assert (line["format"], line["messages"]) == ("openai-chat", [{"role": "user", "content": "Hi."}])

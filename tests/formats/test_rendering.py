@@ -265,3 +265,43 @@ def test_a_frameworks_own_form_of_a_message_stays_in_the_log_and_out_of_the_tran
         assert (transcript.messages, transcript.omitted) == (expected.transcript(CHAT, profile=profile).messages, [])
         assert [event.data["message"] for event in chat.events() if "message" in event.data] == history
         assert turnlog.repair(history).messages == history
+
+
+PASSAGES = {"source": "shelf-9", "title": "Stock", "content": [{"type": "text", "text": "Grüße"}]}
+FILE = "R3LDvMOfZQ=="  # the same word
+
+
+@pytest.mark.parametrize(
+    ("format", "block"),
+    [
+        (ANTHROPIC, {"type": "search_result", **PASSAGES}),
+        (ANTHROPIC, {"type": "document", "source": {"type": "content", "content": PASSAGES["content"]}}),
+        (BEDROCK, {"searchResult": PASSAGES | {"content": [{"text": "Grüße"}]}}),
+        (BEDROCK, {"guardContent": {"text": {"text": "Grüße"}}}),
+        (BEDROCK, {"document": {"format": "md", "name": "note", "source": {"bytes": FILE}}}),
+        (GEMINI, {"inlineData": {"mimeType": "text/plain", "data": FILE}}),
+        (RESPONSES, {"type": "input_file", "filename": "a.csv", "file_data": f"data:text/csv;base64,{FILE}"}),
+    ],
+)
+def test_text_in_any_wrapping_carries_over(log, format, block):
+    log.append([wire.message(format, "user", [block])], format)
+    assert log.transcript(format).messages[0] == wire.message(format, "user", [block])
+    for target in set(wire.FORMATS) - {format}:
+        transcript = log.transcript(target)
+        assert ("Grüße" in dumped(transcript.messages), transcript.omitted) == (True, [])
+
+
+def test_one_pdf_sent_again_gets_another_name_on_bedrock(log):
+    pdf = {"type": "document", "source": {"type": "base64", "media_type": "application/pdf", "data": FILE}}
+    asked = [wire.message(ANTHROPIC, "user", [pdf, pdf]), *wire.respond(ANTHROPIC, Call("a"))]
+    log.append(asked + wire.results(ANTHROPIC, (Call("a"), [pdf])), ANTHROPIC)
+    first, _, last = log.transcript(BEDROCK).messages
+    blocks = first["content"] + last["content"][0]["toolResult"]["content"]
+    assert len({block["document"]["name"] for block in blocks}) == 3
+
+
+@pytest.mark.parametrize(("target", "profile"), [(ANTHROPIC, None), (CHAT, "deepseek")])
+def test_an_output_in_the_old_function_role_does_not_pass_for_the_users_words(log, target, profile):
+    log.append([{"role": "function", "name": "count", "content": "31 crates"}], CHAT)
+    text = dumped(log.transcript(target, profile=profile).messages)
+    assert text.index("[Earlier tool output] This output answers count") < text.index("31 crates")

@@ -9,7 +9,7 @@ from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from turnlog.cli.terminal import count, forgive_encoding, safe
-from turnlog.formats import get_format
+from turnlog.formats import format_with_profile, get_format
 from turnlog.services.files.diagnosis import Diagnosis, Located, diagnose, display_name, naming, torn_finding
 from turnlog.services.files.histories import Document, read_document
 from turnlog.services.files.output import json_line, same_file, write_json
@@ -60,6 +60,8 @@ def repair(file: str, format: str | None, profile: str | None, output: str | Non
 def _examine(path: str, format: str | None, profile: str | None, *, repair: bool) -> _Examined:
     if format is not None:
         get_format(format).renderer(profile)  # a wrong option is not the file's fault
+    elif profile is not None:
+        format_with_profile(profile)
     gc.disable()  # JSON has no cycles, and looking for them would take longer than reading it
     try:
         with naming(path):

@@ -88,7 +88,7 @@ def export(
     output: Output = None,
 ) -> None:
     """Write conversations as JSON Lines: a transcript on each line, or with --events an event on each."""
-    from turnlog.formats import get_format
+    from turnlog.formats import format_with_profile, get_format
     from turnlog.services import exporting
     from turnlog.services.files.output import write_json
 
@@ -115,6 +115,8 @@ def export(
 
     if format is not None:
         get_format(format).renderer(profile)
+    elif profile is not None:
+        format = format_with_profile(profile).name
     _spare_database(output)
     with closing(open_existing(db, db_schema)) as engine:
         contexts: Iterable[Context] = [exporting.context_of(engine, tenant, id) for id in ids or ()]

@@ -172,6 +172,8 @@ class AnthropicRenderer(BlockRenderer):
 def _part(block: Json) -> p.Part:
     if block["type"] == "text":
         return p.text_part(block.get("text"))
+    if block["type"] == "search_result":
+        return p.passages(block)
     if block["type"] not in ("image", "document"):
         return p.unknown(block["type"])
     source = p.child(block, "source")
@@ -182,4 +184,8 @@ def _part(block: Json) -> p.Part:
             return p.linked("image/*" if block["type"] == "image" else p.PDF, source.get("url"))
         case "text":
             return p.text_part(source.get("data"))
+        case "content":
+            content = source.get("content")
+            mixed = p.are_typed(content) and any(part["type"] != "text" for part in content)
+            return p.Lost("media", "A document of text and images") if mixed else p.passages(source)
     return p.HELD_FILE

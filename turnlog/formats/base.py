@@ -107,6 +107,14 @@ def get_format(name: str) -> Format:
         raise InvalidRequest(f"There is no format {quoted(name)}. Use one of: {', '.join(FORMATS)}.") from None
 
 
+def format_with_profile(profile: str) -> Format:
+    """Find the one format that has a profile."""
+    owners = {name: format for format in FORMATS.values() for name in format.profiles}
+    if profile not in owners:
+        raise InvalidRequest(f"There is no profile {quoted(profile)}. Use one of: {', '.join(owners)}.")
+    return owners[profile]
+
+
 def read_role(message: Any, roles: dict[str | None, Role]) -> Role:
     if not isinstance(message, dict):
         raise InvalidMessage(f"a message is a JSON object, not {quoted(message)}")

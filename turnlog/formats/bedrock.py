@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import re
+from collections import Counter
 from collections.abc import Iterable
 from hashlib import blake2b
 from typing import Any
@@ -24,6 +25,7 @@ from turnlog.formats.steps import Slot, Stored
 
 _IDS = IdRule(re.compile("[a-zA-Z0-9_.:-]{1,64}"), unique=True, cleans=True)
 _CLAUDE_IDS = _IDS._replace(legal=re.compile("[a-zA-Z0-9_-]{1,64}"))
+_TEXT_DOCUMENTS = ("txt", "md", "csv", "html")
 _OUTPUT_PARTS = {"text": str, "json": dict, "image": dict, "document": dict, "video": dict, "searchResult": dict}
 
 
@@ -76,16 +78,25 @@ class Bedrock(BlockFormat):
         if part.data is not None and part.media_type in p.IMAGE_TYPES:
             return {"image": {"format": part.media_type.removeprefix("image/"), "source": {"bytes": part.data}}}
         if part.data is not None and part.media_type == p.PDF:
-            digest = blake2b(part.data.encode(errors="replace"), digest_size=6).hexdigest()  # names must differ
+            digest = blake2b(part.data.encode(errors="replace"), digest_size=6).hexdigest()
             return {"document": {"format": "pdf", "name": f"document {digest}", "source": {"bytes": part.data}}}
         return None
 
     def new_renderer(self, profile: str | None, findings: list[Finding] | None) -> BedrockRenderer:
-        return BedrockRenderer(self, profile, findings, _CLAUDE_IDS if profile == "claude" else _IDS)
+        return BedrockRenderer(self, profile, findings)
 
 
 class BedrockRenderer(BlockRenderer):
     alternates = True
+
+    def __init__(self, format: BlockFormat, profile: str | None, findings: list[Finding] | None) -> None:
+        super().__init__(format, profile, findings, _CLAUDE_IDS if profile == "claude" else _IDS)
+        self._documents: Counter[str] = Counter()
+
+    def add_input(self, role: Role, draft: Draft) -> None:
+        if draft.made and role == "user":
+            draft = draft._replace(message=draft.message | {"content": self._numbered(draft.message["content"])})
+        super().add_input(role, draft)
 
     def keeps_reasoning(self, block: Json, source: Stored, index: int) -> bool:
         reasoning = p.child(block, "reasoningContent")
@@ -129,6 +140,8 @@ class BedrockRenderer(BlockRenderer):
                 part if isinstance(part.get("json", {}), dict) else {"text": p.as_text(part["json"])}
                 for part in content
             ]
+        elif result.draft.made and source.format != self.format.name:
+            mended["content"] = self._numbered(content)
         if mended.get("status") == "error" and all(map(self.is_blank, mended["content"])):
             self.found("empty_block", source, None, "An error result has no content.", "Added a text that says so.")
             mended["content"] = [{"text": texts.EMPTY_ERROR}]
@@ -142,6 +155,17 @@ class BedrockRenderer(BlockRenderer):
 
     def system_value(self, messages: list[Json]) -> Any:
         return [block for message in messages for block in message["content"]]
+
+    def _numbered(self, blocks: list[Json]) -> list[Json]:
+        """Bedrock refuses two documents of one name, and a PDF that came without one is named by its content."""
+        numbered = []
+        for block in blocks:
+            if document := block.get("document"):
+                self._documents[name := document["name"]] += 1
+                if self._documents[name] > 1:
+                    block = {"document": document | {"name": f"{name} ({self._documents[name]})"}}
+            numbered.append(block)
+        return numbered
 
 
 def for_boto3(value: Any) -> Any:
@@ -178,8 +202,12 @@ def _part(block: Json) -> p.Part:
         return p.Text(p.as_text(block["json"]))
     if name == "citationsContent" and _are_blocks(inner.get("content")):
         return p.Text(p.joined_text(map(_part, inner["content"])))
+    if name == "guardContent" and "text" in inner:
+        return p.text_part(p.child(inner, "text").get("text"))
+    if name == "searchResult":
+        return p.passages(inner)
     if name in ("image", "document", "video", "audio"):
-        family = "application" if name == "document" else name
+        family = name if name != "document" else "text" if inner.get("format") in _TEXT_DOCUMENTS else "application"
         source = p.child(inner, "source")
         return _part(source) if "text" in source else p.inline(f"{family}/{inner.get('format')}", source.get("bytes"))
     return p.unknown(name)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import re
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple, TypeGuard
 
 from turnlog.domain import jsonio
@@ -69,16 +70,27 @@ def text_part(text: object) -> Text | Lost:
     return Text(text) if isinstance(text, str) else unknown("text")
 
 
-def inline(media_type: object, data: object) -> Media | Lost:
+def inline(media_type: object, data: object) -> Text | Media | Lost:
     if isinstance(data, bytes):
         data = base64.b64encode(data).decode()
     if not isinstance(media_type, str) or not isinstance(data, str) or not data:
         return HELD_FILE
     standard = data.replace("-", "+").replace("_", "/")  # Google's SDK writes the URL-safe alphabet
+    if media_type.lower().startswith("text/"):
+        with suppress(ValueError):  # it is not UTF-8, and stays a file
+            return Text(base64.b64decode(standard, validate=True).decode())
     return Media(media_type.lower().replace("image/jpg", "image/jpeg"), standard)
 
 
-def linked(media_type: str, url: object) -> Media | Lost:
+def passages(holder: Json) -> Text:
+    """Read a search result, or a document that is a list of text blocks."""
+    content = holder.get("content")
+    blocks = content if isinstance(content, list) else [{"text": content}]
+    lines = [holder.get("title"), holder.get("source"), *(b.get("text") for b in blocks if isinstance(b, dict))]
+    return Text("\n".join(line for line in lines if isinstance(line, str)))
+
+
+def linked(media_type: str, url: object) -> Text | Media | Lost:
     if not isinstance(url, str):
         return HELD_FILE
     if match := _DATA_URL.match(url):

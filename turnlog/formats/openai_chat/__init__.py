@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from turnlog.domain import texts
 from turnlog.domain.entries import Entry, Role
 from turnlog.domain.errors import InvalidMessage
 from turnlog.formats import parts as p
@@ -69,6 +70,8 @@ class OpenAIChat(Format):
         parts: list[p.Part] = []
         if any(message.get(field) for field in ("reasoning_content", "reasoning", "reasoning_details")):
             parts.append(p.REASONING)
+        if message["role"] == "function":  # it goes as user text, and must not pass for the user's words
+            parts.append(p.Text(texts.orphan_label(p.as_text(message.get("name") or ""), "")))
         content = message.get("content")
         if p.are_typed(content):
             parts += map(_part, content)

@@ -36,7 +36,8 @@ class ChatRenderer(Renderer):
             message = message | {"content": ""}
         if self.profile is not None and message["role"] not in ("user", "system"):
             self.found("refused_field", source, None, f"The role {message['role']} is refused.", f"Made it {role}.")
-            message = message | {"role": role, "content": message.get("content") or ""}
+            content = joined_text(self.format.parts(message)) if role == "user" else message["content"]
+            message = message | {"role": role, "content": content}
         if self._rules.strict_order and self._last_role in ("tool", "assistant"):
             if role == "system":
                 detail = f"A system message cannot follow the {self._last_role} role."
