@@ -28,6 +28,7 @@ def test_the_metrics_tell_what_happened_and_what_is_stuck(serve, db, clock):
         ok(http.post(C + "/calls/a/abort", json={"reason": "cancelled"}))
         assert ok(http.put(C + "/calls/a/output", json={"output": "late"}))["status"] == "late"
         assert http.get(C + "/transcript", params={"format": CHAT}).status_code == 409
+        assert http.get("/").status_code == 200
         clock.advance(90)
         expected = {
             "turnlog_appends_total": 2,
@@ -36,6 +37,7 @@ def test_the_metrics_tell_what_happened_and_what_is_stuck(serve, db, clock):
             "turnlog_aborts_total hanging stale": 0,
             "turnlog_late_outputs_total": 1,
             "turnlog_requests_total read_transcript 409": 1,
+            "turnlog_requests_total console 200": 1,
             "turnlog_request_seconds_count append": 1,
             "turnlog_open_calls issued": 0,
             "turnlog_open_calls running": 1,

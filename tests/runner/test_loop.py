@@ -4,7 +4,7 @@ from datetime import date
 from typing import Annotated
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, RootModel
 
 import turnlog
 from tests.runner.kit import Heard, add, adding, history, logged, outputs, scripted
@@ -174,6 +174,29 @@ async def test_a_result_that_cannot_be_stored_is_an_error_that_says_the_tool_ran
     assert all("The tool ran" in call.output for call in result.tools)
 
 
+@pytest.mark.parametrize(
+    ("value", "stored"), [(None, "null"), (RootModel(None), "null"), (1e999, "Infinity"), ([1e999], '["Infinity"]')]
+)
+async def test_a_result_that_json_would_write_as_null_is_still_an_output(achat, value, stored):
+    await scripted(("odd", {}), "Done.", tools=[tool(lambda: value, name="odd")]).run(achat, "Go.")
+    assert await outputs(achat) == [stored]
+
+
+async def test_an_effect_whose_data_fails_does_not_cost_the_result(achat, caplog):
+    broken = tool(add.function, effect=Effect("added", lambda given, output: given["c"]))
+    await scripted(adding(), "Done.", tools=[broken]).run(achat, "Go.")
+    assert (await outputs(achat), await logged(achat, "EffectPublished")) == (["3"], [])
+    assert "KeyError" in caplog.text
+
+
+async def test_a_float_argument_must_be_finite(achat):
+    def wait(seconds: float): ...
+
+    calls = [("wait", '{"seconds": "nan"}'), ("wait", '{"seconds": "inf"}')]
+    result = await scripted(calls, "Sorry.", tools=[wait]).run(achat, "Go.")
+    assert ["finite" in call.output for call in result.tools] == [True, True]
+
+
 async def test_an_effect_is_published_with_a_success_and_only_then(any_chat):
     @tool(effect=Effect("workspace.file.changed", lambda given, output: {"workspace": "w1", "path": given["path"]}))
     def write(path: str):
@@ -215,6 +238,8 @@ async def test_hooks_see_each_request_and_stream_event_and_can_refuse_a_call(ach
         (lambda: tool(add.function, retry="safe"), "Retry"),
         (lambda: scripted(tools=[add, add]), "Two tools have the name add"),
         (lambda: Budget(rounds=-1), "whole number"),
+        (lambda: scripted(budget=5), "budget must be a Budget"),
+        (lambda: Effect(""), "An effect cannot be named"),
         (lambda: Runner("gpt"), "must be a provider"),
     ],
 )

@@ -247,3 +247,9 @@ async def test_a_tool_loop_is_noticed_across_resumes(ask, model, achat, api, cal
         await ask(api, Says(calls=[call]), Fails(401), tools=[add, look], resumes=resumes)
     assert [event["scenario"] for event in await logged(achat, "RecoveryDecided")] == ["tool_loop"]
     assert str(model.requests[-1]).count("[Recovery note: tool_loop]") == 1
+
+
+async def test_a_chat_call_whose_id_is_a_number_is_given_one(ask):
+    call = {"index": 0, "id": 7, "function": {"name": "add", "arguments": '{"a": 1}'}}
+    result = await ask(OpenAIChat, Raw([chunk({"tool_calls": [call]}, "tool_calls")]), Says("Done."))
+    assert (result.tools[0].output, result.recoveries) == (1, [])

@@ -33,11 +33,12 @@ EXITS = {
 
 
 @pytest.mark.parametrize("exit", EXITS)
-async def test_every_exit_sends_one_done_after_the_lease_is_free(achat, exit):
+async def test_every_exit_sends_one_done_after_the_lease_is_free(achat, caplog, exit):
     events = await collect(EXITS[exit]().stream(achat, "Go."))
     assert events[-1]["choices"][0]["finish_reason"] == exit.partition(":")[0]
     assert sum("error" in event for event in events) == exit.startswith("error")
     assert "the secret" not in str(events)
+    assert ("the secret" in caplog.text) == (exit in ("error: provider", "error: bug"))
 
     heard = Heard()
     await asyncio.gather(EXITS[exit]().run(achat, "Again.", sink=heard), return_exceptions=True)

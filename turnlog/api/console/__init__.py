@@ -36,9 +36,11 @@ ROUTES: list[tuple[str, str, View]] = [
 
 def install(app: FastAPI, engine: Engine, keyring: Keyring) -> None:
     """Add the console's routes to `app`. They stay out of its OpenAPI spec."""
-    for method, path, view in ROUTES:
-        app.add_route(path, _endpoint(view, engine, keyring), [method], "console", include_in_schema=False)
-    app.add_route("/console/static/{name}", rendering.static_file, ["GET"], "console", include_in_schema=False)
+    endpoints = [(method, path, _endpoint(view, engine, keyring)) for method, path, view in ROUTES]
+    for method, path, endpoint in [*endpoints, ("GET", "/console/static/{name}", rendering.static_file)]:
+        methods = ["GET", "HEAD"] if method == "GET" else [method]
+        # The metrics learn a route's name only where it is FastAPI's own kind.
+        app.add_api_route(path, endpoint, methods=methods, name="console", include_in_schema=False)
 
 
 def _endpoint(view: View, engine: Engine, keyring: Keyring) -> Callable[[Request], Awaitable[Response]]:

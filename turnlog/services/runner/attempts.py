@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import inspect
+import json
 import random
 import time
 from collections.abc import Callable
@@ -15,7 +16,6 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from turnlog.domain import jsonio
 from turnlog.domain.errors import Conflict, InvalidRequest, TurnEnded, TurnlogError
 from turnlog.domain.results import Call, StartedCall
 from turnlog.domain.retries import Failure, after_failure, allowed_attempts
@@ -132,10 +132,14 @@ class _Attempt:
         return None
 
     def _success_facts(self, value: Any) -> dict[str, Any]:
-        facts = self.facts() | {"output": "null" if value is None else _plain(value)}
+        output = _plain(value)
+        facts = self.facts() | {"output": "null" if output is None else output}  # None would report no output
         if (effect := self._tool.effect) is not None:
-            data = self._arguments if effect.data is None else effect.data(self._arguments, value)
-            facts |= {"effect": effect.name, "effect_data": _plain(data)}
+            try:
+                data = self._arguments if effect.data is None else effect.data(self._arguments, value)
+                facts |= {"effect": effect.name, "effect_data": _plain(data)}
+            except Exception:  # it must not cost the model a finished result
+                logger.exception("The effect %s of call %s has no data, and is left out", effect.name, self._call.key)
         return facts
 
     def _failure(self, error: BaseException) -> Failure:
@@ -208,4 +212,4 @@ def _in_thread(function: Callable[[], Any]) -> Any:
 def _plain(value: Any) -> Any:
     if isinstance(value, str):
         return value
-    return jsonio.loads(jsonio.dumps(to_jsonable_python(value, bytes_mode="base64", inf_nan_mode="strings")))
+    return json.loads(json.dumps(to_jsonable_python(value, bytes_mode="base64")), parse_constant=str)  # "NaN", not null

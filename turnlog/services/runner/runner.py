@@ -71,6 +71,9 @@ class Runner:
             raise ConfigurationError(f"Two tools have the name {twice}. Give one another `name`.")
         if not isinstance(provider, Provider):
             raise ConfigurationError('The first argument must be a provider, such as OpenAIChat("model").')
+        for given, kind in ((budget, Budget), (hooks, Hooks), (recovery, Recovery)):
+            if given is not None and not isinstance(given, kind):
+                raise ConfigurationError(f"{kind.__name__.lower()} must be a {kind.__name__}(...), or None.")
         if parallel_tools < 1:
             raise ConfigurationError("parallel_tools must be 1 or more.")
         self._turn = checked(

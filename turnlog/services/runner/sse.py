@@ -73,6 +73,8 @@ class SSESink(Sink):
         if error.retrying:
             self._event("retry", code=error.code)
         else:
+            if error.decision is not None or error.code == "provider_error":  # nothing is raised, so nothing else logs
+                logger.warning("The streamed turn %s failed: %s: %s", self._labels.get("id"), error.code, error.detail)
             message = error.detail if error.code in _EXPLAINED else f"The turn failed: {error.code}."
             self._event("error", error={"code": error.code, "message": message})
 

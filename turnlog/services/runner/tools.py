@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, Validation
 from pydantic.fields import FieldInfo
 
 from turnlog.domain import jsonio
+from turnlog.domain.commands import ReportAttempt, checked
 from turnlog.domain.errors import ConfigurationError, InvalidRequest, quoted
 from turnlog.domain.events import FailureKind
 from turnlog.domain.retries import Failure, Retry
@@ -63,6 +64,12 @@ class Effect:
     name: str
     data: Callable[[dict[str, Any], Any], Any] | None = None
 
+    def __post_init__(self) -> None:
+        try:
+            checked(ReportAttempt, {"effect": self.name or "", "output": ""})
+        except InvalidRequest as error:
+            raise ConfigurationError(f"An effect cannot be named {quoted(self.name)}. {error.detail}") from None
+
 
 class Tool:
     """`@tool` and `@client_tool` make one. Calling it calls the function."""
@@ -110,11 +117,11 @@ class Tool:
         if not isinstance(jsonio.parse(text := (text or "").strip() or "{}"), dict):
             raise InvalidRequest("The arguments must be a JSON object.")
         try:
-            checked = self._model.model_validate_json(jsonio.without_surrogates(text))
+            valid = self._model.model_validate_json(jsonio.without_surrogates(text))
         except ValidationError as error:
             faults = [f"{'.'.join(map(str, f['loc']))}: {f['msg']}" for f in error.errors(include_input=False)[:10]]
             raise InvalidRequest(f"{'; '.join(faults)}.") from None
-        return {name[1:]: value for name, value in checked.__dict__.items()}
+        return {name[1:]: value for name, value in valid.__dict__.items()}
 
     def _bind(self, arguments: dict[str, Any], context: ToolContext) -> dict[str, Any]:
         return arguments | dict.fromkeys(self._context_parameters, context)
@@ -169,4 +176,4 @@ def _read_signature(name: str, function: Function) -> tuple[type[BaseModel], lis
             fields[f"a{parameter.name}"] = Annotated[hint, default, named]
         else:
             fields[f"a{parameter.name}"] = (Annotated[hint, named], default)
-    return create_model(name, __config__=ConfigDict(extra="forbid"), **fields), contexts
+    return create_model(name, __config__=ConfigDict(extra="forbid", allow_inf_nan=False), **fields), contexts

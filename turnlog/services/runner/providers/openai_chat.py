@@ -107,7 +107,8 @@ def _reply(message: dict[str, Any], finish_reason: str | None, usage: Any, id: s
         raise ProviderError("The response ended with the finish reason `error`.", DEGRADED)
     calls, seen = message.get("tool_calls") or [], set()
     for call in calls:
-        if not call.get("id") or call["id"] in seen:  # a client, or a person, must be able to name each call
+        # A client, or a person, must be able to name each call.
+        if not call.get("id") or not isinstance(call["id"], str) or call["id"] in seen:
             call["id"] = f"call_{secrets.token_hex(12)}"
         seen.add(call["id"])
     cut_off: list[dict[str, Any]] = []
