@@ -48,15 +48,16 @@ def gist(message):
 
 
 class Machine(RuleBasedStateMachine):
-    def __init__(self, db, databases, clock, seen):
+    def __init__(self, db, backends, clock, seen):
         super().__init__()
-        self.db, self.databases, self.clock, self.seen = db, databases, clock, seen
-        self.engines = [Engine(database) for database in databases]
+        self.db, self.backends, self.clock, self.seen = db, backends, clock, seen
+        self.process_restarts(0)
+        self.process_restarts(1)
         self.model, self.name = Model(int(clock.now)), secrets.token_hex(4)
         self.turns, self.sent, self.last_read, self.last_write, self.side = [], 0, None, None, 0
 
     def store(self, side):
-        return turnlog.Store(Embedded(self.engines[side], Caller("default", "test", "admin")))
+        return turnlog.Store(self.backends[side])
 
     def chat(self, side):
         return self.store(side).conversation(self.name)
@@ -200,7 +201,7 @@ class Machine(RuleBasedStateMachine):
     @rule(side=either)
     def reaper_sweeps(self, side):
         self.model.stale(reaper=True)
-        assert Reaper(self.engines[side]).sweep().failed == 0
+        assert Reaper(self.backends[side].engine).sweep().failed == 0
 
     @rule(
         side=either, lease=st.sampled_from([1, 30, 900]), claims=st.booleans(), grace=st.sampled_from([0, 0, 600]),
@@ -233,7 +234,8 @@ class Machine(RuleBasedStateMachine):
 
     @rule(side=either)
     def process_restarts(self, side):
-        self.engines[side] = Engine(self.databases[side])
+        backend = self.backends[side]
+        backend.engine = Engine(backend.engine.database)
 
     @precondition(lambda self: not self.model.open)
     @rule(side=either)
@@ -307,22 +309,23 @@ class Machine(RuleBasedStateMachine):
             )
 
         stream, live = f"default/{self.name}", tables()
-        assert upkeep.verify(self.engines[0], stream) == []
+        assert upkeep.verify(self.backends[0].engine, stream) == []
         self.db.sql("DELETE FROM turnlog_calls")
-        upkeep.rebuild(self.engines[1], stream)
+        upkeep.rebuild(self.backends[1].engine, stream)
         assert tables() == live
 
 
 def test_the_store_does_what_the_model_does(db, clock):
-    engines, seen = [db.open_engine(clock=clock) for _ in range(2)], set()
+    backends = [Embedded(db.open_engine(clock=clock), Caller("default", "test", "admin")) for _ in range(2)]
+    seen = set()
     try:
         run_state_machine_as_test(
-            lambda: Machine(db, [engine.database for engine in engines], clock, seen),
+            lambda: Machine(db, backends, clock, seen),
             settings=settings(max_examples=EXAMPLES, stateful_step_count=60),
         )
     finally:
-        for engine in engines:
-            engine.close()
+        for backend in backends:
+            backend.close()
     assert seen >= {"recorded", "late", "turn_in_progress", "hanging", "expired", "not_run"}, (
         "the runs were too shallow"
     )
