@@ -77,14 +77,14 @@ WHERE tenant = :tenant AND conversation IN (
 )
 ORDER BY conversation
 
--- PostgreSQL may hash the calls, and must then be told their range too.
+-- OFFSET keeps PostgreSQL to one probe for each conversation. As a join, it may compare every pair.
 -- name: list_conversations_by_call
 SELECT conversation, lease_until, state FROM turnlog_conversations AS c
 WHERE tenant = :tenant AND conversation >= :first AND conversation <= :last AND conversation <> :after
   AND updated_at <= :before AND EXISTS (
     SELECT 1 FROM turnlog_calls AS k
     WHERE k.tenant = c.tenant AND k.conversation = c.conversation
-      /*postgres AND k.conversation >= :first AND k.conversation <= :last */
       AND (:state = '' OR k.state = :state) AND (:tool = '' OR k.name = :tool)
+    /*postgres OFFSET 0 */
   )
 ORDER BY conversation LIMIT :limit
