@@ -115,3 +115,38 @@ def test_a_history_whose_calls_cannot_be_seen_is_refused_and_not_called_sendable
 def test_an_applications_own_field_beside_the_wires_is_left_alone():
     history = [*wire.respond(CHAT, CALL), wire.results(CHAT, (CALL, "9"))[0] | {"toolCallId": "a"}]
     assert turnlog.repair(history).messages == history
+
+
+def misfiled(format, call, text):
+    """An output whose text stands under `result`."""
+    field = {RESPONSES: "output", GEMINI: "response"}.get(format, "content")
+    (message,) = wire.results(format, (call, text))
+    holder = message if format in (CHAT, RESPONSES) else message["parts" if format == GEMINI else "content"][0]
+    holder = holder.get("toolResult") or holder.get("functionResponse") or holder
+    holder["result"] = holder.pop(field)
+    return [message]
+
+
+def test_an_output_under_the_wrong_key_is_moved(format):
+    start = wire.say(format) + wire.respond(format, CALL)
+    expected = start + wire.results(format, (CALL, "31 crates"))
+    assert mended(start + misfiled(format, CALL, "31 crates"), format) == (expected, [("invalid_output", 2)])
+
+
+def test_an_orphan_under_the_wrong_key_keeps_its_text(format):
+    assert "31 crates" in str(mended(wire.say(format) + misfiled(format, CALL, "31 crates"), format)[0])
+
+
+def test_an_output_under_the_wrong_key_reaches_every_format(log, format):
+    log.append(wire.say(format) + wire.respond(format, CALL) + misfiled(format, CALL, "31 crates"), format)
+    for target in (CHAT, RESPONSES, ANTHROPIC, GEMINI, BEDROCK):
+        messages = log.transcript(target).messages
+        assert_accepted(target, messages)
+        assert "31 crates" in str(messages)
+
+
+def test_records_in_place_of_bedrock_blocks_become_text():
+    start = wire.say(BEDROCK) + wire.respond(BEDROCK, CALL)
+    records = wire.message(BEDROCK, "user", [{"toolResult": {"toolUseId": "a", "content": [{"shelf": 9, "n": 31}]}}])
+    expected = start + wire.results(BEDROCK, (CALL, '[{"shelf":9,"n":31}]'))
+    assert mended([*start, records], BEDROCK) == (expected, [("invalid_output", 2)])

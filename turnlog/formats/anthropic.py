@@ -67,7 +67,7 @@ class Anthropic(BlockFormat):
         failed = block.get("is_error") is True or block.get("status") == "failed"
         return Entry(
             "output", None, call_id=read_id(block, "tool_use_id", required=not lenient),
-            content=p.comparable(block.get("content")), is_error=failed,
+            content=p.comparable(p.filled(block, "content").get("content")), is_error=failed,
             interim=block.get("status") == "running" and not failed,
         )  # fmt: skip
 
@@ -81,7 +81,7 @@ class Anthropic(BlockFormat):
 
     def block_parts(self, block: Json, sort: Sort) -> Iterable[p.Part]:
         if sort == "output":
-            content = block.get("content")
+            content = p.filled(block, "content").get("content")
             return map(_part, content) if p.are_typed(content) else [p.Text(read_arguments(content))]
         if sort in ("hosted_call", "hosted_output"):
             return [p.hosted(block["type"])]
@@ -145,6 +145,7 @@ class AnthropicRenderer(BlockRenderer):
             extra = "status" if block["is_error"] is True else "is_error"
             self.found("invalid_output", source, None, "The result has status and is_error.", f"Removed {extra}.")
             block = p.without(block, (extra,))
+        block = self.with_content(block, "content", source)
         content = block.get("content")
         if p.are_typed(content):
             if len(kept := [part for part in content if part["type"] != "text" or not self.is_blank(part)]) < len(

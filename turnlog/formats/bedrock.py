@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from hashlib import blake2b
-from typing import Any
+from typing import Any, TypeGuard
 
 from turnlog.domain import texts
 from turnlog.domain.entries import CallSpec, Entry, Role
@@ -51,7 +51,7 @@ class Bedrock(BlockFormat):
         if not isinstance(result := block["toolResult"], dict):
             raise InvalidMessage("toolResult must be a JSON object")
         call_id = read_id(result, "toolUseId", required=not lenient)
-        content = p.comparable(result.get("content"))
+        content = p.comparable(p.filled(result, "content").get("content"))
         return Entry("output", None, call_id=call_id, content=content, is_error=result.get("status") == "error")
 
     def write_call(self, call: CallSpec) -> Json:
@@ -66,7 +66,7 @@ class Bedrock(BlockFormat):
 
     def block_parts(self, block: Json, sort: Sort) -> Iterable[p.Part]:
         if sort == "output":
-            content = block["toolResult"].get("content")
+            content = p.filled(block["toolResult"], "content").get("content")
             return map(_part, content) if _are_blocks(content) else [p.Text(read_arguments(content))]
         if sort in ("hosted_call", "hosted_output"):
             return [p.hosted(next(iter(block)))]
@@ -130,6 +130,7 @@ class BedrockRenderer(BlockRenderer):
 
     def mend_output(self, block: Json, result: Result) -> Json:
         source, mended = result.draft.source, block["toolResult"] | {"toolUseId": result.call.call_id}
+        mended = self.with_content(mended, "content", source)
         content = mended.get("content")
         if not _are_blocks(content):
             self.found("invalid_output", source, None, "The content is not a list of blocks.", "Made it a text block.")
@@ -183,8 +184,11 @@ def for_boto3(value: Any) -> Any:
     return copy
 
 
-def _are_blocks(content: Any) -> bool:
-    return isinstance(content, list) and all(isinstance(part, dict) for part in content)
+def _are_blocks(content: Any) -> TypeGuard[list[Json]]:
+    """Tell blocks from a tool's own list of records. Even a block of an unknown kind has just the one key."""
+    return isinstance(content, list) and all(
+        isinstance(part, dict) and (len(part) < 2 or not part.keys().isdisjoint(_OUTPUT_PARTS)) for part in content
+    )
 
 
 def _is_output_part(part: Any) -> bool:

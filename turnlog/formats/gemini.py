@@ -56,6 +56,7 @@ class Gemini(BlockFormat):
         output = _get(block, "functionResponse")
         if not isinstance(output, dict) or not (isinstance(output.get("name"), str) or output.get("id")):
             raise InvalidMessage("a functionResponse needs a name")
+        output = p.filled(output, "response")
         content = _payload(output.get("response"))
         return Entry(
             "output", None, call_id=read_id(output, "id"), name=read_id(output, "name"),
@@ -75,7 +76,7 @@ class Gemini(BlockFormat):
 
     def block_parts(self, block: Json, sort: Sort) -> Iterator[p.Part]:
         if sort == "output":
-            output = _get(block, "functionResponse")
+            output = p.filled(_get(block, "functionResponse"), "response")
             yield p.Text(read_arguments(_payload(output.get("response"))))
             attached = output.get("parts")
             yield from (
@@ -190,6 +191,7 @@ class GeminiRenderer(BlockRenderer):
             detail = f"The response to {describe(call)} bears another name."
             self.found("mismatched_id", source, None, detail, "Gave it the call's name.")
         inner = (p.without(inner, ("id",)) if inner.get("id") and not call.call_id else inner) | _named(call)
+        inner = self.with_content(inner, "response", source)
         response = inner.get("response")
         if not isinstance(response, dict):
             self.found("invalid_output", source, None, "The response is not an object.", "Put it under output.")

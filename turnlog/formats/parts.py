@@ -16,6 +16,7 @@ Json = dict[str, Any]
 PDF = "application/pdf"
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # what every provider takes
 _DATA_URL = re.compile(r"data:([^;,]+)[^,]*;base64,")
+_OUTPUT_FIELDS = ("content", "output", "response", "result", "text")
 
 
 class Text(NamedTuple):
@@ -114,6 +115,15 @@ def child(holder: Json, key: str) -> Json:
 
 def without(holder: Json, keys: Collection[str]) -> Json:
     return {key: value for key, value in holder.items() if key not in keys}
+
+
+def filled(output: Json, field: str) -> Json:
+    """Move what an output says into its format's `field`, if it stands under another usual name instead."""
+    if output.get(field) is None:
+        for other in _OUTPUT_FIELDS:
+            if output.get(other) is not None:
+                return without(output, (other,)) | {field: output[other]}
+    return output
 
 
 def type_of(part: Json) -> str:

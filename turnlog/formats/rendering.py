@@ -16,7 +16,7 @@ from turnlog.domain.errors import quoted
 from turnlog.formats.base import Format, Omission, Rendered, get_format
 from turnlog.formats.findings import LEFT_ALONE, Code, Finding, Severity
 from turnlog.formats.ids import IdRule, Ids, legal_name
-from turnlog.formats.parts import Json, Lost, Media, Part, Text, Use, encodable, joined_text
+from turnlog.formats.parts import Json, Lost, Media, Part, Text, Use, encodable, filled, joined_text
 from turnlog.formats.steps import Output, Slot, Step, Stored
 
 _ID_FAULTS = {
@@ -114,6 +114,12 @@ class Renderer(ABC):
             detail = f"The provider refuses the tool name {quoted(call.name)}."
             self.found("illegal_name", draft.source, block, detail, f"Renamed it {name}.")
         return call._replace(name=name)
+
+    def with_content(self, output: Json, field: str, source: Stored) -> Json:
+        if (mended := filled(output, field)) is not output:
+            detail = f"The output is under {min(output.keys() - mended.keys())}, and not under {field}."
+            self.found("invalid_output", source, None, detail, "Moved it there.")
+        return mended
 
     def found(
         self, code: Code, source: Stored, block: int | None, detail: str, action: str, severity: Severity = "error"

@@ -47,7 +47,8 @@ class OpenAIChat(Format):
         if role == "output":
             call_id = read_id(message, "tool_call_id", required=not lenient)
             verbatim = bare and (isinstance(content, str) or (bool(content) and p.are_typed(content)))
-            return [Entry(role, message, verbatim=verbatim, call_id=call_id, content=p.comparable(content))]
+            content = p.comparable(p.filled(message, "content").get("content"))
+            return [Entry(role, message, verbatim=verbatim, call_id=call_id, content=content)]
         if role != "model":
             return [Entry(role, message, verbatim=bare and content != [])]
         listed = message.get("tool_calls")
@@ -72,7 +73,7 @@ class OpenAIChat(Format):
             parts.append(p.REASONING)
         if message["role"] == "function":  # it goes as user text, and must not pass for the user's words
             parts.append(p.Text(texts.orphan_label(p.as_text(message.get("name") or ""), "")))
-        content = message.get("content")
+        content = (p.filled(message, "content") if message["role"] == "tool" else message).get("content")
         if p.are_typed(content):
             parts += map(_part, content)
         elif content is not None:

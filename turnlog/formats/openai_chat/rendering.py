@@ -75,6 +75,7 @@ class ChatRenderer(Renderer):
         for (message, source, *_), call, _ in results:
             if message.get("tool_call_id") != call.call_id:
                 message = message | {"tool_call_id": call.call_id}
+            message = self.with_content(message, "content", source)
             content = message.get("content")
             if content is None or content == []:
                 self.found("empty_block", source, None, "The tool message has no content.", "Gave it empty text.")

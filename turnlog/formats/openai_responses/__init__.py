@@ -105,7 +105,7 @@ def _payload(item: Json) -> Any:
         return item[kinds.NOTE]
     if "approve" in item:
         return {"approve": item["approve"], "reason": item.get("reason")}
-    output = item.get("output", item.get("tools"))
+    output = p.filled(item, "output").get("output", item.get("tools"))
     if item["type"] == "shell_call_output" and isinstance(output, list) and len(output) == 1:
         result = output[0] if isinstance(output[0], dict) else {}
         if not result.get("stderr") and p.child(result, "outcome").get("exit_code") == 0:

@@ -93,6 +93,8 @@ class ResponsesRenderer(Renderer):
             if kinds.NOTE in item:
                 notes.append((f"{texts.note_label(call.name, call.call_id)}\n{item[kinds.NOTE]}", source))
                 item = without(item, (kinds.NOTE,))
+            if call.kind in ("function", "custom"):
+                item = self.with_content(item, "output", source)
             output = item.get("output")
             if call.kind in ("function", "custom") and not isinstance(output, str) and not are_typed(output):
                 self.found("invalid_output", source, None, "The output is neither text nor parts.", "Made it text.")
