@@ -139,7 +139,7 @@ def test_an_orphan_under_the_wrong_key_keeps_its_text(format):
 
 def test_an_output_under_the_wrong_key_reaches_every_format(log, format):
     log.append(wire.say(format) + wire.respond(format, CALL) + misfiled(format, CALL, "31 crates"), format)
-    for target in (CHAT, RESPONSES, ANTHROPIC, GEMINI, BEDROCK):
+    for target in wire.FORMATS:
         messages = log.transcript(target).messages
         assert_accepted(target, messages)
         assert "31 crates" in str(messages)
@@ -150,3 +150,30 @@ def test_records_in_place_of_bedrock_blocks_become_text():
     records = wire.message(BEDROCK, "user", [{"toolResult": {"toolUseId": "a", "content": [{"shelf": 9, "n": 31}]}}])
     expected = start + wire.results(BEDROCK, (CALL, '[{"shelf":9,"n":31}]'))
     assert mended([*start, records], BEDROCK) == (expected, [("invalid_output", 2)])
+
+
+def test_a_call_without_a_name_is_given_one(log, format):
+    def history(call):
+        return wire.say(format) + wire.respond(format, call) + wire.results(format, (call, "No such tool."))
+
+    messages, found = mended(history(Call("a", "")), format)
+    assert messages == history(Call("a", "unnamed"))
+    assert ("illegal_name", 1) in found
+    log.append(history(Call("a", "")), format)
+    for target in wire.FORMATS:
+        assert "unnamed" in str(log.transcript(target).messages)
+
+
+def test_ollamas_outputs_find_their_calls_by_name_and_order():
+    calls = [{"type": "function", "function": {"name": name, "arguments": {}}} for name in ("weigh", "count", "weigh")]
+    said = [("count", "31"), ("weigh", "4 kg"), ("weigh", "5 kg")]
+    outputs = [{"role": "tool", "tool_name": name, "content": text} for name, text in said]
+    response, *outputs = turnlog.repair([{"role": "assistant", "content": "", "tool_calls": calls}, *outputs]).messages
+    assert turnlog.check([response, *outputs]).findings == []
+    by_id = {output["tool_call_id"]: output["content"] for output in outputs}
+    assert [by_id[call["id"]] for call in response["tool_calls"]] == ["4 kg", "31", "5 kg"]
+
+
+def test_ollamas_images_are_listed_where_they_do_not_carry_over(log):
+    log.append([{"role": "user", "content": "What is this?", "images": [wire.PIXEL]}], CHAT)
+    assert [omission.kind for omission in log.transcript(ANTHROPIC).omitted] == ["unknown"]

@@ -131,6 +131,9 @@ class AnthropicRenderer(BlockRenderer):
             block = block | {"input": as_object(call)}
         if p.as_text(p.child(block, "caller").get("tool_id")) in self.given_up:
             block = p.without(block, ("caller",))  # the code that made the call is gone
+        if not call.name:
+            call = self.with_legal_name(call, draft, index)
+            block = block | {"name": call.name}
         call = self.admit(slot, call, draft, index)
         return block if block.get("id") == call.call_id else block | {"id": call.call_id}
 

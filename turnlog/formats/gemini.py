@@ -174,6 +174,8 @@ class GeminiRenderer(BlockRenderer):
                 "invalid_arguments", draft.source, index, f"The args of {describe(call)} are no object.", WRAPPED
             )
             inner = inner | {"args": as_object(call)}
+        if not call.name:
+            call = self.with_legal_name(call, draft, index)
         return block | {key: inner | _named(self.admit(slot, call, draft, index))}
 
     def add_results(self, results: list[Result], step: Step) -> None:

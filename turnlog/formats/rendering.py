@@ -109,7 +109,7 @@ class Renderer(ABC):
             self.background[slot.key] = call
         return call
 
-    def with_legal_name(self, call: CallSpec, draft: Draft, block: int) -> CallSpec:
+    def with_legal_name(self, call: CallSpec, draft: Draft, block: int | None) -> CallSpec:
         if (name := legal_name(call.name)) != call.name:
             detail = f"The provider refuses the tool name {quoted(call.name)}."
             self.found("illegal_name", draft.source, block, detail, f"Renamed it {name}.")

@@ -48,7 +48,8 @@ class OpenAIChat(Format):
             call_id = read_id(message, "tool_call_id", required=not lenient)
             verbatim = bare and (isinstance(content, str) or (bool(content) and p.are_typed(content)))
             content = p.comparable(p.filled(message, "content").get("content"))
-            return [Entry(role, message, verbatim=verbatim, call_id=call_id, content=content)]
+            name = None if call_id else read_id(message, "tool_name") or None  # Ollama's way, which has no ids
+            return [Entry(role, message, verbatim=verbatim, call_id=call_id, name=name, content=content)]
         if role != "model":
             return [Entry(role, message, verbatim=bare and content != [])]
         listed = message.get("tool_calls")
@@ -59,6 +60,8 @@ class OpenAIChat(Format):
         calls = tuple(map(read_call, listed))
         sound = len({call.call_id for call in calls if call.call_id}) == len(calls) > 0 and content != []
         for call, wire in zip(calls, listed, strict=True):
+            if not call.name:
+                sound = False
             if call.kind == "function" and (wire["function"].get("arguments") is not call.arguments or are_cut(call)):
                 sound = False
         return [Entry(role, message, calls, verbatim=bare and sound)]
@@ -80,7 +83,7 @@ class OpenAIChat(Format):
             parts.append(p.Text(p.as_text(content)))
         if isinstance(message.get("refusal"), str):
             parts.append(p.Text(message["refusal"]))
-        parts += [p.unknown(field) for field in ("audio", "function_call") if message.get(field)]
+        parts += [p.unknown(field) for field in ("audio", "function_call", "images") if message.get(field)]
         for position, wire in enumerate(message.get("tool_calls") or () if message["role"] == "assistant" else ()):
             parts.append(p.Use(position, read_call(wire)))
             if wire.get("extra_content"):

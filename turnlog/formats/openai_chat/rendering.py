@@ -72,7 +72,7 @@ class ChatRenderer(Renderer):
             self._add_assistant(message, source, draft.made)
 
     def add_results(self, results: list[Result], step: Step) -> None:
-        for (message, source, *_), call, _ in results:
+        for (message, source, *_), call, slot in results:
             if message.get("tool_call_id") != call.call_id:
                 message = message | {"tool_call_id": call.call_id}
             message = self.with_content(message, "content", source)
@@ -87,7 +87,8 @@ class ChatRenderer(Renderer):
                 self.found("invalid_output", source, None, "The content is neither text nor parts.", "Made it text.")
                 message = message | {"content": as_text(content)}
             name = message.get("name")
-            if self._rules.fields is not None and isinstance(name, str) and legal_name(name) != name:
+            is_judged = self._rules.fields is not None or not slot.name
+            if is_judged and isinstance(name, str) and legal_name(name) != name:
                 self.found("illegal_name", source, None, f"The tool name {quoted(name)} is refused.", "Removed it.")
                 message = without(message, ("name",))
             self._add(message, source)
@@ -103,6 +104,9 @@ class ChatRenderer(Renderer):
                 detail = f"The arguments of {describe(call)} are cut off or not JSON text."
                 self.found("invalid_arguments", source, block, detail, WRAPPED)
                 wire = wire | {"function": wire["function"] | {"arguments": as_json_text(call)}}
+        if not call.name:
+            call = self.with_legal_name(call, draft, block)
+            wire = wire | {call.kind: wire[call.kind] | {"name": call.name}}
         if self._rules.fields is not None:
             call = self.with_legal_name(call, draft, block)
             plain = write_function_call(call._replace(arguments=wire["function"]["arguments"]))

@@ -151,6 +151,9 @@ class ResponsesRenderer(Renderer):
             detail = f"The arguments of {describe(call)} are cut off or not JSON text."
             self.found("invalid_arguments", draft.source, None, detail, WRAPPED)
             item = item | {"arguments": as_json_text(call)}
+        if not call.name:
+            call = self.with_legal_name(call, draft, None)
+            item = item | {"name": call.name}
         call = self.admit(draft.slots[0], call, draft, None)
         field = kinds.call_id_field(kind)
         return item if item.get(field) == call.call_id else item | {field: call.call_id}
