@@ -153,6 +153,8 @@ def test_an_item_with_an_input_of_its_own_is_a_message_and_a_text_input_is_a_his
         ("\n42", "line 2, .*expected a message or a conversation"),
         (lines([user(), MESSAGES]), "line 2, .*mixes single messages with whole conversations"),
         (dump([user(), MESSAGES]), "line 1, .*mixes single messages with whole conversations"),
+        (lines([user() | {"session_id": id} for id in "aab"]), "line 3, .*session_id changes from 'a' to 'b'"),
+        (dump([user() | {"thread_id": id} for id in (1, 2)]), "line 1, .*several conversations"),
         ('{"messages": [], "history": []}', "both messages and history"),
         ('{\n"messages": "[]"}', "line 2, .*must be an array"),
         ('{"previous_response_id": "resp_1", "input": []}', "only a part of the history"),
@@ -164,3 +166,9 @@ def test_an_item_with_an_input_of_its_own_is_a_message_and_a_text_input_is_a_his
 def test_an_unreadable_file_is_refused_with_its_line_and_its_cause(data, complaint):
     with pytest.raises(InvalidRequest, match=complaint):
         read(data)
+
+
+def test_rows_are_one_conversation_if_they_share_an_id_or_a_body_holds_them():
+    same, differing = ([user() | {"session_id": id} for id in ids] for ids in ("aa", "ab"))
+    assert messages_of(lines(same)) == [same]
+    assert messages_of(dump({"messages": differing})) == [differing]

@@ -14,7 +14,8 @@ EXPORT_MARK = "turnlog_export"
 _LISTS = {"messages": None, "contents": "gemini", "input": "openai-responses", "history": None, "items": None}
 _BATCH_BODIES = ("body", "params", "request", "modelInput")  # a line of each provider's batch file
 _HOLDERS = {*_LISTS, *_BATCH_BODIES}
-_IDS = ("conversation_id", "session_id", "thread_id", "custom_id", "recordId", "key", "id")
+_OWNERS = ("conversation_id", "session_id", "thread_id")
+_IDS = (*_OWNERS, "custom_id", "recordId", "key", "id")
 _SYSTEMS = ("system", "systemInstruction", "system_instruction", "instructions")
 _CONTINUES = ("previous_response_id", "conversation")
 
@@ -79,7 +80,24 @@ def read_document(source: Source) -> Document:
         if histories and loose.messages:
             raise source.error(start, "the file mixes single messages with whole conversations. Keep to one kind")
         start = source.next_value(end)
-    return Document(source, histories or [loose], torn)
+    document = Document(source, histories or [loose], torn)
+    for history in document.histories:
+        if history.body is None:
+            _require_one_conversation(source, history)
+    return document
+
+
+def _require_one_conversation(source: Source, history: History) -> None:
+    """A table's rows, read as one history, would put one person's messages in another's conversation."""
+    first = history.messages[0] if history.messages else None
+    name = next((name for name in _OWNERS if first.get(name) is not None), None) if isinstance(first, dict) else None
+    for index, message in enumerate(history.messages) if name else ():
+        if isinstance(message, dict) and message.get(name) not in (None, owner := history.messages[0][name]):
+            raise source.error(
+                history.bounds[2 * index],
+                f"the {name} changes from {quoted(owner)} to {quoted(message[name])}, so the file may hold several "
+                f'conversations. Put each on a line of its own, as {{"{name}": ..., "messages": [...]}}',
+            )
 
 
 def _read_value(source: Source, start: int, histories: list[History], loose: History) -> int:
