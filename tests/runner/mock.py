@@ -44,6 +44,7 @@ class Model:
     def __init__(self):
         self.script, self.requests, self.rejected = [], [], []
         self.policy = None  # a function of the request, for when the script has run out
+        self.never_streams = False
         routes = {"/v1/chat/completions": Chat, "/v1/responses": Responses, "/v1/messages": Messages}
         routes["/openai/deployments/m/chat/completions"] = Chat
         self.app = Starlette(routes=[Route(p, self._endpoint(api), methods=["POST"]) for p, api in routes.items()])
@@ -60,7 +61,7 @@ class Model:
             if isinstance(step, Fails):
                 error = {"message": step.message, "type": "invalid_request_error", "code": step.code}
                 return JSONResponse({"type": "error", "error": error}, step.status, step.headers)
-            if not body.get("stream"):
+            if not body.get("stream") or self.never_streams:
                 return JSONResponse(api.whole(step))
             return StreamingResponse(_frames(api, step), media_type="text/event-stream")
 

@@ -253,3 +253,12 @@ async def test_a_chat_call_whose_id_is_a_number_is_given_one(ask):
     call = {"index": 0, "id": 7, "function": {"name": "add", "arguments": '{"a": 1}'}}
     result = await ask(OpenAIChat, Raw([chunk({"tool_calls": [call]}, "tool_calls")]), Says("Done."))
     assert (result.tools[0].output, result.recoveries) == (1, [])
+
+
+@any_api
+async def test_a_server_that_does_not_stream_is_named_as_the_cause(ask, model, api, monkeypatch):
+    monkeypatch.setattr(model, "never_streams", True)
+    result = await ask(api, *[Says("Hello.")] * 4)
+    assert result.finish_reason == "error"
+    assert "application/json" in result.error.detail
+    assert "streaming=False" in result.error.detail

@@ -19,6 +19,7 @@ from turnlog.services.runner.providers.base import Listener, Provider, ProviderE
 from turnlog.services.runner.providers.errors import DEGRADED, classify
 
 _END = object()
+_NOT_A_STREAM = ("application/json", "text/html")
 
 
 class Assembler(Protocol):
@@ -98,6 +99,9 @@ class SdkProvider(Provider):
                     added = assembler.feed(event)  # type: ignore[arg-type]
                 await listener(event, *added)
         if reply is None:
+            if (kind := response.response.headers.get("content-type", "")).startswith(_NOT_A_STREAM):
+                advice = "Check the base URL, or set streaming=False if the server cannot stream."
+                raise ProviderError(f"The server answered with {kind}, and not with a stream. {advice}", DEGRADED)
             raise ProviderError("The stream ended without its final event.", DEGRADED)
         return reply
 
