@@ -246,3 +246,12 @@ async def test_hooks_see_each_request_and_stream_event_and_can_refuse_a_call(ach
 def test_a_wrong_setting_is_refused_when_it_is_made(make, words):
     with pytest.raises(turnlog.ConfigurationError, match=words):
         make()
+
+
+async def test_an_optional_context_is_given_and_hidden_from_the_model(achat):
+    @tool
+    def whoami(context: ToolContext | None = None) -> str:
+        return context.context
+
+    result = await Runner(ScriptedProvider(("whoami", {}), "Done."), [whoami]).run(achat, "Who?", context="ada")
+    assert (whoami.parameters["properties"], result.tools[0].output) == ({}, "ada")

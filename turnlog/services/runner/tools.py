@@ -167,7 +167,7 @@ def _read_signature(name: str, function: Function) -> tuple[type[BaseModel], lis
             raise ConfigurationError(f"The tool {name} must take each argument by name, unlike `{parameter}`.")
         hint = Any if parameter.annotation is parameter.empty else parameter.annotation
         default = ... if parameter.default is parameter.empty else parameter.default
-        if hint is ToolContext:
+        if hint in (ToolContext, ToolContext | None):
             contexts.append(parameter.name)
             continue
         # Under an alias, because pydantic keeps names such as `schema`, `copy` and `_x` for itself.
