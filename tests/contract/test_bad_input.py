@@ -1,7 +1,10 @@
 import json
+from decimal import Decimal
 
 import pytest
+from anthropic.types import TextBlock
 from openai.types.chat import ChatCompletionMessage
+from pydantic import BaseModel
 
 import turnlog
 from tests.support.chat import CHAT, calls, output, sendable, user
@@ -51,6 +54,36 @@ def test_an_output_may_be_any_json(chat):
     for id, value in values.items():
         chat.record_output(id, value)
     assert [json.loads(message["content"]) for message in sendable(chat)[2:]] == list(values.values())
+
+
+def test_a_model_as_an_output_keeps_its_defaults(chat):
+    class Refund(BaseModel):
+        amount: Decimal
+        status: str = "pending"
+        error: str | None = None
+        note: str | None = None
+
+    refund = Refund(amount=Decimal("1.50"), error=None)
+    stored = {"amount": "1.50", "status": "pending", "error": None}
+    chat.append([user(), calls("a", "b", "c")], CHAT)
+    chat.record_output("a", refund, idempotency_key="k")
+    chat.report_attempt("b", output={"refunds": [refund]})
+    chat.record_output("c", [TextBlock(type="text", text="Done.")])
+    a, b, c = (message["content"] for message in sendable(chat)[2:])
+    assert (json.loads(a), json.loads(b)) == (stored, {"refunds": [stored]})
+    assert c == [{"type": "text", "text": "Done."}]
+
+
+def test_a_refusal_speaks_of_the_request_and_not_of_pydantic(chat):
+    with pytest.raises(turnlog.InvalidRequest, match="waiting: Input should be a valid list"):
+        chat.append([user(), calls("a")], CHAT, waiting="a")
+    with pytest.raises(turnlog.InvalidRequest, match="request: the own_turn scope needs"):
+        chat.repair("own_turn")
+
+
+def test_a_wait_that_is_no_number_is_refused(chat):
+    with pytest.raises(turnlog.InvalidRequest, match="wait_seconds"), chat.turn(on_busy="wait", wait_seconds=None):
+        pass
 
 
 def test_a_lone_surrogate_is_stored_and_replaced_only_when_rendered(chat):

@@ -41,3 +41,29 @@ def test_more_threads_than_connections_all_get_their_turn(postgres_db, pool_size
         assert list(threads.map(converse, "abcdef")) == [list(range(1, 21))] * 6
     with pytest.raises(turnlog.ConfigurationError, match="closed"):
         converse("a")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"stale_after": "10m"}, {"pool_size": 0}, {"cache_bytes": "1"}, {"limits": {}}, {"clock": 5}, {"schema": 5}],
+)
+def test_an_option_that_is_not_usable_is_named(options):
+    with pytest.raises(turnlog.ConfigurationError, match=f"^{next(iter(options))} must be"):
+        turnlog.connect("sqlite:///:memory:", **options)
+
+
+@pytest.mark.parametrize(
+    ("url", "mend"),
+    [
+        ("sqlite:///chat.db?timeout=5", "takes no options"),
+        ("sqlite+aiosqlite:///chat.db", "sqlite:// alone"),
+        ("postgresql+psycopg://me:secret@127.0.0.1/chat", "postgresql:// alone"),
+        ("sqlite:///notes.txt", "not a database. Name another file"),
+    ],
+)
+def test_a_url_that_would_miss_its_database_is_refused(url, mend, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "notes.txt").write_text("These are notes, and no database.")
+    with pytest.raises(turnlog.ConfigurationError, match=mend):
+        turnlog.connect(url)
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]

@@ -21,7 +21,7 @@ from turnlog.domain.errors import ConfigurationError, Forbidden, TooLarge, Turnl
 from turnlog.domain.limits import MOST_DEPTH, check_printable
 from turnlog.domain.results import Call
 from turnlog.services import writes
-from turnlog.services.operation import Address, Operation, R
+from turnlog.services.operation import Address, Operation, R, request_fields
 
 _RETRIED = {408, 429, 502, 503, 504}
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
@@ -86,7 +86,7 @@ class Remote:
             raise ConfigurationError("The store is closed. Connect again.")
         ids = iter((("conversation id", address.conversation_id), ("call or turn id", address.target)))
         path = re.sub(r"\{\w+\}", lambda _: _segment(*next(ids)), operation.path)
-        fields = command.given()
+        fields = request_fields(command)
         if operation.method == "GET":
             return self._http.build_request("GET", path, params=jsonio.loads(jsonio.dumps(fields)))
         headers = {b"content-type": b"application/json"}

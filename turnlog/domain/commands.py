@@ -59,9 +59,14 @@ def checked(command_type: type[C], fields: object) -> C:
         command: C = command_type.__pydantic_validator__.validate_python(fields)
     except ValidationError as error:
         faults = error.errors(include_input=False, include_url=False)[:5]
-        listed = "; ".join(f"{'.'.join(map(str, f['loc']))[:80] or 'request'}: {f['msg']}" for f in faults)
+        listed = "; ".join(f"{'.'.join(map(str, f['loc']))[:80] or 'request'}: {_cause(f['msg'])}" for f in faults)
         raise InvalidRequest(f"{printable(listed)}.") from None
     return command
+
+
+def _cause(message: str) -> str:
+    # pydantic names the type that a field is held in, and JSON has no tuples.
+    return message.removeprefix("Value error, ").replace("a valid tuple", "a valid list")
 
 
 class Nothing(Command):

@@ -12,7 +12,7 @@ import dataclasses
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import date
 from enum import Enum
 from operator import countOf
@@ -29,14 +29,15 @@ _FLAT = {str, type(None)}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def dumps(value: Any) -> bytes:
+def dumps(value: Any, convert: Callable[[Any], Any] | None = None) -> bytes:
     """Write compact JSON, keeping key order."""
+    convert = convert or _convert
     try:
         # orjson leaves its result in a buffer of 4 KB or more. The copy lets a cache weigh it by its length.
-        return b"%b" % orjson.dumps(value, default=_convert)
+        return b"%b" % orjson.dumps(value, default=convert)
     except TypeError:
         try:
-            return EXACT + json.dumps(value, separators=(",", ":"), allow_nan=False, default=_convert).encode()
+            return EXACT + json.dumps(value, separators=(",", ":"), allow_nan=False, default=convert).encode()
         except RecursionError:
             raise LimitExceeded("The value is nested too deeply to store. Flatten it, or send it as text.") from None
         except (TypeError, ValueError) as error:
@@ -51,16 +52,21 @@ def loads(data: bytes) -> Any:
 loads_inexact = orjson.loads  # for text that is known to have no leading space
 
 
-def dumps_checked(value: Any, max_depth: int) -> bytes:
+def dumps_checked(value: Any, max_depth: int, convert: Callable[[Any], Any] | None = None) -> bytes:
     """Write a caller's value, refusing NaN, infinities and nesting beyond `max_depth`."""
-    data = dumps(value)
+    data = dumps(value, convert)
     if type(value) is dict and _FLAT.issuperset(map(type, value.values())):
         return data
     # For most other values the text rules out both faults, which spares them the walk too.
     own_nulls = countOf(value.values(), None) if type(value) is dict else 0
     if data.count(b"null") > own_nulls or data.count(b"{") + data.count(b"[") > max_depth:
-        _check(value, max_depth, max_depth)
+        _check(value, max_depth, max_depth, convert or _convert)
     return data
+
+
+def dumps_result(value: Any, max_depth: int) -> bytes:
+    """Write what a tool returned. Unlike in an SDK's message, a pydantic model's defaults are part of it."""
+    return dumps_checked(value, max_depth, _convert_result)
 
 
 def parse(text: bytes | str) -> Any:
@@ -107,17 +113,44 @@ def _convert(value: Any) -> Any:
     raise TypeError(f"{type(value).__name__} is not a JSON type")
 
 
-def _check(value: Any, room: int, max_depth: int) -> None:
+def _convert_result(value: Any) -> Any:
+    if not hasattr(value, "model_dump"):
+        return _convert(value)
+    whole = value.model_dump(by_alias=True, warnings=False)
+    given = value.model_dump(by_alias=True, exclude_unset=True, warnings=False)
+    return loads(dumps_checked(_without_unset_nulls(whole, given), MOST_DEPTH, _convert_field))
+
+
+def _without_unset_nulls(whole: Any, given: Any) -> Any:
+    # A result may be made of an SDK's content parts, whose unset fields a provider would refuse.
+    if isinstance(whole, dict) and isinstance(given, dict):
+        kept = ((key, child) for key, child in whole.items() if child is not None or key in given)
+        return {key: _without_unset_nulls(child, given.get(key)) for key, child in kept}
+    if isinstance(whole, list) and isinstance(given, list) and len(whole) == len(given):
+        return list(map(_without_unset_nulls, whole, given))
+    return whole
+
+
+def _convert_field(value: Any) -> Any:
+    try:
+        return _convert(value)
+    except TypeError:  # such as a Decimal or a set, which a model writes in pydantic's way
+        from pydantic_core import to_jsonable_python
+
+        return to_jsonable_python(value, fallback=_convert)
+
+
+def _check(value: Any, room: int, max_depth: int, convert: Callable[[Any], Any]) -> None:
     if isinstance(value, dict | list | tuple):
         if room == 0:
             raise LimitExceeded(f"The value is nested deeper than {max_depth} levels. Flatten it, or send it as text.")
         for child in value.values() if isinstance(value, dict) else value:
             if type(child) is not str:
-                _check(child, room - 1, max_depth)
+                _check(child, room - 1, max_depth, convert)
     elif isinstance(value, float) and not math.isfinite(value):
         raise InvalidRequest(f"JSON has no number {value}. Send it as text.")
     elif isinstance(value, Mapping) or dataclasses.is_dataclass(value) or hasattr(value, "model_dump"):
-        _check(_convert(value), room, max_depth)
+        _check(convert(value), room, max_depth, convert)
 
 
 def _refuse_constant(name: str) -> NoReturn:

@@ -30,7 +30,7 @@ from turnlog.domain.times import micros
 from turnlog.formats import get_format
 from turnlog.services.cache import Cache
 from turnlog.services.forgetting import ErasureWatch
-from turnlog.services.operation import ROLES, Address, Caller, Operation, R
+from turnlog.services.operation import ROLES, Address, Caller, Operation, R, request_fields
 from turnlog.services.transcripts import Transcripts
 from turnlog.storage.database import Clock, Database, open_database
 from turnlog.storage.log import Answer, Head, Log
@@ -106,7 +106,7 @@ class Engine:
         replay = None
         if key is not None:
             check_id("idempotency key", key)
-            request = jsonio.dumps([operation.name, conversation_id, target, command.given()])
+            request = jsonio.dumps([operation.name, conversation_id, target, request_fields(command)])
             replay = Replay(key, blake2b(request, digest_size=16).digest(), operation)
         return operation.handler(self, Context(caller, conversation_id or "", target or "", replay), command)
 
@@ -255,8 +255,16 @@ def open_engine(
     cache_bytes: int = CACHE_BYTES,
     clock: Clock | None = None,
 ) -> Engine:
-    if not 0 <= stale_after < 1e10 or pool_size < 1 or cache_bytes < 0:
-        raise ConfigurationError("stale_after and cache_bytes must be 0 or more, and pool_size 1 or more.")
+    for usable, need in (
+        (isinstance(stale_after, int | float) and 0 <= stale_after < 1e10, "stale_after must be a number, 0 or more"),
+        (isinstance(pool_size, int) and pool_size >= 1, "pool_size must be a whole number, 1 or more"),
+        (isinstance(cache_bytes, int | float) and cache_bytes >= 0, "cache_bytes must be a number, 0 or more"),
+        (limits is None or isinstance(limits, Limits), "limits must be a turnlog.Limits"),
+        (clock is None or callable(clock), "clock must be a function that gives seconds since 1970"),
+        (schema is None or isinstance(schema, str), "schema must be text"),
+    ):
+        if not usable:
+            raise ConfigurationError(f"{need}.")
     database = open_database(url, schema=schema, pool_size=pool_size, clock=clock)
     try:
         prepare(database, migrate=migrate)

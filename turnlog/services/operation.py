@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, Protocol, T
 from pydantic import TypeAdapter
 
 from turnlog.domain import jsonio
-from turnlog.domain.commands import C, checked
+from turnlog.domain.commands import C, Command, checked
+from turnlog.domain.limits import MOST_DEPTH
 from turnlog.projections.transcript import Transcript, TranscriptBody, from_body, to_body
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ Role = Literal["reader", "writer", "admin"]
 ROLES: tuple[Role, ...] = ("reader", "writer", "admin")  # each may do what those before it may
 DEFAULT_TENANT = "default"
 CONVERSATION = "/v1/conversations/{conversation_id}"
+_RESULTS = ("output", "effect_data", "raw_usage")  # the fields that handlers pass to `as_json`
 
 
 class Caller(NamedTuple):
@@ -72,6 +74,15 @@ class Operation(Generic[C, R]):
     @cached_property
     def _adapter(self) -> TypeAdapter[Any]:
         return TypeAdapter(self.body_type)
+
+
+def request_fields(command: Command) -> dict[str, Any]:
+    """What is sent to a server, and what an idempotency key covers. A tool's result is as it would be stored."""
+    fields = command.given()
+    for name in _RESULTS:
+        if name in fields and type(fields[name]) is not str:
+            fields[name] = jsonio.loads(jsonio.dumps_result(fields[name], MOST_DEPTH + 1))
+    return fields
 
 
 class Backend(Protocol):

@@ -57,7 +57,7 @@ def as_json(engine: Engine, value: Any) -> Any:
     if type(value) is str:
         engine.limits.check_size(len(value) if value.isascii() else len(value.encode(errors="surrogatepass")))
         return value
-    data = jsonio.dumps_checked(value, engine.limits.max_depth)
+    data = jsonio.dumps_result(value, engine.limits.max_depth)
     engine.limits.check_size(len(data))
     return jsonio.loads(data)
 
@@ -154,7 +154,10 @@ def begin_turn(engine: Engine, context: Context, command: c.BeginTurn) -> r.Turn
 
 def pauses(on_busy: str, wait_seconds: float) -> Iterator[float]:
     """Yield the sleeps between tries to begin a turn. The caller sleeps, so that no pooled thread has to."""
-    deadline, pause = time.monotonic() + wait_seconds, 0.01
+    try:
+        deadline, pause = time.monotonic() + float(wait_seconds), 0.01
+    except (TypeError, ValueError):  # the try that follows refuses it by name
+        return
     while on_busy == "wait" and (left := deadline - time.monotonic()) > 0:
         yield min(pause, left)
         pause = min(pause * 1.5, 0.25)

@@ -121,6 +121,8 @@ def open_database(url: str, *, schema: str | None = None, pool_size: int = 10, c
     if scheme == "sqlite" and rest.startswith("/") and len(rest) > 1:
         if schema is not None:
             raise ConfigurationError("A schema can be named only for PostgreSQL.")
+        if "?" in rest:  # it would become part of the file's name, and so open another database than was meant
+            raise ConfigurationError("An SQLite URL takes no options. Leave out the '?' and what follows it.")
         from turnlog.storage.sqlite import SQLite
 
         return SQLite(rest[1:], clock)
@@ -128,6 +130,8 @@ def open_database(url: str, *, schema: str | None = None, pool_size: int = 10, c
         from turnlog.storage.postgres import Postgres
 
         return Postgres(url, schema, pool_size, clock)
+    if found and scheme.startswith(("sqlite+", "postgresql+")):
+        raise ConfigurationError(f"The database URL names a driver. Begin it with {scheme.partition('+')[0]}:// alone.")
     raise ConfigurationError(
         "The database URL is not one that turnlog reads. Use sqlite:///relative.db, sqlite:////absolute.db "
         "or postgresql://user@host/database."

@@ -59,9 +59,9 @@ class SQLite(Database):
             self._writer.run_when_free("PRAGMA journal_mode = WAL")
             self._writer.connection.execute("PRAGMA busy_timeout = 0")
         except sqlite3.Error as error:
-            raise ConfigurationError(
-                f"Cannot open {self.description}: {error}. Check that its folder exists and can be written to."
-            ) from None
+            foreign = getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_NOTADB
+            mend = "Name another file" if foreign else "Check that its folder exists and can be written to"
+            raise ConfigurationError(f"Cannot open {self.description}: {error}. {mend}.") from None
 
     def query(self, name: str, params: Params) -> list[Row]:
         params["clock"] = self.estimate_now()
