@@ -168,8 +168,9 @@ def test_the_purge_command_and_its_dry_run(sqlite_db, tmp_path):
     with sqlite_db.connect(clock=lambda: 1e9) as long_ago, sqlite_db.connect() as store:
         long_ago.conversation("old").append([user("private words")], CHAT)
         store.conversation("new").append([user()], CHAT)
-        unitless = turnlog("purge", "--older-than", "90", *sqlite_db.arguments)
-        assert (unitless.status, "needs a unit" in unitless.errors) == (2, True)
+        for number in ("90", "0"):
+            unitless = turnlog("purge", "--older-than", number, *sqlite_db.arguments)
+            assert (unitless.status, "needs a unit" in unitless.errors) == (2, True)
         dry = turnlog("purge", "--older-than", "90d", "--dry-run", *sqlite_db.arguments)
         assert dry.text == "default/old\nWould erase 1 conversation(s).\n"
         assert on_disk(tmp_path, "private words")

@@ -28,8 +28,8 @@ def parse_duration(value: Any) -> Any:
 
 
 def _needs_unit(value: Any) -> Any:
-    # "90" would be read as seconds where days were meant, and a purge cannot be undone.
-    if isinstance(value, str) and re.fullmatch(r"\s*[\d.]*[1-9][\d.]*\s*", value):
+    # "90" would be read as seconds where days were meant, "0" may be meant as "off", and a purge cannot be undone.
+    if isinstance(value, str) and re.fullmatch(r"\s*[\d.]+\s*", value):
         raise ValueError(f"{quoted(value)} needs a unit, such as 90d or 12h")
     return value
 
