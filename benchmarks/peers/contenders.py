@@ -130,7 +130,8 @@ def _extend(state, writes):
 
 
 class _GraphState(TypedDict):
-    messages: Annotated[list, DeltaChannel(_extend)]
+    # The default of 100 slows appends and fills the disk. At 5,000, a load has too many writes to replay.
+    messages: Annotated[list, DeltaChannel(_extend, snapshot_frequency=1000)]
 
 
 class LangGraph:
