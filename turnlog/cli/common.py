@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Iterable, Iterator
-from typing import Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
+
+from turnlog.domain.errors import ConfigurationError
+
+if TYPE_CHECKING:
+    from turnlog.services.engine import Engine
 
 T = TypeVar("T")
 
@@ -31,9 +37,15 @@ ReapEvery = Annotated[
 DryRun = Annotated[bool, option("--dry-run", "Only say what would be done.")]
 
 
-def safe(text: object) -> str:
-    """Escape what a terminal would obey, so that users' text stays text. Line breaks are escaped too."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+def open_existing(db: str | None, schema: str | None) -> Engine:
+    """Open a database without migrating it. A mistyped path must not leave an empty database behind."""
+    from turnlog.services.settings import load_settings
+
+    settings = load_settings(db=db, db_schema=schema, no_migrate=True)
+    path = settings.db.removeprefix("sqlite:///")
+    if path != settings.db and not os.path.exists(path):
+        raise ConfigurationError(f"There is no SQLite file {path}. Name the database with --db.")
+    return settings.open_engine()
 
 
 def progress(items: Iterable[T], description: str, total: int | None) -> Iterator[T]:

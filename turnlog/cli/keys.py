@@ -10,8 +10,8 @@ from typing import Annotated
 
 import typer
 
-from turnlog.cli.common import Db, DbSchema, Tenant, option, safe
-from turnlog.cli.show import open_existing
+from turnlog.cli.common import Db, DbSchema, Tenant, open_existing, option
+from turnlog.cli.terminal import safe
 from turnlog.domain.times import to_datetime
 
 commands = typer.Typer()

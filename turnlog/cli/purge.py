@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from turnlog.cli.common import Db, DbSchema, DryRun, option, safe
-from turnlog.cli.show import open_existing
+from turnlog.cli.common import Db, DbSchema, DryRun, open_existing, option
+from turnlog.cli.terminal import safe
 
 commands = typer.Typer()
 

@@ -11,7 +11,8 @@ from typing import Annotated
 
 import typer
 
-from turnlog.cli.common import Db, DbSchema, DryRun, ReapEvery, StaleAfter, option, safe
+from turnlog.cli.common import Db, DbSchema, DryRun, ReapEvery, StaleAfter, option
+from turnlog.cli.terminal import safe
 from turnlog.domain.errors import ConfigurationError
 
 commands = typer.Typer()

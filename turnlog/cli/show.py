@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from turnlog.cli.common import Db, DbSchema, Tenant, option, safe
-from turnlog.cli.timeline import Narrator, Row, count, open_console, print_row
+from turnlog.cli.common import Db, DbSchema, Tenant, open_existing, option
+from turnlog.cli.terminal import count, safe
+from turnlog.cli.timeline import Narrator, Row, open_console, print_row
 
 if TYPE_CHECKING:
     from rich.console import Console
 
     from turnlog.domain.results import Event
-    from turnlog.services.engine import Engine
     from turnlog.storage.log import Head
 
 commands = typer.Typer()
@@ -43,20 +43,6 @@ def show(
     _print_events(console, events, len(events) - (last or len(events)), full)
     console.print()
     _print_state(console, head, now)
-
-
-def open_existing(db: str | None, schema: str | None) -> Engine:
-    """Open a database for reading. A mistyped path must not leave an empty database behind."""
-    import os
-
-    from turnlog.domain.errors import ConfigurationError
-    from turnlog.services.settings import load_settings
-
-    settings = load_settings(db=db, db_schema=schema, no_migrate=True)
-    path = settings.db.removeprefix("sqlite:///")
-    if path != settings.db and not os.path.exists(path):
-        raise ConfigurationError(f"There is no SQLite file {path}. Name the database with --db.")
-    return settings.open_engine()
 
 
 def _print_events(console: Console, events: list[Event], skip: int, full: bool) -> None:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import json
-import sys
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from turnlog.cli.common import safe
+from turnlog.cli.terminal import count, forgive_encoding, safe
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -124,16 +123,6 @@ def message_text(value: Any) -> str:
             return _as_text(inner) if bare else message_text(inner)
     kind = value.get("type") or next((key for key in value if key != "thoughtSignature"), "")
     return "" if "role" in value or str(kind) in _CALL_KINDS or _CALL_KINDS & value.keys() else f"[{kind}]"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def forgive_encoding() -> None:
-    """Escape what a terminal that is not UTF-8 cannot show, instead of stopping at it."""
-    if reconfigure := getattr(sys.stdout, "reconfigure", None):
-        reconfigure(errors="backslashreplace")
 
 
 def open_console() -> Console:

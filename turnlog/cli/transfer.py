@@ -13,9 +13,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from turnlog.cli.common import Db, DbSchema, Tenant, option, progress
+from turnlog.cli.common import Db, DbSchema, Tenant, open_existing, option, progress
 from turnlog.cli.files import FORMAT_NAMES, Format, Output, Profile
-from turnlog.cli.show import open_existing
 from turnlog.cli.terminal import count, safe
 from turnlog.domain.errors import CallsOpen, CorruptLog, InvalidRequest, UnknownConversation, quoted
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from turnlog.cli.common import Db, DbSchema, progress, safe
-from turnlog.cli.show import open_existing
+from turnlog.cli.common import Db, DbSchema, open_existing, progress
+from turnlog.cli.terminal import safe
 from turnlog.domain.errors import CorruptLog
 
 if TYPE_CHECKING:
