@@ -4,6 +4,7 @@ import asyncio
 import gc
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 from langchain.agents import create_agent
@@ -14,8 +15,8 @@ from langgraph.types import Command
 
 import turnlog
 from tests.integrations.langchain_app import ID, THREAD, App, Model
-from turnlog.integrations import langchain
 from turnlog.integrations.langchain import TurnlogMiddleware, turn
+from turnlog.services import writes
 
 
 @pytest.fixture(autouse=True)
@@ -70,8 +71,7 @@ def test_a_run_that_waited_does_not_take_the_answer_it_missed_for_an_edit(store,
     before_answer = next(state for state in app.agent.get_state_history(THREAD) if state.next == ("model",))
 
     with app.chat.turn() as busy:
-        monkeypatch.setattr(langchain, "pauses", lambda *_: [0])
-        monkeypatch.setattr(langchain, "time", type("Time", (), {"sleep": lambda _: busy.end()}))
+        monkeypatch.setattr(writes, "time", SimpleNamespace(monotonic=lambda: 0, sleep=lambda _: busy.end()))
         app.send("Two.", config=before_answer.config)
 
     assert app.log == ["One.", "Done.", "Two.", "Done."] == [*app.model.texts, "Done."]

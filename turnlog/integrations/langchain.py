@@ -14,9 +14,8 @@ from turnlog.integrations._extras import require
 require("langchain", "langchain")
 
 import threading
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, Literal, Unpack, cast
@@ -40,7 +39,7 @@ from turnlog.integrations._langchain_messages import Messages
 from turnlog.integrations._turns import TurnOptions, access, aholding, holding, off_loop
 from turnlog.services.async_store import AsyncStore, wait_for_turn
 from turnlog.services.store import Store
-from turnlog.services.writes import pauses
+from turnlog.services.writes import block_for_turn
 
 __all__ = ["TurnlogMiddleware", "turn"]
 
@@ -262,13 +261,7 @@ class _Steps(_Run):
 
     @contextmanager
     def step(self) -> Iterator[None]:
-        for pause in pauses(self._on_busy, self._options.get("wait_seconds", 30)):
-            with suppress(TurnInProgress):
-                self._take()
-                break
-            time.sleep(pause)
-        else:
-            self._take()
+        block_for_turn(self._take, self._on_busy, self._options.get("wait_seconds", 30))
         try:
             with super().step():
                 yield

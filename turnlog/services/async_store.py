@@ -110,12 +110,12 @@ class AsyncConversation(AsyncParticipant):
         begin = self._sync._beginning(
             lease_seconds, on_busy, wait_seconds, claims, resume, resumable_for, messages, format
         )
-        turn = await wait_for_turn(lambda: self._threads.run(begin, undo=Turn._leave), on_busy, wait_seconds)
+        begun = await wait_for_turn(lambda: self._threads.run(begin, undo=Turn._leave), on_busy, wait_seconds)
+        turn = AsyncTurn(begun, self._threads)
         try:
-            yield AsyncTurn(turn, self._threads)
+            yield turn
         finally:
-            if not turn._ended:
-                await self._threads.run(turn._leave)
+            await turn._leave()
 
 
 class AsyncTurn(AsyncParticipant):
@@ -129,6 +129,10 @@ class AsyncTurn(AsyncParticipant):
 
     end = threaded(Turn.end)
     claimed = threaded(Turn.claimed)
+
+    async def _leave(self) -> None:
+        if not self._sync._ended:
+            await self._threads.run(self._sync._leave)
 
 
 async def wait_for_turn(begin: Callable[[], Awaitable[R]], on_busy: str, wait_seconds: float) -> R:

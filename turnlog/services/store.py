@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
@@ -12,7 +11,7 @@ from typing import Any, Literal, Self
 from turnlog.domain import jsonio
 from turnlog.domain import results as r
 from turnlog.domain.commands import DAY, FormatName, OnBusy, StateFilter
-from turnlog.domain.errors import InvalidRequest, NotFound, TurnInProgress, Unavailable
+from turnlog.domain.errors import InvalidRequest, NotFound, Unavailable
 from turnlog.domain.events import Reason
 from turnlog.formats import get_format
 from turnlog.projections.transcript import Transcript
@@ -243,14 +242,7 @@ class Conversation(Participant):
         `messages`, in `format`, are appended in the commit that begins the turn.
         """
         begin = self._beginning(lease_seconds, on_busy, wait_seconds, claims, resume, resumable_for, messages, format)
-        for pause in writes.pauses(on_busy, wait_seconds):
-            try:
-                turn = begin()
-                break
-            except TurnInProgress:
-                time.sleep(pause)
-        else:
-            turn = begin()
+        turn = writes.block_for_turn(begin, on_busy, wait_seconds)
         try:
             yield turn
         finally:

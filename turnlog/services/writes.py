@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from turnlog.domain import appending, jsonio, turns
@@ -14,14 +14,14 @@ from turnlog.domain.aborts import abort_named
 from turnlog.domain.calls import CallRecord, next_state
 from turnlog.domain.decision import Decision
 from turnlog.domain.entries import Entry
-from turnlog.domain.errors import InvalidMessage, InvalidRequest, LimitExceeded
+from turnlog.domain.errors import InvalidMessage, InvalidRequest, LimitExceeded, TurnInProgress
 from turnlog.domain.limits import Limits
 from turnlog.domain.naming import find_call
 from turnlog.domain.outputs import claim, closes_its_response, idempotency_key, record_bare_output
 from turnlog.domain.times import SECOND
 from turnlog.formats import get_format
 from turnlog.services.engine import Context, Engine
-from turnlog.services.operation import CONVERSATION, operation
+from turnlog.services.operation import CONVERSATION, R, operation
 from turnlog.services.showing import aborted_by, call_fields, report_calls, show_calls
 
 CALL = CONVERSATION + "/calls/{call}"
@@ -161,6 +161,15 @@ def pauses(on_busy: str, wait_seconds: float) -> Iterator[float]:
     while on_busy == "wait" and (left := deadline - time.monotonic()) > 0:
         yield min(pause, left)
         pause = min(pause * 1.5, 0.25)
+
+
+def block_for_turn(begin: Callable[[], R], on_busy: str, wait_seconds: float) -> R:
+    for pause in pauses(on_busy, wait_seconds):
+        try:
+            return begin()
+        except TurnInProgress:
+            time.sleep(pause)
+    return begin()
 
 
 @operation("POST", TURN + "/heartbeat", "writer", c.Nothing, r.HeartbeatResult)

@@ -43,10 +43,6 @@ async def hold_turn(
     def undo(begun: Begun) -> None:
         begun.turn._sync._leave()
 
-    async def leave() -> None:
-        if not begun.turn._sync._ended:
-            await threads.run(begun.turn._sync._leave)
-
     begun = await wait_for_turn(lambda: threads.run(begin_and_read, undo=undo), on_busy, wait_seconds)
-    stack.push_async_callback(leave)
+    stack.push_async_callback(begun.turn._leave)
     return begun
