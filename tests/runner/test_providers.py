@@ -13,7 +13,7 @@ from tests.runner.kit import Heard, Sleeps, add, adding, logged
 from tests.runner.mock import Fails, Raw, Says, chunk
 from turnlog.domain.results import Usage
 from turnlog.runner import Anthropic, Hooks, OpenAIChat, OpenAIResponses, Runner
-from turnlog.services.runner.providers.errors import classify
+from turnlog.runner.providers.errors import classify
 
 pytestmark = pytest.mark.anyio
 APIS = [OpenAIChat, OpenAIResponses, Anthropic]

@@ -2,8 +2,8 @@ import pytest
 
 import turnlog
 from tests.runner.kit import Sleeps, add, adding, history, logged, outputs, scripted
-from turnlog.domain.recovery import NOTES, RECIPES
 from turnlog.runner import Hooks, ProviderError, Recovery, Runner, ScriptedProvider, ToolError, client_tool, tool
+from turnlog.runner.recovery_rules import NOTES, RECIPES
 
 pytestmark = pytest.mark.anyio
 BUSY = ProviderError("503: Busy.", "provider_degraded")

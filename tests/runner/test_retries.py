@@ -5,8 +5,8 @@ import pytest
 import turnlog
 from tests.runner.kit import Heard, Sleeps, logged, outputs, scripted
 from tests.support.chat import CHAT, calls, user
-from turnlog.domain.retries import Failure, after_failure
 from turnlog.runner import Retry, ToolContext, ToolError, tool
+from turnlog.runner.retries import Failure, after_failure
 from turnlog.services.engine import Embedded
 
 pytestmark = pytest.mark.anyio

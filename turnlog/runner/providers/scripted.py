@@ -10,7 +10,7 @@ from typing import Any
 from turnlog.domain import jsonio
 from turnlog.domain.errors import ConfigurationError
 from turnlog.domain.results import Usage
-from turnlog.services.runner.providers.base import Listener, Provider, Reply, Request
+from turnlog.runner.providers.base import Listener, Provider, Reply, Request
 
 _UNKNOWN = Usage()
 

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from turnlog.domain.errors import CallsOpen, TurnEnded
 from turnlog.domain.results import Call
 from turnlog.projections.transcript import Transcript
-from turnlog.services.runner.asking import ask
-from turnlog.services.runner.dispatch import settle
-from turnlog.services.runner.providers.base import ProviderError, ending, text_of
-from turnlog.services.runner.recovering import add_note, recover_from_calls, recover_request, relieve_pressure
-from turnlog.services.runner.results import FinishReason, RunError
-from turnlog.services.runner.run import Run, Stop, tell
+from turnlog.runner.dispatch import settle
+from turnlog.runner.model_requests import ask
+from turnlog.runner.providers.base import ProviderError, ending, text_of
+from turnlog.runner.recovery import add_note, recover_from_calls, recover_request, relieve_pressure
+from turnlog.runner.results import FinishReason, RunError
+from turnlog.runner.run import Run, Stop, tell
 
 
 async def drive(run: Run, calls: Sequence[Call], *, has_input: bool) -> FinishReason:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from turnlog.domain.commands import OnBusy
 from turnlog.projections.transcript import Transcript
+from turnlog.runner.providers.base import Provider
 from turnlog.services.async_store import AsyncConversation, AsyncTurn, wait_for_turn
-from turnlog.services.runner.providers.base import Provider
 from turnlog.services.store import Turn
 
 

@@ -11,7 +11,7 @@ from turnlog.domain import jsonio
 from turnlog.domain.commands import FormatName
 from turnlog.domain.results import Usage
 from turnlog.projections.transcript import Transcript
-from turnlog.services.runner.tools import Tool
+from turnlog.runner.tools import Tool
 
 Ending = Literal["stop", "length", "refusal", "pause"]
 _ENDINGS: dict[str | None, Ending] = {

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from turnlog.services.runner.providers.base import ProviderError
+from turnlog.runner.providers.base import ProviderError
 
 DEGRADED = "provider_degraded"
 _BY_CODE: dict[str, str | None] = {

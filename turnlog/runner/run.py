@@ -6,16 +6,16 @@ import logging
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from turnlog.domain.budgets import BudgetName
 from turnlog.domain.results import Call, StartedCall
 from turnlog.projections.transcript import Transcript
+from turnlog.runner.budgets import BudgetName
+from turnlog.runner.config import Config
+from turnlog.runner.host_code import resolve
+from turnlog.runner.progress import Progress
+from turnlog.runner.providers.base import Request
+from turnlog.runner.results import FinishReason, RunError, RunResult, ToolActivity
+from turnlog.runner.sinks import Sink
 from turnlog.services.async_store import AsyncConversation, AsyncTurn
-from turnlog.services.runner.calling import resolve
-from turnlog.services.runner.config import Config
-from turnlog.services.runner.progress import Progress
-from turnlog.services.runner.providers.base import Request
-from turnlog.services.runner.results import FinishReason, RunError, RunResult, ToolActivity
-from turnlog.services.runner.sinks import Sink
 
 logger = logging.getLogger("turnlog.runner")
 

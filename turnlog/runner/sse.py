@@ -10,9 +10,9 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import Any
 
 from turnlog.domain.errors import Conflict, InvalidRequest, NotFound
-from turnlog.services.runner.calling import stop
-from turnlog.services.runner.results import FinishReason, RunError, ToolActivity
-from turnlog.services.runner.sinks import Sink
+from turnlog.runner.host_code import stop
+from turnlog.runner.results import FinishReason, RunError, ToolActivity
+from turnlog.runner.sinks import Sink
 
 logger = logging.getLogger("turnlog.runner")
 

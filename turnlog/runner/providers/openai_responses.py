@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from turnlog.domain.results import Usage
-from turnlog.services.runner.providers.base import Reply, Request, ending, text_of, tokens
-from turnlog.services.runner.providers.errors import classify
-from turnlog.services.runner.providers.sdk import OpenAIProvider
+from turnlog.runner.providers.base import Reply, Request, ending, text_of, tokens
+from turnlog.runner.providers.errors import classify
+from turnlog.runner.providers.sdk import OpenAIProvider
 
 
 class OpenAIResponses(OpenAIProvider):

@@ -8,7 +8,6 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mappi
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
-from turnlog.domain.budgets import Budget
 from turnlog.domain.commands import BeginTurn, OnBusy, checked
 from turnlog.domain.errors import (
     AlreadyAborted,
@@ -21,22 +20,23 @@ from turnlog.domain.errors import (
     UnknownConversation,
     quoted,
 )
-from turnlog.domain.recovery import RecoveryDecision, decide
 from turnlog.domain.results import Call
+from turnlog.runner.budgets import Budget
+from turnlog.runner.call_outcomes import catch_up
+from turnlog.runner.config import Config, Hooks, Recovery
+from turnlog.runner.host_code import cancelled_once, uninterrupted
+from turnlog.runner.loop import drive
+from turnlog.runner.model_requests import keep_partial
+from turnlog.runner.prefetch import Begun, hold_turn
+from turnlog.runner.providers.base import Provider
+from turnlog.runner.recovery_rules import RecoveryDecision, decide
+from turnlog.runner.results import RunError, RunResult
+from turnlog.runner.resume import last_turn, read_progress
+from turnlog.runner.run import Run, Stop, tell
+from turnlog.runner.sinks import Sink
+from turnlog.runner.sse import ModelSSESink, SSESink
+from turnlog.runner.tools import Tool
 from turnlog.services.async_store import AsyncConversation, AsyncStore, wait_for_turn
-from turnlog.services.runner.asking import keep_partial
-from turnlog.services.runner.calling import cancelled_once, uninterrupted
-from turnlog.services.runner.closing import catch_up
-from turnlog.services.runner.config import Config, Hooks, Recovery
-from turnlog.services.runner.loop import drive
-from turnlog.services.runner.providers.base import Provider
-from turnlog.services.runner.results import RunError, RunResult
-from turnlog.services.runner.resuming import last_turn, read_progress
-from turnlog.services.runner.run import Run, Stop, tell
-from turnlog.services.runner.sinks import Sink
-from turnlog.services.runner.sse import ModelSSESink, SSESink
-from turnlog.services.runner.tools import Tool
-from turnlog.services.runner.trips import Begun, hold_turn
 
 Message = str | Sequence[Any]
 _NOT_WAITING: dict[str, type[Conflict]] = {"answered": AlreadyAnswered, "aborted": AlreadyAborted}

@@ -15,7 +15,7 @@ from turnlog.domain import jsonio
 from turnlog.domain.commands import ReportAttempt, checked
 from turnlog.domain.errors import ConfigurationError, InvalidRequest, quoted
 from turnlog.domain.events import FailureKind
-from turnlog.domain.retries import Failure, Retry
+from turnlog.runner.retries import Failure, Retry
 
 Function = Callable[..., Any]
 _NEVER = Retry()

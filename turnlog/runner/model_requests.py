@@ -11,16 +11,16 @@ from functools import partial
 from typing import Any
 
 from turnlog.domain import jsonio
-from turnlog.domain.budgets import add_usage
 from turnlog.domain.entries import CallSpec
 from turnlog.domain.errors import InvalidRequest, TurnEnded, TurnlogError
 from turnlog.domain.results import Call, Usage
 from turnlog.formats import get_format
 from turnlog.projections.transcript import Transcript
-from turnlog.services.runner.calling import brief, resolve
-from turnlog.services.runner.mending import mend
-from turnlog.services.runner.providers.base import ProviderError, Reply, Request, ending
-from turnlog.services.runner.run import Run, tell
+from turnlog.runner.budgets import add_usage
+from turnlog.runner.history_recovery import mend
+from turnlog.runner.host_code import brief, resolve
+from turnlog.runner.providers.base import ProviderError, Reply, Request, ending
+from turnlog.runner.run import Run, tell
 
 PARTIAL_MARK = "[This response was cut off here.]"
 

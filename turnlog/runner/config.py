@@ -7,14 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
-from turnlog.domain.budgets import Budget
 from turnlog.domain.errors import ConfigurationError, quoted
-from turnlog.domain.recovery import NOTES, RECIPES, RecoveryDecision
 from turnlog.domain.results import Call
+from turnlog.runner.budgets import Budget
+from turnlog.runner.providers.base import Provider, Request
+from turnlog.runner.recovery_rules import NOTES, RECIPES, RecoveryDecision
+from turnlog.runner.summary import excerpts
+from turnlog.runner.tools import Tool
 from turnlog.services.async_store import AsyncTurn
-from turnlog.services.runner.providers.base import Provider, Request
-from turnlog.services.runner.summary import excerpts
-from turnlog.services.runner.tools import Tool
 
 ACTIONS = ("retry_once", "refresh_runtime_profile", "reduce_prompt_budget", "compact_history", "repair_history")
 Step = str | Callable[[AsyncTurn, RecoveryDecision], Awaitable[str | None] | str | None]

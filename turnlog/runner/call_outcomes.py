@@ -8,12 +8,12 @@ from turnlog.domain.decision import minted_version
 from turnlog.domain.errors import AlreadyAnswered, Unavailable
 from turnlog.domain.events import Reason
 from turnlog.domain.results import Call
-from turnlog.domain.retries import Failure, backoff
 from turnlog.domain.texts import abort_text
-from turnlog.services.runner.calling import brief, uninterrupted
-from turnlog.services.runner.resuming import stored_output
-from turnlog.services.runner.run import Run
-from turnlog.services.runner.trips import read_ahead
+from turnlog.runner.host_code import brief, uninterrupted
+from turnlog.runner.prefetch import read_ahead
+from turnlog.runner.resume import stored_output
+from turnlog.runner.retries import Failure, backoff
+from turnlog.runner.run import Run
 
 _STORE_TRIES = 5
 

@@ -18,13 +18,13 @@ from pydantic_core import to_jsonable_python
 
 from turnlog.domain.errors import Conflict, InvalidRequest, TurnEnded, TurnlogError
 from turnlog.domain.results import Call, StartedCall
-from turnlog.domain.retries import Failure, after_failure, allowed_attempts
-from turnlog.services.runner.calling import brief, is_cancelling, resolve
-from turnlog.services.runner.closing import abort, error_text, failure_facts, record_failure, record_output
-from turnlog.services.runner.progress import Failed
-from turnlog.services.runner.recovering import raise_scenario
-from turnlog.services.runner.run import Run, logger
-from turnlog.services.runner.tools import Tool, ToolContext, ToolError
+from turnlog.runner.call_outcomes import abort, error_text, failure_facts, record_failure, record_output
+from turnlog.runner.host_code import brief, is_cancelling, resolve
+from turnlog.runner.progress import Failed
+from turnlog.runner.recovery import raise_scenario
+from turnlog.runner.retries import Failure, after_failure, allowed_attempts
+from turnlog.runner.run import Run, logger
+from turnlog.runner.tools import Tool, ToolContext, ToolError
 
 _UNEXPECTED = Failure("internal", "The tool failed with an internal error.")
 

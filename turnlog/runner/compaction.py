@@ -10,9 +10,9 @@ from turnlog.domain import jsonio
 from turnlog.domain.errors import VersionConflict
 from turnlog.projections.transcript import Transcript
 from turnlog.projections.window import BYTES_PER_TOKEN
-from turnlog.services.runner.calling import resolve
-from turnlog.services.runner.providers.base import ProviderError
-from turnlog.services.runner.run import Run
+from turnlog.runner.host_code import resolve
+from turnlog.runner.providers.base import ProviderError
+from turnlog.runner.run import Run
 
 _OLD_OUTPUTS, _NEW_OUTPUTS = (2000, 200), (32_000, 8000, 2000, 500)  # characters, gentlest first
 

@@ -10,14 +10,14 @@ from typing import Any
 
 from turnlog.domain.errors import AlreadyAborted, AlreadyAnswered, AlreadyStarted, InvalidRequest, quoted
 from turnlog.domain.results import Call
-from turnlog.domain.retries import Failure
 from turnlog.domain.texts import abort_text
-from turnlog.services.runner.attempts import execute
-from turnlog.services.runner.calling import resolve
-from turnlog.services.runner.closing import abort, catch_up, record_failure
-from turnlog.services.runner.recovering import raise_scenario
-from turnlog.services.runner.run import Run, Stop
-from turnlog.services.runner.tools import ToolError
+from turnlog.runner.attempts import execute
+from turnlog.runner.call_outcomes import abort, catch_up, record_failure
+from turnlog.runner.host_code import resolve
+from turnlog.runner.recovery import raise_scenario
+from turnlog.runner.retries import Failure
+from turnlog.runner.run import Run, Stop
+from turnlog.runner.tools import ToolError
 
 _FIRST_POLL, _LONGEST_POLL = 0.02, 0.25
 _CUT_OFF = Failure("invalid_request", "The call was cut off.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from turnlog.domain.texts import SUMMARY_LABEL
-from turnlog.services.runner.providers.base import text_of
+from turnlog.runner.providers.base import text_of
 
 _LINE, _WHOLE = 200, 4000  # characters
 

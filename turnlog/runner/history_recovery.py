@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 
 from turnlog.formats import doctor
-from turnlog.services.runner.providers.base import Provider, ProviderError, Request
-from turnlog.services.runner.run import Run
-from turnlog.services.runner.shrinking import compact
+from turnlog.runner.compaction import compact
+from turnlog.runner.providers.base import Provider, ProviderError, Request
+from turnlog.runner.run import Run
 
 _ID = re.compile(r"[\w.:-]+")
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 import random
 from collections.abc import Awaitable, Callable
 
-from turnlog.domain.recovery import NOTES, RecoveryDecision, decide, note_text
-from turnlog.domain.retries import backoff
 from turnlog.projections.transcript import Transcript
-from turnlog.services.runner import shrinking
-from turnlog.services.runner.calling import brief, resolve
-from turnlog.services.runner.mending import repair_history
-from turnlog.services.runner.providers.base import ProviderError
-from turnlog.services.runner.results import RunError
-from turnlog.services.runner.run import Run, Stop, tell
+from turnlog.runner import compaction as shrinking
+from turnlog.runner.history_recovery import repair_history
+from turnlog.runner.host_code import brief, resolve
+from turnlog.runner.providers.base import ProviderError
+from turnlog.runner.recovery_rules import NOTES, RecoveryDecision, decide, note_text
+from turnlog.runner.results import RunError
+from turnlog.runner.retries import backoff
+from turnlog.runner.run import Run, Stop, tell
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 8
 

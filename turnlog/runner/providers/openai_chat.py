@@ -7,9 +7,9 @@ from typing import Any
 
 from turnlog.domain import jsonio
 from turnlog.domain.results import Usage
-from turnlog.services.runner.providers.base import ProviderError, Reply, Request, ending, is_json, text_of, tokens
-from turnlog.services.runner.providers.errors import DEGRADED
-from turnlog.services.runner.providers.sdk import OpenAIProvider
+from turnlog.runner.providers.base import ProviderError, Reply, Request, ending, is_json, text_of, tokens
+from turnlog.runner.providers.errors import DEGRADED
+from turnlog.runner.providers.sdk import OpenAIProvider
 
 
 class OpenAIChat(OpenAIProvider):

@@ -5,8 +5,8 @@ from __future__ import annotations
 import logging
 from collections.abc import Awaitable
 
-from turnlog.services.runner.calling import brief
-from turnlog.services.runner.results import FinishReason, RunError, RunResult, ToolActivity
+from turnlog.runner.host_code import brief
+from turnlog.runner.results import FinishReason, RunError, RunResult, ToolActivity
 
 Heard = Awaitable[None] | None
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from turnlog.domain.budgets import BudgetName
-from turnlog.domain.recovery import RecoveryDecision
 from turnlog.domain.results import Usage
-from turnlog.domain.retries import Failure
+from turnlog.runner.budgets import BudgetName
+from turnlog.runner.recovery_rules import RecoveryDecision
+from turnlog.runner.retries import Failure
 
 FinishReason = Literal["stop", "length", "refusal", "budget_exceeded", "suspended", "cancelled", "error"]
 

@@ -15,8 +15,8 @@ from typing import Any, ClassVar, Protocol
 
 from turnlog.domain import jsonio
 from turnlog.domain.errors import ConfigurationError
-from turnlog.services.runner.providers.base import Listener, Provider, ProviderError, Reply, Request
-from turnlog.services.runner.providers.errors import DEGRADED, classify
+from turnlog.runner.providers.base import Listener, Provider, ProviderError, Reply, Request
+from turnlog.runner.providers.errors import DEGRADED, classify
 
 _END = object()
 _NOT_A_STREAM = ("application/json", "text/html")

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from turnlog.domain import jsonio
-from turnlog.domain.budgets import add_usage
-from turnlog.domain.recovery import LoopWatch, RecoveryDecision
 from turnlog.domain.results import Usage
+from turnlog.runner.budgets import add_usage
+from turnlog.runner.recovery_rules import LoopWatch, RecoveryDecision
 
 
 class Failed(NamedTuple):

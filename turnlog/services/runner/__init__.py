@@ -1,1 +1,0 @@
-"""The turn runner: a tool loop on the store's public commands. `turnlog.runner` is its public face."""
