@@ -24,10 +24,10 @@ import psycopg
 from tests.support.chat import CHAT, answer, calls, output, user
 from tests.support.postgres import PostgresServer
 from tests.support.servers import server_process
-from turnlog.services import writes
+from turnlog.client.store import Store
 from turnlog.services.engine import Embedded, open_engine
-from turnlog.services.operation import Address, Caller
-from turnlog.services.store import Store
+from turnlog.services.operations import writes
+from turnlog.services.operations.base import Address, Caller
 
 SIZES = (10_000, 100_000)
 ORIGINALS = 1000  # written through turnlog; the rest are copies made in SQL

@@ -14,8 +14,8 @@ import turnlog
 from tests.support.postgres import PostgresServer, find_binaries
 from tests.support.servers import serving
 from turnlog.api.app import create_app
+from turnlog.api.settings import Settings
 from turnlog.services.engine import open_engine
-from turnlog.services.settings import Settings
 
 POSTGRES = "TURNLOG_TEST_POSTGRES"
 NO_POSTGRES = f"PostgreSQL was NOT tested: install its server binaries, or set {POSTGRES} to a libpq URL."

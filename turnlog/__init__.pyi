@@ -1,7 +1,16 @@
 # The public face. `__init__.py` reads this file, and imports each name on first use.
 
-from .client.connecting import aconnect as aconnect
-from .client.connecting import connect as connect
+from .client.async_store import AsyncConversation as AsyncConversation
+from .client.async_store import AsyncStore as AsyncStore
+from .client.async_store import AsyncTurn as AsyncTurn
+from .client.connect import aconnect as aconnect
+from .client.connect import connect as connect
+from .client.store import Conversation as Conversation
+from .client.store import Store as Store
+from .client.store import Turn as Turn
+from .doctor import Report as Report
+from .doctor import check as check
+from .doctor import repair as repair
 from .domain.errors import AlreadyAborted as AlreadyAborted
 from .domain.errors import AlreadyAnswered as AlreadyAnswered
 from .domain.errors import AlreadyStarted as AlreadyStarted
@@ -53,16 +62,7 @@ from .domain.results import UsagePage as UsagePage
 from .domain.results import UsageRow as UsageRow
 from .formats.base import Omission as Omission
 from .formats.bedrock import for_boto3 as for_boto3
-from .formats.doctor import Report as Report
-from .formats.doctor import check as check
-from .formats.doctor import repair as repair
 from .formats.findings import Finding as Finding
 from .projections.transcript import Transcript as Transcript
-from .services.async_store import AsyncConversation as AsyncConversation
-from .services.async_store import AsyncStore as AsyncStore
-from .services.async_store import AsyncTurn as AsyncTurn
-from .services.store import Conversation as Conversation
-from .services.store import Store as Store
-from .services.store import Turn as Turn
 
 __version__: str

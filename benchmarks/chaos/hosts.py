@@ -45,7 +45,7 @@ def _skip_the_version_check():
 def _ignore_leases():
     """Stale repair takes every lease for run out."""
     from turnlog.domain import aborts
-    from turnlog.services import repair
+    from turnlog.services.operations import repair
 
     def hasty(real, decision, **options):
         decision.lease_until = 0

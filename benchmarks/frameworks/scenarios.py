@@ -10,7 +10,7 @@ from contextlib import closing
 import turnlog
 
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["benchmarks.frameworks.apps", "turnlog.client.connecting", "turnlog.client.remote"])
+PROCESSES.set_forkserver_preload(["benchmarks.frameworks.apps", "turnlog.client.connect", "turnlog.client.remote"])
 PATIENCE = 180  # seconds, for anything that is expected to happen
 
 

@@ -9,10 +9,10 @@ from tests.support.chat import CHAT, user
 from tests.support.http import C, client, listening, make_key, ok, post_messages, refused
 from tests.support.servers import serving, wait_until
 from turnlog.api.app import create_app
-from turnlog.services import feeds
+from turnlog.api.settings import Settings
 from turnlog.services.engine import Context
-from turnlog.services.operation import Caller
-from turnlog.services.settings import Settings
+from turnlog.services.operations import feeds
+from turnlog.services.operations.base import Caller
 
 
 def texts(events):

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.chat import CHAT, calls, output, user
-from turnlog.services import reads
+from turnlog.services.operations import reads
 
 IDS = [f"c{number:02}" for number in range(20)]
 RARE = ["c00", "c01", "c02", "c03", "c06", "c19"]

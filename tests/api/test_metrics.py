@@ -9,8 +9,8 @@ from tests.support.chat import CHAT, calls, user
 from tests.support.http import C, client, ok, post_messages, refused
 from tests.support.servers import server_process, serving, wait_until
 from turnlog.api.app import create_app
+from turnlog.api.settings import Settings
 from turnlog.services.reaper import Reaper
-from turnlog.services.settings import Settings
 
 ROOT = Path(__file__).parents[2]
 

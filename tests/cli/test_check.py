@@ -132,7 +132,7 @@ def modules_loaded_by(*arguments):
 def test_check_starts_without_typer_pydantic_or_a_database(tmp_path):
     file = save(tmp_path / "h.json", VALID)
     loaded = modules_loaded_by("-m", "turnlog", "check", file, "--json", "--format", "openai-chat")
-    assert "turnlog.services.files.diagnosis" in loaded
+    assert "turnlog.doctor.files.diagnosis" in loaded
     assert not loaded & {"typer", "pydantic", "sqlite3", "psycopg", "eventsourcing", "fastapi", "httpx", "rich"}
 
 

@@ -8,7 +8,7 @@ from tests.conftest import Db
 from tests.support.chat import CHAT, answer, calls, output, sendable, user
 from tests.support.commands import save, turnlog
 from turnlog.domain import events as ev
-from turnlog.services.exporting import context_of
+from turnlog.services.transfer.exporter import context_of
 
 EVENTS = "SELECT tenant, conversation, version, topic, at, state, message FROM turnlog_events ORDER BY 1, 2, 3"
 ODD = user("NUL \0, half \ud800, break \u2028, é🌱") | {"n": 2**80, "z": 1e-7, "a": None}

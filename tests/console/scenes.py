@@ -6,11 +6,11 @@ import httpx
 import pytest
 
 from tests.support.chat import CHAT, calls, user
-from turnlog.services import writes
+from turnlog.api.keys import Keyring
+from turnlog.client.store import Store
 from turnlog.services.engine import Embedded
-from turnlog.services.keys import Keyring
-from turnlog.services.operation import Address, Caller
-from turnlog.services.store import Store
+from turnlog.services.operations import writes
+from turnlog.services.operations.base import Address, Caller
 
 
 class Scene:

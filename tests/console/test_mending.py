@@ -2,8 +2,8 @@ import pytest
 
 from tests.console.scenes import on_one_database
 from tests.support.chat import sendable
-from turnlog.services import writes
-from turnlog.services.operation import Address
+from turnlog.services.operations import writes
+from turnlog.services.operations.base import Address
 
 REPAIR, ABORT = "/console/repair", "/console/abort"
 
@@ -79,7 +79,7 @@ def test_what_came_back_to_life_after_the_preview_is_spared_and_reported(scene, 
 
 @on_one_database
 def test_a_preview_says_when_it_is_capped_and_its_repair_stops_there(scene, visitor, clock, monkeypatch):
-    monkeypatch.setattr("turnlog.services.console.previews.MOST_PREVIEWED", 2)
+    monkeypatch.setattr("turnlog.api.console.queries.previews.MOST_PREVIEWED", 2)
     for id in "abc":
         scene.hang(id)
     clock.advance(601)

@@ -5,8 +5,8 @@ import sys
 
 import turnlog
 from tests.support.chat import CHAT, user
-from turnlog.services import writes
-from turnlog.services.operation import Address
+from turnlog.services.operations import writes
+from turnlog.services.operations.base import Address
 from turnlog.services.reaper import Reaper
 
 

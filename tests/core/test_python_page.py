@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import turnlog
-from turnlog.client.connecting import Options
+from turnlog.client.connect import Options
 
 PAGE = (Path(__file__).parents[2] / "docs/python.md").read_text()
 

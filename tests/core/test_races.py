@@ -10,8 +10,9 @@ from pathlib import Path
 
 from tests.support.chat import CHAT, calls, event_types, output, sendable, user
 from turnlog.migrations import migrations
-from turnlog.services import upkeep, writes
-from turnlog.services.operation import Address
+from turnlog.services.maintenance import integrity as upkeep
+from turnlog.services.operations import writes
+from turnlog.services.operations.base import Address
 
 RACERS, ROUNDS = 4, 20
 

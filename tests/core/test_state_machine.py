@@ -20,9 +20,10 @@ from hypothesis.stateful import (
 import turnlog
 from tests.core.model import Model, Refused
 from tests.support.chat import CHAT, answer, assert_sendable, calls, output, user
-from turnlog.services import repair, upkeep, writes
 from turnlog.services.engine import Embedded, Engine
-from turnlog.services.operation import Address, Caller
+from turnlog.services.maintenance import integrity as upkeep
+from turnlog.services.operations import repair, writes
+from turnlog.services.operations.base import Address, Caller
 from turnlog.services.reaper import Reaper
 
 EXAMPLES = int(os.environ.get("TURNLOG_TEST_EXAMPLES", 40))

@@ -7,7 +7,7 @@ import pytest
 
 import turnlog
 from tests.support.chat import CHAT, calls, sendable, user
-from turnlog.services.heartbeat import Heartbeat
+from turnlog.client.heartbeats import Heartbeat
 
 
 def test_threads_that_share_a_conversation_lose_and_reorder_nothing(store):

@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
+from turnlog.doctor.files.output import json_line, write_json
 from turnlog.domain.errors import ConfigurationError
-from turnlog.services.files.output import json_line, write_json
 
 
 def test_a_write_that_fails_midway_leaves_the_old_file_and_nothing_else(tmp_path):

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.chat import answer, calls, output, user
+from turnlog.doctor.files.diagnosis import Diagnosis
+from turnlog.doctor.files.histories import read_document
+from turnlog.doctor.files.rewrite import rewrite
+from turnlog.doctor.files.source import Source
 from turnlog.domain.errors import InvalidRequest
-from turnlog.services.files.diagnosis import Diagnosis
-from turnlog.services.files.histories import read_document
-from turnlog.services.files.rewriting import rewrite
-from turnlog.services.files.source import Source
 
 MESSAGES = [user("Grüße 🌱\u2028second\x85line"), calls("a"), output("a", "\x00"), answer()]
 

@@ -25,7 +25,7 @@ from tests.formats.wire import (
     results,
     say,
 )
-from turnlog.formats.doctor import detect_format
+from turnlog.doctor import detect_format
 from turnlog.formats.findings import Code
 
 A, B = Call("call_a"), Call("call_b", "weigh")

@@ -16,7 +16,7 @@ from langgraph.types import Command
 import turnlog
 from tests.integrations.langchain_app import ID, THREAD, App, Model
 from turnlog.integrations.langchain import TurnlogMiddleware, turn
-from turnlog.services import writes
+from turnlog.services.operations import writes
 
 
 @pytest.fixture(autouse=True)

@@ -10,9 +10,10 @@ from tests.support.commands import turnlog
 from tests.support.http import C, client, ok, post_messages, refused
 from tests.support.servers import server_process, serving, wait_until
 from turnlog.api.app import create_app
-from turnlog.services import forgetting, retention
+from turnlog.api.settings import Settings
+from turnlog.services import erasure_watch as forgetting
+from turnlog.services.maintenance import retention
 from turnlog.services.reaper import Reaper
-from turnlog.services.settings import Settings
 
 DAY = 86_400
 

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from turnlog.services.logs import JsonFormatter, TextFormatter
+from turnlog.api.logs import JsonFormatter, TextFormatter
 
 
 @pytest.mark.parametrize("formatter", [TextFormatter(), JsonFormatter()])

@@ -8,9 +8,9 @@ import pytest
 from tests.support.chat import CHAT, assert_sendable, calls, output, user
 from tests.support.http import C, client, ok, post_messages
 from tests.support.servers import TURNLOG, run_turnlog, server_process, wait_until
-from turnlog.services import repair
+from turnlog.services.operations import repair
 from turnlog.services.reaper import Reaper
-from turnlog.services.sweeps import last_sweep
+from turnlog.services.sweep_record import last_sweep
 
 
 @pytest.fixture

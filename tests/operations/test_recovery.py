@@ -14,7 +14,7 @@ from tests.support.http import C, client, listening, make_key, ok, post_messages
 from tests.support.postgres import PostgresServer, find_binaries, free_port, unprivileged
 from tests.support.servers import serving, wait_until
 from turnlog.api.app import create_app
-from turnlog.services.settings import Settings
+from turnlog.api.settings import Settings
 from turnlog.storage import postgres_connections
 
 PGBOUNCER = shutil.which("pgbouncer", path=os.environ.get("PATH", "") + os.pathsep + "/usr/sbin")

@@ -12,8 +12,8 @@ from tests.support.commands import turnlog
 from tests.support.http import C, client, listening, make_key, ok, post_messages, refused
 from tests.support.postgres import free_port
 from tests.support.servers import TURNLOG, run_turnlog, server_process, wait_until
+from turnlog.api.settings import Settings, load_settings
 from turnlog.domain.errors import ConfigurationError
-from turnlog.services.settings import Settings, load_settings
 
 
 def one_line(*arguments):

@@ -6,8 +6,8 @@ import pytest
 import turnlog
 from tests.support.chat import CHAT, answer, calls, sendable, user
 from turnlog.domain.results import HealthRow, Usage
-from turnlog.services import upkeep
-from turnlog.services.showing import read_event, show_event
+from turnlog.services.maintenance import integrity as upkeep
+from turnlog.services.operations.presenters import read_event, show_event
 
 
 def test_usage_is_summed_by_model_conversation_and_turn_and_unknown_is_not_zero(store, clock):

@@ -4,8 +4,8 @@ import pytest
 
 import turnlog
 from tests.support.chat import CHAT, calls, output, sendable, user
-from turnlog.services import writes
-from turnlog.services.operation import Address
+from turnlog.services.operations import writes
+from turnlog.services.operations.base import Address
 
 TABLES = ("turnlog_events", "turnlog_conversations", "turnlog_calls")
 

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 import turnlog
 from tests.support.chat import CHAT, calls, sendable, user
-from turnlog.cli.upkeep import commands
+from turnlog.cli.maintenance import commands
 from turnlog.migrations import migrations
 from turnlog.storage import schema
 from turnlog.storage.database import open_database

@@ -2,7 +2,7 @@ import pytest
 
 import turnlog
 from tests.support.chat import CHAT, calls, sendable, user
-from turnlog.services import upkeep
+from turnlog.services.maintenance import integrity as upkeep
 from turnlog.storage.mapper import UPCASTERS
 
 

@@ -7,9 +7,9 @@ from typer.testing import CliRunner
 
 from tests.support.chat import CHAT, answer, calls, output, sendable, user
 from tests.support.servers import run_turnlog
-from turnlog.cli.upkeep import commands
+from turnlog.cli.maintenance import commands
 from turnlog.domain import events as ev
-from turnlog.projections.audit import audit
+from turnlog.services.maintenance.audit import audit
 
 HISTORY = [user(), calls("a"), output("a"), answer()]  # five events, of which the third issues the call
 HURT = "conversation = 'hurt'"

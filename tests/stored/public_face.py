@@ -17,8 +17,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import turnlog
 from turnlog.api.app import create_app
+from turnlog.api.settings import Settings
 from turnlog.cli.app import app as cli
-from turnlog.services.settings import Settings
 
 FOLDER = Path(__file__).with_name("public-face")
 MODULES = [

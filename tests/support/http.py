@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 import httpx
 
 from tests.support.chat import CHAT
-from turnlog.services.keys import Keyring
+from turnlog.api.keys import Keyring
 
 C = "/v1/conversations/c"
 

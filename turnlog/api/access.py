@@ -6,11 +6,11 @@ from typing import Any
 
 from starlette.types import Scope
 
+from turnlog.api.keys import Keyring
+from turnlog.client.threads import Threads
 from turnlog.domain.errors import Unauthorized
 from turnlog.services.engine import require_role
-from turnlog.services.keys import Keyring
-from turnlog.services.operation import DEFAULT_TENANT, Caller, Operation
-from turnlog.services.threads import Threads
+from turnlog.services.operations.base import DEFAULT_TENANT, Caller, Operation
 
 _BACKEND = Caller(DEFAULT_TENANT, "api", "admin")
 _OPERATOR = Caller(DEFAULT_TENANT, "admin", "admin")

@@ -13,15 +13,15 @@ from turnlog.api import console, openapi, problems, routes, status
 from turnlog.api.access import Access
 from turnlog.api.feeds import Feeds
 from turnlog.api.guard import Guard
+from turnlog.api.keys import Keyring
 from turnlog.api.metrics import Metrics
+from turnlog.api.settings import Settings, load_settings
 from turnlog.api.stopping import Stopping
+from turnlog.client.threads import Threads
 from turnlog.services.engine import Engine
-from turnlog.services.feeds import FeedEvent
-from turnlog.services.forgetting import ErasureWatch
-from turnlog.services.keys import Keyring
+from turnlog.services.erasure_watch import ErasureWatch
+from turnlog.services.operations.feeds import FeedEvent
 from turnlog.services.reaper import Reaper
-from turnlog.services.settings import Settings, load_settings
-from turnlog.services.threads import Threads
 
 
 def create_app(settings: Settings | None = None, engine: Engine | None = None) -> FastAPI:

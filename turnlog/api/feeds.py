@@ -20,9 +20,9 @@ from turnlog.api.stopping import IS_FEED, Stopping
 from turnlog.domain import jsonio
 from turnlog.domain.commands import checked
 from turnlog.domain.errors import TurnlogError, Unavailable
-from turnlog.services import feeds
 from turnlog.services.engine import Context, Engine
-from turnlog.services.operation import Operation
+from turnlog.services.operations import feeds
+from turnlog.services.operations.base import Operation
 
 MEDIA_TYPE = "text/event-stream"
 SHORTEST_PAUSE, LONGEST_PAUSE, KEEP_ALIVE = 0.02, 0.5, 15.0  # seconds

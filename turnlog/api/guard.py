@@ -10,10 +10,10 @@ from time import perf_counter
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from turnlog.api.access import Access, header
+from turnlog.api.logs import describe_failure
 from turnlog.api.metrics import Metrics
 from turnlog.api.problems import problem, refusal
 from turnlog.domain.errors import Forbidden, TurnlogError, quoted
-from turnlog.services.logs import describe_failure
 
 logger = logging.getLogger("turnlog.api")
 

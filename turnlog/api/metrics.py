@@ -17,7 +17,7 @@ from turnlog.domain.decision import Decision
 from turnlog.domain.errors import TurnlogError
 from turnlog.domain.times import SECOND
 from turnlog.services.engine import Engine
-from turnlog.services.sweeps import last_sweep
+from turnlog.services.sweep_record import last_sweep
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from turnlog.api.problems import REFUSALS
 from turnlog.domain.limits import Limits
-from turnlog.services.operation import Operation
+from turnlog.services.operations.base import Operation
 
 SCHEMAS = "#/components/schemas/"
 _PRINTABLE = r"^[^\u0000-\u001f\u007f-\u009f\u2028\u2029]+$"

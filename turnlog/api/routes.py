@@ -13,21 +13,21 @@ from fastapi import FastAPI, Request, Response
 from starlette.requests import ClientDisconnect
 from starlette.routing import Route, request_response
 
-import turnlog.services.doctor
-import turnlog.services.store  # noqa: F401  (importing the Python face declares every operation)
+import turnlog.client.store  # noqa: F401  (importing the Python face declares every operation)
+import turnlog.services.operations.doctor
 from turnlog.api.access import Access
 from turnlog.api.openapi import route_options
 from turnlog.api.problems import UnsupportedMediaType
 from turnlog.api.stopping import Stopping
+from turnlog.client.async_store import wait_for_turn
+from turnlog.client.threads import Threads
 from turnlog.domain import jsonio
 from turnlog.domain.commands import BeginTurn, checked
 from turnlog.domain.errors import InvalidRequest, MalformedJson
 from turnlog.domain.limits import Limits
-from turnlog.services import writes
-from turnlog.services.async_store import wait_for_turn
 from turnlog.services.engine import Engine
-from turnlog.services.operation import OPERATIONS, Address, Operation
-from turnlog.services.threads import Threads
+from turnlog.services.operations import writes
+from turnlog.services.operations.base import OPERATIONS, Address, Operation
 
 
 def install(app: FastAPI, engine: Engine, access: Access, threads: Threads, stopping: Stopping) -> None:

@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 import turnlog
-from turnlog.cli import demo, files, keys, purge, service, show, transfer, upkeep
+from turnlog.cli import demo, files, keys, purge, service, show, transfer
+from turnlog.cli import maintenance as upkeep
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 

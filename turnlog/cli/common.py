@@ -39,7 +39,7 @@ DryRun = Annotated[bool, option("--dry-run", "Only say what would be done.")]
 
 def open_existing(db: str | None, schema: str | None) -> Engine:
     """Open a database without migrating it. A mistyped path must not leave an empty database behind."""
-    from turnlog.services.settings import load_settings
+    from turnlog.api.settings import load_settings
 
     settings = load_settings(db=db, db_schema=schema, no_migrate=True)
     path = settings.db.removeprefix("sqlite:///")

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from rich.console import Console
 
-    from turnlog.services.store import Conversation
+    from turnlog.client.store import Conversation
 
 commands = typer.Typer()
 

@@ -9,12 +9,12 @@ from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from turnlog.cli.terminal import count, forgive_encoding, safe
+from turnlog.doctor.files.diagnosis import Diagnosis, Located, diagnose, display_name, naming, torn_finding
+from turnlog.doctor.files.histories import Document, read_document
+from turnlog.doctor.files.output import json_line, same_file, write_json
+from turnlog.doctor.files.rewrite import rewrite
+from turnlog.doctor.files.source import Source, open_input
 from turnlog.formats import format_with_profile, get_format
-from turnlog.services.files.diagnosis import Diagnosis, Located, diagnose, display_name, naming, torn_finding
-from turnlog.services.files.histories import Document, read_document
-from turnlog.services.files.output import json_line, same_file, write_json
-from turnlog.services.files.rewriting import rewrite
-from turnlog.services.files.source import Source, open_input
 
 
 class _Examined(NamedTuple):

@@ -24,9 +24,9 @@ def purge(
     db_schema: DbSchema = None,
 ) -> None:
     """Erase idle conversations for good, and list them. One that a turn holds is left alone."""
-    from turnlog.services import retention
+    from turnlog.api.settings import read_retention
     from turnlog.services.engine import check_tenant
-    from turnlog.services.settings import read_retention
+    from turnlog.services.maintenance import retention
 
     seconds = read_retention(older_than)
     if tenant is not None:

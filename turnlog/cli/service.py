@@ -49,10 +49,10 @@ def serve(
     from uvicorn.supervisors import Multiprocess
 
     from turnlog.api.guard import is_loopback
+    from turnlog.api.keys import Keyring
+    from turnlog.api.logs import logging_config
+    from turnlog.api.settings import load_settings
     from turnlog.api.stopping import Connection
-    from turnlog.services.keys import Keyring
-    from turnlog.services.logs import logging_config
-    from turnlog.services.settings import load_settings
 
     settings = load_settings(
         db=db, db_schema=db_schema, host=host, port=port, workers=workers, stale_after=stale_after,
@@ -107,10 +107,10 @@ def reap(
     """Abort stale calls, in every tenant. Any number of reapers may run at once."""
     import logging.config
 
-    from turnlog.services.forgetting import ErasureWatch
-    from turnlog.services.logs import logging_config
+    from turnlog.api.logs import logging_config
+    from turnlog.api.settings import load_settings
+    from turnlog.services.erasure_watch import ErasureWatch
     from turnlog.services.reaper import Reaper
-    from turnlog.services.settings import load_settings
 
     settings = load_settings(
         db=db, db_schema=db_schema, stale_after=stale_after, reap_every=reap_every, no_migrate=no_migrate,

@@ -30,7 +30,7 @@ def show(
     full: Annotated[bool, option("--full", "Do not shorten long texts.")] = False,
 ) -> None:
     """Print one conversation's timeline: its messages, calls, turns and repairs."""
-    from turnlog.services.exporting import context_of, events_as_stored
+    from turnlog.services.transfer.exporter import context_of, events_as_stored
 
     with closing(open_existing(db, db_schema)) as engine:
         context = context_of(engine, tenant, id)

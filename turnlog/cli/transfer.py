@@ -20,7 +20,7 @@ from turnlog.domain.errors import CallsOpen, CorruptLog, InvalidRequest, Unknown
 
 if TYPE_CHECKING:
     from turnlog.services.engine import Context
-    from turnlog.services.importing import Outcome
+    from turnlog.services.transfer.importer import Outcome
 
 commands = typer.Typer()
 
@@ -40,10 +40,10 @@ def import_(
     prefix: Annotated[str, option("--prefix", "Text to put before each id.", metavar="TEXT")] = "",
 ) -> None:
     """Store saved histories, repairing them; Agents SDK session databases; and exported events. Safe to run again."""
+    from turnlog.api.settings import load_settings
     from turnlog.formats import get_format
     from turnlog.services.engine import check_tenant
-    from turnlog.services.importing import Importer
-    from turnlog.services.settings import load_settings
+    from turnlog.services.transfer.importer import Importer
 
     files = [file for path in paths for file in _files_in(path)]
     if id is not None and len(files) > 1:
@@ -87,9 +87,9 @@ def export(
     output: Output = None,
 ) -> None:
     """Write conversations as JSON Lines: a transcript on each line, or with --events an event on each."""
+    from turnlog.doctor.files.output import write_json
     from turnlog.formats import format_with_profile, get_format
-    from turnlog.services import exporting
-    from turnlog.services.files.output import write_json
+    from turnlog.services.transfer import exporter as exporting
 
     if all_tenants and (ids or not events):
         raise InvalidRequest("--all-tenants needs --events, and takes no id.")
@@ -147,7 +147,7 @@ def _files_in(path: str) -> list[tuple[str, str | None]]:
 
 def _keep_apart(paths: list[str], url: str) -> None:
     """Closing a file of the open database would drop this process's locks on it, as `turnlog import *` might."""
-    from turnlog.services.files.output import same_file
+    from turnlog.doctor.files.output import same_file
 
     if (database := url.removeprefix("sqlite:///")) != url:
         for path in paths:
@@ -156,7 +156,7 @@ def _keep_apart(paths: list[str], url: str) -> None:
 
 
 def _spare_database(output: str | None) -> None:
-    from turnlog.services.files.source import SQLITE
+    from turnlog.doctor.files.source import SQLITE
 
     if output is not None and os.path.isfile(output) and os.access(output, os.R_OK):
         with open(output, "rb") as file:

@@ -20,8 +20,8 @@ from turnlog.domain.commands import C
 from turnlog.domain.errors import ConfigurationError, Forbidden, TooLarge, TurnlogError, Unauthorized, Unavailable
 from turnlog.domain.limits import MOST_DEPTH, check_printable
 from turnlog.domain.results import Call
-from turnlog.services import writes
-from turnlog.services.operation import Address, Operation, R, request_fields
+from turnlog.services.operations import writes
+from turnlog.services.operations.base import Address, Operation, R, request_fields
 
 _RETRIED = {408, 429, 502, 503, 504}
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0

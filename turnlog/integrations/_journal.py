@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from turnlog.client.store import Conversation, Participant, Turn
 from turnlog.domain.calls import CallRecord
 from turnlog.domain.commands import FormatName
 from turnlog.domain.errors import AlreadyAborted, AlreadyAnswered, TurnEnded, Unavailable
@@ -17,8 +18,7 @@ from turnlog.domain.limits import Limits
 from turnlog.formats import get_format
 from turnlog.formats.steps import Step
 from turnlog.integrations._view import View, stored
-from turnlog.services.store import Conversation, Participant, Turn
-from turnlog.services.writes import read_entries
+from turnlog.services.operations.writes import read_entries
 
 logger = logging.getLogger("turnlog")
 

@@ -10,13 +10,13 @@ from weakref import WeakKeyDictionary
 
 from cachetools import LRUCache
 
+from turnlog.client.async_store import AsyncConversation, AsyncStore
+from turnlog.client.store import Store
+from turnlog.client.threads import Threads
 from turnlog.domain.commands import FormatName, OnBusy
 from turnlog.domain.errors import ConfigurationError
 from turnlog.integrations._journal import Journal
 from turnlog.integrations._view import View
-from turnlog.services.async_store import AsyncConversation, AsyncStore
-from turnlog.services.store import Store
-from turnlog.services.threads import Threads
 
 P = ParamSpec("P")
 R = TypeVar("R")

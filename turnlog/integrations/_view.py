@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from turnlog.client.store import Conversation
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
 from turnlog.domain.calls import CallRecord
@@ -15,8 +16,7 @@ from turnlog.domain.state import State
 from turnlog.formats import get_format
 from turnlog.formats.steps import Output, Step
 from turnlog.projections.timeline import Timeline
-from turnlog.services.showing import read_event
-from turnlog.services.store import Conversation
+from turnlog.services.operations.presenters import read_event
 
 
 class View:

@@ -30,6 +30,8 @@ from langgraph.errors import GraphInterrupt
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import Command
 
+from turnlog.client.async_store import AsyncStore, wait_for_turn
+from turnlog.client.store import Store
 from turnlog.domain.commands import OnBusy
 from turnlog.domain.errors import ConfigurationError, TurnEnded, TurnInProgress
 from turnlog.integrations._codec import CHAT
@@ -37,9 +39,7 @@ from turnlog.integrations._history import History
 from turnlog.integrations._journal import Journal
 from turnlog.integrations._langchain_messages import Messages
 from turnlog.integrations._turns import TurnOptions, access, aholding, holding, off_loop
-from turnlog.services.async_store import AsyncStore, wait_for_turn
-from turnlog.services.store import Store
-from turnlog.services.writes import block_for_turn
+from turnlog.services.operations.writes import block_for_turn
 
 __all__ = ["TurnlogMiddleware", "turn"]
 

@@ -20,13 +20,13 @@ from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, ToolFailed, ToolFailedError, ToolRetryError
 from pydantic_ai.models import ModelRequestContext
 
+from turnlog.client.async_store import AsyncStore
+from turnlog.client.store import Store
 from turnlog.domain.commands import OnBusy
 from turnlog.integrations._codec import CHAT
 from turnlog.integrations._history import History
 from turnlog.integrations._pydantic_parts import Piece, Pieces, join, output_piece, split
 from turnlog.integrations._turns import TurnOptions, access, aholding, off_loop
-from turnlog.services.async_store import AsyncStore
-from turnlog.services.store import Store
 
 __all__ = ["TurnlogCapability"]
 

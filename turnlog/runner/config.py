@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
+from turnlog.client.async_store import AsyncTurn
 from turnlog.domain.errors import ConfigurationError, quoted
 from turnlog.domain.results import Call
 from turnlog.runner.budgets import Budget
@@ -14,7 +15,6 @@ from turnlog.runner.providers.base import Provider, Request
 from turnlog.runner.recovery_rules import NOTES, RECIPES, RecoveryDecision
 from turnlog.runner.summary import excerpts
 from turnlog.runner.tools import Tool
-from turnlog.services.async_store import AsyncTurn
 
 ACTIONS = ("retry_once", "refresh_runtime_profile", "reduce_prompt_budget", "compact_history", "repair_history")
 Step = str | Callable[[AsyncTurn, RecoveryDecision], Awaitable[str | None] | str | None]

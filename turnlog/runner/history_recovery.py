@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from turnlog.formats import doctor
+from turnlog import doctor
 from turnlog.runner.compaction import compact
 from turnlog.runner.providers.base import Provider, ProviderError, Request
 from turnlog.runner.run import Run

@@ -7,8 +7,8 @@ import inspect
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
+from turnlog.client.threads import outlast
 from turnlog.domain.limits import printable
-from turnlog.services.threads import outlast
 
 R = TypeVar("R")
 

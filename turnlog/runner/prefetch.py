@@ -6,11 +6,11 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from typing import NamedTuple
 
+from turnlog.client.async_store import AsyncConversation, AsyncTurn, wait_for_turn
+from turnlog.client.store import Turn
 from turnlog.domain.commands import OnBusy
 from turnlog.projections.transcript import Transcript
 from turnlog.runner.providers.base import Provider
-from turnlog.services.async_store import AsyncConversation, AsyncTurn, wait_for_turn
-from turnlog.services.store import Turn
 
 
 class Begun(NamedTuple):

@@ -5,13 +5,13 @@ from __future__ import annotations
 from datetime import datetime
 from typing import Any
 
+from turnlog.client.async_store import AsyncConversation
 from turnlog.domain.decision import minted_version
 from turnlog.domain.errors import UnknownTurn, quoted
 from turnlog.domain.results import Event, Usage
 from turnlog.formats import get_format
 from turnlog.runner.progress import Failed, Owed, Progress
 from turnlog.runner.recovery_rules import RecoveryDecision, note_text
-from turnlog.services.async_store import AsyncConversation
 
 
 async def read_progress(chat: AsyncConversation, turn_id: str) -> Progress:

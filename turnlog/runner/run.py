@@ -6,6 +6,7 @@ import logging
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from turnlog.client.async_store import AsyncConversation, AsyncTurn
 from turnlog.domain.results import Call, StartedCall
 from turnlog.projections.transcript import Transcript
 from turnlog.runner.budgets import BudgetName
@@ -15,7 +16,6 @@ from turnlog.runner.progress import Progress
 from turnlog.runner.providers.base import Request
 from turnlog.runner.results import FinishReason, RunError, RunResult, ToolActivity
 from turnlog.runner.sinks import Sink
-from turnlog.services.async_store import AsyncConversation, AsyncTurn
 
 logger = logging.getLogger("turnlog.runner")
 

@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mappi
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
+from turnlog.client.async_store import AsyncConversation, AsyncStore, wait_for_turn
 from turnlog.domain.commands import BeginTurn, OnBusy, checked
 from turnlog.domain.errors import (
     AlreadyAborted,
@@ -36,7 +37,6 @@ from turnlog.runner.run import Run, Stop, tell
 from turnlog.runner.sinks import Sink
 from turnlog.runner.sse import ModelSSESink, SSESink
 from turnlog.runner.tools import Tool
-from turnlog.services.async_store import AsyncConversation, AsyncStore, wait_for_turn
 
 Message = str | Sequence[Any]
 _NOT_WAITING: dict[str, type[Conflict]] = {"answered": AlreadyAnswered, "aborted": AlreadyAborted}

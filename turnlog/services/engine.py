@@ -29,8 +29,8 @@ from turnlog.domain.limits import Limits
 from turnlog.domain.times import micros
 from turnlog.formats import get_format
 from turnlog.services.cache import Cache
-from turnlog.services.forgetting import ErasureWatch
-from turnlog.services.operation import ROLES, Address, Caller, Operation, R, request_fields
+from turnlog.services.erasure_watch import ErasureWatch
+from turnlog.services.operations.base import ROLES, Address, Caller, Operation, R, request_fields
 from turnlog.services.transcripts import Transcripts
 from turnlog.storage.database import Clock, Database, open_database
 from turnlog.storage.log import Answer, Head, Log

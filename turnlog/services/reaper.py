@@ -11,10 +11,10 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from turnlog.domain.errors import TurnlogError
 from turnlog.domain.results import Call
-from turnlog.services import retention
 from turnlog.services.engine import Engine
-from turnlog.services.repair import Sweep
-from turnlog.services.sweeps import record_sweep
+from turnlog.services.maintenance import retention
+from turnlog.services.operations.repair import Sweep
+from turnlog.services.sweep_record import record_sweep
 
 logger = logging.getLogger("turnlog.reaper")
 

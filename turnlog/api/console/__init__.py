@@ -10,11 +10,14 @@ from collections.abc import Awaitable, Callable
 from fastapi import FastAPI, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from turnlog.api.console import access, mending, pages, rendering
+from turnlog.api.console import pages
+from turnlog.api.console import repair_pages as mending
+from turnlog.api.console import sign_in as access
+from turnlog.api.console import templating as rendering
 from turnlog.api.console.visit import Visit, read_fields
+from turnlog.api.keys import Keyring
 from turnlog.domain.errors import TurnlogError, Unauthorized
 from turnlog.services.engine import Engine
-from turnlog.services.keys import Keyring
 
 View = Callable[[Visit], Response]
 

@@ -7,14 +7,14 @@ import json
 from fastapi import Response
 
 from turnlog.api.console.chart import draw_chart
+from turnlog.api.console.queries import overview as glance
+from turnlog.api.console.queries.excerpts import PAGE, read_excerpt
 from turnlog.api.console.timeline import draw_timeline, tone_of
 from turnlog.api.console.visit import Visit
 from turnlog.domain.errors import InvalidRequest, NotFound
 from turnlog.domain.jsonio import without_surrogates
-from turnlog.services import reads
-from turnlog.services.console import overview as glance
-from turnlog.services.console.excerpts import PAGE, read_excerpt
-from turnlog.services.sweeps import last_sweep
+from turnlog.services.operations import reads
+from turnlog.services.sweep_record import last_sweep
 
 ROWS = 50
 _OVERVIEW_ROWS = 8

@@ -13,12 +13,12 @@ from urllib.parse import parse_qsl
 from fastapi import Request, Response
 from starlette.requests import ClientDisconnect
 
-from turnlog.api.console.rendering import render
+from turnlog.api.console.templating import render
+from turnlog.api.keys import Keyring
 from turnlog.domain.commands import C, checked
 from turnlog.domain.errors import InvalidRequest, TooLarge, TurnlogError, Unauthorized
 from turnlog.services.engine import Engine
-from turnlog.services.keys import Keyring
-from turnlog.services.operation import DEFAULT_TENANT, Address, Caller, Operation, R
+from turnlog.services.operations.base import DEFAULT_TENANT, Address, Caller, Operation, R
 
 logger = logging.getLogger("turnlog.api")
 

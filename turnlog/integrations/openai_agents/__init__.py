@@ -18,12 +18,12 @@ from typing import Any, Unpack
 
 from agents import RunHooks, SessionSettings
 
+from turnlog.client.async_store import AsyncStore
+from turnlog.client.store import Store
 from turnlog.integrations._turns import TurnOptions, aholding
 from turnlog.integrations.openai_agents._hooks import WriteAheadHooks
 from turnlog.integrations.openai_agents._items import RESPONSES, Items
 from turnlog.integrations.openai_agents._session import TurnlogSession
-from turnlog.services.async_store import AsyncStore
-from turnlog.services.store import Store
 
 __all__ = ["AgentTurn", "TurnlogSession", "turn"]
 

@@ -24,11 +24,11 @@ from agents import (
 from agents.lifecycle import RunHooksBase
 from agents.tool_context import ToolContext
 
+from turnlog.client.async_store import AsyncStore
+from turnlog.client.store import Store
 from turnlog.domain.errors import TurnlogError
 from turnlog.integrations._turns import off_loop
 from turnlog.integrations.openai_agents._items import Items
-from turnlog.services.async_store import AsyncStore
-from turnlog.services.store import Store
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -17,7 +17,7 @@ from turnlog.formats import get_format
 from turnlog.formats.steps import Output, Step, Stored
 from turnlog.integrations._journal import Journal, locked
 from turnlog.integrations._view import shown, stored
-from turnlog.services.writes import read_entries
+from turnlog.services.operations.writes import read_entries
 
 RESPONSES: Literal["openai-responses"] = "openai-responses"
 

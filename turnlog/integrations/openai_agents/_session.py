@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 
 from agents import RunContextWrapper, SessionSettings, TResponseInputItem
 
+from turnlog.client.async_store import AsyncStore
+from turnlog.client.store import Store
 from turnlog.integrations._journal import Journal
 from turnlog.integrations._turns import access, blocking, off_loop
 from turnlog.integrations.openai_agents._items import RESPONSES, Items
-from turnlog.services.async_store import AsyncStore
-from turnlog.services.store import Store
 
 R = TypeVar("R")
 Context = RunContextWrapper[Any] | None  # the SDK passes it from within a run, to a session that asks for it

@@ -1,0 +1,71 @@
+"""The commands that look after a database: `migrate`, `verify` and `rebuild`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+import typer
+
+from turnlog.cli.common import Db, DbSchema, open_existing, progress
+from turnlog.cli.terminal import safe
+from turnlog.domain.errors import CorruptLog
+
+if TYPE_CHECKING:
+    from turnlog.services.engine import Engine
+
+
+commands = typer.Typer()
+
+
+@commands.command()
+def migrate(db: Db = None, db_schema: DbSchema = None) -> None:
+    """Create or update the tables, for a service whose own role may not."""
+    from turnlog.api.settings import load_settings
+    from turnlog.storage.database import open_database
+    from turnlog.storage.schema import prepare
+
+    settings = load_settings(db=db, db_schema=db_schema)
+    with closing(open_database(settings.db, schema=settings.db_schema)) as database:
+        applied = prepare(database, migrate=True)
+    print(f"Applied {', '.join(applied)}." if applied else "The tables are up to date.")
+
+
+@commands.command()
+def verify(db: Db = None, db_schema: DbSchema = None) -> None:
+    """Replay every log, check the promises and compare the projections. Exits 1 on a difference."""
+    from turnlog.services.maintenance import integrity as upkeep
+
+    _for_each_conversation(db, db_schema, "Verified", upkeep.verify)
+
+
+@commands.command()
+def rebuild(db: Db = None, db_schema: DbSchema = None) -> None:
+    """Make the projections again from the events. Exits 1 if a log is too damaged for that."""
+    from turnlog.services.maintenance import integrity as upkeep
+
+    def remake(engine: Engine, stream: str) -> list[str]:
+        try:
+            upkeep.rebuild(engine, stream)
+        except CorruptLog as error:
+            return [error.detail]
+        return []
+
+    _for_each_conversation(db, db_schema, "Rebuilt", remake)
+
+
+def _for_each_conversation(
+    db: str | None, schema: str | None, verb: str, act: Callable[[Engine, str], list[str]]
+) -> None:
+    from turnlog.services.maintenance import integrity as upkeep
+
+    seen = faulty = 0
+    with closing(open_existing(db, schema)) as engine:
+        for stream in progress(upkeep.streams(engine), "Conversations", upkeep.count_conversations(engine)):
+            faults = act(engine, stream)
+            for fault in faults:
+                print(safe(f"{stream}: {fault}"))
+            seen, faulty = seen + 1, faulty + bool(faults)
+    print(f"{verb} {seen} conversation(s): {faulty} with faults.")
+    raise typer.Exit(1 if faulty else 0)

@@ -1,0 +1,144 @@
+"""The async twin of `store`: the same methods, each run on a thread."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Sequence
+from contextlib import asynccontextmanager
+from typing import Any, Self
+
+from turnlog.client.store import Conversation, Participant, Store, Turn
+from turnlog.client.threads import R, Threads, threaded
+from turnlog.domain.commands import FormatName, OnBusy
+from turnlog.domain.errors import ConfigurationError, TurnInProgress
+from turnlog.services.operations.writes import pauses
+
+
+class AsyncStore:
+    """`turnlog.aconnect` makes one. It connects when it is entered with `async with`, or awaited."""
+
+    def __init__(self, connect: Callable[[], Store]) -> None:
+        self._connect = connect
+        self._store: Store | None = None
+        self._threads = Threads()
+
+    @property
+    def _sync(self) -> Store:
+        if self._store is None:
+            raise ConfigurationError("The store is not open. Use `async with turnlog.aconnect(...)`, or await it.")
+        return self._store
+
+    def conversation(self, id: str) -> AsyncConversation:
+        """Name a conversation. Nothing is read or written yet; the first write creates it."""
+        return AsyncConversation(self._sync.conversation(id), self._threads)
+
+    conversations = threaded(Store.conversations)
+    calls = threaded(Store.calls)
+    repair = threaded(Store.repair)
+    usage = threaded(Store.usage)
+    health = threaded(Store.health)
+
+    async def close(self) -> None:
+        store, self._store = self._store, None
+        if store is not None:
+            await self._threads.run(store.close)
+
+    async def __aenter__(self) -> Self:
+        if self._store is None:
+            self._store = await self._threads.run(self._connect, undo=Store.close)
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        return self.__aenter__().__await__()
+
+
+class AsyncParticipant:
+    """A write that has been awaited runs to its end, even if its task is cancelled meanwhile."""
+
+    _threads: Threads
+
+    append = threaded(Participant.append)
+    transcript = threaded(Participant.transcript)
+    start = threaded(Participant.start)
+    record_output = threaded(Participant.record_output)
+    abort = threaded(Participant.abort)
+    repair = threaded(Participant.repair)
+    call = threaded(Participant.call)
+    compact = threaded(Participant.compact)
+    shorten = threaded(Participant.shorten)
+    rewind = threaded(Participant.rewind)
+    report_request = threaded(Participant.report_request)
+    report_attempt = threaded(Participant.report_attempt)
+    report_recovery = threaded(Participant.report_recovery)
+
+
+class AsyncConversation(AsyncParticipant):
+    def __init__(self, conversation: Conversation, threads: Threads) -> None:
+        self.id = conversation.id
+        self._sync = conversation
+        self._threads = threads
+
+    info = threaded(Conversation.info)
+    events = threaded(Conversation.events)
+    erase = threaded(Conversation.erase)
+
+    async def fork(self, target: str, *, at_version: int | None = None) -> AsyncConversation:
+        """Copy the conversation, up to a version, into a new one with the id `target`."""
+        copy = await self._threads.run(lambda: self._sync.fork(target, at_version=at_version))
+        return AsyncConversation(copy, self._threads)
+
+    @asynccontextmanager
+    async def turn(
+        self,
+        *,
+        lease_seconds: float = 30,
+        on_busy: OnBusy = "reject",
+        wait_seconds: float = 30,
+        claims: bool = False,
+        resume: str | None = None,
+        resumable_for: float = 0,
+        messages: Sequence[Any] | None = None,
+        format: FormatName | None = None,
+    ) -> AsyncIterator[AsyncTurn]:
+        """Hold the conversation's lease: repair what is stale, heartbeat, and repair this turn's calls on any exit.
+
+        `messages`, in `format`, are appended in the commit that begins the turn.
+        """
+        begin = self._sync._beginning(
+            lease_seconds, on_busy, wait_seconds, claims, resume, resumable_for, messages, format
+        )
+        begun = await wait_for_turn(lambda: self._threads.run(begin, undo=Turn._leave), on_busy, wait_seconds)
+        turn = AsyncTurn(begun, self._threads)
+        try:
+            yield turn
+        finally:
+            await turn._leave()
+
+
+class AsyncTurn(AsyncParticipant):
+    def __init__(self, turn: Turn, threads: Threads) -> None:
+        self.id = turn.id
+        self.conversation_id = turn.conversation_id
+        self.aborted = turn.aborted
+        self.open_calls = turn.open_calls
+        self._sync = turn
+        self._threads = threads
+
+    end = threaded(Turn.end)
+    claimed = threaded(Turn.claimed)
+
+    async def _leave(self) -> None:
+        if not self._sync._ended:
+            await self._threads.run(self._sync._leave)
+
+
+async def wait_for_turn(begin: Callable[[], Awaitable[R]], on_busy: str, wait_seconds: float) -> R:
+    for pause in pauses(on_busy, wait_seconds):
+        try:
+            return await begin()
+        except TurnInProgress:
+            await asyncio.sleep(pause)
+    return await begin()

@@ -1,0 +1,61 @@
+"""From a URL to a store."""
+
+from __future__ import annotations
+
+from typing import Any, TypedDict, Unpack
+
+from turnlog.client.async_store import AsyncStore
+from turnlog.client.store import Store
+from turnlog.domain.errors import ConfigurationError
+from turnlog.domain.limits import Limits
+from turnlog.services.engine import Embedded, check_tenant, open_engine
+from turnlog.services.operations.base import DEFAULT_TENANT, Caller
+from turnlog.storage.database import Clock
+
+DEFAULT_URL = "sqlite:///turnlog.db"
+
+
+class Options(TypedDict, total=False):
+    # For a database:
+    tenant: str
+    actor: str  # goes on record with each repair
+    schema: str | None
+    migrate: bool
+    stale_after: float  # seconds
+    limits: Limits
+    pool_size: int
+    cache_bytes: int
+    clock: Clock  # seconds since 1970; stands in for the database's clock, in tests
+    # For a server:
+    api_key: str | None
+    timeout: float  # seconds, for one try
+    retry_for: float  # seconds
+
+
+_REMOTE = {"api_key", "timeout", "retry_for"}
+
+
+def connect(url: str = DEFAULT_URL, **options: Unpack[Options]) -> Store:
+    """Open a store: `sqlite:///file.db`, `postgresql://…`, or a turnlog server's `http(s)://…`."""
+    if not isinstance(url, str):
+        raise ConfigurationError(f"The URL must be text, such as {DEFAULT_URL}.")
+    remote = url.lower().startswith(("http://", "https://"))
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    if unknown := given.keys() - Options.__optional_keys__:
+        raise TypeError(f"connect() has no option {min(unknown)!r}")
+    if misplaced := given.keys() - _REMOTE if remote else given.keys() & _REMOTE:
+        other = "a database URL: a server has its own settings" if remote else "a server's URL"
+        raise ConfigurationError(f"The option {min(misplaced)} applies only to {other}.")
+    if remote:
+        from turnlog.client.remote import Remote
+
+        return Store(Remote(url, **given))
+    caller = Caller(given.pop("tenant", DEFAULT_TENANT), given.pop("actor", "app"), "admin")
+    check_tenant(caller.tenant)
+    Limits().check_id("actor", caller.actor)
+    return Store(Embedded(open_engine(url, **given), caller))
+
+
+def aconnect(url: str = DEFAULT_URL, **options: Unpack[Options]) -> AsyncStore:
+    """Open a store for asyncio, with `async with` or `await`. It takes what `connect` takes."""
+    return AsyncStore(lambda: connect(url, **options))

@@ -1,0 +1,95 @@
+"""The doctor on a file: its format from what the file says, and each finding with its line."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from turnlog import doctor
+from turnlog.doctor.detection import candidates
+from turnlog.doctor.files.histories import Document, History, Torn
+from turnlog.doctor.system import repair_system
+from turnlog.domain.errors import InvalidRequest
+
+
+@dataclass(frozen=True, slots=True)
+class Located:
+    """A finding of the doctor's, or of the file reader's, as `check --json` prints it."""
+
+    code: str
+    severity: str
+    line: int | None
+    index: int | None
+    block: int | None
+    detail: str
+    action: str
+
+
+class Diagnosis(NamedTuple):
+    history: History
+    format: str
+    messages: list[Any]  # after repair, if that was asked for
+    system: Any  # after repair
+    findings: list[Located]
+
+    @property
+    def changed(self) -> bool:
+        return self.system is not self.history.system or self.messages != self.history.messages
+
+
+def diagnose(
+    history: History, document: Document | None, format: str | None, profile: str | None, *, repair: bool
+) -> Diagnosis:
+    """Check or repair one history. `document` is the file that it came from, if that has lines."""
+
+    def line(index: int | None) -> int | None:
+        return document.line(history, index) if document else None
+
+    try:
+        report = (doctor.repair if repair else doctor.check)(
+            history.messages, format or _format_of(history, profile), profile=profile
+        )
+    except InvalidRequest as error:
+        where = line(error.fields.get("index"))
+        detail = error.detail.replace("Name the format.", "Name it with --format.")
+        raise InvalidRequest(f"line {where}: {detail}" if where else detail) from None
+    findings = [
+        Located(f.code, f.severity, line(f.index), f.index, f.block, f.detail, f.action) for f in report.findings
+    ]
+    system = history.system
+    if document is not None and history.system_span is not None:
+        system, faults = repair_system(system, report.format)
+        at = document.source.line(history.system_span.start) if faults else None
+        findings[:0] = [Located(f.code, f.severity, at, None, f.block, f.detail, f.action) for f in faults]
+    return Diagnosis(history, report.format, report.messages, system, findings)
+
+
+def torn_finding(torn: Torn) -> Located:
+    detail = f"The last line stops in the middle of a value, after {len(torn.text):,} characters."
+    return Located("torn_line", "error", torn.line, None, None, detail, "Left the line out.")
+
+
+@contextmanager
+def naming(path: str) -> Iterator[None]:
+    """Begin each complaint about a file with its name."""
+    name = display_name(path)
+    try:
+        yield
+    except InvalidRequest as error:
+        raise InvalidRequest(f"{name}: {error.detail}") from None
+    except OSError as error:
+        raise InvalidRequest(f"Cannot read {name}: {error.strerror}.") from None
+
+
+def display_name(path: str) -> str:
+    return "standard input" if path == "-" else path
+
+
+def _format_of(history: History, profile: str | None) -> str | None:
+    """Give the format where the file tells more than the messages do. None leaves it to the doctor."""
+    if history.format is None and history.system is not None and profile is None:
+        # Plain text fits OpenAI Chat too, but its requests keep no system text apart.
+        return "anthropic" if "anthropic" in candidates(history.messages) else None
+    return history.format

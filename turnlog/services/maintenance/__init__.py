@@ -1,0 +1,1 @@
+"""Looking after a database: verifying, rebuilding and deleting what is old."""

@@ -1,0 +1,54 @@
+"""What is deleted for its age: idle conversations on request, and idempotency records always."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from turnlog.domain.commands import DAY
+from turnlog.domain.times import micros
+from turnlog.services.engine import Context, Engine
+from turnlog.services.operations.base import Caller
+from turnlog.services.operations.erasure import delete
+
+BATCH = 500
+_ANSWERS_LAST = micros(DAY)
+_AFTER_ANY_TENANT = "\x7f"
+
+
+def purge(
+    engine: Engine,
+    older_than_seconds: float,
+    *,
+    tenant: str | None = None,
+    dry_run: bool = False,
+    on_erase: Callable[[str, str], None] = lambda tenant, conversation_id: None,
+    should_stop: Callable[[], bool] = lambda: False,
+) -> int:
+    """Erase each conversation whose last event is older than this, unless a turn holds it. Returns how many."""
+    now = engine.database.now()
+    cutoff, erased = now - micros(older_than_seconds), 0
+    for owner, conversation_id in _idle(engine, tenant, now, cutoff):
+        if should_stop():
+            break
+        # Its age is checked again under its lock, since someone may have come back to it meanwhile.
+        if dry_run or delete(engine, Context(Caller(owner, "purge", "admin"), conversation_id), idle_since=cutoff):
+            erased += 1
+            on_erase(owner, conversation_id)
+    if not dry_run:
+        engine.database.scrub()  # even after nothing, so that a purge that was cut short is completed
+    return erased
+
+
+def expire_answers(engine: Engine, should_stop: Callable[[], bool] = lambda: False) -> None:
+    while not should_stop():
+        with engine.database.transaction() as tx:
+            if tx.execute("expire_answers", {"age": _ANSWERS_LAST, "limit": BATCH}) < BATCH:
+                return
+
+
+def _idle(engine: Engine, tenant: str | None, now: int, cutoff: int) -> Iterator[tuple[str, str]]:
+    params = {"last_tenant": tenant or _AFTER_ANY_TENANT, "now": now, "cutoff": cutoff, "limit": BATCH}
+    place = (tenant or "", "")
+    while rows := engine.database.query("purge_candidates", params | {"tenant": place[0], "conversation": place[1]}):
+        yield from rows
+        place = rows[-1]

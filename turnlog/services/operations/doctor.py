@@ -1,0 +1,41 @@
+"""The doctor as operations. Neither reads nor writes the database."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import Field
+
+from turnlog import doctor
+from turnlog.domain import jsonio
+from turnlog.domain.commands import Command, FormatName, Text
+from turnlog.services.engine import Context, Engine
+from turnlog.services.operations.base import operation
+
+
+class History(Command):
+    messages: list[Any] = Field(description="In the provider's own JSON.")
+    format: FormatName | None = Field(None, description="Detected if it is not given.")
+    profile: Text | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class CheckResult:
+    format: str
+    ok: bool
+    findings: list[doctor.Finding]
+
+
+@operation("POST", "/v1/check", "reader", History, CheckResult)
+def check_history(engine: Engine, context: Context, command: History) -> CheckResult:
+    """Find the faults of a history. Nothing is stored."""
+    report = repair_history.handler(engine, context, command)
+    return CheckResult(report.format, report.ok, report.findings)
+
+
+@operation("POST", "/v1/repair", "reader", History, doctor.Report)
+def repair_history(engine: Engine, context: Context, command: History) -> doctor.Report:
+    """Make a history sendable, and say what was wrong with it. Nothing is stored."""
+    jsonio.dumps_checked(command.messages, engine.limits.max_depth + 1)
+    return doctor.repair(command.messages, command.format, profile=command.profile)

@@ -1,0 +1,144 @@
+"""Repair: of one conversation under a scope, and of many in a sweep."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from turnlog.domain import commands as c
+from turnlog.domain import events as ev
+from turnlog.domain import results as r
+from turnlog.domain.aborts import repair_own_turn, repair_stale
+from turnlog.domain.decision import Decision
+from turnlog.domain.errors import TurnlogError, Unavailable, UnknownConversation
+from turnlog.domain.times import micros
+from turnlog.services.engine import Context, Engine
+from turnlog.services.operations.base import CONVERSATION, Caller, operation
+from turnlog.services.operations.presenters import aborted_by, report_calls
+from turnlog.services.operations.reads import find_calls
+
+logger = logging.getLogger("turnlog.repair")
+
+BATCH = 200
+LISTED = 1000
+
+
+@operation("POST", CONVERSATION + "/repair", "writer", c.Repair, r.RepairResult)
+def repair(engine: Engine, context: Context, command: c.Repair) -> r.RepairResult:
+    """Abort hanging calls: the caller's own at any age, or anyone's that are stale."""
+
+    def act(d: Decision) -> r.RepairResult:
+        if command.scope == "own_turn":
+            repair_own_turn(d, command.turn_id, command.response_ids)
+        else:
+            repair_stale(d, caller=command.turn_id)
+        name = context.conversation_id
+        return r.RepairResult(d.version, report_calls(name, aborted_by(d)), report_calls(name, d.open_calls))
+
+    return engine.decide(context, act)
+
+
+@operation("POST", "/v1/admin/repair", "admin", c.AdminRepair, r.SweepResult)
+def admin_repair(engine: Engine, context: Context, command: c.AdminRepair) -> r.SweepResult:
+    """Run stale repair on one conversation or on all of the tenant's. A live lease protects its calls at any age."""
+    age = None if command.older_than_seconds is None else micros(command.older_than_seconds)
+    tenant, name, dry_run = context.caller.tenant, command.conversation_id or "", command.dry_run
+
+    def repair_one(d: Decision) -> r.SweepResult:
+        repair_stale(d, older_than=age)
+        aborted, left = report_calls(name, aborted_by(d)), report_calls(name, d.open_calls)
+        return r.SweepResult(aborted[:LISTED], left[:LISTED], len(aborted), len(left), _turns_ended(d), 0, dry_run)
+
+    def repair_all() -> r.SweepResult:
+        sweep = Sweep(engine, context.caller.actor, older_than=age, dry_run=dry_run)
+        sweep.run(tenant)
+        left, total = _left_open(engine, tenant, sweep)
+        return r.SweepResult(
+            sweep.aborted, left[:LISTED], sweep.aborted_total, total, sweep.turns_ended, sweep.failed, dry_run
+        )
+
+    if name:  # its idempotency record then commits with the aborts, and is erased with the conversation
+        return engine.decide(context._replace(conversation_id=name), repair_one, dry_run=dry_run)
+    return engine.once(context, repair_all)
+
+
+@dataclass
+class Sweep:
+    """One pass of stale repair. Each conversation is its own commit, so any number of sweeps may run at once."""
+
+    engine: Engine
+    actor: str
+    older_than: int | None = None
+    patient: bool = False
+    dry_run: bool = False
+    on_abort: Callable[[str, r.Call], None] = lambda tenant, call: None
+    should_stop: Callable[[], bool] = lambda: False
+
+    aborted: list[r.Call] = field(default_factory=list)  # the first `LISTED`
+    aborted_total: int = 0
+    turns_ended: int = 0
+    failed: int = 0
+
+    def run(self, tenant: str | None = None) -> None:
+        """Repair what is stale in one tenant, or in all. Only an outage stops it."""
+        for found in self._candidates(tenant):
+            if self.should_stop():
+                return
+            try:
+                self.repair(*found)
+            except UnknownConversation:
+                pass  # erased meanwhile
+            except Unavailable:
+                self.engine.database.now()  # raises if it is the database that is away, and not this conversation
+                self._note_failure(*found, "it stayed busy")
+            except Exception as error:
+                self._note_failure(*found, error.detail if isinstance(error, TurnlogError) else type(error).__name__)
+
+    def repair(self, tenant: str, conversation_id: str) -> None:
+        def act(d: Decision) -> Decision:
+            repair_stale(d, older_than=self.older_than, patient=self.patient)
+            return d
+
+        d = self.engine.decide(Context(Caller(tenant, self.actor, "admin"), conversation_id), act, dry_run=self.dry_run)
+        aborted = report_calls(conversation_id, aborted_by(d))
+        self.aborted += aborted[: LISTED - len(self.aborted)]
+        self.aborted_total += len(aborted)
+        self.turns_ended += _turns_ended(d)
+        for call in aborted:
+            self.on_abort(tenant, call)
+
+    def _candidates(self, tenant: str | None) -> Iterator[tuple[str, str]]:
+        now = self.engine.database.now()
+        age = self.engine.rules.stale_after if self.older_than is None else self.older_than
+        params = {"now": now, "cutoff": now - age, "patient": int(self.patient), "limit": BATCH}
+        place = (tenant or "", "")
+        while True:
+            rows = self.engine.database.query(
+                "sweep_candidates", params | {"tenant": place[0], "conversation": place[1]}
+            )
+            for place in rows:
+                if tenant not in (None, place[0]):
+                    return
+                yield place
+            if len(rows) < BATCH:
+                return
+
+    def _note_failure(self, tenant: str, conversation_id: str, cause: str) -> None:
+        self.failed += 1
+        logger.error("Could not repair conversation %r of tenant %s: %s", conversation_id, tenant, cause)
+
+
+def _turns_ended(d: Decision) -> int:
+    return sum(isinstance(event, ev.TurnEnded) for event in d.events)
+
+
+def _left_open(engine: Engine, tenant: str, sweep: Sweep) -> tuple[list[r.Call], int]:
+    (total,) = engine.database.query("count_open_calls", {"tenant": tenant})[0]
+    if sweep.dry_run and sweep.aborted_total > LISTED:
+        return [], max(0, total - sweep.aborted_total)  # the capped list cannot tell the rest apart
+    gone = {(call.conversation_id, call.key) for call in sweep.aborted}
+    query = c.ListCalls.model_construct(state="open", limit=LISTED + len(gone))
+    calls = find_calls(engine, tenant, query, with_arguments=False).calls
+    left = [call for call in calls if (call.conversation_id, call.key) not in gone]
+    return left, max(0, total - sweep.aborted_total) if sweep.dry_run else total

@@ -1,0 +1,1 @@
+"""Moving whole conversations into and out of a store."""

@@ -1,0 +1,194 @@
+"""Importing files: histories, which are repaired on the way in, session databases, and exported logs.
+
+Each conversation is one commit. So an import may be stopped at any point, and run again.
+"""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from functools import partial
+from hashlib import blake2b
+from itertools import chain, islice
+from tempfile import TemporaryFile
+from typing import IO, Any, Literal, NamedTuple, cast
+
+from turnlog.doctor.files.diagnosis import Diagnosis, Located, diagnose, display_name, naming, torn_finding
+from turnlog.doctor.files.histories import Document, History, read_document
+from turnlog.doctor.files.source import SQLITE, Source, open_input
+from turnlog.domain import appending, jsonio
+from turnlog.domain import commands as c
+from turnlog.domain import events as ev
+from turnlog.domain.decision import Decision
+from turnlog.domain.errors import Conflict, ConversationExists, InvalidRequest, NotFound, quoted
+from turnlog.domain.limits import MOST_DEPTH, printable
+from turnlog.services.engine import Context, Engine
+from turnlog.services.operations.base import DEFAULT_TENANT
+from turnlog.services.operations.writes import read_entries
+from turnlog.services.transfer import agents_sessions as sessions
+from turnlog.services.transfer.event_lines import ExportedLog, is_export, read_logs
+from turnlog.services.transfer.exporter import context_of
+from turnlog.services.transfer.restore import restore_log
+
+Status = Literal["imported", "repaired", "present", "conflict", "unreadable"]
+_Stored = tuple[Status, str]
+
+
+class Outcome(NamedTuple):
+    """What became of one conversation, or of a whole file that could not be read."""
+
+    status: Status
+    detail: str = ""
+
+
+class _Found(NamedTuple):
+    id: str | None
+    tenant: str | None
+    store: Callable[[Context], _Stored]
+    fault: str | None = None
+
+
+@dataclass
+class Importer:
+    engine: Engine
+    tenant: str | None = None  # None leaves an exported log in its own tenant
+    format: str | None = None
+    id: str | None = None
+    prefix: str = ""
+    _moved_tenant: str | None = None
+
+    def import_file(self, path: str, stem: str | None) -> Iterator[Outcome]:
+        """Import each conversation of a file. `stem` names those that have no id. Only an outage stops it."""
+        try:
+            with naming(path), ExitStack() as stack:
+                found = self._find(path, _seekable(stack, path))
+                first = list(islice(found, 2))
+                if self.id is not None and len(first) > 1:
+                    raise InvalidRequest("--id names one conversation, and this file has several. Use --prefix.")
+                for number, each in enumerate(chain(first, found), start=1):
+                    if each.fault is not None:
+                        whose = f"conversation {quoted(each.id)}: " if each.id else ""
+                        yield Outcome("unreadable", f"{display_name(path)}: {whose}{each.fault}")
+                        continue
+                    named = stem if stem is None or len(first) == 1 else f"{stem}-{number}"
+                    if (id := self.id or each.id or named) is None:
+                        raise InvalidRequest("It has no name of its own. Give the conversation an --id.")
+                    yield self._import(display_name(path), self.prefix + id, each)
+        except InvalidRequest as error:
+            yield Outcome("unreadable", error.detail)
+
+    def _import(self, name: str, id: str, found: _Found) -> Outcome:
+        try:
+            context = context_of(self.engine, self._tenant_for(found), id)
+            status, detail = found.store(context)
+        except ConversationExists as error:
+            status, detail = "conflict", error.detail
+        except (InvalidRequest, NotFound, Conflict) as error:
+            status, detail = "unreadable", error.detail
+        return Outcome(status, detail and f"{name}: conversation {quoted(id)}: {detail}")
+
+    def _tenant_for(self, found: _Found) -> str:
+        if self.tenant is not None and found.tenant is not None:
+            self._moved_tenant = self._moved_tenant or found.tenant
+            if found.tenant != self._moved_tenant:
+                raise InvalidRequest("--tenant would merge several tenants. Leave it out, and each keeps its own.")
+        return self.tenant or found.tenant or DEFAULT_TENANT
+
+    def _find(self, path: str, file: IO[bytes]) -> Iterator[_Found]:
+        head = file.read(1024)
+        file.seek(0)
+        if is_export(head):
+            for log in read_logs(file):
+                yield _Found(log.conversation_id, log.tenant, partial(self._restore, log), log.fault)
+        elif head.startswith(SQLITE) and file.name == path:
+            for session in sessions.read_sessions(path):
+                history = History(session.items, format=sessions.FORMAT)
+                skipped = [(_unreadable_row(number), text) for number, text in session.unreadable.items()]
+                yield _Found(session.id, None, partial(self._store, path, history, None, skipped))
+        else:
+            document = read_document(Source(file.read()))
+            torn = [(torn_finding(document.torn), document.torn.text)] if document.torn else []
+            for history in document.histories:
+                skipped = torn if history is document.histories[-1] else []
+                yield _Found(history.id, None, partial(self._store, path, history, document, skipped))
+
+    def _restore(self, log: ExportedLog, context: Context) -> _Stored:
+        return "imported" if restore_log(self.engine, context, log.events) else "present", ""
+
+    def _store(
+        self,
+        path: str,
+        history: History,
+        document: Document | None,
+        skipped: Sequence[tuple[Located, str]],
+        context: Context,
+    ) -> _Stored:
+        diagnosis = diagnose(history, document, self.format if document else None, None, repair=True)
+        findings = [asdict(finding) for finding in diagnosis.findings]
+        findings += [asdict(finding) | {"text": text} for finding, text in skipped]
+        original = document.original(history) if document else history.messages
+        if not import_history(self.engine, context, display_name(path), diagnosis, original, findings):
+            return "present", ""
+        if not skipped and diagnosis.messages == history.messages:
+            return "imported", ""
+        codes = dict.fromkeys(
+            f["code"] + (f" at line {f['line']}" if "text" in f and f["line"] else "") for f in findings
+        )
+        return "repaired", f"Repaired {', '.join(codes)}."
+
+
+def import_history(
+    engine: Engine, context: Context, source: str, diagnosis: Diagnosis, original: Any, findings: Sequence[Any]
+) -> bool:
+    """Store a repaired history with its original, however long it is. Returns False if that was done before."""
+    history, format = diagnosis.history, diagnosis.format
+    jsonio.dumps_checked(original, MOST_DEPTH)
+    digest = blake2b(jsonio.dumps([history.system, history.messages]), digest_size=16).hexdigest()
+    messages = diagnosis.messages
+    entries = read_entries(format, messages, engine.limits)
+    if history.system is not None:
+        entries[:0] = read_entries(format, [_system_message(format, history.system)], engine.limits)
+    for _, message in entries:
+        engine.limits.check_size(len(message))
+    command = c.Append.model_construct(format=cast("c.FormatName", format), messages=messages)
+
+    def act(d: Decision) -> bool:
+        if d.version:
+            first = engine.log.event_at(d.stream, 1)
+            if isinstance(first, ev.HistoryImported) and first.digest == digest:
+                return False
+            raise ConversationExists("It exists with another history. Import under another --id or --prefix.")
+        d.emit(
+            ev.HistoryImported, source=printable(source), format=format, digest=digest, original=original,
+            findings=tuple(findings),
+        )  # fmt: skip
+        appending.append(d, command, entries)
+        return True
+
+    return engine.decide(context, act, creates=True)
+
+
+def _system_message(format: str, system: Any) -> Any:
+    """Make a request body's system text the message that its format stores it as."""
+    if format != "gemini":
+        return {"role": "system", "content": system}
+    if isinstance(system, dict) and "parts" in system:
+        return system | {"role": "system"}
+    parts = system if isinstance(system, list) else [system]
+    return {"role": "system", "parts": [{"text": part} if isinstance(part, str) else part for part in parts]}
+
+
+def _unreadable_row(number: int) -> Located:
+    return Located("unreadable_row", "error", None, None, None, f"Row {number} is not JSON.", "Left the row out.")
+
+
+def _seekable(stack: ExitStack, path: str) -> IO[bytes]:
+    file = stack.enter_context(open_input(path))
+    if path != "-" and file.seekable():
+        return file
+    copy = stack.enter_context(TemporaryFile())  # noqa: SIM115
+    shutil.copyfileobj(file, copy)
+    copy.seek(0)
+    return copy

@@ -1,0 +1,115 @@
+"""Restoring an exported log. A file may have been damaged or edited, so nothing in it is taken on trust."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import fields, replace
+from functools import cache
+from typing import Any, get_type_hints
+
+from pydantic import TypeAdapter, ValidationError
+
+from turnlog.domain import events as ev
+from turnlog.domain import jsonio
+from turnlog.domain import results as r
+from turnlog.domain.decision import Decision, minted_version
+from turnlog.domain.edits import restore
+from turnlog.domain.errors import ConversationExists, InvalidRequest, TurnlogError, quoted
+from turnlog.domain.limits import MOST_DEPTH, printable
+from turnlog.domain.state import Conversation
+from turnlog.domain.times import SECOND
+from turnlog.formats import get_format
+from turnlog.projections.timeline import Timeline
+from turnlog.projections.transcript import Rendering
+from turnlog.services.engine import Context, Engine
+from turnlog.services.maintenance.audit import audit
+from turnlog.services.operations.presenters import read_event
+from turnlog.storage.log import head_columns, projected_rows
+
+_END_OF_TIME = 253_402_300_800 * SECOND  # the year 10000
+
+
+def restore_log(engine: Engine, context: Context, shown: Sequence[r.Event]) -> bool:
+    """Store the events as a new conversation, in one commit. Returns False if it has them already."""
+    events = [replace(read_event(event), originator_id=context.stream) for event in shown]
+    _vet(events)
+
+    def act(d: Decision) -> bool:
+        if not d.version:
+            restore(d, events)
+            return True
+        if engine.log.read(d.stream, until=len(events)) != events:
+            raise ConversationExists("It exists with other events. Import under another --id or --prefix, or erase it.")
+        return False
+
+    return engine.decide(context, act, creates=True)
+
+
+def _vet(events: list[ev.Event]) -> None:
+    for event in events:
+        try:
+            _vet_event(event)
+        except TurnlogError as error:
+            raise InvalidRequest(f"Event {event.originator_version} ({type(event).__name__}): {error.detail}") from None
+    try:
+        if fault := next(audit(events), None):
+            raise InvalidRequest(f"The log is damaged: {fault.rstrip('.')}.")
+        # Whatever a later read would do with these events is done once now, while they can still be refused.
+        conversation = Conversation.replay(events)
+        _vet_cells(head_columns(events[0].originator_id, conversation.state, 0).values())
+        _vet_cells(cell for _, rows in projected_rows(conversation, events) for row in rows for cell in row)
+        steps = Timeline(events).steps()
+        formats = [event.format for event in events if isinstance(event, ev.MessageAppended)]
+        if formats and not conversation.open_calls:
+            Rendering(formats[-1], None).catch_up(steps)
+    except InvalidRequest:
+        raise
+    except (LookupError, AssertionError, TypeError, ValueError, AttributeError, OverflowError):
+        raise InvalidRequest("The log is damaged: an event names a message or a call that is not there.") from None
+    _vet_calls(events)
+
+
+def _vet_event(event: ev.Event) -> None:
+    names, adapter = _field_types(type(event).__name__)
+    try:
+        adapter.validate_python(tuple(getattr(event, name) for name in names), strict=True)
+    except ValidationError as error:
+        fault = error.errors(include_input=False)[0]
+        raise InvalidRequest(f"its {names[int(fault['loc'][0])]} is wrong. {fault['msg']}.") from None
+    if not 0 <= event.at < _END_OF_TIME:
+        raise InvalidRequest("its time is out of range.")
+    if isinstance(event, ev.ToolCallIssued) and minted_version(event.key) != event.originator_version:
+        raise InvalidRequest("its key does not fit its version.")
+    if isinstance(event, ev.WithMessage) and event.message is not None:
+        jsonio.dumps_checked(message := jsonio.loads(event.message), MOST_DEPTH + 8)
+        get_format(event.format).read(message)
+
+
+def _vet_cells(cells: Iterable[object]) -> None:
+    for cell in cells:
+        if (isinstance(cell, int) and abs(cell) >= 2**63) or (isinstance(cell, str) and cell != printable(cell)):
+            raise InvalidRequest(f"The log is damaged: it holds {quoted(cell)}, which no column can.")
+
+
+def _vet_calls(events: list[ev.Event]) -> None:
+    """Each call in a message has its event, and each such event its call."""
+    issued: dict[int, list[str]] = {}
+    for event in events:
+        if isinstance(event, ev.ToolCallIssued):
+            issued.setdefault(event.message_version, []).append(event.call_id)
+    for event in events:
+        made = []
+        if isinstance(event, ev.MessageAppended) and event.message is not None:
+            entries = get_format(event.format).read(jsonio.loads(event.message))
+            made = [call.call_id for entry in entries for call in entry.calls]
+        if made != issued.get(event.originator_version, []):
+            raise InvalidRequest(
+                f"The log is damaged: the calls in event {event.originator_version} are not those issued."
+            )
+
+
+@cache
+def _field_types(type_name: str) -> tuple[list[str], TypeAdapter[Any]]:
+    event_type = ev.EVENT_TYPES[type_name]
+    hints, names = get_type_hints(event_type), [field.name for field in fields(event_type)]
+    return names, TypeAdapter(tuple[*(hints[name] for name in names)])  # type: ignore[misc, arg-type]
