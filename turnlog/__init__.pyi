@@ -63,6 +63,6 @@ from .domain.results import UsageRow as UsageRow
 from .formats.base import Omission as Omission
 from .formats.bedrock import for_boto3 as for_boto3
 from .formats.findings import Finding as Finding
-from .projections.transcript import Transcript as Transcript
+from .projections.transcript.result import Transcript as Transcript
 
 __version__: str

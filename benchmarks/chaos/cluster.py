@@ -20,7 +20,7 @@ SERVERS, REAPERS, WORKERS = ("server0", "server1"), ("reaper0", "reaper1"), ("wo
 
 # Each process is forked from one that has only imported turnlog, so that a restart does not cost a second of CPU.
 processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload(["turnlog.cli.main", "turnlog.api.app", "turnlog.storage.postgres", __name__])
+processes.set_forkserver_preload(["turnlog.cli.main", "turnlog.api.app", "turnlog.storage.postgres.database", __name__])
 
 
 class Tally(NamedTuple):

@@ -37,14 +37,14 @@ def _wrap(owner, name, around):
 
 def _skip_the_version_check():
     """A write that has lost a race is acknowledged all the same."""
-    from turnlog.storage.log import Log
+    from turnlog.storage.application import Log
 
     _wrap(Log, "commit", lambda real, log, head, *rest, **options: real(log, head, *rest, **options) or head)
 
 
 def _ignore_leases():
     """Stale repair takes every lease for run out."""
-    from turnlog.domain import aborts
+    from turnlog.domain import repair_scopes as aborts
     from turnlog.services.operations import repair
 
     def hasty(real, decision, **options):

@@ -7,7 +7,7 @@ from time import perf_counter
 import turnlog
 from benchmarks.peers.contenders import Turnlog
 from benchmarks.peers.workload import FORMAT, history
-from turnlog.projections.rows import CALL_COLUMNS
+from turnlog.projections.calls import CALL_COLUMNS
 from turnlog.services.engine import open_engine
 from turnlog.services.reaper import Reaper
 

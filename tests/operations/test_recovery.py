@@ -15,7 +15,7 @@ from tests.support.postgres import PostgresServer, find_binaries, free_port, unp
 from tests.support.servers import serving, wait_until
 from turnlog.api.app import create_app
 from turnlog.api.settings import Settings
-from turnlog.storage import postgres_connections
+from turnlog.storage.postgres import pool as postgres_connections
 
 PGBOUNCER = shutil.which("pgbouncer", path=os.environ.get("PATH", "") + os.pathsep + "/usr/sbin")
 

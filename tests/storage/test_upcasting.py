@@ -3,7 +3,7 @@ import pytest
 import turnlog
 from tests.support.chat import CHAT, calls, sendable, user
 from turnlog.services.maintenance import integrity as upkeep
-from turnlog.storage.mapper import UPCASTERS
+from turnlog.storage.codec import UPCASTERS
 
 
 @pytest.fixture

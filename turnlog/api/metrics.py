@@ -12,10 +12,10 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from turnlog.domain import events as ev
-from turnlog.domain.calls import OPEN
 from turnlog.domain.decision import Decision
 from turnlog.domain.errors import TurnlogError
 from turnlog.domain.times import SECOND
+from turnlog.domain.tool_calls import OPEN
 from turnlog.services.engine import Engine
 from turnlog.services.sweep_record import last_sweep
 

@@ -16,7 +16,7 @@ from turnlog.domain.commands import DAY, FormatName, OnBusy, StateFilter
 from turnlog.domain.errors import InvalidRequest, NotFound, Unavailable
 from turnlog.domain.events import Reason
 from turnlog.formats import get_format
-from turnlog.projections.transcript import Transcript
+from turnlog.projections.transcript.result import Transcript
 from turnlog.services.operations import edits, erasure, reads, repair, reports, usage, writes
 from turnlog.services.operations.base import Address, Backend
 

@@ -10,10 +10,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from turnlog.domain import events as ev
-from turnlog.domain.calls import CallRecord
+from turnlog.domain.conversation import Conversation, State, TurnRecord
 from turnlog.domain.entries import Entry
 from turnlog.domain.errors import TurnEnded, TurnInProgress, UnknownTurn, VersionConflict, quoted
-from turnlog.domain.state import Conversation, State, TurnRecord
+from turnlog.domain.tool_calls import CallRecord
 
 _MINTED = re.compile(r"[a-z]+_([0-9]{1,15})_[0-9a-f]{8}")
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from turnlog.domain import events as ev
-from turnlog.domain.aborts import abort
 from turnlog.domain.decision import Decision
 from turnlog.domain.errors import ConversationExists, InvalidRequest
+from turnlog.domain.repair_scopes import abort
 
 
 def require_reached(version: int, newest: int) -> None:

@@ -7,12 +7,12 @@ from typing import Any, Literal
 
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
-from turnlog.domain.aborts import drop_hosted_calls, has_expired, is_verbatim
-from turnlog.domain.calls import CallRecord, next_state, refusal
 from turnlog.domain.decision import Decision
 from turnlog.domain.entries import Entry
 from turnlog.domain.errors import AlreadyAnswered, CallExpired, InvalidRequest
+from turnlog.domain.repair_scopes import drop_hosted_calls, has_expired, is_verbatim
 from turnlog.domain.texts import late_label
+from turnlog.domain.tool_calls import CallRecord, next_state, refusal
 
 Status = Literal["recorded", "duplicate", "late"]
 

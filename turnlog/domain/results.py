@@ -7,8 +7,8 @@ from datetime import datetime
 from typing import Any, Literal
 
 from turnlog.domain import jsonio
-from turnlog.domain.calls import CallState
 from turnlog.domain.events import Outcome, Reason
+from turnlog.domain.tool_calls import CallState
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from turnlog.domain import events as ev
-from turnlog.domain.aborts import interrupt, repair_own_turn, repair_stale
 from turnlog.domain.commands import BeginTurn
+from turnlog.domain.conversation import TurnRecord
 from turnlog.domain.decision import Decision
 from turnlog.domain.errors import TurnInProgress
-from turnlog.domain.state import TurnRecord
+from turnlog.domain.repair_scopes import interrupt, repair_own_turn, repair_stale
 
 
 def begin_turn(d: Decision, command: BeginTurn) -> TurnRecord:

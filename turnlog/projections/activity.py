@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from turnlog.domain import events as ev
-from turnlog.domain.state import Conversation
+from turnlog.domain.conversation import Conversation
 from turnlog.domain.times import micros
 
 TOKEN_COLUMNS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens")

@@ -8,8 +8,8 @@ from itertools import takewhile
 
 from turnlog.domain import jsonio
 from turnlog.domain.errors import VersionConflict
-from turnlog.projections.transcript import Transcript
-from turnlog.projections.window import BYTES_PER_TOKEN
+from turnlog.projections.transcript.result import Transcript
+from turnlog.projections.transcript.window import BYTES_PER_TOKEN
 from turnlog.runner.host_code import resolve
 from turnlog.runner.providers.base import ProviderError
 from turnlog.runner.run import Run

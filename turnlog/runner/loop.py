@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from turnlog.domain.errors import CallsOpen, TurnEnded
 from turnlog.domain.results import Call
-from turnlog.projections.transcript import Transcript
+from turnlog.projections.transcript.result import Transcript
 from turnlog.runner.dispatch import settle
 from turnlog.runner.model_requests import ask
 from turnlog.runner.providers.base import ProviderError, ending, text_of

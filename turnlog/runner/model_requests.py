@@ -15,7 +15,7 @@ from turnlog.domain.entries import CallSpec
 from turnlog.domain.errors import InvalidRequest, TurnEnded, TurnlogError
 from turnlog.domain.results import Call, Usage
 from turnlog.formats import get_format
-from turnlog.projections.transcript import Transcript
+from turnlog.projections.transcript.result import Transcript
 from turnlog.runner.budgets import add_usage
 from turnlog.runner.history_recovery import mend
 from turnlog.runner.host_code import brief, resolve

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from turnlog.client.async_store import AsyncConversation, AsyncTurn, wait_for_turn
 from turnlog.client.store import Turn
 from turnlog.domain.commands import OnBusy
-from turnlog.projections.transcript import Transcript
+from turnlog.projections.transcript.result import Transcript
 from turnlog.runner.providers.base import Provider
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 from collections.abc import Awaitable, Callable
 
-from turnlog.projections.transcript import Transcript
+from turnlog.projections.transcript.result import Transcript
 from turnlog.runner import compaction as shrinking
 from turnlog.runner.history_recovery import repair_history
 from turnlog.runner.host_code import brief, resolve

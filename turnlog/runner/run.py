@@ -8,7 +8,7 @@ from typing import Any
 
 from turnlog.client.async_store import AsyncConversation, AsyncTurn
 from turnlog.domain.results import Call, StartedCall
-from turnlog.projections.transcript import Transcript
+from turnlog.projections.transcript.result import Transcript
 from turnlog.runner.budgets import BudgetName
 from turnlog.runner.config import Config
 from turnlog.runner.host_code import resolve

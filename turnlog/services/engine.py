@@ -12,7 +12,6 @@ from hashlib import blake2b
 from typing import Any, NamedTuple
 
 from turnlog.domain import jsonio
-from turnlog.domain.calls import CallRecord
 from turnlog.domain.commands import C
 from turnlog.domain.decision import Decision, Rules
 from turnlog.domain.entries import Entry
@@ -27,13 +26,14 @@ from turnlog.domain.errors import (
 )
 from turnlog.domain.limits import Limits
 from turnlog.domain.times import micros
+from turnlog.domain.tool_calls import CallRecord
 from turnlog.formats import get_format
 from turnlog.services.cache import Cache
 from turnlog.services.erasure_watch import ErasureWatch
 from turnlog.services.operations.base import ROLES, Address, Caller, Operation, R, request_fields
 from turnlog.services.transcripts import Transcripts
+from turnlog.storage.application import Answer, Head, Log
 from turnlog.storage.database import Clock, Database, open_database
-from turnlog.storage.log import Answer, Head, Log
 from turnlog.storage.recorder import stream_id
 from turnlog.storage.schema import prepare
 

@@ -6,11 +6,11 @@ import threading
 
 from turnlog.domain.commands import ReadTranscript
 from turnlog.formats.base import Rendered
-from turnlog.projections.timeline import Timeline
-from turnlog.projections.transcript import Rendering, Transcript
-from turnlog.projections.window import window
+from turnlog.projections.transcript.result import Rendering, Transcript
+from turnlog.projections.transcript.timeline import Timeline
+from turnlog.projections.transcript.window import window
 from turnlog.services.cache import Cache
-from turnlog.storage.log import Head, Log
+from turnlog.storage.application import Head, Log
 
 _VIEW_BYTES, _PART_BYTES = 1200, 48  # rough weights of the Python objects
 

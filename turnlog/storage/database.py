@@ -123,11 +123,11 @@ def open_database(url: str, *, schema: str | None = None, pool_size: int = 10, c
             raise ConfigurationError("A schema can be named only for PostgreSQL.")
         if "?" in rest:  # it would become part of the file's name, and so open another database than was meant
             raise ConfigurationError("An SQLite URL takes no options. Leave out the '?' and what follows it.")
-        from turnlog.storage.sqlite import SQLite
+        from turnlog.storage.sqlite.database import SQLite
 
         return SQLite(rest[1:], clock)
     if scheme in ("postgresql", "postgres") or (not found and "=" in url):
-        from turnlog.storage.postgres import Postgres
+        from turnlog.storage.postgres.database import Postgres
 
         return Postgres(url, schema, pool_size, clock)
     if found and scheme.startswith(("sqlite+", "postgresql+")):

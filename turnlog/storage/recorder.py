@@ -8,8 +8,8 @@ from uuid import UUID
 
 from eventsourcing.persistence import AggregateRecorder, IntegrityError, StoredEvent
 
+from turnlog.storage.codec import StoredRow
 from turnlog.storage.database import Database, DuplicateRow, Params, Row, Write
-from turnlog.storage.mapper import StoredRow
 from turnlog.storage.statements import EVENTS
 
 NO_LIMIT = 2**62

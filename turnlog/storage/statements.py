@@ -13,7 +13,7 @@ from functools import cache
 from importlib.resources import files
 
 from turnlog.projections.activity import ACTIVITY_COLUMNS
-from turnlog.projections.rows import CALL_COLUMNS
+from turnlog.projections.calls import CALL_COLUMNS
 
 PARAMETER = re.compile(r"(?<!:):(\w+)")
 

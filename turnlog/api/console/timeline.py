@@ -10,7 +10,7 @@ from turnlog.api.console.content import Block, Content, arguments_in, as_json, f
 from turnlog.api.console.queries.excerpts import Excerpt, Logged
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
-from turnlog.domain.calls import CallRecord
+from turnlog.domain.tool_calls import CallRecord
 
 LANES = 8  # more calls at once than this get their rows and no line
 _NOT_FACTS = {"originator_id", "originator_version", "at", "key", "name", "turn_id", "response_id", "raw_usage"}

@@ -7,7 +7,7 @@ async with turn(store, "ticket-42") as t:
 # ruff: noqa: E402
 from __future__ import annotations
 
-from turnlog.integrations._extras import require
+from turnlog.integrations._shared.extras import require
 
 require("openai-agents", "agents")
 
@@ -20,7 +20,7 @@ from agents import RunHooks, SessionSettings
 
 from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
-from turnlog.integrations._turns import TurnOptions, aholding
+from turnlog.integrations._shared.turns import TurnOptions, aholding
 from turnlog.integrations.openai_agents._hooks import WriteAheadHooks
 from turnlog.integrations.openai_agents._items import RESPONSES, Items
 from turnlog.integrations.openai_agents._session import TurnlogSession

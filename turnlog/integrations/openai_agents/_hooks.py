@@ -27,7 +27,7 @@ from agents.tool_context import ToolContext
 from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
 from turnlog.domain.errors import TurnlogError
-from turnlog.integrations._turns import off_loop
+from turnlog.integrations._shared.turns import off_loop
 from turnlog.integrations.openai_agents._items import Items
 
 P = ParamSpec("P")

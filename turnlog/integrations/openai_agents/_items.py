@@ -8,15 +8,15 @@ from itertools import groupby
 from typing import Any, Literal
 
 from turnlog.domain import jsonio
-from turnlog.domain.calls import CallRecord, refusal
 from turnlog.domain.entries import CallSpec, Entry
 from turnlog.domain.errors import AlreadyAborted, AlreadyAnswered
 from turnlog.domain.limits import Limits
 from turnlog.domain.texts import abort_text
+from turnlog.domain.tool_calls import CallRecord, refusal
 from turnlog.formats import get_format
 from turnlog.formats.steps import Output, Step, Stored
-from turnlog.integrations._journal import Journal, locked
-from turnlog.integrations._view import shown, stored
+from turnlog.integrations._shared.journal import Journal, locked
+from turnlog.integrations._shared.view import shown, stored
 from turnlog.services.operations.writes import read_entries
 
 RESPONSES: Literal["openai-responses"] = "openai-responses"

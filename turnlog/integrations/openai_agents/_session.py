@@ -9,8 +9,8 @@ from agents import RunContextWrapper, SessionSettings, TResponseInputItem
 
 from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
-from turnlog.integrations._journal import Journal
-from turnlog.integrations._turns import access, blocking, off_loop
+from turnlog.integrations._shared.journal import Journal
+from turnlog.integrations._shared.turns import access, blocking, off_loop
 from turnlog.integrations.openai_agents._items import RESPONSES, Items
 
 R = TypeVar("R")

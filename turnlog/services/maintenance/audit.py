@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
+from turnlog.domain.conversation import Conversation, State
 from turnlog.domain.errors import TurnlogError
-from turnlog.domain.state import Conversation, State
 
 
 def audit(events: Sequence[ev.Event]) -> Iterator[str]:

@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Iterator
 
 from turnlog.domain import events as ev
+from turnlog.domain.conversation import Conversation
 from turnlog.domain.errors import CorruptLog
-from turnlog.domain.state import Conversation
-from turnlog.projections.timeline import Timeline
-from turnlog.projections.transcript import Rendering
+from turnlog.projections.transcript.result import Rendering
+from turnlog.projections.transcript.timeline import Timeline
 from turnlog.services.engine import Engine
 from turnlog.services.maintenance.audit import audit
+from turnlog.storage.application import head_columns, projected_rows
 from turnlog.storage.database import Transaction
-from turnlog.storage.log import head_columns, projected_rows
 from turnlog.storage.recorder import keys_of, stream_id
 from turnlog.storage.statements import HEADS, PROJECTED
 

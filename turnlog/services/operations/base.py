@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from turnlog.domain import jsonio
 from turnlog.domain.commands import C, Command, checked
 from turnlog.domain.limits import MOST_DEPTH
-from turnlog.projections.transcript import Transcript, TranscriptBody, from_body, to_body
+from turnlog.projections.transcript.result import Transcript, TranscriptBody, from_body, to_body
 
 if TYPE_CHECKING:
     from turnlog.services.engine import Context, Engine

@@ -12,8 +12,8 @@ from turnlog.domain.decision import Decision
 from turnlog.domain.errors import CallsOpen
 from turnlog.domain.texts import SUMMARY_LABEL
 from turnlog.formats.steps import Step
-from turnlog.projections.timeline import Timeline, has_longer_output
-from turnlog.projections.window import start_of_last
+from turnlog.projections.transcript.timeline import Timeline, has_longer_output
+from turnlog.projections.transcript.window import start_of_last
 from turnlog.services.engine import Context, Engine
 from turnlog.services.operations.base import CONVERSATION, operation
 from turnlog.services.operations.presenters import show_calls

@@ -22,8 +22,8 @@ from turnlog.services.engine import Context, Engine
 from turnlog.services.operations.base import CONVERSATION, operation
 from turnlog.services.operations.cursors import read_cursor, write_cursor
 from turnlog.services.operations.presenters import show_event
+from turnlog.storage.codec import StoredRow
 from turnlog.storage.database import Params
-from turnlog.storage.mapper import StoredRow
 from turnlog.storage.recorder import keys_of, stream_id
 
 PAGE_EVENTS = 200

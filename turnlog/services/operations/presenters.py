@@ -8,14 +8,14 @@ from typing import Any
 
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
-from turnlog.domain.calls import CallRecord
+from turnlog.domain.conversation import State
 from turnlog.domain.decision import Decision, Past
 from turnlog.domain.errors import InvalidRequest, quoted
 from turnlog.domain.results import Call, ConversationInfo, Event
-from turnlog.domain.state import State
 from turnlog.domain.times import from_datetime, to_datetime
+from turnlog.domain.tool_calls import CallRecord
 from turnlog.formats import get_format
-from turnlog.storage.mapper import LAYOUTS, build_event
+from turnlog.storage.codec import LAYOUTS, build_event
 
 
 def call_fields(conversation_id: str, call: CallRecord, arguments: str | None) -> tuple[Any, ...]:

@@ -8,11 +8,11 @@ from typing import Any
 
 from turnlog.domain import commands as c
 from turnlog.domain import results as r
+from turnlog.domain.call_lookup import find_call
 from turnlog.domain.errors import CallsOpen, CorruptLog, quoted
-from turnlog.domain.naming import find_call
 from turnlog.domain.times import micros
-from turnlog.projections.rows import call_from_row, state_from_bytes
-from turnlog.projections.transcript import Transcript
+from turnlog.projections.calls import call_from_row, state_from_bytes
+from turnlog.projections.transcript.result import Transcript
 from turnlog.services.engine import Context, Engine
 from turnlog.services.operations.base import CONVERSATION, operation
 from turnlog.services.operations.cursors import AFTER_ANY_ID, cut_page, read_cursor, write_cursor

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from turnlog.domain import commands as c
 from turnlog.domain import events as ev
 from turnlog.domain import results as r
-from turnlog.domain.aborts import repair_own_turn, repair_stale
 from turnlog.domain.decision import Decision
 from turnlog.domain.errors import TurnlogError, Unavailable, UnknownConversation
+from turnlog.domain.repair_scopes import repair_own_turn, repair_stale
 from turnlog.domain.times import micros
 from turnlog.services.engine import Context, Engine
 from turnlog.services.operations.base import CONVERSATION, Caller, operation

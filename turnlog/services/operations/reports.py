@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from dataclasses import fields
 
-from turnlog.domain import appending, reporting, turns
 from turnlog.domain import commands as c
 from turnlog.domain import events as ev
+from turnlog.domain import messages as appending
+from turnlog.domain import reports as reporting
 from turnlog.domain import results as r
+from turnlog.domain import turns
+from turnlog.domain.call_lookup import find_call
 from turnlog.domain.decision import Decision
-from turnlog.domain.naming import find_call
 from turnlog.domain.outputs import Status, record_bare_output
 from turnlog.services.engine import Context, Engine
 from turnlog.services.operations.base import CONVERSATION, operation

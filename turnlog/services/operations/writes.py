@@ -6,19 +6,20 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from turnlog.domain import appending, jsonio, turns
 from turnlog.domain import commands as c
 from turnlog.domain import events as ev
+from turnlog.domain import jsonio, turns
+from turnlog.domain import messages as appending
 from turnlog.domain import results as r
-from turnlog.domain.aborts import abort_named
-from turnlog.domain.calls import CallRecord, next_state
+from turnlog.domain.call_lookup import find_call
 from turnlog.domain.decision import Decision
 from turnlog.domain.entries import Entry
 from turnlog.domain.errors import InvalidMessage, InvalidRequest, LimitExceeded, TurnInProgress
 from turnlog.domain.limits import Limits
-from turnlog.domain.naming import find_call
 from turnlog.domain.outputs import claim, closes_its_response, idempotency_key, record_bare_output
+from turnlog.domain.repair_scopes import abort_named
 from turnlog.domain.times import SECOND
+from turnlog.domain.tool_calls import CallRecord, next_state
 from turnlog.formats import get_format
 from turnlog.services.engine import Context, Engine
 from turnlog.services.operations.base import CONVERSATION, R, operation

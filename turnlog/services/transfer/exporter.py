@@ -16,7 +16,7 @@ from turnlog.services.operations import reads
 from turnlog.services.operations.base import Address, Caller
 from turnlog.services.operations.presenters import show_event
 from turnlog.services.transfer.event_lines import write_line
-from turnlog.storage.mapper import StoredRow
+from turnlog.storage.codec import StoredRow
 from turnlog.storage.recorder import NO_LIMIT, keys_of
 
 

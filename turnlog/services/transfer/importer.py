@@ -18,9 +18,10 @@ from typing import IO, Any, Literal, NamedTuple, cast
 from turnlog.doctor.files.diagnosis import Diagnosis, Located, diagnose, display_name, naming, torn_finding
 from turnlog.doctor.files.histories import Document, History, read_document
 from turnlog.doctor.files.source import SQLITE, Source, open_input
-from turnlog.domain import appending, jsonio
 from turnlog.domain import commands as c
 from turnlog.domain import events as ev
+from turnlog.domain import jsonio
+from turnlog.domain import messages as appending
 from turnlog.domain.decision import Decision
 from turnlog.domain.errors import Conflict, ConversationExists, InvalidRequest, NotFound, quoted
 from turnlog.domain.limits import MOST_DEPTH, printable

@@ -12,19 +12,19 @@ from pydantic import TypeAdapter, ValidationError
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
 from turnlog.domain import results as r
+from turnlog.domain.conversation import Conversation
 from turnlog.domain.decision import Decision, minted_version
 from turnlog.domain.edits import restore
 from turnlog.domain.errors import ConversationExists, InvalidRequest, TurnlogError, quoted
 from turnlog.domain.limits import MOST_DEPTH, printable
-from turnlog.domain.state import Conversation
 from turnlog.domain.times import SECOND
 from turnlog.formats import get_format
-from turnlog.projections.timeline import Timeline
-from turnlog.projections.transcript import Rendering
+from turnlog.projections.transcript.result import Rendering
+from turnlog.projections.transcript.timeline import Timeline
 from turnlog.services.engine import Context, Engine
 from turnlog.services.maintenance.audit import audit
 from turnlog.services.operations.presenters import read_event
-from turnlog.storage.log import head_columns, projected_rows
+from turnlog.storage.application import head_columns, projected_rows
 
 _END_OF_TIME = 253_402_300_800 * SECOND  # the year 10000
 

@@ -9,15 +9,15 @@ from typing import NamedTuple, cast
 from turnlog.api.console.queries import console_operation
 from turnlog.domain import commands as c
 from turnlog.domain import events as ev
-from turnlog.domain.aborts import repair_stale
-from turnlog.domain.calls import CallRecord
 from turnlog.domain.decision import Decision, minted_version
 from turnlog.domain.errors import CorruptLog
+from turnlog.domain.repair_scopes import repair_stale
 from turnlog.domain.results import ConversationInfo
-from turnlog.projections.rows import call_from_row
+from turnlog.domain.tool_calls import CallRecord
+from turnlog.projections.calls import call_from_row
 from turnlog.services.engine import Context, Engine
 from turnlog.services.operations.presenters import aborted_by, show_conversation
-from turnlog.storage.mapper import StoredRow
+from turnlog.storage.codec import StoredRow
 from turnlog.storage.recorder import keys_of
 
 PAGE = 200

@@ -10,10 +10,10 @@ from pydantic import Field
 
 from turnlog.api.console.queries import console_operation
 from turnlog.domain import commands as c
-from turnlog.domain.calls import CallRecord
 from turnlog.domain.results import ConversationInfo
 from turnlog.domain.times import SECOND
-from turnlog.projections.rows import call_from_row, state_from_bytes
+from turnlog.domain.tool_calls import CallRecord
+from turnlog.projections.calls import call_from_row, state_from_bytes
 from turnlog.services.engine import Context, Engine
 from turnlog.services.operations.presenters import show_conversation
 from turnlog.storage.recorder import NO_LIMIT

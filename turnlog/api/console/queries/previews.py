@@ -14,12 +14,12 @@ from pydantic import Field, Json
 from turnlog.api.console.queries import console_operation
 from turnlog.domain import commands as c
 from turnlog.domain import events as ev
-from turnlog.domain.aborts import abort_named, repair_stale
-from turnlog.domain.calls import CallRecord, next_state
+from turnlog.domain.call_lookup import find_call
 from turnlog.domain.decision import Decision
 from turnlog.domain.errors import Conflict, TurnlogError, Unavailable
-from turnlog.domain.naming import find_call
+from turnlog.domain.repair_scopes import abort_named, repair_stale
 from turnlog.domain.times import micros
+from turnlog.domain.tool_calls import CallRecord, next_state
 from turnlog.services.engine import Context, Engine, require_role
 from turnlog.services.operations.presenters import aborted_by, show_calls
 from turnlog.services.operations.repair import Sweep, admin_repair

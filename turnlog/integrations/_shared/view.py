@@ -8,14 +8,14 @@ from typing import Any
 from turnlog.client.store import Conversation
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
-from turnlog.domain.calls import CallRecord
+from turnlog.domain.conversation import Conversation as Aggregate
+from turnlog.domain.conversation import State
 from turnlog.domain.errors import UnknownConversation
 from turnlog.domain.results import Event
-from turnlog.domain.state import Conversation as Aggregate
-from turnlog.domain.state import State
+from turnlog.domain.tool_calls import CallRecord
 from turnlog.formats import get_format
 from turnlog.formats.steps import Output, Step
-from turnlog.projections.timeline import Timeline
+from turnlog.projections.transcript.timeline import Timeline
 from turnlog.services.operations.presenters import read_event
 
 

@@ -14,7 +14,7 @@ from turnlog.domain import jsonio
 from turnlog.domain.entries import Role
 from turnlog.formats.openai_chat.calls import KEPT_FIELD
 from turnlog.formats.steps import Output, Step
-from turnlog.integrations._view import shown
+from turnlog.integrations._shared.view import shown
 
 M = TypeVar("M")
 CHAT: Literal["openai-chat"] = "openai-chat"

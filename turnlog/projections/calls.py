@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from turnlog.domain import jsonio
-from turnlog.domain.calls import CallRecord
-from turnlog.domain.state import State, TurnRecord
+from turnlog.domain.conversation import State, TurnRecord
+from turnlog.domain.tool_calls import CallRecord
 
 # The first fields of a call are columns, for queries to filter on. The rest is one JSON array.
 _COLUMNS = CallRecord._fields[: CallRecord._fields.index("key")]

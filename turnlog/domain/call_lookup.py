@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from turnlog.domain.calls import CallRecord
 from turnlog.domain.decision import Decision, minted_version
 from turnlog.domain.errors import AmbiguousCall, UnknownCall, quoted
+from turnlog.domain.tool_calls import CallRecord
 
 
 def find_call(

@@ -9,7 +9,7 @@ That holds the lease step by step. `with turn(store, "ticket-42"):` around a run
 # ruff: noqa: E402
 from __future__ import annotations
 
-from turnlog.integrations._extras import require
+from turnlog.integrations._shared.extras import require
 
 require("langchain", "langchain")
 
@@ -34,11 +34,11 @@ from turnlog.client.async_store import AsyncStore, wait_for_turn
 from turnlog.client.store import Store
 from turnlog.domain.commands import OnBusy
 from turnlog.domain.errors import ConfigurationError, TurnEnded, TurnInProgress
-from turnlog.integrations._codec import CHAT
-from turnlog.integrations._history import History
-from turnlog.integrations._journal import Journal
-from turnlog.integrations._langchain_messages import Messages
-from turnlog.integrations._turns import TurnOptions, access, aholding, holding, off_loop
+from turnlog.integrations._shared.codec import CHAT
+from turnlog.integrations._shared.history import History
+from turnlog.integrations._shared.journal import Journal
+from turnlog.integrations._shared.turns import TurnOptions, access, aholding, holding, off_loop
+from turnlog.integrations.langchain._messages import Messages
 from turnlog.services.operations.writes import block_for_turn
 
 __all__ = ["TurnlogMiddleware", "turn"]

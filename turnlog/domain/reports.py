@@ -6,13 +6,13 @@ from collections.abc import Collection
 from typing import Any
 
 from turnlog.domain import events as ev
-from turnlog.domain.aborts import abort
-from turnlog.domain.calls import CallRecord, next_state
 from turnlog.domain.commands import ReportAttempt, ReportRequest
 from turnlog.domain.decision import Decision
 from turnlog.domain.errors import AlreadyStarted, Conflict, InvalidRequest, quoted
 from turnlog.domain.outputs import claim
+from turnlog.domain.repair_scopes import abort
 from turnlog.domain.times import micros
+from turnlog.domain.tool_calls import CallRecord, next_state
 
 
 def require_known_turn(d: Decision, turn_id: str | None) -> None:

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from turnlog.domain import events as ev
-from turnlog.domain.calls import OPEN, CallRecord, evolve_call, issued
 from turnlog.domain.times import micros
+from turnlog.domain.tool_calls import OPEN, CallRecord, evolve_call, issued
 
 ANY_FORMAT = "*"
 

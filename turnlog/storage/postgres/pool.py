@@ -11,8 +11,8 @@ from psycopg import errors, pq
 from psycopg_pool import ConnectionPool
 
 from turnlog.storage.database import MOST_SHAPES, Row
-from turnlog.storage.postgres_errors import Options
-from turnlog.storage.postgres_sql import Compiled
+from turnlog.storage.postgres.compiler import Compiled
+from turnlog.storage.postgres.errors import Options
 
 WAIT_SECONDS = 5
 _KEEP_SECONDS = 60  # then the pool sees it again, and may retire it

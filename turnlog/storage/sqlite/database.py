@@ -27,7 +27,7 @@ from turnlog.storage.database import (
     Write,
 )
 from turnlog.storage.schema import CREATE_LEDGER, pending
-from turnlog.storage.sqlite_sql import Compiled, compile_write
+from turnlog.storage.sqlite.triggers import Compiled, compile_write
 from turnlog.storage.statements import Table, statements
 
 _OLDEST = (3, 37)  # the first with STRICT tables

@@ -14,9 +14,9 @@ from psycopg.conninfo import conninfo_to_dict
 from turnlog.domain.errors import ConfigurationError
 from turnlog.domain.times import micros
 from turnlog.storage.database import Clock, Database, Params, Row, Transaction, Write
-from turnlog.storage.postgres_connections import WAIT_SECONDS, Connection, Pool
-from turnlog.storage.postgres_errors import MissingTable, Options, describe, translate
-from turnlog.storage.postgres_sql import Compiled, Compiler
+from turnlog.storage.postgres.compiler import Compiled, Compiler
+from turnlog.storage.postgres.errors import MissingTable, Options, describe, translate
+from turnlog.storage.postgres.pool import WAIT_SECONDS, Connection, Pool
 from turnlog.storage.schema import CREATE_LEDGER, pending
 from turnlog.storage.statements import Table
 

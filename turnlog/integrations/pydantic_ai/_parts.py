@@ -12,7 +12,7 @@ from pydantic_ai import messages as pm
 
 from turnlog.domain import jsonio
 from turnlog.domain.entries import Role
-from turnlog.integrations._codec import Codec, chat_response
+from turnlog.integrations._shared.codec import Codec, chat_response
 
 _EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 

@@ -13,8 +13,8 @@ from typing import Generic
 from turnlog.domain.errors import AlreadyAborted, AlreadyAnswered, UnknownCall, quoted
 from turnlog.domain.texts import abort_text
 from turnlog.formats.steps import Step
-from turnlog.integrations._codec import Codec, Exchange, M
-from turnlog.integrations._journal import Journal, locked
+from turnlog.integrations._shared.codec import Codec, Exchange, M
+from turnlog.integrations._shared.journal import Journal, locked
 
 
 class History(Generic[M]):

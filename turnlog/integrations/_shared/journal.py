@@ -10,14 +10,14 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from turnlog.client.store import Conversation, Participant, Turn
-from turnlog.domain.calls import CallRecord
 from turnlog.domain.commands import FormatName
 from turnlog.domain.errors import AlreadyAborted, AlreadyAnswered, TurnEnded, Unavailable
 from turnlog.domain.events import Outcome, Reason
 from turnlog.domain.limits import Limits
+from turnlog.domain.tool_calls import CallRecord
 from turnlog.formats import get_format
 from turnlog.formats.steps import Step
-from turnlog.integrations._view import View, stored
+from turnlog.integrations._shared.view import View, stored
 from turnlog.services.operations.writes import read_entries
 
 logger = logging.getLogger("turnlog")

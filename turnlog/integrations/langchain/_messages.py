@@ -9,7 +9,7 @@ from langchain_core import messages as lc
 from pydantic_core import to_json
 
 from turnlog.domain.entries import Role
-from turnlog.integrations._codec import Codec, chat_response
+from turnlog.integrations._shared.codec import Codec, chat_response
 
 
 class Messages(Codec[lc.BaseMessage]):

@@ -9,14 +9,14 @@ from eventsourcing.persistence import EventStore, IntegrityError
 from eventsourcing.utils import Environment, EnvType
 
 from turnlog.domain import events as ev
-from turnlog.domain.calls import CallRecord
+from turnlog.domain.conversation import Conversation, State
 from turnlog.domain.decision import Decision
 from turnlog.domain.errors import CorruptLog, quoted
-from turnlog.domain.state import Conversation, State
+from turnlog.domain.tool_calls import CallRecord
 from turnlog.projections.activity import activity_rows
-from turnlog.projections.rows import call_from_row, call_to_row, state_from_bytes, state_to_bytes
+from turnlog.projections.calls import call_from_row, call_to_row, state_from_bytes, state_to_bytes
+from turnlog.storage.codec import EventMapper, StoredRow
 from turnlog.storage.database import Database, DuplicateRow, Params, Row, Transaction, Write
-from turnlog.storage.mapper import EventMapper, StoredRow
 from turnlog.storage.recorder import NO_LIMIT, Recorder, keys_of
 from turnlog.storage.statements import ACTIVITY, ANSWERS, CALLS, Table
 

@@ -7,7 +7,7 @@ await agent.run(text, conversation_id="ticket-42")
 # ruff: noqa: E402
 from __future__ import annotations
 
-from turnlog.integrations._extras import require
+from turnlog.integrations._shared.extras import require
 
 require("pydantic-ai", "pydantic_ai")
 
@@ -23,10 +23,10 @@ from pydantic_ai.models import ModelRequestContext
 from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
 from turnlog.domain.commands import OnBusy
-from turnlog.integrations._codec import CHAT
-from turnlog.integrations._history import History
-from turnlog.integrations._pydantic_parts import Piece, Pieces, join, output_piece, split
-from turnlog.integrations._turns import TurnOptions, access, aholding, off_loop
+from turnlog.integrations._shared.codec import CHAT
+from turnlog.integrations._shared.history import History
+from turnlog.integrations._shared.turns import TurnOptions, access, aholding, off_loop
+from turnlog.integrations.pydantic_ai._parts import Piece, Pieces, join, output_piece, split
 
 __all__ = ["TurnlogCapability"]
 

@@ -15,8 +15,8 @@ from turnlog.client.store import Store
 from turnlog.client.threads import Threads
 from turnlog.domain.commands import FormatName, OnBusy
 from turnlog.domain.errors import ConfigurationError
-from turnlog.integrations._journal import Journal
-from turnlog.integrations._view import View
+from turnlog.integrations._shared.journal import Journal
+from turnlog.integrations._shared.view import View
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -6,9 +6,9 @@ from collections.abc import Collection
 
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
-from turnlog.domain.calls import CallRecord, next_state
 from turnlog.domain.decision import Decision
 from turnlog.domain.texts import abort_text
+from turnlog.domain.tool_calls import CallRecord, next_state
 
 
 def abort(

@@ -6,16 +6,16 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from turnlog.domain import events as ev
-from turnlog.domain.aborts import abort, drop_hosted_calls, is_verbatim, repair_stale
-from turnlog.domain.calls import changed
+from turnlog.domain.call_lookup import find_call
 from turnlog.domain.commands import Append
 from turnlog.domain.decision import Decision
 from turnlog.domain.entries import Entry
 from turnlog.domain.errors import InvalidRequest, quoted
 from turnlog.domain.limits import printable
-from turnlog.domain.naming import find_call
 from turnlog.domain.outputs import Status, record_output
+from turnlog.domain.repair_scopes import abort, drop_hosted_calls, is_verbatim, repair_stale
 from turnlog.domain.times import from_datetime
+from turnlog.domain.tool_calls import changed
 
 _NAME_LENGTH = 256
 
