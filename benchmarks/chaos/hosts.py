@@ -44,14 +44,14 @@ def _skip_the_version_check():
 
 def _ignore_leases():
     """Stale repair takes every lease for run out."""
-    from turnlog.domain import repair_scopes as aborts
+    from turnlog.domain import repair_scopes
     from turnlog.services.operations import repair
 
     def hasty(real, decision, **options):
         decision.lease_until = 0
         return real(decision, **options)
 
-    _wrap(repair, aborts.repair_stale.__name__, hasty)
+    _wrap(repair, repair_scopes.repair_stale.__name__, hasty)
 
 
 def _forget_idempotency_keys():

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.support.chat import CHAT, calls, event_types, output, sendable, user
 from turnlog.migrations import migrations
-from turnlog.services.maintenance import integrity as upkeep
+from turnlog.services.maintenance import integrity
 from turnlog.services.operations import writes
 from turnlog.services.operations.base import Address
 
@@ -102,4 +102,6 @@ def test_processes_that_start_together_on_an_empty_database_race_safely(db, cloc
                 for number in range(ROUNDS):
                     race(field, store, store.conversation(f"{race.__name__}-{number}"))
             engine = store._backend.engine
-            assert [upkeep.verify(engine, stream) for stream in upkeep.streams(engine)] == [[]] * ROUNDS * len(RACES)
+            assert [integrity.verify(engine, stream) for stream in integrity.streams(engine)] == [[]] * ROUNDS * len(
+                RACES
+            )

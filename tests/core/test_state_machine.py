@@ -21,7 +21,7 @@ import turnlog
 from tests.core.model import Model, Refused
 from tests.support.chat import CHAT, answer, assert_sendable, calls, output, user
 from turnlog.services.engine import Embedded, Engine
-from turnlog.services.maintenance import integrity as upkeep
+from turnlog.services.maintenance import integrity
 from turnlog.services.operations import repair, writes
 from turnlog.services.operations.base import Address, Caller
 from turnlog.services.reaper import Reaper
@@ -310,9 +310,9 @@ class Machine(RuleBasedStateMachine):
             )
 
         stream, live = f"default/{self.name}", tables()
-        assert upkeep.verify(self.backends[0].engine, stream) == []
+        assert integrity.verify(self.backends[0].engine, stream) == []
         self.db.sql("DELETE FROM turnlog_calls")
-        upkeep.rebuild(self.backends[1].engine, stream)
+        integrity.rebuild(self.backends[1].engine, stream)
         assert tables() == live
 
 

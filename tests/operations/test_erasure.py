@@ -11,7 +11,7 @@ from tests.support.http import C, client, ok, post_messages, refused
 from tests.support.servers import server_process, serving, wait_until
 from turnlog.api.app import create_app
 from turnlog.api.settings import Settings
-from turnlog.services import erasure_watch as forgetting
+from turnlog.services import erasure_watch
 from turnlog.services.maintenance import retention
 from turnlog.services.reaper import Reaper
 
@@ -80,7 +80,7 @@ def test_an_erased_id_starts_empty_while_another_process_caches_the_old_conversa
 
 
 def test_an_idle_server_drops_its_copy_of_what_another_erased(db, monkeypatch):
-    monkeypatch.setattr(forgetting, "EVERY_SECONDS", 0.01)
+    monkeypatch.setattr(erasure_watch, "EVERY_SECONDS", 0.01)
     engine = db.open_engine()
     with serving(create_app(Settings(no_reaper=True), engine)) as url, client(url) as http, db.connect() as store:
         for to in (C, C + "2"):
@@ -94,7 +94,7 @@ def test_an_idle_server_drops_its_copy_of_what_another_erased(db, monkeypatch):
 
 
 def test_an_idle_embedded_store_drops_its_copy_of_what_another_erased(db, monkeypatch):
-    monkeypatch.setattr(forgetting, "EVERY_SECONDS", 0.01)
+    monkeypatch.setattr(erasure_watch, "EVERY_SECONDS", 0.01)
     with db.connect() as idle, db.connect() as other:
         for id in ("c", "c2"):
             idle.conversation(id).append([user()], CHAT)
@@ -108,7 +108,7 @@ def test_an_idle_embedded_store_drops_its_copy_of_what_another_erased(db, monkey
 
 def test_the_watch_does_not_keep_a_dropped_store_alive(sqlite_db):
     engine = sqlite_db.open_engine()
-    watch, held = forgetting.ErasureWatch(engine), weakref.ref(engine)
+    watch, held = erasure_watch.ErasureWatch(engine), weakref.ref(engine)
     engine.close()
     del engine
     gc.collect()

@@ -15,7 +15,7 @@ from tests.support.postgres import PostgresServer, find_binaries, free_port, unp
 from tests.support.servers import serving, wait_until
 from turnlog.api.app import create_app
 from turnlog.api.settings import Settings
-from turnlog.storage.postgres import pool as postgres_connections
+from turnlog.storage.postgres import pool
 
 PGBOUNCER = shutil.which("pgbouncer", path=os.environ.get("PATH", "") + os.pathsep + "/usr/sbin")
 
@@ -38,7 +38,7 @@ def position_lost(http, last_id):
 
 
 def test_an_outage_is_a_503_and_the_server_and_its_reaper_outlast_it(own_server, monkeypatch, caplog):
-    monkeypatch.setattr(postgres_connections, "WAIT_SECONDS", 1)
+    monkeypatch.setattr(pool, "WAIT_SECONDS", 1)
     db = Db(own_server.url, "outage")
     with served(db, reap_every=0.05) as url, client(url) as http:
         ok(post_messages(http, user()))

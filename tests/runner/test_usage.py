@@ -6,7 +6,7 @@ import pytest
 import turnlog
 from tests.support.chat import CHAT, answer, calls, sendable, user
 from turnlog.domain.results import HealthRow, Usage
-from turnlog.services.maintenance import integrity as upkeep
+from turnlog.services.maintenance import integrity
 from turnlog.services.operations.presenters import read_event, show_event
 
 
@@ -99,12 +99,12 @@ def test_the_projection_is_verified_and_rebuilt_and_the_events_survive_an_export
         chat.report_recovery("tool_loop", "recover", attempts=1, reason="Again.", steps=["narrow_request"])
         chat.fork("d").report_request("p", "m")
         before = store.usage(by="conversation"), store.health()
-        assert upkeep.verify(engine, "default/c") == upkeep.verify(engine, "default/d") == []
+        assert integrity.verify(engine, "default/c") == integrity.verify(engine, "default/d") == []
 
         db.sql("DELETE FROM turnlog_activity")
-        assert "turnlog_activity" in upkeep.verify(engine, "default/c")[0]
-        upkeep.rebuild(engine, "default/c")
-        upkeep.rebuild(engine, "default/d")
+        assert "turnlog_activity" in integrity.verify(engine, "default/c")[0]
+        integrity.rebuild(engine, "default/c")
+        integrity.rebuild(engine, "default/d")
         assert (store.usage(by="conversation"), store.health()) == before
         assert [show_event(read_event(event)) for event in chat.events()] == chat.events()
 

@@ -2,7 +2,7 @@ import pytest
 
 import turnlog
 from tests.support.chat import CHAT, calls, sendable, user
-from turnlog.services.maintenance import integrity as upkeep
+from turnlog.services.maintenance import integrity
 from turnlog.storage.codec import UPCASTERS
 
 
@@ -25,8 +25,8 @@ def test_an_old_event_is_upcast_on_every_read_path(store, monkeypatch):
     chat, engine = store.conversation("c"), store._backend.engine
     began, *_, aborted, _ = chat.events()
     assert (began.data["actor"], aborted.data["actor"]) == ("app", "app")
-    assert upkeep.verify(engine, "default/c") == []
-    upkeep.rebuild(engine, "default/c")
+    assert integrity.verify(engine, "default/c") == []
+    integrity.rebuild(engine, "default/c")
     with chat.turn(resume=began.data["turn_id"]) as turn:
         assert turn.record_output("a", "paid").status == "late"
     assert len(sendable(chat)) == 4

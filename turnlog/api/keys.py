@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from turnlog.domain.errors import InvalidRequest, NotFound, Unauthorized, quoted
 from turnlog.services.engine import Engine, check_tenant
-from turnlog.services.operations.base import ROLES, Caller, Role
+from turnlog.services.operations.base import ROLES, Caller, KeyRole
 
 PREFIX = "tl_"
 TRUST_SECONDS = 1.0  # how long the database's word holds, and so how long another process's revocation can take
@@ -18,7 +18,7 @@ TRUST_SECONDS = 1.0  # how long the database's word holds, and so how long anoth
 class Key(NamedTuple):
     id: str  # the part of the secret between its underscores, by which a leaked key can be recognised
     tenant: str
-    role: Role
+    role: KeyRole
     name: str
     created_at: int
     revoked_at: int | None
@@ -33,7 +33,7 @@ class Keyring:
         self._required = False
         self._keyless_until = 0.0
 
-    def create(self, tenant: str, role: Role, name: str | None = None) -> str:
+    def create(self, tenant: str, role: KeyRole, name: str | None = None) -> str:
         """Make a key and return its secret, which cannot be shown again."""
         check_tenant(tenant)
         if role not in ROLES:

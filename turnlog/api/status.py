@@ -16,23 +16,23 @@ from turnlog.services.engine import Engine
 
 
 @dataclass(frozen=True)
-class Status:
+class ProbeStatus:
     status: str
 
 
 def install(app: FastAPI, engine: Engine, counted: Metrics, token: str | None) -> None:
     @app.head("/healthz", include_in_schema=False)  # as some load balancers and uptime checks ask
     @app.get("/healthz", operation_id="healthz")
-    async def healthz() -> Status:
+    async def healthz() -> ProbeStatus:
         """The process is up."""
-        return Status("ok")
+        return ProbeStatus("ok")
 
     @app.head("/readyz", include_in_schema=False)
     @app.get("/readyz", operation_id="readyz", responses={503: REFUSALS[503]})
-    def readyz() -> Status:
+    def readyz() -> ProbeStatus:
         """The database answers."""
         engine.database.query("select_head", {"tenant": "", "conversation": ""})
-        return Status("ok")
+        return ProbeStatus("ok")
 
     @app.get("/metrics", operation_id="metrics", response_class=PlainTextResponse, responses={"4XX": REFUSALS["4XX"]})
     def metrics(request: Request) -> Response:

@@ -46,7 +46,7 @@ class Stopping:
                 signal.signal(stop, handler)
 
 
-class Connection(HttpToolsProtocol):
+class StoppableConnection(HttpToolsProtocol):
     """Hangs up on a feed's reader who does not take its end. ASGI has no way to, and a close would wait for them."""
 
     def shutdown(self) -> None:

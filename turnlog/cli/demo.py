@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Final
 import typer
 
 import turnlog
-from turnlog.cli.timeline import Row, open_console, print_row
+from turnlog.cli.timeline import TerminalRow, open_console, print_row
 from turnlog.domain.errors import CallsOpen, TurnlogError
 
 if TYPE_CHECKING:
@@ -72,7 +72,10 @@ def _run_and_kill(console: Console, url: str) -> None:
         worker.kill()
         worker.join()
         ours.close()
-    _say(console, Row("killed", f"SIGKILL to process {worker.pid} (exit status {worker.exitcode}). No clean-up ran."))
+    _say(
+        console,
+        TerminalRow("killed", f"SIGKILL to process {worker.pid} (exit status {worker.exitcode}). No clean-up ran."),
+    )
 
 
 def _work(url: str, parent: Connection) -> None:
@@ -92,10 +95,10 @@ def _work(url: str, parent: Connection) -> None:
         refund, email = turn.append([_REPLY], _FORMAT).open_calls
         for call in (refund, email):
             turn.start(call.key)
-            parent.send(Row("call", f"{call.name} is running"))
+            parent.send(TerminalRow("call", f"{call.name} is running"))
         slow = pool.submit(parent.recv)
         turn.record_output(refund.key, pool.submit(lambda: "Refunded $42.00 to the card ending 4242.").result())
-        parent.send(Row("output", f"{refund.name} has finished, and its result is stored"))
+        parent.send(TerminalRow("output", f"{refund.name} has finished, and its result is stored"))
         slow.result()
 
 
@@ -106,14 +109,17 @@ def _show_damage(console: Console, chat: Conversation) -> None:
         chat.transcript(_FORMAT)
     except CallsOpen as refusal:
         for call in refusal.calls:
-            _say(console, Row("open", f"[{call.call_id}] {call.name} has no output, so there is no transcript"))
+            _say(console, TerminalRow("open", f"[{call.call_id}] {call.name} has no output, so there is no transcript"))
 
 
 def _show_repair(console: Console, chat: Conversation) -> None:
     _heading(console, "3. The user writes again. The new turn waits out the dead worker's 1 s lease")
     with chat.turn(on_busy="wait") as turn:
         for call in turn.aborted:
-            _say(console, Row("aborted", f"[{call.call_id}] {call.name}: reason {call.reason}, outcome {call.outcome}"))
+            _say(
+                console,
+                TerminalRow("aborted", f"[{call.call_id}] {call.name}: reason {call.reason}, outcome {call.outcome}"),
+            )
         turn.append([{"role": "user", "content": "Did that go through?"}], _FORMAT)
         messages = turn.transcript(_FORMAT).messages
     _heading(console, "4. After repair: the history is sendable, and it still holds the refund")
@@ -123,16 +129,19 @@ def _show_repair(console: Console, chat: Conversation) -> None:
 def _print_messages(console: Console, messages: list[Any]) -> None:
     for message in messages:
         if message["role"] == "tool":
-            _say(console, Row("output", f"[{message['tool_call_id']}] {message['content']}"))
+            _say(console, TerminalRow("output", f"[{message['tool_call_id']}] {message['content']}"))
         elif message["content"]:
-            _say(console, Row(message["role"], message["content"]))
+            _say(console, TerminalRow(message["role"], message["content"]))
         for call in message.get("tool_calls", ()):
-            _say(console, Row("call", f"[{call['id']}] {call['function']['name']} {call['function']['arguments']}"))
+            _say(
+                console,
+                TerminalRow("call", f"[{call['id']}] {call['function']['name']} {call['function']['arguments']}"),
+            )
 
 
 def _heading(console: Console, text: str) -> None:
     console.print(f"\n{text}", style="bold")
 
 
-def _say(console: Console, row: Row) -> None:
+def _say(console: Console, row: TerminalRow) -> None:
     print_row(console, "   ", row, wrap=True)

@@ -13,16 +13,18 @@ commands = typer.Typer()
 File = Annotated[str, typer.Argument(metavar="FILE", help="A JSON or JSON Lines file, or - for standard input.")]
 FORMAT_NAMES = "openai-chat, openai-responses, anthropic, gemini or bedrock."
 PROFILE_NAMES = "mistral, deepseek, kimi or groq for openai-chat; gemini-3 for gemini; claude or llama for bedrock."
-Format = Annotated[str | None, option("--format", FORMAT_NAMES, metavar="F", show_default="detected")]
-Profile = Annotated[str | None, option("--profile", f"A stricter target: {PROFILE_NAMES}", metavar="NAME")]
-Output = Annotated[str | None, option("--output", "The file to write.", "-o", metavar="OUT", show_default="stdout")]
+FormatOption = Annotated[str | None, option("--format", FORMAT_NAMES, metavar="F", show_default="detected")]
+ProfileOption = Annotated[str | None, option("--profile", f"A stricter target: {PROFILE_NAMES}", metavar="NAME")]
+OutputOption = Annotated[
+    str | None, option("--output", "The file to write.", "-o", metavar="OUT", show_default="stdout")
+]
 
 
 @commands.command()
 def check(
     file: File = "-",
-    format: Format = None,
-    profile: Profile = None,
+    format: FormatOption = None,
+    profile: ProfileOption = None,
     json: Annotated[bool, option("--json", "Print the report as JSON.")] = False,
 ) -> None:
     """Say whether a provider would accept a saved history. Exits 0 if so, 1 on faults, 2 if it is unreadable."""
@@ -32,7 +34,9 @@ def check(
 
 
 @commands.command()
-def repair(file: File = "-", format: Format = None, profile: Profile = None, output: Output = None) -> None:
+def repair(
+    file: File = "-", format: FormatOption = None, profile: ProfileOption = None, output: OutputOption = None
+) -> None:
     """Write a mended copy of a saved history, in the file's own shape. The report goes to standard error."""
     from turnlog.cli import doctor
 

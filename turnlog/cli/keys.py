@@ -19,7 +19,7 @@ keys = typer.Typer(no_args_is_help=True, help="Make, list and revoke API keys.")
 commands.add_typer(keys, name="keys")
 
 
-class Role(StrEnum):
+class RoleOption(StrEnum):
     reader = "reader"
     writer = "writer"
     admin = "admin"
@@ -27,7 +27,9 @@ class Role(StrEnum):
 
 @keys.command()
 def create(
-    role: Annotated[Role, option("--role", "A writer also appends and repairs; an admin also sweeps and erases.")],
+    role: Annotated[
+        RoleOption, option("--role", "A writer also appends and repairs; an admin also sweeps and erases.")
+    ],
     tenant: Tenant = "default",
     name: Annotated[str | None, option("--name", "Goes on record with each repair.", show_default="ROLE-ID")] = None,
     db: Db = None,

@@ -35,19 +35,19 @@ def migrate(db: Db = None, db_schema: DbSchema = None) -> None:
 @commands.command()
 def verify(db: Db = None, db_schema: DbSchema = None) -> None:
     """Replay every log, check the promises and compare the projections. Exits 1 on a difference."""
-    from turnlog.services.maintenance import integrity as upkeep
+    from turnlog.services.maintenance import integrity
 
-    _for_each_conversation(db, db_schema, "Verified", upkeep.verify)
+    _for_each_conversation(db, db_schema, "Verified", integrity.verify)
 
 
 @commands.command()
 def rebuild(db: Db = None, db_schema: DbSchema = None) -> None:
     """Make the projections again from the events. Exits 1 if a log is too damaged for that."""
-    from turnlog.services.maintenance import integrity as upkeep
+    from turnlog.services.maintenance import integrity
 
     def remake(engine: Engine, stream: str) -> list[str]:
         try:
-            upkeep.rebuild(engine, stream)
+            integrity.rebuild(engine, stream)
         except CorruptLog as error:
             return [error.detail]
         return []
@@ -58,11 +58,11 @@ def rebuild(db: Db = None, db_schema: DbSchema = None) -> None:
 def _for_each_conversation(
     db: str | None, schema: str | None, verb: str, act: Callable[[Engine, str], list[str]]
 ) -> None:
-    from turnlog.services.maintenance import integrity as upkeep
+    from turnlog.services.maintenance import integrity
 
     seen = faulty = 0
     with closing(open_existing(db, schema)) as engine:
-        for stream in progress(upkeep.streams(engine), "Conversations", upkeep.count_conversations(engine)):
+        for stream in progress(integrity.streams(engine), "Conversations", integrity.count_conversations(engine)):
             faults = act(engine, stream)
             for fault in faults:
                 print(safe(f"{stream}: {fault}"))

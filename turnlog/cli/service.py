@@ -52,7 +52,7 @@ def serve(
     from turnlog.api.keys import Keyring
     from turnlog.api.logs import logging_config
     from turnlog.api.settings import load_settings
-    from turnlog.api.stopping import Connection
+    from turnlog.api.stopping import StoppableConnection
 
     settings = load_settings(
         db=db, db_schema=db_schema, host=host, port=port, workers=workers, stale_after=stale_after,
@@ -73,7 +73,7 @@ def serve(
         config = uvicorn.Config(
             "turnlog.api.app:create_app", factory=True, workers=settings.workers, ws="none", access_log=False,
             log_config=logging_config(settings.log_format), server_header=False, timeout_graceful_shutdown=10,
-            timeout_keep_alive=75, http=Connection,
+            timeout_keep_alive=75, http=StoppableConnection,
         )  # fmt: skip
         name = f"[{settings.host}]" if ":" in settings.host else settings.host
         logger = logging.getLogger("turnlog")

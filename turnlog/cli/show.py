@@ -9,7 +9,7 @@ import typer
 
 from turnlog.cli.common import Db, DbSchema, Tenant, open_existing, option
 from turnlog.cli.terminal import count, safe
-from turnlog.cli.timeline import Narrator, Row, open_console, print_row
+from turnlog.cli.timeline import Narrator, TerminalRow, open_console, print_row
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -63,11 +63,11 @@ def _print_state(console: Console, head: Head, now: int) -> None:
     if (turn := head.state.turn) is not None:
         left = (head.lease_until - now) / SECOND
         lease = f"is live, with {left:.0f} s left of its lease" if left > 0 else "has not ended, and its lease ran out"
-        print_row(console, "", Row("turn", f"{turn.id} {lease}"))
+        print_row(console, "", TerminalRow("turn", f"{turn.id} {lease}"))
     for call in head.state.open_calls:
         age = max(0, now - call.since) // SECOND
         text = f"{call.name} [{call.call_id or call.key}] has been {call.state} for {age:,} s (key {call.key})"
-        print_row(console, "", Row("open", text))
+        print_row(console, "", TerminalRow("open", text))
     if waiting := len(head.state.open_calls):
         console.print(f"The transcript waits for {count(waiting, 'open call')}.", style="bold yellow")
     else:

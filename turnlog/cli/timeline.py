@@ -33,7 +33,7 @@ _ENDINGS = {
 _OUTCOMES = {"unknown": "the tool may have run", "not_run": "the tool did not run"}
 
 
-class Row(NamedTuple):
+class TerminalRow(NamedTuple):
     label: str
     text: str
 
@@ -45,63 +45,75 @@ class Narrator:
         self._names: dict[str, str] = {}
         self._arguments: dict[int, list[str]] = {}
 
-    def tell(self, event: Event) -> Row:
+    def tell(self, event: Event) -> TerminalRow:
         try:
             row = self._known(event)
         except (KeyError, TypeError, ValueError):  # a type that has changed since this was written
             row = None
-        return row or Row("event", f"{event.type} {self._fields(event.data)}")
+        return row or TerminalRow("event", f"{event.type} {self._fields(event.data)}")
 
-    def _known(self, event: Event) -> Row | None:
+    def _known(self, event: Event) -> TerminalRow | None:
         data = event.data
         call = self._names.get(str(data.get("key")), data.get("key"))
         match event.type:
             case "MessageAppended":
                 arguments = self._arguments[event.version] = _arguments(data["format"], data["message"])
                 text = "" if arguments and "role" not in data["message"] else message_text(data["message"])
-                return Row(data["role"], text or (f"asks for {count(len(arguments), 'tool')}" if arguments else ""))
+                return TerminalRow(
+                    data["role"], text or (f"asks for {count(len(arguments), 'tool')}" if arguments else "")
+                )
             case "ToolCallIssued":
                 name = self._names[data["key"]] = f"{data['name']} [{data['call_id'] or data['key']}]"
                 given = "".join(self._arguments.get(data["message_version"], [])[data["position"] :][:1])
-                return Row("call", f"{name} {given}" + ("" if data["state"] == "issued" else f" ({data['state']})"))
+                return TerminalRow(
+                    "call", f"{name} {given}" + ("" if data["state"] == "issued" else f" ({data['state']})")
+                )
             case "ToolCallStarted":
-                return Row("claim", f"{call} by {data['actor']}")
+                return TerminalRow("claim", f"{call} by {data['actor']}")
             case "ToolOutputRecorded" | "LateOutputRecorded" | "ToolCallDetached":
                 label = {"LateOutputRecorded": "late", "ToolCallDetached": "detached"}.get(event.type)
                 text = "was answered by the provider" if data["message"] is None else message_text(data["message"])
-                return Row(label or ("error" if data["is_error"] else "output"), f"{call} {text}")
+                return TerminalRow(label or ("error" if data["is_error"] else "output"), f"{call} {text}")
             case "ToolCallAborted":
                 by = f"scope {data['scope']}, by {data['actor']}"
-                return Row("aborted", f"{call} as {data['reason']} ({by}): {_OUTCOMES[data['outcome']]}")
+                return TerminalRow("aborted", f"{call} as {data['reason']} ({by}): {_OUTCOMES[data['outcome']]}")
             case "RetryScheduled":
-                return Row("retry", f"{call} failed on attempt {data['attempt']}; the next is due at {data['due_at']}")
+                return TerminalRow(
+                    "retry", f"{call} failed on attempt {data['attempt']}; the next is due at {data['due_at']}"
+                )
             case "TurnBegan":
                 resumes = f", resuming {data['resumes']}" if data["resumes"] else ""
                 lease = f"with a lease of {data['lease_seconds']:g} s"
-                return Row("turn", f"{data['turn_id']} begun by {data['actor']} {lease}{resumes}")
+                return TerminalRow("turn", f"{data['turn_id']} begun by {data['actor']} {lease}{resumes}")
             case "TurnEnded":
-                return Row("turn", f"{data['turn_id']} {_ENDINGS[data['reason']]}")
+                return TerminalRow("turn", f"{data['turn_id']} {_ENDINGS[data['reason']]}")
             case "Compacted":
-                return Row("edit", f"{data['actor']} compacted up to event {data['through']}: {data['summary']}")
+                return TerminalRow(
+                    "edit", f"{data['actor']} compacted up to event {data['through']}: {data['summary']}"
+                )
             case "OutputsShortened":
                 length = count(data["max_characters"], "character")
-                return Row("edit", f"{data['actor']} cut the outputs up to event {data['through']} to {length}")
+                return TerminalRow("edit", f"{data['actor']} cut the outputs up to event {data['through']} to {length}")
             case "Rewound":
-                return Row("edit", f"{data['actor']} rewound to event {data['to_version']}")
+                return TerminalRow("edit", f"{data['actor']} rewound to event {data['to_version']}")
             case "Forked":
-                return Row("fork", f"{data['actor']} copied the events above from {data['source']}")
+                return TerminalRow("fork", f"{data['actor']} copied the events above from {data['source']}")
             case "HistoryImported":
                 found = ", ".join(dict.fromkeys(finding["code"] for finding in data["findings"]))
-                return Row("import", f"{data['source']}, as {data['format']}" + (f"; found {found}" if found else ""))
+                return TerminalRow(
+                    "import", f"{data['source']}, as {data['format']}" + (f"; found {found}" if found else "")
+                )
             case "ModelRequestFinished":
                 tokens = [f"{n:,} tokens {way}" for way in ("in", "out") if (n := data[f"{way}put_tokens"]) is not None]
-                return Row("request", f"{data['provider']} {data['model']}: {_attempt(data, *tokens)}")
+                return TerminalRow("request", f"{data['provider']} {data['model']}: {_attempt(data, *tokens)}")
             case "ToolAttemptFinished":
-                return Row("attempt", f"{call}: {_attempt(data, data['failure'])}")
+                return TerminalRow("attempt", f"{call}: {_attempt(data, data['failure'])}")
             case "EffectPublished":
-                return Row("effect", f"{call} {data['name']} {'' if data['data'] is None else _as_text(data['data'])}")
+                return TerminalRow(
+                    "effect", f"{call} {data['name']} {'' if data['data'] is None else _as_text(data['data'])}"
+                )
             case "RecoveryDecided":
-                return Row("recovery", f"{data['action']} on {data['scenario']}: {data['reason']}")
+                return TerminalRow("recovery", f"{data['action']} on {data['scenario']}: {data['reason']}")
         return None
 
     def _fields(self, data: dict[str, Any]) -> str:
@@ -132,7 +144,7 @@ def open_console() -> Console:
     return Console(markup=False, emoji=False, highlight=False)
 
 
-def print_row(console: Console, margin: str, row: Row, *, full: bool = False, wrap: bool = False) -> None:
+def print_row(console: Console, margin: str, row: TerminalRow, *, full: bool = False, wrap: bool = False) -> None:
     """Print a row with its text in a column of its own, where no line of it can pass for another row."""
     from rich.text import Text
 

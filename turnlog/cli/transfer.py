@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from turnlog.cli.common import Db, DbSchema, Tenant, open_existing, option, progress
-from turnlog.cli.files import FORMAT_NAMES, Format, Output, Profile
+from turnlog.cli.files import FORMAT_NAMES, FormatOption, OutputOption, ProfileOption
 from turnlog.cli.terminal import count, safe
 from turnlog.domain.errors import CallsOpen, CorruptLog, InvalidRequest, UnknownConversation, quoted
 
 if TYPE_CHECKING:
     from turnlog.services.engine import Context
-    from turnlog.services.transfer.importer import Outcome
+    from turnlog.services.transfer.importer import ImportOutcome
 
 commands = typer.Typer()
 
@@ -35,7 +35,7 @@ def import_(
     tenant: Annotated[
         str | None, option("--tenant", "Whose they become.", metavar="NAME", show_default="an export's own, or default")
     ] = None,
-    format: Format = None,
+    format: FormatOption = None,
     id: Annotated[str | None, option("--id", "The id of the one conversation.", metavar="ID")] = None,
     prefix: Annotated[str, option("--prefix", "Text to put before each id.", metavar="TEXT")] = "",
 ) -> None:
@@ -58,7 +58,7 @@ def import_(
     totals: Counter[str] = Counter()
     with closing(settings.open_engine()) as engine:
         importer = Importer(engine, tenant, format, id, prefix)
-        outcomes: Iterable[Outcome]
+        outcomes: Iterable[ImportOutcome]
         if len(files) == 1:
             rest = importer.import_file(*files[0])
             outcomes = list(islice(rest, 2))
@@ -83,13 +83,13 @@ def export(
     events: Annotated[bool, option("--events", "Write the log, which import restores exactly.")] = False,
     all_tenants: Annotated[bool, option("--all-tenants", "With --events: the whole database.")] = False,
     format: Annotated[str | None, option("--format", FORMAT_NAMES, metavar="F", show_default="each one's own")] = None,
-    profile: Profile = None,
-    output: Output = None,
+    profile: ProfileOption = None,
+    output: OutputOption = None,
 ) -> None:
     """Write conversations as JSON Lines: a transcript on each line, or with --events an event on each."""
     from turnlog.doctor.files.output import write_json
     from turnlog.formats import format_with_profile, get_format
-    from turnlog.services.transfer import exporter as exporting
+    from turnlog.services.transfer import exporter
 
     if all_tenants and (ids or not events):
         raise InvalidRequest("--all-tenants needs --events, and takes no id.")
@@ -99,9 +99,9 @@ def export(
         for context in contexts:
             try:
                 if events:
-                    yield from exporting.export_events(engine, context)
+                    yield from exporter.export_events(engine, context)
                 else:
-                    yield exporting.export_transcript(engine, context, format, profile)
+                    yield exporter.export_transcript(engine, context, format, profile)
                 totals["written"] += 1
             except UnknownConversation:
                 if ids:  # else it was erased meanwhile
@@ -118,9 +118,9 @@ def export(
         format = format_with_profile(profile).name
     _spare_database(output)
     with closing(open_existing(db, db_schema)) as engine:
-        contexts: Iterable[Context] = [exporting.context_of(engine, tenant, id) for id in ids or ()]
+        contexts: Iterable[Context] = [exporter.context_of(engine, tenant, id) for id in ids or ()]
         if not ids:
-            contexts = list(exporting.conversations(engine, None if all_tenants else tenant))
+            contexts = list(exporter.conversations(engine, None if all_tenants else tenant))
             if output not in (None, "-") or not sys.stdout.isatty():  # a bar and the lines cannot share a screen
                 contexts = progress(contexts, "Conversations", len(contexts))
         write_json(output, lines(contexts))

@@ -19,7 +19,7 @@ Mark = str | tuple[str]  # what an output names its call by: the id, or else the
 
 
 @dataclass(slots=True, eq=False)
-class Call:
+class FoundCall:
     spec: CallSpec
     index: int
     position: int
@@ -50,7 +50,7 @@ class Arrival:
     entry: Entry
     stored: Stored
     fault: str | None  # what is wrong with its place within its message
-    call: Call | None = None  # the call that it answers from here; None for a stray, or one that goes
+    call: FoundCall | None = None  # the call that it answers from here; None for a stray, or one that goes
     label: str | None = None  # it stays here as text, under this label
 
     @property
@@ -62,7 +62,7 @@ class Arrival:
 class Exchange:
     role: Role
     messages: list[Stored] = field(default_factory=list)
-    calls: list[Call] = field(default_factory=list)
+    calls: list[FoundCall] = field(default_factory=list)
     arrivals: list[Arrival] = field(default_factory=list)
     settles: tuple[tuple[str, int], ...] = ()  # hosted results: the id of each, and the index of its message
     copies: list[int] = field(default_factory=list)  # messages that only repeat the calls of the one before
@@ -90,7 +90,9 @@ def exchanges(messages: list[Any], format: Format) -> Iterator[Exchange]:
             current.messages.append(stored)
             if entry.calls or entry.settles:
                 item_id = message.get("id") if len(entry.calls) == 1 else None
-                current.calls += [Call(spec, index, position, item_id) for position, spec in enumerate(entry.calls)]
+                current.calls += [
+                    FoundCall(spec, index, position, item_id) for position, spec in enumerate(entry.calls)
+                ]
                 current.settles += tuple((call_id, index) for call_id in entry.settles)
     yield _matched(current)
 
@@ -104,7 +106,7 @@ def _fault(output: Entry, message: Any, number: int) -> str | None:
 def _matched(exchange: Exchange) -> Exchange:
     """Give each call the first output that names it. Calls that share a mark take theirs in order."""
     if exchange.arrivals:
-        waiting: dict[Mark, list[Call]] = {}
+        waiting: dict[Mark, list[FoundCall]] = {}
         for call in reversed(exchange.calls):
             if call.is_unanswered:
                 waiting.setdefault(call.mark, []).append(call)

@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any
 
-from turnlog.doctor.exchanges import Arrival, Call, Exchange, Mark, exchanges
+from turnlog.doctor.exchanges import Arrival, Exchange, FoundCall, Mark, exchanges
 from turnlog.doctor.pairing import Pairing
 from turnlog.domain import texts
 from turnlog.formats.arguments import are_cut
@@ -93,7 +93,7 @@ class Mender:
 
     def _drop_copies(self, exchange: Exchange) -> None:
         """Drop each call that repeats another of its response, unless it has an output of its own."""
-        first: dict[tuple[str, str, str], Call] = {}
+        first: dict[tuple[str, str, str], FoundCall] = {}
         for call in exchange.calls:
             if not call.spec.call_id or call.spec.hosted:
                 continue
@@ -106,7 +106,7 @@ class Mender:
                 detail = f"The call {describe(call.spec)} is there twice."
                 self._found("duplicate_call", self._source(exchange, call), detail, "Removed the copy.")
 
-    def _abort(self, exchange: Exchange, call: Call) -> Output:
+    def _abort(self, exchange: Exchange, call: FoundCall) -> Output:
         text = texts.abort_text("invalid_arguments" if are_cut(call.spec) else "hanging", "unknown")
         source = self._source(exchange, call)
         detail = (
@@ -116,14 +116,14 @@ class Mender:
         message = self._format.output_message(call.spec, text, True)
         return Output(call.slot(source.format), source._replace(value=message), is_error=True, built=True)
 
-    def _source(self, exchange: Exchange, call: Call) -> Stored:
+    def _source(self, exchange: Exchange, call: FoundCall) -> Stored:
         message = exchange.messages[bisect_left(exchange.messages, call.index, key=lambda stored: stored.version)]
         if self._places[0] is not message:
             self._places = (message, self._format.call_places(message.value))
         place = self._places[1][call.position]
         return Stored(self._format.name, b"", call.index, block=None if place is None else place + (message.block or 0))
 
-    def _output(self, call: Call, arrival: Arrival) -> Output:
+    def _output(self, call: FoundCall, arrival: Arrival) -> Output:
         return Output(call.slot(self._format.name), arrival.stored, arrival.entry.is_error)
 
     def _feed_as_text(self, arrival: Arrival) -> None:

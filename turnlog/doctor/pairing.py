@@ -6,7 +6,7 @@ import re
 from collections import deque
 from collections.abc import Iterable
 
-from turnlog.doctor.exchanges import Arrival, Call, Exchange, Mark
+from turnlog.doctor.exchanges import Arrival, Exchange, FoundCall, Mark
 from turnlog.domain import jsonio, texts
 from turnlog.domain.errors import quoted
 from turnlog.formats.base import Format
@@ -30,20 +30,20 @@ class Pairing:
     def __init__(self, format: Format, findings: list[Finding]) -> None:
         self._format = format
         self._findings = findings
-        self._latest: dict[Mark, deque[Call]] = {}  # by mark, the calls of the newest response that has it
-        self._finished: set[Call] = set()  # background calls that have had their last output
-        self._seen: dict[Call, set[bytes]] = {}
+        self._latest: dict[Mark, deque[FoundCall]] = {}  # by mark, the calls of the newest response that has it
+        self._finished: set[FoundCall] = set()  # background calls that have had their last output
+        self._seen: dict[FoundCall, set[bytes]] = {}
         self._orphans: list[tuple[Arrival, int, int]] = []  # with the numbers of the response before, and the turn
         self._turn_of: dict[int, int] = {}  # for the responses that have unanswered calls
 
     def settle(self, exchanges: Iterable[Exchange], marks: set[Mark]) -> dict[int, Exchange]:
         """Decide on the strays, which bear these marks. Returns by number each exchange that this may touch."""
         kept: dict[int, Exchange] = {}
-        responses: dict[int, list[Call]] = {}
+        responses: dict[int, list[FoundCall]] = {}
         speeches: set[int] = set()
         response, turn, has_hosted = 0, 0, False
         for number, exchange in enumerate(exchanges):
-            named: dict[Mark, deque[Call]] = {}
+            named: dict[Mark, deque[FoundCall]] = {}
             for call in exchange.calls:
                 if call.mark in marks and not call.spec.hosted:
                     named.setdefault(call.mark, deque()).append(call)
@@ -83,11 +83,11 @@ class Pairing:
         else:
             self._contest(call, stray)
 
-    def _is_running(self, call: Call) -> bool:
+    def _is_running(self, call: FoundCall) -> bool:
         began = call.spec.background or (call.output is not None and call.output.entry.interim)
         return began and call not in self._finished
 
-    def _contest(self, call: Call, loser: Arrival) -> None:
+    def _contest(self, call: FoundCall, loser: Arrival) -> None:
         """Keep the best of a call's outputs in its place, and any other as text unless it adds nothing."""
         held = call.output
         seen = self._seen.setdefault(call, {_digest(held)} if held else set())
@@ -112,10 +112,10 @@ class Pairing:
             return 0
         return 1 if output.entry.is_error or not output.entry.content else 2
 
-    def _adopt(self, responses: dict[int, list[Call]]) -> None:
+    def _adopt(self, responses: dict[int, list[FoundCall]]) -> None:
         """Give orphans to calls that have no output: those they came too early for, or that they nearly name."""
-        later: dict[Mark, deque[tuple[int, Call]]] = {}
-        alike: dict[tuple[int, str], deque[Call]] = {}
+        later: dict[Mark, deque[tuple[int, FoundCall]]] = {}
+        alike: dict[tuple[int, str], deque[FoundCall]] = {}
         for response, calls in responses.items() if self._orphans else ():
             for call in (call for call in calls if call.is_unanswered):
                 later.setdefault(call.mark, deque()).append((response, call))
@@ -135,7 +135,7 @@ class Pairing:
                 detail = f"No call has the id or name {quoted(entry.call_id or entry.name or '')} of this output."
                 self._found("orphan_output", orphan, detail, "Kept it as labelled text.")
 
-    def _move(self, stray: Arrival, call: Call, code: Code, fault: str, action: str) -> None:
+    def _move(self, stray: Arrival, call: FoundCall, code: Code, fault: str, action: str) -> None:
         call.output = stray
         self._found(code, stray, f"The output for {describe(call.spec)} {fault}.", action)
 
@@ -154,7 +154,7 @@ def _stem(call_id: str) -> str:
     return "id " + re.sub(r"[\W_]", "", call_id).lower()
 
 
-def _call_likenesses(call: Call) -> set[str]:
+def _call_likenesses(call: FoundCall) -> set[str]:
     call_id, name = call.spec.call_id, call.spec.name
     if not call_id:
         return {"anyone", "anyone without an id", f"name {name}", f"name without an id {name}"}
@@ -162,7 +162,7 @@ def _call_likenesses(call: Call) -> set[str]:
     return {"anyone", f"name {name}", *map(_stem, [*ids, call.item_id] if isinstance(call.item_id, str) else ids)}
 
 
-def _first_alike(alike: dict[tuple[int, str], deque[Call]], response: int, orphan: Arrival) -> Call | None:
+def _first_alike(alike: dict[tuple[int, str], deque[FoundCall]], response: int, orphan: Arrival) -> FoundCall | None:
     """Find the call whose id was cleaned, cut or lost on one side. Two ids that plainly differ never match."""
     call_id, name = orphan.entry.call_id, orphan.entry.name
     if call_id:
@@ -182,7 +182,7 @@ def _first_alike(alike: dict[tuple[int, str], deque[Call]], response: int, orpha
 
 def _give_up_hosted_calls(kept: dict[int, Exchange], speeches: set[int]) -> None:
     """Drop each of the provider's own calls that other input follows before its result does."""
-    unsettled: dict[str, list[Call]] = {}
+    unsettled: dict[str, list[FoundCall]] = {}
     for number in sorted(speeches | kept.keys()):
         exchange = kept.get(number) or Exchange("user")
         for call in exchange.calls:

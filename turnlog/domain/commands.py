@@ -33,7 +33,7 @@ def _in_range(moment: datetime) -> datetime:
 
 
 Id = Annotated[str, Field(min_length=1)]
-Text = Annotated[str, Field(max_length=1000), AfterValidator(printable)]
+ShortText = Annotated[str, Field(max_length=1000), AfterValidator(printable)]
 Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
 Version = Annotated[Count, Field(strict=True)]
 Age = Annotated[float, Field(ge=0, le=36_500 * DAY)]
@@ -166,7 +166,7 @@ class Fork(Command):
 
 class ReadTranscript(Command):
     format: FormatName
-    profile: Text | None = None
+    profile: ShortText | None = None
     last_turns: Annotated[Count, Field(ge=1)] | None = None
     max_tokens: Annotated[Count, Field(ge=1)] | None = None
 
@@ -183,16 +183,16 @@ class ReadEvents(Paged):
 
 class ListCalls(Paged):
     state: StateFilter | None = None
-    tool: Text | None = None
+    tool: ShortText | None = None
     older_than_seconds: Age | None = Field(None, description="Since the call was issued or claimed.")
     conversation_id: Id | None = None
 
 
 class ListConversations(Paged):
     state: StateFilter | None = Field(None, description="Only those that have a call in this state.")
-    tool: Text | None = None
+    tool: ShortText | None = None
     older_than_seconds: Age | None = Field(None, description="Since the last event.")
-    prefix: Text = ""
+    prefix: ShortText = ""
 
 
 Name = Annotated[str, Field(min_length=1, max_length=256), AfterValidator(printable)]
@@ -207,9 +207,9 @@ class ReportRequest(Command):
     attempt: Attempt = Field(1, description="Above 1 for a retry.")
     seconds: Seconds | None = None
     turn_id: Id | None = None
-    provider_response_id: Text | None = None
-    finish_reason: Text | None = None
-    error: Text | None = None
+    provider_response_id: ShortText | None = None
+    finish_reason: ShortText | None = None
+    error: ShortText | None = None
     partial_text: Any = Field(None, description="The text that had come when the stream broke.")
     input_tokens: Version | None = Field(None, description="The cached ones too. Leave out what is unknown.")
     output_tokens: Version | None = Field(None, description="Reasoning too.")
@@ -245,7 +245,7 @@ class ReportAttempt(Command):
     turn_id: Id | None = None
     failure: FailureKind | None = None
     disposition: Disposition | None = None
-    error: Text | None = None
+    error: ShortText | None = None
     retry_in_seconds: Seconds | None = Field(None, description="The call is not stale before this has passed.")
     output: Any = Field(None, description="Unless null, the call's output, to record in the same commit.")
     effect: Name | None = Field(None, description="An event to publish with a successful output.")
@@ -266,7 +266,7 @@ class ReportRecovery(Command):
     scenario: Name
     action: Literal["recover", "escalate"]
     attempts: Version
-    reason: Text
+    reason: ShortText
     steps: Annotated[tuple[Name, ...], Field(max_length=100)] = ()
     turn_id: Id | None = None
 

@@ -46,7 +46,7 @@ class State(NamedTuple):
         return [call for call in self.calls.values() if call.state in OPEN]
 
 
-class Conversation:
+class ConversationAggregate:
     """The aggregate: a working copy of a state, which events move forward."""
 
     def __init__(self, state: State) -> None:
@@ -58,7 +58,7 @@ class Conversation:
         self.changed: dict[str, CallRecord] = {}  # each call that an event has touched, closed ones too
 
     @classmethod
-    def replay(cls, events: Iterable[ev.Event]) -> Conversation:
+    def replay(cls, events: Iterable[ev.DomainEvent]) -> ConversationAggregate:
         conversation = cls(State())
         for event in events:
             conversation.evolve(event)
@@ -75,7 +75,7 @@ class Conversation:
     def open_calls(self) -> list[CallRecord]:
         return [call for call in self.calls.values() if call.state in OPEN]
 
-    def evolve(self, event: ev.Event) -> None:
+    def evolve(self, event: ev.DomainEvent) -> None:
         if self.version == 0:
             self.created_at = event.at
         self.version, self.updated_at = event.originator_version, event.at

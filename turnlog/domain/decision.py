@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from turnlog.domain import events as ev
-from turnlog.domain.conversation import Conversation, State, TurnRecord
+from turnlog.domain.conversation import ConversationAggregate, State, TurnRecord
 from turnlog.domain.entries import Entry
 from turnlog.domain.errors import TurnEnded, TurnInProgress, UnknownTurn, VersionConflict, quoted
 from turnlog.domain.tool_calls import CallRecord
@@ -25,7 +25,7 @@ class Past(Protocol):
 
     def calls_with_id(self, stream: str, call_id: str) -> Sequence[CallRecord]: ...
 
-    def event_at(self, stream: str, version: int) -> ev.Event | None: ...
+    def event_at(self, stream: str, version: int) -> ev.DomainEvent | None: ...
 
 
 class Rules(NamedTuple):
@@ -36,7 +36,7 @@ class Rules(NamedTuple):
     write_output: Callable[[CallRecord, Any, bool], Entry]  # in the call's own format
 
 
-class Decision(Conversation):
+class Decision(ConversationAggregate):
     def __init__(
         self, rules: Rules, stream: str, state: State, lease_until: int, now: int, actor: str, nonce: int
     ) -> None:
@@ -47,7 +47,7 @@ class Decision(Conversation):
         self.now = now
         self.actor = actor
         self.nonce = nonce
-        self.events: list[ev.Event] = []
+        self.events: list[ev.DomainEvent] = []
         self.renews = False  # the commit starts the turn's lease afresh
 
     def emit(self, event_type: type[ev.E], **fields: Any) -> ev.E:
@@ -55,7 +55,7 @@ class Decision(Conversation):
         self.record(event)
         return event
 
-    def record(self, event: ev.Event) -> None:
+    def record(self, event: ev.DomainEvent) -> None:
         self.evolve(event)
         self.events.append(event)
 

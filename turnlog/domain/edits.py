@@ -27,7 +27,7 @@ def rewind(d: Decision, to_version: int) -> None:
     d.emit(ev.Rewound, to_version=to_version, actor=d.actor)
 
 
-def restore(d: Decision, events: Iterable[ev.Event]) -> None:
+def restore(d: Decision, events: Iterable[ev.DomainEvent]) -> None:
     """Begin a conversation with events from elsewhere, keeping their versions and times."""
     if d.version:
         raise ConversationExists("The target conversation already exists. Choose another id, or erase it first.")
@@ -35,7 +35,7 @@ def restore(d: Decision, events: Iterable[ev.Event]) -> None:
         d.record(replace(event, originator_id=d.stream))
 
 
-def fork(d: Decision, source: str, events: Iterable[ev.Event]) -> None:
+def fork(d: Decision, source: str, events: Iterable[ev.DomainEvent]) -> None:
     """Begin a conversation as a copy of another. What was under way belongs to the source, and is closed here."""
     restore(d, events)
     d.emit(ev.Forked, source=source, actor=d.actor)

@@ -34,7 +34,7 @@ def _named_record(cls: type[T]) -> type[T]:
 
 
 @_record
-class Event:
+class DomainEvent:
     """Follows eventsourcing's protocol for domain events."""
 
     schema: ClassVar[int] = 1
@@ -44,8 +44,8 @@ class Event:
     at: int
 
 
-EVENT_TYPES: dict[str, type[Event]] = {}
-E = TypeVar("E", bound=Event)
+EVENT_TYPES: dict[str, type[DomainEvent]] = {}
+E = TypeVar("E", bound=DomainEvent)
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
@@ -57,7 +57,7 @@ def stored(cls: type[E]) -> type[E]:
 
 
 @_named_record
-class WithMessage(Event):
+class WithMessage(DomainEvent):
     """An event that holds a message, as the provider's own JSON."""
 
     format: str
@@ -84,7 +84,7 @@ class MessageAppended(WithMessage):
 
 
 @stored
-class ToolCallIssued(Event):
+class ToolCallIssued(DomainEvent):
     key: str
     call_id: str
     name: str
@@ -102,7 +102,7 @@ class ToolCallIssued(Event):
 
 
 @stored
-class ToolCallStarted(Event):
+class ToolCallStarted(DomainEvent):
     key: str
     actor: str
     turn_id: str | None = None
@@ -114,7 +114,7 @@ class ToolCallDetached(WithOutput):
 
 
 @stored
-class RetryScheduled(Event):
+class RetryScheduled(DomainEvent):
     key: str
     attempt: int  # the one that failed
     due_at: int
@@ -141,7 +141,7 @@ class LateOutputRecorded(WithOutput):
 
 
 @stored
-class TurnBegan(Event):
+class TurnBegan(DomainEvent):
     turn_id: str
     actor: str
     lease_seconds: float
@@ -153,14 +153,14 @@ class TurnBegan(Event):
 
 
 @stored
-class TurnEnded(Event):
+class TurnEnded(DomainEvent):
     turn_id: str
     reason: Ending
     actor: str
 
 
 @stored
-class Compacted(Event):
+class Compacted(DomainEvent):
     through: int  # the version of the last step that the summary stands in for
     summary: str
     label: str
@@ -168,20 +168,20 @@ class Compacted(Event):
 
 
 @stored
-class OutputsShortened(Event):
+class OutputsShortened(DomainEvent):
     through: int  # the version of the last step whose outputs are cut
     max_characters: int
     actor: str
 
 
 @stored
-class Rewound(Event):
+class Rewound(DomainEvent):
     to_version: int
     actor: str
 
 
 @stored
-class Forked(Event):
+class Forked(DomainEvent):
     """The events before this one are copies of another conversation's."""
 
     source: str
@@ -189,7 +189,7 @@ class Forked(Event):
 
 
 @stored
-class HistoryImported(Event):
+class HistoryImported(DomainEvent):
     """The messages after this event are the repaired form of `original`."""
 
     source: str
@@ -200,7 +200,7 @@ class HistoryImported(Event):
 
 
 @stored
-class ModelRequestFinished(Event):
+class ModelRequestFinished(DomainEvent):
     """One request to a provider. A token count of None is unknown, which is not zero."""
 
     provider: str
@@ -223,7 +223,7 @@ class ModelRequestFinished(Event):
 
 
 @stored
-class ToolAttemptFinished(Event):
+class ToolAttemptFinished(DomainEvent):
     key: str
     name: str
     outcome: Result
@@ -236,7 +236,7 @@ class ToolAttemptFinished(Event):
 
 
 @stored
-class EffectPublished(Event):
+class EffectPublished(DomainEvent):
     """What a tool declared that its success means, such as `workspace.file.changed`."""
 
     key: str
@@ -245,7 +245,7 @@ class EffectPublished(Event):
 
 
 @stored
-class RecoveryDecided(Event):
+class RecoveryDecided(DomainEvent):
     scenario: str
     action: Literal["recover", "escalate"]
     attempts: int  # made in this turn, this one included if it recovers

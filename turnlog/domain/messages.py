@@ -12,7 +12,7 @@ from turnlog.domain.decision import Decision
 from turnlog.domain.entries import Entry
 from turnlog.domain.errors import InvalidRequest, quoted
 from turnlog.domain.limits import printable
-from turnlog.domain.outputs import Status, record_output
+from turnlog.domain.outputs import OutputStatus, record_output
 from turnlog.domain.repair_scopes import abort, drop_hosted_calls, is_verbatim, repair_stale
 from turnlog.domain.times import from_datetime
 from turnlog.domain.tool_calls import changed
@@ -22,7 +22,7 @@ _NAME_LENGTH = 256
 
 class Appended(NamedTuple):
     response_id: str | None  # of the last model response, if there was one
-    outputs: list[Status]
+    outputs: list[OutputStatus]
 
 
 def append(d: Decision, command: Append, entries: Sequence[tuple[Entry, bytes]]) -> Appended:

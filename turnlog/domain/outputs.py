@@ -14,7 +14,7 @@ from turnlog.domain.repair_scopes import drop_hosted_calls, has_expired, is_verb
 from turnlog.domain.texts import late_label
 from turnlog.domain.tool_calls import CallRecord, next_state, refusal
 
-Status = Literal["recorded", "duplicate", "late"]
+OutputStatus = Literal["recorded", "duplicate", "late"]
 
 
 def claim(d: Decision, call: CallRecord, turn_id: str | None) -> CallRecord:
@@ -34,7 +34,7 @@ def idempotency_key(stream: str, call: CallRecord) -> str:
 
 def record_output(
     d: Decision, call: CallRecord, format: str, entry: Entry, message: bytes, *, built: bool = False
-) -> Status:
+) -> OutputStatus:
     _refuse_hosted(call)
     fields: dict[str, Any] = {
         "key": call.key,
@@ -72,7 +72,7 @@ def record_output(
     return "late"
 
 
-def record_bare_output(d: Decision, call: CallRecord, output: Any, *, is_error: bool) -> Status:
+def record_bare_output(d: Decision, call: CallRecord, output: Any, *, is_error: bool) -> OutputStatus:
     """Record text, parts or any JSON, in a message of the call's own format."""
     entry = d.rules.write_output(call, output, is_error)
     return record_output(d, call, call.format, entry, jsonio.dumps(entry.message), built=True)

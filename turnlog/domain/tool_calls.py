@@ -74,7 +74,7 @@ def changed(call: CallRecord, **fields: object) -> CallRecord:
     return tuple.__new__(CallRecord, values)
 
 
-def next_state(call: CallRecord, event_type: type[ev.Event]) -> CallState:
+def next_state(call: CallRecord, event_type: type[ev.DomainEvent]) -> CallState:
     """Look the event up in the lifecycle, and raise the refusal if there is one."""
     cell = LIFECYCLE[call.state][_EVENTS.index(event_type)]
     if call.claimed and event_type is ev.ToolCallStarted and cell == "detached":
@@ -97,7 +97,7 @@ def issued(event: ev.ToolCallIssued, arguments: str | None = None) -> CallRecord
     )  # fmt: skip
 
 
-def evolve_call(call: CallRecord, event: ev.Event) -> CallRecord:
+def evolve_call(call: CallRecord, event: ev.DomainEvent) -> CallRecord:
     match event:
         case ev.ToolOutputRecorded():
             return changed(call, state=next_state(call, type(event)), closed_at=event.at, digest=event.digest)

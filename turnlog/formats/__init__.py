@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from turnlog.formats.anthropic import Anthropic
+from turnlog.formats.anthropic import AnthropicFormat
 from turnlog.formats.base import FORMATS, format_with_profile, get_format
-from turnlog.formats.bedrock import Bedrock
-from turnlog.formats.gemini import Gemini
-from turnlog.formats.openai_chat import OpenAIChat
-from turnlog.formats.openai_responses import OpenAIResponses
+from turnlog.formats.bedrock import BedrockFormat
+from turnlog.formats.gemini import GeminiFormat
+from turnlog.formats.openai_chat import ChatFormat
+from turnlog.formats.openai_responses import ResponsesFormat
 
 __all__ = ["FORMATS", "format_with_profile", "get_format"]
 
-FORMATS.update({f.name: f for f in (OpenAIChat(), OpenAIResponses(), Anthropic(), Gemini(), Bedrock())})
+FORMATS.update(
+    {f.name: f for f in (ChatFormat(), ResponsesFormat(), AnthropicFormat(), GeminiFormat(), BedrockFormat())}
+)

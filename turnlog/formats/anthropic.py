@@ -17,7 +17,7 @@ from turnlog.formats.blocks.rendering import BlockRenderer, Kept
 from turnlog.formats.findings import Finding
 from turnlog.formats.ids import IdRule
 from turnlog.formats.parts import Json
-from turnlog.formats.rendering import Draft, Result, describe
+from turnlog.formats.rendering import Draft, RenderedOutput, describe
 from turnlog.formats.steps import Slot, Stored
 
 _IDS = IdRule(re.compile("[a-zA-Z0-9_-]{1,200}"), unique=True, cleans=True)
@@ -40,7 +40,7 @@ _OUTPUT_PARTS: dict[str, tuple[str, ...]] = {
 }
 
 
-class Anthropic(BlockFormat):
+class AnthropicFormat(BlockFormat):
     name = "anthropic"
     media_in_outputs = True
 
@@ -137,7 +137,7 @@ class AnthropicRenderer(BlockRenderer):
         call = self.admit(slot, call, draft, index)
         return block if block.get("id") == call.call_id else block | {"id": call.call_id}
 
-    def mend_output(self, block: Json, result: Result) -> Json:
+    def mend_output(self, block: Json, result: RenderedOutput) -> Json:
         source, call = result.draft.source, result.call
         if block.get("tool_use_id") != call.call_id:
             block = block | {"tool_use_id": call.call_id}

@@ -20,7 +20,7 @@ from turnlog.formats.blocks.rendering import BlockRenderer
 from turnlog.formats.findings import Finding
 from turnlog.formats.ids import IdRule
 from turnlog.formats.parts import Json
-from turnlog.formats.rendering import Draft, Result, describe
+from turnlog.formats.rendering import Draft, RenderedOutput, describe
 from turnlog.formats.steps import Slot, Stored
 
 _IDS = IdRule(re.compile("[a-zA-Z0-9_.:-]{1,64}"), unique=True, cleans=True)
@@ -29,7 +29,7 @@ _TEXT_DOCUMENTS = ("txt", "md", "csv", "html")
 _OUTPUT_PARTS = {"text": str, "json": dict, "image": dict, "document": dict, "video": dict, "searchResult": dict}
 
 
-class Bedrock(BlockFormat):
+class BedrockFormat(BlockFormat):
     name = "bedrock"
     profiles = ("claude", "llama")
     media_in_outputs = True
@@ -128,7 +128,7 @@ class BedrockRenderer(BlockRenderer):
         call = self.admit(slot, self.with_legal_name(call, draft, index), draft, index)
         return block | {"toolUse": use | {"toolUseId": call.call_id, "name": call.name}}
 
-    def mend_output(self, block: Json, result: Result) -> Json:
+    def mend_output(self, block: Json, result: RenderedOutput) -> Json:
         source, mended = result.draft.source, block["toolResult"] | {"toolUseId": result.call.call_id}
         mended = self.with_content(mended, "content", source)
         content = mended.get("content")

@@ -16,7 +16,7 @@ from turnlog.formats.blocks.rendering import BlockRenderer, Kept
 from turnlog.formats.findings import Finding
 from turnlog.formats.ids import STORABLE, IdRule
 from turnlog.formats.parts import Json
-from turnlog.formats.rendering import Draft, Result, describe
+from turnlog.formats.rendering import Draft, RenderedOutput, describe
 from turnlog.formats.steps import Slot, Step, Stored
 
 SKIP_SIGNATURE = "skip_thought_signature_validator"  # Google's own value, for calls that Gemini did not make
@@ -33,7 +33,7 @@ _SUFFIXES = {".png": "image/png", ".gif": "image/gif", ".webp": "image/webp"}
 _HOSTED = ("toolCall", "toolResponse", "executableCode", "codeExecutionResult")
 
 
-class Gemini(BlockFormat):
+class GeminiFormat(BlockFormat):
     name = "gemini"
     profiles = ("gemini-3",)
     field = "parts"
@@ -178,7 +178,7 @@ class GeminiRenderer(BlockRenderer):
             call = self.with_legal_name(call, draft, index)
         return block | {key: inner | _named(self.admit(slot, call, draft, index))}
 
-    def add_results(self, results: list[Result], step: Step) -> None:
+    def add_results(self, results: list[RenderedOutput], step: Step) -> None:
         place = {slot.key: number for number, slot in enumerate(step.calls)}
         ordered = sorted(results, key=lambda result: place[result.slot.key])
         if moved := next((now for was, now in zip(results, ordered, strict=True) if was is not now), None):
@@ -186,7 +186,7 @@ class GeminiRenderer(BlockRenderer):
             self.found("misplaced_output", moved.draft.source, None, detail, "Put them in that order.")
         super().add_results(ordered, step)
 
-    def mend_output(self, block: Json, result: Result) -> Json:
+    def mend_output(self, block: Json, result: RenderedOutput) -> Json:
         source, call = result.draft.source, result.call
         inner = block[key := _key(block, "functionResponse")]
         if inner.get("name") != call.name:

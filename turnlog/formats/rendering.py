@@ -35,7 +35,7 @@ class Draft(NamedTuple):
     slots: Sequence[Slot] = ()  # one for each call in it
 
 
-class Result(NamedTuple):
+class RenderedOutput(NamedTuple):
     draft: Draft
     call: CallSpec  # as it was sent
     slot: Slot
@@ -63,7 +63,7 @@ class Renderer(ABC):
         """Add a response's messages, passing each call through `admit`."""
 
     @abstractmethod
-    def add_results(self, results: list[Result], step: Step) -> None: ...
+    def add_results(self, results: list[RenderedOutput], step: Step) -> None: ...
 
     def feed(self, step: Step) -> None:
         if self._is_verbatim(step):
@@ -206,7 +206,7 @@ class Renderer(ABC):
 
     def _answer(self, step: Step) -> None:
         """Add a step's outputs, and then as user text whatever cannot stand as an output."""
-        results: list[Result] = []
+        results: list[RenderedOutput] = []
         asides: list[tuple[Sequence[Part], Stored]] = []
         stand_ins = list(self._stand_ins(step))
         awaited = {slot.key for slot in step.calls if not slot.detached and slot.key in self.sent}
@@ -230,20 +230,20 @@ class Renderer(ABC):
         for aside, source in asides:
             self.say(aside, source)
 
-    def _stand_ins(self, step: Step) -> Iterator[Result]:
+    def _stand_ins(self, step: Step) -> Iterator[RenderedOutput]:
         """Answer each detached call that the provider would not let stay open."""
         for slot in step.calls:
             if slot.detached and slot.key in self.sent and slot.key not in self.background:
                 call = self.sent[slot.key]
                 message = self.format.output_message(call, texts.IN_BACKGROUND, not self.takes_text(call))
-                yield Result(Draft(message, step.messages[0], made=True), call, slot)
+                yield RenderedOutput(Draft(message, step.messages[0], made=True), call, slot)
 
-    def _result(self, output: Output, call: CallSpec, asides: list[tuple[Sequence[Part], Stored]]) -> Result:
+    def _result(self, output: Output, call: CallSpec, asides: list[tuple[Sequence[Part], Stored]]) -> RenderedOutput:
         source = output.message
         limit = output.max_characters if self.takes_text(call) else None
         if source.format == self.format.name and self.fits(message := load(source), call):
             if limit is None or len(joined_text(self.format.parts(message))) <= limit:
-                return Result(Draft(message, source, output.built), call, output.call)
+                return RenderedOutput(Draft(message, source, output.built), call, output.call)
         elif source.format == self.format.name:
             detail = f"The output for {describe(call)} is of the wrong type for that call."
             self.found("invalid_output", source, None, detail, "Rewrote it as the right type.")
@@ -259,7 +259,7 @@ class Renderer(ABC):
                 asides.append(([Text(texts.attachment_label(call.name, call.call_id)), *media], source))
                 content = content or texts.ATTACHED
         message = self.format.output_message(call, content, output.is_error or not self.takes_text(call))
-        return Result(Draft(message, source, made=True), call, output.call)
+        return RenderedOutput(Draft(message, source, made=True), call, output.call)
 
 
 def load(stored: Stored) -> Json:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from turnlog.domain import events as ev
-from turnlog.domain.conversation import Conversation
+from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.times import micros
 
 TOKEN_COLUMNS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens")
@@ -18,7 +18,7 @@ _READ = frozenset({ev.ModelRequestFinished, ev.ToolAttemptFinished, ev.ToolCallA
 _NO_TOKENS = (None,) * len(TOKEN_COLUMNS)
 
 
-def activity_rows(conversation: Conversation, events: Iterable[ev.Event]) -> list[tuple[Any, ...]]:
+def activity_rows(conversation: ConversationAggregate, events: Iterable[ev.DomainEvent]) -> list[tuple[Any, ...]]:
     rows: list[tuple[Any, ...]] = []
     for e in events:
         if type(e) not in _READ:  # spares a plain append the match

@@ -17,7 +17,7 @@ from turnlog.runner.summary import excerpts
 from turnlog.runner.tools import Tool
 
 ACTIONS = ("retry_once", "refresh_runtime_profile", "reduce_prompt_budget", "compact_history", "repair_history")
-Step = str | Callable[[AsyncTurn, RecoveryDecision], Awaitable[str | None] | str | None]
+RecoveryStep = str | Callable[[AsyncTurn, RecoveryDecision], Awaitable[str | None] | str | None]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -35,7 +35,9 @@ class Recovery:
     """`recipes` and `steps` add to the built-in ones, or replace them. An empty recipe escalates at once."""
 
     recipes: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    steps: Mapping[str, Step] = field(default_factory=dict)  # a note, or a function that acts and may return one
+    steps: Mapping[str, RecoveryStep] = field(
+        default_factory=dict
+    )  # a note, or a function that acts and may return one
     summarize: Callable[[list[Any]], Awaitable[str] | str] = excerpts  # gets `openai-chat` messages
     context_window: int | None = None  # tokens; else it is learnt from the provider's first context error
     model_limits: Callable[[str], Awaitable[int | None] | int | None] | None = None  # a model's context window

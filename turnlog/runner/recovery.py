@@ -6,7 +6,7 @@ import random
 from collections.abc import Awaitable, Callable
 
 from turnlog.projections.transcript.result import Transcript
-from turnlog.runner import compaction as shrinking
+from turnlog.runner import compaction
 from turnlog.runner.history_recovery import repair_history
 from turnlog.runner.host_code import brief, resolve
 from turnlog.runner.providers.base import ProviderError
@@ -49,7 +49,7 @@ async def recover_from_calls(run: Run) -> bool:
 
 async def relieve_pressure(run: Run, transcript: Transcript) -> bool:
     """Act before the provider has to refuse. Returns True if the transcript may have changed."""
-    for scenario, cause in shrinking.pressures(run, transcript):
+    for scenario, cause in compaction.pressures(run, transcript):
         if scenario not in run.progress.escalated:  # an estimate is no reason to fail a turn
             decision = await _decide(run, scenario, cause)
             if decision.action == "recover":
@@ -109,8 +109,8 @@ async def _retry_once(run: Run, error: ProviderError | None) -> None:
 
 _ACTIONS: dict[str, Callable[[Run, ProviderError | None], Awaitable[None]]] = {
     "retry_once": _retry_once,
-    "refresh_runtime_profile": shrinking.refresh_runtime_profile,
-    "reduce_prompt_budget": shrinking.reduce_prompt_budget,
-    "compact_history": shrinking.compact_history,
+    "refresh_runtime_profile": compaction.refresh_runtime_profile,
+    "reduce_prompt_budget": compaction.reduce_prompt_budget,
+    "compact_history": compaction.compact_history,
     "repair_history": repair_history,
 }

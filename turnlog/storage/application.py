@@ -9,7 +9,7 @@ from eventsourcing.persistence import EventStore, IntegrityError
 from eventsourcing.utils import Environment, EnvType
 
 from turnlog.domain import events as ev
-from turnlog.domain.conversation import Conversation, State
+from turnlog.domain.conversation import ConversationAggregate, State
 from turnlog.domain.decision import Decision
 from turnlog.domain.errors import CorruptLog, quoted
 from turnlog.domain.tool_calls import CallRecord
@@ -99,10 +99,12 @@ class Log(Application[str]):
                 return None
         return Head(state, tip, d.lease_until)
 
-    def read(self, stream: str, after: int = 0, until: int | None = None, limit: int | None = None) -> list[ev.Event]:
+    def read(
+        self, stream: str, after: int = 0, until: int | None = None, limit: int | None = None
+    ) -> list[ev.DomainEvent]:
         return cast("list[ev.Event]", list(self.events.get(stream, gt=after, lte=until, limit=limit)))
 
-    def read_in(self, tx: Transaction, stream: str) -> list[ev.Event]:
+    def read_in(self, tx: Transaction, stream: str) -> list[ev.DomainEvent]:
         """Read a whole log on a transaction's own connection."""
         rows = tx.query("select_events", keys_of(stream) | {"after": 0, "until": NO_LIMIT, "limit": NO_LIMIT})
         return cast("list[ev.Event]", [self.mapper.to_domain_event(StoredRow(stream, *row)) for row in rows])
@@ -120,7 +122,7 @@ class Log(Application[str]):
         """Say whether the log still leads up to this head, so that what was read of it belongs together."""
         return self.commit_id(stream, head.state.version) == head.tip
 
-    def event_at(self, stream: str, version: int) -> ev.Event | None:
+    def event_at(self, stream: str, version: int) -> ev.DomainEvent | None:
         return next(iter(self.read(stream, version - 1, version)), None)
 
     def call_at(self, stream: str, version: int) -> CallRecord | None:
@@ -161,7 +163,7 @@ def head_columns(stream: str, state: State, tip: int) -> Params:
     }
 
 
-def projected_rows(conversation: Conversation, events: list[ev.Event]) -> list[tuple[Table, list[Row]]]:
+def projected_rows(conversation: ConversationAggregate, events: list[ev.DomainEvent]) -> list[tuple[Table, list[Row]]]:
     """The rows that these events, which the conversation has just folded, add to the projections or change."""
     rows: list[tuple[Table, list[Row]]] = []
     if conversation.changed:

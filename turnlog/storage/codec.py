@@ -16,7 +16,7 @@ from eventsourcing.persistence import Mapper, StoredEvent
 
 from turnlog.domain import jsonio
 from turnlog.domain.errors import CorruptLog, quoted
-from turnlog.domain.events import EVENT_TYPES, Event
+from turnlog.domain.events import EVENT_TYPES, DomainEvent
 
 Fields = dict[str, Any]
 
@@ -50,7 +50,7 @@ class EventMapper(Mapper[str]):
         state, message = jsonio.dumps(layout.state_of(event)), getattr(event, "message", None)
         return StoredRow(event.originator_id, event.originator_version, layout.topic, state, event.at, message)
 
-    def to_domain_event(self, stored_event: StoredEvent) -> Event:
+    def to_domain_event(self, stored_event: StoredEvent) -> DomainEvent:
         row = stored_event
         try:
             if not isinstance(row, StoredRow):
@@ -65,7 +65,7 @@ class EventMapper(Mapper[str]):
             ) from None
 
 
-def build_event(topic: str, stream: str, version: int, at: int, state: Fields) -> Event:
+def build_event(topic: str, stream: str, version: int, at: int, state: Fields) -> DomainEvent:
     """Make today's event from fields of any schema number. Raises `ValueError` or `TypeError`."""
     name, _, number = topic.partition(".")
     while topic in UPCASTERS:
@@ -84,16 +84,16 @@ class Layout(NamedTuple):
     topic: str
     defaults: tuple[tuple[str, Any], ...]  # each field of the state, with its default or `MISSING`
     tuples: tuple[str, ...]  # the fields that JSON gives back as lists
-    state_of: Callable[[Event], Fields]  # the fields that differ from their defaults
+    state_of: Callable[[DomainEvent], Fields]  # the fields that differ from their defaults
 
 
-def _layout(event_type: type[Event]) -> Layout:
+def _layout(event_type: type[DomainEvent]) -> Layout:
     defaults = tuple((f.name, f.default) for f in fields(event_type) if f.name not in _COLUMNS)
     tuples = tuple(name for name, default in defaults if default == ())
     return Layout(f"{event_type.__name__}.{event_type.schema}", defaults, tuples, _state_reader(defaults))
 
 
-def _state_reader(defaults: tuple[tuple[str, Any], ...]) -> Callable[[Event], Fields]:
+def _state_reader(defaults: tuple[tuple[str, Any], ...]) -> Callable[[DomainEvent], Fields]:
     """Spell the function out, as `dataclasses` does for `__init__`. A loop over the fields is three times slower."""
     lines = ["def state_of(event):", " state = {}"]
     for name, default in defaults:

@@ -27,7 +27,7 @@ class Stroke(NamedTuple):
 
 
 @dataclass
-class Row:
+class TimelineRow:
     logged: Logged
     call: CallRecord | None
     content: Content
@@ -49,18 +49,18 @@ class Row:
         return [(name, _briefly(value)) for name, value in given if name not in _NOT_FACTS]
 
 
-class Timeline(NamedTuple):
-    rows: list[Row]
+class TimelinePage(NamedTuple):
+    rows: list[TimelineRow]
     lanes: int
     tails: list[Stroke]  # the calls that go on past the page
 
 
-def draw_timeline(excerpt: Excerpt) -> Timeline:
+def draw_timeline(excerpt: Excerpt) -> TimelinePage:
     arguments: dict[int, list[str]] = {}
     rows = []
     for logged in excerpt.logged:
         call = excerpt.calls.get(str(getattr(logged.event, "key", "")))
-        rows.append(Row(logged, call, _content(logged.event, excerpt, arguments)))
+        rows.append(TimelineRow(logged, call, _content(logged.event, excerpt, arguments)))
 
     ends: list[int] = []  # by lane, the last row that is taken
     tails = []
@@ -88,7 +88,7 @@ def draw_timeline(excerpt: Excerpt) -> Timeline:
                 rows[index].lane = lane
         if last == len(rows):
             tails.append(Stroke(lane, tone, "solid" if closed == last else "ghost", ""))
-    return Timeline(rows, len(ends), tails)
+    return TimelinePage(rows, len(ends), tails)
 
 
 def tone_of(call: CallRecord, excerpt: Excerpt) -> str:
@@ -102,7 +102,7 @@ def _briefly(value: object) -> str:
     return text if len(text) <= _FACT_CHARACTERS else text[:_FACT_CHARACTERS] + "…"
 
 
-def _life(call: CallRecord, events: dict[type, int], rows: list[Row]) -> tuple[int, int, int]:
+def _life(call: CallRecord, events: dict[type, int], rows: list[TimelineRow]) -> tuple[int, int, int]:
     """The rows on which a call begins, closes and is last heard of: -1 is before the page, `len(rows)` after it."""
     first = max(-1, call.version - rows[0].logged.version)
     closed = events.get(ev.ToolOutputRecorded, events.get(ev.ToolCallAborted))
@@ -115,7 +115,7 @@ def _life(call: CallRecord, events: dict[type, int], rows: list[Row]) -> tuple[i
     return first, closed, closed if late is None else late
 
 
-def _content(event: ev.Event | None, excerpt: Excerpt, arguments: dict[int, list[str]]) -> Content:
+def _content(event: ev.DomainEvent | None, excerpt: Excerpt, arguments: dict[int, list[str]]) -> Content:
     match event:
         case ev.ToolCallAborted():
             return fit([Block("text", event.text)])

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from turnlog import doctor
 from turnlog.doctor.detection import candidates
-from turnlog.doctor.files.histories import Document, History, Torn
+from turnlog.doctor.files.histories import Document, FileHistory, Torn
 from turnlog.doctor.system import repair_system
 from turnlog.domain.errors import InvalidRequest
 
@@ -28,7 +28,7 @@ class Located:
 
 
 class Diagnosis(NamedTuple):
-    history: History
+    history: FileHistory
     format: str
     messages: list[Any]  # after repair, if that was asked for
     system: Any  # after repair
@@ -40,7 +40,7 @@ class Diagnosis(NamedTuple):
 
 
 def diagnose(
-    history: History, document: Document | None, format: str | None, profile: str | None, *, repair: bool
+    history: FileHistory, document: Document | None, format: str | None, profile: str | None, *, repair: bool
 ) -> Diagnosis:
     """Check or repair one history. `document` is the file that it came from, if that has lines."""
 
@@ -87,7 +87,7 @@ def display_name(path: str) -> str:
     return "standard input" if path == "-" else path
 
 
-def _format_of(history: History, profile: str | None) -> str | None:
+def _format_of(history: FileHistory, profile: str | None) -> str | None:
     """Give the format where the file tells more than the messages do. None leaves it to the doctor."""
     if history.format is None and history.system is not None and profile is None:
         # Plain text fits OpenAI Chat too, but its requests keep no system text apart.

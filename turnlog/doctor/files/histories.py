@@ -21,7 +21,7 @@ _CONTINUES = ("previous_response_id", "conversation")
 
 
 @dataclass(slots=True)
-class History:
+class FileHistory:
     """One conversation's messages, and what its file says about them."""
 
     messages: list[Any] = field(default_factory=list)
@@ -47,25 +47,25 @@ class Torn(NamedTuple):
 @dataclass(slots=True)
 class Document:
     source: Source
-    histories: list[History]
+    histories: list[FileHistory]
     torn: Torn | None = None
 
-    def line(self, history: History, index: int | None = None) -> int:
+    def line(self, history: FileHistory, index: int | None = None) -> int:
         """Give the line on which a message starts, or else its history."""
         if index is not None and 0 <= 2 * index < len(history.bounds):
             return self.source.line(history.bounds[2 * index])
         whole = history.body or history.span
         return self.source.line(whole.start if whole else history.bounds[0])
 
-    def original(self, history: History) -> Any:
+    def original(self, history: FileHistory) -> Any:
         """Give all that the file holds of a history: its request body, or else its messages."""
         return self.source.value(*history.body) if history.body else history.messages
 
 
 def read_document(source: Source) -> Document:
     """Raises `InvalidRequest`, naming the line and the cause, for a file that holds no history."""
-    histories: list[History] = []
-    loose, torn = History(), None
+    histories: list[FileHistory] = []
+    loose, torn = FileHistory(), None
     start = source.next_value(0)
     if start is None:
         raise InvalidRequest("The file is empty.")
@@ -87,7 +87,7 @@ def read_document(source: Source) -> Document:
     return document
 
 
-def _require_one_conversation(source: Source, history: History) -> None:
+def _require_one_conversation(source: Source, history: FileHistory) -> None:
     """A table's rows, read as one history, would put one person's messages in another's conversation."""
     first = history.messages[0] if history.messages else None
     name = next((name for name in _OWNERS if first.get(name) is not None), None) if isinstance(first, dict) else None
@@ -100,7 +100,7 @@ def _require_one_conversation(source: Source, history: History) -> None:
             )
 
 
-def _read_value(source: Source, start: int, histories: list[History], loose: History) -> int:
+def _read_value(source: Source, start: int, histories: list[FileHistory], loose: FileHistory) -> int:
     """Read a top-level value as conversations, or as one more of the loose messages. Returns where it ends."""
     if source.text[start] == "[":
         history, inner = _read_array(source, start, may_nest=True)
@@ -119,9 +119,9 @@ def _read_value(source: Source, start: int, histories: list[History], loose: His
     return end
 
 
-def _read_array(source: Source, start: int, *, may_nest: bool = False) -> tuple[History, list[History]]:
+def _read_array(source: Source, start: int, *, may_nest: bool = False) -> tuple[FileHistory, list[FileHistory]]:
     """Read an array of messages. One at the top of a file may hold conversations instead, which come second."""
-    history, inner, end = History(), [], start + 1
+    history, inner, end = FileHistory(), [], start + 1
     for keys, at, end in source.elements(start):
         if may_nest and source.text[at] == "[":
             inner.append(_read_array(source, at)[0])
@@ -135,7 +135,7 @@ def _read_array(source: Source, start: int, *, may_nest: bool = False) -> tuple[
     return history, inner
 
 
-def _read_body(source: Source, keys: tuple[str, ...], span: Span) -> History | None:
+def _read_body(source: Source, keys: tuple[str, ...], span: Span) -> FileHistory | None:
     """Read an object that holds a history, or return None if it holds none."""
     if "role" in keys or _HOLDERS.isdisjoint(keys):
         return None
@@ -150,12 +150,12 @@ def _read_body(source: Source, keys: tuple[str, ...], span: Span) -> History | N
     arrays = [name for name in names if source.text[members[name].start] == "["]
     if len(arrays) > 1:
         raise source.error(span.start, f"both {arrays[0]} and {arrays[1]} could be the history. Remove one")
-    history: History | None = None
+    history: FileHistory | None = None
     if arrays:
         history = _read_array(source, members[arrays[0]].start)[0]
         history.format = _LISTS[arrays[0]]
     elif "input" in names and isinstance(text := given(("input",)), str):
-        history = History([{"role": "user", "content": text}], format=_LISTS["input"], span=members["input"])
+        history = FileHistory([{"role": "user", "content": text}], format=_LISTS["input"], span=members["input"])
     elif names and "type" not in members:
         raise source.error(members[names[0]].start, f"{names[0]} must be an array of messages")
     else:
@@ -179,14 +179,14 @@ def _read_body(source: Source, keys: tuple[str, ...], span: Span) -> History | N
     return history
 
 
-def _read_system(source: Source, members: dict[str, Span], history: History) -> None:
+def _read_system(source: Source, members: dict[str, Span], history: FileHistory) -> None:
     for span in (members[name] for name in _SYSTEMS if name in members):
         if system := source.value(*span):
             history.system, history.system_span = system, span
             return
 
 
-def _add(source: Source, history: History, start: int, end: int) -> None:
+def _add(source: Source, history: FileHistory, start: int, end: int) -> None:
     history.messages.append(source.value(start, end))
     history.bounds.extend((start, end))
 

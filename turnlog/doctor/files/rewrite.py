@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import Any
 
 from turnlog.doctor.files.diagnosis import Diagnosis
-from turnlog.doctor.files.histories import Document, History
+from turnlog.doctor.files.histories import Document, FileHistory
 from turnlog.doctor.files.source import Source, Span
 from turnlog.domain.errors import InvalidRequest
 
@@ -38,7 +38,7 @@ def _changes(source: Source, diagnosis: Diagnosis) -> Iterator[tuple[Span, Itera
         yield history.span, [_Style(source, history.span).write(messages)]
 
 
-def _messages(source: Source, history: History, messages: list[Any]) -> Iterator[bytes]:
+def _messages(source: Source, history: FileHistory, messages: list[Any]) -> Iterator[bytes]:
     bounds = history.bounds
     style = _Style(source, Span(bounds[0], bounds[1]))
     separator = _separator(source, history)
@@ -64,7 +64,7 @@ def _same(one: Any, other: Any) -> bool:
     return bool(one == other) and repr(one) == repr(other)  # to Python, 1 equals True
 
 
-def _separator(source: Source, history: History) -> bytes:
+def _separator(source: Source, history: FileHistory) -> bytes:
     if history.span is None:
         return source.newline.encode()
     if len(history.bounds) > 2:

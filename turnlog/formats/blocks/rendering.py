@@ -15,7 +15,7 @@ from turnlog.formats.blocks.tail import Tail
 from turnlog.formats.findings import Finding
 from turnlog.formats.ids import IdRule
 from turnlog.formats.parts import Json, Text, as_text, joined_text
-from turnlog.formats.rendering import Draft, Renderer, Result, describe, dump
+from turnlog.formats.rendering import Draft, RenderedOutput, Renderer, describe, dump
 from turnlog.formats.steps import Slot, Step, Stored
 
 
@@ -43,7 +43,7 @@ class BlockRenderer(Renderer):
         """Pass a call through `admit`, and return its block as it is sent."""
 
     @abstractmethod
-    def mend_output(self, block: Json, result: Result) -> Json: ...
+    def mend_output(self, block: Json, result: RenderedOutput) -> Json: ...
 
     @abstractmethod
     def system_value(self, messages: list[Json]) -> Any:
@@ -127,7 +127,7 @@ class BlockRenderer(Renderer):
                 return
         self.begin("model", message, draft.source, made=draft.made)
 
-    def add_results(self, results: list[Result], step: Step) -> None:
+    def add_results(self, results: list[RenderedOutput], step: Step) -> None:
         for number, result in enumerate(results):
             message, source, made, _ = result.draft
             blocks = [self.mend_output(self.format.blocks(message)[0], result)]

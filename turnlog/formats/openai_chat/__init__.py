@@ -29,7 +29,7 @@ _MAY_BE_NULL = ("assistant", "tool", "function")
 _OUTPUT_PARTS: dict[str, tuple[str, ...]] = {"text": ("text",)}
 
 
-class OpenAIChat(Format):
+class ChatFormat(Format):
     name = "openai-chat"
     profiles = tuple(PROFILES)
 

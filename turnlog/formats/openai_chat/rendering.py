@@ -12,7 +12,7 @@ from turnlog.formats.ids import legal_name
 from turnlog.formats.openai_chat.calls import KEPT_FIELD, lacks_content, read_call, write_function_call
 from turnlog.formats.openai_chat.profiles import PROFILES, Profile
 from turnlog.formats.parts import Json, Media, Text, are_typed, as_text, joined_text, without
-from turnlog.formats.rendering import Draft, Renderer, Result, describe
+from turnlog.formats.rendering import Draft, RenderedOutput, Renderer, describe
 from turnlog.formats.steps import Slot, Step, Stored
 
 _LONGEST_ID = 40  # on some of OpenAI's routes only, so a native id may be longer
@@ -71,7 +71,7 @@ class ChatRenderer(Renderer):
                 message = message | {"content": ""}
             self._add_assistant(message, source, draft.made)
 
-    def add_results(self, results: list[Result], step: Step) -> None:
+    def add_results(self, results: list[RenderedOutput], step: Step) -> None:
         for (message, source, *_), call, slot in results:
             if message.get("tool_call_id") != call.call_id:
                 message = message | {"tool_call_id": call.call_id}

@@ -18,7 +18,7 @@ from turnlog.formats.parts import Json
 _ROLES: dict[str | None, Role] = {"system": "system", "developer": "system", "user": "user", "assistant": "model"}
 
 
-class OpenAIResponses(Format):
+class ResponsesFormat(Format):
     name = "openai-responses"
     spans_messages = True
     media_in_outputs = True

@@ -13,7 +13,7 @@ from turnlog.formats.findings import Finding
 from turnlog.formats.ids import STORABLE, IdRule
 from turnlog.formats.openai_responses import kinds
 from turnlog.formats.parts import Json, Text, are_typed, as_text, type_of, without
-from turnlog.formats.rendering import Draft, Renderer, Result, describe
+from turnlog.formats.rendering import Draft, RenderedOutput, Renderer, describe
 from turnlog.formats.steps import Step, Stored
 
 _LONGEST_ID = 64
@@ -84,7 +84,7 @@ class ResponsesRenderer(Renderer):
             self._add(item, source)
         self._strand(held)
 
-    def add_results(self, results: list[Result], step: Step) -> None:
+    def add_results(self, results: list[RenderedOutput], step: Step) -> None:
         notes = []
         for (item, source, *_), call, _ in results:
             kind = kinds.KINDS[call.kind]

@@ -21,7 +21,7 @@ CHAT: Literal["openai-chat"] = "openai-chat"
 
 
 @dataclass(eq=False)
-class Exchange(Generic[M]):
+class CodecExchange(Generic[M]):
     """A message, and the outputs that answer its calls."""
 
     head: M
@@ -79,13 +79,13 @@ class Codec(ABC, Generic[M]):
         id: str | None = kept["id"] if kept else self.id(self.read(step).head)
         return id
 
-    def read(self, step: Step) -> Exchange[M]:
+    def read(self, step: Step) -> CodecExchange[M]:
         if step.messages and self.wrote(step):
             head = jsonio.loads(step.messages[0].json)
         else:
             head = next(iter(shown(step, CHAT)), {"role": "assistant", "content": ""})
         outputs = [self.read_output(step, output) for output in step.outputs if step.role == "model"]
-        return Exchange(self._read(head, step.version), outputs)
+        return CodecExchange(self._read(head, step.version), outputs)
 
     def read_output(self, step: Step, output: Output) -> M:
         if output.message.format == CHAT and output.max_characters is None:

@@ -13,11 +13,11 @@ from typing import Generic
 from turnlog.domain.errors import AlreadyAborted, AlreadyAnswered, UnknownCall, quoted
 from turnlog.domain.texts import abort_text
 from turnlog.formats.steps import Step
-from turnlog.integrations._shared.codec import Codec, Exchange, M
+from turnlog.integrations._shared.codec import Codec, CodecExchange, M
 from turnlog.integrations._shared.journal import Journal, locked
 
 
-class History(Generic[M]):
+class FrameworkHistory(Generic[M]):
     def __init__(self, journal: Journal, codec: Codec[M], *, stepwise: bool = False) -> None:
         self.journal = journal
         self.codec = codec
@@ -146,13 +146,13 @@ class History(Generic[M]):
         ordered = (*known, *restored, *new, *news) if store_input else (*known, *restored, *news, *new)
         return [message for exchange in ordered for message in (exchange.head, *exchange.outputs)]
 
-    def _group(self, messages: Sequence[M]) -> list[Exchange[M]]:
+    def _group(self, messages: Sequence[M]) -> list[CodecExchange[M]]:
         """Put each output with the newest response that has its call, however far from it the output stands."""
-        exchanges: list[Exchange[M]] = []
-        owners: dict[str, Exchange[M]] = {}
+        exchanges: list[CodecExchange[M]] = []
+        owners: dict[str, CodecExchange[M]] = {}
         for message in messages:
             if self.codec.role(message) != "output":
-                exchanges.append(Exchange(message))
+                exchanges.append(CodecExchange(message))
                 owners.update((id, exchanges[-1]) for id, _ in self.codec.calls(message))
             elif owner := owners.get(self.codec.answers(message)):
                 owner.outputs.append(message)
@@ -160,7 +160,9 @@ class History(Generic[M]):
                 exchanges[-1].outputs.append(message)  # such as the answer to a call that could not be parsed
         return exchanges
 
-    def _join(self, exchanges: list[Exchange[M]]) -> tuple[list[Exchange[M]], list[Exchange[M]], list[Step]]:
+    def _join(
+        self, exchanges: list[CodecExchange[M]]
+    ) -> tuple[list[CodecExchange[M]], list[CodecExchange[M]], list[Step]]:
         """Split a history into what the log has and what is new, and give the steps that follow the former."""
         codec, steps = self.codec, self.journal.view.steps
         places = {id: place for place, e in enumerate(exchanges, 1) if (id := codec.id(e.head)) is not None}
@@ -206,7 +208,7 @@ class History(Generic[M]):
         self.journal.rewind(own[0])
         return [step for step in self.journal.view.steps if step in tail]
 
-    def _refuse_stale(self, last: Exchange[M], tail: list[Step]) -> None:
+    def _refuse_stale(self, last: CodecExchange[M], tail: list[Step]) -> None:
         answers = [step for step in tail if step.role == "model"]
         if answers and not answers[-1].calls and self.codec.calls(last.head) and (step := self._find(last.head)):
             aborted = any(call.state == "aborted" for call in self.journal.view.calls(step))
@@ -215,16 +217,16 @@ class History(Generic[M]):
                 "has moved on. No tool was run again. Send a new message."
             )
 
-    def _repeats(self, exchange: Exchange[M]) -> bool:
+    def _repeats(self, exchange: CodecExchange[M]) -> bool:
         """A user message that equals the log's last one, which no model has answered, is a retry."""
         steps = self.journal.view.steps
         return bool(steps) and steps[-1].role == "user" and self.codec.alike(exchange.head, steps[-1])
 
-    def _said_again(self, first: Exchange[M], second: Exchange[M]) -> bool:
+    def _said_again(self, first: CodecExchange[M], second: CodecExchange[M]) -> bool:
         codec, a, b = self.codec, first.head, second.head
         return codec.role(a) == codec.role(b) == "user" and codec.says(a) == codec.says(b)
 
-    def _store_outputs(self, exchange: Exchange[M]) -> None:
+    def _store_outputs(self, exchange: CodecExchange[M]) -> None:
         """Record the outputs that no tool hook saw: refusals, failed validations, and results from outside."""
         codec, journal = self.codec, self.journal
         step = self._find(exchange.head) if exchange.outputs else None
@@ -240,7 +242,7 @@ class History(Generic[M]):
                     journal.record(call.key, codec.write(output))
                     break
 
-    def _paired(self, exchange: Exchange[M]) -> list[M]:
+    def _paired(self, exchange: CodecExchange[M]) -> list[M]:
         """The first output of each call."""
         awaited = [id for id, _ in self.codec.calls(exchange.head)]
         paired = []
@@ -250,7 +252,7 @@ class History(Generic[M]):
                 paired.append(output)
         return paired
 
-    def _complete(self, exchange: Exchange[M], *, closing: bool, last: bool) -> None:
+    def _complete(self, exchange: CodecExchange[M], *, closing: bool, last: bool) -> None:
         """Give each call one output: the framework's own, unless it has none or the call was aborted meanwhile."""
         codec = self.codec
         calls, paired = codec.calls(exchange.head), self._paired(exchange)

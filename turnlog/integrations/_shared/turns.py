@@ -29,7 +29,7 @@ class TurnOptions(TypedDict, total=False):
     wait_seconds: float
 
 
-class Access:
+class StoreAccess:
     """What the integrations keep for one store: threads, and the views of recent conversations."""
 
     def __init__(self) -> None:
@@ -48,13 +48,13 @@ class Access:
                 self._views[conversation_id] = view
 
 
-_accesses: WeakKeyDictionary[Store | AsyncStore, Access] = WeakKeyDictionary()
+_accesses: WeakKeyDictionary[Store | AsyncStore, StoreAccess] = WeakKeyDictionary()
 
 
-def access(store: Store | AsyncStore) -> Access:
+def access(store: Store | AsyncStore) -> StoreAccess:
     if not isinstance(store, Store | AsyncStore):
         raise ConfigurationError(f"Pass what turnlog.connect or turnlog.aconnect gave, not a {type(store).__name__}.")
-    return _accesses.get(store) or _accesses.setdefault(store, Access())
+    return _accesses.get(store) or _accesses.setdefault(store, StoreAccess())
 
 
 async def off_loop(store: Store | AsyncStore, work: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:

@@ -35,7 +35,7 @@ from turnlog.client.store import Store
 from turnlog.domain.commands import OnBusy
 from turnlog.domain.errors import ConfigurationError, TurnEnded, TurnInProgress
 from turnlog.integrations._shared.codec import CHAT
-from turnlog.integrations._shared.history import History
+from turnlog.integrations._shared.history import FrameworkHistory
 from turnlog.integrations._shared.journal import Journal
 from turnlog.integrations._shared.turns import TurnOptions, access, aholding, holding, off_loop
 from turnlog.integrations.langchain._messages import Messages
@@ -160,7 +160,7 @@ class TurnlogMiddleware(AgentMiddleware[Any, Any, Any]):
 class _Run:
     """What the hooks of one run share."""
 
-    history: History[lc.BaseMessage]
+    history: FrameworkHistory[lc.BaseMessage]
 
     def __init__(self, store: Store | AsyncStore, conversation_id: str, options: TurnOptions) -> None:
         self.store, self._id, self._options = store, conversation_id, options
@@ -245,7 +245,7 @@ class _Turn(_Run):
         await self._astack.__aexit__(*exception)
 
     def _begin(self, journal: Journal, stack: ExitStack | AsyncExitStack) -> None:
-        self.history = History(journal, Messages())
+        self.history = FrameworkHistory(journal, Messages())
         stack.callback(_current.set, _current.get())  # not `reset`: a generator may end in another context
         _current.set(self)
 
@@ -300,7 +300,7 @@ class _Steps(_Run):
     def _go_on(self, journal: Journal) -> None:
         speaker = journal.view.last_speaker
         if not self._speakers:
-            self.history = History(journal, Messages(), stepwise=True)
+            self.history = FrameworkHistory(journal, Messages(), stepwise=True)
         elif speaker in self._speakers:
             self.history.go_on(journal)
         else:

@@ -14,7 +14,7 @@ from turnlog.integrations._shared.turns import access, blocking, off_loop
 from turnlog.integrations.openai_agents._items import RESPONSES, Items
 
 R = TypeVar("R")
-Context = RunContextWrapper[Any] | None  # the SDK passes it from within a run, to a session that asks for it
+RunContext = RunContextWrapper[Any] | None  # the SDK passes it from within a run, to a session that asks for it
 
 
 class TurnlogSession:
@@ -29,24 +29,24 @@ class TurnlogSession:
         self._access = access(store)
         self._in_turn: Items | None = None
 
-    async def get_items(self, limit: int | None = None, *, wrapper: Context = None) -> list[TResponseInputItem]:
+    async def get_items(self, limit: int | None = None, *, wrapper: RunContext = None) -> list[TResponseInputItem]:
         """Get the items as they were added, or the last `limit` of them."""
         if limit is None and self.session_settings is not None:
             limit = self.session_settings.limit
         items = await self._run(lambda items: items.read(for_run=wrapper is not None))
         return items if limit is None or limit < 0 else items[max(len(items) - limit, 0) :]
 
-    async def add_items(self, items: list[TResponseInputItem], *, wrapper: Context = None) -> None:
+    async def add_items(self, items: list[TResponseInputItem], *, wrapper: RunContext = None) -> None:
         """Store the items that are not stored yet."""
         if items:
             await self._run(lambda stored: stored.add(items))
 
-    async def pop_item(self, *, wrapper: Context = None) -> TResponseInputItem | None:
+    async def pop_item(self, *, wrapper: RunContext = None) -> TResponseInputItem | None:
         """Rewind the conversation by one item, and return it."""
         item: TResponseInputItem | None = await self._run(Items.pop)
         return item
 
-    async def clear_session(self, *, wrapper: Context = None) -> None:
+    async def clear_session(self, *, wrapper: RunContext = None) -> None:
         """Rewind the conversation to its start. Its log stays until the conversation is erased."""
         await self._run(Items.clear)
 

@@ -24,7 +24,7 @@ from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
 from turnlog.domain.commands import OnBusy
 from turnlog.integrations._shared.codec import CHAT
-from turnlog.integrations._shared.history import History
+from turnlog.integrations._shared.history import FrameworkHistory
 from turnlog.integrations._shared.turns import TurnOptions, access, aholding, off_loop
 from turnlog.integrations.pydantic_ai._parts import Piece, Pieces, join, output_piece, split
 
@@ -40,7 +40,7 @@ class TurnlogCapability(AbstractCapability[Any]):
     lease_seconds: float = 30
     on_busy: OnBusy = "reject"
     wait_seconds: float = 30
-    _history: History[Piece] = field(init=False, repr=False, compare=False, default=None)  # type: ignore[arg-type]
+    _history: FrameworkHistory[Piece] = field(init=False, repr=False, compare=False, default=None)  # type: ignore[arg-type]
 
     _response: pm.ModelResponse | None = field(init=False, repr=False, compare=False, default=None)
     _output_calls: list[pm.ToolCallPart] = field(init=False, repr=False, compare=False, default_factory=list)
@@ -62,7 +62,7 @@ class TurnlogCapability(AbstractCapability[Any]):
     async def wrap_run(self, ctx: RunContext[Any], *, handler: Any) -> AgentRunResult[Any]:
         options = TurnOptions(lease_seconds=self.lease_seconds, on_busy=self.on_busy, wait_seconds=self.wait_seconds)
         async with aholding(self.store, ctx.conversation_id or "", CHAT, options) as journal:
-            self._history = History(journal, Pieces())
+            self._history = FrameworkHistory(journal, Pieces())
             result: AgentRunResult[Any] = await handler()
             await off_loop(self.store, self._end, result)
         return result

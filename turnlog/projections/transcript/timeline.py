@@ -28,7 +28,7 @@ class _GivenUp(NamedTuple):
 
 
 class Timeline:
-    def __init__(self, events: Iterable[ev.Event] = ()) -> None:
+    def __init__(self, events: Iterable[ev.DomainEvent] = ()) -> None:
         self.size = 0
         self._steps: list[Step] = []
         self._edits: list[ev.Compacted | ev.OutputsShortened | _GivenUp] = []
@@ -45,7 +45,7 @@ class Timeline:
         for event in events:
             self.apply(event)
 
-    def apply(self, event: ev.Event) -> None:
+    def apply(self, event: ev.DomainEvent) -> None:
         if isinstance(event, ev.WithMessage):
             self.size += _STEP_BYTES + len(event.message or b"")
         match event:

@@ -28,8 +28,8 @@ class Anthropic(SdkProvider):
         system = [*_blocks(request.instructions), *_blocks(request.system)]
         return {"max_tokens": _MAX_TOKENS, "system": system or None, "tools": tools or None}
 
-    def _assembler(self) -> _Assembler:
-        return _Assembler()
+    def _assembler(self) -> _MessageAssembler:
+        return _MessageAssembler()
 
     def _read(self, body: dict[str, Any]) -> Reply:
         blocks = body["content"]
@@ -37,7 +37,7 @@ class Anthropic(SdkProvider):
         return _reply(body, blocks, blocks[-1:] if ending(body.get("stop_reason")) == "length" else [])
 
 
-class _Assembler:
+class _MessageAssembler:
     def __init__(self) -> None:
         self._message: dict[str, Any] = {}
         self._blocks: dict[int, dict[str, Any]] = {}

@@ -13,8 +13,8 @@ from turnlog.domain.results import Usage
 from turnlog.projections.transcript.result import Transcript
 from turnlog.runner.tools import Tool
 
-Ending = Literal["stop", "length", "refusal", "pause"]
-_ENDINGS: dict[str | None, Ending] = {
+ReplyEnding = Literal["stop", "length", "refusal", "pause"]
+_ENDINGS: dict[str | None, ReplyEnding] = {
     "length": "length",
     "max_tokens": "length",
     "max_output_tokens": "length",
@@ -25,7 +25,7 @@ _ENDINGS: dict[str | None, Ending] = {
 }
 
 
-def ending(finish_reason: str | None) -> Ending:
+def ending(finish_reason: str | None) -> ReplyEnding:
     """Read any provider's finish reason. It never says whether there are calls: those run because they are there."""
     return _ENDINGS.get(finish_reason, "stop")
 

@@ -32,15 +32,15 @@ class OpenAIChat(OpenAIProvider):
         system = jsonio.dumps({"role": "system", "content": request.instructions})
         return b"".join((b"[", system, b"," if len(history) > 2 else b"", memoryview(history)[1:]))
 
-    def _assembler(self) -> _Assembler:
-        return _Assembler()
+    def _assembler(self) -> _CompletionAssembler:
+        return _CompletionAssembler()
 
     def _read(self, body: dict[str, Any]) -> Reply:
         choice = (body.get("choices") or [{}])[0]
         return _reply(choice.get("message") or {}, choice.get("finish_reason"), body.get("usage"), body.get("id"))
 
 
-class _Assembler:
+class _CompletionAssembler:
     def __init__(self) -> None:
         self._pieces: dict[str, list[str]] = {}
         self._others: dict[str, Any] = {}

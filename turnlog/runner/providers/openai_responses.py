@@ -31,14 +31,14 @@ class OpenAIResponses(OpenAIProvider):
             "include": ["reasoning.encrypted_content"],
         }
 
-    def _assembler(self) -> _Assembler:
-        return _Assembler()
+    def _assembler(self) -> _ResponseAssembler:
+        return _ResponseAssembler()
 
     def _read(self, body: dict[str, Any]) -> Reply:
         return _reply(body, body.get("output") or [])
 
 
-class _Assembler:
+class _ResponseAssembler:
     def __init__(self) -> None:
         self._items: dict[int, dict[str, Any]] = {}
         self._unfinished: dict[int, dict[str, Any]] = {}  # calls whose `done` has not come

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
-from turnlog.domain.conversation import Conversation, State
+from turnlog.domain.conversation import ConversationAggregate, State
 from turnlog.domain.errors import TurnlogError
 
 
-def audit(events: Sequence[ev.Event]) -> Iterator[str]:
+def audit(events: Sequence[ev.DomainEvent]) -> Iterator[str]:
     """Yield each broken promise. It stops at one that leaves the rest of the log without meaning."""
-    conversation = Conversation(State())
+    conversation = ConversationAggregate(State())
     for expected, event in enumerate(events, start=1):
         if event.originator_version != expected:
             yield f"event {expected} is missing: the next one is {event.originator_version}"
@@ -32,7 +32,7 @@ def audit(events: Sequence[ev.Event]) -> Iterator[str]:
             return
 
 
-def _faults(before: Conversation, event: ev.Event) -> Iterator[str]:
+def _faults(before: ConversationAggregate, event: ev.DomainEvent) -> Iterator[str]:
     current = before.turn.id if before.turn else None
     if isinstance(event, ev.WithMessage) and event.message is not None:
         try:

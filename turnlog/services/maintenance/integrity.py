@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from turnlog.domain import events as ev
-from turnlog.domain.conversation import Conversation
+from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.errors import CorruptLog
 from turnlog.projections.transcript.result import Rendering
 from turnlog.projections.transcript.timeline import Timeline
@@ -47,7 +47,7 @@ def verify(engine: Engine, stream: str) -> list[str]:
     if not events:
         return ["it has projections and no events"] if heads or any(stored.values()) else []
 
-    conversation = Conversation.replay(events)
+    conversation = ConversationAggregate.replay(events)
     expected = head_columns(stream, conversation.state, tip)
     if not heads:
         faults.append(f"its row in {HEADS.name} is missing")
@@ -71,7 +71,7 @@ def rebuild(engine: Engine, stream: str) -> None:
         events, tip = _read(engine, tx, stream)
         if fault := next(audit(events), None):
             raise CorruptLog(f"Its log is damaged, and was left alone: {fault}.")
-        conversation = Conversation.replay(events)
+        conversation = ConversationAggregate.replay(events)
         if events:
             lease = conversation.turn.lease if conversation.turn else None
             tx.execute("replace_head", head_columns(stream, conversation.state, tip) | {"lease": lease})
@@ -84,14 +84,14 @@ def rebuild(engine: Engine, stream: str) -> None:
     engine.forget(stream)
 
 
-def _read(engine: Engine, tx: Transaction, stream: str) -> tuple[list[ev.Event], int]:
+def _read(engine: Engine, tx: Transaction, stream: str) -> tuple[list[ev.DomainEvent], int]:
     events = engine.log.read_in(tx, stream)
     if not events:
         return [], 0
     return events, tx.query("select_commit_id", keys_of(stream) | {"version": events[-1].originator_version})[0][0]
 
 
-def _transcript_faults(conversation: Conversation, events: list[ev.Event]) -> list[str]:
+def _transcript_faults(conversation: ConversationAggregate, events: list[ev.DomainEvent]) -> list[str]:
     """Render the transcript the long way, in the format of the newest message."""
     stored = [event for event in events if isinstance(event, ev.WithMessage) and event.message is not None]
     if conversation.open_calls or not stored:

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from turnlog.services.engine import Context, Engine
 
 R = TypeVar("R")
-Role = Literal["reader", "writer", "admin"]
-ROLES: tuple[Role, ...] = ("reader", "writer", "admin")  # each may do what those before it may
+KeyRole = Literal["reader", "writer", "admin"]
+ROLES: tuple[KeyRole, ...] = ("reader", "writer", "admin")  # each may do what those before it may
 DEFAULT_TENANT = "default"
 CONVERSATION = "/v1/conversations/{conversation_id}"
 _RESULTS = ("output", "effect_data", "raw_usage")  # the fields that handlers pass to `as_json`
@@ -28,7 +28,7 @@ _RESULTS = ("output", "effect_data", "raw_usage")  # the fields that handlers pa
 class Caller(NamedTuple):
     tenant: str
     actor: str  # goes on record with each repair
-    role: Role
+    role: KeyRole
     # True for an admin's key. The embedded store and a server without keys may do all that an admin may,
     # but their callers are backends, whose plain aborts must respect a lease.
     overrides_leases: bool = False
@@ -47,7 +47,7 @@ class Operation(Generic[C, R]):
     name: str
     method: str
     path: str
-    role: Role
+    role: KeyRole
     command: type[C]
     result: type[R]
     handler: Callable[[Engine, Context, C], R]
@@ -97,7 +97,7 @@ OPERATIONS: list[Operation[Any, Any]] = []
 
 
 def operation(
-    method: str, path: str, role: Role, command: type[C], result: type[R], *, routed: bool = True
+    method: str, path: str, role: KeyRole, command: type[C], result: type[R], *, routed: bool = True
 ) -> Callable[[Callable[[Engine, Context, C], R]], Operation[C, R]]:
     """Declare an operation. The API serves each that is `routed`, with the handler's docstring as its text."""
 

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from turnlog import doctor
 from turnlog.domain import jsonio
-from turnlog.domain.commands import Command, FormatName, Text
+from turnlog.domain.commands import Command, FormatName, ShortText
 from turnlog.services.engine import Context, Engine
 from turnlog.services.operations.base import operation
 
@@ -17,7 +17,7 @@ from turnlog.services.operations.base import operation
 class History(Command):
     messages: list[Any] = Field(description="In the provider's own JSON.")
     format: FormatName | None = Field(None, description="Detected if it is not given.")
-    profile: Text | None = None
+    profile: ShortText | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -92,6 +92,6 @@ def _old_steps(engine: Engine, d: Decision, keep_last_turns: int) -> Sequence[St
     return steps[: start_of_last(steps, keep_last_turns)]
 
 
-def _belongs_to_its_message(event: ev.Event) -> bool:
+def _belongs_to_its_message(event: ev.DomainEvent) -> bool:
     """Say whether the event only tells what the message before it holds, so that no copy may end between them."""
     return isinstance(event, ev.ToolCallIssued) or (isinstance(event, ev.ToolOutputRecorded) and event.message is None)

@@ -58,7 +58,7 @@ def show_conversation(conversation_id: str, state: State, lease_until: int) -> C
     )  # fmt: skip
 
 
-def show_event(event: ev.Event) -> Event:
+def show_event(event: ev.DomainEvent) -> Event:
     """Give an event's every field. Times become ISO text, and `schema` appears once a type has a second one."""
     data = {name: _shown(name, getattr(event, name)) for name, _ in LAYOUTS[type(event)].defaults}
     if isinstance(event, ev.WithMessage):
@@ -68,7 +68,7 @@ def show_event(event: ev.Event) -> Event:
     return Event(event.originator_version, type(event).__name__, to_datetime(event.at), data)
 
 
-def read_event(shown: Event) -> ev.Event:
+def read_event(shown: Event) -> ev.DomainEvent:
     """Undo `show_event`. The event belongs to no conversation yet."""
     try:
         state = {name: _unshown(name, value) for name, value in shown.data.items()}

@@ -12,7 +12,7 @@ from turnlog.domain import results as r
 from turnlog.domain import turns
 from turnlog.domain.call_lookup import find_call
 from turnlog.domain.decision import Decision
-from turnlog.domain.outputs import Status, record_bare_output
+from turnlog.domain.outputs import OutputStatus, record_bare_output
 from turnlog.services.engine import Context, Engine
 from turnlog.services.operations.base import CONVERSATION, operation
 from turnlog.services.operations.presenters import aborted_by, report_calls, show_calls
@@ -58,7 +58,7 @@ def report_attempt(engine: Engine, context: Context, command: c.ReportAttempt) -
     def act(d: Decision) -> r.ReportResult:
         reporting.require_known_turn(d, command.turn_id)
         call = find_call(d, context.target, turn_id=command.turn_id, for_output=output is not None)
-        status: Status = "recorded"
+        status: OutputStatus = "recorded"
         if output is not None:
             status = record_bare_output(d, call, output, is_error=command.outcome != "ok")
         if status != "duplicate":

@@ -11,7 +11,7 @@ from turnlog.domain import results as r
 from turnlog.domain.errors import CorruptLog
 from turnlog.domain.times import to_datetime
 from turnlog.services.engine import Context, Engine, check_tenant
-from turnlog.services.maintenance import integrity as upkeep
+from turnlog.services.maintenance import integrity
 from turnlog.services.operations import reads
 from turnlog.services.operations.base import Address, Caller
 from turnlog.services.operations.presenters import show_event
@@ -30,7 +30,7 @@ def context_of(engine: Engine, tenant: str, conversation_id: str) -> Context:
 def conversations(engine: Engine, tenant: str | None) -> Iterator[Context]:
     """Yield each conversation of a tenant, or of all tenants, in order of id."""
     if tenant is None:
-        for stream in upkeep.streams(engine):
+        for stream in integrity.streams(engine):
             owner, _, conversation_id = stream.partition("/")
             yield Context(Caller(owner, "cli", "admin"), conversation_id)
         return

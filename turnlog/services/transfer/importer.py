@@ -16,7 +16,7 @@ from tempfile import TemporaryFile
 from typing import IO, Any, Literal, NamedTuple, cast
 
 from turnlog.doctor.files.diagnosis import Diagnosis, Located, diagnose, display_name, naming, torn_finding
-from turnlog.doctor.files.histories import Document, History, read_document
+from turnlog.doctor.files.histories import Document, FileHistory, read_document
 from turnlog.doctor.files.source import SQLITE, Source, open_input
 from turnlog.domain import commands as c
 from turnlog.domain import events as ev
@@ -28,19 +28,19 @@ from turnlog.domain.limits import MOST_DEPTH, printable
 from turnlog.services.engine import Context, Engine
 from turnlog.services.operations.base import DEFAULT_TENANT
 from turnlog.services.operations.writes import read_entries
-from turnlog.services.transfer import agents_sessions as sessions
+from turnlog.services.transfer import agents_sessions
 from turnlog.services.transfer.event_lines import ExportedLog, is_export, read_logs
 from turnlog.services.transfer.exporter import context_of
 from turnlog.services.transfer.restore import restore_log
 
-Status = Literal["imported", "repaired", "present", "conflict", "unreadable"]
-_Stored = tuple[Status, str]
+ImportStatus = Literal["imported", "repaired", "present", "conflict", "unreadable"]
+_Stored = tuple[ImportStatus, str]
 
 
-class Outcome(NamedTuple):
+class ImportOutcome(NamedTuple):
     """What became of one conversation, or of a whole file that could not be read."""
 
-    status: Status
+    status: ImportStatus
     detail: str = ""
 
 
@@ -60,7 +60,7 @@ class Importer:
     prefix: str = ""
     _moved_tenant: str | None = None
 
-    def import_file(self, path: str, stem: str | None) -> Iterator[Outcome]:
+    def import_file(self, path: str, stem: str | None) -> Iterator[ImportOutcome]:
         """Import each conversation of a file. `stem` names those that have no id. Only an outage stops it."""
         try:
             with naming(path), ExitStack() as stack:
@@ -71,16 +71,16 @@ class Importer:
                 for number, each in enumerate(chain(first, found), start=1):
                     if each.fault is not None:
                         whose = f"conversation {quoted(each.id)}: " if each.id else ""
-                        yield Outcome("unreadable", f"{display_name(path)}: {whose}{each.fault}")
+                        yield ImportOutcome("unreadable", f"{display_name(path)}: {whose}{each.fault}")
                         continue
                     named = stem if stem is None or len(first) == 1 else f"{stem}-{number}"
                     if (id := self.id or each.id or named) is None:
                         raise InvalidRequest("It has no name of its own. Give the conversation an --id.")
                     yield self._import(display_name(path), self.prefix + id, each)
         except InvalidRequest as error:
-            yield Outcome("unreadable", error.detail)
+            yield ImportOutcome("unreadable", error.detail)
 
-    def _import(self, name: str, id: str, found: _Found) -> Outcome:
+    def _import(self, name: str, id: str, found: _Found) -> ImportOutcome:
         try:
             context = context_of(self.engine, self._tenant_for(found), id)
             status, detail = found.store(context)
@@ -88,7 +88,7 @@ class Importer:
             status, detail = "conflict", error.detail
         except (InvalidRequest, NotFound, Conflict) as error:
             status, detail = "unreadable", error.detail
-        return Outcome(status, detail and f"{name}: conversation {quoted(id)}: {detail}")
+        return ImportOutcome(status, detail and f"{name}: conversation {quoted(id)}: {detail}")
 
     def _tenant_for(self, found: _Found) -> str:
         if self.tenant is not None and found.tenant is not None:
@@ -104,8 +104,8 @@ class Importer:
             for log in read_logs(file):
                 yield _Found(log.conversation_id, log.tenant, partial(self._restore, log), log.fault)
         elif head.startswith(SQLITE) and file.name == path:
-            for session in sessions.read_sessions(path):
-                history = History(session.items, format=sessions.FORMAT)
+            for session in agents_sessions.read_sessions(path):
+                history = FileHistory(session.items, format=agents_sessions.FORMAT)
                 skipped = [(_unreadable_row(number), text) for number, text in session.unreadable.items()]
                 yield _Found(session.id, None, partial(self._store, path, history, None, skipped))
         else:
@@ -121,7 +121,7 @@ class Importer:
     def _store(
         self,
         path: str,
-        history: History,
+        history: FileHistory,
         document: Document | None,
         skipped: Sequence[tuple[Located, str]],
         context: Context,

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
 from turnlog.domain import results as r
-from turnlog.domain.conversation import Conversation
+from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.decision import Decision, minted_version
 from turnlog.domain.edits import restore
 from turnlog.domain.errors import ConversationExists, InvalidRequest, TurnlogError, quoted
@@ -45,7 +45,7 @@ def restore_log(engine: Engine, context: Context, shown: Sequence[r.Event]) -> b
     return engine.decide(context, act, creates=True)
 
 
-def _vet(events: list[ev.Event]) -> None:
+def _vet(events: list[ev.DomainEvent]) -> None:
     for event in events:
         try:
             _vet_event(event)
@@ -55,7 +55,7 @@ def _vet(events: list[ev.Event]) -> None:
         if fault := next(audit(events), None):
             raise InvalidRequest(f"The log is damaged: {fault.rstrip('.')}.")
         # Whatever a later read would do with these events is done once now, while they can still be refused.
-        conversation = Conversation.replay(events)
+        conversation = ConversationAggregate.replay(events)
         _vet_cells(head_columns(events[0].originator_id, conversation.state, 0).values())
         _vet_cells(cell for _, rows in projected_rows(conversation, events) for row in rows for cell in row)
         steps = Timeline(events).steps()
@@ -69,7 +69,7 @@ def _vet(events: list[ev.Event]) -> None:
     _vet_calls(events)
 
 
-def _vet_event(event: ev.Event) -> None:
+def _vet_event(event: ev.DomainEvent) -> None:
     names, adapter = _field_types(type(event).__name__)
     try:
         adapter.validate_python(tuple(getattr(event, name) for name in names), strict=True)
@@ -91,7 +91,7 @@ def _vet_cells(cells: Iterable[object]) -> None:
             raise InvalidRequest(f"The log is damaged: it holds {quoted(cell)}, which no column can.")
 
 
-def _vet_calls(events: list[ev.Event]) -> None:
+def _vet_calls(events: list[ev.DomainEvent]) -> None:
     """Each call in a message has its event, and each such event its call."""
     issued: dict[int, list[str]] = {}
     for event in events:

@@ -13,7 +13,7 @@ from turnlog.storage.statements import PARAMETER, Table, statements
 _CLOCK = "(date_part('epoch', clock_timestamp()) * 1000000)::bigint"
 
 
-class Compiled(NamedTuple):
+class CompiledStatement(NamedTuple):
     sql: bytes
     names: tuple[str, ...]  # of its first parameters
     prepared_as: bytes
@@ -24,13 +24,13 @@ class Compiler:
         self._schema = schema
         self._column_types = column_types
         self._clock = "CAST(:clock AS BIGINT)" if given_clock else _CLOCK
-        self._compiled: dict[object, Compiled] = {}
+        self._compiled: dict[object, CompiledStatement] = {}
 
     def qualify(self, sql: str) -> str:
         """Name the schema in full, because a search path is session state."""
         return sql if self._schema is None else re.sub(r"\bturnlog_\w+", rf'"{self._schema}".\g<0>', sql)
 
-    def named(self, name: str) -> Compiled:
+    def named(self, name: str) -> CompiledStatement:
         if name not in self._compiled:
             sql = statements("postgres")[name].replace("clock_us()", self._clock)
             names = tuple(dict.fromkeys(PARAMETER.findall(sql)))
@@ -38,7 +38,7 @@ class Compiler:
             self._compiled[name] = self._finish(sql, names)
         return self._compiled[name]
 
-    def write(self, shape: Shape, write: Write) -> Compiled:
+    def write(self, shape: Shape, write: Write) -> CompiledStatement:
         """Chain the inserts behind the guarded head, so that a commit is one round trip."""
         if (compiled := self._compiled.get(shape)) is None:
             head = self.named(write.statement)
@@ -57,5 +57,7 @@ class Compiler:
         ]
         return self.qualify(table.insert(f"SELECT * FROM head, (VALUES ({'), ('.join(values)})) AS new"))
 
-    def _finish(self, sql: str, names: tuple[str, ...]) -> Compiled:
-        return Compiled(sql.encode(), names, b"turnlog_" + blake2b(sql.encode(), digest_size=8).hexdigest().encode())
+    def _finish(self, sql: str, names: tuple[str, ...]) -> CompiledStatement:
+        return CompiledStatement(
+            sql.encode(), names, b"turnlog_" + blake2b(sql.encode(), digest_size=8).hexdigest().encode()
+        )

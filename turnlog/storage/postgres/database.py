@@ -14,8 +14,8 @@ from psycopg.conninfo import conninfo_to_dict
 from turnlog.domain.errors import ConfigurationError
 from turnlog.domain.times import micros
 from turnlog.storage.database import Clock, Database, Params, Row, Transaction, Write
-from turnlog.storage.postgres.compiler import Compiled, Compiler
-from turnlog.storage.postgres.errors import MissingTable, Options, describe, translate
+from turnlog.storage.postgres.compiler import CompiledStatement, Compiler
+from turnlog.storage.postgres.errors import ConnectionOptions, MissingTable, describe, translate
 from turnlog.storage.postgres.pool import WAIT_SECONDS, Connection, Pool
 from turnlog.storage.schema import CREATE_LEDGER, pending
 from turnlog.storage.statements import Table
@@ -39,7 +39,7 @@ class Postgres(Database):
 
     def __init__(self, url: str, schema: str | None, pool_size: int, clock: Clock | None) -> None:
         try:
-            options: Options = {**_DEFAULTS, **conninfo_to_dict(url), **_FIXED}
+            options: ConnectionOptions = {**_DEFAULTS, **conninfo_to_dict(url), **_FIXED}
         except (psycopg.Error, ValueError):
             # libpq's own message may quote the password.
             raise ConfigurationError(
@@ -105,7 +105,7 @@ class Postgres(Database):
     def close(self) -> None:
         self._pool.close()
 
-    def values(self, compiled: Compiled, params: Params) -> list[Any]:
+    def values(self, compiled: CompiledStatement, params: Params) -> list[Any]:
         if self.clock:
             params["clock"] = micros(self.clock())
         return [params[name] for name in compiled.names]

@@ -12,7 +12,7 @@ from psycopg_pool import PoolClosed, PoolTimeout
 from turnlog.domain.errors import ConfigurationError, Unavailable
 from turnlog.storage.database import CLOSED, DuplicateRow
 
-Options = dict[str, Any]
+ConnectionOptions = dict[str, Any]
 _AWAY = (errors.OperationalError, errors.InterfaceError, errors.ReadOnlySqlTransaction)
 
 
@@ -20,14 +20,14 @@ class MissingTable(ConfigurationError):
     pass
 
 
-def describe(options: Options) -> str:
+def describe(options: ConnectionOptions) -> str:
     if _is_misread(options):
         return "PostgreSQL"
     place = ":".join(str(options[part]) for part in ("host", "port") if options.get(part)) or "its default address"
     return f"the PostgreSQL database {options.get('dbname', 'of its user')} at {place}"
 
 
-def translate(error: psycopg.Error, options: Options) -> Exception:
+def translate(error: psycopg.Error, options: ConnectionOptions) -> Exception:
     """Raise the result `from None`: the server's detail can quote a row, and so a message."""
     if isinstance(error, errors.UniqueViolation | errors.SerializationFailure):
         return DuplicateRow()
@@ -44,7 +44,7 @@ def translate(error: psycopg.Error, options: Options) -> Exception:
     return Unavailable(fault) if isinstance(error, _AWAY) else ConfigurationError(fault)
 
 
-def _cause(error: psycopg.Error, options: Options) -> str:
+def _cause(error: psycopg.Error, options: ConnectionOptions) -> str:
     if isinstance(error, PoolTimeout):
         return "no connection could be had in time"
     if _is_misread(options):
@@ -54,6 +54,6 @@ def _cause(error: psycopg.Error, options: Options) -> str:
     return re.sub(rf"(?<!\w){re.escape(password)}(?!\w)", "***", cause) if password else cause
 
 
-def _is_misread(options: Options) -> bool:
+def _is_misread(options: ConnectionOptions) -> bool:
     """An unescaped password spills into the host, the port or the database's name, which are then secret too."""
     return any("@" in str(options.get(part, ""))[1:] for part in ("host", "port", "dbname"))

@@ -11,8 +11,8 @@ from psycopg import errors, pq
 from psycopg_pool import ConnectionPool
 
 from turnlog.storage.database import MOST_SHAPES, Row
-from turnlog.storage.postgres.compiler import Compiled
-from turnlog.storage.postgres.errors import Options
+from turnlog.storage.postgres.compiler import CompiledStatement
+from turnlog.storage.postgres.errors import ConnectionOptions
 
 WAIT_SECONDS = 5
 _KEEP_SECONDS = 60  # then the pool sees it again, and may retire it
@@ -27,7 +27,7 @@ class Connection(psycopg.Connection[Row]):
         self.due_back = 0.0
         self._writes: set[bytes] = set()
 
-    def write(self, compiled: Compiled, values: Sequence[Any]) -> bool:
+    def write(self, compiled: CompiledStatement, values: Sequence[Any]) -> bool:
         """Run a statement whose values are text, integers, bytes or None. Returns whether it gave a row."""
         formats = [type(value) is bytes for value in values]
         raw: list[Any] = [value if value is None or type(value) is bytes else str(value).encode() for value in values]
@@ -57,7 +57,7 @@ class Pool:
     The queue's bookkeeping is a tenth of an append, and it uses its connections in turn, so that none stays warm.
     """
 
-    def __init__(self, options: Options, size: int) -> None:
+    def __init__(self, options: ConnectionOptions, size: int) -> None:
         self._queue = ConnectionPool(
             connection_class=Connection,
             kwargs=options,

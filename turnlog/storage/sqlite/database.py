@@ -27,7 +27,7 @@ from turnlog.storage.database import (
     Write,
 )
 from turnlog.storage.schema import CREATE_LEDGER, pending
-from turnlog.storage.sqlite.triggers import Compiled, compile_write
+from turnlog.storage.sqlite.triggers import CompiledTrigger, compile_write
 from turnlog.storage.statements import Table, statements
 
 _OLDEST = (3, 37)  # the first with STRICT tables
@@ -51,7 +51,7 @@ class SQLite(Database):
         self._path = path if path == _MEMORY else os.path.abspath(path)
         self._sql = {name: sql.replace("clock_us()", ":clock") for name, sql in statements(self.dialect).items()}
         self._readers: list[sqlite3.Connection] = []
-        self._writes: dict[Shape, Compiled] = {}
+        self._writes: dict[Shape, CompiledTrigger] = {}
         self._views = count()
         self._closed = False
         try:
@@ -129,7 +129,7 @@ class SQLite(Database):
             return ConfigurationError(CLOSED)
         return Unavailable(f"Cannot use {self.description}: {error}.")
 
-    def _compile(self, shape: Shape, write: Write) -> Compiled:
+    def _compile(self, shape: Shape, write: Write) -> CompiledTrigger:
         compiled = compile_write(f"commit_{next(self._views)}", self._sql[write.statement], write)
         for statement in compiled.setup:
             self._writer.cursor.execute(statement)

@@ -15,13 +15,13 @@ from turnlog.storage.database import Params, Write
 from turnlog.storage.statements import PARAMETER
 
 
-class Compiled(NamedTuple):
+class CompiledTrigger(NamedTuple):
     setup: tuple[str, str]
     sql: str
     first_values: Callable[[Params], tuple[Any, ...]]  # those of the rows follow
 
 
-def compile_write(view: str, head: str, write: Write) -> Compiled:
+def compile_write(view: str, head: str, write: Write) -> CompiledTrigger:
     """`head` is the SQL of the write's guarded statement. If its guard fails, the whole raises `IntegrityError`."""
     names = list(dict.fromkeys(PARAMETER.findall(head)))
     steps = [PARAMETER.sub(r"NEW.\1", head), "SELECT RAISE(ABORT, 'stale') WHERE changes() = 0"]
@@ -34,4 +34,4 @@ def compile_write(view: str, head: str, write: Write) -> Compiled:
         f"CREATE TEMP VIEW {view} ({', '.join(columns)}) AS SELECT {', '.join(['NULL'] * len(columns))}",
         f"CREATE TEMP TRIGGER {view}_does INSTEAD OF INSERT ON {view} BEGIN {'; '.join(steps)}; END",
     )
-    return Compiled(setup, f"INSERT INTO {view} VALUES ({', '.join('?' * len(columns))})", itemgetter(*names))
+    return CompiledTrigger(setup, f"INSERT INTO {view} VALUES ({', '.join('?' * len(columns))})", itemgetter(*names))

@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 from turnlog.domain.commands import C
 from turnlog.services.engine import Context, Engine
-from turnlog.services.operations.base import Operation, R, Role, operation
+from turnlog.services.operations.base import KeyRole, Operation, R, operation
 
 
 def console_operation(
-    role: Role, command: type[C], result: type[R]
+    role: KeyRole, command: type[C], result: type[R]
 ) -> Callable[[Callable[[Engine, Context, C], R]], Operation[C, R]]:
     return operation("", "", role, command, result, routed=False)

@@ -35,7 +35,9 @@ class Logged(NamedTuple):
     at: int
     type: str
     size: int
-    event: ev.Event | None  # None if it is too large, or of a later release. A large message alone may be missing too
+    event: (
+        ev.DomainEvent | None
+    )  # None if it is too large, or of a later release. A large message alone may be missing too
 
 
 @dataclass(frozen=True)

@@ -21,9 +21,13 @@ from turnlog.storage.recorder import NO_LIMIT
 Standing = Literal["overdue", "working", "waiting"]
 STANDINGS: tuple[Standing, ...] = ("overdue", "working", "waiting")  # numbered in this order by the query
 
-Span = Literal["1h", "24h", "7d"]
+TimeSpan = Literal["1h", "24h", "7d"]
 # Each span as a number of steps, and the length of one.
-SPANS: dict[Span, tuple[int, int]] = {"1h": (60, 60 * SECOND), "24h": (48, 1800 * SECOND), "7d": (56, 10_800 * SECOND)}
+SPANS: dict[TimeSpan, tuple[int, int]] = {
+    "1h": (60, 60 * SECOND),
+    "24h": (48, 1800 * SECOND),
+    "7d": (56, 10_800 * SECOND),
+}
 
 
 class Slice(c.Command):
@@ -73,7 +77,7 @@ def open_calls(engine: Engine, context: Context, query: FindOpen) -> OpenCalls:
 
 
 class CountAborts(c.Command):
-    span: Span = "24h"
+    span: TimeSpan = "24h"
 
 
 @dataclass(frozen=True)
@@ -98,8 +102,8 @@ def count_aborts(engine: Engine, context: Context, query: CountAborts) -> AbortC
 
 
 class FindAborted(Slice):
-    span: Span = "24h"
-    tool: c.Text = ""
+    span: TimeSpan = "24h"
+    tool: c.ShortText = ""
 
 
 @dataclass(frozen=True)
@@ -121,7 +125,7 @@ def aborted_calls(engine: Engine, context: Context, query: FindAborted) -> Abort
 class FindNewest(c.Command):
     limit: c.PageSize
     before: Annotated[int, Field(ge=0, le=NO_LIMIT)] = NO_LIMIT
-    before_id: c.Text = ""
+    before_id: c.ShortText = ""
 
 
 @dataclass(frozen=True)
@@ -139,7 +143,7 @@ def newest_conversations(engine: Engine, context: Context, query: FindNewest) ->
     return Newest([show_conversation(id, state_from_bytes(state), lease) for id, lease, state in rows])
 
 
-def _start_of(span: Span, now: int) -> int:
+def _start_of(span: TimeSpan, now: int) -> int:
     """Steps begin on round times, and the last one holds `now`."""
     steps, step = SPANS[span]
     return (now // step + 1 - steps) * step

@@ -29,7 +29,7 @@ MOST_PREVIEWED = 100  # calls and turns; a conversation is never split
 
 
 @dataclass(frozen=True)
-class Effect:
+class RepairEffect:
     """What one decision does to one conversation."""
 
     conversation_id: str
@@ -45,9 +45,9 @@ class Effect:
         return [call.key for call in self.aborted] + ([self.ended_turn] if self.ended_turn else [])
 
 
-def effect_of(d: Decision) -> Effect:
+def effect_of(d: Decision) -> RepairEffect:
     ended = next((event.turn_id for event in d.events if isinstance(event, ev.TurnEnded)), None)
-    return Effect(d.stream.partition("/")[2], d.version, aborted_by(d), ended, d.open_calls)
+    return RepairEffect(d.stream.partition("/")[2], d.version, aborted_by(d), ended, d.open_calls)
 
 
 class PreviewRepair(c.Command):
@@ -56,9 +56,9 @@ class PreviewRepair(c.Command):
 
 
 @dataclass
-class Report:
+class RepairReport:
     at: int
-    effects: list[Effect] = field(default_factory=list)
+    effects: list[RepairEffect] = field(default_factory=list)
     failed: int = 0  # conversations
     capped: bool = False
 
@@ -77,13 +77,13 @@ class _Search(Sweep):
         self.visit(conversation_id)
 
 
-@console_operation("writer", PreviewRepair, Report)
-def preview_repair(engine: Engine, context: Context, command: PreviewRepair) -> Report:
+@console_operation("writer", PreviewRepair, RepairReport)
+def preview_repair(engine: Engine, context: Context, command: PreviewRepair) -> RepairReport:
     """Say what stale repair would do to one conversation, or to the tenant's. Nothing is written."""
     age = _permitted_age(context, command)
-    report, size = Report(engine.database.now()), 0
+    report, size = RepairReport(engine.database.now()), 0
 
-    def act(d: Decision) -> Effect:
+    def act(d: Decision) -> RepairEffect:
         resumable_until = d.lease_until + d.turn.resumable_for if d.turn else 0
         repair_stale(d, older_than=age)
         return replace(effect_of(d), resumable_until=resumable_until)
@@ -113,15 +113,15 @@ class ConfirmRepair(PreviewRepair):
     seen_at: Annotated[int, Field(ge=0)]
 
 
-@console_operation("writer", ConfirmRepair, Report)
-def confirm_repair(engine: Engine, context: Context, command: ConfirmRepair) -> Report:
+@console_operation("writer", ConfirmRepair, RepairReport)
+def confirm_repair(engine: Engine, context: Context, command: ConfirmRepair) -> RepairReport:
     """Close those of the previewed calls and turns that are still stale, and no others."""
     age = _permitted_age(context, command)
     for conversation_id in command.seen:
         engine.limits.check_id("conversation id", conversation_id)
-    report = Report(engine.database.now())
+    report = RepairReport(engine.database.now())
 
-    def act(d: Decision) -> Effect:
+    def act(d: Decision) -> RepairEffect:
         seen = set(command.seen[d.stream.partition("/")[2]])
         # A call that was claimed after the preview is not the idle one that the operator saw.
         spare = {call.key for call in d.open_calls if call.key not in seen or call.since > command.seen_at}
@@ -151,7 +151,7 @@ class AbortPreview:
     call: CallRecord
     arguments: str
     leased: bool  # a live turn is working on it
-    effect: Effect
+    effect: RepairEffect
     texts: dict[ev.Reason, str]  # the reasons that an operator may give, and what the model is told for each
 
 
@@ -182,13 +182,13 @@ class ConfirmAbort(c.Command):
     seen: Json[list[str]]
 
 
-@console_operation("writer", ConfirmAbort, Effect)
-def confirm_abort(engine: Engine, context: Context, command: ConfirmAbort) -> Effect:
+@console_operation("writer", ConfirmAbort, RepairEffect)
+def confirm_abort(engine: Engine, context: Context, command: ConfirmAbort) -> RepairEffect:
     """Abort a call, unless that would now do something that its preview did not show."""
     if command.override:
         require_role(context.caller, admin_abort_call)
 
-    def act(d: Decision) -> Effect:
+    def act(d: Decision) -> RepairEffect:
         call = find_call(d, context.target)
         effect = _abort(d, call, command.reason, command.note or None, overrides=command.override)
         if call.state != command.state or not set(effect.names) <= set(command.seen):
@@ -198,7 +198,7 @@ def confirm_abort(engine: Engine, context: Context, command: ConfirmAbort) -> Ef
     return engine.decide(context, act)
 
 
-def _abort(d: Decision, call: CallRecord, reason: ev.Reason, note: str | None, *, overrides: bool) -> Effect:
+def _abort(d: Decision, call: CallRecord, reason: ev.Reason, note: str | None, *, overrides: bool) -> RepairEffect:
     next_state(call, ev.ToolCallAborted)  # a person is told that it was aborted before, where a program is not
     abort_named(d, call, reason, turn_id=None, never_ran=False, note=note, overrides=overrides)
     return effect_of(d)
