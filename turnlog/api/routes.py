@@ -13,8 +13,8 @@ from fastapi import FastAPI, Request, Response
 from starlette.requests import ClientDisconnect
 from starlette.routing import Route, request_response
 
-import turnlog.client.store  # noqa: F401  (importing the Python face declares every operation)
-import turnlog.services.operations.doctor
+import turnlog.client.store  # (importing the Python face declares every operation)
+import turnlog.services.operations.doctor  # noqa: F401
 from turnlog.api.access import Access
 from turnlog.api.openapi import route_options
 from turnlog.api.problems import UnsupportedMediaType

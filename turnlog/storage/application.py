@@ -102,12 +102,12 @@ class Log(Application[str]):
     def read(
         self, stream: str, after: int = 0, until: int | None = None, limit: int | None = None
     ) -> list[ev.DomainEvent]:
-        return cast("list[ev.Event]", list(self.events.get(stream, gt=after, lte=until, limit=limit)))
+        return cast("list[ev.DomainEvent]", list(self.events.get(stream, gt=after, lte=until, limit=limit)))
 
     def read_in(self, tx: Transaction, stream: str) -> list[ev.DomainEvent]:
         """Read a whole log on a transaction's own connection."""
         rows = tx.query("select_events", keys_of(stream) | {"after": 0, "until": NO_LIMIT, "limit": NO_LIMIT})
-        return cast("list[ev.Event]", [self.mapper.to_domain_event(StoredRow(stream, *row)) for row in rows])
+        return cast("list[ev.DomainEvent]", [self.mapper.to_domain_event(StoredRow(stream, *row)) for row in rows])
 
     def messages(self, stream: str, after: int, until: int) -> list[bytes]:
         return [

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from turnlog.client.store import ConversationAggregate
+from turnlog.client.store import Conversation
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
 from turnlog.domain.conversation import ConversationAggregate as Aggregate
@@ -32,7 +32,7 @@ class View:
         self.last_speaker: str | None = None  # the last turn to append a message
         self._newest: Event | None = None
 
-    def catch_up(self, chat: ConversationAggregate) -> None:
+    def catch_up(self, chat: Conversation) -> None:
         try:
             events = chat.events(after=max(self.state.version - 1, 0))
         except UnknownConversation:

@@ -83,6 +83,6 @@ def _read(engine: Engine, stream: str, place: dict[str, object]) -> list[Logged]
                 event = engine.log.event_at(stream, version)
             elif state is not None:
                 row = StoredRow(stream, version, topic, state, at, message)
-                event = cast("ev.Event", engine.log.mapper.to_domain_event(row))
+                event = cast("ev.DomainEvent", engine.log.mapper.to_domain_event(row))
         logged.append(Logged(version, at, topic.partition(".")[0], size, event))
     return logged[::-1]
