@@ -16,7 +16,7 @@ lint: dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: dev  ## Alone on the machine; docs/performance.md lists the other benchmarks
+bench: dev  ## Alone on the machine; docs/reference/performance.md lists the other benchmarks
 	$(BIN)/python -m benchmarks.peers $(ARGS)
 
 chaos: dev

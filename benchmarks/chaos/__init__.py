@@ -1,1 +1,1 @@
-"""Crashes on purpose, and a checker of what survived them. See docs/chaos.md."""
+"""Crashes on purpose, and a checker of what survived them. See docs/reference/chaos.md."""

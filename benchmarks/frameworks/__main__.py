@@ -1,4 +1,4 @@
-"""Print the tables of docs/frameworks.md. The argument `with` or `without` picks one, and VERBOSE=1 shows errors."""
+"""Print the tables of docs/guides/frameworks.md. `with` or `without` picks one, and VERBOSE=1 shows errors.
 
 import os
 import re

@@ -1,1 +1,1 @@
-"""turnlog beside its peers: `python -m benchmarks.peers --help`. docs/performance.md gives the method."""
+"""turnlog beside its peers: `python -m benchmarks.peers --help`. docs/reference/performance.md gives the method."""

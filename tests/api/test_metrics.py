@@ -106,5 +106,5 @@ def test_the_alert_rules_and_the_docs_name_the_metrics_that_exist(http):
     ok(post_messages(http, user()))
     served = {name.split()[0] for name in scrape(http)}
     assert set(re.findall(r"turnlog_\w+", (ROOT / "deploy/alerts.yml").read_text())) <= served
-    documented = set(re.findall(r"turnlog_\w+", (ROOT / "docs/monitoring.md").read_text()))
+    documented = set(re.findall(r"turnlog_\w+", (ROOT / "docs/guides/monitoring.md").read_text()))
     assert documented == {re.sub("_(bucket|count|sum)$", "", name) for name in served}

@@ -20,7 +20,7 @@ from turnlog.domain.errors import TurnlogError
 from turnlog.domain.events import EVENT_TYPES
 
 C = "/v1/conversations/{conversation_id}"
-REFERENCE = Path(__file__).parents[2] / "docs/http.md"
+REFERENCE = Path(__file__).parents[2] / "docs/reference/http.md"
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
 
 

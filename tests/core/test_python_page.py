@@ -1,4 +1,4 @@
-"""docs/python.md runs, and leaves out nothing that is public."""
+"""docs/reference/python.md runs, and leaves out nothing that is public."""
 
 import inspect
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 import turnlog
 from turnlog.client.connect import Options
 
-PAGE = (Path(__file__).parents[2] / "docs/python.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/reference/python.md").read_text()
 
 
 def test_the_examples_run_in_order(tmp_path, monkeypatch):

@@ -19,7 +19,7 @@ EXTRAS = {"openai-agents": "agents", "langchain": "langchain", "pydantic-ai": "p
 
 
 def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/guides" / page).read_text(), re.DOTALL)
 
 
 @pytest.fixture(autouse=True)

@@ -24,7 +24,7 @@ def test_every_scenario_ends_as_promised_in_every_framework_and_the_docs_say_so(
 
     rows = [line.strip("| ").split(" | ") for line in done.stdout.strip().splitlines()[2:]]
     assert rows == [[scenario, *[outcome] * 5] for scenario, outcome in PROMISED.items()]
-    assert done.stdout.strip() in (ROOT / "docs/frameworks.md").read_text()
+    assert done.stdout.strip() in (ROOT / "docs/guides/frameworks.md").read_text()
 
 
 @pytest.mark.parametrize("in_order", [True, False])

@@ -82,7 +82,7 @@ def test_the_scheduled_example_run_twice_asks_for_one_report(model, sqlite_db):
     assert '"free"' in model.requests[1]["messages"][-1]["content"]
 
 
-@pytest.mark.parametrize("page", ["runner.md", "usage.md"])
+@pytest.mark.parametrize("page", ["guides/runner.md", "reference/usage.md"])
 def test_the_first_program_of_a_docs_page_runs(page, tmp_path):
     code, shown = re.search(
         r"```python\n(.*?)```.*?```text\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S

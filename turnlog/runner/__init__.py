@@ -1,4 +1,4 @@
-"""A durable tool loop for backends without an agent framework. docs/runner.md is its manual."""
+"""A durable tool loop for backends without an agent framework. docs/guides/runner.md is its manual."""
 
 from turnlog.domain.results import Usage
 from turnlog.runner.budgets import Budget
