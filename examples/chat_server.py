@@ -11,7 +11,8 @@ from contextlib import asynccontextmanager
 import uvicorn
 from fastapi import Body, FastAPI
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse, StreamingResponse
+from fastapi.responses import JSONResponse
+from fastapi.sse import EventSourceResponse
 from openai import AsyncOpenAI
 
 import turnlog
@@ -49,10 +50,10 @@ def create_app(db: str, model: str) -> FastAPI:
         return JSONResponse({"detail": 'The body must be {"message": "some text"}.'}, 422)
 
     @app.post("/chat/{id:path}")
-    async def chat(id: str, message: str = Body(embed=True)) -> StreamingResponse:
+    async def chat(id: str, message: str = Body(embed=True)) -> EventSourceResponse:
         if not message.strip():
             raise RequestValidationError([])
-        return StreamingResponse(runner.stream(store.conversation(id), message), media_type="text/event-stream")
+        return EventSourceResponse(runner.stream(store.conversation(id), message))
 
     return app
 

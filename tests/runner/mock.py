@@ -223,9 +223,13 @@ class Messages:
         }
         usage = {"input_tokens": 50, "cache_read_input_tokens": 30, "cache_creation_input_tokens": 20}
         return {
-            "id": "msg_1", "type": "message", "role": "assistant", "content": blocks,
-            "stop_reason": stops.get(step.finish, "end_turn"), "usage": usage | {"output_tokens": 7},
-        }  # fmt: skip
+            "id": "msg_1",
+            "type": "message",
+            "role": "assistant",
+            "content": blocks,
+            "stop_reason": stops.get(step.finish, "end_turn"),
+            "usage": usage | {"output_tokens": 7},
+        }
 
     @classmethod
     def events(cls, step):

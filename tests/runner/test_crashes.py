@@ -26,9 +26,19 @@ async def test_a_turn_killed_at_any_step_resumes_and_loses_and_repeats_nothing(d
     subprocess.run(command, check=True, timeout=300)
     steps = {path.stem: path.read_text() for path in tmp_path.glob("*.step")}
     assert set(steps.values()) == {
-        "MessageAppended", "streaming", "ToolCallStarted", "in email", "email has acted", "in charge",
-        "charge has acted", "RetryScheduled", "asleep", "ToolAttemptFinished", "RecoveryDecided", "TurnEnded",
-    }  # fmt: skip
+        "MessageAppended",
+        "streaming",
+        "ToolCallStarted",
+        "in email",
+        "email has acted",
+        "in charge",
+        "charge has acted",
+        "RetryScheduled",
+        "asleep",
+        "ToolAttemptFinished",
+        "RecoveryDecided",
+        "TurnEnded",
+    }
 
     later = turnlog.aconnect(db.url, schema=db.schema, clock=lambda: time.time() + 31)
     async with later as store, openai.AsyncOpenAI(base_url=base_url, api_key="test") as client:

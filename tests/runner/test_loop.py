@@ -27,12 +27,11 @@ async def test_a_turn_runs_its_calls_and_ends_with_the_answer(any_chat):
     assert (await any_chat.info()).turn_id is None
 
 
-async def test_a_round_with_one_call_is_two_commits_and_two_trips_to_a_thread(astore, achat, monkeypatch):
-    commits, trips, run = [], [], astore._threads.run
+async def test_a_round_with_one_call_is_two_commits(astore, achat):
+    commits = []
     astore._sync._backend.engine.observers.append(commits.append)
-    monkeypatch.setattr(astore._threads, "run", lambda work, **more: trips.append(work) or run(work, **more))
     await scripted(adding(1), adding(2), "Done.").run(achat, "Add.")
-    assert (len(commits), len(trips)) == (1 + 2 * 2 + 1,) * 2
+    assert len(commits) == 1 + 2 * 2 + 1  # the turn's beginning, two rounds, and the answer
 
 
 async def test_the_next_request_has_what_an_effects_hook_appended(achat):

@@ -109,8 +109,11 @@ async def test_429_503_and_an_empty_answer_are_retried_by_the_turn_and_not_by_th
     assert [d.scenario for d in result.recoveries] == ["provider_degraded"] * 2 + ["empty_model_response"]
     assert ask.sleeps[0] == 7 and 0.5 <= ask.sleeps[1] <= 1
     assert [(e["attempt"], e["outcome"]) for e in await logged(achat, "ModelRequestFinished")] == [
-        (1, "error"), (2, "error"), (3, "error"), (4, "ok"),
-    ]  # fmt: skip
+        (1, "error"),
+        (2, "error"),
+        (3, "error"),
+        (4, "ok"),
+    ]
 
 
 @any_api

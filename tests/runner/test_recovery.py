@@ -9,9 +9,13 @@ pytestmark = pytest.mark.anyio
 BUSY = ProviderError("503: Busy.", "provider_degraded")
 FULL = ProviderError("400: Too long.", "context_window")
 RAISED_BY_HOSTS = [
-    "verification_failed", "policy_correction", "mcp_workspace_read_blocked", "current_plan_scope_blocked",
-    "recent_file_evidence_missing", "exact_line_window_required",
-]  # fmt: skip
+    "verification_failed",
+    "policy_correction",
+    "mcp_workspace_read_blocked",
+    "current_plan_scope_blocked",
+    "recent_file_evidence_missing",
+    "exact_line_window_required",
+]
 
 
 def read(size: int):

@@ -16,6 +16,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from turnlog.client.tracing import ToolSpan
 from turnlog.domain.errors import Conflict, InvalidRequest, TurnEnded, TurnlogError
 from turnlog.domain.results import Call, StartedCall
 from turnlog.runner.call_outcomes import abort, error_text, failure_facts, record_failure, record_output
@@ -65,6 +66,16 @@ class _Attempt:
 
     async def make(self) -> Failure | None:
         """Run the tool once. A success is recorded here; a failure is returned."""
+        run, call = self._run, self._call
+        arguments = run.calls[call.key].arguments
+        with ToolSpan(
+            run.chat.id, call.name, call_id=call.call_id, key=call.key, arguments=arguments, attempt=self.number
+        ) as span:
+            if (failure := await self._run_tool(span)) is not None:
+                span.failed(failure.kind)
+        return failure
+
+    async def _run_tool(self, span: ToolSpan) -> Failure | None:
         try:
             async with asyncio.timeout(self._tool.timeout_seconds) as limit:
                 value = await self._invoke()
@@ -77,7 +88,7 @@ class _Attempt:
                 return Failure("timeout", text, "safe")
             self._thread = None
             return self._failure(error)
-        failure = await self._succeed(value)
+        failure = await self._succeed(value, span)
         if is_cancelling():  # the tool swallowed it
             raise asyncio.CancelledError
         return failure
@@ -111,13 +122,14 @@ class _Attempt:
         self._thread = None
         return await value if inspect.isawaitable(value) else value
 
-    async def _succeed(self, value: Any) -> Failure | None:
+    async def _succeed(self, value: Any, span: ToolSpan) -> Failure | None:
         run, call = self._run, self._call
         try:
             facts = self._success_facts(value)
         except Exception as error:
             logger.error("The result of the tool %s cannot be stored", call.name, exc_info=error)
             return Failure("internal", "The tool ran, but its result could not be stored.")
+        span.returned(facts["output"])
         try:
             recorded = await record_output(run, call, facts)
         except InvalidRequest as error:

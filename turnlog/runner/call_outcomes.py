@@ -10,7 +10,6 @@ from turnlog.domain.events import Reason
 from turnlog.domain.results import Call
 from turnlog.domain.texts import abort_text
 from turnlog.runner.host_code import brief, uninterrupted
-from turnlog.runner.prefetch import read_ahead
 from turnlog.runner.resume import stored_output
 from turnlog.runner.retries import Failure, backoff
 from turnlog.runner.run import Run
@@ -20,17 +19,10 @@ _STORE_TRIES = 5
 
 async def record_output(run: Run, call: Call, facts: dict[str, Any]) -> bool:
     """Store an output, which a short outage must not lose. Returns False if someone else's came first."""
-    turn, provider = run.turn._sync, run.config.provider
-    reads_ahead = run.unclosed() == [call.key] and "effect" not in facts  # an effect's hook may add to the history
-
-    def write() -> None:
-        if turn.report_attempt(call.key, **facts).status == "late":
-            run.overtaken = True
-        elif reads_ahead:
-            run.read_ahead = read_ahead(turn, provider)
 
     async def report() -> None:
-        await run.turn._threads.run(write)
+        if (await run.turn.report_attempt(call.key, **facts)).status == "late":
+            run.had_late_output = True
 
     async def again() -> None:
         for attempt in range(1, _STORE_TRIES):

@@ -21,15 +21,14 @@ async def drive(run: Run, calls: Sequence[Call], *, has_input: bool) -> FinishRe
     while True:
         await settle(run, calls)
         calls = ()
-        if run.overtaken and (await run.chat.info()).turn_id != run.turn.id:  # spares a request that would be refused
+        # Checked here, so that no request is paid for whose response the store would refuse.
+        if run.had_late_output and (await run.chat.info()).turn_id != run.turn.id:
             raise TurnEnded(f"Turn {run.turn.id} was ended by someone else while its tools ran.")
         if has_input or run.calls:  # else the turn may have its answer already, which no budget takes back
             await _check_budget(run)
-        read_ahead, run.read_ahead = run.read_ahead, None
-        if await recover_from_calls(run):
-            read_ahead = None
+        await recover_from_calls(run)
         try:
-            transcript = read_ahead or await run.turn.transcript(provider.format, profile=provider.profile)
+            transcript = await run.turn.transcript(provider.format, profile=provider.profile)
         except CallsOpen as blocked:
             calls = blocked.calls
             continue

@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from turnlog.client.tracing import RequestSpan
 from turnlog.domain import jsonio
 from turnlog.domain.entries import CallSpec
 from turnlog.domain.errors import InvalidRequest, TurnEnded, TurnlogError
@@ -19,7 +20,7 @@ from turnlog.projections.transcript.result import Transcript
 from turnlog.runner.budgets import add_usage
 from turnlog.runner.history_recovery import mend
 from turnlog.runner.host_code import brief, resolve
-from turnlog.runner.providers.base import ProviderError, Reply, Request, ending
+from turnlog.runner.providers.base import ProviderError, Reply, Request, ending, text_of
 from turnlog.runner.run import Run, tell
 
 PARTIAL_MARK = "[This response was cut off here.]"
@@ -55,7 +56,7 @@ async def ask(run: Run, transcript: Transcript) -> list[Call] | None:
     report = partial(run.turn.report_request, provider.name, provider.model, attempt=run.progress.failures_in_a_row + 1)
     listener, started = _Listener(run), time.perf_counter()
     try:
-        reply = await provider.respond(request, listener)
+        reply = await _respond(run, request, listener)
     except (Exception, asyncio.CancelledError) as error:
         result.text, result.reasoning = map(_joined, (listener.text, listener.reasoning))
         result.partial = bool(result.text)
@@ -64,14 +65,20 @@ async def ask(run: Run, transcript: Transcript) -> list[Call] | None:
         detail = error.detail if isinstance(error, ProviderError) else type(error).__name__
         with suppress(TurnlogError):  # it must not mask the cause, and the next write meets it again
             await report(
-                outcome="cancelled" if cancelled else "error", seconds=time.perf_counter() - started,
-                error=None if cancelled else brief(detail), partial_text=result.text or None,
-            )  # fmt: skip
+                outcome="cancelled" if cancelled else "error",
+                seconds=time.perf_counter() - started,
+                error=None if cancelled else brief(detail),
+                partial_text=result.text or None,
+            )
         raise
     report = partial(
-        report, seconds=time.perf_counter() - started, usage=reply.usage, raw_usage=reply.raw_usage,
-        finish_reason=_word(reply.finish_reason), provider_response_id=_word(reply.id),
-    )  # fmt: skip
+        report,
+        seconds=time.perf_counter() - started,
+        usage=reply.usage,
+        raw_usage=reply.raw_usage,
+        finish_reason=_word(reply.finish_reason),
+        provider_response_id=_word(reply.id),
+    )
     result.text, result.reasoning, result.partial = _joined([reply.text]), _joined([reply.reasoning]), False
     open_calls = await _store(run, reply, report)
     await listener(None, "" if listener.text else reply.text, "" if listener.reasoning else reply.reasoning)
@@ -84,6 +91,27 @@ async def keep_partial(run: Run) -> None:
         message = {"role": "assistant", "content": f"{run.result.text}\n{PARTIAL_MARK}"}
         with suppress(TurnlogError):
             await run.turn.append([message], run.config.provider.format)
+
+
+async def _respond(run: Run, request: Request, listener: _Listener) -> Reply:
+    provider = run.config.provider
+    with RequestSpan(run.chat.id, provider.name, provider.model, stream=request.stream) as span:
+        instructions = "\n\n".join(filter(None, (request.instructions, text_of(request.system))))
+        span.sent(lambda: jsonio.parse(request.messages_json), provider.format, instructions)
+        try:
+            reply = await provider.respond(request, listener)
+        except ProviderError as error:
+            span.failed(error.scenario or "provider_error")
+            raise
+        span.answered(
+            usage=reply.usage,
+            finish_reason=_word(reply.finish_reason),
+            response_id=_word(reply.id),
+            messages=reply.messages,
+            format=provider.format,
+        )
+    run.own_usage = add_usage(run.own_usage, reply.usage)
+    return reply
 
 
 async def _store(run: Run, reply: Reply, report: partial[Any]) -> list[Call] | None:
@@ -100,9 +128,13 @@ async def _store(run: Run, reply: Reply, report: partial[Any]) -> list[Call] | N
         is_last = ended == "refusal" or not (specs or ended == "pause")
         ready = {} if is_last else _ready(run, reply, specs)
         stored = await report(
-            messages=reply.messages, format=format, waiting=_waiting(run, specs), cut_off=reply.cut_off,
-            start=list(ready), ends_turn=is_last,
-        )  # fmt: skip
+            messages=reply.messages,
+            format=format,
+            waiting=_waiting(run, specs),
+            cut_off=reply.cut_off,
+            start=list(ready),
+            ends_turn=is_last,
+        )
     except (ProviderError, InvalidRequest, TurnEnded) as error:  # the tokens were spent all the same
         run.progress.count_request(reply.usage, None, stored=False)
         await report(outcome="error", error=brief(error.detail))

@@ -35,16 +35,14 @@ async def raise_scenario(run: Run, scenario: str | None, cause: str) -> None:
         await _decide(run, scenario, cause)
 
 
-async def recover_from_calls(run: Run) -> bool:
-    """A note is a user's message, so steps wait until every call has closed. Says whether there were any."""
+async def recover_from_calls(run: Run) -> None:
+    """Take the steps that the last calls asked for. A note is a user's message, so all calls must have closed."""
     progress = run.progress
     if (cause := progress.looping) is not None:
         progress.looping = None
         await raise_scenario(run, "tool_loop", cause)
-    scenarios = list(progress.owed)
-    for scenario in scenarios:
+    for scenario in list(progress.owed):
         await _act(run, scenario)
-    return bool(scenarios)
 
 
 async def relieve_pressure(run: Run, transcript: Transcript) -> bool:
@@ -67,9 +65,13 @@ async def add_note(run: Run, scenario: str, notes: list[str]) -> None:
 async def _decide(run: Run, scenario: str, cause: str, retry_after: float | None = None) -> RecoveryDecision:
     recovery = run.config.recovery
     decision = decide(
-        recovery.all_recipes, run.progress.recoveries, scenario, brief(cause)[:800], retry_after=retry_after,
+        recovery.all_recipes,
+        run.progress.recoveries,
+        scenario,
+        brief(cause)[:800],
+        retry_after=retry_after,
         longest_wait=recovery.longest_wait_seconds,
-    )  # fmt: skip
+    )
     run.progress.count_decision(decision)  # at once, since a parallel call may raise the same
     # On record before its steps, so that a step which kills the process is not tried for ever.
     await run.turn.report_recovery(

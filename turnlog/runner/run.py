@@ -7,8 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from turnlog.client.async_store import AsyncConversation, AsyncTurn
-from turnlog.domain.results import Call, StartedCall
-from turnlog.projections.transcript.result import Transcript
+from turnlog.domain.results import Call, StartedCall, Usage
 from turnlog.runner.budgets import BudgetName
 from turnlog.runner.config import Config
 from turnlog.runner.host_code import resolve
@@ -44,13 +43,13 @@ class Run:
     result: RunResult
     context: Any
     progress: Progress = field(default_factory=Progress)
+    own_usage: Usage = field(default_factory=Usage)  # without that of the turns which this one resumed
     calls: dict[str, ToolActivity] = field(default_factory=dict)
     started: dict[str, tuple[StartedCall, dict[str, Any]]] = field(default_factory=dict)  # with their response
     announced: set[str] = field(default_factory=set)
     approved: str | None = None  # the key of a waiting call that is to run
     request: Request | None = None  # the last one
-    read_ahead: Transcript | None = None  # with the turn's beginning, or the output that closed its last call
-    overtaken: bool = False  # an output came late, so the turn may be fenced
+    had_late_output: bool = False  # its call was aborted meanwhile, so someone may have ended the turn
 
     def over_budget(self) -> BudgetName | None:
         return self.config.budget.exceeded(self.progress.rounds, self.progress.tool_calls, self.progress.usage)
@@ -60,10 +59,14 @@ class Run:
             return
         tool = self.config.tools.get(call.name)
         self.calls[call.key] = ToolActivity(
-            call.key, call.call_id, call.name, call.arguments or "",
+            call.key,
+            call.call_id,
+            call.name,
+            call.arguments or "",
             "waiting" if call.state == "waiting" and call.key != self.approved else "pending",
-            on_client=bool(tool and tool.on_client), needs_approval=bool(tool and tool.needs_approval),
-        )  # fmt: skip
+            on_client=bool(tool and tool.on_client),
+            needs_approval=bool(tool and tool.needs_approval),
+        )
 
     async def announce(self, key: str) -> None:
         if key not in self.announced:

@@ -8,7 +8,8 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mappi
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
-from turnlog.client.async_store import AsyncConversation, AsyncStore, wait_for_turn
+from turnlog.client.async_store import AsyncConversation, AsyncStore, AsyncTurn, wait_for_turn
+from turnlog.client.tracing import turn_span
 from turnlog.domain.commands import BeginTurn, OnBusy, checked
 from turnlog.domain.errors import (
     AlreadyAborted,
@@ -28,7 +29,6 @@ from turnlog.runner.config import Config, Hooks, Recovery
 from turnlog.runner.host_code import cancelled_once, uninterrupted
 from turnlog.runner.loop import drive
 from turnlog.runner.model_requests import keep_partial
-from turnlog.runner.prefetch import Begun, hold_turn
 from turnlog.runner.providers.base import Provider
 from turnlog.runner.recovery_rules import RecoveryDecision, decide
 from turnlog.runner.results import RunError, RunResult
@@ -81,10 +81,18 @@ class Runner:
         )
         recovery = recovery or Recovery()
         self._config = Config(
-            provider=provider, tools=by_name, instructions=instructions, budget=budget or Budget(),
-            hooks=hooks or Hooks(), recovery=recovery, streaming=streaming, parallel_tools=parallel_tools,
-            client_wait_seconds=client_wait_seconds, sleep=sleep, context_window=recovery.context_window,
-        )  # fmt: skip
+            provider=provider,
+            tools=by_name,
+            instructions=instructions,
+            budget=budget or Budget(),
+            hooks=hooks or Hooks(),
+            recovery=recovery,
+            streaming=streaming,
+            parallel_tools=parallel_tools,
+            client_wait_seconds=client_wait_seconds,
+            sleep=sleep,
+            context_window=recovery.context_window,
+        )
 
     async def run(
         self, chat: AsyncConversation, message: Message = (), *, sink: Sink | None = None, context: Any = None
@@ -95,7 +103,7 @@ class Runner:
         async def start(run: Run) -> Sequence[Call]:
             return run.turn.open_calls
 
-        def begin(stack: AsyncExitStack) -> Awaitable[Begun]:
+        def begin(stack: AsyncExitStack) -> Awaitable[AsyncTurn]:
             return self._begin(stack, chat, self._turn.on_busy, None, messages or None)
 
         return await self._conduct(chat, begin, start, sink, context, has_input=bool(messages))
@@ -111,7 +119,7 @@ class Runner:
     ) -> RunResult:
         """Carry on a turn that died or was suspended, by default the newest. It waits for a lease to run out."""
 
-        async def begin(stack: AsyncExitStack) -> Begun:
+        async def begin(stack: AsyncExitStack) -> AsyncTurn:
             return await self._begin(stack, chat, "wait", turn_id or await last_turn(chat))
 
         return await self._conduct(chat, begin, _adopt, sink, context)
@@ -157,18 +165,24 @@ class Runner:
 
     async def _begin(
         self, stack: AsyncExitStack, chat: AsyncConversation, on_busy: OnBusy, resume: str | None, messages: Any = None
-    ) -> Begun:
+    ) -> AsyncTurn:
         provider = self._config.provider
-        begin = chat._sync._beginning(
-            lease_seconds=self._turn.lease_seconds, on_busy=on_busy, wait_seconds=self._patience, claims=True,
-            resume=resume, resumable_for=self._turn.resumable_for, messages=messages, format=provider.format,
-        )  # fmt: skip
-        return await hold_turn(stack, chat, begin, on_busy, self._patience, provider)
+        turn = chat.turn(
+            lease_seconds=self._turn.lease_seconds,
+            on_busy=on_busy,
+            wait_seconds=self._patience,
+            claims=True,
+            resume=resume,
+            resumable_for=self._turn.resumable_for,
+            messages=messages,
+            format=provider.format,
+        )
+        return await stack.enter_async_context(turn)
 
-    async def _begin_at(self, stack: AsyncExitStack, chat: AsyncConversation, call: str) -> Begun:
+    async def _begin_at(self, stack: AsyncExitStack, chat: AsyncConversation, call: str) -> AsyncTurn:
         """Resume a waiting call's turn. Of two that try, the second gives up as soon as the first has the call."""
 
-        async def begin() -> Begun:
+        async def begin() -> AsyncTurn:
             return await self._begin(stack, chat, "reject", (await _waiting_call(chat, call)).turn_id)
 
         return await wait_for_turn(begin, "wait", self._patience)
@@ -180,7 +194,7 @@ class Runner:
     async def _conduct(
         self,
         chat: AsyncConversation,
-        begin: Callable[[AsyncExitStack], Awaitable[Begun]],
+        begin: Callable[[AsyncExitStack], Awaitable[AsyncTurn]],
         start: Callable[[Run], Awaitable[Sequence[Call]]],
         sink: Sink | None,
         context: Any,
@@ -195,15 +209,11 @@ class Runner:
             run = None
             try:
                 async with AsyncExitStack() as stack:
-                    turn, transcript = await begin(stack)
+                    turn = await begin(stack)
                     result.turn_id = turn.id
                     run = Run(config=self._config, chat=chat, turn=turn, sink=hearer, result=result, context=context)
-                    run.read_ahead = transcript
                     stack.push_async_callback(keep_partial, run)
-                    await tell(hearer, "began", chat.id, turn.id)
-                    result.finish_reason = await drive(run, await start(run), has_input=has_input)
-            except Stop as stop:
-                result.finish_reason, result.error = stop.reason, stop.error
+                    await _run_loop(run, start, has_input)
             except asyncio.CancelledError:
                 result.finish_reason = "cancelled"
                 raise
@@ -241,6 +251,19 @@ def stream_models(
                 raise outcome
 
     return SSESink().stream(answer_all)
+
+
+async def _run_loop(run: Run, start: Callable[[Run], Awaitable[Sequence[Call]]], has_input: bool) -> None:
+    result = run.result
+    with turn_span(run.chat.id, run.turn.id) as span:
+        await tell(run.sink, "began", run.chat.id, run.turn.id)
+        try:
+            result.finish_reason = await drive(run, await start(run), has_input=has_input)
+        except Stop as stop:
+            result.finish_reason, result.error = stop.reason, stop.error
+        span.finished(result.finish_reason, run.own_usage)
+        if result.error is not None:
+            span.failed(result.error.code)
 
 
 async def _adopt(run: Run) -> Sequence[Call]:

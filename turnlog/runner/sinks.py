@@ -71,5 +71,9 @@ class LoggingSink(Sink):
     def done(self, result: RunResult) -> None:
         self._logger.info(
             "Turn %s of %r is done: %s, after %d round(s) and %d tool call(s)",
-            result.turn_id, result.conversation_id, result.finish_reason, result.rounds, result.tool_calls,
-        )  # fmt: skip
+            result.turn_id,
+            result.conversation_id,
+            result.finish_reason,
+            result.rounds,
+            result.tool_calls,
+        )

@@ -9,6 +9,8 @@ import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import Any
 
+from fastapi.sse import format_sse_event
+
 from turnlog.domain.errors import Conflict, InvalidRequest, NotFound
 from turnlog.runner.host_code import stop
 from turnlog.runner.results import FinishReason, RunError, ToolActivity
@@ -16,8 +18,8 @@ from turnlog.runner.sinks import Sink
 
 logger = logging.getLogger("turnlog.runner")
 
-_DONE = b"data: [DONE]\n\n"
-_KEEP_ALIVE = b": keep-alive\n\n"
+_DONE = format_sse_event(data_str="[DONE]")
+_KEEP_ALIVE = format_sse_event(comment="keep-alive")
 # The client can mend these. Any other detail may hold a provider's or a database's words, which are not for a browser.
 _EXPLAINED = ("invalid_request", "invalid_message", "limit_exceeded", "too_large", "turn_in_progress")
 
@@ -86,17 +88,18 @@ class SSESink(Sink):
 
     def _chunk(self, delta: dict[str, str], finish_reason: str | None = None) -> None:
         choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
-        self._write("", {"object": "chat.completion.chunk", "choices": [choice]})
+        self._write(None, {"object": "chat.completion.chunk", "choices": [choice]})
 
     def _call_event(self, event: str, call: ToolActivity, **more: Any) -> None:
         self._event(event, key=call.key, call_id=call.call_id, name=call.name, status=call.status, **more)
 
     def _event(self, event: str, **fields: Any) -> None:
-        self._write(f"event: {event}\n", {"type": event, **fields, "choices": []})
+        self._write(event, {"type": event, **fields, "choices": []})
 
-    def _write(self, head: str, data: dict[str, Any]) -> None:
+    def _write(self, event: str | None, data: dict[str, Any]) -> None:
         # ASCII only, so that no reader can take a character for the end of a line.
-        self._frames.put_nowait(f"{head}data: {json.dumps(self._labels | data, separators=(',', ':'))}\n\n".encode())
+        text = json.dumps(self._labels | data, separators=(",", ":"))
+        self._frames.put_nowait(format_sse_event(event=event, data_str=text))
 
     async def _next_frame(self) -> bytes | None:
         if not self._frames.empty():

@@ -64,9 +64,11 @@ def classify(body: Any, status: int | None = None, headers: Mapping[str, str] | 
     limit = _LIMIT.search(message) if scenario == "context_window" and status != 413 else None
     label = " ".join([str(status or "stream error"), *codes[:1]])
     return ProviderError(
-        f"{label}: {message}", scenario, retry_after=_retry_after(headers or {}),
+        f"{label}: {message}",
+        scenario,
+        retry_after=_retry_after(headers or {}),
         context_window=int(limit[1]) if limit else None,
-    )  # fmt: skip
+    )
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

@@ -82,9 +82,13 @@ class SdkProvider(Provider):
         payload = self._payload(request)
         with self._classified():
             response = await self._client.post(
-                self._path, cast_to=object, options=self._request_options, stream=request.stream,
-                stream_cls=self._sdk.AsyncStream[object], **payload,
-            )  # fmt: skip
+                self._path,
+                cast_to=object,
+                options=self._request_options,
+                stream=request.stream,
+                stream_cls=self._sdk.AsyncStream[object],
+                **payload,
+            )
             if not request.stream:
                 if response.get("error"):
                     raise classify(response)
