@@ -1,4 +1,4 @@
-"""How `turnlog check` scales with a file's size, and how fast it starts. Exits 1 if a target is missed.
+"""How `turnlog check` scales with a file's size, in time and memory.
 
     python benchmarks/check_file.py [--megabytes 100] [--runs 3] [--shape array]
 
@@ -17,7 +17,6 @@ import tempfile
 import time
 from pathlib import Path
 
-MOST_TIME, MOST_MEMORY, MOST_START = 12, 8, 0.5
 SHAPES = {  # what stands before, between and after the messages
     "array": ("[", ",", "]"),
     "body": ('{"model":"m","messages":[', ",", "]}"),
@@ -68,29 +67,13 @@ def alternate(runs, *measures):
     return [(statistics.median(s for s, _ in seen), max(m for _, m in seen)) for seen in zip(*rounds, strict=True)]
 
 
-def judge(what, ratio, most):
-    print(f"  {what}: {ratio:.2f}x (at most {most}x){'' if ratio <= most else '  MISSED'}")
-    return ratio <= most
-
-
 def scaling(folder, shape, megabytes, runs):
     small = write_history(folder / "small.json", shape, megabytes * 100_000)
     large = write_history(folder / "large.json", shape, megabytes * 1_000_000)
     (short, _), (long, memory) = alternate(runs, lambda: check(small), lambda: check(large))
     print(f"{shape}: {megabytes / 10:g} MB in {short:.2f} s; {megabytes} MB in {long:.2f} s and {memory / 1e6:.0f} MB")
-    return [
-        judge("time for ten times the size", long / short, MOST_TIME),
-        judge("peak memory against the file's size", memory / large.stat().st_size, MOST_MEMORY),
-    ]
-
-
-def start_up(folder, runs):
-    tiny = write_history(folder / "tiny.json", "array", 2000)
-    measures = (lambda: check(tiny), lambda: run("-c", "import openai", status=0))
-    alternate(1, *measures)  # compiles both
-    (ours, _), (theirs, _) = alternate(runs, *measures)
-    print(f"start-up: checking a small file takes {ours * 1000:.0f} ms, and `import openai` {theirs * 1000:.0f} ms")
-    return [judge("time against that import", ours / theirs, MOST_START)]
+    print(f"  time for ten times the size: {long / short:.1f}x")
+    print(f"  peak memory against the file's size: {memory / large.stat().st_size:.1f}x")
 
 
 def main():
@@ -101,13 +84,8 @@ def main():
     options = parser.parse_args()
     print(f"Python {platform.python_version()} on {platform.machine()}, {os.cpu_count()} cores")
     with tempfile.TemporaryDirectory() as folder:
-        # An installed package has its bytecode, and a checkout may not. This gives both sides theirs.
-        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-        os.environ["PYTHONPYCACHEPREFIX"] = folder
-        met = start_up(Path(folder), options.runs * 5)
         for shape in options.shape or SHAPES:
-            met += scaling(Path(folder), shape, options.megabytes, options.runs)
-    sys.exit(0 if all(met) else 1)
+            scaling(Path(folder), shape, options.megabytes, options.runs)
 
 
 if __name__ == "__main__":

@@ -97,8 +97,13 @@ def test_repair_keeps_a_windows_files_encoding_and_layout(tmp_path, encoding):
 
 
 def test_in_a_file_of_conversations_only_the_broken_one_changes(tmp_path):
-    anthropic = [user(), {"role": "assistant", "content": [{"type": "thinking", "thinking": "Hm.", "signature": "s"},
-                                                           {"type": "text", "text": "Hi."}]}]  # fmt: skip
+    anthropic = [
+        user(),
+        {
+            "role": "assistant",
+            "content": [{"type": "thinking", "thinking": "Hm.", "signature": "s"}, {"type": "text", "text": "Hi."}],
+        },
+    ]
     file = save(tmp_path / "h.jsonl", {"messages": VALID}, {"id": "t-2", "messages": BROKEN}, {"messages": anthropic})
     checked = turnlog("check", file).text
     assert f"{file}:2: " in checked and "of conversation 't-2'" in checked and "openai-chat, anthropic" in checked
@@ -123,27 +128,36 @@ def test_a_report_does_not_let_a_file_drive_the_terminal(tmp_path):
         assert (done.text + done.errors).replace("\n", "").isprintable()
 
 
-def modules_loaded_by(*arguments):
-    done = subprocess.run([sys.executable, "-X", "importtime", *arguments], capture_output=True, text=True, timeout=120)
-    assert done.returncode == 0, done.stderr[-500:]
-    return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+@pytest.mark.parametrize(
+    "address",
+    [
+        "postgresql://user:secret@host/db",
+        "postgresql+psycopg://user:secret@host/db",
+        "jdbc:postgresql://host/db?password=secret",
+        "host=db user=me password=secret",
+        "user:secret@host/db",
+    ],
+)
+@pytest.mark.parametrize(
+    "words", [["import"], ["import", "-"], ["check"], ["repair"], ["repair", "-o"], ["export", "-o"]]
+)
+def test_an_address_in_place_of_a_file_gets_a_hint_and_is_not_repeated(words, address):
+    done = turnlog(*words, address)
+    assert (done.status, done.data) == (2, b"") and "--db" in done.errors and "secret" not in done.errors
 
 
-def test_check_starts_without_typer_pydantic_or_a_database(tmp_path):
-    file = save(tmp_path / "h.json", VALID)
-    loaded = modules_loaded_by("-m", "turnlog", "check", file, "--json", "--format", "openai-chat")
-    assert "turnlog.doctor.files.diagnosis" in loaded
-    assert not loaded & {"typer", "pydantic", "sqlite3", "psycopg", "eventsourcing", "fastapi", "httpx", "rich"}
+def test_export_does_not_repeat_an_address_either():
+    done = turnlog("export", "postgresql://user:secret@host/db")
+    assert done.status == 2 and "--db" in done.errors and "secret" not in done.errors
 
 
 @pytest.mark.parametrize("options", [[], ["--json"], ["--format", "anthropic"], ["--profile", "mistral", "--json"]])
-def test_the_quick_start_of_check_does_what_typer_would(tmp_path, monkeypatch, options):
+def test_each_option_has_a_variable(tmp_path, monkeypatch, options):
     file = save(tmp_path / "h.json", BROKEN)
-    quick = turnlog("check", *options, file)
-    assert quick == turnlog("check", *options, "--", file)
+    with_flags = turnlog("check", *options, file)
     for name, value in zip(options[::2], [*options[1::2], "1"], strict=False):
         monkeypatch.setenv(f"TURNLOG_{name[2:].upper()}", value)
-    assert quick == turnlog("check", file)
+    assert with_flags == turnlog("check", file)
 
 
 @pytest.mark.parametrize("words", [["--format"], ["--jsn"], ["-", "-"]])

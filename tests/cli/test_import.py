@@ -95,14 +95,22 @@ def test_a_torn_last_line_is_reported_and_kept_on_record(sqlite_db, tmp_path):
     ("format", "key", "system", "history"),
     [
         ("anthropic", "system", "Be brief.", {"messages": [user()]}),
-        ("anthropic", "system", [{"type": "text", "text": "Be brief.", "cache_control": {"type": "ephemeral"}}],
-         {"messages": [user()]}),
+        (
+            "anthropic",
+            "system",
+            [{"type": "text", "text": "Be brief.", "cache_control": {"type": "ephemeral"}}],
+            {"messages": [user()]},
+        ),
         ("bedrock", "system", [{"text": "Be brief."}], {"messages": [user([{"text": "Hello."}])]}),
-        ("gemini", "systemInstruction", {"parts": [{"text": "Be brief."}]},
-         {"contents": [{"role": "user", "parts": [{"text": "Hello."}]}]}),
+        (
+            "gemini",
+            "systemInstruction",
+            {"parts": [{"text": "Be brief."}]},
+            {"contents": [{"role": "user", "parts": [{"text": "Hello."}]}]},
+        ),
         (RESPONSES, "instructions", "Be brief.", {"input": [user()]}),
     ],
-)  # fmt: skip
+)
 def test_a_request_bodys_system_text_is_kept(sqlite_db, tmp_path, format, key, system, history):
     done = turnlog("import", save(tmp_path / "c.json", {key: system} | history), *sqlite_db.arguments)
     assert done.status == 0, done.errors

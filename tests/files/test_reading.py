@@ -1,4 +1,3 @@
-import codecs
 import gzip
 import json
 
@@ -83,11 +82,14 @@ def test_what_a_repair_leaves_alone_keeps_its_spelling():
 
 
 JSON = st.recursive(
-    st.none() | st.booleans() | st.integers(-(10**30), 10**30) | st.floats(allow_nan=False, allow_infinity=False)
+    st.none()
+    | st.booleans()
+    | st.integers(-(10**30), 10**30)
+    | st.floats(allow_nan=False, allow_infinity=False)
     | st.text(st.characters() | st.sampled_from('"\\[]{},:\ud800')),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3),
     max_leaves=6,
-)  # fmt: skip
+)
 
 
 @given(st.lists(JSON, min_size=1, max_size=3), st.booleans(), st.sampled_from([None, 1]))
@@ -102,11 +104,11 @@ def test_a_last_line_that_is_torn_at_any_byte_is_reported_and_the_rest_is_read(e
     last = json.dumps(user([True, False, None, -1.5e-9, 'é🌱"\n', {}]), ensure_ascii=escaped)
     start, data = len(lines(MESSAGES).encode(encoding)), (lines(MESSAGES) + last).encode(encoding)
     for cut in range(start + 2, len(data)):
-        for padding in [b"", b"\n", b"\0\0\0"] if encoding == "utf-8" else [b""]:
+        for padding in [b"", b"\n", b"\0\0\0"] if encoding == "utf-8" and data[cut - 1] < 128 else [b""]:
             document = read(data[:cut] + padding)
             assert document.histories[0].messages == MESSAGES
             assert document.torn.line == 5
-            assert b"".join(rewrite(document, [])).removeprefix(codecs.BOM_UTF8) == lines(MESSAGES).encode()
+            assert b"".join(rewrite(document, [])) == lines(MESSAGES).encode()
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""What `turnlog check` and `turnlog repair` do and print. It loads no Typer."""
+"""What `turnlog check` and `turnlog repair` do and print."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class _Examined(NamedTuple):
         return sum(finding.severity == severity for _, finding in self.findings)
 
 
-def check(file: str = "-", format: str | None = None, profile: str | None = None, json: bool = False) -> int:
+def check(file: str, format: str | None, profile: str | None, json: bool) -> int:
     """Print the report, and return the exit status."""
     examined = _examine(file, format, profile, repair=False)
     errors = examined.total("error")

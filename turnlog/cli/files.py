@@ -2,21 +2,46 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+import os
+import re
+from typing import Annotated, Any
 
 import typer
 
+from turnlog.cli import doctor
 from turnlog.cli.common import option
+from turnlog.domain.errors import InvalidRequest
 
 commands = typer.Typer()
 
-File = Annotated[str, typer.Argument(metavar="FILE", help="A JSON or JSON Lines file, or - for standard input.")]
+# A URL, libpq's `password=...`, or `user:password@host`.
+_ADDRESS = re.compile(r"[a-z][\w+.:-]+://|(.*\s)?password\s*=|[^/\\:\s]+:.*@", re.IGNORECASE)
+
+
+def refuse_addresses(given: Any) -> Any:
+    """Refuse an address that was given in place of a file, without repeating it: it may hold a password."""
+    for path in [given] if isinstance(given, str) else given or ():
+        if _ADDRESS.match(path.strip()) and not os.path.exists(path):
+            raise InvalidRequest(
+                "An address was given where a file belongs. Name a database with --db. Download a file first, or "
+                "pipe it in."
+            )
+    return given
+
+
+File = Annotated[
+    str,
+    typer.Argument(
+        metavar="FILE", help="A JSON or JSON Lines file, or - for standard input.", callback=refuse_addresses
+    ),
+]
 FORMAT_NAMES = "openai-chat, openai-responses, anthropic, gemini or bedrock."
 PROFILE_NAMES = "mistral, deepseek, kimi or groq for openai-chat; gemini-3 for gemini; claude or llama for bedrock."
 FormatOption = Annotated[str | None, option("--format", FORMAT_NAMES, metavar="F", show_default="detected")]
 ProfileOption = Annotated[str | None, option("--profile", f"A stricter target: {PROFILE_NAMES}", metavar="NAME")]
 OutputOption = Annotated[
-    str | None, option("--output", "The file to write.", "-o", metavar="OUT", show_default="stdout")
+    str | None,
+    option("--output", "The file to write.", "-o", metavar="OUT", show_default="stdout", callback=refuse_addresses),
 ]
 
 
@@ -28,8 +53,6 @@ def check(
     json: Annotated[bool, option("--json", "Print the report as JSON.")] = False,
 ) -> None:
     """Say whether a provider would accept a saved history. Exits 0 if so, 1 on faults, 2 if it is unreadable."""
-    from turnlog.cli import doctor
-
     raise typer.Exit(doctor.check(file, format, profile, json))
 
 
@@ -38,6 +61,4 @@ def repair(
     file: File = "-", format: FormatOption = None, profile: ProfileOption = None, output: OutputOption = None
 ) -> None:
     """Write a mended copy of a saved history, in the file's own shape. The report goes to standard error."""
-    from turnlog.cli import doctor
-
     doctor.repair(file, format, profile, output)

@@ -1,4 +1,4 @@
-"""Text for a terminal. It loads nothing, so that `turnlog check` can start without Typer."""
+"""Text for a terminal."""
 
 from __future__ import annotations
 

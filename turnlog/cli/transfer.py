@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from turnlog.cli.common import Db, DbSchema, Tenant, open_existing, option, progress
-from turnlog.cli.files import FORMAT_NAMES, FormatOption, OutputOption, ProfileOption
+from turnlog.cli.files import FORMAT_NAMES, FormatOption, OutputOption, ProfileOption, refuse_addresses
 from turnlog.cli.terminal import count, safe
 from turnlog.domain.errors import CallsOpen, CorruptLog, InvalidRequest, UnknownConversation, quoted
 
@@ -29,7 +29,10 @@ _SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 @commands.command("import")
 def import_(
-    paths: Annotated[list[str], typer.Argument(metavar="FILE...", help="Files, folders, or - for standard input.")],
+    paths: Annotated[
+        list[str],
+        typer.Argument(metavar="FILE...", help="Files, folders, or - for standard input.", callback=refuse_addresses),
+    ],
     db: Db = None,
     db_schema: DbSchema = None,
     tenant: Annotated[
@@ -91,6 +94,8 @@ def export(
     from turnlog.formats import format_with_profile, get_format
     from turnlog.services.transfer import exporter
 
+    if any(id.startswith(("postgresql://", "postgres://", "sqlite:///")) for id in ids or ()):
+        raise InvalidRequest("An address was given where a conversation's id belongs. Name a database with --db.")
     if all_tenants and (ids or not events):
         raise InvalidRequest("--all-tenants needs --events, and takes no id.")
     totals: Counter[str] = Counter()

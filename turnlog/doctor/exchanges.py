@@ -38,9 +38,18 @@ class FoundCall:
     def slot(self, format: str) -> Slot:
         spec = self.spec
         return Slot(
-            f"{self.index}.{self.position}", spec.call_id, spec.name, spec.kind, spec.echo, format, self.index,
-            self.position, spec.hosted, spec.hosted or spec.background, self.dropped,
-        )  # fmt: skip
+            f"{self.index}.{self.position}",
+            spec.call_id,
+            spec.name,
+            spec.kind,
+            spec.echo,
+            format,
+            self.index,
+            self.position,
+            spec.hosted,
+            spec.hosted or spec.background,
+            self.dropped,
+        )
 
 
 @dataclass(slots=True, eq=False)

@@ -1,1 +1,1 @@
-"""Files as people save them. `turnlog check` imports this package, so it loads neither pydantic nor a database."""
+"""Reading histories from files as people save them, and writing repaired ones back."""

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from turnlog.doctor.files.source import CutOff, Source, Span
 from turnlog.domain.errors import InvalidRequest, quoted
+from turnlog.formats import FORMATS
 
 EXPORT_MARK = "turnlog_export"
 # Where an object keeps its history, with the format that the name gives away.
@@ -192,6 +193,4 @@ def _add(source: Source, history: FileHistory, start: int, end: int) -> None:
 
 
 def _is_format(name: str) -> bool:
-    from turnlog.formats import FORMATS
-
     return name in FORMATS  # Ollama's requests have a `format` too, which means something else

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 import re
 import stat
@@ -30,13 +31,14 @@ def tame(json: bytes) -> bytes:
 
 def write_json(path: str | None, pieces: Iterable[bytes], encoding: str = "utf-8") -> None:
     """Write pieces of UTF-8 to a file, or to standard output for None or `-`, in another encoding if need be."""
+    encoder = codecs.getincrementalencoder(encoding)("surrogatepass")
     with open_output(path) as file:
         terminal = file.isatty()
         for piece in pieces:
             if terminal:
                 piece = tame(piece)
             elif encoding != "utf-8":
-                piece = piece.decode("utf-8", "surrogatepass").encode(encoding, "surrogatepass")
+                piece = encoder.encode(piece.decode("utf-8", "surrogatepass"))
             file.write(piece)
 
 

@@ -1,8 +1,4 @@
-"""A file's JSON text, read value by value, so that each message keeps its place and its own spelling.
-
-The text is held as UTF-8 with one character for each byte. A string that held real characters would take four
-times the file's size as soon as one of them was an emoji.
-"""
+"""A file's JSON text, read value by value, so that each message keeps its place and its own spelling."""
 
 from __future__ import annotations
 
@@ -19,12 +15,6 @@ import orjson
 from turnlog.domain import jsonio
 from turnlog.domain.errors import InvalidRequest, MalformedJson
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
 SQLITE = b"SQLite format 3\0"
 _NOT_JSON = {
     b"\x1f\x8b": "compressed with gzip. Pipe it through `gunzip -c`, and give - as the file",
@@ -34,7 +24,7 @@ _NOT_JSON = {
 _SPACE = re.compile(r"[ \t\r\n]*")
 _COMMA = re.compile(r"[ \t\r\n]*(,?)[ \t\r\n]*")
 # Between whole values: a byte-order mark, which joining files leaves, and the padding that a crash or DOS does.
-_GAP = re.compile(r"(?:[ \t\r\n\x00\x1a]+|\xef\xbb\xbf)*")
+_GAP = re.compile(r"(?:[ \t\r\n\x00\x1a]+|\ufeff)*")
 _PADDING = " \t\r\n\x00\x1a"
 # What is left of a literal, a number or an escape when the text stops inside it.
 _STUMP = re.compile(r"t(ru?)?|f(a(ls?)?)?|n(ul?)?|-|\.|[eE][+-]?|\\?(u[0-9a-fA-F]{0,4})?")
@@ -80,14 +70,6 @@ def open_input(path: str) -> AbstractContextManager[BinaryIO]:
     return nullcontext(sys.stdin.buffer)
 
 
-def encoding_of(head: bytes) -> str:
-    """Name the encoding by a file's first bytes. The byte-order mark stays in the text, and so in the output."""
-    for mark, encoding in _MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    return json.detect_encoding(head[:4]).removesuffix("-sig") if head[:4].strip(b"\0") else "utf-8"
-
-
 def parse(data: bytes) -> Any:
     """Read one value exactly. orjson is asked first, since its objects share their keys and so take less memory."""
     if b"0" * 19 not in data.translate(_DIGITS):  # it would round a longer integer
@@ -103,23 +85,22 @@ class Source:
         for magic, what in _NOT_JSON.items():
             if data.startswith(magic):
                 raise InvalidRequest(f"The file is {what}.")
-        self.encoding = encoding_of(data)
-        if self.encoding != "utf-8":
-            data = _to_utf8(data, self.encoding)
-        self.text = data.decode("latin-1")
+        self.encoding = json.detect_encoding(data)
+        try:
+            # The incremental decoder leaves out half a character at the very end, as a torn line may have.
+            self.text = codecs.getincrementaldecoder(self.encoding)("surrogatepass").decode(data)
+        except UnicodeDecodeError as error:
+            raise _undecodable(error) from None
         self._break = "\r" if "\n" not in self.text and "\r" in self.text else "\n"
         self.newline = "\r\n" if "\r\n" in self.text else self._break
         self._counted = (0, 1)
 
     def utf8(self, start: int, end: int) -> bytes:
-        return self.text[start:end].encode("latin-1")
+        return self.text[start:end].encode("utf-8", "surrogatepass")
 
     def value(self, start: int, end: int) -> Any:
         try:
             return parse(self.utf8(start, end))
-        except UnicodeDecodeError as error:
-            cause = f"the byte 0x{error.object[error.start]:02x} is not UTF-8. Save the file as UTF-8"
-            raise self.error(start + error.start, cause) from None
         except InvalidRequest as error:
             raise self.error(start, error.detail.rstrip(".")) from None
 
@@ -180,17 +161,17 @@ class Source:
     def last_line(self, start: int) -> str | None:
         """Return the rest of the text if it lies on one line."""
         rest = self.text[start:].rstrip(_PADDING)
-        return None if self._break in rest else rest.encode("latin-1").decode(errors="replace")
+        return None if self._break in rest else rest
 
     def error(self, at: int, cause: str, kind: type[MalformedJson] = MalformedJson) -> MalformedJson:
-        before = self.utf8(self.text.rfind(self._break, 0, at) + 1, at).decode("utf-8-sig", "replace")
-        return kind(f"line {self.line(at)}, column {len(before) + 1}: {cause}.")
+        column = at - self.text.rfind(self._break, 0, at)
+        return kind(f"line {self.line(at)}, column {column}: {cause}.")
 
     def _syntax_error(self, at: int, message: str) -> MalformedJson:
         rest = self.text[at:].rstrip(_PADDING)
         if message.startswith("Unterminated") or _STUMP.fullmatch(rest) or _ends_in_escape(message, rest):
             return self.error(at, "the file ends in the middle of a value, so it was cut off", CutOff)
-        found = rest[:24].encode("latin-1").decode(errors="ignore").splitlines()[:1]
+        found = rest[:24].splitlines()[:1]
         cause = f"not JSON: {message.removesuffix(' at').removesuffix(' starting').lower()}"
         if message.startswith("Invalid control"):
             return self.error(at, f"{cause} {rest[0]!r} inside a string. Escape it, or close the string")
@@ -209,11 +190,7 @@ def _past(pattern: re.Pattern[str], text: str, at: int) -> int:
     return match.end()
 
 
-def _to_utf8(data: bytes, encoding: str) -> bytes:
-    # In pieces, for the memory's sake. Half a character at the very end belongs to a torn line, and is left out.
-    decoder, step = codecs.getincrementaldecoder(encoding)("surrogatepass"), 1 << 20
-    try:
-        pieces = (decoder.decode(data[at : at + step]) for at in range(0, len(data), step))
-        return b"".join([piece.encode("utf-8", "surrogatepass") for piece in pieces])
-    except UnicodeDecodeError as error:
-        raise MalformedJson(f"The file begins as {encoding.upper()}, but is not: {error.reason}.") from None
+def _undecodable(error: UnicodeDecodeError) -> MalformedJson:
+    lines = error.object[: error.start].decode(error.encoding, "replace").split("\n")
+    cause = f"the byte 0x{error.object[error.start]:02x} is not {error.encoding.upper()}. Save the file as UTF-8"
+    return MalformedJson(f"line {len(lines)}, column {len(lines[-1]) + 1}: {cause}.")

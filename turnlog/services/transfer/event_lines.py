@@ -12,7 +12,6 @@ from typing import IO, Any, NamedTuple
 
 from turnlog.doctor.files.histories import EXPORT_MARK
 from turnlog.doctor.files.output import json_line
-from turnlog.doctor.files.source import encoding_of
 from turnlog.domain import jsonio
 from turnlog.domain.errors import InvalidRequest, quoted
 from turnlog.domain.results import Event
@@ -34,14 +33,20 @@ class ExportedLog(NamedTuple):
 
 def write_line(tenant: str, conversation_id: str, last_version: int, event: Event) -> bytes:
     line = {
-        EXPORT_MARK: _LAYOUT, "tenant": tenant, "conversation_id": conversation_id, "version": event.version,
-        "last_version": last_version, "type": event.type, "at": event.at.isoformat(), "data": event.data,
-    }  # fmt: skip
+        EXPORT_MARK: _LAYOUT,
+        "tenant": tenant,
+        "conversation_id": conversation_id,
+        "version": event.version,
+        "last_version": last_version,
+        "type": event.type,
+        "at": event.at.isoformat(),
+        "data": event.data,
+    }
     return json_line(line | {"checksum": _checksum(line)})
 
 
 def is_export(head: bytes) -> bool:
-    return _START.match(head.decode(encoding_of(head), "ignore")) is not None
+    return _START.match(head.decode(json.detect_encoding(head), "ignore")) is not None
 
 
 def read_logs(file: IO[bytes]) -> Iterator[ExportedLog]:
@@ -72,7 +77,7 @@ def read_logs(file: IO[bytes]) -> Iterator[ExportedLog]:
 
 
 def _lines(file: IO[bytes]) -> Iterator[tuple[int, str]]:
-    encoding = encoding_of(file.read(4))
+    encoding = json.detect_encoding(file.read(4))
     file.seek(0)
     # A byte that was damaged into nonsense is replaced here, and then fails its line's checksum.
     text = io.TextIOWrapper(file, encoding, errors="replace")
