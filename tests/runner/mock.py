@@ -33,6 +33,7 @@ class Fails:
     message: str = "It failed."
     code: str | None = None
     headers: dict | None = None
+    body: object = None  # in place of the usual one
 
 
 @dataclass
@@ -60,7 +61,7 @@ class Model:
                 step = self.script.pop(0) if self.script else self.policy(body)
             if isinstance(step, Fails):
                 error = {"message": step.message, "type": "invalid_request_error", "code": step.code}
-                return JSONResponse({"type": "error", "error": error}, step.status, step.headers)
+                return JSONResponse(step.body or {"type": "error", "error": error}, step.status, step.headers)
             if not body.get("stream") or self.never_streams:
                 return JSONResponse(api.whole(step))
             return StreamingResponse(_frames(api, step), media_type="text/event-stream")

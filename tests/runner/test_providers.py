@@ -4,12 +4,11 @@ import json
 import subprocess
 import sys
 
-import anthropic
 import openai
 import pytest
 
 import turnlog
-from tests.runner.kit import Heard, Sleeps, add, adding, logged
+from tests.runner.kit import add, adding, logged
 from tests.runner.mock import Fails, Raw, Says, chunk
 from turnlog.domain.results import Usage
 from turnlog.runner import Anthropic, Hooks, OpenAIChat, OpenAIResponses, Runner
@@ -19,28 +18,6 @@ pytestmark = pytest.mark.anyio
 APIS = [OpenAIChat, OpenAIResponses, Anthropic]
 any_api = pytest.mark.parametrize("api", APIS)
 any_mode = pytest.mark.parametrize("streaming", [True, False])
-
-
-@pytest.fixture
-async def ask(model, achat):
-    """Run one turn on a script. The mock must have refused no request, unless the test says so."""
-    clients = []
-
-    async def ask(api, *script, broken=False, tools=(add,), resumes=False, **options):
-        if api is Anthropic:
-            clients.append(anthropic.AsyncAnthropic(base_url=model.url, api_key="test"))
-        else:
-            clients.append(openai.AsyncOpenAI(base_url=model.url + "/v1", api_key="test"))
-        model.script, ask.heard, ask.sleeps = list(script), Heard(), Sleeps()
-        runner = Runner(api("m", client=clients[-1]), tools, sleep=ask.sleeps, **options)
-        await (runner.resume(achat, sink=ask.heard) if resumes else runner.run(achat, "Add.", sink=ask.heard))
-        assert bool(model.rejected) == broken, model.rejected
-        assert model.script == []
-        return ask.heard.result
-
-    yield ask
-    for client in clients:
-        await client.close()
 
 
 @any_api

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from turnlog.domain.decision import minted_version
 from turnlog.domain.errors import AlreadyAnswered, Unavailable
 from turnlog.domain.events import Reason
+from turnlog.domain.ids import minted_version
 from turnlog.domain.results import Call
 from turnlog.domain.texts import abort_text
 from turnlog.runner.host_code import brief, uninterrupted

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import takewhile
+from typing import Any
 
 from turnlog.domain import jsonio
 from turnlog.domain.errors import VersionConflict
@@ -13,15 +15,17 @@ from turnlog.projections.transcript.window import BYTES_PER_TOKEN
 from turnlog.runner.host_code import resolve
 from turnlog.runner.providers.base import ProviderError
 from turnlog.runner.run import Run
+from turnlog.runner.summary import abridged
 
 _OLD_OUTPUTS, _NEW_OUTPUTS = (2000, 200), (32_000, 8000, 2000, 500)  # characters, gentlest first
+_SHORTEST_SUMMARY = 200  # bytes
 
 
 def pressures(run: Run, transcript: Transcript) -> Iterator[tuple[str, str]]:
     limit, room = run.config.recovery.max_history_bytes, _room(run)
     if limit is not None and (size := len(transcript.messages_json)) > limit:
         yield "history_pressure", f"The history has {size} bytes, and its limit is {limit}."
-    if room is not None and (estimate := _estimate(run, transcript)) > room:
+    if room is not None and (estimate := _estimate(run, transcript.messages_json, transcript.system)) > room:
         yield "prompt_budget_pressure", f"The prompt has about {estimate} tokens, and its share is {room}."
 
 
@@ -34,9 +38,7 @@ async def refresh_runtime_profile(run: Run, error: ProviderError | None) -> None
 
 async def reduce_prompt_budget(run: Run, error: ProviderError | None) -> None:
     """Shorten the outputs of earlier turns, and those of this turn only if it is too large by itself."""
-    size, room = await _measure(run), _room(run)
-    if room is None or size <= room:  # the provider knows better than the estimate
-        room = size // 2
+    room = _room_below(run, await _measure(run))
     for limit in _OLD_OUTPUTS:
         await run.turn.shorten(limit, keep_last_turns=run.progress.turns)
         if await _measure(run) <= room:
@@ -48,10 +50,18 @@ async def reduce_prompt_budget(run: Run, error: ProviderError | None) -> None:
 
 
 async def compact_history(run: Run, error: ProviderError | None) -> None:
-    await compact(run, run.progress.turns)
+    """Replace the earlier turns with a summary that fits into what this turn leaves of the context window."""
+    room = _room(run)
+    if error is not None and error.scenario == "context_window" and run.request is not None:
+        room = _room_below(run, _estimate(run, run.request.messages_json, run.request.system))
+    if room is None:
+        return await compact(run, run.progress.turns)
+    # Only half of what is free: the estimate is rough, and the turn goes on to add a note, calls and outputs.
+    free = (room - await _measure(run, run.progress.turns)) * BYTES_PER_TOKEN // 2
+    return await compact(run, run.progress.turns, max(free, _SHORTEST_SUMMARY))
 
 
-async def compact(run: Run, keep_last_turns: int) -> None:
+async def compact(run: Run, keep_last_turns: int, max_summary_bytes: int = sys.maxsize) -> None:
     for _ in range(3):
         whole = await run.turn.transcript("openai-chat")
         kept = await run.turn.transcript("openai-chat", last_turns=keep_last_turns)
@@ -59,7 +69,7 @@ async def compact(run: Run, keep_last_turns: int) -> None:
         shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
         if not (old := whole.messages[: len(whole.messages) - shared]):
             return
-        summary = jsonio.without_surrogates(await resolve(run.config.recovery.summarize, old))
+        summary = abridged(await resolve(run.config.recovery.summarize, old), max_summary_bytes)
         with suppress(VersionConflict):  # a message landed meanwhile, and the summary would not cover all it replaces
             await run.turn.compact(summary, keep_last_turns=keep_last_turns, expected_version=whole.version)
             return
@@ -70,12 +80,19 @@ def _room(run: Run) -> int | None:
     return None if window is None else int(window * run.config.recovery.prompt_share)
 
 
+def _room_below(run: Run, too_large: int) -> int:
+    """The size to aim for, in tokens, when a prompt has proved too large. If it seemed to fit, the estimate is off."""
+    room = _room(run)
+    return too_large // 2 if room is None or too_large <= room else room
+
+
 async def _measure(run: Run, last_turns: int | None = None) -> int:
     provider = run.config.provider
-    return _estimate(run, await run.turn.transcript(provider.format, profile=provider.profile, last_turns=last_turns))
+    transcript = await run.turn.transcript(provider.format, profile=provider.profile, last_turns=last_turns)
+    return _estimate(run, transcript.messages_json, transcript.system)
 
 
-def _estimate(run: Run, transcript: Transcript) -> int:
+def _estimate(run: Run, messages_json: bytes, system: Any) -> int:
     tools = [(tool.name, tool.description, tool.parameters) for tool in run.config.tools.values()]
-    rest = jsonio.dumps([run.config.instructions, transcript.system, tools])
-    return (len(transcript.messages_json) + len(rest)) // BYTES_PER_TOKEN
+    rest = jsonio.dumps([run.config.instructions, system, tools])
+    return (len(messages_json) + len(rest)) // BYTES_PER_TOKEN

@@ -62,8 +62,10 @@ async def _check_budget(run: Run) -> None:
 
 async def _had_finished(run: Run, transcript: Transcript) -> bool:
     """Without a new message, the history may have nothing left to answer."""
-    messages = transcript.messages
-    if (messages and messages[-1].get("role") != "assistant") or ending(run.progress.finish_reason) == "pause":
+    messages, ended = transcript.messages, ending(run.progress.finish_reason)
+    if messages and messages[-1].get("role") != "assistant":
+        return ended == "refusal"  # a response that a filter stopped left no message
+    if ended == "pause":
         return False
     if not messages or not run.progress.rounds:
         raise Stop("error", RunError("nothing_to_answer", "No message waits for an answer."))

@@ -20,7 +20,17 @@ from turnlog.projections.transcript.result import Transcript
 from turnlog.runner.budgets import add_usage
 from turnlog.runner.history_recovery import mend
 from turnlog.runner.host_code import brief, resolve
-from turnlog.runner.providers.base import ProviderError, Reply, Request, ending, text_of
+from turnlog.runner.providers.base import (
+    INTERRUPTED,
+    MALFORMED,
+    PolicyRefusal,
+    ProviderError,
+    Reply,
+    Request,
+    ending,
+    text_of,
+)
+from turnlog.runner.providers.errors import DEGRADED
 from turnlog.runner.run import Run, tell
 
 PARTIAL_MARK = "[This response was cut off here.]"
@@ -59,11 +69,11 @@ async def ask(run: Run, transcript: Transcript) -> list[Call] | None:
         reply = await _respond(run, request, listener)
     except (Exception, asyncio.CancelledError) as error:
         result.text, result.reasoning = map(_joined, (listener.text, listener.reasoning))
-        result.partial = bool(result.text)
+        result.partial = bool(result.text) and not isinstance(error, PolicyRefusal)
         run.progress.count_request(Usage(), None, stored=False)
         cancelled = isinstance(error, asyncio.CancelledError)
         detail = error.detail if isinstance(error, ProviderError) else type(error).__name__
-        with suppress(TurnlogError):  # it must not mask the cause, and the next write meets it again
+        with suppress(TurnlogError):  # it would hide the request's own error, and the next write raises it anyway
             await report(
                 outcome="cancelled" if cancelled else "error",
                 seconds=time.perf_counter() - started,
@@ -76,17 +86,18 @@ async def ask(run: Run, transcript: Transcript) -> list[Call] | None:
         seconds=time.perf_counter() - started,
         usage=reply.usage,
         raw_usage=reply.raw_usage,
-        finish_reason=_word(reply.finish_reason),
-        provider_response_id=_word(reply.id),
+        finish_reason=_label(reply.finish_reason),
+        provider_response_id=_label(reply.id),
     )
-    result.text, result.reasoning, result.partial = _joined([reply.text]), _joined([reply.reasoning]), False
+    result.text, result.reasoning = _joined([reply.text]), _joined([reply.reasoning])
+    result.partial = bool(result.text) and reply.finish_reason in INTERRUPTED
     open_calls = await _store(run, reply, report)
     await listener(None, "" if listener.text else reply.text, "" if listener.reasoning else reply.reasoning)
     return open_calls
 
 
 async def keep_partial(run: Run) -> None:
-    """A turn that ends on half an answer leaves it in the history, marked, since its user has read it."""
+    """If a turn ends on half an answer, store that text with a mark, since the user has read it."""
     if run.result.partial and run.result.text.strip():
         message = {"role": "assistant", "content": f"{run.result.text}\n{PARTIAL_MARK}"}
         with suppress(TurnlogError):
@@ -105,8 +116,8 @@ async def _respond(run: Run, request: Request, listener: _Listener) -> Reply:
             raise
         span.answered(
             usage=reply.usage,
-            finish_reason=_word(reply.finish_reason),
-            response_id=_word(reply.id),
+            finish_reason=_label(reply.finish_reason),
+            response_id=_label(reply.id),
             messages=reply.messages,
             format=provider.format,
         )
@@ -115,9 +126,12 @@ async def _respond(run: Run, request: Request, listener: _Listener) -> Reply:
 
 
 async def _store(run: Run, reply: Reply, report: partial[Any]) -> list[Call] | None:
-    """A commit is most of a round's cost, so the response takes its first claims, or the turn's end, along."""
+    """Store a response. Commits are most of a round's cost, so this one also claims its calls or ends the turn."""
     format, ended = run.config.provider.format, ending(reply.finish_reason)
     try:
+        if reply.finish_reason in (*INTERRUPTED, *MALFORMED):
+            raise ProviderError(f"The response ended with the finish reason `{reply.finish_reason}`.", DEGRADED)
+        # The format alone says which calls count. It leaves out those of a model that declined and was replaced.
         read = get_format(format).read
         specs = [call for message in reply.messages for entry in read(message) for call in entry.calls]
         if not (specs or reply.text.strip() or ended == "pause"):
@@ -126,20 +140,22 @@ async def _store(run: Run, reply: Reply, report: partial[Any]) -> list[Call] | N
             reply = replace(reply, messages=[])
         specs = [spec for spec in specs if not spec.hosted]
         is_last = ended == "refusal" or not (specs or ended == "pause")
-        ready = {} if is_last else _ready(run, reply, specs)
+        ready = {} if is_last else _calls_to_claim(run, reply, specs)
         stored = await report(
             messages=reply.messages,
             format=format,
-            waiting=_waiting(run, specs),
-            cut_off=reply.cut_off,
+            waiting=_calls_that_wait(run, specs),
+            cut_off=[spec.call_id for spec in specs if spec.call_id in reply.cut_off],
             start=list(ready),
             ends_turn=is_last,
         )
     except (ProviderError, InvalidRequest, TurnEnded) as error:  # the tokens were spent all the same
         run.progress.count_request(reply.usage, None, stored=False)
-        await report(outcome="error", error=brief(error.detail))
+        await report(
+            outcome="error", error=brief(error.detail), partial_text=run.result.text if run.result.partial else None
+        )
         if isinstance(error, InvalidRequest):
-            raise ProviderError(f"The response cannot be stored: {error.detail}", "provider_degraded") from error
+            raise ProviderError(f"The response cannot be stored: {error.detail}", DEGRADED) from error
         raise
     run.progress.count_request(reply.usage, reply.finish_reason, stored=True)
     run.progress.tool_calls += len(specs)
@@ -150,12 +166,12 @@ async def _store(run: Run, reply: Reply, report: partial[Any]) -> list[Call] | N
     return [*stored.open_calls, *[replace(call, arguments=arguments.get(call.call_id)) for call in stored.aborted]]
 
 
-def _waiting(run: Run, specs: Sequence[CallSpec]) -> list[str]:
+def _calls_that_wait(run: Run, specs: Sequence[CallSpec]) -> list[str]:
     tools = run.config.tools
     return [s.call_id or s.name for s in specs if (t := tools.get(s.name)) and (t.on_client or t.needs_approval)]
 
 
-def _ready(run: Run, reply: Reply, specs: Sequence[CallSpec]) -> dict[str, dict[str, Any]]:
+def _calls_to_claim(run: Run, reply: Reply, specs: Sequence[CallSpec]) -> dict[str, dict[str, Any]]:
     """The arguments of the calls that will run at once, by id. Others stay unclaimed, free to run after a crash."""
     config, progress, ids = run.config, run.progress, [spec.call_id for spec in specs]
     usage = add_usage(progress.usage, reply.usage)
@@ -170,7 +186,7 @@ def _ready(run: Run, reply: Reply, specs: Sequence[CallSpec]) -> dict[str, dict[
             break
         try:
             ready[spec.call_id] = tool._read_arguments(spec.arguments)
-        except Exception:  # dispatch meets it again, once the response is safe
+        except Exception:  # dispatch reports it, after the response has been stored
             break
         if tool.serial:
             break
@@ -181,5 +197,5 @@ def _joined(pieces: list[str]) -> str:
     return jsonio.without_surrogates("".join(pieces))
 
 
-def _word(value: object) -> str | None:
+def _label(value: object) -> str | None:
     return None if value is None else brief(str(value))

@@ -6,11 +6,12 @@ from datetime import datetime
 from typing import Any
 
 from turnlog.client.async_store import AsyncConversation
-from turnlog.domain.decision import minted_version
 from turnlog.domain.errors import UnknownTurn, quoted
+from turnlog.domain.ids import minted_version
 from turnlog.domain.results import Event, Usage
 from turnlog.formats import get_format
 from turnlog.runner.progress import Failed, Owed, Progress
+from turnlog.runner.providers.base import ending
 from turnlog.runner.recovery_rules import RecoveryDecision, note_text
 
 
@@ -77,7 +78,12 @@ class _Fold:
         match event.type:
             case "ModelRequestFinished":
                 usage = Usage(*[data[name] for name in Usage.__slots__])
-                progress.count_request(usage, data["finish_reason"], stored=data["response_id"] is not None)
+                is_refusal = (
+                    data["outcome"] == "ok" and ending(data["finish_reason"]) == "refusal"
+                )  # may have no message
+                progress.count_request(
+                    usage, data["finish_reason"], stored=data["response_id"] is not None or is_refusal
+                )
             case "ToolCallIssued" if not data["hosted"]:
                 progress.tool_calls += 1
                 self._open[data["key"]] = data

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from turnlog.domain import jsonio
 from turnlog.domain.texts import SUMMARY_LABEL
 from turnlog.runner.providers.base import text_of
 
-_LINE, _WHOLE = 200, 4000  # characters
+_LINE = 200  # characters
+_WHOLE = 4000  # bytes
 
 
 def excerpts(messages: list[Any]) -> str:
@@ -24,5 +26,12 @@ def excerpts(messages: list[Any]) -> str:
             names = [(call.get("function") or call["custom"])["name"] for call in message.get("tool_calls") or ()]
             said = " ".join(text[: _LINE * 2].split())[:_LINE] + (f" (called {', '.join(names)})" if names else "")
             lines.append(f"{message['role']}: {said.strip()}")
-    whole = "\n".join(lines) or "(no text)"
-    return whole if len(whole) <= _WHOLE else f"{whole[: _WHOLE // 4]}\n[…]\n{whole[-_WHOLE * 3 // 4 :]}"
+    return abridged("\n".join(lines) or "(no text)", _WHOLE)
+
+
+def abridged(text: str, max_bytes: int) -> str:
+    """Cut the middle out of a text that is too long. Bytes follow tokens more closely than characters do."""
+    data = jsonio.without_surrogates(text).encode()
+    if len(data) <= max_bytes:
+        return data.decode()
+    return (data[: max_bytes // 4] + "\n[…]\n".encode() + data[-max_bytes * 3 // 4 :]).decode(errors="ignore")

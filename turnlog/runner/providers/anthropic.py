@@ -12,7 +12,6 @@ from turnlog.runner.providers.base import Reply, Request, ending, is_json, text_
 from turnlog.runner.providers.sdk import SdkProvider
 
 _MAX_TOKENS = 8192  # the API has no default
-_NO_CALL_MAY_RUN = ("refusal", "schema_enforcement_failed")
 
 
 class Anthropic(SdkProvider):
@@ -95,12 +94,10 @@ class _MessageAssembler:
 
 def _reply(message: dict[str, Any], blocks: list[dict[str, Any]], cut: list[dict[str, Any]]) -> Reply:
     stop_reason, usage = message.get("stop_reason"), message.get("usage")
-    if stop_reason in _NO_CALL_MAY_RUN:
-        cut = blocks
-    # Where the API compacted, only the iterations hold all that was spent.
+    # After a compaction or a fallback, only `iterations` counts all the tokens that were spent.
     iterations = (usage.get("iterations") if isinstance(usage, dict) else None) or [usage]
     return Reply(
-        messages=[{"role": "assistant", "content": blocks}],
+        messages=[] if stop_reason == "refusal" else [{"role": "assistant", "content": blocks}],
         text=text_of([block for block in blocks if block.get("type") == "text"]),
         reasoning="".join(block.get("thinking") or "" for block in blocks),
         finish_reason=stop_reason,

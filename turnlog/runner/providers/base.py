@@ -19,14 +19,21 @@ _ENDINGS: dict[str | None, ReplyEnding] = {
     "max_tokens": "length",
     "max_output_tokens": "length",
     "model_context_window_exceeded": "length",
+    "max_messages": "length",
+    "reasoning_deadline_exceeded": "length",
+    "model_length": "length",  # Mistral
+    "incomplete": "length",  # Responses, for a reason that is not listed here
     "refusal": "refusal",
     "content_filter": "refusal",
     "pause_turn": "pause",
 }
+# With these finish reasons the request has failed, although its response came to an end.
+INTERRUPTED = ("error", "aborted", "insufficient_system_resource")
+MALFORMED = ("schema_enforcement_failed",)
 
 
 def ending(finish_reason: str | None) -> ReplyEnding:
-    """Read any provider's finish reason. It never says whether there are calls: those run because they are there."""
+    """Read any provider's finish reason. Calls are not its concern, as some servers say `stop` despite calls."""
     return _ENDINGS.get(finish_reason, "stop")
 
 
@@ -46,6 +53,10 @@ class ProviderError(Exception):
         self.scenario = scenario
         self.retry_after = retry_after  # seconds
         self.context_window = context_window  # tokens, if the error named the model's limit
+
+
+class PolicyRefusal(ProviderError):
+    """The provider's policy stopped the request. It is not tried again, and its text stays out of the history."""
 
 
 class Request:
@@ -80,7 +91,7 @@ class Request:
 class Reply:
     """A whole response."""
 
-    messages: list[Any]  # in the provider's format, to be stored
+    messages: list[Any]  # in the provider's format, to be stored; none if a filter stopped the response
     text: str = ""
     reasoning: str = ""
     finish_reason: str | None = None  # the provider's own word

@@ -7,9 +7,13 @@ from typing import Any
 
 from turnlog.domain import jsonio
 from turnlog.domain.results import Usage
-from turnlog.runner.providers.base import ProviderError, Reply, Request, ending, is_json, text_of, tokens
-from turnlog.runner.providers.errors import DEGRADED
+from turnlog.runner.providers.base import Reply, Request, ending, is_json, text_of, tokens
+from turnlog.runner.providers.errors import classify
 from turnlog.runner.providers.sdk import OpenAIProvider
+
+_CHUNK_LABELS = ("role", "channel")  # they describe one chunk. Groq refuses a message that has a `channel`
+_TEXT_FIELDS = ("content", "refusal", "reasoning", "reasoning_content")
+_DETAIL_TEXT = {"reasoning.text": "text", "reasoning.summary": "summary"}  # the field that grows, by a detail's type
 
 
 class OpenAIChat(OpenAIProvider):
@@ -37,6 +41,8 @@ class OpenAIChat(OpenAIProvider):
 
     def _read(self, body: dict[str, Any]) -> Reply:
         choice = (body.get("choices") or [{}])[0]
+        if choice.get("error"):
+            raise classify(choice)
         return _reply(choice.get("message") or {}, choice.get("finish_reason"), body.get("usage"), body.get("id"))
 
 
@@ -53,14 +59,19 @@ class _CompletionAssembler:
     def feed(self, event: dict[str, Any]) -> tuple[str, str]:
         self._usage, self._id = event.get("usage") or self._usage, event.get("id") or self._id
         choice: dict[str, Any] = next((choice for choice in event.get("choices") or () if not choice.get("index")), {})
+        if choice.get("error"):
+            raise classify(choice)
         self._finish_reason = choice.get("finish_reason") or self._finish_reason
         delta = choice.get("delta") or {}
         for name, value in delta.items():
-            if value is None or name == "role":
+            if value is None or name in _CHUNK_LABELS:
                 continue
             if name == "tool_calls":
                 for fragment in value:
                     self._add_fragment(fragment)
+            elif name == "reasoning_details" and isinstance(value, list):
+                for fragment in value:
+                    _add_detail(self._others.setdefault(name, []), fragment)
             elif isinstance(value, str) or name == "content":
                 self._pieces.setdefault(name, []).append(text_of(value))
             else:
@@ -70,7 +81,7 @@ class _CompletionAssembler:
     def reply(self) -> Reply | None:
         if self._finish_reason is None:
             return None
-        message = {"role": "assistant", "content": None} | {k: "".join(v) for k, v in self._pieces.items()}
+        message = {"role": "assistant", "content": None} | {k: _join(k, v) for k, v in self._pieces.items()}
         calls = {"tool_calls": self._calls} if self._calls else {}
         return _reply(message | self._others | calls, self._finish_reason, self._usage, self._id)
 
@@ -92,6 +103,28 @@ class _CompletionAssembler:
         call["function"]["arguments"] += piece if isinstance(piece, str) else jsonio.dumps(piece).decode().lstrip()
 
 
+def _join(field: str, pieces: list[str]) -> str:
+    """Join a field's pieces. An unknown field that says the same in every chunk is a label, and is kept once."""
+    return pieces[0] if field not in _TEXT_FIELDS and len(set(pieces)) == 1 else "".join(pieces)
+
+
+def _add_detail(details: list[dict[str, Any]], fragment: dict[str, Any]) -> None:
+    """OpenRouter streams one block of reasoning as many details, and its signature holds only for the whole text."""
+    field = _DETAIL_TEXT.get(fragment.get("type", ""))
+    if field is None or not details or not _continues(details[-1], fragment, field):
+        details.append(dict(fragment))
+        return
+    text = (details[-1].get(field) or "") + (fragment.get(field) or "")
+    details[-1] |= {name: value for name, value in fragment.items() if value} | {field: text}
+
+
+def _continues(detail: dict[str, Any], fragment: dict[str, Any], field: str) -> bool:
+    if detail.get("signature") and fragment.get(field) and fragment.get("signature") != detail["signature"]:
+        return False  # a signature closes its block
+    shared = [name for name in ("index", "id") if detail.get(name) is not None and fragment.get(name) is not None]
+    return all(detail.get(name) == fragment[name] for name in ("type", *shared))
+
+
 def _begins_another(call: dict[str, Any], id: str | None, name: str | None, piece: Any) -> bool:
     """Tell calls apart where a server gives them all one index, or none."""
     known = call["function"]
@@ -103,8 +136,8 @@ def _begins_another(call: dict[str, Any], id: str | None, name: str | None, piec
 
 
 def _reply(message: dict[str, Any], finish_reason: str | None, usage: Any, id: str | None) -> Reply:
-    if finish_reason == "error":
-        raise ProviderError("The response ended with the finish reason `error`.", DEGRADED)
+    if message.get("refusal"):
+        finish_reason = "refusal"
     calls, seen = message.get("tool_calls") or [], set()
     for call in calls:
         # A client, or a person, must be able to name each call.
@@ -118,10 +151,10 @@ def _reply(message: dict[str, Any], finish_reason: str | None, usage: Any, id: s
         cut_off = calls[-1:]  # it was cut before its first argument, and would pass for a call with none
     read = tokens(usage, "prompt_tokens_details", "cached_tokens")
     return Reply(
-        messages=[{"role": "assistant"} | message],
+        messages=[] if finish_reason == "content_filter" else [{"role": "assistant"} | message],
         text=_text(message),
         reasoning=_reasoning(message),
-        finish_reason="refusal" if message.get("refusal") else finish_reason,
+        finish_reason=finish_reason,
         cut_off=tuple(call["id"] for call in cut_off),
         usage=Usage(
             tokens(usage, "prompt_tokens"),

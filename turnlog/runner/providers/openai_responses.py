@@ -77,13 +77,15 @@ def _reply(response: dict[str, Any], items: list[dict[str, Any]]) -> Reply:
     parts = [part for item in items if item.get("type") == "message" for part in item.get("content") or []]
     thoughts = [item.get("summary") or item.get("content") for item in items if item.get("type") == "reasoning"]
     finish_reason = (response.get("incomplete_details") or {}).get("reason") or response.get("status")
+    if response.get("status") == "incomplete" and ending(finish_reason) == "stop":
+        finish_reason = "incomplete"
     if any(part.get("type") == "refusal" for part in parts):
         finish_reason = "refusal"
     refused = ending(finish_reason) == "refusal"
     calls = [item for item in items if item.get("type") == "function_call"]
     usage = response.get("usage")
     return Reply(
-        messages=items,
+        messages=[] if finish_reason == "content_filter" else items,
         text=text_of(parts),
         reasoning="".join(map(text_of, thoughts)),
         finish_reason=finish_reason,

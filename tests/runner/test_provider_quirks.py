@@ -1,0 +1,101 @@
+"""How particular providers stream, stop and fail, through the real SDK clients."""
+
+import json
+
+import pytest
+
+from tests.runner.kit import adding, history, logged, scripted
+from tests.runner.mock import Chat, Messages, Raw, Responses, Says, chunk
+from turnlog.runner import Anthropic, OpenAIChat, OpenAIResponses, ProviderError, Recovery
+
+pytestmark = pytest.mark.anyio
+CALL = chunk({"tool_calls": [{"index": 0, "id": "x", "function": {"name": "add", "arguments": '{"a": 1}'}}]}, "stop")
+
+
+def ending_with(api, step, reason):
+    """A stream whose finish reason is a provider's own word."""
+    events = list({OpenAIChat: Chat, OpenAIResponses: Responses, Anthropic: Messages}[api].events(step))
+    if api is OpenAIChat:
+        events[-2]["choices"][0]["finish_reason"] = reason
+    elif api is Anthropic:
+        events[-2]["delta"]["stop_reason"] = reason
+    else:
+        events[-1]["response"] |= {"status": "incomplete", "incomplete_details": {"reason": reason}}
+    return Raw(events)
+
+
+def thought(text=None, index=0, **more):
+    return {"type": "reasoning.text", "index": index} | ({} if text is None else {"text": text}) | more
+
+
+def sealed(data):
+    return {"type": "reasoning.encrypted", "index": 0, "data": data}
+
+
+def summary(text):
+    return {"type": "reasoning.summary", "index": 0, "summary": text}
+
+
+@pytest.mark.parametrize(
+    ("fragments", "whole"),
+    [
+        ([thought("Use ", signature=""), thought("it."), thought(signature="s")], [thought("Use it.", signature="s")]),
+        ([thought("A"), thought("B", 1), thought("C", 1)], [thought("A"), thought("BC", 1)]),
+        ([thought("A", signature="s"), thought("B")], [thought("A", signature="s"), thought("B")]),
+        ([summary("A"), summary("B"), sealed("x"), sealed("y")], [summary("AB"), sealed("x"), sealed("y")]),
+    ],
+)
+async def test_reasoning_details_go_back_as_whole_blocks(ask, model, fragments, whole):
+    await ask(OpenAIChat, Raw([*(chunk({"reasoning_details": [part]}) for part in fragments), CALL]), Says("1."))
+    assert model.requests[1]["messages"][1]["reasoning_details"] == whole
+
+
+async def test_a_chunks_labels_are_not_glued_together(ask, model):
+    deltas = [{"reasoning": "ha", "channel": "analysis", "name": "bot", "thoughts": word} for word in ("a", "b")]
+    await ask(OpenAIChat, Raw([*map(chunk, deltas), CALL]), Says("1."))
+    sent = model.requests[1]["messages"][1]
+    assert (sent["reasoning"], sent["name"], sent["thoughts"], "channel" in sent) == ("haha", "bot", "ab", False)
+
+
+@pytest.mark.parametrize("reason", ["max_messages", "reasoning_deadline_exceeded", "a_reason_to_come"])
+async def test_an_incomplete_answer_does_not_count_as_finished(ask, reason):
+    assert (await ask(OpenAIResponses, ending_with(OpenAIResponses, Says("Half"), reason))).finish_reason == "length"
+
+
+@pytest.mark.parametrize(
+    ("api", "reason"),
+    [(OpenAIChat, "insufficient_system_resource"), (OpenAIChat, "error"), (Anthropic, "schema_enforcement_failed")],
+)
+async def test_a_response_that_ends_in_failure_is_dropped_paid_for_and_asked_again(ask, achat, api, reason):
+    result = await ask(api, ending_with(api, Says("Half", [adding()]), reason), Says("Done."))
+    assert (result.text, result.tools, result.usage.output_tokens) == ("Done.", [], 14)
+    assert "Half" not in str(await history(achat))
+
+
+@pytest.mark.parametrize("api", [OpenAIChat, OpenAIResponses, Anthropic])
+@pytest.mark.parametrize("streaming", [True, False])
+async def test_text_before_a_refusal_is_never_sent_again(ask, model, api, streaming):
+    refused = Says("First, take", [adding()], thinking="Hm.", finish="refusal")
+    assert (await ask(api, refused, streaming=streaming)).finish_reason == "refusal"
+    assert (await ask(api, resumes=True)).finish_reason == "refusal"
+    await ask(api, Says("Hello."))
+    assert "First" not in json.dumps(model.requests[1])
+
+
+async def test_a_refusal_in_the_models_own_words_is_kept_and_its_call_does_not_run(ask, achat):
+    result = await ask(OpenAIChat, Raw([chunk({"refusal": "I cannot."}), CALL]))
+    assert (result.finish_reason, result.text) == ("refusal", "I cannot.")
+    assert "I cannot." in str(await history(achat)) and await logged(achat, "ToolCallStarted") == []
+
+
+@pytest.mark.parametrize("recovery", [Recovery(), Recovery(summarize=str)])
+@pytest.mark.parametrize("word", ["word ", "言葉"])
+async def test_a_summary_fits_a_small_context_window(achat, recovery, word):
+    def small_model(request):
+        if len(request.messages_json) > 512 * 3:
+            return ProviderError("Too long.", "context_window", context_window=512)
+        return "Done."
+
+    turns = [{"role": role, "content": word * 60} for _ in range(20) for role in ("user", "assistant")]
+    await achat.append(turns, "openai-chat")
+    assert (await scripted(small_model, small_model, recovery=recovery).run(achat, "Go.")).text == "Done."
