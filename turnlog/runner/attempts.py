@@ -20,20 +20,22 @@ from turnlog.client.tracing import ToolSpan
 from turnlog.domain.errors import Conflict, InvalidRequest, TurnEnded, TurnlogError
 from turnlog.domain.results import Call, StartedCall
 from turnlog.runner.call_outcomes import abort, error_text, failure_facts, record_failure, record_output
-from turnlog.runner.host_code import brief, is_cancelling, resolve
-from turnlog.runner.progress import Failed
+from turnlog.runner.callbacks import call_back
+from turnlog.runner.cancellation import is_cancelling
+from turnlog.runner.logs import logger, one_line
+from turnlog.runner.progress import FailedAttempt
 from turnlog.runner.recovery import raise_scenario
 from turnlog.runner.retries import Failure, after_failure, allowed_attempts
-from turnlog.runner.run import Run, logger
+from turnlog.runner.run_state import Run
 from turnlog.runner.tools import Tool, ToolContext, ToolError
 
 _UNEXPECTED = Failure("internal", "The tool failed with an internal error.")
 
 
 async def execute(run: Run, tool: Tool, call: StartedCall, arguments: dict[str, Any]) -> None:
-    failed = run.progress.failed.get(call.key)  # by a turn that died
+    failed = run.progress.failed.get(call.key)  # set if this run resumes a turn that died between attempts
     while True:
-        if failed is not None and not await _sleep(run, call, failed):
+        if failed is not None and not await _wait_for_retry(run, call, failed):
             return
         attempt = _Attempt(run, tool, call, arguments, 1 if failed is None else failed.attempt + 1)
         if (failure := await attempt.make()) is None:
@@ -51,9 +53,9 @@ async def execute(run: Run, tool: Tool, call: StartedCall, arguments: dict[str, 
             logger.error("The retry of call %s could not be recorded: %s", call.key, error.detail)
             return await attempt.fail(Failure("internal", f"{failure.message} Its retry could not be recorded."))
         except asyncio.CancelledError:
-            await _give_up(run, call, failure.message)
+            await _abort_between_attempts(run, call, failure.message)
             raise
-        failed = Failed(attempt.number, failure.message, verdict)
+        failed = FailedAttempt(attempt.number, failure.message, verdict)
 
 
 class _Attempt:
@@ -89,7 +91,7 @@ class _Attempt:
             self._thread = None
             return self._failure(error)
         failure = await self._succeed(value, span)
-        if is_cancelling():  # the tool swallowed it
+        if is_cancelling():  # the tool caught the cancellation, and returned
             raise asyncio.CancelledError
         return failure
 
@@ -99,8 +101,8 @@ class _Attempt:
 
     async def fail(self, failure: Failure) -> None:
         run, call = self._run, self._call
-        if self._leave_thread(self._record_after_timeout):
-            # An error output would be the call's last word, but an abort admits a late one.
+        if self._record_when_thread_ends(self._record_after_timeout):
+            # The thread may still return. An aborted call accepts a late output, and an answered one does not.
             await run.turn.report_attempt(call.key, **self.facts(failure))
             await abort(run, call, "cancelled", failure, self.number)
             return
@@ -138,19 +140,19 @@ class _Attempt:
             await run.closed(call.key, status="ok", output=facts["output"], attempts=self.number)
             if "effect" in facts and (hook := run.config.hooks.on_effect) is not None:
                 try:
-                    await resolve(hook, call, facts["effect"], facts["effect_data"])
+                    await call_back(hook, call, facts["effect"], facts["effect_data"])
                 except Exception:
                     logger.exception("The hook on_effect failed for call %s", call.key)
         return None
 
     def _success_facts(self, value: Any) -> dict[str, Any]:
-        output = _plain(value)
+        output = _as_json(value)
         facts = self.facts() | {"output": "null" if output is None else output}  # None would report no output
         if (effect := self._tool.effect) is not None:
             try:
                 data = self._arguments if effect.data is None else effect.data(self._arguments, value)
-                facts |= {"effect": effect.name, "effect_data": _plain(data)}
-            except Exception:  # it must not cost the model a finished result
+                facts |= {"effect": effect.name, "effect_data": _as_json(data)}
+            except Exception:  # the tool's output is stored all the same
                 logger.exception("The effect %s of call %s has no data, and is left out", effect.name, self._call.key)
         return facts
 
@@ -162,13 +164,13 @@ class _Attempt:
         return _UNEXPECTED
 
     async def _cancelled(self) -> None:
-        if self._leave_thread(partial(self._run.turn._sync.report_attempt, self._call.key)):
+        if self._record_when_thread_ends(partial(self._run.turn._sync.report_attempt, self._call.key)):
             return
         with suppress(TurnlogError):
             await self._run.turn.report_attempt(self._call.key, outcome="cancelled", **self.facts())
 
-    def _leave_thread(self, record: Callable[..., object]) -> bool:
-        """Nothing can stop a thread, so one that is given up on stores its own result. Says whether there is one."""
+    def _record_when_thread_ends(self, record: Callable[..., object]) -> bool:
+        """A thread cannot be stopped, so have it store its own result. Returns False if no thread is running."""
         if self._thread is None or self._thread.cancelled():
             return False
         self._thread.add_done_callback(partial(self._record_late, record))
@@ -190,17 +192,17 @@ class _Attempt:
                 facts = self.facts(failure := self._failure(error)) | {"output": error_text(failure)}
             record(**facts)
         except Exception as error:
-            logger.warning("The late output of call %s could not be stored: %s", self._call.key, brief(str(error)))
+            logger.warning("The late output of call %s could not be stored: %s", self._call.key, one_line(str(error)))
 
 
-async def _sleep(run: Run, call: Call, failed: Failed) -> bool:
+async def _wait_for_retry(run: Run, call: Call, failed: FailedAttempt) -> bool:
     """Sleep until the next attempt is due, and say whether the call is still this turn's to run."""
     try:
         if failed.seconds_left > 0:
             await run.config.sleep(failed.seconds_left)
         await run.turn.claimed(call.key)
     except asyncio.CancelledError:
-        await _give_up(run, call, failed.message)
+        await _abort_between_attempts(run, call, failed.message)
         raise
     except TurnEnded:
         raise
@@ -209,19 +211,19 @@ async def _sleep(run: Run, call: Call, failed: Failed) -> bool:
     return True
 
 
-async def _give_up(run: Run, call: Call, message: str) -> None:
+async def _abort_between_attempts(run: Run, call: Call, message: str) -> None:
     with suppress(TurnlogError):
-        await run.turn.abort(call.key, "cancelled", note=brief(f"Its last attempt had failed: {message}"))
+        await run.turn.abort(call.key, "cancelled", note=one_line(f"Its last attempt had failed: {message}"))
 
 
 def _in_thread(function: Callable[[], Any]) -> Any:
     try:
         return function()
-    except (StopIteration, SystemExit) as error:  # a future can carry neither to the loop
+    except (StopIteration, SystemExit) as error:  # an asyncio future cannot pass these on
         raise RuntimeError(f"The tool raised {type(error).__name__}") from error
 
 
-def _plain(value: Any) -> Any:
+def _as_json(value: Any) -> Any:
     if isinstance(value, str):
         return value
     return json.loads(json.dumps(to_jsonable_python(value, bytes_mode="base64")), parse_constant=str)  # "NaN", not null

@@ -9,10 +9,11 @@ from turnlog.domain.events import Reason
 from turnlog.domain.ids import minted_version
 from turnlog.domain.results import Call
 from turnlog.domain.texts import abort_text
-from turnlog.runner.host_code import brief, uninterrupted
+from turnlog.runner.cancellation import uninterrupted
+from turnlog.runner.logs import one_line
 from turnlog.runner.resume import stored_output
 from turnlog.runner.retries import Failure, backoff
-from turnlog.runner.run import Run
+from turnlog.runner.run_state import Run
 
 _STORE_TRIES = 5
 
@@ -51,18 +52,18 @@ async def record_failure(run: Run, call: Call, failure: Failure, **facts: Any) -
 
 
 async def abort(run: Run, call: Call, reason: Reason, failure: Failure | None = None, attempts: int = 0) -> None:
-    note = None if failure is None else brief(failure.message)
+    note = None if failure is None else one_line(failure.message)
     try:
         aborted = await run.turn.abort(call.key, reason, note=note)
     except AlreadyAnswered:
-        return await catch_up(run)
+        return await read_closed_calls(run)
     text = abort_text(aborted.reason or reason, aborted.outcome or "unknown", note)
     if call.key in run.unclosed():
         await run.closed(call.key, status="aborted", output=text, attempts=attempts, failure=failure)
     return None
 
 
-async def catch_up(run: Run) -> None:
+async def read_closed_calls(run: Run) -> None:
     """Read from the log how the calls that this run has not closed itself have fared."""
     if not (keys := run.unclosed()):
         return
@@ -78,7 +79,7 @@ async def catch_up(run: Run) -> None:
 
 
 def failure_facts(failure: Failure) -> dict[str, Any]:
-    detail = brief(failure.message)
+    detail = one_line(failure.message)
     return {"outcome": "error", "failure": failure.kind, "disposition": failure.disposition, "error": detail}
 
 

@@ -12,9 +12,9 @@ from turnlog.domain import jsonio
 from turnlog.domain.errors import VersionConflict
 from turnlog.projections.transcript.result import Transcript
 from turnlog.projections.transcript.window import BYTES_PER_TOKEN
-from turnlog.runner.host_code import resolve
+from turnlog.runner.callbacks import call_back
 from turnlog.runner.providers.base import ProviderError
-from turnlog.runner.run import Run
+from turnlog.runner.run_state import Run
 from turnlog.runner.summary import abridged
 
 _OLD_OUTPUTS, _NEW_OUTPUTS = (2000, 200), (32_000, 8000, 2000, 500)  # characters, gentlest first
@@ -32,7 +32,7 @@ def pressures(run: Run, transcript: Transcript) -> Iterator[tuple[str, str]]:
 async def refresh_runtime_profile(run: Run, error: ProviderError | None) -> None:
     window = None if error is None else error.context_window
     if window is None and (hook := run.config.recovery.model_limits) is not None:
-        window = await resolve(hook, run.config.provider.model)
+        window = await call_back(hook, run.config.provider.model)
     run.config.context_window = window or run.config.context_window
 
 
@@ -69,7 +69,7 @@ async def compact(run: Run, keep_last_turns: int, max_summary_bytes: int = sys.m
         shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
         if not (old := whole.messages[: len(whole.messages) - shared]):
             return
-        summary = abridged(await resolve(run.config.recovery.summarize, old), max_summary_bytes)
+        summary = abridged(await call_back(run.config.recovery.summarize, old), max_summary_bytes)
         with suppress(VersionConflict):  # a message landed meanwhile, and the summary would not cover all it replaces
             await run.turn.compact(summary, keep_last_turns=keep_last_turns, expected_version=whole.version)
             return

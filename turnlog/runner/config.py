@@ -35,9 +35,8 @@ class Recovery:
     """`recipes` and `steps` add to the built-in ones, or replace them. An empty recipe escalates at once."""
 
     recipes: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    steps: Mapping[str, RecoveryStep] = field(
-        default_factory=dict
-    )  # a note, or a function that acts and may return one
+    # A step is a note for the model, or a function that acts and may return a note.
+    steps: Mapping[str, RecoveryStep] = field(default_factory=dict)
     summarize: Callable[[list[Any]], Awaitable[str] | str] = excerpts  # gets `openai-chat` messages
     context_window: int | None = None  # tokens; else it is learnt from the provider's first context error
     model_limits: Callable[[str], Awaitable[int | None] | int | None] | None = None  # a model's context window
@@ -60,7 +59,7 @@ class Recovery:
 
 
 @dataclass(slots=True, kw_only=True)
-class Config:
+class RunnerConfig:
     """What all runs of one runner share."""
 
     provider: Provider

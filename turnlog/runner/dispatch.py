@@ -12,23 +12,23 @@ from turnlog.domain.errors import AlreadyAborted, AlreadyAnswered, AlreadyStarte
 from turnlog.domain.results import Call
 from turnlog.domain.texts import abort_text
 from turnlog.runner.attempts import execute
-from turnlog.runner.call_outcomes import abort, catch_up, record_failure
-from turnlog.runner.host_code import resolve
+from turnlog.runner.call_outcomes import abort, read_closed_calls, record_failure
+from turnlog.runner.callbacks import call_back
 from turnlog.runner.recovery import raise_scenario
 from turnlog.runner.retries import Failure
-from turnlog.runner.run import Run, Stop
+from turnlog.runner.run_state import Run, StopLoop
 from turnlog.runner.tools import ToolError
 
 _FIRST_POLL, _LONGEST_POLL = 0.02, 0.25
 _CUT_OFF = Failure("invalid_request", "The call was cut off.")
 
 
-async def settle(run: Run, calls: Sequence[Call]) -> None:
+async def close_calls(run: Run, calls: Sequence[Call]) -> None:
     """Return once every call has closed. Suspends the turn if one needs a person, or its client takes too long."""
     ours = []
     for call in calls:
         run.opened(call)
-        if call.state != "waiting":  # nobody is asked to act on a call that may yet be refused
+        if call.state != "waiting":  # a waiting call is announced once its arguments and the policy are checked
             await run.announce(call.key)
         if call.state == "aborted":
             text = abort_text("invalid_arguments", "not_run")
@@ -56,7 +56,7 @@ async def _dispatch_all(run: Run, calls: list[Call], limit: int) -> None:
         async with room:
             await _dispatch(run, call)
 
-    # One call's exception must not cancel the others: their outputs are taken even from a fenced turn.
+    # One call's exception must not cancel the others: the store takes their outputs even if the turn has ended.
     for outcome in await asyncio.gather(*map(dispatch, calls), return_exceptions=True):
         if isinstance(outcome, BaseException):
             raise outcome
@@ -75,7 +75,7 @@ async def _dispatch(run: Run, call: Call) -> None:
             text = f"There is no tool {quoted(call.name)}. The tools are: {known}."
             await record_failure(run, call, Failure("invalid_request", text))
         return None
-    if (arguments := await _admit(run, call)) is None:
+    if (arguments := await _checked_arguments(run, call)) is None:
         return None
     await run.announce(call.key)
     if tool.on_client or (call.state == "waiting" and call.key != run.approved):
@@ -83,11 +83,11 @@ async def _dispatch(run: Run, call: Call) -> None:
     try:
         started = await (run.turn.claimed(call.key) if adopted else run.turn.start(call.key))
     except (AlreadyStarted, AlreadyAnswered, AlreadyAborted):
-        return None  # someone else has it, and the log tells what came of it
+        return None  # another worker has it; its result is read from the log
     return await execute(run, tool, started, arguments)
 
 
-async def _admit(run: Run, call: Call) -> dict[str, Any] | None:
+async def _checked_arguments(run: Run, call: Call) -> dict[str, Any] | None:
     """Return the call's arguments if they are valid and the policy allows it. Else abort it."""
     try:
         arguments = run.config.tools[call.name]._read_arguments(call.arguments)
@@ -95,7 +95,7 @@ async def _admit(run: Run, call: Call) -> dict[str, Any] | None:
         await abort(run, call, "invalid_arguments", Failure("invalid_request", error.detail))
         return None
     try:
-        if (policy := run.config.hooks.before_tool) and await resolve(policy, call, arguments, run.context) is False:
+        if (policy := run.config.hooks.before_tool) and await call_back(policy, call, arguments, run.context) is False:
             raise ToolError("A policy does not allow it.", kind="permission_denied")
     except ToolError as refusal:
         await raise_scenario(run, refusal.scenario, refusal.failure.message)
@@ -111,12 +111,12 @@ async def _wait(run: Run) -> None:
     while True:
         if any(run.calls[key].status == "pending" for key in run.unclosed()):
             await run.turn.repair("stale")  # someone else's call, whose worker may be dead
-        await catch_up(run)
+        await read_closed_calls(run)
         if not (left := [run.calls[key] for key in run.unclosed()]):
             return
-        # An approval runs its tool under a lease of its own, so this turn must not sit on the lease.
+        # An approval runs its tool under a lease of its own, so this turn must end and release its lease.
         needs_person = any(call.status == "waiting" and not call.on_client for call in left)
         if needs_person or time.monotonic() >= deadline:
-            raise Stop("suspended")
+            raise StopLoop("suspended")
         await asyncio.sleep(pause)
         pause = min(pause * 1.5, _LONGEST_POLL)

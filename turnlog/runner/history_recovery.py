@@ -7,16 +7,17 @@ import re
 from turnlog import doctor
 from turnlog.runner.compaction import compact
 from turnlog.runner.providers.base import Provider, ProviderError, Request
-from turnlog.runner.run import Run
+from turnlog.runner.run_state import Run
 
 _ID = re.compile(r"[\w.:-]+")
 
 
 async def repair_history(run: Run, error: ProviderError | None) -> None:
-    """A transcript is sendable by the known rules. So either a hook has broken it, or this provider has its own.
+    """Handle the two ways in which a provider can refuse a transcript that keeps the known rules.
 
-    For the first, the decision alone has the turn's requests mended from now on. For the second, if the error names
-    a call of an earlier turn, the turns up to that one are compacted: else the provider would refuse them for ever.
+    A hook may have broken the request. Then nothing is done here: from now on, `mend` repairs each request.
+    Or the provider has a rule of its own. If its error names a call of an earlier turn, the turns up to that one are
+    compacted, as it would refuse every request that holds them.
     """
     if error is None or _is_broken(run.request, run.config.provider):
         return

@@ -7,24 +7,24 @@ from collections.abc import Sequence
 from turnlog.domain.errors import CallsOpen, TurnEnded
 from turnlog.domain.results import Call
 from turnlog.projections.transcript.result import Transcript
-from turnlog.runner.dispatch import settle
-from turnlog.runner.model_requests import ask
+from turnlog.runner.dispatch import close_calls
+from turnlog.runner.model_requests import ask_model
 from turnlog.runner.providers.base import ProviderError, ending, text_of
 from turnlog.runner.recovery import add_note, recover_from_calls, recover_request, relieve_pressure
 from turnlog.runner.results import FinishReason, RunError
-from turnlog.runner.run import Run, Stop, tell
+from turnlog.runner.run_state import Run, StopLoop, notify
 
 
-async def drive(run: Run, calls: Sequence[Call], *, has_input: bool) -> FinishReason:
-    """Returns why the model stopped, or raises `Stop`."""
+async def run_rounds(run: Run, calls: Sequence[Call], *, has_input: bool) -> FinishReason:
+    """Returns why the model stopped, or raises `StopLoop`."""
     provider = run.config.provider
     while True:
-        await settle(run, calls)
+        await close_calls(run, calls)
         calls = ()
         # Checked here, so that no request is paid for whose response the store would refuse.
         if run.had_late_output and (await run.chat.info()).turn_id != run.turn.id:
             raise TurnEnded(f"Turn {run.turn.id} was ended by someone else while its tools ran.")
-        if has_input or run.calls:  # else the turn may have its answer already, which no budget takes back
+        if has_input or run.calls:  # a resumed turn may be finished already, and then no budget applies
             await _check_budget(run)
         await recover_from_calls(run)
         try:
@@ -43,7 +43,7 @@ async def drive(run: Run, calls: Sequence[Call], *, has_input: bool) -> FinishRe
         if await relieve_pressure(run, transcript):
             continue
         try:
-            if (asked := await ask(run, transcript)) is None:
+            if (asked := await ask_model(run, transcript)) is None:
                 break
             calls = asked
         except ProviderError as error:
@@ -56,8 +56,8 @@ async def _check_budget(run: Run) -> None:
     if (budget := run.over_budget()) is not None:
         run.result.budget = budget
         if budget == "max_rounds":
-            await tell(run.sink, "round_limit", run.config.budget.rounds)
-        raise Stop("budget_exceeded")
+            await notify(run.sink, "round_limit", run.config.budget.rounds)
+        raise StopLoop("budget_exceeded")
 
 
 async def _had_finished(run: Run, transcript: Transcript) -> bool:
@@ -68,7 +68,7 @@ async def _had_finished(run: Run, transcript: Transcript) -> bool:
     if ended == "pause":
         return False
     if not messages or not run.progress.rounds:
-        raise Stop("error", RunError("nothing_to_answer", "No message waits for an answer."))
+        raise StopLoop("error", RunError("nothing_to_answer", "No message waits for an answer."))
     run.result.text = text_of(messages[-1].get("content"))
-    await tell(run.sink, "text", run.result.text)
+    await notify(run.sink, "text", run.result.text)
     return True

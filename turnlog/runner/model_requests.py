@@ -18,8 +18,9 @@ from turnlog.domain.results import Call, Usage
 from turnlog.formats import get_format
 from turnlog.projections.transcript.result import Transcript
 from turnlog.runner.budgets import add_usage
+from turnlog.runner.callbacks import call_back
 from turnlog.runner.history_recovery import mend
-from turnlog.runner.host_code import brief, resolve
+from turnlog.runner.logs import one_line
 from turnlog.runner.providers.base import (
     INTERRUPTED,
     MALFORMED,
@@ -31,12 +32,12 @@ from turnlog.runner.providers.base import (
     text_of,
 )
 from turnlog.runner.providers.errors import DEGRADED
-from turnlog.runner.run import Run, tell
+from turnlog.runner.run_state import Run, notify
 
 PARTIAL_MARK = "[This response was cut off here.]"
 
 
-class _Listener:
+class _StreamListener:
     def __init__(self, run: Run) -> None:
         self._run = run
         self.text: list[str] = []
@@ -44,27 +45,27 @@ class _Listener:
 
     async def __call__(self, event: Any, text: str = "", reasoning: str = "") -> None:
         if event is not None and (hook := self._run.config.hooks.on_stream_event) is not None:
-            await resolve(hook, event)
+            await call_back(hook, event)
         if reasoning:
             self.reasoning.append(reasoning)
-            await tell(self._run.sink, "reasoning", reasoning)
+            await notify(self._run.sink, "reasoning", reasoning)
         if text:
             self.text.append(text)
-            await tell(self._run.sink, "text", text)
+            await notify(self._run.sink, "text", text)
 
 
-async def ask(run: Run, transcript: Transcript) -> list[Call] | None:
+async def ask_model(run: Run, transcript: Transcript) -> list[Call] | None:
     """Return the calls to deal with, or None if the model has finished. Raises `ProviderError`."""
     config, result = run.config, run.result
     provider = config.provider
     request = run.request = Request(transcript, config.instructions, list(config.tools.values()), config.streaming)
     if config.hooks.before_request is not None:
-        await resolve(config.hooks.before_request, request)
+        await call_back(config.hooks.before_request, request)
     if run.progress.mends_requests and "repair_history" not in config.recovery.steps:
         mend(request, provider)
 
     report = partial(run.turn.report_request, provider.name, provider.model, attempt=run.progress.failures_in_a_row + 1)
-    listener, started = _Listener(run), time.perf_counter()
+    listener, started = _StreamListener(run), time.perf_counter()
     try:
         reply = await _respond(run, request, listener)
     except (Exception, asyncio.CancelledError) as error:
@@ -77,7 +78,7 @@ async def ask(run: Run, transcript: Transcript) -> list[Call] | None:
             await report(
                 outcome="cancelled" if cancelled else "error",
                 seconds=time.perf_counter() - started,
-                error=None if cancelled else brief(detail),
+                error=None if cancelled else one_line(detail),
                 partial_text=result.text or None,
             )
         raise
@@ -104,7 +105,7 @@ async def keep_partial(run: Run) -> None:
             await run.turn.append([message], run.config.provider.format)
 
 
-async def _respond(run: Run, request: Request, listener: _Listener) -> Reply:
+async def _respond(run: Run, request: Request, listener: _StreamListener) -> Reply:
     provider = run.config.provider
     with RequestSpan(run.chat.id, provider.name, provider.model, stream=request.stream) as span:
         instructions = "\n\n".join(filter(None, (request.instructions, text_of(request.system))))
@@ -152,7 +153,7 @@ async def _store(run: Run, reply: Reply, report: partial[Any]) -> list[Call] | N
     except (ProviderError, InvalidRequest, TurnEnded) as error:  # the tokens were spent all the same
         run.progress.count_request(reply.usage, None, stored=False)
         await report(
-            outcome="error", error=brief(error.detail), partial_text=run.result.text if run.result.partial else None
+            outcome="error", error=one_line(error.detail), partial_text=run.result.text if run.result.partial else None
         )
         if isinstance(error, InvalidRequest):
             raise ProviderError(f"The response cannot be stored: {error.detail}", DEGRADED) from error
@@ -198,4 +199,4 @@ def _joined(pieces: list[str]) -> str:
 
 
 def _label(value: object) -> str | None:
-    return None if value is None else brief(str(value))
+    return None if value is None else one_line(str(value))

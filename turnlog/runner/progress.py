@@ -12,7 +12,7 @@ from turnlog.runner.budgets import add_usage
 from turnlog.runner.recovery_rules import LoopWatch, RecoveryDecision
 
 
-class Failed(NamedTuple):
+class FailedAttempt(NamedTuple):
     """A call's last failed attempt."""
 
     attempt: int
@@ -20,37 +20,37 @@ class Failed(NamedTuple):
     seconds_left: float = 0  # of the sleep before the next
 
 
-class Owed(NamedTuple):
+class PendingRecovery(NamedTuple):
     """A decision that is on record, and has yet to be acted on."""
 
     decision: RecoveryDecision
-    notes_only: bool = False  # its turn died when its steps may have acted, and none may act twice
+    notes_only: bool = False  # its turn died, and a step may have run: only the notes are safe to repeat
 
 
 @dataclass
 class Progress:
-    """A run keeps it up as it goes, and a resumed one folds it from the log by the same methods."""
+    """A run updates it as it goes. A resumed run rebuilds it from the log, through the same methods."""
 
     rounds: int = 0
     tool_calls: int = 0
     usage: Usage = field(default_factory=Usage)
     unknown_requests: int = 0
-    failures_in_a_row: int = 0  # of requests
+    failures_in_a_row: int = 0  # failed requests since the last good one
     cut: bool = False  # a partial text was stored as the last response
     finish_reason: str | None = None  # of the last response
-    turns: int = 1  # as an edit counts them: a note after a response begins another
-    rounds_at_input: int = 0
+    turns: int = 1  # as `keep_last_turns` counts them: a recovery note after a response begins a new one
+    rounds_at_input: int = 0  # `rounds` when the last user message or note was stored
     recoveries: Counter[str] = field(default_factory=Counter)
     escalated: set[str] = field(default_factory=set)
-    owed: dict[str, Owed] = field(default_factory=dict)  # by scenario
-    mends_requests: bool = False
-    failed: dict[str, Failed] = field(default_factory=dict)
+    pending_recoveries: dict[str, PendingRecovery] = field(default_factory=dict)  # by scenario
+    mends_requests: bool = False  # after `repair_history`, each request goes through the doctor
+    failed: dict[str, FailedAttempt] = field(default_factory=dict)  # by call key
     watch: LoopWatch = field(default_factory=LoopWatch)
-    watched: set[str] = field(default_factory=set)  # the keys of the calls that it has seen
+    watched: set[str] = field(default_factory=set)  # the keys of the calls that `watch` has counted
     looping: str | None = None  # the cause of a tool loop that has no decision yet
 
     def count_request(self, usage: Usage, finish_reason: str | None, *, stored: bool) -> None:
-        self.owed.clear()
+        self.pending_recoveries.clear()
         self.usage = add_usage(self.usage, usage)
         self.unknown_requests += usage.input_tokens is None or usage.output_tokens is None
         self.failures_in_a_row = 0 if stored else self.failures_in_a_row + 1
@@ -70,7 +70,7 @@ class Progress:
             self.looping = self.watch.see(seen, is_error=failed) or self.looping
 
     def count_decision(self, decision: RecoveryDecision) -> None:
-        self.owed[decision.scenario] = Owed(decision)
+        self.pending_recoveries[decision.scenario] = PendingRecovery(decision)
         self.mends_requests |= "repair_history" in decision.steps
         if decision.scenario == "tool_loop":
             self.looping = None

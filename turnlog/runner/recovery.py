@@ -7,13 +7,14 @@ from collections.abc import Awaitable, Callable
 
 from turnlog.projections.transcript.result import Transcript
 from turnlog.runner import compaction
+from turnlog.runner.callbacks import call_back
 from turnlog.runner.history_recovery import repair_history
-from turnlog.runner.host_code import brief, resolve
+from turnlog.runner.logs import one_line
 from turnlog.runner.providers.base import ProviderError
 from turnlog.runner.recovery_rules import NOTES, RecoveryDecision, decide, note_text
 from turnlog.runner.results import RunError
 from turnlog.runner.retries import backoff
-from turnlog.runner.run import Run, Stop, tell
+from turnlog.runner.run_state import Run, StopLoop, notify
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 8
 
@@ -21,17 +22,17 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 8
 async def recover_request(run: Run, error: ProviderError) -> None:
     """Return if the request is to be made again."""
     if error.scenario is None:
-        raise Stop("error", RunError("provider_error", brief(error.detail)))
+        raise StopLoop("error", RunError("provider_error", one_line(error.detail)))
     decision = await _decide(run, error.scenario, error.detail, error.retry_after)
     if decision.action == "recover":
         run.result.text, run.result.reasoning, run.result.partial = "", "", False
-        await tell(run.sink, "error", RunError(error.scenario, decision.reason, retrying=True, decision=decision))
-    await _act(run, error.scenario, error)
+        await notify(run.sink, "error", RunError(error.scenario, decision.reason, retrying=True, decision=decision))
+    await _take_steps(run, error.scenario, error)
 
 
 async def raise_scenario(run: Run, scenario: str | None, cause: str) -> None:
-    """Decide on what a tool or a policy has raised. Call it before the call is closed, so no crash parts the two."""
-    if scenario is not None and scenario not in run.progress.owed:
+    """Decide on what a tool or a policy has raised. Do it before closing the call, or a crash may lose it."""
+    if scenario is not None and scenario not in run.progress.pending_recoveries:
         await _decide(run, scenario, cause)
 
 
@@ -41,8 +42,8 @@ async def recover_from_calls(run: Run) -> None:
     if (cause := progress.looping) is not None:
         progress.looping = None
         await raise_scenario(run, "tool_loop", cause)
-    for scenario in list(progress.owed):
-        await _act(run, scenario)
+    for scenario in list(progress.pending_recoveries):
+        await _take_steps(run, scenario)
 
 
 async def relieve_pressure(run: Run, transcript: Transcript) -> bool:
@@ -51,9 +52,9 @@ async def relieve_pressure(run: Run, transcript: Transcript) -> bool:
         if scenario not in run.progress.escalated:  # an estimate is no reason to fail a turn
             decision = await _decide(run, scenario, cause)
             if decision.action == "recover":
-                await _act(run, scenario)
+                await _take_steps(run, scenario)
                 return True
-            del run.progress.owed[scenario]
+            del run.progress.pending_recoveries[scenario]
     return False
 
 
@@ -68,7 +69,7 @@ async def _decide(run: Run, scenario: str, cause: str, retry_after: float | None
         recovery.all_recipes,
         run.progress.recoveries,
         scenario,
-        brief(cause)[:800],
+        one_line(cause)[:800],
         retry_after=retry_after,
         longest_wait=recovery.longest_wait_seconds,
     )
@@ -81,10 +82,10 @@ async def _decide(run: Run, scenario: str, cause: str, retry_after: float | None
     return decision
 
 
-async def _act(run: Run, scenario: str, error: ProviderError | None = None) -> None:
-    decision, notes_only = run.progress.owed.pop(scenario)
+async def _take_steps(run: Run, scenario: str, error: ProviderError | None = None) -> None:
+    decision, notes_only = run.progress.pending_recoveries.pop(scenario)
     if decision.action == "escalate":
-        raise Stop("error", RunError(scenario, decision.reason, decision=decision))
+        raise StopLoop("error", RunError(scenario, decision.reason, decision=decision))
     notes = []
     for name in decision.steps:
         step = run.config.recovery.steps.get(name, NOTES.get(name))
@@ -93,9 +94,9 @@ async def _act(run: Run, scenario: str, error: ProviderError | None = None) -> N
         elif notes_only:
             continue
         elif step is not None:
-            if note := await resolve(step, run.turn, decision):
+            if note := await call_back(step, run.turn, decision):
                 notes.append(str(note))
-        elif name in _ACTIONS:  # else it was a step of the runner that this one took over from
+        elif name in _ACTIONS:  # a resumed turn may name a step that only the earlier runner had
             await _ACTIONS[name](run, error)
     if any(notes):
         await add_note(run, scenario, notes)

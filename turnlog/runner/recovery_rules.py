@@ -26,7 +26,7 @@ TRANSIENT = ("provider_degraded", "empty_model_response")  # these share one bud
 TRANSIENT_RETRIES = 3
 SAME_RESULTS, ERRORS_IN_A_ROW = 3, 4
 
-# The steps that tell the model something. No text from a tool goes into a note, which speaks with the user's voice.
+# The steps that tell the model something. A note is sent as a user's message, so no tool's text goes into it.
 NOTES: Mapping[str, str] = {
     "narrow_request": "Take one small step next, and ask tools only for what that step needs.",
     "stop_repeating_tool_pattern": (
@@ -93,7 +93,7 @@ class LoopWatch:
         self._errors = 0
 
     def see(self, call_and_result: Hashable, *, is_error: bool) -> str | None:
-        """Take in a finished call. Returns the cause if it closes a loop, and then counts from nothing again."""
+        """Take in a finished call. Returns the cause if it closes a loop, and then starts counting anew."""
         self._seen[call_and_result] += 1
         self._errors = self._errors + 1 if is_error else 0
         if self._seen[call_and_result] >= SAME_RESULTS:

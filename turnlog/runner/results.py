@@ -33,7 +33,7 @@ class ToolActivity:
 class RunError:
     code: str  # a scenario, `provider_error`, `nothing_to_answer`, or the code of a `TurnlogError`
     detail: str
-    retrying: bool = False  # the turn goes on, and the text of the failed request is void
+    retrying: bool = False  # the turn goes on, and the text of the failed request is to be dropped
     decision: RecoveryDecision | None = None
 
 

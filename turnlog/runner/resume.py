@@ -10,7 +10,7 @@ from turnlog.domain.errors import UnknownTurn, quoted
 from turnlog.domain.ids import minted_version
 from turnlog.domain.results import Event, Usage
 from turnlog.formats import get_format
-from turnlog.runner.progress import Failed, Owed, Progress
+from turnlog.runner.progress import FailedAttempt, PendingRecovery, Progress
 from turnlog.runner.providers.base import ending
 from turnlog.runner.recovery_rules import RecoveryDecision, note_text
 
@@ -19,7 +19,7 @@ async def read_progress(chat: AsyncConversation, turn_id: str) -> Progress:
     events = await _events_from(chat, turn_id)
     if (origin := events[0].data["origin"]) is not None:
         events = await _events_from(chat, origin)
-    return _Fold(origin or turn_id).read(events)
+    return _ProgressReader(origin or turn_id).read(events)
 
 
 async def last_turn(chat: AsyncConversation) -> str:
@@ -48,7 +48,7 @@ def stored_output(data: dict[str, Any]) -> Any:
     return get_format(data["format"]).read(data["message"])[0].content
 
 
-class _Fold:
+class _ProgressReader:
     def __init__(self, origin: str) -> None:
         self._origin, self._chain = origin, {origin}
         self._progress = Progress()
@@ -63,7 +63,7 @@ class _Fold:
             if event.type == "TurnBegan" and data["origin"] == self._origin:
                 self._chain.add(data["turn_id"])
             elif event.type == "TurnBegan" and data["turn_id"] != self._origin:
-                self._progress.owed, self._progress.looping = {}, None  # the conversation has moved on
+                self._progress.pending_recoveries, self._progress.looping = {}, None  # the conversation has moved on
             elif event.type == "RetryScheduled" and data["key"] in failed:
                 left = (datetime.fromisoformat(data["due_at"]) - now).total_seconds()
                 failed[data["key"]] = failed[data["key"]]._replace(seconds_left=left)
@@ -78,21 +78,22 @@ class _Fold:
         match event.type:
             case "ModelRequestFinished":
                 usage = Usage(*[data[name] for name in Usage.__slots__])
-                is_refusal = (
-                    data["outcome"] == "ok" and ending(data["finish_reason"]) == "refusal"
-                )  # may have no message
-                progress.count_request(
-                    usage, data["finish_reason"], stored=data["response_id"] is not None or is_refusal
-                )
+                # A response that a filter stopped is a round too, although it left no message.
+                was_refused = data["outcome"] == "ok" and ending(data["finish_reason"]) == "refusal"
+                progress.count_request(usage, data["finish_reason"], stored=was_refused or bool(data["response_id"]))
             case "ToolCallIssued" if not data["hosted"]:
                 progress.tool_calls += 1
                 self._open[data["key"]] = data
             case "ToolAttemptFinished" if data["outcome"] == "error":
-                progress.failed[data["key"]] = Failed(data["attempt"], data["error"] or "")
+                progress.failed[data["key"]] = FailedAttempt(data["attempt"], data["error"] or "")
             case "MessageAppended" if data["role"] == "user":
                 progress.count_input()
                 text = str(data["message"].get("content"))
-                progress.owed = {s: owed for s, owed in progress.owed.items() if not text.startswith(note_text(s, ()))}
+                progress.pending_recoveries = {
+                    s: pending
+                    for s, pending in progress.pending_recoveries.items()
+                    if not text.startswith(note_text(s, ()))
+                }
             case "MessageAppended" if data["role"] == "model":
                 progress.cut = True  # unless the event of its request follows
                 entries = get_format(data["format"]).read(data["message"])
@@ -102,11 +103,11 @@ class _Fold:
                 progress.count_decision(
                     RecoveryDecision(data["scenario"], data["action"], data["attempts"], data["reason"], steps)
                 )
-            case "TurnEnded" if not self._open:  # steps wait for every call, so while one is open none has begun
-                progress.owed = {
-                    scenario: Owed(owed.decision, notes_only=True)
-                    for scenario, owed in progress.owed.items()
-                    if owed.decision.action == "recover"
+            case "TurnEnded" if not self._open:  # with a call still open, no recovery step can have begun
+                progress.pending_recoveries = {
+                    scenario: PendingRecovery(pending.decision, notes_only=True)
+                    for scenario, pending in progress.pending_recoveries.items()
+                    if pending.decision.action == "recover"
                 }
 
     def _close(self, event: Event) -> None:

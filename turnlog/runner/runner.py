@@ -24,16 +24,16 @@ from turnlog.domain.errors import (
 )
 from turnlog.domain.results import Call
 from turnlog.runner.budgets import Budget
-from turnlog.runner.call_outcomes import catch_up
-from turnlog.runner.config import Config, Hooks, Recovery
-from turnlog.runner.host_code import cancelled_once, uninterrupted
-from turnlog.runner.loop import drive
+from turnlog.runner.call_outcomes import read_closed_calls
+from turnlog.runner.cancellation import cancelled_once, uninterrupted
+from turnlog.runner.config import Hooks, Recovery, RunnerConfig
+from turnlog.runner.loop import run_rounds
 from turnlog.runner.model_requests import keep_partial
 from turnlog.runner.providers.base import Provider
 from turnlog.runner.recovery_rules import RecoveryDecision, decide
 from turnlog.runner.results import RunError, RunResult
 from turnlog.runner.resume import last_turn, read_progress
-from turnlog.runner.run import Run, Stop, tell
+from turnlog.runner.run_state import Run, StopLoop, notify
 from turnlog.runner.sinks import Sink
 from turnlog.runner.sse import ModelSSESink, SSESink
 from turnlog.runner.tools import Tool
@@ -80,7 +80,7 @@ class Runner:
             BeginTurn, {"lease_seconds": lease_seconds, "on_busy": on_busy, "resumable_for": resumable_for}
         )
         recovery = recovery or Recovery()
-        self._config = Config(
+        self._config = RunnerConfig(
             provider=provider,
             tools=by_name,
             instructions=instructions,
@@ -106,12 +106,12 @@ class Runner:
         def begin(stack: AsyncExitStack) -> Awaitable[AsyncTurn]:
             return self._begin(stack, chat, self._turn.on_busy, None, messages or None)
 
-        return await self._conduct(chat, begin, start, sink, context, has_input=bool(messages))
+        return await self._run_turn(chat, begin, start, sink, context, has_input=bool(messages))
 
     def stream(
         self, chat: AsyncConversation, message: Message = (), *, context: Any = None
     ) -> AsyncGenerator[bytes, None]:
-        """Run a turn as server-sent events, for a `StreamingResponse`. A client that disconnects cancels it."""
+        """Run a turn as server-sent events, for an `EventSourceResponse`. A client that disconnects cancels it."""
         return SSESink().stream(lambda sink: self.run(chat, message, sink=sink, context=context))
 
     async def resume(
@@ -122,7 +122,7 @@ class Runner:
         async def begin(stack: AsyncExitStack) -> AsyncTurn:
             return await self._begin(stack, chat, "wait", turn_id or await last_turn(chat))
 
-        return await self._conduct(chat, begin, _adopt, sink, context)
+        return await self._run_turn(chat, begin, _take_over, sink, context)
 
     async def approve(
         self, chat: AsyncConversation, call: str, *, sink: Sink | None = None, context: Any = None
@@ -134,9 +134,9 @@ class Runner:
             if (tool := self._config.tools.get(waiting.name)) is None or tool.on_client:
                 raise InvalidRequest(f"This runner does not run {quoted(waiting.name)}. Its client claims the call.")
             run.approved = waiting.key
-            return await _adopt(run)
+            return await _take_over(run)
 
-        return await self._conduct(chat, lambda stack: self._begin_at(stack, chat, call), start, sink, context)
+        return await self._run_turn(chat, lambda stack: self._resume_for_call(stack, chat, call), start, sink, context)
 
     async def deny(
         self,
@@ -153,10 +153,10 @@ class Runner:
             waiting = await _waiting_call(chat, call)
             run.opened(waiting)
             await run.turn.abort(waiting.key, "denied", note=note)
-            await catch_up(run)
-            return [other for other in await _adopt(run) if other.key != waiting.key]
+            await read_closed_calls(run)
+            return [other for other in await _take_over(run) if other.key != waiting.key]
 
-        return await self._conduct(chat, lambda stack: self._begin_at(stack, chat, call), start, sink, context)
+        return await self._run_turn(chat, lambda stack: self._resume_for_call(stack, chat, call), start, sink, context)
 
     async def preview(self, chat: AsyncConversation, scenario: str, turn_id: str | None = None) -> RecoveryDecision:
         """Say what a turn, by default the newest, would decide on a scenario. It spends and stores nothing."""
@@ -170,7 +170,7 @@ class Runner:
         turn = chat.turn(
             lease_seconds=self._turn.lease_seconds,
             on_busy=on_busy,
-            wait_seconds=self._patience,
+            wait_seconds=self._wait_seconds,
             claims=True,
             resume=resume,
             resumable_for=self._turn.resumable_for,
@@ -179,19 +179,19 @@ class Runner:
         )
         return await stack.enter_async_context(turn)
 
-    async def _begin_at(self, stack: AsyncExitStack, chat: AsyncConversation, call: str) -> AsyncTurn:
-        """Resume a waiting call's turn. Of two that try, the second gives up as soon as the first has the call."""
+    async def _resume_for_call(self, stack: AsyncExitStack, chat: AsyncConversation, call: str) -> AsyncTurn:
+        """Resume a waiting call's turn. If two callers try, the second is refused once the first claims the call."""
 
         async def begin() -> AsyncTurn:
             return await self._begin(stack, chat, "reject", (await _waiting_call(chat, call)).turn_id)
 
-        return await wait_for_turn(begin, "wait", self._patience)
+        return await wait_for_turn(begin, "wait", self._wait_seconds)
 
     @property
-    def _patience(self) -> float:
+    def _wait_seconds(self) -> float:
         return min(self._turn.lease_seconds + 30, 600)  # long enough for a dead turn's lease to run out
 
-    async def _conduct(
+    async def _run_turn(
         self,
         chat: AsyncConversation,
         begin: Callable[[AsyncExitStack], Awaitable[AsyncTurn]],
@@ -203,15 +203,15 @@ class Runner:
     ) -> RunResult:
         if not isinstance(chat, AsyncConversation):
             raise ConfigurationError("The runner needs a conversation of an async store: use `turnlog.aconnect`.")
-        result, hearer = RunResult(chat.id), sink or Sink()
+        result, sink = RunResult(chat.id), sink or Sink()
 
-        async def conduct() -> RunResult:
+        async def run_to_end() -> RunResult:
             run = None
             try:
                 async with AsyncExitStack() as stack:
                     turn = await begin(stack)
                     result.turn_id = turn.id
-                    run = Run(config=self._config, chat=chat, turn=turn, sink=hearer, result=result, context=context)
+                    run = Run(config=self._config, chat=chat, turn=turn, sink=sink, result=result, context=context)
                     stack.push_async_callback(keep_partial, run)
                     await _run_loop(run, start, has_input)
             except asyncio.CancelledError:
@@ -222,10 +222,10 @@ class Runner:
                 result.finish_reason, result.error = "error", RunError(cause.code, cause.detail)
                 raise
             finally:
-                await uninterrupted(_conclude(run, result, hearer))
+                await uninterrupted(_report_result(run, result, sink))
             return result
 
-        return await cancelled_once(conduct())
+        return await cancelled_once(run_to_end())
 
 
 def stream_models(
@@ -240,7 +240,7 @@ def stream_models(
             with suppress(UnknownConversation):  # a new conversation has nothing to copy
                 await store.conversation(conversation_id).fork(fork_id)
         except TurnlogError as error:
-            await _conclude(None, RunResult(fork_id, error=RunError(error.code, error.detail)), sink)
+            await _report_result(None, RunResult(fork_id, error=RunError(error.code, error.detail)), sink)
             raise
         await runner.run(store.conversation(fork_id), message, sink=sink, context=context)
 
@@ -256,17 +256,17 @@ def stream_models(
 async def _run_loop(run: Run, start: Callable[[Run], Awaitable[Sequence[Call]]], has_input: bool) -> None:
     result = run.result
     with turn_span(run.chat.id, run.turn.id) as span:
-        await tell(run.sink, "began", run.chat.id, run.turn.id)
+        await notify(run.sink, "began", run.chat.id, run.turn.id)
         try:
-            result.finish_reason = await drive(run, await start(run), has_input=has_input)
-        except Stop as stop:
+            result.finish_reason = await run_rounds(run, await start(run), has_input=has_input)
+        except StopLoop as stop:
             result.finish_reason, result.error = stop.reason, stop.error
         span.finished(result.finish_reason, run.own_usage)
         if result.error is not None:
             span.failed(result.error.code)
 
 
-async def _adopt(run: Run) -> Sequence[Call]:
+async def _take_over(run: Run) -> Sequence[Call]:
     run.progress = await read_progress(run.chat, run.turn.id)
     return run.turn.open_calls
 
@@ -279,14 +279,14 @@ async def _waiting_call(chat: AsyncConversation, key: str) -> Call:
     return call
 
 
-async def _conclude(run: Run | None, result: RunResult, sink: Sink) -> None:
+async def _report_result(run: Run | None, result: RunResult, sink: Sink) -> None:
     if run is not None:
         with suppress(TurnlogError):
-            await catch_up(run)  # with what ending the turn has aborted
+            await read_closed_calls(run)  # ending the turn may have aborted some
         progress = run.progress
         result.tools, result.rounds, result.tool_calls = list(run.calls.values()), progress.rounds, progress.tool_calls
         result.usage, result.unknown_requests = progress.usage, progress.unknown_requests
     if result.error is not None:
-        await tell(sink, "error", result.error)
-    await tell(sink, "finish", result.finish_reason)
-    await tell(sink, "done", result)
+        await notify(sink, "error", result.error)
+    await notify(sink, "finish", result.finish_reason)
+    await notify(sink, "done", result)

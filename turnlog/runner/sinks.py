@@ -1,14 +1,14 @@
-"""Who hears of a turn while it runs."""
+"""Sinks, which receive a turn's progress while it runs."""
 
 from __future__ import annotations
 
 import logging
 from collections.abc import Awaitable
 
-from turnlog.runner.host_code import brief
+from turnlog.runner.logs import one_line
 from turnlog.runner.results import FinishReason, RunError, RunResult, ToolActivity
 
-Heard = Awaitable[None] | None
+MaybeAwaitable = Awaitable[None] | None
 
 
 class Sink:
@@ -17,31 +17,31 @@ class Sink:
     An exception in one is logged, and the turn goes on. To stop a turn, cancel its task.
     """
 
-    def began(self, conversation_id: str, turn_id: str) -> Heard:
+    def began(self, conversation_id: str, turn_id: str) -> MaybeAwaitable:
         """The turn holds the lease, and its message is stored."""
 
-    def text(self, delta: str) -> Heard:
+    def text(self, delta: str) -> MaybeAwaitable:
         """More of the answer."""
 
-    def reasoning(self, delta: str) -> Heard:
+    def reasoning(self, delta: str) -> MaybeAwaitable:
         """More of the model's reasoning."""
 
-    def tool_use(self, call: ToolActivity) -> Heard:
+    def tool_use(self, call: ToolActivity) -> MaybeAwaitable:
         """A call is stored. If it is `waiting`, a client or a person must act."""
 
-    def tool_result(self, call: ToolActivity) -> Heard:
+    def tool_result(self, call: ToolActivity) -> MaybeAwaitable:
         """A call has closed."""
 
-    def error(self, error: RunError) -> Heard:
+    def error(self, error: RunError) -> MaybeAwaitable:
         """A request failed and is `retrying`, or the turn has failed."""
 
-    def round_limit(self, rounds: int) -> Heard:
+    def round_limit(self, rounds: int) -> MaybeAwaitable:
         """The model asked for more than this many rounds."""
 
-    def finish(self, reason: FinishReason) -> Heard:
+    def finish(self, reason: FinishReason) -> MaybeAwaitable:
         """Why the turn ended. `done` follows."""
 
-    def done(self, result: RunResult) -> Heard:
+    def done(self, result: RunResult) -> MaybeAwaitable:
         """Comes last, exactly once, after the lease has been given up."""
 
 
@@ -63,7 +63,7 @@ class LoggingSink(Sink):
 
     def error(self, error: RunError) -> None:
         line = str(error.decision or f"{error.code}: {error.detail}")
-        self._logger.log(logging.WARNING if error.retrying else logging.ERROR, "%s", brief(line))
+        self._logger.log(logging.WARNING if error.retrying else logging.ERROR, "%s", one_line(line))
 
     def round_limit(self, rounds: int) -> None:
         self._logger.warning("The turn passed its limit of %d rounds", rounds)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import json
-import logging
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import Any
@@ -12,15 +11,14 @@ from typing import Any
 from fastapi.sse import format_sse_event
 
 from turnlog.domain.errors import Conflict, InvalidRequest, NotFound
-from turnlog.runner.host_code import stop
+from turnlog.runner.cancellation import cancel_and_wait
+from turnlog.runner.logs import logger
 from turnlog.runner.results import FinishReason, RunError, ToolActivity
 from turnlog.runner.sinks import Sink
 
-logger = logging.getLogger("turnlog.runner")
-
 _DONE = format_sse_event(data_str="[DONE]")
 _KEEP_ALIVE = format_sse_event(comment="keep-alive")
-# The client can mend these. Any other detail may hold a provider's or a database's words, which are not for a browser.
+# Only these errors are explained to the client. Others may quote a provider or a database, and go to the log.
 _EXPLAINED = ("invalid_request", "invalid_message", "limit_exceeded", "too_large", "turn_in_progress")
 
 
@@ -51,7 +49,7 @@ class SSESink(Sink):
                 yield frame
             yield _DONE  # once, however many turns `work` ran, and also if it ran none
         finally:
-            await stop(task)
+            await cancel_and_wait(task)
 
     def began(self, conversation_id: str, turn_id: str) -> None:
         self._labels |= {"id": turn_id, "conversation_id": conversation_id}

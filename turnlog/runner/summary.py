@@ -15,7 +15,7 @@ _WHOLE = 4000  # bytes
 def excerpts(messages: list[Any]) -> str:
     """Quote the start of each message, keeping the first and the last ones where that is too much.
 
-    A summary speaks with the user's voice, so it names the tools that were called and quotes no output.
+    The model reads a summary as a user's message. So it names the tools that were called, and quotes no output.
     """
     lines = []
     for message in messages:

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import logging
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from turnlog.client.async_store import AsyncConversation, AsyncTurn
 from turnlog.domain.results import Call, StartedCall, Usage
 from turnlog.runner.budgets import BudgetName
-from turnlog.runner.config import Config
-from turnlog.runner.host_code import resolve
+from turnlog.runner.callbacks import call_back
+from turnlog.runner.config import RunnerConfig
+from turnlog.runner.logs import logger
 from turnlog.runner.progress import Progress
 from turnlog.runner.providers.base import Request
 from turnlog.runner.results import FinishReason, RunError, RunResult, ToolActivity
 from turnlog.runner.sinks import Sink
 
-logger = logging.getLogger("turnlog.runner")
 
-
-class Stop(Exception):
+class StopLoop(Exception):
     """Ends the loop from any depth."""
 
     def __init__(self, reason: FinishReason, error: RunError | None = None) -> None:
@@ -27,16 +25,16 @@ class Stop(Exception):
         self.error = error
 
 
-async def tell(sink: Sink, method: str, *arguments: Any) -> None:
+async def notify(sink: Sink, method: str, *arguments: Any) -> None:
     try:
-        await resolve(getattr(sink, method), *arguments)
+        await call_back(getattr(sink, method), *arguments)
     except Exception:
         logger.exception("The sink failed in %s", method)
 
 
 @dataclass(kw_only=True)
 class Run:
-    config: Config
+    config: RunnerConfig
     chat: AsyncConversation
     turn: AsyncTurn
     sink: Sink
@@ -71,7 +69,7 @@ class Run:
     async def announce(self, key: str) -> None:
         if key not in self.announced:
             self.announced.add(key)
-            await tell(self.sink, "tool_use", self.calls[key])
+            await notify(self.sink, "tool_use", self.calls[key])
 
     def unclosed(self) -> list[str]:
         return [key for key, call in self.calls.items() if call.status in ("pending", "waiting")]
@@ -83,4 +81,4 @@ class Run:
         failed = call.status == "error" or call.failure is not None
         if call.status != "aborted" or failed:
             self.progress.count_result(key, call.name, call.arguments, call.output, failed=failed)
-        await tell(self.sink, "tool_result", call)
+        await notify(self.sink, "tool_result", call)

@@ -1,22 +1,14 @@
-"""Calling a host's code, and keeping a turn's last steps safe from cancellation."""
+"""Keeping a turn's last steps safe from cancellation."""
 
 from __future__ import annotations
 
 import asyncio
-import inspect
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from turnlog.client.threads import outlast
-from turnlog.domain.limits import printable
 
 R = TypeVar("R")
-
-
-async def resolve(function: Callable[..., R | Awaitable[R]], *arguments: Any) -> R:
-    """Call a hook, which may be sync or async."""
-    result = function(*arguments)
-    return await result if inspect.isawaitable(result) else result
 
 
 async def cancelled_once(work: Coroutine[Any, Any, R]) -> R:
@@ -28,7 +20,7 @@ async def cancelled_once(work: Coroutine[Any, Any, R]) -> R:
     try:
         return await asyncio.shield(task)
     except asyncio.CancelledError:
-        await stop(task)
+        await cancel_and_wait(task)
         raise
 
 
@@ -41,7 +33,7 @@ async def uninterrupted(work: Coroutine[Any, Any, None]) -> None:
         await outlast(task)
 
 
-async def stop(task: asyncio.Future[Any]) -> None:
+async def cancel_and_wait(task: asyncio.Future[Any]) -> None:
     asyncio.get_running_loop().call_soon(task.cancel)  # not at once: a task that has not begun would skip its cleanup
     await outlast(task)
 
@@ -49,8 +41,3 @@ async def stop(task: asyncio.Future[Any]) -> None:
 def is_cancelling() -> bool:
     task = asyncio.current_task()
     return task is not None and task.cancelling() > 0
-
-
-def brief(text: str) -> str:
-    """Fit a text from outside into an event's field or a log line."""
-    return printable(" ".join(text[:4000].split())[:1000])
