@@ -82,9 +82,16 @@ def test_the_scheduled_example_run_twice_asks_for_one_report(model, sqlite_db):
     assert '"free"' in model.requests[1]["messages"][-1]["content"]
 
 
+def test_the_tracing_example_prints_the_tree_that_its_guide_shows(sqlite_db):
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("OTEL_")}
+    ran = subprocess.run(example("tracing.py", sqlite_db), env=environment, capture_output=True, text=True)
+    assert f"```text\n{ran.stdout}```" in (ROOT / "docs/guides/tracing.md").read_text(), ran.stderr
+
+
 @pytest.mark.parametrize("page", ["guides/runner.md", "reference/usage.md"])
-def test_the_first_program_of_a_docs_page_runs(page, tmp_path):
-    code, shown = re.search(
-        r"```python\n(.*?)```.*?```text\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S
-    ).groups()
-    assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True).stdout == shown
+def test_the_programs_of_a_docs_page_print_what_it_shows(page, tmp_path):
+    """Each block that is followed by its output goes on from those before it."""
+    blocks = re.findall(r"```python\n([^`]*)```\n\n```text\n([^`]*)```", (ROOT / "docs" / page).read_text())
+    code, shown = map("".join, zip(*blocks, strict=True))
+    ran = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert ran.stdout == shown, ran.stderr
