@@ -1,7 +1,7 @@
 """The facts that a conversation's log holds.
 
 Class and field names are the stored format, and a field that equals its default is not stored. So a name or
-a default never changes without a new `schema` number and an upcaster in `storage.mapper`.
+a default never changes without a new `schema` number and an upcaster in `storage.codec`.
 """
 
 from __future__ import annotations
@@ -9,39 +9,59 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, TypeVar, dataclass_transform
 
-Reason = Literal["hanging", "replaced", "cancelled", "denied", "expired", "budget_exceeded", "invalid_arguments"]
+from turnlog.domain import jsonio
+
+Reason = Literal[
+    "hanging", "replaced", "cancelled", "stopped", "denied", "expired", "budget_exceeded", "invalid_arguments"
+]
 Outcome = Literal["not_run", "unknown"]
 Scope = Literal["own_turn", "stale", "interrupt", "user_message", "named", "admin", "rewind", "fork"]
-Ending = Literal["ended", "expired", "interrupted", "resumed", "forked"]
+Ending = Literal["ended", "expired", "interrupted", "cancelled", "resumed", "forked"]
 Result = Literal["ok", "error", "cancelled"]
 FailureKind = Literal[
-    "invalid_request", "unavailable", "permission_denied", "timeout", "execution", "external", "resource_limit",
+    "invalid_request",
+    "unavailable",
+    "permission_denied",
+    "timeout",
+    "execution",
+    "external",
+    "resource_limit",
     "internal",
-]  # fmt: skip
+]
 Disposition = Literal["never", "safe", "exhausted"]
-T = TypeVar("T")
 
 
-@dataclass_transform(frozen_default=True)
-def _record(cls: type[T]) -> type[T]:
-    """Frozen for the type checker alone. A dataclass that enforces it takes three times as long to make."""
-    return dataclass(slots=True)(cls)
-
-
-@dataclass_transform(frozen_default=True, kw_only_default=True)
-def _named_record(cls: type[T]) -> type[T]:
-    return dataclass(slots=True, kw_only=True)(cls)
-
-
-@_record
+@dataclass(frozen=True)
 class DomainEvent:
-    """Follows eventsourcing's protocol for domain events."""
+    """Something that happened in a conversation. It follows eventsourcing's protocol for domain events."""
 
     schema: ClassVar[int] = 1
+    TOPIC: ClassVar[str]  # eventsourcing's name for the class
 
-    originator_id: str
+    originator_id: str  # "tenant/conversation id"
     originator_version: int
-    at: int
+    at: int  # microseconds since 1970, on the database's clock
+
+    @property
+    def tenant(self) -> str:
+        return self.originator_id.partition("/")[0]
+
+    @property
+    def conversation_id(self) -> str:
+        return self.originator_id.partition("/")[2]
+
+    @classmethod
+    def upcast_v0_v1(cls, state: dict[str, Any]) -> None:
+        """Unpack a notification. eventsourcing's own mapper, which every `Follower` has, calls this by its name.
+
+        `storage.codec.to_notification` packs the fields as text, because that mapper's JSON has no bytes, and
+        gives `_type_` keys in a payload a meaning.
+        """
+        message = state.pop("message")
+        for name, value in jsonio.loads(state.pop("fields").encode()).items():
+            state[name] = tuple(value) if getattr(cls, name, None) == () else value
+        if issubclass(cls, WithMessage):
+            state["message"] = message and message.encode()
 
 
 EVENT_TYPES: dict[str, type[DomainEvent]] = {}
@@ -50,13 +70,13 @@ E = TypeVar("E", bound=DomainEvent)
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 def stored(cls: type[E]) -> type[E]:
-    """Make a class an event, and name it in the log."""
-    made = _named_record(cls)
-    EVENT_TYPES[made.__name__] = made
-    return made
+    """Make a class a frozen event, and name it in the log."""
+    cls.TOPIC = f"turnlog.events:{cls.__name__}"
+    EVENT_TYPES[cls.__name__] = cls
+    return dataclass(frozen=True, kw_only=True)(cls)
 
 
-@_named_record
+@dataclass(frozen=True, kw_only=True)
 class WithMessage(DomainEvent):
     """An event that holds a message, as the provider's own JSON."""
 
@@ -66,7 +86,7 @@ class WithMessage(DomainEvent):
     verbatim: bool = True
 
 
-@_named_record
+@dataclass(frozen=True, kw_only=True)
 class WithOutput(WithMessage):
     """An event whose message is one call's output. A hosted call's has no message of its own."""
 
@@ -81,6 +101,8 @@ class MessageAppended(WithMessage):
     turn_id: str | None = None
     response_id: str | None = None
     based_on: int | None = None
+    partial: bool = False  # the model was stopped, or its turn died, in the middle of this text
+    notice: bool = False  # turnlog wrote it, to tell the model what happened
 
 
 @stored
@@ -103,9 +125,22 @@ class ToolCallIssued(DomainEvent):
 
 @stored
 class ToolCallStarted(DomainEvent):
+    """A worker claimed the call. With `lease_seconds` it is a job, which holds a lease of its own."""
+
     key: str
     actor: str
     turn_id: str | None = None
+    claim_id: str | None = None
+    lease_seconds: float | None = None
+    resumable_for: float = 0
+
+
+@stored
+class ToolCallReleased(DomainEvent):
+    """The claimant gave the call back. It waits for a person or a client, and can be claimed again."""
+
+    key: str
+    actor: str
 
 
 @stored
@@ -123,6 +158,7 @@ class RetryScheduled(DomainEvent):
 @stored
 class ToolOutputRecorded(WithOutput):
     digest: str | None = None
+    reconciled: bool = False  # the output came from the tool's reconciler, and not from its worker
 
 
 @stored
@@ -132,12 +168,25 @@ class ToolCallAborted(WithOutput):
     actor: str
     outcome: Outcome
     text: str
+    name: str = ""  # the tool's; empty in events of format 1
+    reconciled: bool = False  # the tool's reconciler said that it had not run
 
 
 @stored
 class LateOutputRecorded(WithOutput):
     digest: str
     label: str
+
+
+@stored
+class CallSettled(WithOutput):
+    """Someone found out whether an aborted call's tool had run. The model reads the message under `label`."""
+
+    ran: bool
+    digest: str  # of `ran` and the output, to tell a repeated settlement from another one
+    label: str
+    actor: str
+    note: str | None = None  # for the record; no model reads it
 
 
 @stored
@@ -150,6 +199,14 @@ class TurnBegan(DomainEvent):
     resumes: str | None = None
     origin: str | None = None  # the first of a chain of resumed turns
     adopted: tuple[str, ...] = ()
+
+
+@stored
+class CancelRequested(DomainEvent):
+    """Someone asked the turn to stop. Its holder has a few seconds to store what it has."""
+
+    turn_id: str
+    actor: str
 
 
 @stored
@@ -177,6 +234,64 @@ class OutputsShortened(DomainEvent):
 @stored
 class Rewound(DomainEvent):
     to_version: int
+    actor: str
+    restores: bool = False  # a branch that an earlier rewind left comes back; False in events of format 1
+
+
+@stored
+class MessagesReplaced(DomainEvent):
+    """From here on, a transcript holds other messages in the place of some stored ones.
+
+    Each replacement is `{"version": …, "message": …}`, with the version of the event that holds the original. The
+    message is JSON in the original's format, or None to leave the original out.
+    """
+
+    cause: Literal["rejected", "withheld"]
+    replacements: tuple[Any, ...] = ()
+    actor: str
+    detail: str = ""
+
+
+@stored
+class Redacted(DomainEvent):
+    """Text was overwritten in the earlier events with these versions. It holds nothing of that text."""
+
+    receipt_id: str
+    versions: tuple[int, ...] = ()
+    actor: str
+
+
+@stored
+class RenderingUpgraded(DomainEvent):
+    """A new release of turnlog may render this conversation's earlier messages differently."""
+
+
+@stored
+class ConversationUpdated(DomainEvent):
+    """The conversation's details, all four as they now are."""
+
+    owner: str | None = None
+    title: str | None = None
+    metadata: Any = None
+    parent: str | None = None
+    actor: str
+
+
+@stored
+class MessageAnnotated(DomainEvent):
+    """What an application keeps about a message, such as feedback. No provider sees it."""
+
+    message_id: str
+    metadata: Any
+    actor: str
+
+
+@stored
+class ConversationErased(DomainEvent):
+    """All earlier events of this conversation were deleted. Only the notification log has it, with version 0."""
+
+    receipt_id: str
+    events: int
     actor: str
 
 

@@ -8,6 +8,7 @@ _CAUSES: dict[Reason, str] = {
     "hanging": "No result was recorded for this tool call, because the turn that made it stopped first.",
     "replaced": "This tool call was aborted, because a newer request replaced it.",
     "cancelled": "This tool call was cancelled before a result was recorded.",
+    "stopped": "This tool call was aborted, because the turn was stopped on request.",
     "denied": "This tool call was denied.",
     "expired": "This tool call expired while it waited for an approval or an answer.",
     "budget_exceeded": "This tool call was aborted, because the turn had used up its budget.",
@@ -26,6 +27,8 @@ ATTACHED = "[The output is attached to the next message.]"
 EARLIER_OMITTED = "[The earlier conversation is omitted.]"
 NO_REPLY = "[No reply was recorded here.]"
 IN_BACKGROUND = "This runs in the background."
+TURN_STOPPED = "[The turn was stopped on request before it had finished.]"
+NO_OUTPUT = "No output is on record."
 EMPTY_ERROR = "The tool failed, and gave no message."
 
 
@@ -41,6 +44,12 @@ def describe_call(name: str, call_id: str) -> str:
 def late_label(name: str, call_id: str, *, is_error: bool) -> str:
     ending = "failed with this error" if is_error else "finished with this output"
     return f"[Late tool output] The call {describe_call(name, call_id)} was reported as aborted, but later {ending}:"
+
+
+def settled_label(name: str, call_id: str, *, ran: bool) -> str:
+    found = "did run" if ran else "did not run"
+    call = describe_call(name, call_id)
+    return f"[Settled tool call] The call {call} was reported with an unknown outcome. It is now known that it {found}:"
 
 
 def background_label(name: str, call_id: str) -> str:
