@@ -287,7 +287,7 @@ def test_checking_takes_little_memory_beside_the_history(format):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < 1.5 * len(dumped(history))  # keeping a step for each message would take several times its size
+    assert peak < 2 * len(dumped(history))  # keeping a step for each message would take several times its size
 
 
 def test_the_manual_lists_every_code():

@@ -9,12 +9,12 @@ from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from turnlog.cli.terminal import count, forgive_encoding, safe
+from turnlog.doctor import check_options
 from turnlog.doctor.files.diagnosis import Diagnosis, Located, diagnose, display_name, naming, torn_finding
 from turnlog.doctor.files.histories import Document, read_document
 from turnlog.doctor.files.output import json_line, same_file, write_json
 from turnlog.doctor.files.rewrite import rewrite
 from turnlog.doctor.files.source import Source, open_input
-from turnlog.formats import format_with_profile, get_format
 
 
 class _Examined(NamedTuple):
@@ -58,10 +58,7 @@ def repair(file: str, format: str | None, profile: str | None, output: str | Non
 
 
 def _examine(path: str, format: str | None, profile: str | None, *, repair: bool) -> _Examined:
-    if format is not None:
-        get_format(format).renderer(profile)  # a wrong option is not the file's fault
-    elif profile is not None:
-        format_with_profile(profile)
+    check_options(format, profile)  # a wrong option is not the file's fault
     gc.disable()  # JSON has no cycles, and looking for them would take longer than reading it
     try:
         with naming(path):

@@ -1,6 +1,7 @@
 """Checking and mending a history that is a plain list of messages. It needs no database.
 
 The doctor pairs calls with outputs, and then feeds the store's own renderer, so both follow the same rules.
+A framework's own history is first shown to it in a provider's format, by one of the `shapes`.
 """
 
 from __future__ import annotations
@@ -9,14 +10,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from turnlog.doctor.detection import candidates, is_ordinary
-from turnlog.doctor.intake import as_list, cleaned
-from turnlog.doctor.mender import mend
-from turnlog.domain.errors import InvalidMessage, InvalidRequest
-from turnlog.formats import get_format
+from turnlog.doctor.detection import candidates, is_ordinary, require_known, shape_name
+from turnlog.doctor.intake import as_list, cleaned, unreadable
+from turnlog.doctor.mender import FinalCalls, mend
+from turnlog.doctor.shapes import SHAPES
+from turnlog.doctor.shapes.base import Shape
+from turnlog.domain.errors import InvalidMessage, InvalidRequest, quoted
+from turnlog.formats import FORMATS, format_with_profile, get_format
 from turnlog.formats.findings import Finding
 
-__all__ = ["Finding", "Report", "check", "detect_format", "repair"]
+__all__ = ["Finding", "Report", "check", "check_options", "detect_format", "repair"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,25 +33,70 @@ class Report:
         return f"Report({self.format!r}, ok={self.ok}, findings={self.findings}, messages=<{len(self.messages)}>)"
 
 
-def check(messages: Iterable[Any], format: str | None = None, *, profile: str | None = None) -> Report:
+def check(
+    messages: Iterable[Any], format: str | None = None, *, profile: str | None = None, allow_final_call: bool = False
+) -> Report:
     """Find the faults of a history. Each finding says what `repair` does about it."""
     given = as_list(messages)
-    return replace(repair(given, format, profile=profile), messages=given)
+    return replace(repair(given, format, profile=profile, allow_final_call=allow_final_call), messages=given)
 
 
-def repair(messages: Iterable[Any], format: str | None = None, *, profile: str | None = None) -> Report:
-    """Make a history sendable. The input is not changed; messages that need no repair are shared with it."""
-    findings: list[Finding] = []
-    plain = cleaned(as_list(messages), findings)
-    target = get_format(_detect(plain, profile) if format is None else format)
-    repaired = mend(plain, target, profile, findings)
+def repair(
+    messages: Iterable[Any], format: str | None = None, *, profile: str | None = None, allow_final_call: bool = False
+) -> Report:
+    """Make a history sendable. The input is not changed; messages that need no repair are shared with it.
+
+    `allow_final_call` leaves a history that ends in a response's calls as it is, as training data needs.
+    """
+    given, findings = as_list(messages), list[Finding]()
+    check_options(format, None)
+    if (name := shape_name(given, format) or format) in SHAPES:
+        check_options(name, profile)
+        repaired = _repair_in_shape(SHAPES[name], given, findings, allow_final_call)
+    else:
+        plain = cleaned(given, findings)
+        name = name or _detect(plain, profile)
+        require_known(plain)
+        repaired = mend(plain, get_format(name), profile, findings, FinalCalls(allow_final_call))
     findings.sort(key=lambda finding: (finding.index, finding.block or 0))
-    return Report(target.name, all(finding.severity != "error" for finding in findings), findings, repaired)
+    return Report(name, all(finding.severity != "error" for finding in findings), findings, repaired)
 
 
 def detect_format(messages: Iterable[Any]) -> str:
     """Name the format of a history. Raises `InvalidRequest` if that cannot be told, and the choice matters."""
-    return _detect(as_list(messages), None)
+    given = as_list(messages)
+    name = shape_name(given, None)
+    if name is None:
+        name = _detect(given, None)
+        require_known(given)
+    return name
+
+
+def check_options(format: str | None, profile: str | None) -> None:
+    """Raise `InvalidRequest` unless the doctor reads this format, and the format has this profile."""
+    names = [*FORMATS, *SHAPES]
+    if format is not None and format not in names:
+        raise InvalidRequest(f"There is no format {quoted(format)}. Use one of: {', '.join(names)}.")
+    if profile is None:
+        return
+    if format in SHAPES:
+        raise InvalidRequest(f"{format} has no profiles, since the framework builds the request. Check that request.")
+    (get_format(format) if format else format_with_profile(profile)).renderer(profile)
+
+
+def _repair_in_shape(shape: Shape, given: list[Any], findings: list[Finding], allow_final_call: bool) -> list[Any]:
+    """Repair a framework's history. If it was given as the framework's objects, so is the result."""
+    saved = [shape.from_object(message) for message in given]
+    origins: dict[int, Any] = {}
+    for index, (fields, message) in enumerate(zip(saved, given, strict=True)):
+        if not isinstance(fields, dict):
+            raise unreadable(index, f"a message is a JSON object, not {quoted(message)}", shape.name)
+        if fields is not message:
+            origins |= {id(part): origin for part, origin in shape.origins(fields, message)}
+    repaired = shape.repair(saved, findings, allow_final_call=allow_final_call)
+    if not origins:
+        return list(repaired)
+    return [origins[id(m)] if id(m) in origins else shape.to_object(m, origins) for m in repaired]
 
 
 def _detect(messages: list[Any], profile: str | None) -> str:

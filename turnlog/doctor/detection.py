@@ -7,6 +7,7 @@ from typing import Any
 from turnlog.doctor.intake import as_plain, unreadable
 from turnlog.domain.errors import InvalidRequest, quoted
 from turnlog.formats.base import is_hollow
+from turnlog.formats.foreign import CLAUDE_CODE, ForeignShape, foreign_shape
 from turnlog.formats.parts import Json, type_of
 
 _ORDER = ("openai-chat", "openai-responses", "anthropic", "gemini", "bedrock")  # the first that fits is chosen
@@ -23,18 +24,41 @@ _BY_PART = {
     **dict.fromkeys(("image", "document", "redacted_thinking", "search_result"), _ANTHROPIC),
 }
 _ITEMS = ("reasoning", "item_reference", "compaction")
-_SDK_SPELLINGS = frozenset({"toolCalls", "toolCallId", "callId", "tool-call", "tool-result"})
+
+
+def shape_name(messages: list[Any], format: str | None) -> str | None:
+    """Name the framework whose shape a history has, if any. Refuses a shape that is not read, or is not `format`."""
+    first_at: dict[ForeignShape, int] = {}
+    for index, message in enumerate(messages):
+        if (shape := foreign_shape(message)) is not None:
+            first_at.setdefault(shape, index)
+    if CLAUDE_CODE in first_at:  # its files have many other kinds of line
+        first_at = {CLAUDE_CODE: first_at[CLAUDE_CODE]}
+    for shape, index in first_at.items():
+        if shape.name is None:
+            raise unreadable(index, shape.complaint)
+    name = None
+    for shape, index in first_at.items():
+        if name is not None:
+            raise unreadable(index, f"it looks like {shape.title}, but the messages before it are {name}")
+        if format not in (None, name := shape.name):
+            raise unreadable(index, f"it looks like {shape.title}. Leave the format out, or name {name}", format)
+    return name
+
+
+def require_known(messages: list[Any]) -> None:
+    """Refuse a list of objects that only have a type, which would else pass as Responses items of unknown kinds."""
+    if messages and all(isinstance(m, dict) and not ("role" in m or "parts" in m or _is_item(m)) for m in messages):
+        raise unreadable(0, "no message has a role or a known type, so the history is in no known format")
 
 
 def candidates(messages: list[Any]) -> list[str]:
     possible, narrowed_at = _ANY, 0
-    has_system = has_null = has_known = False
+    has_system = has_null = False
     for index, given in enumerate(messages):
         message = as_plain(given, index)
         if not isinstance(message, dict):
             raise unreadable(index, f"a message is a JSON object, not {quoted(message)}")
-        if (spelling := _sdk_spelling(message)) is not None:
-            raise unreadable(index, f"{spelling} is an SDK's own spelling, which no provider takes. Save the request")
         if (own := _formats_of(message)) is None:
             raise unreadable(index, "it has no role, type or parts, so it is a message in no known format")
         if not own & possible:
@@ -45,9 +69,6 @@ def candidates(messages: list[Any]) -> list[str]:
             possible, narrowed_at = possible & own, index
         has_system = has_system or message.get("role") == "system"
         has_null = has_null or message.get("content") is None
-        has_known = has_known or "role" in message or "parts" in message or _is_item(message)
-    if messages and not has_known:  # else any list of objects with a type would pass as Responses items
-        raise unreadable(0, "no message has a role or a known type, so the history is in no known format")
     if has_null and possible & _CHAT:  # only there is it usual
         possible = _CHAT
     if has_system and possible & _CHAT:  # Anthropic and Bedrock keep system text apart
@@ -95,16 +116,6 @@ def _formats_of(message: Json) -> frozenset[str] | None:
 def _is_item(message: Json) -> bool:
     name = type_of(message) or "item_reference"
     return name in _ITEMS or name.startswith("mcp_") or name.endswith(("_call", "_output"))
-
-
-def _sdk_spelling(message: Json) -> str | None:
-    """Find a call or an output as JavaScript SDKs hold them, which would else pass as an unknown field or part."""
-    content = message.get("content")
-    types = [type_of(part) for part in content if isinstance(part, dict)] if isinstance(content, list) else ()
-    if _SDK_SPELLINGS.isdisjoint(types) and _SDK_SPELLINGS.isdisjoint(message):
-        return None
-    used = [name for name in (*types, *filter(message.get, message)) if name in _SDK_SPELLINGS]
-    return used[0] if used and message.keys().isdisjoint(("tool_calls", "tool_call_id", "call_id")) else None
 
 
 def _formats_of_part(part: Json) -> frozenset[str]:

@@ -26,6 +26,7 @@ class FoundCall:
     item_id: object = None  # of its message, which an output may have taken for the call's
     output: Arrival | None = None  # the one that stands right after its response
     dropped: bool = False
+    left_open: bool = False  # it ends the history, and is allowed to
 
     @property
     def mark(self) -> Mark:
@@ -33,7 +34,7 @@ class FoundCall:
 
     @property
     def is_unanswered(self) -> bool:
-        return self.output is None and not (self.spec.hosted or self.spec.background or self.dropped)
+        return self.output is None and not (self.spec.hosted or self.spec.background or self.dropped or self.left_open)
 
     def slot(self, format: str) -> Slot:
         spec = self.spec
@@ -75,6 +76,7 @@ class Exchange:
     arrivals: list[Arrival] = field(default_factory=list)
     settles: tuple[tuple[str, int], ...] = ()  # hosted results: the id of each, and the index of its message
     copies: list[int] = field(default_factory=list)  # messages that only repeat the calls of the one before
+    is_last: bool = False
 
 
 def exchanges(messages: list[Any], format: Format) -> Iterator[Exchange]:
@@ -103,6 +105,7 @@ def exchanges(messages: list[Any], format: Format) -> Iterator[Exchange]:
                     FoundCall(spec, index, position, item_id) for position, spec in enumerate(entry.calls)
                 ]
                 current.settles += tuple((call_id, index) for call_id in entry.settles)
+    current.is_last = True
     yield _matched(current)
 
 

@@ -53,14 +53,19 @@ def cleaned(messages: list[Any], findings: list[Finding]) -> list[Any]:
             exact = jsonio.dumps_checked(message, MOST_DEPTH)[:1] == jsonio.EXACT
         except InvalidRequest as error:
             raise unreadable(index, error.detail) from None
-        if exact and (mended := encodable(message)) is not message:
-            detail = "A lone surrogate cannot be encoded as UTF-8."
-            findings.append(
-                Finding("lone_surrogate", "error", index, _block(message), detail, "Replaced it by U+FFFD.")
-            )
-            message = mended
-        plain.append(message)
+        plain.append(without_surrogates(message, index, findings) if exact else message)
     return plain
+
+
+def without_surrogates(message: Any, index: int, findings: list[Finding]) -> Any:
+    try:
+        mended = encodable(message)
+    except RecursionError:
+        raise unreadable(index, "it is nested too deeply") from None
+    if mended is not message:
+        detail = "A lone surrogate cannot be encoded as UTF-8."
+        findings.append(Finding("lone_surrogate", "error", index, _block(message), detail, "Replaced it by U+FFFD."))
+    return mended
 
 
 def _block(message: Any) -> int | None:

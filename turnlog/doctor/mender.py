@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 from turnlog.doctor.exchanges import Arrival, Exchange, FoundCall, Mark, exchanges
 from turnlog.doctor.pairing import Pairing
@@ -12,16 +12,25 @@ from turnlog.domain import texts
 from turnlog.formats.arguments import are_cut
 from turnlog.formats.base import Format
 from turnlog.formats.findings import Code, Finding
-from turnlog.formats.parts import Json, Lost, Media, Text, as_text, joined_text
+from turnlog.formats.parts import Lost, Media, Text, as_text, joined_text
 from turnlog.formats.rendering import describe
 from turnlog.formats.steps import Output, Step, Stored
 
 
-def mend(messages: list[Any], format: Format, profile: str | None, findings: list[Finding]) -> list[Json]:
+class FinalCalls(NamedTuple):
+    """Which calls of the response that ends a history may stay unanswered."""
+
+    allowed: bool = False  # all of them, if none has an output, as in training data
+    approved: Collection[str] = ()  # those with these ids, which a framework is about to run
+
+
+def mend(
+    messages: list[Any], format: Format, profile: str | None, findings: list[Finding], final: FinalCalls
+) -> list[Any]:
     """Return the repaired history, and add what was wrong to `findings`."""
     # Most histories have no stray output and no hosted call, and are done in this one pass.
     marks: set[Mark] = set()
-    mender: Mender | None = Mender(format, profile, hopeful := list(findings))
+    mender: Mender | None = Mender(format, profile, hopeful := list(findings), final)
     for exchange in exchanges(messages, format):
         marks.update([arrival.mark for arrival in exchange.arrivals if arrival.call is None])
         if marks or any(call.spec.hosted for call in exchange.calls):
@@ -35,14 +44,15 @@ def mend(messages: list[Any], format: Format, profile: str | None, findings: lis
 
     hopeful.clear()
     settled = Pairing(format, findings).settle(exchanges(messages, format), marks)
-    mender = Mender(format, profile, findings)
+    mender = Mender(format, profile, findings, final)
     for number, exchange in enumerate(exchanges(messages, format)):
         mender.feed(settled.pop(number, exchange))
     return mender.renderer.finish()
 
 
 class Mender:
-    def __init__(self, format: Format, profile: str | None, findings: list[Finding]) -> None:
+    def __init__(self, format: Format, profile: str | None, findings: list[Finding], final: FinalCalls) -> None:
+        self._final = final
         self.renderer = format.renderer(profile, findings)
         self._format = format
         self._places: tuple[Stored | None, Sequence[int | None]] = (None, ())  # of the last message asked about
@@ -69,6 +79,10 @@ class Mender:
             self._found("duplicate_call", Stored("", b"", index), "The message repeats the one before.", "Removed it.")
         if len(exchange.calls) > 1:
             self._drop_copies(exchange)
+        if exchange.is_last and all(arrival.label is None for arrival in exchange.arrivals):
+            allowed = self._final.allowed and all(call.output is None for call in exchange.calls)
+            for call in exchange.calls:
+                call.left_open = allowed or call.spec.call_id in self._final.approved
         calls = [call for call in exchange.calls if call.output is not None or call.is_unanswered]
         calls = [call for call in calls if not call.dropped]
         standing = [arrival for arrival in standing if arrival.call and not arrival.call.dropped]

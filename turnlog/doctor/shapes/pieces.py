@@ -1,0 +1,274 @@
+"""Mending a framework's history piece by piece.
+
+A piece is as much of a framework's message as one OpenAI Chat message can say: a prompt, a response, or one tool
+output. The doctor pairs the pieces' calls and outputs as it does any history's. No provider's other rules apply,
+since the framework builds the request.
+"""
+
+from __future__ import annotations
+
+import re
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any
+
+from turnlog.doctor.intake import unreadable, without_surrogates
+from turnlog.doctor.mender import FinalCalls, mend
+from turnlog.doctor.shapes.base import Shape, with_bystanders
+from turnlog.domain.entries import CallSpec, Entry, Role
+from turnlog.domain.errors import InvalidMessage, InvalidRequest, quoted
+from turnlog.formats.findings import Finding
+from turnlog.formats.ids import IdRule
+from turnlog.formats.openai_chat import ChatFormat
+from turnlog.formats.openai_chat.calls import KEPT_FIELD, read_call
+from turnlog.formats.parts import Json, Part, joined_text
+from turnlog.formats.rendering import Draft, RenderedOutput, Renderer
+from turnlog.formats.steps import Step, Stored
+
+_ANY_ID = IdRule(re.compile(".+", re.DOTALL), unique=False)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Piece:
+    value: Any  # in the framework's own terms: a message, or a part of one
+    chat: Json | None  # None for what the doctor need not see, which stays beside the piece before it
+    index: int = 0  # of the message that it is from, or that it was made for
+    block: int | None = None  # its place in that message, if it is a part
+    call_blocks: Sequence[int] = ()  # the place of each call in that message, if not its place among the calls
+    approved: Sequence[str] = ()  # the ids of calls that the framework will run when the history is next used
+    failed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Mended:
+    """A piece's place in the mended history."""
+
+    piece: Piece
+    value: Any
+    made: bool = False  # it is an output that the doctor made, and `piece` is the response that it answers
+
+    @property
+    def is_output(self) -> bool:
+        return self.made or (self.piece.chat is not None and self.piece.chat["role"] == "tool")
+
+    @property
+    def stands_among_outputs(self) -> bool:
+        return self.is_output or (self.piece.chat is None and self.piece.block is not None)
+
+
+class PieceShape(Shape):
+    format = "openai-chat"
+
+    @abstractmethod
+    def split(self, message: Json) -> Iterable[Piece]:
+        """Raises `InvalidMessage` for a message that is not of this shape."""
+
+    @abstractmethod
+    def with_call_ids(self, response: Piece, ids: Sequence[str | None]) -> Any:
+        """Return a response's value with these ids for its calls, and without each call whose id is None."""
+
+    @abstractmethod
+    def with_output_id(self, output: Piece, call_id: str) -> Any: ...
+
+    @abstractmethod
+    def failed_output(self, response: Piece, call: CallSpec, text: str) -> Any: ...
+
+    @abstractmethod
+    def as_user_message(self, output: Piece, text: str, message: Json) -> Json:
+        """Make a whole user message of `text` and an output's files. `message` is the one that held the output."""
+
+    @abstractmethod
+    def join(self, group: list[Mended], message: Json) -> Json:
+        """Write pieces as one message, with the other fields of `message`."""
+
+    def kept(self, piece: Piece, message: Json) -> Json | None:
+        """Return what this framework's integration keeps beside a stored message, if there is one."""
+        return None
+
+    def pieces(self, messages: list[Json]) -> list[Piece]:
+        pieces: list[Piece] = []
+        for index, message in enumerate(messages):
+            try:
+                pieces += [replace(piece, index=index) for piece in self.split(message)]
+            except InvalidRequest as error:
+                raise unreadable(index, error.detail, self.name) from None
+        return pieces
+
+    def convert(self, messages: list[Json]) -> list[Json]:
+        converted = []
+        for piece in self.pieces(messages):
+            if piece.chat is not None:
+                kept = self.kept(piece, messages[piece.index])
+                converted.append(piece.chat | {KEPT_FIELD: {"framework": self.name} | kept} if kept else piece.chat)
+        return converted
+
+    def repair(self, messages: list[Json], findings: list[Finding], *, allow_final_call: bool) -> list[Json]:
+        messages = [without_surrogates(message, index, findings) for index, message in enumerate(messages)]
+        pieces = self.pieces(messages)
+        shown = [piece for piece in pieces if piece.chat is not None]
+        responses = [piece for piece in shown if piece.chat and piece.chat["role"] == "assistant"]
+        found: list[Finding] = []
+        mended: list[Mended] = mend(
+            [piece.chat for piece in shown],
+            _PieceFormat(self, shown, messages),
+            None,
+            found,
+            FinalCalls(allow_final_call, responses[-1].approved if responses else ()),
+        )
+        if not found:
+            return messages
+        findings += [_located(finding, shown[finding.index]) for finding in found]
+        return list(self._messages(_with_hidden(mended, pieces), pieces, messages))
+
+    def _messages(self, mended: list[Mended], pieces: list[Piece], messages: list[Json]) -> Iterator[Json]:
+        before = {index: list(own) for index, own in groupby(pieces, lambda piece: piece.index)}
+        for group in self.groups(mended):
+            index = next((each for each in group if not each.made), group[0]).piece.index
+            if isinstance(group[0].value, _UserMessage):
+                yield group[0].value.message
+            elif [each.piece for each in group] == before[index] and all(e.value is e.piece.value for e in group):
+                yield messages[index]
+            else:
+                yield self.join(group, messages[index])
+
+    def groups(self, mended: list[Mended]) -> Iterator[list[Mended]]:
+        """Say which neighbours share a message: those that did before, and a made output with the outputs beside it."""
+        group: list[Mended] = []
+        for each in mended:
+            if group and not _share_a_message(group, each):
+                yield group
+                group = []
+            group.append(each)
+        if group:
+            yield group
+
+
+@dataclass(frozen=True, slots=True)
+class _UserMessage:
+    message: Json
+
+
+def _share_a_message(group: list[Mended], each: Mended) -> bool:
+    if isinstance(group[-1].value, _UserMessage) or isinstance(each.value, _UserMessage):
+        return False
+    home = next((other for other in group if not other.made), None)
+    if each.made:
+        return group[-1].stands_among_outputs
+    if home is None:
+        return each.stands_among_outputs
+    return each.piece.index == home.piece.index
+
+
+def _with_hidden(mended: list[Mended], pieces: list[Piece]) -> list[Mended]:
+    """Put back the pieces that the doctor was not shown."""
+    hidden = {piece for piece in pieces if piece.chat is None}
+    places: dict[object, Mended] = {object() if each.made else each.piece: each for each in mended}
+    order = with_bystanders(places, pieces, hidden)
+    places |= {piece: Mended(piece, piece.value) for piece in hidden}
+    return [places[key] for key in order]
+
+
+def _located(finding: Finding, piece: Piece) -> Finding:
+    block = piece.block
+    if finding.block is not None and piece.chat is not None and "tool_calls" in piece.chat:
+        block = piece.call_blocks[finding.block] if piece.call_blocks else finding.block
+    return replace(finding, index=piece.index, block=block)
+
+
+class _PieceFormat(ChatFormat):
+    """OpenAI Chat, read with the pieces' knowledge of errors, and rendered as pieces."""
+
+    def __init__(self, shape: PieceShape, pieces: list[Piece], messages: list[Json]) -> None:
+        self._sources = (shape, pieces, messages)
+        self._failed = {id(piece.chat) for piece in pieces if piece.failed}
+
+    def read(self, message: Any, *, lenient: bool = False) -> list[Entry]:
+        entries = super().read(message, lenient=lenient)
+        return [entry._replace(is_error=True) for entry in entries] if id(message) in self._failed else entries
+
+    def renderer(self, profile: str | None, findings: list[Finding] | None = None) -> Renderer:
+        return _PieceRenderer(self, findings, *self._sources)
+
+
+class _PieceRenderer(Renderer):
+    """Collects a `Mended` for each message that it is fed. A step's version is the number of its piece."""
+
+    def __init__(
+        self,
+        format: ChatFormat,
+        findings: list[Finding] | None,
+        shape: PieceShape,
+        pieces: list[Piece],
+        messages: list[Json],
+    ) -> None:
+        super().__init__(format, None, findings, _ANY_ID)
+        self._shape, self._pieces, self._given = shape, pieces, messages
+
+    def add_input(self, role: Role, draft: Draft) -> None:
+        piece = self._pieces[draft.source.version]
+        self.messages.append(Mended(piece, piece.value))
+
+    def add_response(self, drafts: list[Draft], step: Step) -> None:
+        for draft in drafts:
+            piece = self._pieces[draft.source.version]
+            calls = [read_call(wire) for wire in draft.message.get("tool_calls", ())]
+            ids = [
+                None if slot.dropped else self.admit(slot, call, draft, slot.position).call_id
+                for call, slot in zip(calls, draft.slots, strict=True)
+            ]
+            same = ids == [call.call_id for call in calls]
+            self.messages.append(Mended(piece, piece.value if same else self._shape.with_call_ids(piece, ids)))
+
+    def add_results(self, results: list[RenderedOutput], step: Step) -> None:
+        for draft, call, _ in results:
+            piece = self._pieces[draft.source.version]
+            if draft.made:
+                value = self._shape.failed_output(piece, call, draft.message["content"])
+            elif draft.message["tool_call_id"] == call.call_id:
+                value = piece.value
+            else:
+                value = self._shape.with_output_id(piece, call.call_id)
+            self.messages.append(Mended(piece, value, draft.made))
+
+    def say(self, parts: Sequence[Part], source: Stored) -> None:
+        piece = self._pieces[source.version]
+        message = self._shape.as_user_message(piece, joined_text(parts), self._given[piece.index])
+        self.messages.append(Mended(replace(piece, chat={"role": "user"}), _UserMessage(message)))
+
+
+def chat_response(text: str, calls: Sequence[tuple[str, str, str]]) -> Json:
+    """Write an assistant message, from its text and each call's id, name and arguments."""
+    if not calls:
+        return {"role": "assistant", "content": text}
+    listed = [{"id": id, "type": "function", "function": {"name": n, "arguments": a}} for id, n, a in calls]
+    return {"role": "assistant", "content": text or None, "tool_calls": listed}
+
+
+def chat_output(call_id: str, text: str) -> Json:
+    return {"role": "tool", "tool_call_id": call_id, "content": text}
+
+
+def text_in(holder: Json, key: str, *, required: bool = False) -> str:
+    value = holder.get(key)
+    if isinstance(value, str) or (value is None and not required):
+        return value or ""
+    raise InvalidMessage(f"{key} must be text, not {quoted(value)}")
+
+
+def objects_in(holder: Json, key: str) -> list[Json]:
+    listed = holder.get(key)
+    if not isinstance(listed, list) or not all(isinstance(item, dict) for item in listed):
+        raise InvalidMessage(f"{key} must be a list of objects")
+    return listed
+
+
+def with_ids_at(parts: list[Json], places: Sequence[int], ids: Sequence[str | None], key: str) -> list[Json]:
+    """Give the parts at these places these ids, and leave out each whose id is None."""
+    new = dict(zip(places, ids, strict=True))
+    return [
+        part if place not in new or part.get(key) == new[place] else part | {key: new[place]}
+        for place, part in enumerate(parts)
+        if new.get(place, "") is not None
+    ]
