@@ -17,6 +17,13 @@ from turnlog.doctor.files.rewrite import rewrite
 from turnlog.doctor.files.source import Source, open_input
 
 
+class Options(NamedTuple):
+    format: str | None
+    profile: str | None
+    history_key: str | None
+    allow_final_call: bool
+
+
 class _Examined(NamedTuple):
     name: str
     document: Document
@@ -27,9 +34,9 @@ class _Examined(NamedTuple):
         return sum(finding.severity == severity for _, finding in self.findings)
 
 
-def check(file: str, format: str | None, profile: str | None, json: bool) -> int:
+def check(file: str, options: Options, json: bool) -> int:
     """Print the report, and return the exit status."""
-    examined = _examine(file, format, profile, repair=False)
+    examined = _examine(file, options, repair=False)
     errors = examined.total("error")
     if json:
         write_json(None, [json_line(_as_json(examined))])
@@ -43,8 +50,8 @@ def check(file: str, format: str | None, profile: str | None, json: bool) -> int
     return 1 if errors else 0
 
 
-def repair(file: str, format: str | None, profile: str | None, output: str | None) -> None:
-    examined = _examine(file, format, profile, repair=True)
+def repair(file: str, options: Options, output: str | None) -> None:
+    examined = _examine(file, options, repair=True)
     document = examined.document
     changed = [diagnosis for diagnosis in examined.diagnoses if diagnosis.changed]
     in_place = same_file(output, file)
@@ -57,15 +64,25 @@ def repair(file: str, format: str | None, profile: str | None, output: str | Non
     print(_summary(examined, "repaired" if changed or document.torn else "unchanged"), file=sys.stderr)
 
 
-def _examine(path: str, format: str | None, profile: str | None, *, repair: bool) -> _Examined:
-    check_options(format, profile)  # a wrong option is not the file's fault
+def _examine(path: str, options: Options, *, repair: bool) -> _Examined:
+    check_options(options.format, options.profile)  # a wrong option is not the file's fault
     gc.disable()  # JSON has no cycles, and looking for them would take longer than reading it
     try:
         with naming(path):
             with open_input(path) as file:
                 source = Source(file.read())
-            document = read_document(source)
-            diagnoses = [diagnose(history, document, format, profile, repair=repair) for history in document.histories]
+            document = read_document(source, options.history_key)
+            diagnoses = [
+                diagnose(
+                    history,
+                    document,
+                    options.format,
+                    options.profile,
+                    repair=repair,
+                    allow_final_call=options.allow_final_call,
+                )
+                for history in document.histories
+            ]
     finally:
         gc.enable()
     examined = _Examined(display_name(path), document, diagnoses, [])

@@ -37,7 +37,14 @@ File = Annotated[
 ]
 FORMAT_NAMES = "openai-chat, openai-responses, anthropic, gemini or bedrock."
 PROFILE_NAMES = "mistral, deepseek, kimi or groq for openai-chat; gemini-3 for gemini; claude or llama for bedrock."
-FormatOption = Annotated[str | None, option("--format", FORMAT_NAMES, metavar="F", show_default="detected")]
+_SHAPE_NAMES = "Or a framework's own: langchain, pydantic-ai, ai-sdk, ai-sdk-ui or claude-code."
+FormatOption = Annotated[
+    str | None, option("--format", f"{FORMAT_NAMES} {_SHAPE_NAMES}", metavar="F", show_default="detected")
+]
+HistoryKey = Annotated[
+    str | None, option("--history-key", "The key that holds each history, such as traj or state.log.", metavar="KEY")
+]
+AllowFinalCall = Annotated[bool, option("--allow-final-call", "Let a history end in calls, as training data does.")]
 ProfileOption = Annotated[str | None, option("--profile", f"A stricter target: {PROFILE_NAMES}", metavar="NAME")]
 OutputOption = Annotated[
     str | None,
@@ -50,15 +57,22 @@ def check(
     file: File = "-",
     format: FormatOption = None,
     profile: ProfileOption = None,
+    history_key: HistoryKey = None,
+    allow_final_call: AllowFinalCall = False,
     json: Annotated[bool, option("--json", "Print the report as JSON.")] = False,
 ) -> None:
     """Say whether a provider would accept a saved history. Exits 0 if so, 1 on faults, 2 if it is unreadable."""
-    raise typer.Exit(doctor.check(file, format, profile, json))
+    raise typer.Exit(doctor.check(file, doctor.Options(format, profile, history_key, allow_final_call), json))
 
 
 @commands.command()
 def repair(
-    file: File = "-", format: FormatOption = None, profile: ProfileOption = None, output: OutputOption = None
+    file: File = "-",
+    format: FormatOption = None,
+    profile: ProfileOption = None,
+    history_key: HistoryKey = None,
+    allow_final_call: AllowFinalCall = False,
+    output: OutputOption = None,
 ) -> None:
     """Write a mended copy of a saved history, in the file's own shape. The report goes to standard error."""
-    doctor.repair(file, format, profile, output)
+    doctor.repair(file, doctor.Options(format, profile, history_key, allow_final_call), output)

@@ -114,9 +114,11 @@ def _holder(value: dict[str, Any]) -> ForeignShape | None:
         return None
     key = quoted(next(iter(firsts)))
     if len(firsts) == len(value) > 1:
-        advice = 'Put each on a line of its own, as {"id": ..., "messages": [...]}, or name one with --key'
+        advice = 'Put each on a line of its own, as {"id": ..., "messages": [...]}, or name one with --history-key'
         return ForeignShape(f"a map from ids, such as {key}, to histories", advice)
-    return ForeignShape(f"an object with a history under the key {key}", "Name that key with --key, or pass the list")
+    return ForeignShape(
+        f"an object with a history under the key {key}", "Name that key with --history-key, or pass the list"
+    )
 
 
 def _first_message(value: Any) -> dict[str, Any] | None:

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from turnlog import doctor
-from turnlog.doctor.detection import candidates
+from turnlog.doctor.detection import candidates, shape_name
 from turnlog.doctor.files.histories import Document, FileHistory, Torn
+from turnlog.doctor.shapes import SHAPES
 from turnlog.doctor.system import repair_system
 from turnlog.domain.errors import InvalidRequest
 
@@ -40,7 +41,13 @@ class Diagnosis(NamedTuple):
 
 
 def diagnose(
-    history: FileHistory, document: Document | None, format: str | None, profile: str | None, *, repair: bool
+    history: FileHistory,
+    document: Document | None,
+    format: str | None,
+    profile: str | None,
+    *,
+    repair: bool,
+    allow_final_call: bool = False,
 ) -> Diagnosis:
     """Check or repair one history. `document` is the file that it came from, if that has lines."""
 
@@ -49,7 +56,7 @@ def diagnose(
 
     try:
         report = (doctor.repair if repair else doctor.check)(
-            history.messages, format or _format_of(history, profile), profile=profile
+            history.messages, format or _format_of(history, profile), profile=profile, allow_final_call=allow_final_call
         )
     except InvalidRequest as error:
         where = line(error.fields.get("index"))
@@ -60,7 +67,9 @@ def diagnose(
     ]
     system = history.system
     if document is not None and history.system_span is not None:
-        system, faults = repair_system(system, report.format)
+        system, faults = repair_system(
+            system, SHAPES[report.format].format if report.format in SHAPES else report.format
+        )
         at = document.source.line(history.system_span.start) if faults else None
         findings[:0] = [Located(f.code, f.severity, at, None, f.block, f.detail, f.action) for f in faults]
     return Diagnosis(history, report.format, report.messages, system, findings)
@@ -89,6 +98,8 @@ def display_name(path: str) -> str:
 
 def _format_of(history: FileHistory, profile: str | None) -> str | None:
     """Give the format where the file tells more than the messages do. None leaves it to the doctor."""
+    if (history.format or history.system) is not None and (shape := shape_name(history.messages, None)):
+        return shape
     if history.format is None and history.system is not None and profile is None:
         # Plain text fits OpenAI Chat too, but its requests keep no system text apart.
         return "anthropic" if "anthropic" in candidates(history.messages) else None

@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 from turnlog.doctor.files.source import CutOff, Source, Span
 from turnlog.domain.errors import InvalidRequest, quoted
 from turnlog.formats import FORMATS
+from turnlog.formats.foreign import PYDANTIC_AI, foreign_shape
 
 EXPORT_MARK = "turnlog_export"
 # Where an object keeps its history, with the format that the name gives away.
 _LISTS = {"messages": None, "contents": "gemini", "input": "openai-responses", "history": None, "items": None}
 _BATCH_BODIES = ("body", "params", "request", "modelInput")  # a line of each provider's batch file
-_HOLDERS = {*_LISTS, *_BATCH_BODIES}
+_STATES = ("values", "channel_values")  # a LangGraph snapshot and checkpoint
+_HOLDERS = {*_LISTS, *_BATCH_BODIES, *_STATES}
 _OWNERS = ("conversation_id", "session_id", "thread_id")
 _IDS = (*_OWNERS, "custom_id", "recordId", "key", "id")
 _SYSTEMS = ("system", "systemInstruction", "system_instruction", "instructions")
@@ -63,8 +65,11 @@ class Document:
         return self.source.value(*history.body) if history.body else history.messages
 
 
-def read_document(source: Source) -> Document:
-    """Raises `InvalidRequest`, naming the line and the cause, for a file that holds no history."""
+def read_document(source: Source, key: str | None = None) -> Document:
+    """Raises `InvalidRequest`, naming the line and the cause, for a file that holds no history.
+
+    With a `key`, each of the file's objects has a history under that key, or under that path of keys with dots between.
+    """
     histories: list[FileHistory] = []
     loose, torn = FileHistory(), None
     start = source.next_value(0)
@@ -72,7 +77,10 @@ def read_document(source: Source) -> Document:
         raise InvalidRequest("The file is empty.")
     while start is not None:
         try:
-            end = _read_value(source, start, histories, loose)
+            if key is None:
+                end = _read_value(source, start, histories, loose)
+            else:
+                end = _read_keyed_value(source, start, key, histories)
         except CutOff:
             if not (histories or loose.messages) or (text := source.last_line(start)) is None:
                 raise
@@ -91,6 +99,8 @@ def read_document(source: Source) -> Document:
 def _require_one_conversation(source: Source, history: FileHistory) -> None:
     """A table's rows, read as one history, would put one person's messages in another's conversation."""
     first = history.messages[0] if history.messages else None
+    if foreign_shape(first) is PYDANTIC_AI:  # its conversation_id changes where a run was told to fork
+        return
     name = next((name for name in _OWNERS if first.get(name) is not None), None) if isinstance(first, dict) else None
     for index, message in enumerate(history.messages) if name else ():
         if isinstance(message, dict) and message.get(name) not in (None, owner := history.messages[0][name]):
@@ -120,6 +130,34 @@ def _read_value(source: Source, start: int, histories: list[FileHistory], loose:
     return end
 
 
+def _read_keyed_value(source: Source, start: int, key: str, histories: list[FileHistory]) -> int:
+    """Read a top-level object, or an array of them, as conversations. Returns where it ends."""
+    end = source.skim(start)[1]
+    is_array = source.text[start] == "["
+    for span in [Span(*found[1:]) for found in source.elements(start)] if is_array else [Span(start, end)]:
+        histories.append(_read_keyed(source, span, key))
+    if not histories:
+        raise source.error(start, f"the array has no object that could have the key {quoted(key)}")
+    return end
+
+
+def _read_keyed(source: Source, span: Span, path: str) -> FileHistory:
+    members = source.members(span.start) if source.text[span.start] == "{" else {}
+    key, _, rest = (path, "", "") if path in members else path.partition(".")
+    if key not in members:
+        there = f"Its keys are {', '.join(map(quoted, list(members)[:10]))}" if members else "It has no keys"
+        raise source.error(span.start, f"the value has no key {quoted(key)}. {there}")
+    inner, history = members[key], None
+    if rest:
+        history = _read_keyed(source, inner, rest)
+    elif source.text[inner.start] == "[":
+        history = _read_array(source, inner.start)[0]
+        history.format = _LISTS.get(key)
+    elif (history := _read_body(source, source.skim(inner.start)[0], inner)) is None:
+        raise source.error(inner.start, f"{quoted(key)} must be an array of messages")
+    return _with_surroundings(source, members, span, history)
+
+
 def _read_array(source: Source, start: int, *, may_nest: bool = False) -> tuple[FileHistory, list[FileHistory]]:
     """Read an array of messages. One at the top of a file may hold conversations instead, which come second."""
     history, inner, end = FileHistory(), [], start + 1
@@ -142,10 +180,6 @@ def _read_body(source: Source, keys: tuple[str, ...], span: Span) -> FileHistory
         return None
     members = source.members(span.start)
 
-    def given(names: tuple[str, ...]) -> Any:
-        values = (source.value(*members[name]) for name in names if name in members)
-        return next((value for value in values if value not in (None, "", [])), None)
-
     # A Responses item has a type, and may have an input that is no history.
     names = [name for name in _LISTS if name in members and not (name == "input" and "type" in members)]
     arrays = [name for name in names if source.text[members[name].start] == "["]
@@ -155,23 +189,33 @@ def _read_body(source: Source, keys: tuple[str, ...], span: Span) -> FileHistory
     if arrays:
         history = _read_array(source, members[arrays[0]].start)[0]
         history.format = _LISTS[arrays[0]]
-    elif "input" in names and isinstance(text := given(("input",)), str):
+    elif names == ["input"] and "output" in members:  # an example of training data, and no request
+        return None
+    elif "input" in names and isinstance(text := _given(source, members, ("input",)), str):
         history = FileHistory([{"role": "user", "content": text}], format=_LISTS["input"], span=members["input"])
     elif names and "type" not in members:
         raise source.error(members[names[0]].start, f"{names[0]} must be an array of messages")
     else:
-        for name in _BATCH_BODIES:
+        for name in (*_BATCH_BODIES, *_STATES):
             if history is None and name in members:
                 history = _read_body(source, source.skim(members[name].start)[0], members[name])
-    if history is None:
-        return None
+    return history and _with_surroundings(source, members, span, history)
 
-    if names == ["input"] and given(_CONTINUES):
+
+def _given(source: Source, members: dict[str, Span], names: tuple[str, ...]) -> Any:
+    values = (source.value(*members[name]) for name in names if name in members)
+    return next((value for value in values if value not in (None, "", [])), None)
+
+
+def _with_surroundings(source: Source, members: dict[str, Span], span: Span, history: FileHistory) -> FileHistory:
+    """Add what the object around a history says about it."""
+    if history.span == members.get("input") and _given(source, members, _CONTINUES):
         cause = "the request continues a conversation that OpenAI keeps, so its input is only a part of the history"
         raise source.error(span.start, cause)
-    id, format = given(_IDS), given(("format",))
+    id, format = _given(source, members, _IDS), _given(source, members, ("format",))
     history.id = str(id) if type(id) in (str, int) else history.id
-    history.format = format if isinstance(format, str) and _is_format(format) else history.format
+    if isinstance(format, str) and format in FORMATS:  # Ollama's requests have a `format` that means something else
+        history.format = format
     _read_system(source, members, history)
     config = members.get("config")  # where google-genai takes it
     if history.system is None and config is not None and source.text[config.start] == "{":
@@ -190,7 +234,3 @@ def _read_system(source: Source, members: dict[str, Span], history: FileHistory)
 def _add(source: Source, history: FileHistory, start: int, end: int) -> None:
     history.messages.append(source.value(start, end))
     history.bounds.extend((start, end))
-
-
-def _is_format(name: str) -> bool:
-    return name in FORMATS  # Ollama's requests have a `format` too, which means something else

@@ -35,7 +35,7 @@ class ModelMessageShape(PieceShape):
         role = _role(message, ("system", "user", "assistant", "tool"))
         if isinstance(message.get("content"), str) and role != "tool":
             return [Piece(message, {"role": role, "content": message["content"]})]
-        parts = objects_in(message, "content")
+        parts = _parts(message, "content")
         if role == "tool":
             pieces = [_result(part, place) for place, part in enumerate(parts)]
             return pieces or [Piece(message, None)]
@@ -96,7 +96,7 @@ class UiMessageShape(PieceShape):
     name = "ai-sdk-ui"
 
     def split(self, message: Json) -> Iterable[Piece]:
-        role, parts = _role(message, ("system", "user", "assistant")), objects_in(message, "parts")
+        role, parts = _role(message, ("system", "user", "assistant")), _parts(message, "parts")
         if role != "assistant":
             return [Piece(parts, {"role": role, "content": _chat_content(parts)})]
         starts = [place for place, part in enumerate(parts) if place and type_of(part) == "step-start"]
@@ -147,6 +147,14 @@ def _role(message: Json, roles: tuple[str, ...]) -> str:
     return str(role)
 
 
+def _parts(message: Json, key: str) -> list[Json]:
+    parts = objects_in(message, key)
+    for part in parts:
+        if text_in(part, "type", required=True) in ("tool_use", "tool_result"):
+            raise InvalidMessage(f"a {part['type']} block belongs to the anthropic format")
+    return parts
+
+
 def _response(parts: list[Json], places: Iterable[int]) -> Json:
     calls = []
     for part in (parts[place] for place in places):
@@ -157,9 +165,9 @@ def _response(parts: list[Json], places: Iterable[int]) -> Json:
 
 
 def _chat_content(parts: list[Json]) -> Any:
-    if any("toolCallId" in part or type_of(part) in ("tool_use", "tool_result") for part in parts):
+    if any("toolCallId" in part for part in parts):
         raise InvalidMessage("a user or system message cannot hold a tool's call or result")
-    said = [_chat_part(part) for part in parts if type_of(part) in ("text", "file", "image")]
+    said = [_chat_part(part) for part in parts if not type_of(part).startswith(("data-", "step-"))]
     return said[0]["text"] if len(said) == 1 and "text" in said[0] else said or ""
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -13,11 +13,14 @@ from turnlog.domain.commands import Command, FormatName, ShortText
 from turnlog.services.engine import Context, Engine
 from turnlog.services.operations.base import operation
 
+ShapeName = Literal["langchain", "pydantic-ai", "ai-sdk", "ai-sdk-ui", "claude-code"]
+
 
 class History(Command):
-    messages: list[Any] = Field(description="In the provider's own JSON.")
-    format: FormatName | None = Field(None, description="Detected if it is not given.")
+    messages: list[Any] = Field(description="In the provider's own JSON, or a framework's.")
+    format: Literal[FormatName, ShapeName] | None = Field(None, description="Detected if it is not given.")
     profile: ShortText | None = None
+    allow_final_call: bool = Field(False, description="Let the history end in calls, as training data does.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,4 +41,6 @@ def check_history(engine: Engine, context: Context, command: History) -> CheckRe
 def repair_history(engine: Engine, context: Context, command: History) -> doctor.Report:
     """Make a history sendable, and say what was wrong with it. Nothing is stored."""
     jsonio.dumps_checked(command.messages, engine.limits.max_depth + 1)
-    return doctor.repair(command.messages, command.format, profile=command.profile)
+    return doctor.repair(
+        command.messages, command.format, profile=command.profile, allow_final_call=command.allow_final_call
+    )

@@ -1,0 +1,94 @@
+"""Claude Code's session files: which lines are the history, and the links after a repair."""
+
+import pytest
+
+import turnlog
+from tests.doctor.shapes import chain_of, errors, read_claude_code, tool_result, tool_use
+from tests.doctor.shapes import session_line as line
+
+PROMPT = line("p", None, "user", "Count the crates.")
+CALL_A = line("a", "p", "assistant", [tool_use("a")], id="msg_1")
+CALL_B = line("b", "a", "assistant", [tool_use("b")], id="msg_1")
+ANSWER = [{"type": "text", "text": "Done."}]
+
+
+def mended(lines):
+    report = turnlog.repair(lines)
+    again = turnlog.repair(report.messages)
+    assert again.ok and again.messages == report.messages
+    return errors(report), report.messages
+
+
+def test_only_the_chain_that_ends_in_the_last_line_is_checked_and_changed():
+    others = [
+        line("left", "p", "assistant", [tool_use("x")], id="msg_0"),
+        {"type": "file-history-snapshot", "messageId": "p", "snapshot": {}},
+        line("side", None, "assistant", [tool_use("y")], isSidechain=True),
+    ]
+    found, lines = mended([PROMPT, *others[:2], CALL_A, line("q", "a", "user", "Well?"), others[2]])
+    assert found == [("unanswered_call", 3, 0)]
+    assert [each for each in lines if each not in chain_of(lines)] == others
+    added = lines[4]
+    assert (added["parentUuid"], added["sessionId"], lines[5]["parentUuid"]) == ("a", "s1", added["uuid"])
+
+
+def test_a_compaction_begins_a_new_chain_and_a_subagents_own_file_is_a_history():
+    boundary = {"type": "system", "subtype": "compact_boundary", "uuid": "c", "parentUuid": None}
+    assert turnlog.check([PROMPT, CALL_A, boundary | {"logicalParentUuid": "a"}, line("s", "c", "user", "So far…")]).ok
+    assert not turnlog.check([each | {"isSidechain": True} for each in (PROMPT, CALL_A)]).ok
+
+
+def test_a_result_that_hangs_beside_the_chain_is_its_calls_real_output():
+    progress = {"type": "progress", "uuid": "g", "parentUuid": "a"}
+    results = [line("ra", "g", "user", [tool_result("a", "31")]), line("rb", "b", "user", [tool_result("b", "12")])]
+    lines = [PROMPT, CALL_A, CALL_B, progress, *results, line("z", "rb", "assistant", ANSWER, id="msg_2")]
+    assert mended(lines) == ([], lines)
+    found, lines = mended([*lines, line("c", "z", "assistant", [tool_use("c")], id="msg_2")])
+    assert found == [("unanswered_call", 7, 0)]
+    assert [move[1:] for move in read_claude_code(lines) if move[0] == "output"][:2] == [("a", "31"), ("b", "12")]
+
+
+def test_a_response_may_go_on_between_its_own_results():
+    lines = [PROMPT, CALL_A, CALL_B, line("ra", "b", "user", [tool_result("a")])]
+    lines += [line("c", "ra", "assistant", [tool_use("c")], id="msg_1")]
+    lines += [line("rb", "c", "user", [tool_result("b")]), line("rc", "rb", "user", [tool_result("c")])]
+    assert mended(lines) == ([], lines)
+
+
+def test_whatever_named_a_removed_line_names_its_parent_and_the_chain_still_ends_last():
+    answer, left = line("a", "p", "assistant", ANSWER), line("left", "a", "user", "A prompt that was taken back.")
+    summary = {"type": "summary", "summary": "Crates", "leafUuid": "blank"}
+    found, lines = mended([summary, PROMPT, answer, left, line("blank", "a", "user", " ")])
+    assert found == [("empty_block", 4, 0)]
+    assert lines == [summary | {"leafUuid": "a"}, PROMPT, left, answer]
+
+
+def test_a_changed_block_stays_in_its_line():
+    orphan = line("r", "p", "user", [tool_result("lost", "31 crates")], toolUseResult={"stdout": "31 crates"})
+    found, lines = mended([PROMPT, line("a", "p", "assistant", ANSWER), orphan | {"parentUuid": "a"}])
+    assert found == [("orphan_output", 2, 0)]
+    assert (lines[2]["uuid"], lines[2]["toolUseResult"]) == ("r", orphan["toolUseResult"])
+    assert lines[2]["message"]["content"][0]["text"].endswith("31 crates")
+
+
+@pytest.mark.parametrize("parent", ["never written", "z", "q"])
+def test_a_broken_link_is_joined_to_the_line_before(parent):
+    whole = [
+        PROMPT,
+        line("a", "p", "assistant", ANSWER),
+        line("q", "a", "user", "More."),
+        line("z", "q", "assistant", ANSWER),
+    ]
+    assert mended([*whole[:2], whole[2] | {"parentUuid": parent}, whole[3]]) == ([("broken_link", 2, None)], whole)
+
+
+def test_a_first_line_may_go_on_from_another_file_but_not_from_itself():
+    resumed = [PROMPT | {"parentUuid": "in another file"}]
+    assert mended(resumed) == ([], resumed)
+    assert mended([PROMPT | {"parentUuid": "p"}]) == ([("broken_link", 0, None)], [PROMPT])
+
+
+def test_anthropics_own_rules_apply_and_an_api_error_is_no_message():
+    cut = line("t", "p", "assistant", [{"type": "thinking", "thinking": "Hm", "signature": ""}], id="msg_1")
+    error = line("e", "t", "assistant", [{"type": "text", "text": ""}], isApiErrorMessage=True)
+    assert mended([PROMPT, cut, error]) == ([("unsigned_reasoning", 1, 0)], [PROMPT, error | {"parentUuid": "p"}])
