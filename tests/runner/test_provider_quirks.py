@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.runner.kit import adding, history, logged, scripted
-from tests.runner.mock import Chat, Messages, Raw, Responses, Says, chunk
+from tests.runner.mock import Chat, Fails, Messages, Raw, Responses, Says, chunk
 from turnlog.runner import Anthropic, OpenAIChat, OpenAIResponses, ProviderError, Recovery
 
 pytestmark = pytest.mark.anyio
@@ -86,6 +86,57 @@ async def test_a_refusal_in_the_models_own_words_is_kept_and_its_call_does_not_r
     result = await ask(OpenAIChat, Raw([chunk({"refusal": "I cannot."}), CALL]))
     assert (result.finish_reason, result.text) == ("refusal", "I cannot.")
     assert "I cannot." in str(await history(achat)) and await logged(achat, "ToolCallStarted") == []
+
+
+@pytest.mark.parametrize("code", ["cyber_policy", "bio_policy", "misalignment_policy_violation", "content_filter"])
+async def test_a_policy_error_inside_a_stream_is_not_retried_and_its_text_is_not_kept(ask, achat, code):
+    text = {"type": "response.output_text.delta", "delta": "First, take"}
+    failed = {"type": "response.failed", "response": {"error": {"code": code, "message": "It was flagged."}}}
+    result = await ask(OpenAIResponses, Raw([text, failed]))
+    assert (result.error.code, result.recoveries) == ("provider_error", [])
+    assert "First" not in str(await history(achat))
+
+
+@pytest.mark.parametrize(
+    ("api", "error"),
+    [
+        (Anthropic, {"type": "rate_limit_error", "details": {"error_code": "enforced_spend_limit_reached"}}),
+        (OpenAIChat, {"code": "project_spend_limit_exceeded"}),
+        (OpenAIChat, {"code": "credit_balance_exhausted"}),
+    ],
+)
+async def test_a_spend_limit_is_not_retried(ask, api, error):
+    result = await ask(api, Fails(429, body={"type": "error", "error": error | {"message": "No more."}}))
+    assert (result.error.code, result.recoveries) == ("provider_error", [])
+
+
+def through_openrouter(message):
+    raw = json.dumps({"type": "error", "error": {"type": "invalid_request_error", "message": message}})
+    return {"error": {"code": 400, "message": "Provider returned error", "metadata": {"raw": raw}}}
+
+
+GEMINI = "The input token count (9000) exceeds the maximum number of tokens allowed (8192)."
+OVERFLOWS = {
+    "Gemini": Fails(400, body=[{"error": {"code": 400, "message": GEMINI, "status": "INVALID_ARGUMENT"}}]),
+    "xAI": Fails(400, body={"error": "This model's maximum prompt length is 8192 but the request contains 9000"}),
+    "Kimi": Fails(400, "Invalid request: Your request exceeded model token limit: 8192 (requested: 9000)"),
+    "DeepInfra": Fails(500, "Requested input length 9000 exceeds maximum input length 8192"),
+    "Together": Fails(400, "The input (9000 tokens) is longer than the model's context length (8192 tokens)."),
+    "llama.cpp": Fails(400, "request (9000 tokens) exceeds the available context size (8192 tokens)"),
+    "OpenRouter": Fails(400, body=through_openrouter("prompt is too long: 9000 tokens > 8192 maximum")),
+}
+
+
+@pytest.mark.parametrize("host", OVERFLOWS)
+async def test_each_hosts_overflow_is_recognised_with_its_limit(ask, host):
+    result = await ask(OpenAIChat, OVERFLOWS[host], Says("Done."))
+    assert [decision.scenario for decision in result.recoveries] == ["context_window"]
+    assert ask.runner._config.context_window == 8192
+
+
+async def test_an_error_through_openrouter_names_its_cause(ask):
+    result = await ask(OpenAIChat, Fails(400, body=through_openrouter("temperature must be a number")))
+    assert "temperature must be a number" in result.error.detail
 
 
 @pytest.mark.parametrize("recovery", [Recovery(), Recovery(summarize=str)])

@@ -10,25 +10,17 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from turnlog.runner.providers.base import ProviderError
+from turnlog.formats.refusals import Refusal, read_refusal
+from turnlog.runner.providers.base import PolicyRefusal, ProviderError
 
 DEGRADED = "provider_degraded"
-_BY_CODE: dict[str, str | None] = {
-    "context_length_exceeded": "context_window",
-    "exceed_context_size_error": "context_window",
-    "request_too_large": "context_window",
-    "insufficient_quota": None,  # a 429 that no wait will mend
-    "billing_error": None,
-    "rate_limit_exceeded": DEGRADED,
-    "rate_limit_error": DEGRADED,
-    "overloaded_error": DEGRADED,
-    "server_error": DEGRADED,
-    "api_error": DEGRADED,
-    "timeout_error": DEGRADED,
-}
-_CONTEXT = re.compile(
-    r"maximum context length|context (window|length|size|limit)|(prompt|input) is too long|maximum model length", re.I
-)
+# These are searched for in an error's codes, since each provider has several of a kind, and adds more.
+_POLICY = re.compile(r"policy|content_filter")
+_OUT_OF_MONEY = re.compile(r"insufficient_quota|billing_error|spend_limit|usage_limit|credit_balance")  # often a 429
+_BUSY = re.compile(r"rate_limit|overloaded")
+_SERVER_FAULT = re.compile(r"server_error|api_error|timeout")
+_BAD_REQUEST = re.compile(r"invalid|image|mismatch|authentication|permission|not_found", re.I)
+
 _PAIRING = re.compile(
     r"must be followed by tool messages|must be a response to a prece|not found in 'tool_calls'"
     r"|Duplicate value for 'tool_call_id'|No tool (output|call) found for|Duplicate \w+ for call_id"
@@ -37,38 +29,42 @@ _PAIRING = re.compile(
     r"|bound to a different conversation",
     re.I,
 )
-_LIMIT = re.compile(r"(?:maximum \w+ length (?:is|of)|limit of|context size \(|>) ?(\d{3,9})\b")
+_LIMIT = re.compile(
+    r"(?:maximum \w+ length(?: is| of)?|limit of|token limit:|context (?:size|length)|tokens allowed|>) ?\(?(\d{3,9})\b"
+)
 
 
 def classify(body: Any, status: int | None = None, headers: Mapping[str, str] | None = None) -> ProviderError:
-    """Read an error's body. An error inside a stream has no `status`."""
-    error = body.get("error") or body if isinstance(body, dict) else body
-    fields = error if isinstance(error, dict) else {"message": error}
-    message = str(fields.get("message") or error or "no detail")
-    codes = [code for name in ("code", "type") if isinstance(code := fields.get(name), str)]
-    if status is None and type(fields.get("code")) is int:  # compatible servers put the status there
-        status = fields["code"]
+    """Turn an error's body into the error that the loop acts on. An error inside a stream has no `status`."""
+    refusal = read_refusal(body, status)
+    label = " ".join([str(refusal.status or "stream error"), *refusal.codes[:1]])
+    detail = f"{label}: {refusal.message or 'no detail'}"
+    if any(map(_POLICY.search, refusal.codes)):
+        return PolicyRefusal(detail)
+    scenario = _scenario(refusal)
+    limit = _LIMIT.search(refusal.message) if scenario == "context_window" and refusal.status != 413 else None
+    window = int(limit[1]) if limit else None
+    return ProviderError(detail, scenario, retry_after=_retry_after(headers or {}), context_window=window)
 
-    scenario: str | None
-    if known := [code for code in codes if code in _BY_CODE]:
-        scenario = _BY_CODE[known[0]]
-    elif status is not None and status not in (400, 422):
-        scenario = "context_window" if status == 413 else DEGRADED if status in (408, 429) or status >= 500 else None
-    elif _PAIRING.search(message):
-        scenario = "broken_history"
-    elif _CONTEXT.search(message):
-        scenario = "context_window"
-    else:
-        scenario = DEGRADED if status is None and not any(code.startswith("invalid") for code in codes) else None
 
-    limit = _LIMIT.search(message) if scenario == "context_window" and status != 413 else None
-    label = " ".join([str(status or "stream error"), *codes[:1]])
-    return ProviderError(
-        f"{label}: {message}",
-        scenario,
-        retry_after=_retry_after(headers or {}),
-        context_window=int(limit[1]) if limit else None,
-    )
+def _scenario(refusal: Refusal) -> str | None:
+    status, codes = refusal.status, " ".join(refusal.codes)
+    if _OUT_OF_MONEY.search(codes):
+        return None
+    if "request_too_large" in refusal.codes or status == 413:
+        return "context_window"
+    if _BUSY.search(codes):
+        return DEGRADED
+    if status in (None, 400, 422, 500):  # DeepInfra reports an overflow as a 500
+        if _PAIRING.search(refusal.message):
+            return "broken_history"
+        if refusal.is_about_length:
+            return "context_window"
+    if _SERVER_FAULT.search(codes):
+        return DEGRADED
+    if status is None:
+        return None if _BAD_REQUEST.search(codes) else DEGRADED
+    return DEGRADED if status in (408, 429) or status >= 500 else None
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
