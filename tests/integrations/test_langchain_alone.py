@@ -142,5 +142,5 @@ def test_a_stream_that_is_dropped_leaves_no_lease_and_no_state_behind(store):
     next(update for update in agent.stream({"messages": ["call charge"]}, THREAD) if "tools" in update)
     gc.collect()
 
-    assert not middleware._runs and store.conversation(ID).info().turn_id is None
+    assert not middleware._find_run.runs and store.conversation(ID).info().turn_id is None
     assert App(store).log == ["call charge", "", "charged 1"]

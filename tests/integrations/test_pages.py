@@ -90,3 +90,10 @@ def test_each_command_of_the_curl_page_answers_as_the_page_says(serve, sqlite_db
                 shell.stdin.write(line)
 
     assert checked == script.count("\n# ") > 10
+
+
+def test_the_page_on_adding_an_integration_runs(capsys):
+    exec("".join(blocks("adding-an-integration.md", "python")), {"__name__": __name__})
+
+    run = ["", "Charged.", "Done."]
+    assert capsys.readouterr().out == f"{['Buy it.', *run, 'Again.', *run]}\n"

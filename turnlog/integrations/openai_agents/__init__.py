@@ -22,7 +22,7 @@ from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
 from turnlog.integrations._shared.turns import TurnOptions, aholding
 from turnlog.integrations.openai_agents._hooks import WriteAheadHooks
-from turnlog.integrations.openai_agents._items import RESPONSES, Items
+from turnlog.integrations.openai_agents._items import ItemCodec
 from turnlog.integrations.openai_agents._session import TurnlogSession
 
 __all__ = ["AgentTurn", "TurnlogSession", "turn"]
@@ -46,7 +46,9 @@ async def turn(
     **options: Unpack[TurnOptions],
 ) -> AsyncIterator[AgentTurn]:
     """Hold a conversation's lease around a run. The SDK takes one set of hooks, so pass your own as `hooks`."""
-    async with aholding(store, conversation_id, RESPONSES, options) as journal:
+    async with aholding(store, conversation_id, ItemCodec(), options) as run:
         session = TurnlogSession(store, conversation_id, session_settings=session_settings)
-        session._in_turn = items = Items(journal)
-        yield AgentTurn(session, WriteAheadHooks(store, items, hooks))
+        session._in_turn = run
+        ahead = WriteAheadHooks(store, run, hooks)
+        async with ahead.running():
+            yield AgentTurn(session, ahead)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from functools import cache
 from typing import Any, ParamSpec, TypeVar
 
@@ -16,6 +17,7 @@ from agents import (
     ItemHelpers,
     LocalShellTool,
     ModelResponse,
+    OutputGuardrailTripwireTriggered,
     RunHooks,
     ShellTool,
     Tool,
@@ -27,8 +29,8 @@ from agents.tool_context import ToolContext
 from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
 from turnlog.domain.errors import TurnlogError
-from turnlog.integrations._shared.turns import off_loop
-from turnlog.integrations.openai_agents._items import Items
+from turnlog.integrations._shared.turns import LeasedRun, off_loop
+from turnlog.integrations.openai_agents import _items
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -37,12 +39,29 @@ _KINDS = {ShellTool: "shell", LocalShellTool: "local_shell", ApplyPatchTool: "ap
 
 
 class WriteAheadHooks(RunHooksBase[Any, Any]):
-    def __init__(self, store: Store | AsyncStore, items: Items, inner: RunHooks[Any] | None) -> None:
+    def __init__(self, store: Store | AsyncStore, run: LeasedRun[Any], inner: RunHooks[Any] | None) -> None:
         if not isinstance(inner, RunHooksBase | None):
             raise TypeError(f"hooks must be RunHooks, not {type(inner).__name__}.")
         self._store = store
-        self._items = items
+        self._run = run
         self._inner = inner or RunHooks[Any]()
+        self._keys: dict[str, str] = {}  # of the tools that are running, by call id
+        self._judged: Any = None  # the agent whose last response has come before a handoff's filter or a guardrail
+        self._is_final = False
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """After any other error than a guardrail's, what the SDK did not add was lost and not withheld."""
+        try:
+            yield
+        except OutputGuardrailTripwireTriggered:
+            await self._store_it(self._run.withhold, held=True, erase=True)
+            raise
+        await self._store_it(self._withhold)
+
+    async def on_llm_start(self, context: Any, agent: Any, system_prompt: str | None, input_items: Any) -> None:
+        await self._store_it(self._withhold)
+        await self._inner.on_llm_start(context, agent, system_prompt, input_items)
 
     async def on_llm_end(self, context: Any, agent: Any, response: ModelResponse) -> None:
         await self._inner.on_llm_end(context, agent, response)
@@ -52,41 +71,46 @@ class WriteAheadHooks(RunHooksBase[Any, Any]):
         handoffs = bool(agent.handoffs) and any(
             item.type == "function_call" and item.name not in named for item in response.output
         )
-        await self._store_it(self._items.write_ahead, response.to_input_items(), direct, handoffs)
+        await self._store_it(_items.write_ahead, self._run, response.to_input_items(), direct, handoffs)
 
     async def on_tool_start(self, context: Any, agent: Any, tool: Tool) -> None:
         await self._inner.on_tool_start(context, agent, tool)  # first, so that a tool it stops is known as not run
         if isinstance(context, ToolContext) and isinstance(tool, FunctionTool | CustomTool):
-            key = await self._store_it(self._items.claim, _call_item(context, tool))
+            key = await self._store_it(_items.claim, self._run, _call_item(context, tool))
+            self._keys[context.tool_call_id] = key
             if getattr(tool, "_is_agent_tool", False) or _awaits_guardrail(agent, tool):
-                self._items.journal.paused.add(key)
+                self._run.pause(key)
         elif kind := next((kind for cls, kind in _KINDS.items() if isinstance(tool, cls)), None):
-            await self._store_it(self._items.claim_kind, kind)
+            await self._store_it(_items.claim_kind, self._run, kind)
 
     async def on_tool_end(self, context: Any, agent: Any, tool: Tool, result: object) -> None:
-        known = isinstance(context, ToolContext) and isinstance(tool, FunctionTool | CustomTool)
-        if known and not _awaits_guardrail(agent, tool):
-            await self._store_it(self._record, context, tool, result)
+        key = self._keys.pop(context.tool_call_id, None) if isinstance(context, ToolContext) else None
+        if key is not None and not _awaits_guardrail(agent, tool):
+            await self._store_it(self._run.record, key, _output_item(context, tool, result))
         await self._inner.on_tool_end(context, agent, tool, result)
-
-    async def on_llm_start(self, context: Any, agent: Any, system_prompt: str | None, input_items: Any) -> None:
-        await self._inner.on_llm_start(context, agent, system_prompt, input_items)
 
     async def on_agent_start(self, context: Any, agent: Any) -> None:
         await self._inner.on_agent_start(context, agent)
 
     async def on_agent_end(self, context: Any, agent: Any, output: Any) -> None:
+        self._judged, self._is_final = agent, True
         await self._inner.on_agent_end(context, agent, output)
 
     async def on_handoff(self, context: Any, from_agent: Any, to_agent: Any) -> None:
         # An input filter may keep this output from the session, and the call would then be aborted.
         offered = [entry if isinstance(entry, Handoff) else handoff(entry) for entry in from_agent.handoffs]
-        await self._store_it(self._items.record_first, {h.tool_name: h.get_transfer_message(to_agent) for h in offered})
+        outputs = {entry.tool_name: entry.get_transfer_message(to_agent) for entry in offered}
+        await self._store_it(_items.record_first, self._run, outputs)
+        self._judged, self._is_final = from_agent, False
         await self._inner.on_handoff(context, from_agent, to_agent)
 
-    def _record(self, context: ToolContext[Any], tool: Any, result: object) -> None:
-        if call := self._items.find(_call_item(context, tool)):
-            self._items.record(call.key, _output_item(context, tool, result))
+    def _withhold(self) -> None:
+        """The SDK has added all that it means to keep of the last response."""
+        agent, self._judged = self._judged, None
+        if agent is not None:
+            held = bool(agent.output_guardrails) and agent.tool_use_behavior != "run_llm_again"
+            self._run.withhold(held=held, erase=self._is_final)
+        self._run.settle()
 
     async def _store_it(self, work: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         try:

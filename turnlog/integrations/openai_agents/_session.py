@@ -5,60 +5,73 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from agents import RunContextWrapper, SessionSettings, TResponseInputItem
+from agents import RunContextWrapper, SessionABC, SessionSettings, TResponseInputItem
+from agents.memory.session import _CompactionSnapshot
 
 from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
-from turnlog.integrations._shared.journal import Journal
-from turnlog.integrations._shared.turns import access, blocking, off_loop
-from turnlog.integrations.openai_agents._items import RESPONSES, Items
+from turnlog.integrations._shared.turns import off_loop, threads_of, unleased
+from turnlog.integrations.openai_agents._items import ItemCodec, Run
 
 R = TypeVar("R")
 RunContext = RunContextWrapper[Any] | None  # the SDK passes it from within a run, to a session that asks for it
 
 
-class TurnlogSession:
+class TurnlogSession(SessionABC):
     """A conversation as a session. Alone it stands in for `SQLiteSession`; `turn` gives one with a lease."""
 
     def __init__(
         self, store: Store | AsyncStore, session_id: str, *, session_settings: SessionSettings | None = None
     ) -> None:
+        threads_of(store)
         self.session_id = session_id
         self.session_settings: SessionSettings | None = SessionSettings().resolve(session_settings)
         self._store = store
-        self._access = access(store)
-        self._in_turn: Items | None = None
+        self._in_turn: Run | None = None
 
     async def get_items(self, limit: int | None = None, *, wrapper: RunContext = None) -> list[TResponseInputItem]:
         """Get the items as they were added, or the last `limit` of them."""
         if limit is None and self.session_settings is not None:
             limit = self.session_settings.limit
-        items = await self._run(lambda items: items.read(for_run=wrapper is not None))
-        return items if limit is None or limit < 0 else items[max(len(items) - limit, 0) :]
+        if (window := self._take_history_window()) is not None:
+            window.limit = limit  # so that the SDK drops an output whose call the limit has cut off
+        last = None if limit is not None and limit < 0 else limit
+        return await self._run(lambda run: run.messages(last, sendable=wrapper is not None))
+
+    _windowed_get_items = get_items
 
     async def add_items(self, items: list[TResponseInputItem], *, wrapper: RunContext = None) -> None:
         """Store the items that are not stored yet."""
         if items:
-            await self._run(lambda stored: stored.add(items))
+            await self._run(lambda run: run.add(items))
 
     async def pop_item(self, *, wrapper: RunContext = None) -> TResponseInputItem | None:
         """Rewind the conversation by one item, and return it."""
-        item: TResponseInputItem | None = await self._run(Items.pop)
+        item: TResponseInputItem | None = await self._run(lambda run: run.pop())
         return item
 
     async def clear_session(self, *, wrapper: RunContext = None) -> None:
         """Rewind the conversation to its start. Its log stays until the conversation is erased."""
-        await self._run(Items.clear)
+        await self._run(lambda run: run.clear())
 
     def close(self) -> None:
         """Do nothing, for code that closes its `SQLiteSession`. The store owns the connections."""
 
-    async def _run(self, work: Callable[[Items], R]) -> R:
+    async def _get_compaction_snapshot(self, limit: int) -> _CompactionSnapshot:
+        """Let the SDK's compaction wrapper replace the end of a history that is longer than what the model saw."""
+        last = await self._run(lambda run: run.messages(limit + 1))
+        items = last[-limit:]
+
+        async def replace_suffix(start: int, output: list[TResponseInputItem]) -> bool:
+            return await self._run(lambda run: run.replace_end(items[start:], output))
+
+        return _CompactionSnapshot(items, len(last) <= limit, replace_suffix)
+
+    async def _run(self, work: Callable[[Run], R]) -> R:
         def run() -> R:
             if self._in_turn is not None:
                 return work(self._in_turn)
-            with self._access.view(self.session_id) as view:
-                chat = blocking(self._store).conversation(self.session_id)
-                return work(Items(Journal(chat, None, RESPONSES, view)))
+            with unleased(self._store, self.session_id, ItemCodec()) as alone:
+                return work(alone)
 
         return await off_loop(self._store, run)

@@ -23,10 +23,8 @@ from pydantic_ai.models import ModelRequestContext
 from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
 from turnlog.domain.commands import OnBusy
-from turnlog.integrations._shared.codec import CHAT
-from turnlog.integrations._shared.history import FrameworkHistory
-from turnlog.integrations._shared.turns import TurnOptions, access, aholding, off_loop
-from turnlog.integrations.pydantic_ai._parts import Piece, Pieces, join, output_piece, split
+from turnlog.integrations._shared.turns import LeasedRun, TurnOptions, aholding, off_loop, threads_of
+from turnlog.integrations.pydantic_ai._parts import PartCodec, output_piece, returned
 
 __all__ = ["TurnlogCapability"]
 
@@ -40,13 +38,13 @@ class TurnlogCapability(AbstractCapability[Any]):
     lease_seconds: float = 30
     on_busy: OnBusy = "reject"
     wait_seconds: float = 30
-    _history: FrameworkHistory[Piece] = field(init=False, repr=False, compare=False, default=None)  # type: ignore[arg-type]
-
+    _run: LeasedRun[pm.ModelMessage] = field(init=False, repr=False, compare=False)
+    _codec: PartCodec = field(init=False, repr=False, compare=False)
     _response: pm.ModelResponse | None = field(init=False, repr=False, compare=False, default=None)
     _output_calls: list[pm.ToolCallPart] = field(init=False, repr=False, compare=False, default_factory=list)
 
     def __post_init__(self) -> None:
-        access(self.store)
+        threads_of(self.store)
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -61,8 +59,8 @@ class TurnlogCapability(AbstractCapability[Any]):
 
     async def wrap_run(self, ctx: RunContext[Any], *, handler: Any) -> AgentRunResult[Any]:
         options = TurnOptions(lease_seconds=self.lease_seconds, on_busy=self.on_busy, wait_seconds=self.wait_seconds)
-        async with aholding(self.store, ctx.conversation_id or "", CHAT, options) as journal:
-            self._history = FrameworkHistory(journal, Pieces())
+        self._codec = PartCodec(ctx.conversation_id)
+        async with aholding(self.store, ctx.conversation_id or "", self._codec, options) as self._run:
             result: AgentRunResult[Any] = await handler()
             await off_loop(self.store, self._end, result)
         return result
@@ -70,19 +68,20 @@ class TurnlogCapability(AbstractCapability[Any]):
     async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
         """Restore before the first node, which refuses a new prompt after calls that have no outputs."""
         if isinstance(node, UserPromptNode):
-            pieces = split(ctx.messages)
-            prompted = node.user_prompt is not None or _ends_in_a_prompt(pieces)
-            closing = prompted and node.deferred_tool_results is None
-            if closing or not pieces:
-                mended = await off_loop(self.store, self._history.open, pieces, closing=closing)
-                if mended != pieces:
-                    ctx.messages[:] = join(mended, ctx.conversation_id, ctx.run_id if pieces else None)
+            self._codec.run_id = ctx.run_id if ctx.messages else None
+            prompted = node.user_prompt is not None or _ends_in_a_prompt(ctx.messages)
+            if prompted and node.deferred_tool_results is None:
+                mended = await off_loop(self.store, self._run.open, ctx.messages)
+                if mended is not ctx.messages:
+                    ctx.messages[:] = mended
+            elif not ctx.messages:
+                ctx.messages[:] = await off_loop(self.store, self._run.messages)
+            self._codec.run_id = ctx.run_id
         return node
 
     async def process_history(self, ctx: RunContext[Any], messages: list[pm.ModelMessage]) -> list[pm.ModelMessage]:
-        pieces = split(messages)
-        mended = await off_loop(self.store, self._history.before_model, pieces)
-        return messages if mended == pieces else join(mended, ctx.conversation_id, ctx.run_id)
+        mended = await off_loop(self.store, self._run.before_model, messages)
+        return messages if mended is messages else list(mended)
 
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: pm.ModelResponse
@@ -95,57 +94,61 @@ class TurnlogCapability(AbstractCapability[Any]):
         self._response = response
         self._output_calls = [call for call in response.tool_calls if call.tool_name in finals]
         started = [call.tool_call_id for call in self._output_calls]  # an output function passes no tool hook
-        await off_loop(self.store, self._history.write_ahead, Piece(response), waiting, started, watched=watched)
+        await off_loop(self.store, self._run.write_ahead, [response], waiting, started=started, watched=watched)
         return response
 
     async def wrap_tool_execute(
         self, ctx: RunContext[Any], *, call: pm.ToolCallPart, tool_def: Any, args: Any, handler: Any
     ) -> Any:
-        history = self._history
-        responses = [message for message in ctx.messages if isinstance(message, pm.ModelResponse)]
-        messages = ctx.messages
-        if self._response is not None and all(r.timestamp != self._response.timestamp for r in responses[-1:]):
+        run, messages = self._run, ctx.messages
+        issued = _last_response(messages)
+        if self._response is not None and (issued is None or issued.timestamp != self._response.timestamp):
             # `run_stream` runs the tools of its last response before that is in the history.
-            messages, responses = [*messages, self._response], [self._response]
-        issued = responses[-1] if responses else None
+            messages, issued = [*messages, self._response], self._response
         if issued is None or all(part.tool_call_id != call.tool_call_id for part in issued.tool_calls):
             return await handler(args)  # a tool that another tool calls is part of that tool
-        key, stored = await off_loop(self.store, history.claim, split(messages), call.tool_call_id)
+        key, stored = await off_loop(self.store, run.claim, call.tool_call_id, messages)
         if stored is not None:
             return _result(stored)
         try:
             result = await handler(args)
         except (ApprovalRequired, CallDeferred):
-            history.journal.paused.add(key)
+            run.pause(key)
             raise
         except (ToolRetryError, ToolFailedError) as error:
             part = error.tool_failed if isinstance(error, ToolFailedError) else error.tool_retry
             if isinstance(part, pm.ToolReturnPart):
-                await off_loop(self.store, history.record, key, Piece(pm.ModelRequest([]), (part,)))
+                await off_loop(self.store, run.record, key, output_piece(part))
             raise
-        await off_loop(self.store, history.record, key, output_piece(call, result))
+        await off_loop(self.store, run.record, key, returned(call, result))
         return result
 
     def _end(self, result: AgentRunResult[Any]) -> None:
-        history, journal = self._history, self._history.journal
-        history.after_run(split(result.all_messages()))
-        open_calls = {call.call_id: call.key for call in journal.view.state.open_calls}
+        run = self._run
+        run.after_run(result.all_messages())
+        open_calls = {call.call_id: call.key for call in run.view.open_calls}
         if isinstance(result.output, DeferredToolRequests):
-            journal.paused.update(open_calls.values())
-        elif self._output_calls and (key := open_calls.get(self._output_calls[0].tool_call_id)):
+            for key in open_calls.values():
+                run.pause(key)
+        elif self._output_calls and (final := open_calls.get(self._output_calls[0].tool_call_id)):
             # `run_stream` answers its output tool only after the run has ended.
-            history.record(key, output_piece(self._output_calls[0], "Final result processed."))
+            run.record(final, returned(self._output_calls[0], "Final result processed."))
 
 
-def _ends_in_a_prompt(pieces: list[Piece]) -> bool:
+def _last_response(messages: list[pm.ModelMessage]) -> pm.ModelResponse | None:
+    return next((message for message in reversed(messages) if isinstance(message, pm.ModelResponse)), None)
+
+
+def _ends_in_a_prompt(messages: list[pm.ModelMessage]) -> bool:
     """A UI adapter puts the prompt in the history. What a tool added to a paused run only looks like one."""
-    if not pieces or Pieces().role(pieces[-1]) != "user":
+    parts = messages[-1].parts if messages else ()
+    if not parts or not isinstance(parts[-1], pm.UserPromptPart | pm.RetryFeedbackPart):
         return False
-    runs = [piece.message.run_id for piece in pieces if not piece.parts]
-    return pieces[-1].message.run_id is None or [pieces[-1].message.run_id] != runs[-1:]
+    response = _last_response(messages)
+    return messages[-1].run_id is None or response is None or messages[-1].run_id != response.run_id
 
 
-def _result(stored: Piece) -> pm.ToolReturn[Any]:
+def _result(stored: pm.ModelMessage) -> pm.ToolReturn[Any]:
     part, *more = stored.parts
     assert isinstance(part, pm.ToolReturnPart)
     if part.outcome != "success":

@@ -1,0 +1,234 @@
+"""Which conversation a step of a graph belongs to, and the lease that it runs under."""
+
+from __future__ import annotations
+
+import threading
+import warnings
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
+from contextvars import ContextVar
+from functools import partial
+from typing import Any, Literal, Unpack
+from weakref import WeakKeyDictionary
+
+from langchain_core import messages as lc
+from langgraph.config import get_config, get_stream_writer
+from langgraph.constants import CONFIG_KEY_CHECKPOINTER
+
+from turnlog.client.async_store import AsyncStore, wait_for_turn
+from turnlog.client.store import Store
+from turnlog.domain.commands import OnBusy
+from turnlog.domain.errors import ConfigurationError, TurnEnded, TurnInProgress, quoted
+from turnlog.integrations._shared.turns import (
+    LeasedRun,
+    TurnOptions,
+    aholding,
+    holding,
+    off_loop,
+    threads_of,
+)
+from turnlog.integrations.langgraph._messages import MessageCodec
+from turnlog.services.operations.writes import block_for_turn
+from turnlog.services.sync import Edits
+
+Messages = Sequence[lc.BaseMessage]
+_current: ContextVar[GraphRun | Literal["in a tool"] | None] = ContextVar("turnlog.langgraph", default=None)
+
+
+def turn(store: Store | AsyncStore, conversation_id: str, **options: Unpack[TurnOptions]) -> WholeRun:
+    """Hold a conversation's lease around a run of a graph or an agent, with `with` or `async with`.
+
+    It stands outside the graph, because LangGraph loads the thread and saves the new input before any node runs.
+    """
+    return WholeRun(store, conversation_id, options)
+
+
+class RunFinder:
+    """Finds the run of the step under way: that of a `turn` around the graph, or else one for its `thread_id`."""
+
+    def __init__(self, owner: str, store: Store | AsyncStore | None, options: TurnOptions) -> None:
+        if store is not None:
+            threads_of(store)
+        elif options:
+            raise ConfigurationError(f"The option {min(options)} needs a store. Pass one, or give it to `turn`.")
+        if unknown := options.keys() - TurnOptions.__optional_keys__:
+            raise TypeError(f"{owner}() has no option {min(unknown)!r}")
+        self._owner, self._store, self._options = owner, store, options
+        self.runs: WeakKeyDictionary[object, dict[tuple[str, str], StepwiseRun]] = WeakKeyDictionary()
+
+    def __call__(self) -> GraphRun | None:
+        """A graph that runs inside a tool is part of that tool, and has no run."""
+        if (run := _current.get()) is not None:
+            return None if isinstance(run, str) else run
+        if self._store is None:
+            raise ConfigurationError(
+                f"{self._owner} has no store. Write `{self._owner}(store)`, or run the graph inside "
+                "`with turn(store, conversation_id):`."
+            )
+        config = _configurable()
+        if (thread := config.get("thread_id")) is None:
+            raise ConfigurationError('Name the conversation: pass the config {"configurable": {"thread_id": ...}}.')
+        # LangGraph gives a run no id, but it makes a stream writer for each, which lives as long as the run.
+        # Subgraphs share their parent's, and each has a namespace of its own.
+        runs = self.runs.setdefault(get_stream_writer(), {})
+        key = (str(thread), _namespace())
+        return runs.get(key) or runs.setdefault(key, StepwiseRun(self._store, str(thread), self._options))
+
+
+class GraphRun:
+    """What the hooks of one run share."""
+
+    log: LeasedRun[lc.BaseMessage]
+    _following = Edits.FOLLOW
+
+    def __init__(self, store: Store | AsyncStore, conversation_id: str, options: TurnOptions) -> None:
+        self.store, self.conversation_id, self._options = store, conversation_id, options
+        self._stale = False  # it loaded its thread while another run was at work, so what it lacks is no edit
+        self._stepped = False
+
+    @contextmanager
+    def step(self) -> Iterator[None]:
+        self._stepped = True
+        saved = _configurable().get(CONFIG_KEY_CHECKPOINTER) is not None
+        self.log.edits = self._following if saved and not self._stale else Edits.RESTORE
+        yield
+
+    @asynccontextmanager
+    async def astep(self) -> AsyncIterator[None]:
+        with self.step():
+            yield
+
+    def open(self, messages: Messages) -> Messages:
+        return self.log.open(self._heard_once(messages))
+
+    def before_model(self, messages: Messages) -> Messages:
+        return self.log.before_model(self._heard_once(messages))
+
+    def _heard_once(self, messages: Messages) -> Messages:
+        return messages
+
+
+class WholeRun(GraphRun):
+    """A run under one lease, from before the graph starts until after it ends."""
+
+    def __enter__(self) -> None:
+        self._stack = stack = ExitStack()
+        self._begin(
+            stack.enter_context(holding(self.store, self.conversation_id, MessageCodec(), self._options)), stack
+        )
+
+    def __exit__(self, *exception: Any) -> None:
+        self._stack.__exit__(*exception)
+        self._require_a_hook(exception[0])
+
+    async def __aenter__(self) -> None:
+        self._astack = stack = AsyncExitStack()
+        held = aholding(self.store, self.conversation_id, MessageCodec(), self._options)
+        self._begin(await stack.enter_async_context(held), stack)
+
+    async def __aexit__(self, *exception: Any) -> None:
+        await self._astack.__aexit__(*exception)
+        self._require_a_hook(exception[0])
+
+    def _begin(self, log: LeasedRun[lc.BaseMessage], stack: ExitStack | AsyncExitStack) -> None:
+        self.log = log
+        stack.callback(_current.set, _current.get())  # not `reset`: a generator may end in another context
+        _current.set(self)
+
+    def _require_a_hook(self, error: object) -> None:
+        if error is None and not self._stepped:
+            warnings.warn(
+                f"The turn of {quoted(self.conversation_id)} recorded nothing, since no hook of turnlog's ran in it. "
+                "Give an agent TurnlogMiddleware, and make a graph's nodes with TurnlogNodes. Read a stream inside "
+                "the block.",
+                RuntimeWarning,
+                stacklevel=3,
+            )
+
+
+class StepwiseRun(GraphRun):
+    """A run that takes the lease for each step, as no hook hears that a graph has paused or failed between two."""
+
+    _following = Edits.FOLLOW_TEXT
+
+    def __init__(self, store: Store | AsyncStore, conversation_id: str, options: TurnOptions) -> None:
+        super().__init__(store, conversation_id, options)
+        self._lock = threading.Lock()
+        self._holders = 0  # parallel tools share a lease
+        self._speakers: set[str | None] = set()  # this run's turns, and the last to speak before them
+
+    @contextmanager
+    def step(self) -> Iterator[None]:
+        block_for_turn(self._take, self._on_busy, self._options.get("wait_seconds", 30))
+        try:
+            with super().step():
+                yield
+        finally:
+            self._release()
+
+    @asynccontextmanager
+    async def astep(self) -> AsyncIterator[None]:
+        take = partial(threads_of(self.store).run, self._take, undo=lambda _: self._release())
+        await wait_for_turn(take, self._on_busy, self._options.get("wait_seconds", 30))
+        try:
+            with super().step():
+                yield
+        finally:
+            await off_loop(self.store, self._release)
+
+    def _heard_once(self, messages: Messages) -> Messages:
+        """LangGraph saves a request's input even if the request is then refused, and its sender tries again."""
+        while [m.type for m in messages[-2:]] == ["human", "human"] and messages[-2].content == messages[-1].content:
+            messages = [*messages[:-2], messages[-1]]
+        return messages
+
+    @property
+    def _on_busy(self) -> OnBusy:
+        """Only a run's first step may wait or interrupt. Later, whoever has the lease has overtaken it."""
+        return "reject" if self._speakers else self._options.get("on_busy", "reject")
+
+    def _take(self) -> None:
+        """Try once for the lease, unless another tool of this step has it."""
+        with self._lock, ExitStack() as stack:
+            if not self._holders:
+                options = self._options | {"on_busy": "reject" if self._on_busy == "wait" else self._on_busy}
+                earlier = self.log if self._speakers else None
+                try:
+                    held = holding(self.store, self.conversation_id, MessageCodec(), options, earlier)
+                    self.log = stack.enter_context(held)
+                except TurnInProgress:
+                    self._stale = True
+                    raise
+                self._require_last_word()
+                self._stack = stack.pop_all()
+            self._holders += 1
+
+    def _require_last_word(self) -> None:
+        speaker = self.log.view.last_speaker
+        if self._speakers and speaker is not None and speaker not in self._speakers:
+            raise TurnEnded("Another run has spoken since this one's last step, so it stops. Its outputs are kept.")
+        self._speakers |= {speaker, self.log.turn.id}
+
+    def _release(self) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._stack.close()
+
+
+@contextmanager
+def inside_a_tool() -> Iterator[None]:
+    token = _current.set("in a tool")
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def _configurable() -> dict[str, Any]:
+    return get_config().get("configurable", {})
+
+
+def _namespace() -> str:
+    """That of the graph whose node is running. It is empty for the outermost graph."""
+    return str(_configurable().get("checkpoint_ns", "").rpartition("|")[0])

@@ -1,0 +1,67 @@
+"""Keeping a caller's own list of messages in step with a conversation."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from turnlog.domain import commands as c
+from turnlog.domain.errors import Unavailable, VersionConflict
+from turnlog.formats import get_format
+from turnlog.formats.base import Rendered
+from turnlog.projections.transcript.result import Transcript
+from turnlog.services.engine import Context, Engine
+from turnlog.services.operations.base import CONVERSATION, Address, Caller, Operation, R, operation
+from turnlog.services.operations.writes import read_entries
+from turnlog.services.sync import ProviderCodec
+from turnlog.services.sync.history import HeldHistory
+from turnlog.services.sync.journal import Journal
+from turnlog.services.sync.link import Link
+from turnlog.services.sync.view import View
+
+_TRIES = 20
+
+
+class SyncMessages(c.Command):
+    format: c.FormatName
+    messages: Annotated[list[Any], Field(description="The caller's whole list, in the provider's own JSON.")]
+    profile: c.ShortText | None = None
+    turn_id: c.Id | None = None
+
+
+@operation("POST", CONVERSATION + "/sync", "writer", SyncMessages, Transcript)
+def sync(engine: Engine, context: Context, command: SyncMessages) -> Transcript:
+    """Store what is new in a list, once, and get the transcript, with what the list had lost.
+
+    A list that was edited makes a branch. Sending it again changes nothing, so it needs no idempotency key.
+    """
+    # It may take several commits, so whatever can be refused is refused before the first.
+    read_entries(command.format, command.messages, engine.limits)
+    get_format(command.format).renderer(command.profile)
+    link = Link(_AsCaller(engine, context.caller), context.conversation_id, command.turn_id)
+    view = View(link)
+    for _ in range(_TRIES):
+        with suppress(VersionConflict):
+            view.catch_up(None)
+            journal = Journal(view, ProviderCodec(command.format))
+            journal.require_turn()
+            HeldHistory(journal).sync(command.messages, command.profile)
+            return link.transcript(command.format, command.profile) if view.version else Transcript(0, 0, Rendered([]))
+    raise Unavailable("Other writers kept adding messages to the conversation. Send the list again.")
+
+
+@dataclass(frozen=True)
+class _AsCaller:
+    """Runs further operations with the rights of the request's caller."""
+
+    engine: Engine
+    caller: Caller
+
+    def run(self, operation: Operation[c.C, R], address: Address, command: c.C) -> R:
+        return self.engine.run(self.caller, operation, address, command)
+
+    def close(self) -> None:
+        """The engine is not this object's to close."""

@@ -1,0 +1,20 @@
+"""Keeping someone else's list of messages in step with the log: the core of `chat.sync` and of every integration.
+
+| File | Job |
+|---|---|
+| `codec`, `provider_codec`, `chat_codec` | translate between a framework's messages and the log's |
+| `view` | reads the log from its end, as far back as it is asked to |
+| `alignment` | finds what a history and the log have in common |
+| `journal` | writes: messages, claims, outputs and aborts |
+| `history`, `session` | act on that, for an owner who holds the whole list, and for one who only adds to its end |
+| `reconciler` | what an integration's hooks call |
+| `link` | the store's operations, embedded or remote. Nothing else here reaches the store |
+"""
+
+from turnlog.services.sync.chat_codec import ChatCodec
+from turnlog.services.sync.codec import Codec, Piece
+from turnlog.services.sync.history import Edits
+from turnlog.services.sync.provider_codec import ProviderCodec
+from turnlog.services.sync.reconciler import Reconciler
+
+__all__ = ["ChatCodec", "Codec", "Edits", "Piece", "ProviderCodec", "Reconciler"]

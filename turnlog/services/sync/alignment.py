@@ -1,0 +1,205 @@
+"""Finding what a history and the log have in common.
+
+The two are joined at the newest message that both have by id, looking from their ends. What stands before it is
+left alone, so a history may be trimmed or summarised, and a long one costs no more than a short one. From there, or
+from the start if they share no id, messages are matched in order by what they say.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Generic
+
+from turnlog.formats.parts import Text
+from turnlog.formats.steps import Step
+from turnlog.services.sync.codec import Codec, Gist, M, Piece, PieceGroup
+from turnlog.services.sync.step_messages import rendered
+from turnlog.services.sync.view import View
+
+_FIRST_LOOK = 8  # messages
+_SYSTEM: Gist = ("system",)
+
+
+@dataclass
+class Alignment:
+    start: int = 0  # the history's messages before this index were not looked at
+    given: list[Piece] = field(default_factory=list)  # the others, in the history's own order
+    known: list[PieceGroup] = field(default_factory=list)  # those of them that the log has
+    new: list[PieceGroup] = field(default_factory=list)  # the rest of the history
+    missing: list[Step] = field(default_factory=list)  # the rest of the log
+    steps: dict[PieceGroup, Step] = field(default_factory=dict)  # of the known groups, where it was found
+    gap: bool = False  # the history leaves out steps on purpose, and `new` begins after them
+
+    @property
+    def last_response(self) -> PieceGroup | None:
+        return next((group for group in reversed(self.known) if group.role == "model"), None)
+
+
+class Aligner(Generic[M]):
+    def __init__(self, codec: Codec[M], view: View, profile: str | None = None) -> None:
+        self.codec = codec
+        self.view = view
+        self._profile = profile
+        self._gists: dict[int, Gist] = {}
+
+    def align(self, history: Sequence[M], *, exact: bool = False) -> Alignment:
+        """With `exact`, the match ends at the first difference. Else it passes over those before a shared response."""
+        found = self._join_by_id(history)
+        groups, steps = found.new, found.missing
+        responses = [place for place, group in enumerate(groups, 1) if group.role == "model"]
+        taken, at = self._walk(found, groups[: max(responses, default=0)], exact=exact)
+        if not exact or taken == max(responses, default=0):
+            taken, at = self._walk_input(found, taken, at, exact=exact)
+        found.known, found.new, found.missing = found.known + groups[:taken], groups[taken:], steps[at:]
+        return found
+
+    def alike(self, group: PieceGroup, step: Step) -> bool:
+        return self._gist(group) == self._step_gist(step)
+
+    def broke_off(self, steps: Sequence[Step]) -> bool:
+        """Say whether steps end in a run that never came to its answer, so that nobody may have saved them."""
+        own = next((step for step in reversed(steps) if self.codec.owns(step)), None)
+        return own is not None and any(call.claimed or call.state != "waiting" for call in self.view.calls(own))
+
+    @cached_property
+    def sent(self) -> set[Gist]:
+        """The gists in the transcript. They differ from the log's where a provider's rule changes a message."""
+        codec = self.codec
+        groups = codec.group(codec.pieces(rendered(self.view.steps, codec.format, self._profile)))
+        return {*map(self._gist, groups), *(codec.gist([output]) for group in groups for output in group.outputs)}
+
+    def _join_by_id(self, history: Sequence[M]) -> Alignment:
+        codec, view = self.codec, self.view
+        look = _FIRST_LOOK
+        while True:
+            start = max(len(history) - look, 0)
+            split = [codec.split(message) for message in history[start:]]
+            places = {p.id: place for place, pieces in enumerate(split) for p in pieces if p.id and p.role != "output"}
+            if not places and not start:
+                break
+            while places and len(view.said) < look and view.extend():
+                pass
+            steps = view.said[-look:] if places else ()
+            shared = {id: index for index, step in enumerate(steps) if (id := codec.stored_id(step)) in places}
+            everything = not start and view.is_whole and len(view.said) <= look
+            newest = max((places[id] for id in shared), default=-1)
+            responses = [place for place in range(newest + 1) if any(p.role == "model" for p in split[place])]
+            if shared and (responses or not start):
+                first = max(responses, default=0)
+                given = [piece for pieces in split[first:] for piece in pieces]
+                groups = codec.group(given)
+                cut = max(place for place, group in enumerate(groups, 1) if group.id in shared)
+                found = {group: steps[shared[group.id]] for group in groups if group.id in shared}
+                missing = list(steps[max(shared.values()) + 1 :])
+                return Alignment(start + first, given, groups[:cut], groups[cut:], missing, found)
+            if everything:
+                break
+            look = look * 8 if places else len(history)
+        view.extend(whole=True)
+        given = [piece for pieces in split for piece in pieces]
+        return Alignment(0, given, new=codec.group(given), missing=list(view.said))
+
+    def _walk(self, found: Alignment, groups: list[PieceGroup], *, exact: bool) -> tuple[int, int]:
+        """Match groups with the steps, in order. Gives how many of each the match covers."""
+        steps = found.missing
+        places: dict[Gist, list[int]] | None = None
+        at, begun, covered = 0, False, (0, 0)
+        for taken, group in enumerate(groups, 1):
+            place, end = at, self._match(group, steps, at)
+            if end is None and exact:
+                end = self._match_as_sent(group, steps, at)
+            if end is None and at < len(steps):
+                places = places or self._index(steps)
+                later = places.get(self._gist(group)[:2], [])
+                matches = ((p, self._match(group, steps, p)) for p in later[bisect_left(later, at) :])
+                place, end = next((match for match in matches if match[1] is not None), (at, None))
+                if exact and end is not None and begun and self._left_out_on_purpose(steps[at:place]):
+                    found.gap, end = True, None
+            if end is not None:
+                if end > place:
+                    found.steps[group] = steps[end - 1]
+                at, begun = end, begun or group.role != "system"
+                if exact or group.role == "model":
+                    covered = taken, at
+            elif exact:
+                break
+        return covered
+
+    def _walk_input(self, found: Alignment, taken: int, at: int, *, exact: bool) -> tuple[int, int]:
+        """Match the input after the last shared response, which only other writers' steps may come between."""
+        groups, steps = found.new, found.missing
+        while taken < len(groups) and groups[taken].role != "model":
+            group, place = groups[taken], at
+            while (end := self._match(group, steps, place)) is None and self._is_aside(steps, place):
+                place += 1
+            if end is None and exact:
+                end = self._match_as_sent(group, steps, place := at)
+            if end is None:
+                break
+            answered = any(step.role == "model" for step in steps[end:])
+            if group is groups[-1] and answered and not exact:
+                break  # a run's prompt is a new message, even in the words of one that was answered
+            if end > place:
+                found.steps[group] = steps[end - 1]
+            taken, at = taken + 1, end
+        return taken, at
+
+    def _match(self, group: PieceGroup, steps: Sequence[Step], at: int) -> int | None:
+        """Match a group with the step at an index, or with several that a transcript joins. Gives the next index."""
+        side, *rest = self._gist(group)
+        for end in range(at, len(steps)):
+            step_side, *atoms = self._step_gist(steps[end])
+            if step_side != side or rest[: len(atoms)] != atoms:
+                return None
+            if not (rest := rest[len(atoms) :]):
+                return end + 1
+        return None
+
+    def _match_as_sent(self, group: PieceGroup, steps: Sequence[Step], at: int) -> int | None:
+        """Match a group that the transcript gave the caller, in place of some steps or of none."""
+        gist = self._gist(group)
+        if at == len(steps) and not any(isinstance(atom, Text) and atom.text.startswith("[") for atom in gist):
+            return None  # only a labelled note of turnlog's stands for no step
+        if gist not in self.sent or gist in self._stored:
+            return None
+        while at < len(steps) and self._step_gist(steps[at]) not in self.sent:
+            if self._step_gist(steps[at])[0] not in (gist[0], *_SYSTEM) and self.view.current(steps[at]):
+                break
+            at += 1
+        return at
+
+    @cached_property
+    def _stored(self) -> set[Gist]:
+        return set(map(self._step_gist, self.view.said))
+
+    def _left_out_on_purpose(self, steps: Sequence[Step]) -> bool:
+        own = [step for step in steps if self.codec.owns(step) and self.view.current(step)]
+        return not self.broke_off(own) and any(self._step_gist(step) in self.sent for step in own)
+
+    def _is_aside(self, steps: Sequence[Step], at: int) -> bool:
+        if at >= len(steps):
+            return False
+        step = steps[at]
+        return step.role == "system" or (step.role != "model" and not self.codec.owns(step))
+
+    def _index(self, steps: Sequence[Step]) -> dict[Gist, list[int]]:
+        places: dict[Gist, list[int]] = {}
+        for place, step in enumerate(steps):
+            places.setdefault(self._step_gist(step)[:2], []).append(place)
+        return places
+
+    def _gist(self, group: PieceGroup) -> Gist:
+        """Whose it is, and what it says. Any two system messages count as one, as they often hold the time."""
+        return _SYSTEM if group.role == "system" else (group.role, *self.codec.gist(group.heads))
+
+    def _step_gist(self, step: Step) -> Gist:
+        if step.role == "system":
+            return _SYSTEM
+        if step.version not in self._gists:
+            groups = self.codec.group(self.codec.read(step))
+            own = [group for group in groups if group.role == "model"] if step.role == "model" else groups
+            self._gists[step.version] = self._gist(own[0]) if own else (step.role,)
+        return self._gists[step.version]

@@ -1,0 +1,154 @@
+"""What the reconciler needs to know of a framework's messages."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from turnlog.domain.commands import FormatName
+from turnlog.domain.entries import Role
+from turnlog.formats import get_format
+from turnlog.formats.parts import Media, Text, Use
+from turnlog.formats.steps import Output, Step
+
+M = TypeVar("M")
+Gist = tuple[Hashable, ...]
+
+
+@dataclass(eq=False)
+class Piece:
+    """A message, or the share of one that holds a single tool output."""
+
+    role: Role
+    value: Any  # the codec's own
+    id: str | None = None  # tells it from any other, even after the framework has saved and loaded it
+    calls: Sequence[tuple[str, str]] = ()  # of a response: the id and the name of each call that needs an output
+    answers: str = ""  # of an output: its call's id
+    failed: bool = False
+    stand_in: bool = False  # it is the framework's own patch for an output that it lost
+
+
+@dataclass(eq=False)
+class PieceGroup:
+    """An input, a response with the outputs of its calls, or an output that stands apart from its call."""
+
+    heads: list[Piece]  # several only in a format that spreads one response over several messages
+    outputs: list[Piece] = field(default_factory=list)
+
+    @property
+    def role(self) -> Role:
+        return self.heads[0].role
+
+    @property
+    def id(self) -> str | None:
+        return self.heads[0].id
+
+    @property
+    def pieces(self) -> list[Piece]:
+        return self.heads + self.outputs
+
+    @property
+    def calls(self) -> list[tuple[str, str]]:
+        return [call for head in self.heads for call in head.calls]
+
+    @property
+    def unanswered(self) -> list[tuple[str, str]]:
+        calls = self.calls
+        for output in self.outputs:
+            calls.remove(next(call for call in calls if call[0] == output.answers))
+        return calls
+
+
+class Codec(ABC, Generic[M]):
+    """Translates between a framework's messages, of type `M`, and the log's, in `format`."""
+
+    format: FormatName
+
+    @abstractmethod
+    def split(self, message: M) -> list[Piece]: ...
+
+    @abstractmethod
+    def join(self, pieces: Sequence[Piece]) -> list[M]:
+        """Undo `split`, for any run of pieces."""
+
+    @abstractmethod
+    def write(self, pieces: Sequence[Piece]) -> list[Any]:
+        """Give the messages to store."""
+
+    @abstractmethod
+    def read(self, step: Step) -> list[Piece]:
+        """Give a step's messages, and then its outputs in the step's order."""
+
+    @abstractmethod
+    def owns(self, step: Step) -> bool:
+        """Say whether this codec may have written a step."""
+
+    @abstractmethod
+    def error_output(self, response: Piece, call_id: str, name: str, text: str) -> Piece:
+        """Make an output for a call that has none."""
+
+    def stored_id(self, step: Step) -> str | None:
+        """The `id` of a step's first piece."""
+        return None
+
+    def plain(self, piece: Piece) -> Any:
+        """A piece as a message in `format`, for comparing. It need not hold all that `write` keeps."""
+        return self.write([piece])[0]
+
+    def note(self, piece: Piece) -> Any:
+        """An OpenAI Chat message that keeps an output whose call the log lacks, or None to leave it unstored."""
+        return None
+
+    def order(self, step: Step, as_sent: list[Output]) -> list[Output]:
+        """Put a step's outputs in the order in which the framework sends them."""
+        return as_sent
+
+    def messages_of(self, step: Step) -> list[M]:
+        return self.join(self.read(step))
+
+    def pieces(self, messages: Iterable[M]) -> list[Piece]:
+        return [piece for message in messages for piece in self.split(message)]
+
+    def gist(self, pieces: Iterable[Piece]) -> Gist:
+        return tuple(atom for piece in pieces for atom in gist_of(self.format, self.plain(piece)))
+
+    def group(self, pieces: Iterable[Piece]) -> list[PieceGroup]:
+        """Put each output with the newest response that has its call, however far from it the output stands.
+
+        A call's second output is dropped, unless the first was a stand-in.
+        """
+        spans = get_format(self.format).spans_messages
+        groups: list[PieceGroup] = []
+        owners: dict[str, PieceGroup] = {}
+        previous = None
+        for piece in pieces:
+            if piece.role == "output" and (owner := owners.get(piece.answers)):
+                _add_output(owner, piece)
+            elif spans and piece.role == previous == "model":
+                groups[-1].heads.append(piece)
+            else:
+                groups.append(PieceGroup([piece]))
+            owners.update((id, groups[-1]) for id, _ in piece.calls)
+            previous = piece.role
+        return groups
+
+
+def gist_of(format: str, message: Any) -> Gist:
+    """What a message says, without what clients drop or add as they resend it: ids, reasoning, cache marks."""
+    atoms: list[Hashable] = []
+    for part in get_format(format).parts(message):
+        if isinstance(part, Use):
+            atoms.append((part.call.name, "".join(part.call.arguments.split())))
+        elif isinstance(part, Media) or (isinstance(part, Text) and part.text):
+            atoms.append(part)
+    return tuple(atoms)
+
+
+def _add_output(response: PieceGroup, output: Piece) -> None:
+    given = [piece for piece in response.outputs if piece.answers == output.answers]
+    if len(given) < sum(id == output.answers for id, _ in response.calls):
+        response.outputs.append(output)
+    elif given[-1].stand_in:
+        response.outputs[response.outputs.index(given[-1])] = output

@@ -1,0 +1,256 @@
+"""Reconciling a whole history, which its owner holds: what the log lacks is stored, and what it lacks is restored."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from enum import Enum, auto
+from itertools import takewhile
+from typing import Generic
+
+from turnlog.domain.errors import AlreadyAborted, AlreadyAnswered
+from turnlog.domain.texts import abort_text
+from turnlog.formats.steps import Step
+from turnlog.services.sync.alignment import Aligner, Alignment
+from turnlog.services.sync.codec import M, PieceGroup
+from turnlog.services.sync.journal import Journal
+from turnlog.services.sync.view import View
+
+
+class Edits(Enum):
+    """What it means that a history lacks the log's last steps. Those of a run that broke off are always restored."""
+
+    RESTORE = auto()  # nothing: whoever keeps the history may have lost them
+    FOLLOW = auto()  # an edit, since the framework saves each step itself. The log is rewound
+    FOLLOW_TEXT = auto()  # an edit, unless a tool ran in them: no lease shows that their run was saved
+
+
+class HeldHistory(Generic[M]):
+    def __init__(self, journal: Journal[M]) -> None:
+        self.journal = journal
+        self.codec = journal.codec
+        self._restored = False  # a run is given the log's end once. What it drops after that, it means to drop
+        self._spared = False  # a tool did not run, because its call was closed
+        self._ahead: Step | None = None  # the response written ahead, until the framework is seen to have it
+
+    @property
+    def view(self) -> View:
+        return self.journal.view
+
+    def open(self, history: Sequence[M], edits: Edits) -> Sequence[M]:
+        self._restored = self._spared = False
+        found, seen = self._align(history)
+        missing = self._lost(found, edits)
+        unstored = self._without_retry(found, missing)
+        while unstored and unstored[-1].role != "model":
+            unstored.pop()
+        self._store_and_close(unstored)
+        restored = self._read(missing)
+        return self._mended(history, found, [*found.known, *restored, *self._news(found, missing, seen), *found.new])
+
+    def before_model(self, history: Sequence[M], edits: Edits) -> Sequence[M]:
+        found, seen = self._align(history)
+        missing = []
+        if not self._restored:
+            missing, seen = self._lost(found, edits), self.view.version
+            if self._spared or not found.new:
+                self._refuse_stale(found, missing)
+        self._store_and_close(self._without_retry(found, missing))
+        restored = self._read(missing)
+        return self._mended(history, found, [*found.known, *restored, *found.new, *self._news(found, missing, seen)])
+
+    def store(self, history: Sequence[M]) -> None:
+        found, _ = self._align(history)
+        unstored = self._without_retry(found, [])
+        # Input that came with a pause must not replace the calls that wait.
+        if not self.view.open_calls or any(group.role == "model" for group in unstored):
+            self.journal.store(unstored)
+        self._ahead = None
+
+    def sync(self, history: Sequence[M], profile: str | None) -> None:
+        """Make the conversation say what a caller's list says, apart from what that caller can only have lost."""
+        journal, view = self.journal, self.view
+        if view.open_calls:
+            view.link.repair()
+            view.catch_up()
+        journal.write_alone()
+        aligner = Aligner(self.codec, view, profile)
+        found = aligner.align(history, exact=True)
+        changed = {}
+        for group, step in found.steps.items():
+            for call, output in journal.take_outputs(step, [piece for piece in group.outputs if not piece.stand_in]):
+                if self.codec.gist([output]) not in aligner.sent:
+                    changed[call.outputs[-1].version] = output
+            if group.role == "system" and (current := view.current(step)):
+                said = self.codec.gist(group.heads)
+                if said != self.codec.gist(self.codec.read(current)):
+                    changed[step.version] = group.heads[0]
+        journal.revise(changed)
+        missing = self._present(found.missing)
+        unstored = self._without_retry(found, missing)
+        if unstored and unstored[0] is found.new[0] and self._branches(found, missing, aligner):
+            journal.rewind(next(step for step in found.missing if self.codec.owns(step)))
+        elif missing and not any(step.role == "model" for step in missing):
+            journal.seen = missing[0].version - 1
+        if unstored and (last := found.last_response) in found.steps:
+            for call in view.calls(found.steps[last]):
+                if call.state == "issued" and call.turn_id is None:  # the caller has gone on without its output
+                    journal.abort(call, "hanging", "unknown")
+        journal.store(unstored, waiting=False)
+
+    def wrote_ahead(self, step: Step) -> None:
+        self._ahead = step if self._restored else None  # a session says by itself what it keeps
+
+    def tool_starts(self, *, spared: bool) -> None:
+        self._ahead = None
+        self._spared = self._spared or spared
+
+    def drop_unused_response(self) -> None:
+        """Rewind a response that was written ahead, if the framework threw it away and asked again."""
+        step, self._ahead = self._ahead, None
+        if step is not None and not any(call.is_closed for call in self.view.calls(step)):
+            self.journal.rewind(step)
+
+    def response_with(self, call_id: str, history: Sequence[M]) -> Step | None:
+        """Find the history's last response with a call in the log, and store it first if it is not there."""
+        pieces = (piece for message in reversed(history) for piece in self.codec.split(message))
+        response = next((piece for piece in pieces if call_id in dict(piece.calls)), None)
+        if response is None:
+            return None
+        step = self._find(PieceGroup([response]))
+        ahead = self._ahead is not None and step is not None and step.version == self._ahead.version
+        if step is not None and ahead and all(call.call_id != call_id for call in self.view.calls(step)):
+            self.journal.rewind(step)  # the framework has edited its calls
+            step = None
+        if step is None:
+            self.store(history)
+            step = self._find(PieceGroup([response]))
+        return step
+
+    def _align(self, history: Sequence[M]) -> tuple[Alignment, int]:
+        """Align the history, and take in the outputs of its last stored response. Also gives what the run has read."""
+        journal = self.journal
+        journal.require_turn()
+        seen = self.view.version if journal.seen is None else journal.seen
+        found = Aligner(self.codec, self.view).align(history)
+        for group in [group for group in (*found.known, *found.new) if group.role == "model"][-1:]:
+            group.outputs = [output for output in group.outputs if not output.stand_in]
+        if (last := found.last_response) is not None and last.calls and (step := self._step(found, last)):
+            journal.merge_outputs(step, last.outputs)
+        return found, seen
+
+    def _lost(self, found: Alignment, edits: Edits) -> list[Step]:
+        """Rewind the steps that the framework dropped on purpose. Gives those to restore."""
+        self._restored = True
+        view = self.view
+        if not found.known:
+            return list(view.steps)
+        own = [step for step in found.missing if self.codec.owns(step)]
+        if own and edits is not Edits.RESTORE:
+            doubted = own if edits is Edits.FOLLOW_TEXT else own[-1:]
+            if view.last_death < own[-1].version and not any(c.claimed for s in doubted for c in view.calls(s)):
+                self.journal.rewind(own[0])
+        return self._present(found.missing)
+
+    def _present(self, steps: Sequence[Step]) -> list[Step]:
+        return [current for step in steps if (current := self.view.current(step))]
+
+    def _branches(self, found: Alignment, missing: list[Step], aligner: Aligner[M]) -> bool:
+        """Say whether a list's new end stands in place of the log's, and does not merely follow it."""
+        own = [step for step in missing if self.codec.owns(step) and step.role != "system"]
+        if found.gap:
+            return True
+        if not own or aligner.broke_off(own) or self.view.last_death > own[-1].version:
+            return False
+        if own[0].role == "model":  # the caller may have lost an answer, and then has none in its place
+            return any(group.role == "model" for group in found.new)
+        return found.new[0].role != "model" or any(step.role == "model" for step in own)
+
+    def _refuse_stale(self, found: Alignment, missing: list[Step]) -> None:
+        answers, last = [step for step in missing if step.role == "model"], found.last_response
+        if answers and not answers[-1].calls and last and last.calls and (step := self._step(found, last)):
+            aborted = any(call.state == "aborted" for call in self.view.calls(step))
+            raise (AlreadyAborted if aborted else AlreadyAnswered)(
+                f"The calls that this run resumes were {'aborted' if aborted else 'answered'}, and the conversation "
+                "has moved on. No tool was run again. Send a new message."
+            )
+
+    def _without_retry(self, found: Alignment, missing: list[Step]) -> list[PieceGroup]:
+        """Give the groups to store. A user message that equals the log's last, which is unanswered, is a retry."""
+        last = next(self.view.backwards(), None)
+        if not found.new or last is None or last.role != "user":
+            return list(found.new)
+        aligner = Aligner(self.codec, self.view)
+        said_twice = found.new[0].id is None and found.known and not missing  # the history has the first one too
+        if said_twice or not aligner.alike(found.new[0], last):
+            return list(found.new)
+        if missing:
+            missing.pop()
+        elif found.known and aligner.alike(found.known[-1], last):
+            found.known.pop()
+        return found.new[1:]
+
+    def _store_and_close(self, groups: list[PieceGroup]) -> None:
+        journal = self.journal
+        journal.store(groups)
+        journal.close_calls("hanging" if any(group.role == "model" for group in groups) else None)
+        journal.require_closed()
+        self._ahead = None
+
+    def _read(self, steps: Sequence[Step]) -> list[PieceGroup]:
+        return [group for step in self._present(steps) for group in self.codec.group(self.journal.read(step))]
+
+    def _news(self, found: Alignment, restored: list[Step], seen: int) -> list[PieceGroup]:
+        """The late outputs, and the messages of other writers, that were stored since the run last looked."""
+        codec = self.codec
+        have = {step.version for step in (*restored, *found.steps.values())}
+        ids = {group.id for group in (*found.known, *found.new)} - {None}
+        # A response stands before the input that overtook it, so steps are not quite in the order of their versions.
+        recent = takewhile(lambda step: step.version > seen or step.role != "model", self.view.backwards())
+        news = [step for step in recent if step.version > seen and step.version not in have and not codec.owns(step)]
+        return self._read([step for step in reversed(news) if codec.stored_id(step) not in ids])
+
+    def _mended(self, history: Sequence[M], found: Alignment, groups: list[PieceGroup]) -> Sequence[M]:
+        last = found.last_response
+        for group in (*found.known, *found.new):
+            if group.unanswered or (group is last and group.calls):
+                self._complete(group, self._step(found, group))
+        self.journal.seen = self.view.version
+        pieces = [piece for group in groups for piece in group.pieces]
+        if pieces == found.given:
+            return history
+        return [*history[: found.start], *self.codec.join(pieces)]
+
+    def _complete(self, group: PieceGroup, step: Step | None) -> None:
+        """Give each call one output: the framework's own, unless it has none or the call was aborted meanwhile."""
+        step = step and self.view.current(step)
+        aborted = {call.call_id for call in self.view.calls(step) if call.state == "aborted"} if step else set()
+        logged = [piece for piece in self.journal.read(step) if piece.role == "output"] if step else []
+        if not group.unanswered and not aborted:
+            return
+        said = {(piece.answers, self.codec.gist([piece])) for piece in logged}
+        group.outputs = [
+            piece
+            for piece in group.outputs
+            if piece.answers not in aborted or (piece.answers, self.codec.gist([piece])) in said
+        ]
+        if not (unanswered := group.unanswered):
+            return
+        for id, name in unanswered:
+            found = next((piece for piece in logged if piece.answers == id), None)
+            head = next(head for head in group.heads if (id, name) in head.calls)
+            # A call that the log lacks is from before the log began.
+            group.outputs.append(found or self.codec.error_output(head, id, name, abort_text("hanging", "unknown")))
+            logged = [piece for piece in logged if piece is not found]
+        order = [piece.answers for piece in self.journal.read(step) if piece.role == "output"] if step else []
+        group.outputs.sort(key=lambda piece: order.index(piece.answers) if piece.answers in order else len(order))
+
+    def _step(self, found: Alignment, group: PieceGroup) -> Step | None:
+        return found.steps.get(group) or self._find(group)
+
+    def _find(self, response: PieceGroup) -> Step | None:
+        """Find a response by its id, or else by what it says, as a client may have rebuilt it."""
+        for step in self.view.backwards() if response.id is not None else ():
+            if step.role == "model" and self.codec.stored_id(step) == response.id:
+                return step
+        aligner = Aligner(self.codec, self.view)
+        return next((s for s in self.view.backwards() if s.role == "model" and aligner.alike(response, s)), None)

@@ -1,0 +1,259 @@
+"""What every integration does to the log: write calls ahead, claim them, record their outputs, and close them."""
+
+from __future__ import annotations
+
+import logging
+import secrets
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Generic
+
+from turnlog.domain import jsonio
+from turnlog.domain.errors import (
+    AlreadyAborted,
+    AlreadyAnswered,
+    LimitExceeded,
+    TurnEnded,
+    Unavailable,
+    UnknownCall,
+    UnknownConversation,
+    VersionConflict,
+)
+from turnlog.domain.events import Outcome, Reason
+from turnlog.domain.tool_calls import OPEN
+from turnlog.formats.steps import Step
+from turnlog.services.sync.codec import Codec, Gist, M, Piece, PieceGroup, gist_of
+from turnlog.services.sync.view import View, ViewedCall
+
+logger = logging.getLogger("turnlog")
+
+# Begins the id of a response whose tools cannot have run unclaimed. Only its calls are ever reported as not run.
+_WATCHED = "watched_"
+_BATCH = 200  # groups in one append
+
+
+class Journal(Generic[M]):
+    """One run's writes to one conversation. Each leaves `view` up to date."""
+
+    def __init__(self, view: View, codec: Codec[M]) -> None:
+        self.view = view
+        self.codec = codec
+        self.seen: int | None = None  # the version that the model's next response answers
+        self._last_message: int | None = None
+        self.claimed: set[str] = set()  # by this run
+        self.in_play: dict[str, int] = {}  # the calls that this run made or claimed, with their messages' versions
+
+    def write_alone(self) -> None:
+        """Raise `VersionConflict` in place of storing a message, if another writer stores one from now on."""
+        self._last_message = self.view.last_message
+
+    def require_turn(self) -> None:
+        """Stop a run whose turn was taken away, before its framework saves anything over its successor's work."""
+        self.view.catch_up()
+        turn_id = self.view.link.turn_id
+        if turn_id is not None and self.view.turn_id != turn_id:
+            raise TurnEnded(f"Turn {turn_id} has ended, so this run stops. The outputs of its tools are kept.")
+
+    def read(self, step: Step) -> list[Piece]:
+        return self.codec.read(self.in_order(step))
+
+    def in_order(self, step: Step) -> Step:
+        if len(step.outputs) < 2:
+            return step
+        return replace(step, outputs=self.codec.order(step, self.view.outputs_as_sent(step)))
+
+    def write_ahead(self, response: Sequence[Piece], waiting: Collection[str], *, watched: bool) -> Step:
+        """Store a response before any of its tools runs. `waiting` names the calls that may need a person."""
+        response_id = (_WATCHED if watched else "resp_") + secrets.token_hex(8)
+        self._append(self.codec.write(response), response_id=response_id, based_on=self.seen, waiting=[*waiting])
+        step = next(step for step in self.view.backwards() if step.role == "model")
+        self.in_play |= {slot.key: step.version for slot in step.calls}
+        return step
+
+    def is_in_play(self, step: Step) -> bool:
+        """Say whether a response is still being answered, so that the framework may yet change it."""
+        return any(call.key in self.in_play or call.state in OPEN for call in self.view.calls(step))
+
+    @property
+    def first_in_play(self) -> int:
+        """No response before this version is in play."""
+        versions = [*self.in_play.values(), *(call.issued.message_version for call in self.view.open_calls)]
+        return min(versions, default=self.view.version)
+
+    def merge_outputs(self, step: Step, outputs: Sequence[Piece]) -> None:
+        """Take the framework's outputs for a response. While that is in play, they replace those that differ."""
+        in_play = self.is_in_play(step)
+        differing = self.take_outputs(step, outputs)
+        if in_play:
+            self.revise({call.outputs[-1].version: output for call, output in differing}, erase=True)
+
+    def revise(self, changes: Mapping[int, Piece | None], *, erase: bool = False) -> None:
+        pass
+
+    def store(self, groups: Sequence[PieceGroup], *, waiting: bool = True) -> None:
+        """Store what no hook saw first. Calls that the last group leaves open wait for a person if `waiting`."""
+        batch: list[PieceGroup] = []
+        reason: Reason | None = None
+        for group, following in zip(groups, [*groups[1:], None], strict=False):
+            if group.role == "output":
+                self._store_apart(group.heads[0])
+                continue
+            batch.append(group)
+            answer = group is groups[0] and group.role == "model"
+            if following and following.role != "output" and not (answer or group.unanswered or len(batch) >= _BATCH):
+                continue
+            self.close_calls(reason)
+            self._store_batch(batch, self.seen if answer else None, waiting=waiting or following is not None)
+            batch, reason = [], "hanging"
+
+    def take_outputs(self, step: Step, outputs: Sequence[Piece]) -> list[tuple[ViewedCall, Piece]]:
+        """Record the outputs that no tool hook saw. Gives those that differ from their call's stored one."""
+        calls, strange = self.view.calls(step), []
+        for output in outputs:
+            same = (call for call in calls if call.call_id == output.answers and self.has_output(call, output, step))
+            if call := next(same, None):
+                calls.remove(call)
+            else:
+                strange.append(output)
+        differing = []
+        for output in strange:
+            if call := next((call for call in calls if call.call_id == output.answers), None):
+                calls.remove(call)
+                if not call.is_closed or not (call.has_result or output.failed):
+                    self.record(call.key, output)
+                elif call.state == "answered":
+                    differing.append((call, output))
+        return differing
+
+    def has_output(self, call: ViewedCall, output: Piece, step: Step | None = None) -> bool:
+        """Say whether the log has this output of a call: as it was stored, or as an edit shows it in its step."""
+        gist = self.codec.gist([output])
+        if any(gist == gist_of(stored.format, jsonio.loads(stored.json)) for stored in call.outputs):
+            return True
+        return bool(call.outputs) and step is not None and gist in self._shown_outputs(step, call)
+
+    def claim(self, key: str) -> bool:
+        """Say whether the tool may run. If not, the call is closed, and `view` has its output."""
+        if key in self.claimed and self.view.call(key).state == "running":
+            return True  # the framework is retrying a tool that raised
+        try:
+            self.view.link.start(key)
+        except (AlreadyAnswered, AlreadyAborted):
+            self.require_turn()
+            return False
+        except Unavailable as error:
+            raise Unavailable(f"Call {key} could not be claimed, so its tool does not run. {error.detail}") from error
+        self.claimed.add(key)
+        self.view.catch_up()
+        self.in_play[key] = self.view.call(key).issued.message_version
+        return True
+
+    def record(self, key: str, output: Piece) -> None:
+        """Store a call's output. After an abort it is kept as late."""
+        response_id = self.view.call(key).issued.response_id
+        self.view.link.append(self.codec.write([output]), self.codec.format, response_id=response_id)
+        self.require_turn()
+
+    def finished(self, key: str, output: Piece) -> None:
+        """Record what a tool has just returned. If the store is away, the framework keeps it and offers it again."""
+        try:
+            self.record(key, output)
+        except Unavailable as error:
+            logger.warning("The output of call %s is not stored yet: %s", key, error.detail)
+
+    def newest_call(self, call_id: str) -> tuple[Step, ViewedCall] | None:
+        """Find the newest call with an id in the conversation as it now stands."""
+        view = self.view
+        for looked, step in enumerate(view.backwards() if call_id else (), 1):
+            if calls := [call for call in view.calls(step) if call.call_id == call_id]:
+                # Where one response repeats an id, its calls are taken in order.
+                return step, next((c for c in calls if not c.is_closed and c.key not in self.claimed), calls[-1])
+            if looked == _BATCH and not self._was_issued(call_id):
+                break
+        return None
+
+    def verdict(self, call: ViewedCall) -> tuple[Reason, Outcome] | None:
+        """How `close_calls` ends an open call. None for one that another worker is running."""
+        watched = call.issued.response_id.startswith(_WATCHED)
+        outcome: Outcome = "not_run" if watched and not call.claimed else "unknown"
+        if call.state == "waiting":
+            return "replaced", outcome
+        turn_id = self.view.link.turn_id
+        return ("cancelled", outcome) if turn_id is not None and call.turn_id == turn_id else None
+
+    def close_calls(self, reason: Reason | None = None) -> None:
+        """Abort the open calls that the conversation is about to leave behind."""
+        for call in self.view.open_calls:
+            if verdict := self.verdict(call):
+                self.abort(call, reason or verdict[0], verdict[1])
+
+    def abort(self, call: ViewedCall, reason: Reason, outcome: Outcome) -> None:
+        if outcome == "unknown" and call.issued.claims and not call.claimed:
+            self.view.link.start(call.key)  # or the store would tell the model that the tool did not run
+        self.view.link.abort(call.key, reason)
+        self.view.catch_up()
+
+    def require_closed(self) -> None:
+        if self.view.open_calls:
+            self.view.link.transcript(self.codec.format)  # raises CallsOpen, with the calls
+
+    def rewind(self, step: Step) -> None:
+        """Take a step, and all that was stored after it, out of the conversation."""
+        self.view.link.rewind(step.version - 1, self.view.version)
+        self.view.catch_up()
+
+    def release(self, keys: Collection[str]) -> None:
+        """Let calls that paused after they were claimed wait, so that the turn's end does not abort them."""
+        view = self.view
+        keys = [call.key for call in view.open_calls if call.key in keys and call.state != "waiting"]
+        step = view.step_of(keys[0]) if keys else None
+        if step is not None and not any(s.version > step.version and s.messages for s in view.steps):
+            pieces = self.codec.read(step)
+            self.rewind(step)
+            self.store(self.codec.group(pieces))
+
+    def _store_batch(self, batch: list[PieceGroup], based_on: int | None, *, waiting: bool) -> None:
+        """Store groups in one commit, or in several if the store's limits do not allow that."""
+        awaited = [id for id, _ in batch[-1].unanswered] if waiting else []
+        messages = self.codec.write([piece for group in batch for piece in group.pieces])
+        try:
+            self._append(messages, waiting=awaited, based_on=based_on)
+        except LimitExceeded:
+            if len(batch) > 1:
+                self._store_batch(batch[: len(batch) // 2], based_on, waiting=waiting)
+                self._store_batch(batch[len(batch) // 2 :], None, waiting=waiting)
+            elif batch[0].outputs:
+                self._store_batch([PieceGroup(batch[0].heads)], based_on, waiting=waiting)
+                self.take_outputs(next(s for s in self.view.backwards() if s.role == "model"), batch[0].outputs)
+            else:
+                raise
+
+    def _store_apart(self, output: Piece) -> None:
+        if found := self.newest_call(output.answers):
+            if not self.has_output(found[1], output, found[0]):
+                self.record(found[1].key, output)
+        elif (note := self.codec.note(output)) is not None:
+            self._append([note], "openai-chat")
+
+    def _append(self, messages: list[Any], format: str | None = None, **options: Any) -> None:
+        view = self.view
+        if self._last_message is not None:
+            if self._last_message != view.last_message:
+                raise VersionConflict("Another writer has added a message.")
+            options["expected_version"] = view.version
+        version = view.link.append(messages, format or self.codec.format, **options)
+        view.catch_up()
+        if self._last_message is not None and view.version == version:
+            self._last_message = view.last_message
+
+    def _shown_outputs(self, step: Step, call: ViewedCall) -> list[Gist]:
+        current = self.view.current(step)
+        pieces = self.codec.read(current) if current else []
+        return [self.codec.gist([p]) for p in pieces if p.role == "output" and p.answers == call.call_id]
+
+    def _was_issued(self, call_id: str) -> bool:
+        try:
+            self.view.link.call(call_id)
+        except (UnknownCall, UnknownConversation):
+            return False
+        return True

@@ -1,0 +1,216 @@
+"""Reconciling for a framework that asks a session for its history, and later adds what is new to it.
+
+It adds a response and its outputs after the hooks have stored them, and maybe after a guardrail or a filter has
+changed them. So each is stored once, in the form that the framework adds.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import Generic
+
+from turnlog.domain import jsonio
+from turnlog.domain.texts import abort_text
+from turnlog.formats import get_format
+from turnlog.formats.steps import Output, Step, Stored
+from turnlog.services.sync.codec import M, Piece, PieceGroup
+from turnlog.services.sync.journal import Journal
+from turnlog.services.sync.view import FIRST_READ, View
+
+
+class Session(Generic[M]):
+    def __init__(self, journal: Journal[M]) -> None:
+        self.journal = journal
+        self.codec = journal.codec
+        self._added_messages: set[int] = set()  # the versions of those in play that the framework has added too
+        self._added_outputs: set[str] = set()  # by call id
+
+    @property
+    def view(self) -> View:
+        return self.journal.view
+
+    def messages(self, limit: int | None, *, sendable: bool) -> list[M]:
+        journal, view, codec = self.journal, self.view, self.codec
+        view.catch_up(None if limit is None else limit + FIRST_READ // 4)
+        if sendable and not all(map(journal.verdict, view.open_calls)):
+            view.link.repair()
+            view.catch_up()
+            if not all(map(journal.verdict, view.open_calls)):
+                journal.require_closed()
+        if limit is None:
+            view.extend(whole=True)
+        closing = sendable and bool(view.open_calls)
+        steps, count = [], 0
+        for step in view.backwards():
+            if limit is not None and count >= limit:
+                break
+            steps.append(codec.messages_of(journal.in_order(self._closed(step) if closing else step)))
+            count += len(steps[-1])
+        messages = [message for step in reversed(steps) for message in step]
+        return messages if limit is None else messages[max(count - limit, 0) :]
+
+    def add(self, messages: Sequence[M]) -> None:
+        journal, view = self.journal, self.view
+        view.catch_up()
+        groups = self.codec.group(self.codec.pieces(messages))
+        if not any(journal.is_in_play(step) for step in islice(view.backwards(), 1)) and self._ends_with(messages):
+            return
+        fresh: list[PieceGroup] = []
+        for group in groups:
+            if group.role == "output" and not any(earlier.calls for earlier in fresh):
+                found = journal.newest_call(group.heads[0].answers)
+                step = found[0] if found and journal.is_in_play(found[0]) else None
+            else:
+                step = self._counterpart(group)
+            if step is None:
+                fresh.append(group)
+                continue
+            outputs = group.heads if group.role == "output" else group.outputs
+            in_play = journal.is_in_play(step)
+            journal.merge_outputs(step, outputs)
+            self._added_outputs.update(output.answers for output in outputs)
+            if group.role == "model" and in_play and (extra := self._merge_response(step, group.heads)):
+                fresh.append(PieceGroup(extra))
+        journal.store(fresh)
+        if any(group.role == "user" for group in groups):
+            journal.seen = view.version
+
+    def withhold(self, *, held: bool, erase: bool) -> None:
+        """Take out what was written ahead and never added. The calls' records stay."""
+        journal, view = self.journal, self.view
+        view.catch_up()
+        step = view.step_of(next(reversed(journal.in_play))) if journal.in_play else None
+        if step is None or any(call.state == "waiting" for call in view.calls(step)):
+            return
+        # Else a run that paused has added the response, and only the outputs since then are in question.
+        whole = held or bool(self._added_messages) or view.call(step.calls[0].key).issued.turn_id == view.link.turn_id
+        calls = [call for call in view.calls(step) if call.state != "detached"]
+        gone = [c for c in calls if c.call_id not in self._added_outputs and (whole or c.key in journal.in_play)]
+        for call in gone:
+            if not call.is_closed:
+                journal.abort(call, "cancelled", "unknown")
+        with_calls = {call.issued.message_version for call in calls}
+        others = {message.version for message in step.messages if whole} - with_calls - self._added_messages
+        stays = {call.issued.message_version for call in calls if call not in gone}
+        gone = [view.call(call.key) for call in gone if call.issued.message_version not in stays]
+        outputs = {stored.version for call in gone for stored in call.outputs}
+        dropped = {call.issued.message_version for call in gone}
+        journal.revise(dict.fromkeys(others | outputs | dropped), erase=erase or (bool(others) and not gone))
+
+    def settle(self) -> None:
+        self.journal.in_play.clear()
+        self._added_messages.clear()
+        self._added_outputs.clear()
+
+    def pop(self) -> M | None:
+        return next(iter(self._cut(1)), None)
+
+    def replace_end(self, end: Sequence[M], messages: Sequence[M]) -> bool:
+        groups = self.codec.group(self.codec.pieces(messages))
+        self.view.catch_up()
+        if not end or not self._ends_with(end):
+            return False
+        self._cut(len(end))
+        self.journal.store(groups)
+        return True
+
+    def clear(self) -> None:
+        self.view.catch_up()
+        if next(self.view.backwards(), None) is not None:
+            self.view.link.rewind(0)
+            self.view.catch_up()
+
+    def _cut(self, count: int) -> list[M]:
+        """Rewind the last messages, and give them. What else the rewind takes along is stored again."""
+        journal, view = self.journal, self.view
+        view.catch_up()
+        held: list[tuple[Step, list[M]]] = []
+        calls: set[str] = set()  # a rewind leaves a call its outputs. So to take one away, the call goes too
+        taken = 0
+        for step in view.backwards():
+            if taken >= count and not calls and step.version < min(other.version for other, _ in held):
+                break
+            held.append((step, self.codec.messages_of(journal.in_order(step))))
+            taken += len(held[-1][1])
+            calls = (calls | {output.call.key for output in step.outputs}) - {slot.key for slot in step.calls}
+        if not held:
+            return []
+        if any(step.role == "summary" for step, _ in held):
+            held += [(step, self.codec.messages_of(step)) for step in islice(view.backwards(), len(held), None)]
+            self.clear()
+        else:
+            journal.rewind(min((step for step, _ in held), key=lambda step: step.version))
+        messages = [message for _, messages in reversed(held) for message in messages]
+        journal.seen = None
+        journal.store(self.codec.group(self.codec.pieces(messages[:-count])))
+        return messages[-count:]
+
+    def _merge_response(self, step: Step, heads: Sequence[Piece]) -> list[Piece]:
+        """Let a response's messages replace their stored forms where they differ. Gives those that have none."""
+        codec = self.codec
+        stored = dict(zip((m.version for m in step.messages), codec.read(replace(step, outputs=[])), strict=False))
+
+        def kind(piece: Piece) -> object:
+            return [*piece.calls], codec.plain(piece).get("type")
+
+        changed, extra = {}, []
+        for head in heads:
+            akin = [version for version, piece in stored.items() if kind(piece) == kind(head)]
+            same = [version for version in akin if codec.gist([stored[version]]) == codec.gist([head])]
+            if not akin:
+                extra.append(head)
+                continue
+            version = (same or akin)[0]
+            del stored[version]
+            self._added_messages.add(version)
+            if not same:
+                changed[version] = head
+        self.journal.revise(changed, erase=True)
+        return [head for head in extra if not head.calls]
+
+    def _closed(self, step: Step) -> Step:
+        """A step with the aborts that the run's input is about to cause."""
+        aborts = []
+        for call in self.view.open_calls:
+            slot = next((slot for slot in step.calls if slot.key == call.key), None)
+            if slot is not None and (verdict := self.journal.verdict(call)):
+                entry = get_format(slot.format).write_output(slot, abort_text(*verdict), True)
+                stored = Stored(slot.format, jsonio.dumps(entry.message), self.view.version + 1)
+                aborts.append(Output(slot, stored, is_error=True, built=True))
+        return replace(step, outputs=step.outputs + aborts) if aborts else step
+
+    def _ends_with(self, messages: Sequence[M]) -> bool:
+        """Messages that repeat the end of the conversation are a retry."""
+        tail: list[M] = []
+        for step in self.view.backwards():
+            tail[:0] = self.codec.messages_of(self.journal.in_order(step))
+            if tail[-1:] != [*messages[-1:]] or len(tail) >= len(messages):
+                break
+        return tail[-len(messages) :] == [*messages]
+
+    def _counterpart(self, response: PieceGroup) -> Step | None:
+        """Find the stored form of a response with calls, which a filter may have changed or thinned."""
+        journal, view = self.journal, self.view
+        calls = set(response.calls)
+        spoken = False  # a user has spoken since
+        for step in view.backwards() if calls else ():
+            in_play = journal.is_in_play(step)
+            if calls <= {(call.call_id, call.issued.name) for call in view.calls(step)}:
+                return step if in_play or (not spoken and self._is_stored(response, step)) else None
+            spoken = spoken or step.role == "user"
+            if spoken and step.version <= journal.first_in_play:
+                break
+        return None
+
+    def _is_stored(self, response: PieceGroup, step: Step) -> bool:
+        """Some servers number each response's calls from zero. Other arguments or outputs tell of another call."""
+        journal, codec = self.journal, self.codec
+        stored: list[Piece] = codec.read(step)
+        answered = {call.call_id: call for call in self.view.calls(step) if call.state == "answered"}
+        return set(codec.gist(head for head in response.heads if head.calls)) <= set(codec.gist(stored)) and all(
+            journal.has_output(answered[output.answers], output, step)
+            for output in response.outputs
+            if output.answers in answered
+        )
