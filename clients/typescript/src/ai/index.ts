@@ -1,0 +1,70 @@
+/** The Vercel AI SDK's own tool loop, with a turnlog conversation as its history. */
+
+import * as ai from "ai";
+import type { Conversation } from "../store.js";
+import type { Input } from "./input.js";
+import { Run, type RunOptions, type RunSettings } from "./run.js";
+
+export type { UIRequest } from "./input.js";
+export { claimedCall, type RunOptions } from "./run.js";
+export { loadUIMessages } from "./ui.js";
+
+type Output = ai.Output.Output;
+type Text = ai.Output.Output<string, string>;
+type Settings<Sdk> = Omit<Sdk, "prompt" | "messages" | "experimental_toolApprovalSecret"> & Input;
+
+/** The SDK's `generateText`, under a turn. Calls are stored before they run, and each result as soon as it exists. */
+export async function generateText<Tools extends ai.ToolSet, Out extends Output = Text>(
+  chat: Conversation,
+  settings: Settings<Parameters<typeof ai.generateText<Tools, Out>>[0]>,
+  options?: RunOptions,
+): Promise<ai.GenerateTextResult<Tools, Out>> {
+  const run = await Run.begin(chat, settings as RunSettings, options);
+  let result;
+  try {
+    result = await ai.generateText(run.settings as unknown as Parameters<typeof ai.generateText<Tools, Out>>[0]);
+  } catch (error) {
+    await run.abandon();
+    throw error;
+  }
+  await run.end();
+  return result;
+}
+
+/**
+ * The same for `streamText`. It resolves once the lease is taken and the request is stored. The run then goes on to
+ * its end even if nobody reads the stream; `abortSignal` stops it.
+ */
+export async function streamText<Tools extends ai.ToolSet, Out extends Output = Text>(
+  chat: Conversation,
+  settings: Settings<Parameters<typeof ai.streamText<Tools, Out>>[0]>,
+  options?: RunOptions,
+): Promise<ai.StreamTextResult<Tools, Out>> {
+  const run = await Run.begin(chat, settings as RunSettings, options);
+
+  // The turn ends before the stream does, so that a reader's next request finds the conversation free.
+  const endTurn: ai.StreamTextTransform<Tools> = () =>
+    new TransformStream({
+      async transform(part, controller) {
+        if (part.type === "finish") {
+          await run.end().catch((error: unknown) => {
+            controller.enqueue({ type: "error", error });
+          });
+        }
+        controller.enqueue(part);
+      },
+      flush: () => run.abandon(),
+    });
+
+  try {
+    const result = ai.streamText({
+      ...(run.settings as unknown as Parameters<typeof ai.streamText<Tools, Out>>[0]),
+      experimental_transform: [settings.experimental_transform ?? [], endTurn].flat(),
+    });
+    void result.consumeStream().then(() => run.abandon());
+    return result;
+  } catch (error) {
+    await run.abandon();
+    throw error;
+  }
+}

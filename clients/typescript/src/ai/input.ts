@@ -1,0 +1,230 @@
+/**
+ * Finds what is new in a request, and stores it.
+ *
+ * The log is the history. A caller may send its whole list or only the end of it: only what follows the list's last
+ * assistant message counts. The exception is a conversation that is still empty, which takes in the whole list.
+ */
+
+import { convertToModelMessages, type ModelMessage, type ToolSet, type UIMessage } from "ai";
+import { hasCode, refusal } from "../errors.js";
+import type { Turn } from "../turn.js";
+import {
+  callsOf,
+  FORMAT,
+  keptIn,
+  parseInput,
+  partsOf,
+  readMessage,
+  writeOutput,
+  writeResponse,
+  writeUser,
+  type ChatMessage,
+  type Kept,
+} from "./codec.js";
+import { likeness, type History, type StoredCall, type StoredMessage } from "./history.js";
+import { storeOutput } from "./outputs.js";
+import { uiId } from "./ui.js";
+
+/** The body that `useChat` posts. */
+export interface UIRequest {
+  messages: UIMessage[];
+  trigger?: string;
+}
+
+export interface Input {
+  prompt?: string | ModelMessage[];
+  messages?: ModelMessage[];
+  ui?: UIRequest;
+}
+
+/** A request's messages. A user's message from `useChat` comes with its id. */
+export type Incoming = { message: ModelMessage; kept?: Kept }[];
+
+/** A person's answer to a waiting call. */
+export interface Verdict {
+  call: StoredCall;
+  approved: boolean;
+  reason?: string | undefined;
+}
+
+const IMPORTED = "ai-sdk-import"; // the response id of a history from before turnlog
+
+export async function readInput({ prompt, messages, ui }: Input, tools?: ToolSet): Promise<Incoming> {
+  if ([prompt, messages, ui].filter((given) => given !== undefined).length > 1) {
+    throw refusal("invalid_request", "Give only one of prompt, messages and ui.");
+  }
+  if (typeof prompt === "string") return [{ message: { role: "user", content: prompt } }];
+  if (ui === undefined) return (prompt ?? messages ?? []).map((message) => ({ message }));
+  try {
+    const incoming: Incoming = [];
+    for (const each of ui.messages) {
+      if (each.role === "system") throw new Error("a browser may not send a system message");
+      const parts = each.parts.filter((part) => !("preliminary" in part && part.preliminary));
+      const converted = await convertToModelMessages([{ ...each, parts }], { tools });
+      incoming.push(...converted.map((message) => ({ message, kept: { id: each.id, metadata: each.metadata } })));
+    }
+    return incoming;
+  } catch (cause) {
+    throw refusal("invalid_request", `ui is not what useChat sends. ${String(cause)}`, { cause });
+  }
+}
+
+/**
+ * Gives an empty conversation the caller's earlier messages. That happens outside the turn, whose unclaimed calls
+ * count as never run: of a hanging call from before, nobody knows.
+ */
+export async function importEarlier(history: History, incoming: Incoming, tools: ToolSet): Promise<void> {
+  const end = startOfNew(incoming);
+  if (history.version > 0 || end === 0) return;
+  // Results that follow the last response belong to the history too.
+  const earlier = incoming.filter(({ message }, index) => index < end || message.role === "tool");
+  const answered = new Set(toolParts(incoming.slice(end)).map((part) => "toolCallId" in part && part.toolCallId));
+  const last = incoming[end - 1]?.message;
+  const asked = new Set(approvalRequests(incoming.slice(end - 1)).map((request) => request.toolCallId));
+  const open = (last ? callsOf(last) : []).filter((call) => !answered.has(call.toolCallId));
+  const clientCalls = open.filter((call) => isClientTool(tools, call.toolName)).map((call) => call.toolCallId);
+  const waiting = open.map((call) => call.toolCallId).filter((id) => asked.has(id) || clientCalls.includes(id));
+
+  const messages = earlier.flatMap(({ message, kept }): ChatMessage[] => {
+    if (message.role === "system") return [];
+    if (message.role === "user") return [writeUser(message, kept)];
+    if (message.role === "assistant") return [writeResponse(message, { id: kept?.id, clientCalls })];
+    return message.content.flatMap((part) =>
+      part.type === "tool-result" ? writeOutput(part.toolCallId, part.output) : [],
+    );
+  });
+  try {
+    await history.chat.append({ format: FORMAT, messages, waiting, response_id: IMPORTED, expected_version: 0 });
+  } catch (error) {
+    if (!hasCode(error, "version_conflict")) throw error; // another request was first
+  }
+}
+
+/** Stores the request's new messages, results and denials. Returns its answers to waiting calls. */
+export async function storeNew(
+  turn: Turn,
+  history: History,
+  incoming: Incoming,
+  tools: ToolSet,
+  regenerate: boolean,
+): Promise<Verdict[]> {
+  if (turn.began.open_calls.some((call) => call.response_id === IMPORTED)) {
+    await history.chat.request("repair", { scope: "own_turn", response_ids: [IMPORTED] });
+  }
+  await history.catchUp();
+  const fresh = incoming.slice(startOfNew(incoming));
+  const waitingCall = (id: string | undefined) => findWaiting(history, incoming, id);
+
+  const verdicts = new Map<StoredCall, Verdict>();
+  for (const part of toolParts(fresh)) {
+    if (part.type === "tool-result") {
+      const call = waitingCall(part.toolCallId);
+      // A caller cannot make up the result of a tool that the server runs.
+      if (call && isClientTool(tools, call.name)) await storeOutput(turn, call.key, part.output);
+      continue;
+    }
+    const request = approvalRequests(incoming).findLast(({ approvalId }) => approvalId === part.approvalId);
+    const call = waitingCall(request?.toolCallId ?? part.approvalId);
+    if (!call || verdicts.has(call)) continue;
+    verdicts.set(call, { call, approved: part.approved, reason: part.reason });
+    if (!part.approved) await turn.abort(call.key, { reason: "denied", note: part.reason });
+  }
+
+  const users = fresh.flatMap(({ message, kept }) => (message.role === "user" ? writeUser(message, kept) : []));
+  const { known, rewindTo } = compare(history.messages, users, regenerate);
+  if (rewindTo !== undefined) await history.chat.request("rewind", { to_version: rewindTo, turn_id: turn.id });
+  if (known < users.length) await turn.append({ format: FORMAT, messages: users.slice(known) });
+  await history.catchUp();
+  // A user's message has replaced the calls that were still waiting.
+  return users.length > known ? [] : [...verdicts.values()];
+}
+
+/** Says whether the model has had the last word. */
+export function isAnswered(messages: StoredMessage[]): boolean {
+  const last = messages.at(-1);
+  return last?.role === "model" && last.calls.length === 0;
+}
+
+/** The SDK's request and response for each verdict, which make it run an approved tool or report a denial. */
+export function approvalMessages(history: History, verdicts: Verdict[]): ModelMessage[] {
+  const requests = verdicts.flatMap(({ call }) => {
+    const { part, written } = callPart(history, call);
+    const request = { approvalId: call.key, toolCallId: call.id, inputSchemaInput: written };
+    return part ? [part, { type: "tool-approval-request" as const, ...request }] : [];
+  });
+  const responses = verdicts.map(({ call, approved, reason }) => ({
+    type: "tool-approval-response" as const,
+    approvalId: call.key,
+    approved,
+    reason,
+  }));
+  return [
+    { role: "assistant", content: requests },
+    { role: "tool", content: responses },
+  ];
+}
+
+/** How many of the request's user messages the log has, and the version to rewind to if the request branches off. */
+function compare(stored: StoredMessage[], users: ChatMessage[], regenerate: boolean) {
+  const storedUsers = stored.filter((each) => each.role === "user");
+  if (users.some((user) => keptIn(user).id !== undefined)) {
+    const byId = new Map(storedUsers.map((each) => [uiId(each), each]));
+    const known = users.findLastIndex((user) => byId.has(keptIn(user).id ?? "")) + 1;
+    const sent = users[known - 1];
+    const twin = byId.get(keptIn(sent).id ?? "");
+    if (!sent || !twin || known < users.length) return { known };
+    if (!saysTheSame(sent, twin.message)) return { known: known - 1, rewindTo: twin.version - 1 }; // it was edited
+    // Trying again after a failure goes on from where the run stopped, so that no finished tool runs twice.
+    const unfinished = twin === storedUsers.at(-1) && !isAnswered(stored);
+    return regenerate && !unfinished ? { known, rewindTo: twin.version } : { known };
+  }
+  // Without ids, the request may begin with messages of failed requests. Its last is a retry only if unanswered.
+  const most = Math.min(storedUsers.length, stored.at(-1)?.role === "user" ? users.length : users.length - 1);
+  for (let known = most; known > 0; known--) {
+    const tail = storedUsers.slice(-known);
+    if (tail.every((each, index) => saysTheSame(each.message, users[index]))) return { known };
+  }
+  return { known: 0 };
+}
+
+function saysTheSame(one: ChatMessage, other: ChatMessage | undefined): boolean {
+  return other !== undefined && likeness(one) === likeness(other);
+}
+
+/** Finds a waiting call by its key or its id. Providers reuse ids, so the caller's copy of the call must agree. */
+function findWaiting(history: History, incoming: Incoming, name: string | undefined): StoredCall | undefined {
+  const call = history.messages
+    .flatMap((message) => message.calls)
+    .find((each) => each.waiting && (each.key === name || each.id === name));
+  if (!call || call.key === name) return call;
+  const theirs = incoming.flatMap(({ message }) => callsOf(message)).findLast((part) => part.toolCallId === name);
+  const ours = callPart(history, call).part;
+  const agrees = theirs?.toolName === ours?.toolName && JSON.stringify(theirs?.input) === JSON.stringify(ours?.input);
+  return theirs === undefined || agrees ? call : undefined;
+}
+
+function callPart(history: History, call: StoredCall) {
+  const response = history.messages.findLast((message) => message.calls.includes(call));
+  if (response?.format !== FORMAT) throw refusal("invalid_request", `The call ${call.key} is not stored as ${FORMAT}.`);
+  const position = response.calls.indexOf(call);
+  const written = parseInput(response.message.tool_calls?.[position]?.function?.arguments);
+  return { part: callsOf(readMessage(response.message))[position], written };
+}
+
+function isClientTool(tools: ToolSet, name: string): boolean {
+  return Object.hasOwn(tools, name) && tools[name]?.execute === undefined;
+}
+
+function startOfNew(incoming: Incoming): number {
+  return incoming.findLastIndex(({ message }) => message.role === "assistant") + 1;
+}
+
+function toolParts(incoming: Incoming) {
+  return incoming.flatMap(({ message }) => (message.role === "tool" ? message.content : []));
+}
+
+function approvalRequests(incoming: Incoming) {
+  return incoming
+    .flatMap(({ message }) => (message.role === "assistant" ? partsOf(message.content) : []))
+    .filter((part) => part.type === "tool-approval-request");
+}

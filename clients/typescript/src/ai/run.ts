@@ -1,0 +1,275 @@
+/**
+ * One `generateText` or `streamText` under a turn.
+ *
+ * The SDK swallows what its callbacks throw, and hands a tool's error to the model. So a failure to store something
+ * is noted here, and thrown again before the next model request and at the end of the run.
+ */
+
+import {
+  gateway,
+  type LanguageModel,
+  type ModelMessage,
+  type PrepareStepFunction,
+  type StepResult,
+  type Tool,
+  type ToolExecutionOptions,
+  type ToolSet,
+} from "ai";
+import { hasCode, refusal } from "../errors.js";
+import type { Schemas } from "../operations.js";
+import type { Conversation, TurnOptions } from "../store.js";
+import { anySignal } from "../transport.js";
+import type { Turn } from "../turn.js";
+import { FORMAT, readMessage, type ChatMessage } from "./codec.js";
+import { History } from "./history.js";
+import { approvalMessages, importEarlier, isAnswered, readInput, storeNew, type Input, type Verdict } from "./input.js";
+import { errorOutput, modelOutput, storeOutput } from "./outputs.js";
+import { Step, type Model } from "./step.js";
+
+export type RunOptions = Pick<TurnOptions, "lease_seconds" | "on_busy" | "wait_seconds">;
+
+/** The SDK's settings that a run reads or wraps. */
+export interface RunSettings extends Input {
+  tools?: ToolSet;
+  abortSignal?: AbortSignal;
+  prepareStep?: PrepareStepFunction;
+  experimental_prepareStep?: PrepareStepFunction;
+  onStepFinish?: (step: StepResult<ToolSet>) => unknown;
+}
+
+const claims = new WeakMap<object, Schemas["StartedCall"]>();
+
+/** The call that a tool is running, from the second argument of its `execute`. Pass on its `idempotency_key`. */
+export function claimedCall(options: ToolExecutionOptions): Schemas["StartedCall"] {
+  const call = claims.get(options);
+  if (!call) throw refusal("invalid_request", "This tool is not run by turnlog's generateText or streamText.");
+  return call;
+}
+
+export class Run {
+  readonly #history: History;
+  readonly #given: RunSettings;
+  /** System messages among the caller's are sent first, like `system`, and not stored. */
+  readonly #system: ModelMessage[];
+  #verdicts: Verdict[] = [];
+  #messages: ModelMessage[] = [];
+  #step: Step | undefined;
+  readonly #taken = new Set<string>();
+  #responseMessages = 0;
+  #failure: { error: unknown } | undefined;
+  #ended: Promise<unknown> | undefined;
+
+  private constructor(
+    readonly turn: Turn,
+    history: History,
+    given: RunSettings,
+    system: ModelMessage[],
+  ) {
+    this.#history = history;
+    this.#given = given;
+    this.#system = system;
+  }
+
+  /** Takes the lease, and stores what is new in the request. */
+  static async begin(chat: Conversation, given: RunSettings, options: RunOptions = {}): Promise<Run> {
+    const tools = given.tools ?? {};
+    const incoming = await readInput(given, tools);
+    const history = await new History(chat).catchUp();
+    await importEarlier(history, incoming, tools);
+    const turn = await chat.beginTurn({ ...options, claims: true }, { signal: given.abortSignal });
+    const system = incoming.map(({ message }) => message).filter(({ role }) => role === "system");
+    const run = new Run(turn, history, given, system);
+    try {
+      run.#verdicts = await storeNew(turn, history, incoming, tools, given.ui?.trigger === "regenerate-message");
+      await run.#start();
+    } catch (error) {
+      await run.abandon();
+      throw error;
+    }
+    return run;
+  }
+
+  /** The caller's settings, with the log's messages and with the hooks that keep the log. */
+  get settings() {
+    const { tools } = this.#given;
+    return {
+      ...this.#given,
+      prompt: undefined,
+      ui: undefined,
+      messages: this.#messages,
+      allowSystemInMessages: true,
+      experimental_toolApprovalSecret: undefined, // an approved call comes from the log, and not from the client
+      tools: tools && Object.fromEntries(Object.entries(tools).map(([name, tool]) => [name, this.#wrap(tool)])),
+      abortSignal: anySignal(this.turn.signal, this.#given.abortSignal),
+      prepareStep: this.#prepareStep,
+      onStepFinish: this.#onStepFinish,
+    };
+  }
+
+  /** Ends the turn, and throws if anything could not be stored. */
+  async end(): Promise<void> {
+    await this.abandon();
+    if (this.#failure) throw this.#failure.error;
+  }
+
+  /** Ends the turn, for a caller that has an error of its own to report. */
+  async abandon(): Promise<void> {
+    this.#ended ??= this.#storing(() => this.turn.end()).catch(() => undefined);
+    await this.#ended;
+  }
+
+  async #start(): Promise<void> {
+    const history = this.#history;
+    if (this.#verdicts.length > 0) {
+      // No transcript can be read before the approved calls have run. Until then, their tools get what was said.
+      const said = history.messages.filter(({ format, calls }) => format === FORMAT && calls.length === 0);
+      this.#messages = [
+        ...said.map(({ message }) => readMessage(message)),
+        ...approvalMessages(history, this.#verdicts),
+      ];
+      return;
+    }
+    await this.#readTranscript();
+    if (
+      history.messages.length === 0 ||
+      (isAnswered(history.messages) && this.#messages.at(-1)?.role === "assistant")
+    ) {
+      throw refusal("conflict", "The request has nothing new for the model: no new message, and no call that waits.");
+    }
+  }
+
+  /** The SDK does not run an approved call whose tool is gone, or whose input no longer fits the tool's schema. */
+  async #closeUnrunApprovals(): Promise<void> {
+    for (const { call, approved } of this.#verdicts) {
+      if (!approved || this.#taken.has(call.key)) continue;
+      await this.turn.start(call.key);
+      await this.turn.abort(call.key, { reason: "invalid_arguments", never_ran: true });
+    }
+  }
+
+  async #readTranscript(): Promise<void> {
+    const transcript = await this.turn.transcript({ format: FORMAT });
+    await this.#history.catchUp();
+    this.#messages = [...this.#system, ...this.#history.restore(transcript.messages as ChatMessage[])];
+  }
+
+  readonly #prepareStep: PrepareStepFunction = async (options) => {
+    if (this.#failure) throw this.#failure.error;
+    if (options.stepNumber === 0) await this.#closeUnrunApprovals();
+    if (options.stepNumber > 0 || this.#verdicts.length > 0) await this.#readTranscript();
+    const messages = this.#messages;
+    const theirs = this.#given.prepareStep ?? this.#given.experimental_prepareStep;
+    const prepared = await theirs?.({ ...options, messages });
+    this.#step = new Step(this.turn, resolveModel(prepared?.model ?? options.model));
+    return { ...prepared, model: this.#step.model, messages: prepared?.messages ?? messages };
+  };
+
+  readonly #onStepFinish = async (result: StepResult<ToolSet>) => {
+    const step = this.#step;
+    const added = result.response.messages.slice(this.#responseMessages);
+    this.#responseMessages = result.response.messages.length;
+    if (step && !this.#failure) {
+      await this.#storing(async () => {
+        await step.finish(
+          result.finishReason,
+          added.find((message) => message.role === "assistant"),
+          result.text,
+        );
+        if (result.finishReason === "error") return;
+        // The SDK answers a call to an unknown tool, or one with invalid input, without running anything.
+        for (const part of result.content) {
+          if (part.type !== "tool-error" || part.providerExecuted || step.inputs.has(part.toolCallId)) continue;
+          await storeOutput(this.turn, await this.#keyOf(part.toolCallId), errorOutput(part.error));
+        }
+      }).catch(() => undefined);
+    }
+    await this.#given.onStepFinish?.(result);
+  };
+
+  #wrap(tool: Tool): Tool {
+    const { execute, needsApproval } = tool;
+    const wrapped: Tool = {
+      ...tool,
+      onInputAvailable: async (options) => {
+        this.#step?.inputs.set(options.toolCallId, options.input);
+        if (!execute) this.#step?.clientCalls.add(options.toolCallId);
+        await tool.onInputAvailable?.({ ...options, messages: this.#messages });
+      },
+      needsApproval: async (input, options) => {
+        if (!this.#step) return true; // the SDK asks again about a call that the log holds as waiting
+        const asked = { ...options, messages: this.#messages };
+        const needed = typeof needsApproval === "function" ? await needsApproval(input, asked) : needsApproval;
+        if (needed) this.#step.approvals.add(options.toolCallId);
+        return needed ?? false;
+      },
+    };
+    if (!execute) return wrapped;
+
+    const outputs = (input: unknown, options: ToolExecutionOptions) => this.#execute(tool, input, options);
+    // The SDK shows each value that a generator yields as a preliminary result, so a plain tool must stay plain.
+    if (Object.prototype.toString.call(execute) === "[object AsyncGeneratorFunction]")
+      return { ...wrapped, execute: outputs };
+    return {
+      ...wrapped,
+      async execute(input: unknown, options: ToolExecutionOptions) {
+        let last: unknown;
+        for await (last of outputs(input, options));
+        return last;
+      },
+    };
+  }
+
+  /** Claims a call, runs its tool, and stores the result before the SDK hears that the tool has ended. */
+  async *#execute(tool: Tool, input: unknown, given: ToolExecutionOptions): AsyncGenerator {
+    const { toolCallId, abortSignal } = given;
+    const key = await this.#storing(() => this.#keyOf(toolCallId));
+    abortSignal?.throwIfAborted();
+    const options = { ...given, messages: this.#messages };
+    claims.set(options, await this.#storing(() => this.turn.start(key)));
+
+    let output: unknown;
+    try {
+      const returned: unknown = tool.execute?.(input, options);
+      for await (output of isAsyncIterable(returned) ? returned : [returned]) yield output;
+    } catch (error) {
+      // A tool that was stopped may have done its work. The end of the turn aborts its call as unknown.
+      if (!abortSignal?.aborted) await this.#storing(() => storeOutput(this.turn, key, errorOutput(error)));
+      throw error;
+    }
+    await this.#storing(async () => {
+      const kept = tool.toModelOutput && { returned: output };
+      await storeOutput(this.turn, key, await modelOutput(tool, toolCallId, input, output), kept);
+    });
+  }
+
+  /** The key of the next call with this id. Some providers give several calls of a response the same one. */
+  async #keyOf(id: string): Promise<string> {
+    const calls = this.#step
+      ? await this.#step.store()
+      : this.#verdicts.map(({ call }) => ({ key: call.key, call_id: call.id }));
+    const call = calls.find(({ key, call_id }) => call_id === id && !this.#taken.has(key));
+    if (!call) throw refusal("conflict", `The log has no open call with the id ${id}.`);
+    this.#taken.add(call.key);
+    return call.key;
+  }
+
+  async #storing<T>(write: () => Promise<T>): Promise<T> {
+    try {
+      return await write();
+    } catch (error) {
+      // A call that someone else has closed has its output in the log, so the run can go on.
+      if (!hasCode(error, "already_aborted", "already_answered")) this.#failure ??= { error };
+      throw error;
+    }
+  }
+}
+
+function isAsyncIterable(value: unknown): value is AsyncIterable<unknown> {
+  return typeof value === "object" && value !== null && Symbol.asyncIterator in value;
+}
+
+function resolveModel(model: LanguageModel): Model {
+  if (typeof model === "string") return (globalThis.AI_SDK_DEFAULT_PROVIDER ?? gateway).languageModel(model);
+  if (model.specificationVersion === "v3") return model;
+  throw refusal("invalid_request", "prepareStep gave a model of an older provider package. Use one for AI SDK 6.");
+}

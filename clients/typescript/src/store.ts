@@ -1,0 +1,115 @@
+import { hasCode } from "./errors.js";
+import { follow, type FeedOptions } from "./feeds.js";
+import type { FeedData } from "./generated/routes.js";
+import type { Addressed, Answer, Arguments, FeedOperation, Fields, JsonOperation, Operation } from "./operations.js";
+import { Transport, type ConnectOptions, type RequestOptions } from "./transport.js";
+import { Turn } from "./turn.js";
+
+type OfConversation = Addressed<{ conversation_id: string }>;
+type ChatFields<O extends Operation> = Omit<Fields<O>, "conversation_id">;
+type PagedOperation = { [O in JsonOperation]: Answer<O> extends { next_cursor: unknown } ? O : never }[JsonOperation];
+
+export type TurnOptions = ChatFields<"begin_turn">;
+
+/** Makes a client of the server at `url`. Nothing is sent yet, and there is nothing to close. */
+export function connect(url: string, options: ConnectOptions = {}): Store {
+  return new Store(new Transport(url, options));
+}
+
+export class Store {
+  readonly #transport: Transport;
+
+  constructor(transport: Transport) {
+    this.#transport = transport;
+  }
+
+  conversation(id: string): Conversation {
+    return new Conversation(this.#transport, id);
+  }
+
+  /** Runs any operation, by its name in the OpenAPI document. */
+  request<O extends JsonOperation>(operation: O, ...[fields, options]: Arguments<Fields<O>, RequestOptions>) {
+    return this.#transport.json(operation, fields ?? {}, options) as Promise<Answer<O>>;
+  }
+
+  /** Gives each page of a list. */
+  pages<O extends PagedOperation>(operation: O, ...[fields, options]: Arguments<Fields<O>, RequestOptions>) {
+    return pages<Answer<O>>(this.#transport, operation, fields ?? {}, options);
+  }
+
+  /** Follows any feed, with no gap and no repeat when the connection breaks. */
+  follow<O extends FeedOperation>(operation: O, ...[fields, options]: Arguments<Fields<O>, FeedOptions>) {
+    return follow<FeedData[O]>(this.#transport, operation, fields ?? {}, options);
+  }
+}
+
+/** The operations of one conversation. Its first append or turn creates it. */
+export class Conversation {
+  readonly #transport: Transport;
+
+  constructor(
+    transport: Transport,
+    readonly id: string,
+  ) {
+    this.#transport = transport;
+  }
+
+  /** Runs any operation on this conversation, by its name in the OpenAPI document. */
+  request<O extends JsonOperation & OfConversation>(
+    operation: O,
+    ...[fields, options]: Arguments<ChatFields<O>, RequestOptions>
+  ) {
+    return this.#transport.json(operation, { ...fields, conversation_id: this.id }, options) as Promise<Answer<O>>;
+  }
+
+  /** Follows any of this conversation's feeds, with no gap and no repeat when the connection breaks. */
+  follow<O extends FeedOperation & OfConversation>(
+    operation: O,
+    ...[fields, options]: Arguments<ChatFields<O>, FeedOptions>
+  ) {
+    return follow<FeedData[O]>(this.#transport, operation, { ...fields, conversation_id: this.id }, options);
+  }
+
+  append(fields: ChatFields<"append">, options?: RequestOptions) {
+    return this.request("append", fields, options);
+  }
+
+  transcript(fields: ChatFields<"read_transcript">, options?: RequestOptions) {
+    return this.request("read_transcript", fields, options);
+  }
+
+  /** The events after a version, up to now. A conversation that does not exist has none. */
+  async *events(after = 0, options?: RequestOptions) {
+    const fields = { conversation_id: this.id, after };
+    let found = false;
+    try {
+      for await (const page of pages<Answer<"read_events">>(this.#transport, "read_events", fields, options)) {
+        found = true;
+        yield* page.events;
+      }
+    } catch (error) {
+      if (found || !hasCode(error, "unknown_conversation")) throw error;
+    }
+  }
+
+  /** Repairs what is stale, and takes the lease. The caller must end the turn. */
+  async beginTurn(fields: TurnOptions = {}, options: RequestOptions = {}): Promise<Turn> {
+    const wait = fields.on_busy === "wait" ? (fields.wait_seconds ?? 30) : 0;
+    const began = await this.request("begin_turn", fields, this.#transport.allowingWait(wait, options));
+    return new Turn(this.#transport, this.id, began);
+  }
+
+  /** Runs `work` in a turn, which ends when it returns or throws. */
+  async turn<T>(fields: TurnOptions, work: (turn: Turn) => T | Promise<T>): Promise<T> {
+    return (await this.beginTurn(fields)).run(work);
+  }
+}
+
+async function* pages<Page>(transport: Transport, operation: Operation, fields: object, options?: RequestOptions) {
+  for (let next = fields; ;) {
+    const page = (await transport.json(operation, next, options)) as Page & { next_cursor: string | null };
+    yield page;
+    if (page.next_cursor === null) return;
+    next = { ...fields, cursor: page.next_cursor };
+  }
+}

@@ -1,0 +1,318 @@
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { after, test, type TestContext } from "node:test";
+import * as ai from "ai";
+import { connect, type Conversation } from "turnlog";
+import { claimedCall, generateText, loadUIMessages, streamText } from "turnlog/ai";
+import { z } from "zod";
+import { anthropicModel, chatModel, MockModel } from "./support/model.js";
+import { collect, TurnlogServer, waitUntil } from "./support/servers.js";
+
+const server = await new TurnlogServer().start();
+after(() => server.close());
+const store = connect(server.url);
+
+type Settings = Partial<Parameters<typeof generateText<ai.ToolSet>>[1]>;
+const inputSchema = z.object({});
+const giving = (execute: (input: unknown, options: ai.ToolExecutionOptions) => unknown) =>
+  ai.tool({ inputSchema, execute });
+const user = (content: string) => ({ role: "user", content }) as const;
+
+async function setUp(t: TestContext, streamed: boolean) {
+  const mock = await new MockModel().start();
+  t.after(() => {
+    mock.close();
+  });
+  const chat = store.conversation(t.name);
+  /** Runs a request to its end, and throws its first error however the loop reports it. */
+  async function send(settings: Settings, to: Conversation = chat) {
+    const all = { model: chatModel(mock.url), stopWhen: ai.stepCountIs(5), maxRetries: 0, ...settings };
+    if (!streamed) return (await generateText(to, all)).response.messages;
+    const result = await streamText(to, { ...(all as Pick<typeof all, "model">), onError: () => undefined });
+    for await (const part of result.fullStream) {
+      if (part.type === "abort") throw new Error(part.reason);
+      if (part.type !== "error") continue;
+      await result.consumeStream();
+      throw part.error;
+    }
+    return (await result.response).messages;
+  }
+  const calls = async () => (await store.request("list_calls", { conversation_id: chat.id })).calls;
+  return { mock, chat, send, calls };
+}
+
+/** Declares a test for each of the SDK's loops. */
+function both(name: string, body: (kit: Awaited<ReturnType<typeof setUp>>) => Promise<void>): void {
+  test(`generateText: ${name}`, async (t) => body(await setUp(t, false)));
+  test(`streamText: ${name}`, async (t) => body(await setUp(t, true)));
+}
+
+both(
+  "calls are claimed before they run, and a result is stored while its sibling runs",
+  async ({ chat, send, calls }) => {
+    const seen: unknown[] = [];
+    const tools = {
+      fast: giving(
+        async (_, options) =>
+          void seen.push((await chat.request("read_call", { call: claimedCall(options).key })).state),
+      ),
+      slow: giving(() => waitUntil(async () => (await calls()).some(({ state }) => state === "answered"))),
+    };
+    await send({ prompt: "call slow fast", tools });
+    assert.deepEqual(seen, ["running"]);
+    assert.deepEqual(
+      (await calls()).map(({ state }) => state),
+      ["answered", "answered"],
+    );
+    assert.equal((await chat.request("read_conversation")).turn_id, null);
+    const [usage] = (await store.request("read_usage", { conversation_id: chat.id })).rows;
+    assert.deepEqual([usage?.requests, usage?.usage.input_tokens, usage?.usage.output_tokens], [2, 22, 6]);
+  },
+);
+
+both("the provider gets just what it gets without turnlog, signatures and all", async ({ mock, send }) => {
+  const picture = new Uint8Array([0x89, 0x50, 0x4e, 0x47, 13, 10, 26, 10]);
+  const tools = {
+    text: giving(() => "42"),
+    json: giving(() => ({ a: [1, null] })),
+    nothing: giving(() => undefined),
+    fails: giving(() => Promise.reject(new Error("No such order."))),
+    typed: ai.tool({ inputSchema: z.object({ n: z.number().default(3) }), execute: ({ n }) => n }),
+    yields: ai.tool({
+      inputSchema,
+      async *execute() {
+        yield await Promise.resolve("working");
+        yield "done";
+      },
+    }),
+    shows: ai.tool({
+      inputSchema,
+      execute: () => "iVBORw0KGgo=",
+      toModelOutput: ({ output }) => ({
+        type: "content",
+        // eslint-disable-next-line @typescript-eslint/no-deprecated -- what is deprecated is another member of the union
+        value: [{ type: "image-data", data: output, mediaType: "image/png" }],
+      }),
+    }),
+  };
+  const cached = { anthropic: { cacheControl: { type: "ephemeral" } } };
+  const inputs: ai.ModelMessage[] = [
+    {
+      role: "user",
+      content: [
+        { type: "image", image: picture },
+        { type: "text", text: "Look.", providerOptions: cached },
+      ],
+    },
+    user(`call ${Object.keys(tools).join(" ")}`),
+    user("Thanks."),
+    user("Thanks."),
+  ];
+  const settings = { model: anthropicModel(mock.url), tools, stopWhen: ai.stepCountIs(5) };
+  const messages: ai.ModelMessage[] = [];
+  for (const input of inputs) {
+    messages.push(input);
+    messages.push(...(await ai.generateText({ ...settings, messages })).response.messages);
+  }
+  const without = mock.requests.splice(0);
+  for (const input of inputs) await send({ ...settings, messages: [input] });
+  assert.deepEqual(mock.requests, without);
+  assert.match(JSON.stringify(mock.history), /signature 1.*signature 2.*signature 3.*signature 4/);
+});
+
+both("an unknown tool and invalid input are answered with the SDK's error", async ({ mock, send }) => {
+  const tools = {
+    strict: ai.tool({ inputSchema: z.object({ n: z.number() }), execute: () => "ran" }),
+    ok: giving(() => "ran"),
+  };
+  await send({ prompt: "call strict missing ok", tools });
+  assert.match(mock.outputs("strict").join(), /Invalid input/);
+  assert.match(mock.outputs("missing").join(), /unavailable tool/);
+  mock.arguments = '{"n": ';
+  await send({ prompt: "call strict", tools });
+  mock.assertEachRequestIsAPrefixOfTheNext();
+  assert.equal(mock.requests.length, 4);
+});
+
+both("calls that share an id each get their own result", async ({ mock, send }) => {
+  mock.fixedId = "call_0";
+  const tools = { a: giving(() => ({ from: "a" })), b: giving(() => ({ from: "b" })) };
+  await send({ prompt: "call a b", tools });
+  await send({ prompt: "call b", tools });
+  const outputs = mock.history.filter(({ role }) => role === "tool").map(({ content }) => content);
+  assert.deepEqual(outputs, ['{"from":"a"}', '{"from":"b"}', '{"from":"b"}']);
+  mock.assertEachRequestIsAPrefixOfTheNext();
+});
+
+both("a call waits for its approval or its client while a sibling runs", async ({ mock, send, calls }) => {
+  const tools = {
+    now: giving(() => "ran"),
+    asks: ai.tool({
+      inputSchema: z.object({ n: z.number().default(3) }),
+      needsApproval: () => true,
+      execute: ({ n }) => n,
+    }),
+    client: ai.tool({ inputSchema, outputSchema: z.string() }),
+  };
+  const said = await send({ prompt: "call now asks client", tools });
+  assert.deepEqual(
+    (await calls()).map(({ state }) => state),
+    ["answered", "waiting", "waiting"],
+  );
+  const [, asks, client] = await calls();
+  const content: ai.ToolContent = [
+    { type: "tool-approval-response", approvalId: asks?.key ?? "", approved: true },
+    {
+      type: "tool-result",
+      toolCallId: client?.call_id ?? "",
+      toolName: "client",
+      output: { type: "text", value: "clicked" },
+    },
+  ];
+  await send({ messages: [...said, { role: "tool", content }], tools });
+  assert.deepEqual(
+    ["now", "asks", "client"].flatMap((name) => mock.outputs(name)),
+    ["ran", "3", "clicked"],
+  );
+});
+
+both("an approved call whose tool is gone is closed as not run", async ({ mock, send, calls }) => {
+  await send({ prompt: "call old", tools: { old: { ...giving(() => "ran"), needsApproval: true } } });
+  const approvalId = (await calls())[0]?.key ?? "";
+  await send({
+    messages: [{ role: "tool", content: [{ type: "tool-approval-response", approvalId, approved: true }] }],
+  });
+  assert.match(mock.outputs("old").join(), /was not run/);
+});
+
+both("an older history is taken in once, and its hanging call is unknown", async ({ mock, send }) => {
+  const call = (name: string) => ({ type: "tool-call", toolCallId: name, toolName: name, input: {} }) as const;
+  const messages: ai.ModelMessage[] = [
+    { role: "system", content: "Be brief." },
+    user("Pay."),
+    { role: "assistant", content: [call("charge"), call("hang")] },
+    {
+      role: "tool",
+      content: [{ type: "tool-result", toolCallId: "charge", toolName: "charge", output: { type: "json", value: 42 } }],
+    },
+    user("Hello?"),
+  ];
+  messages.push(...(await send({ messages })), user("Thanks."));
+  await send({ messages });
+  assert.deepEqual(
+    mock.history.map(({ role }) => role).join(" "),
+    "system user assistant tool tool user assistant user",
+  );
+  assert.deepEqual(mock.outputs("charge"), ["42"]);
+  assert.match(mock.outputs("hang").join(), /outcome is unknown/);
+  mock.assertEachRequestIsAPrefixOfTheNext();
+});
+
+both("a stopped run leaves its running call unknown, and frees the conversation", async ({ mock, chat, send }) => {
+  const stop = new AbortController();
+  const hang = giving(async (_, { abortSignal }) => {
+    await Promise.all([
+      once(abortSignal as AbortSignal, "abort"),
+      Promise.resolve().then(() => {
+        stop.abort();
+      }),
+    ]);
+    abortSignal?.throwIfAborted();
+  });
+  await assert.rejects(send({ prompt: "call hang", tools: { hang }, abortSignal: stop.signal }), /abort/i);
+  await waitUntil(async () => (await chat.request("read_conversation")).turn_id === null);
+  await send({ prompt: "Well?" });
+  assert.match(mock.outputs("hang").join(), /cancelled.*outcome is unknown/);
+});
+
+for (const [what, fails] of [
+  ["claim", (url: string) => url.endsWith("/start")],
+  ["response", (url: string) => url.endsWith("/requests")],
+] as const) {
+  both(`no tool runs if its ${what} cannot be stored`, async ({ mock, chat, send }) => {
+    const broken = connect(server.url, {
+      retryForSeconds: 0,
+      fetch: (url, init) => (fails((url as URL).href) ? Promise.reject(new Error("away")) : fetch(url, init)),
+    }).conversation(chat.id);
+    let runs = 0;
+    await assert.rejects(send({ prompt: "call f", tools: { f: giving(() => ++runs) } }, broken), {
+      code: "unavailable",
+    });
+    assert.deepEqual([runs, mock.requests.length], [0, 1]);
+    if (what === "response") await assert.rejects(send({ prompt: "Hello." }, broken), { code: "unavailable" });
+  });
+}
+
+both("trying again after a failure does not run a finished tool twice", async ({ mock, send }) => {
+  let runs = 0;
+  const tools = { charge: giving(() => ((mock.down = true), ++runs)) };
+  const messages: ai.UIMessage[] = [{ id: "m1", role: "user", parts: [{ type: "text", text: "call charge" }] }];
+  await assert.rejects(send({ ui: { messages }, tools }), /down/);
+  mock.down = false;
+  await send({ ui: { messages, trigger: "regenerate-message" }, tools });
+  assert.deepEqual([runs, mock.outputs("charge")], [1, ["1"]]);
+});
+
+both("others' messages and edits reach the model, and the caller's hooks still run", async ({ mock, chat, send }) => {
+  await chat.append({ format: "anthropic", messages: [user("Earlier."), { role: "assistant", content: "Yes." }] });
+  const hooks: unknown[] = [];
+  const long = giving(
+    async () => (await chat.append({ format: "openai-chat", messages: [user("Meanwhile.")] }), { a: "x".repeat(500) }),
+  );
+  await send({
+    prompt: "call long",
+    tools: { long },
+    prepareStep: ({ messages }) => (hooks.push(messages.length), { model: chatModel(mock.url) }),
+    onStepFinish: ({ finishReason }) => void hooks.push(finishReason),
+  });
+  assert.deepEqual(hooks, [3, "tool-calls", 6, "stop"]);
+  assert.deepEqual([mock.heard("Earlier."), mock.heard("Meanwhile.")], [1, 1]);
+  await chat.request("shorten", { max_characters: 20, keep_last_turns: 0 });
+  await send({ prompt: "Next." });
+  assert.match(mock.outputs("long").join(), /^\{"a":"x{1,20}\s.*shortened/s);
+  await chat.request("compact", { summary: "All went well." });
+  await send({ prompt: "Last." });
+  assert.deepEqual([mock.heard("All went well."), mock.heard("Earlier.")], [1, 0]);
+  await assert.rejects(loadUIMessages(chat), /message 1 is anthropic/);
+});
+
+test("a stream that breaks off is no answer, and one that nobody reads still ends", async (t) => {
+  const { mock, chat, send } = await setUp(t, true);
+  mock.breaksOff = true;
+  await assert.rejects(send({ prompt: "Hello." }));
+  await streamText(chat, { model: chatModel(mock.url), prompt: "Hello." });
+  await waitUntil(async () => (await chat.request("read_conversation")).turn_id === null);
+  assert.deepEqual(mock.history, [user("Hello.")]);
+  assert.deepEqual(
+    (await loadUIMessages(chat)).map(({ role }) => role),
+    ["user", "assistant"],
+  );
+});
+
+test("a stream keeps its types, its preliminary results and its transforms", async (t) => {
+  const { mock, chat } = await setUp(t, true);
+  const count = ai.tool({
+    inputSchema,
+    async *execute() {
+      yield await Promise.resolve(1);
+      yield 2;
+    },
+  });
+  type Part = ai.TextStreamPart<{ count: typeof count }>;
+  const result = await streamText(chat, {
+    model: chatModel(mock.url),
+    prompt: "call count",
+    tools: { count },
+    stopWhen: ai.stepCountIs(2),
+    experimental_transform: () =>
+      new TransformStream<Part, Part>({
+        transform(part, controller) {
+          controller.enqueue(part.type === "text-delta" ? { ...part, text: "[withheld]" } : part);
+        },
+      }),
+  });
+  const parts = await collect(result.fullStream);
+  const outputs: number[] = parts.flatMap((part) => (part.type === "tool-result" && !part.dynamic ? part.output : []));
+  assert.deepEqual(outputs, [1, 2, 2]);
+  assert.doesNotMatch(JSON.stringify(await collect(chat.events())), /Done/);
+});

@@ -1,0 +1,219 @@
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { after, test } from "node:test";
+import { connect, hasCode, type ConnectOptions } from "turnlog";
+import { collect, listen, TurnlogServer, waitUntil } from "./support/servers.js";
+
+const server = await new TurnlogServer().start();
+after(() => server.close());
+const store = connect(server.url);
+const format = "openai-chat";
+const say = (content: string) =>
+  ({ format, messages: [{ role: "user", content }] }) satisfies { format: typeof format; messages: unknown[] };
+const asking = {
+  role: "assistant",
+  tool_calls: [{ id: "c1", type: "function", function: { name: "f", arguments: "{}" } }],
+};
+
+/** A client whose requests pass through `meddle`, which sends them with `send`. */
+function meddled(
+  meddle: (send: () => Promise<Response>, request: Request) => Promise<Response>,
+  options?: ConnectOptions,
+) {
+  return connect(server.url, {
+    ...options,
+    fetch: (url, init) => meddle(() => fetch(url, init), new Request(url, init)),
+  });
+}
+
+test("a turn stores a call, claims it and records its output", async () => {
+  const chat = store.conversation("turn");
+  await chat.turn(say("Go."), async (turn) => {
+    await turn.transcript({ format });
+    await chat.append(say("Meanwhile."));
+    const [call] = (await turn.append({ format, messages: [asking] })).open_calls;
+    assert.ok(call);
+    const refused = await chat.transcript({ format }).catch((error: unknown) => error);
+    assert.ok(hasCode(refused, "calls_open"));
+    assert.equal(refused.problem.calls[0]?.key, call.key);
+    assert.match((await turn.start(call.key)).idempotency_key, /^\w{32}$/);
+    await turn.output(call.key, { output: "ok" });
+  });
+  const { messages } = await chat.transcript({ format });
+  assert.deepEqual(
+    (messages as { role: string }[]).map(({ role }) => role),
+    ["user", "assistant", "tool", "user"],
+  );
+  assert.equal((await chat.request("read_conversation")).turn_id, null);
+});
+
+test("a turn whose work throws aborts its calls", async () => {
+  const chat = store.conversation("throws");
+  const work = chat.turn(say("Go."), async (turn) => {
+    await turn.append({ format, messages: [asking] });
+    throw new Error("boom");
+  });
+  await assert.rejects(work, /boom/);
+  assert.equal((await chat.request("read_call", { call: "c1" })).reason, "cancelled");
+});
+
+test("heartbeats bear no key, go on after a failure, and tell of an interruption", async () => {
+  const keys: unknown[] = [];
+  const flaky = meddled((send, request) => {
+    if (!request.url.endsWith("/heartbeat")) return send();
+    return keys.push(request.headers.get("idempotency-key")) === 1 ? Promise.reject(new Error("lost")) : send();
+  });
+  const chat = store.conversation("beats");
+  const turn = await flaky.conversation("beats").beginTurn({ lease_seconds: 2 });
+  const { lease_expires_at: first } = await chat.request("read_conversation");
+  await waitUntil(async () => (await chat.request("read_conversation")).lease_expires_at !== first);
+  assert.deepEqual(keys.slice(0, 2), [null, null]);
+  await Promise.all([once(turn.signal, "abort"), chat.turn({ on_busy: "interrupt" }, () => undefined)]);
+  assert.ok(hasCode(turn.signal.reason, "turn_ended"));
+  await turn.end();
+});
+
+test("a heartbeat that says `cancelled` aborts the turn's signal", async () => {
+  const cancelling = meddled(async (send) =>
+    Response.json({ ...((await (await send()).json()) as object), cancelled: true }),
+  );
+  await cancelling.conversation("cancel").turn({ lease_seconds: 1 }, async ({ signal }) => {
+    await once(signal, "abort");
+    assert.match(String(signal.reason), /cancelled/);
+  });
+});
+
+test("a write whose answers are lost is stored once", async () => {
+  const answers = [
+    () => Promise.reject(new TypeError("reset")),
+    () => Promise.resolve(new Response("", { status: 502 })),
+  ];
+  const lossy = meddled(async (send) => {
+    const response = await send();
+    return answers.shift()?.() ?? response;
+  });
+  assert.equal((await lossy.conversation("lossy").append(say("Once."))).version, 1);
+  assert.equal(answers.length, 0);
+  const chat = store.conversation("lossy");
+  for (let n = 0; n < 2; n++) assert.equal((await chat.append(say("Two."), { idempotencyKey: "k" })).version, 2);
+  await assert.rejects(chat.append(say("Three."), { idempotencyKey: "k" }), { code: "idempotency_key_reused" });
+});
+
+test("a server that hangs, is busy or is no turnlog server gives a typed error", async (t) => {
+  const asked: string[] = [];
+  const other = await listen((request, response) => {
+    const [, kind = ""] = request.url?.split("/") ?? [];
+    asked.push(kind);
+    if (kind === "busy") response.writeHead(503, { "retry-after": "3600" }).end();
+    if (kind === "page") response.writeHead(200, { "content-type": "text/html" }).end("<p>");
+  });
+  t.after(() => {
+    other.close();
+  });
+  const ask = (kind: string, options?: ConnectOptions) =>
+    connect(`${other.url}/${kind}/`, options).request("list_calls");
+  await assert.rejects(ask("busy"), { code: "unavailable", message: /answered 503/ });
+  await assert.rejects(ask("page"), { code: "configuration_error" });
+  assert.deepEqual(asked, ["busy", "page"]);
+  await assert.rejects(ask("hangs", { timeoutSeconds: 0.05, retryForSeconds: 0 }), {
+    code: "unavailable",
+    message: /no answer/,
+  });
+  const signal = AbortSignal.timeout(20);
+  await assert.rejects(connect(`${other.url}/hangs`).request("list_calls", {}, { signal }), { name: "TimeoutError" });
+});
+
+test("ids stay text, and bad input is refused by name", async () => {
+  for (const id of ["a/b?c#d", "100% ü 🙂", "...", "%2E%2E", "a\\b"]) {
+    await store.conversation(id).append(say("Hi."));
+    assert.equal((await store.conversation(id).request("read_conversation")).id, id);
+  }
+  for (const id of ["", ".", "..", "\ud800"]) {
+    await assert.rejects(store.conversation(id).request("erase"), {
+      code: "invalid_request",
+      message: /conversation_id/,
+    });
+  }
+  const chat = store.conversation("...");
+  // @ts-expect-error: the field is misspelt
+  await assert.rejects(chat.append({ ...say("Hi."), expected_verison: 1 }), /expected_verison/);
+  // @ts-expect-error: there is no such format
+  await assert.rejects(chat.transcript({ format: "openai" }), { code: "invalid_request", status: 422 });
+  // @ts-expect-error: the summary is missing
+  await assert.rejects(chat.request("compact"), /summary/);
+  // @ts-expect-error: there is no such operation
+  await assert.rejects(chat.request("compress"), /no operation compress/);
+  await assert.rejects(chat.append({ format, messages: [1n] }), { code: "invalid_request", message: /BigInt/ });
+  assert.throws(() => connect("127.0.0.1:8000"), { code: "configuration_error" });
+  assert.throws(() => connect(server.url, { apiKey: "" }), { code: "configuration_error" });
+});
+
+test("lists and events are read page by page", async () => {
+  const messages = Array.from({ length: 600 }, () => ({ role: "user", content: "x" }));
+  for (const id of ["list-1", "list-1", "list-2", "list-3"]) await store.conversation(id).append({ format, messages });
+  const pages = await collect(store.pages("list_conversations", { prefix: "list-", limit: 2 }));
+  assert.deepEqual(
+    pages.map((page) => page.conversations.length),
+    [2, 1],
+  );
+  assert.equal((await collect(store.conversation("list-1").events(100))).length, 1100);
+  assert.deepEqual(await collect(store.conversation("list-4").events()), []);
+});
+
+test("a feed that is cut before its first event misses nothing", async () => {
+  let connections = 0;
+  const cut = meddled(async (send) => {
+    const response = await send();
+    if (++connections > 1) return response;
+    const reader = response.body?.getReader();
+    const opening = await reader?.read();
+    await reader?.cancel();
+    await store.conversation("gap").append(say("While nobody listened."));
+    return new Response(opening?.value, response);
+  });
+  const feed = cut.follow("follow_tenant", {}, { signal: AbortSignal.timeout(60_000) });
+  assert.equal((await feed.next()).value?.data.conversation_id, "gap");
+  await feed.return();
+});
+
+test("a feed goes on across a SIGKILL of the server, and from an id", async () => {
+  const chat = connect(server.url, { retryForSeconds: 120 }).conversation("feed");
+  await chat.append(say("One."));
+  const stop = new AbortController();
+  const feed = chat.follow("follow_conversation", {}, { signal: stop.signal });
+  const first = (await feed.next()).value;
+  await server.stop("SIGKILL");
+  const [second] = await Promise.all([feed.next(), chat.append(say("Two.")), server.start()]);
+  assert.deepEqual([first?.data.version, second.value?.data.version], [1, 2]);
+  const pending = feed.next();
+  stop.abort();
+  assert.equal((await pending).done, true);
+
+  const resumed = chat.follow("follow_conversation", {}, { lastEventId: first?.id });
+  assert.equal((await resumed.next()).value?.data.version, 2);
+  await chat.request("erase");
+  await assert.rejects(resumed.next(), { code: "position_lost" });
+});
+
+test("a feed replaces a connection that has fallen silent", async () => {
+  await store.conversation("silent").append(say("One."));
+  const silences = [new Response(new ReadableStream(), { headers: { "content-type": "text/event-stream" } })];
+  const client = meddled(async (send) => silences.pop() ?? send());
+  const feed = client.conversation("silent").follow("follow_conversation", {}, { silenceSeconds: 0.2 });
+  assert.equal((await feed.next()).value?.data.version, 1);
+  await feed.return();
+});
+
+// Last, since from here on the server wants a key.
+test("the API key is sent", async () => {
+  const apiKey = server.command("keys", "create", "--tenant", "acme", "--role", "reader");
+  await waitUntil(() =>
+    store.request("list_calls").then(
+      () => false,
+      (error: unknown) => hasCode(error, "unauthorized"),
+    ),
+  );
+  const reader = connect(server.url, { apiKey });
+  assert.deepEqual((await reader.request("list_calls")).calls, []);
+  await assert.rejects(reader.conversation("x").append(say("Hi.")), { code: "forbidden", status: 403 });
+});
