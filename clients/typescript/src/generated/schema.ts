@@ -693,7 +693,7 @@ export interface components {
             /** Outcome */
             outcome: ("not_run" | "unknown") | null;
             /** Reason */
-            reason: ("hanging" | "replaced" | "cancelled" | "denied" | "expired" | "budget_exceeded" | "invalid_arguments") | null;
+            reason: ("hanging" | "replaced" | "cancelled" | "stopped" | "denied" | "expired" | "budget_exceeded" | "invalid_arguments") | null;
             /** Response Id */
             response_id: string;
             /** Resumable */
@@ -748,7 +748,7 @@ export interface components {
             /** Outcome */
             outcome: ("not_run" | "unknown") | null;
             /** Reason */
-            reason: ("hanging" | "replaced" | "cancelled" | "denied" | "expired" | "budget_exceeded" | "invalid_arguments") | null;
+            reason: ("hanging" | "replaced" | "cancelled" | "stopped" | "denied" | "expired" | "budget_exceeded" | "invalid_arguments") | null;
             /** Response Id */
             response_id: string;
             /** Started At */
@@ -1073,7 +1073,7 @@ export interface components {
             /** Outcome */
             outcome: ("not_run" | "unknown") | null;
             /** Reason */
-            reason: ("hanging" | "replaced" | "cancelled" | "denied" | "expired" | "budget_exceeded" | "invalid_arguments") | null;
+            reason: ("hanging" | "replaced" | "cancelled" | "stopped" | "denied" | "expired" | "budget_exceeded" | "invalid_arguments") | null;
             /** Response Id */
             response_id: string;
             /** Started At */
@@ -1299,7 +1299,7 @@ export interface operations {
                      * Reason
                      * @enum {string}
                      */
-                    reason: "hanging" | "replaced" | "cancelled" | "denied" | "expired" | "budget_exceeded" | "invalid_arguments";
+                    reason: "hanging" | "replaced" | "cancelled" | "stopped" | "denied" | "expired" | "budget_exceeded" | "invalid_arguments";
                     /** Turn Id */
                     turn_id?: string | null;
                 };
@@ -1455,13 +1455,19 @@ export interface operations {
             content: {
                 "application/json": {
                     /**
+                     * Allow Final Call
+                     * @description Let the history end in calls, as training data does.
+                     * @default false
+                     */
+                    allow_final_call?: boolean;
+                    /**
                      * Format
                      * @description Detected if it is not given.
                      */
-                    format?: ("openai-chat" | "openai-responses" | "anthropic" | "gemini" | "bedrock") | null;
+                    format?: ("openai-chat" | "openai-responses" | "anthropic" | "gemini" | "bedrock" | "langchain" | "pydantic-ai" | "ai-sdk" | "ai-sdk-ui" | "claude-code") | null;
                     /**
                      * Messages
-                     * @description In the provider's own JSON.
+                     * @description In the provider's own JSON, or a framework's.
                      */
                     messages: unknown[];
                     /** Profile */
@@ -1715,7 +1721,7 @@ export interface operations {
                      * Reason
                      * @enum {string}
                      */
-                    reason: "hanging" | "replaced" | "cancelled" | "denied" | "expired" | "budget_exceeded" | "invalid_arguments";
+                    reason: "hanging" | "replaced" | "cancelled" | "stopped" | "denied" | "expired" | "budget_exceeded" | "invalid_arguments";
                     /** Turn Id */
                     turn_id?: string | null;
                 };
@@ -3046,13 +3052,19 @@ export interface operations {
             content: {
                 "application/json": {
                     /**
+                     * Allow Final Call
+                     * @description Let the history end in calls, as training data does.
+                     * @default false
+                     */
+                    allow_final_call?: boolean;
+                    /**
                      * Format
                      * @description Detected if it is not given.
                      */
-                    format?: ("openai-chat" | "openai-responses" | "anthropic" | "gemini" | "bedrock") | null;
+                    format?: ("openai-chat" | "openai-responses" | "anthropic" | "gemini" | "bedrock" | "langchain" | "pydantic-ai" | "ai-sdk" | "ai-sdk-ui" | "claude-code") | null;
                     /**
                      * Messages
-                     * @description In the provider's own JSON.
+                     * @description In the provider's own JSON, or a framework's.
                      */
                     messages: unknown[];
                     /** Profile */
