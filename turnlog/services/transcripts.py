@@ -8,7 +8,7 @@ from turnlog.domain.commands import ReadTranscript
 from turnlog.formats.base import Rendered
 from turnlog.projections.transcript.result import Rendering, Transcript
 from turnlog.projections.transcript.timeline import Timeline
-from turnlog.projections.transcript.window import window
+from turnlog.projections.transcript.window import window_start
 from turnlog.services.cache import Cache
 from turnlog.storage.application import Head, Log
 
@@ -74,9 +74,10 @@ class Transcripts:
         if view.timeline is None:
             return Transcript(state.version, state.epoch, Rendered(view.messages), exact=False)
 
-        steps = view.timeline.steps()
+        sequence = view.timeline.sequence
+        steps = sequence.since(window_start(sequence, query.last_turns, query.max_tokens))
         if windowed:
-            steps, rendering = window(steps, query.last_turns, query.max_tokens), Rendering(query.format, query.profile)
+            rendering = Rendering(query.format, query.profile)
         elif (kept := view.renderings.get((query.format, query.profile))) is not None:
             rendering = kept
         else:
@@ -97,7 +98,7 @@ class Transcripts:
                 return False
             for event in events:
                 view.timeline.apply(event)
-            if not view.timeline.settle(version):
+            if not view.timeline.sequence.settle(version) or head.state.epoch != view.head.state.epoch:
                 view.renderings.clear()
         view.head = head
         return view.timeline is not None or self._log.holds(stream, head)

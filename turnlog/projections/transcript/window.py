@@ -1,53 +1,72 @@
 """Cutting a history between turns, so that no call parts from its output or its reasoning.
 
-Here a turn is a run of user messages and all that follows it, up to the next such run.
+Here a turn is a run of user messages and all that follows it, up to the next such run. Late outputs and other
+notices that stand just before the run belong to it, since the same response is the first to meet them.
+
+No cut leaves out input that no model has seen.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice, takewhile
 
-from turnlog.formats.steps import Step
-
-BYTES_PER_TOKEN = 4
-
-
-def turn_starts(steps: Sequence[Step]) -> list[int]:
-    return [
-        index
-        for index, step in enumerate(steps)
-        if step.role == "user" and not step.messages[0].joins and (index == 0 or steps[index - 1].role != "user")
-    ]
+from turnlog.projections.transcript.sequence import PlacedStep, StepSequence
+from turnlog.projections.transcript.tokens import BYTES_PER_TOKEN as BYTES_PER_TOKEN
+from turnlog.projections.transcript.tokens import step_tokens
 
 
-def start_of_last(steps: Sequence[Step], turns: int) -> int:
-    """Return the index at which the last `turns` turns begin, or 0 if there are no more than that."""
-    if turns == 0:
-        return len(steps)
-    starts = turn_starts(steps)
-    return starts[-turns] if len(starts) > turns else 0
+def turn_starts(steps: Sequence[PlacedStep], first: int = 0) -> Iterator[int]:
+    """Yield the index at which each turn in `steps[first:]` begins, the newest first."""
+    begins = False  # the input from here on begins a turn
+    for index in reversed(range(first, len(steps))):
+        step = steps[index]
+        if step.role == "user" and not step.notice:
+            begins = not step.messages[0].joins
+        elif begins and step.role not in ("user", "output"):
+            begins = False
+            yield index + 1
+    if begins:
+        yield first
 
 
-def estimate_tokens(step: Step) -> int:
-    size = len(step.text or "") + sum(len(message.json) for message in step.messages)
-    for output in step.outputs:
-        whole = len(output.message.json)
-        size += whole if output.max_characters is None else min(whole, output.max_characters)
-    return -(-size // BYTES_PER_TOKEN)
+def first_unseen(steps: Sequence[PlacedStep], first: int = 0) -> int:
+    """Return the last index at which a history may begin, if it is to hold all the input that no model has seen."""
+    for index in reversed(range(first, len(steps))):
+        step = steps[index]
+        if step.answers:
+            own = {slot.key for slot in step.calls if not slot.detached}
+            keys = [output.call.key for output in step.outputs]
+            if len(keys) == len(own.intersection(keys)):
+                return index + 1
+            # A background result stands among this response's outputs, and stays with the response's turn.
+            return next((start for start in turn_starts(steps, first) if start <= index), first)
+    return first
 
 
-def window(steps: Sequence[Step], last_turns: int | None, max_tokens: int | None) -> list[Step]:
-    """Keep the newest turns that fit. The newest turn, system text and a summary always stay."""
-    start = start_of_last(steps, last_turns) if last_turns else 0
-    if max_tokens is not None:
-        costs = [0 if _is_pinned(step) else estimate_tokens(step) for step in steps]
-        total = sum(costs[start:]) + sum(estimate_tokens(step) for step in steps if _is_pinned(step))
-        for later in turn_starts(steps):
-            if later > start and total > max_tokens:
-                total -= sum(costs[start:later])
-                start = later
-    return [step for step in steps[:start] if _is_pinned(step)] + list(steps[start:])
+def start_of_last(steps: Sequence[PlacedStep], turns: int, first: int = 0) -> int:
+    """Return the index at which the last `turns` turns begin, or `first` if there are no more than that."""
+    starts = [len(steps), *islice(turn_starts(steps, first), min(turns, len(steps)) + 1)]
+    return min(starts[turns] if len(starts) > turns + 1 or not turns else first, first_unseen(steps, first))
 
 
-def _is_pinned(step: Step) -> bool:
-    return step.role in ("system", "summary")
+def window_start(sequence: StepSequence, last_turns: int | None, max_tokens: int | None, first: int = 0) -> int:
+    """Find where in `kept` the newest turns that fit begin. The newest turn, system text and a summary always stay."""
+    steps = sequence.kept
+    start = start_of_last(steps, last_turns, first) if last_turns else first
+    if max_tokens is None:
+        return start
+    room = max_tokens - sum(map(_tokens, [*sequence.pinned, *filter(None, [sequence.summary])]))
+    end = len(steps)
+    for begin in chain(takewhile(lambda index: index > start, turn_starts(steps, first)), [start]):
+        room -= sum(_tokens(step) for step in steps[begin:end] if not step.pinned)
+        if room < 0:
+            return min(end if end < len(steps) else begin, first_unseen(steps, first))
+        end = begin
+    return start
+
+
+def _tokens(step: PlacedStep) -> int:
+    if step.tokens is None:
+        step.tokens = step_tokens(step)
+    return step.tokens

@@ -1,0 +1,120 @@
+"""The steps of a conversation in the order in which a model meets them, and the changes that can be made to it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from operator import attrgetter
+
+from turnlog.formats.steps import Step
+
+
+@dataclass(slots=True)
+class PlacedStep(Step):
+    """A step, with what decides where it stands and whether a history may be cut there."""
+
+    turn_id: str | None = None
+    anchored: bool = False  # it was placed by what its writer had read, so nothing later may overtake it
+    pinned: bool = False  # it was stored as system text and still is, so no window or summary drops it
+    notice: bool = False  # see `MessageAppended.notice`
+    answers: bool = False  # its model is known to have seen every step before it
+    compacted: bool = False
+    tokens: int | None = None  # the estimate, once a window has needed it
+
+
+class StepSequence:
+    """Every change looks from the end, so it costs by how far back it reaches, and not by the length of the list."""
+
+    def __init__(self) -> None:
+        self.kept: list[PlacedStep] = []  # those that no summary stands in for
+        self.compacted: list[PlacedStep] = []
+        self.pinned: list[PlacedStep] = []  # from both lists, by version
+        self.summary: PlacedStep | None = None
+        self._floor = 0  # nothing may overtake a step up to this version, which a summary covers
+        self._settled = 0  # the version up to which a reader has taken the steps
+        self._disturbed = False
+
+    def since(self, start: int = 0) -> list[PlacedStep]:
+        """Return the history that begins at `kept[start]`, behind the system text and the summary."""
+        steps = self.kept[start:]
+        inside = {step.version for step in steps} if start else None
+        before = [step for step in self.pinned if (step.compacted if inside is None else step.version not in inside)]
+        return [*before, *([self.summary] if self.summary else []), *steps]
+
+    def settle(self, version: int) -> bool:
+        """Mark the steps as read, and say whether those of the last reading are still as they were."""
+        intact = not self._disturbed
+        self._settled, self._disturbed = version, False
+        return intact
+
+    def touch(self, step: PlacedStep) -> None:
+        """Note that a step changes or moves."""
+        step.tokens = None
+        self._disturbed |= step.version <= self._settled
+
+    def add(self, step: PlacedStep, based_on: int | None = None) -> None:
+        """Put a step at the end, or before the input that has come since its writer read."""
+        index = len(self.kept)
+        while based_on is not None and index:
+            before = self.kept[index - 1]
+            if before.role == "model" or before.anchored or before.version <= max(based_on, self._floor):
+                break
+            self.touch(before)
+            index -= 1
+        self.kept.insert(index, step)
+        if step.pinned:
+            self.pinned.append(step)
+
+    def remove(self, step: PlacedStep) -> None:
+        self.touch(step)
+        self.unpin(step)
+        if (index := self.index(step)) is not None:
+            del self.kept[index]
+
+    def unpin(self, step: PlacedStep) -> None:
+        if step.pinned:
+            step.pinned = False
+            self.pinned = [other for other in self.pinned if other.pinned]
+
+    def index(self, step: PlacedStep) -> int | None:
+        """Find a step in `kept`."""
+        places = () if step.compacted else reversed(range(len(self.kept)))
+        return next((index for index in places if self.kept[index] is step), None)
+
+    def end_of(self, through: int) -> int:
+        """Count the kept steps up to the one with this version. If it is not among them, go by the older ones."""
+        end = 0
+        for index in reversed(range(len(self.kept))):
+            if self.kept[index].version == through:
+                return index + 1
+            if self.kept[index].version < through:
+                end = max(end, index + 1)
+        return 0 if any(map(through.__eq__, map(attrgetter("version"), self.compacted))) else end
+
+    def compact(self, through: int, summary: PlacedStep) -> None:
+        end = self.end_of(through)
+        for step in self.kept[:end]:
+            step.compacted = True
+        self.compacted += self.kept[:end]
+        del self.kept[:end]
+        self.summary, self._floor, self._disturbed = summary, max(self._floor, through), True
+        self.unbind_since(0)
+
+    def unbind_after(self, step: PlacedStep) -> None:
+        """Void the signed reasoning that stands after a step, because that step has changed."""
+        self.touch(step)
+        for later in reversed(self.kept):
+            if later is step:
+                break
+            self._unbind(later)
+
+    def unbind_since(self, version: int) -> None:
+        """Void the signed reasoning of the responses that were stored from a version on."""
+        for step in reversed(self.kept):
+            if step.role == "model" and step.messages[-1].version < version:
+                break
+            self._unbind(step)
+
+    def _unbind(self, step: PlacedStep) -> None:
+        if step.role == "model" and not step.unbound:
+            step.unbound = True
+            self._disturbed |= step.version <= self._settled
