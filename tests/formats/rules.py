@@ -2,14 +2,30 @@
 
 import json
 import re
+from itertools import pairwise
 
 from tests.formats.wire import ANTHROPIC, BEDROCK, CHAT, GEMINI, RESPONSES
 from tests.support.chat import assert_sendable
 
 
-def assert_valid(format, messages):
+def assert_valid(format, messages, profile=None):
+    if format == BEDROCK and messages and profile != "claude":
+        assert messages[0]["role"] == "user"
+    for content in messages if profile == "gemini-3" else ():
+        assert not any("functionResponse" in part for part in content["parts"]) or not _texts(content["parts"])
     json.dumps(messages, ensure_ascii=False, allow_nan=False).encode()
     {CHAT: _chat, RESPONSES: _responses, ANTHROPIC: _anthropic, GEMINI: _gemini, BEDROCK: _bedrock}[format](messages)
+
+
+def _texts(blocks):
+    return [block["text"] for block in blocks if block.get("text")]
+
+
+def _assert_no_stray_blank(blocks):
+    """White space may stand between two texts."""
+    texts = [block["text"] for block in blocks if "text" in block]
+    assert all(texts)
+    assert all(text.strip() for text in texts[:1] + texts[-1:])
 
 
 def blocks_of(messages):
@@ -71,18 +87,18 @@ def _anthropic(messages):
         kinds = [block["type"] for block in blocks]
         assert blocks
         assert message["role"] in ("user", "assistant")
-        assert all(block["text"].strip() for block in blocks if block["type"] == "text")
+        _assert_no_stray_blank(blocks)
         answers = [block for block in blocks if block["type"] == "tool_result"]
         assert blocks[: len(answers)] == answers
-        assert sorted(block["tool_use_id"] for block in answers if block["tool_use_id"] not in running) == sorted(
-            awaited
-        )
+        if message["role"] == "user":  # the provider joins neighbouring messages of one role
+            answered = [block["tool_use_id"] for block in answers if block["tool_use_id"] not in running]
+            assert sorted(answered) == sorted(awaited)
+            awaited = []
         for block in answers:
             assert block.get("content") or not block.get("is_error")
             (running.add if block.get("status") == "running" else running.discard)(block["tool_use_id"])
         assert message["role"] == "assistant" or not hosted or blocks == answers
         assert kinds[-1] not in ("thinking", "redacted_thinking")
-        awaited = []
         for block in blocks:
             assert block["type"] != "thinking" or block["signature"]
             if block["type"] == "tool_use":
@@ -105,29 +121,30 @@ def _gemini(contents):
         assert parts
         assert content["role"] in ("user", "model")
         answers = [part["functionResponse"] for part in parts if "functionResponse" in part]
-        assert [(answer.get("id") or None, answer["name"]) for answer in answers] == awaited
+        if content["role"] == "user":
+            assert [(answer.get("id") or None, answer["name"]) for answer in answers] == awaited
+            awaited = []
         assert all(isinstance(answer["response"], dict) for answer in answers)
-        assert not answers or not any("text" in part for part in parts)
         calls = [part["functionCall"] for part in parts if "functionCall" in part]
         assert all(isinstance(call["args"], dict) for call in calls)
-        assert not calls or previous == "user"
-        awaited, previous = [(call.get("id") or None, call["name"]) for call in calls], content["role"]
+        signed = any("functionCall" in part and part.get("thoughtSignature") for part in parts)
+        assert (awaited and signed) or (not awaited and (not calls or previous == "user"))
+        awaited += [(call.get("id") or None, call["name"]) for call in calls]
+        previous = content["role"]
     assert not awaited
 
 
 def _bedrock(messages):
     awaited, used = [], set()
-    for number, message in enumerate(messages):
+    assert all(one["role"] != next_one["role"] for one, next_one in pairwise(messages))
+    for message in messages:
         blocks = message["content"]
         assert blocks
-        assert message["role"] == ("user", "assistant")[number % 2]
-        assert all(block["text"].strip() for block in blocks if "text" in block)
+        _assert_no_stray_blank(blocks)
         answers = [block["toolResult"] for block in blocks if "toolResult" in block]
         assert all("toolResult" in block for block in blocks[: len(answers)])
         assert sorted(answer["toolUseId"] for answer in answers) == sorted(awaited)
-        assert all(
-            answer["content"] not in ([], [{"text": ""}]) for answer in answers if answer.get("status") == "error"
-        )
+        assert all(answer["content"] not in ([], [{"text": ""}]) for answer in answers)
         assert "reasoningContent" not in blocks[-1]
         awaited = []
         for use in (block["toolUse"] for block in blocks if "toolUse" in block):
@@ -138,3 +155,8 @@ def _bedrock(messages):
             used.add(use["toolUseId"])
             awaited.append(use["toolUseId"])
     assert not awaited
+
+
+def faults(report):
+    """A report's findings, but for the warning that every finished conversation gets."""
+    return [finding for finding in report.findings if finding.code != "final_model_turn"]

@@ -126,6 +126,9 @@ def _spoilable(value):
 
 
 PROFILED = [
+    (CHAT, "openai"),
+    (CHAT, "alternating"),
+    (RESPONSES, "openai"),
     (CHAT, "mistral"),
     (CHAT, "deepseek"),
     (CHAT, "kimi"),

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import turnlog
 from tests.formats import wire
 from tests.formats.judges import assert_mistral_accepts, assert_shaped
-from tests.formats.rules import assert_prefix, assert_valid
+from tests.formats.rules import assert_prefix, assert_valid, faults
 from tests.formats.strategies import EFFORT, PROFILED, TARGETS, damaged, histories
 from tests.formats.wire import CHAT, FORMATS, Call
 
@@ -28,7 +28,7 @@ def stored(chat, messages, format):
 def test_a_valid_history_is_unchanged_by_the_doctor_and_the_store(new_chat, format, data):
     history = data.draw(histories(format))
     report = turnlog.repair(history)
-    assert (report.ok, report.findings) == (True, [])
+    assert (report.ok, faults(report)) == (True, [])
     assert all(repaired is original for repaired, original in zip(report.messages, history, strict=True))
     transcript = stored(new_chat(), history, format).transcript(format)
     assert (json.dumps(transcript.messages), transcript.omitted) == (json.dumps(history), [])
@@ -60,7 +60,7 @@ def test_the_sdks_accept_a_repair_in_every_format(new_chat, format, data):
     chat = stored(new_chat(), repaired, format)
     for target, profile in TARGETS:
         transcript = chat.transcript(target, profile=profile)
-        assert_valid(target, transcript.messages)
+        assert_valid(target, transcript.messages, profile)
         assert texts(transcript.messages) == texts(repaired)
         assert turnlog.check(transcript.messages, target, profile=profile).ok
         if profile == "mistral":
@@ -75,7 +75,7 @@ def test_the_sdks_accept_a_repair_in_every_format(new_chat, format, data):
 def test_a_repair_under_a_profile_is_final(format, profile, data):
     history = data.draw(damaged(format))
     repaired = turnlog.repair(history, format, profile=profile).messages
-    assert_valid(format, repaired)
+    assert_valid(format, repaired, profile)
     assert texts(repaired) == texts(history)
     again = turnlog.repair(repaired, format, profile=profile)
     assert (again.ok, again.messages) == (True, repaired)
@@ -162,9 +162,11 @@ def test_each_transcript_is_valid_and_within_an_epoch_a_prefix_of_the_next(new_c
             continue
         for target, profile in TARGETS:
             now = chat.transcript(target, profile=profile)
-            assert_valid(target, now.messages)
+            assert_valid(target, now.messages, profile)
             if (before := last.get((target, profile))) is not None and before.epoch == now.epoch:
-                assert_prefix(target, before.messages, now.messages)
+                # Under that profile the last message can gain text, as long as no model has answered it.
+                earlier = before.messages[:-1] if profile == "alternating" else before.messages
+                assert_prefix(target, earlier, now.messages)
             last[target, profile] = now
         player.versions.append(now.version)
     for (target, profile), cached in last.items() if not chat.info().open_calls else ():

@@ -6,7 +6,7 @@ import pytest
 import turnlog
 from tests.formats import wire
 from tests.formats.judges import assert_accepted, assert_mistral_accepts, assert_shaped
-from tests.formats.rules import assert_prefix, assert_valid, blocks_of
+from tests.formats.rules import assert_prefix, assert_valid, blocks_of, faults
 from tests.formats.samples import SAMPLES
 from tests.formats.wire import ANTHROPIC, BEDROCK, CHAT, GEMINI, PIXEL, RESPONSES, Call, dumped
 
@@ -18,7 +18,7 @@ def test_a_valid_history_comes_back_byte_for_byte(chat, format):
     transcript = chat.transcript(format)
     assert (json.dumps(transcript.messages), transcript.omitted) == (json.dumps(SAMPLES[format]), [])
     report = turnlog.repair(SAMPLES[format])
-    assert (report.format, report.findings, report.messages) == (format, [], SAMPLES[format])
+    assert (report.format, faults(report), report.messages) == (format, [], SAMPLES[format])
 
 
 def test_every_shape_renders_as_something_that_the_targets_sdk_accepts(log, format, target):
@@ -284,8 +284,9 @@ FILE = "R3LDvMOfZQ=="  # the same word
     ],
 )
 def test_text_in_any_wrapping_carries_over(log, format, block):
-    log.append([wire.message(format, "user", [block])], format)
-    assert log.transcript(format).messages[0] == wire.message(format, "user", [block])
+    message = wire.message(format, "user", [block, wire.text_block(format, "Read it.")])
+    log.append([message], format)
+    assert log.transcript(format).messages[0] == message
     for target in set(wire.FORMATS) - {format}:
         transcript = log.transcript(target)
         assert ("Grüße" in dumped(transcript.messages), transcript.omitted) == (True, [])
@@ -296,7 +297,7 @@ def test_one_pdf_sent_again_gets_another_name_on_bedrock(log):
     asked = [wire.message(ANTHROPIC, "user", [pdf, pdf]), *wire.respond(ANTHROPIC, Call("a"))]
     log.append(asked + wire.results(ANTHROPIC, (Call("a"), [pdf])), ANTHROPIC)
     first, _, last = log.transcript(BEDROCK).messages
-    blocks = first["content"] + last["content"][0]["toolResult"]["content"]
+    blocks = first["content"][:2] + last["content"][0]["toolResult"]["content"]
     assert len({block["document"]["name"] for block in blocks}) == 3
 
 

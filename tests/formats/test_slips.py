@@ -5,6 +5,7 @@ import pytest
 import turnlog
 from tests.formats import wire
 from tests.formats.judges import assert_accepted
+from tests.formats.rules import faults
 from tests.formats.samples import CALL_KINDS, EXIT
 from tests.formats.wire import ANTHROPIC, BEDROCK, CHAT, GEMINI, RESPONSES, Call
 
@@ -14,7 +15,7 @@ CALL = Call("a")
 def mended(history, format):
     report = turnlog.repair(history, format)
     assert_accepted(format, report.messages)
-    assert turnlog.repair(report.messages, format).findings == []
+    assert faults(turnlog.repair(report.messages, format)) == []
     return report.messages, [
         (finding.code, finding.index) for finding in report.findings if finding.severity == "error"
     ]
@@ -99,9 +100,7 @@ def test_bedrock_neighbours_of_one_role_are_a_warning_and_are_merged():
 @pytest.mark.parametrize(
     ("history", "cause"),
     [
-        ([{"type": "human", "data": {"content": "Hi."}}, {"type": "ai", "data": {}}], "no known format"),
-        ([{"type": "user", "message": {"role": "user", "content": "Hi."}}], "no known format"),
-        ([{"role": "assistant", "content": [{"type": "tool-call", "toolCallId": "a"}]}], "tool-call is an SDK's"),
+        ([{"type": "user", "message": {"role": "user", "content": "Hi."}}], "wraps each message"),
         ([{"role": "assistant", "content": "On it.", "toolCalls": [{"id": "a"}]}], "toolCalls is an SDK's"),
         ([{"type": "function_call", "callId": "a", "name": "f", "arguments": "{}"}], "callId is an SDK's"),
         ([{"type": "item_reference", "id": "fc_1"}, *wire.results(RESPONSES, (CALL, "9"))], "OpenAI keeps"),

@@ -83,9 +83,8 @@ def plain(value: Any) -> Any:
     """Turn an SDK's message object into the wire JSON that it stands for."""
     if type(value) is dict or not hasattr(value, "model_dump"):
         return value
-    # Unset fields and Python-side names are not wire JSON. Bytes stay bytes here, because pydantic would
-    # write URL-safe base64 where the provider sent the standard alphabet.
-    return loads(dumps_checked(value.model_dump(by_alias=True, exclude_unset=True, warnings=False), MOST_DEPTH))
+    # Bytes stay bytes here, because pydantic would write URL-safe base64 where the provider sent the standard alphabet.
+    return loads(dumps_checked(_as_sent(value), MOST_DEPTH, _convert_field))
 
 
 def without_surrogates(text: str) -> str:
@@ -93,6 +92,18 @@ def without_surrogates(text: str) -> str:
     if text.isascii() or not _SURROGATE.search(text):
         return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _as_sent(model: Any) -> Any:
+    """Dump a model by the rule of its own SDK."""
+    if hasattr(model, "to_json_dict"):  # Google's, which sends defaults, such as the role of a ModelContent
+        return model.model_dump(by_alias=True, exclude_none=True, warnings=False)
+    return model.model_dump(by_alias=True, exclude_unset=True, exclude=_unsent_fields(model), warnings=False)
+
+
+def _unsent_fields(model: Any) -> Any:
+    """OpenAI's and Anthropic's SDKs list the fields that their parsers add, and that the provider refuses."""
+    return getattr(model, "__api_exclude__", None)
 
 
 def _convert(value: Any) -> Any:
@@ -116,7 +127,7 @@ def _convert(value: Any) -> Any:
 def _convert_result(value: Any) -> Any:
     if not hasattr(value, "model_dump"):
         return _convert(value)
-    whole = value.model_dump(by_alias=True, warnings=False)
+    whole = value.model_dump(by_alias=True, exclude=_unsent_fields(value), warnings=False)
     given = value.model_dump(by_alias=True, exclude_unset=True, warnings=False)
     return loads(dumps_checked(_without_unset_nulls(whole, given), MOST_DEPTH, _convert_field))
 

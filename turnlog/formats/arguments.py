@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from turnlog.domain import jsonio
+from turnlog.domain import jsonio, texts
 from turnlog.domain.entries import CallSpec
 from turnlog.domain.errors import InvalidRequest
 from turnlog.formats.parts import Json, as_text, encodable
@@ -50,3 +50,8 @@ def as_json_text(call: CallSpec) -> str:
     """Return the model's own text wherever it is JSON."""
     sound = call.arguments and call.kind != "custom" and not are_cut(call)
     return call.arguments if sound else as_text(as_object(call))
+
+
+def shortened_arguments(arguments: str, limit: int) -> Json:
+    """Keep the beginning of arguments that are too long, as an object whose JSON fits the limit."""
+    return {"shortened_arguments": f"{arguments[: limit // 16]}\n{texts.SHORTENED}"}  # escapes take up to twelve

@@ -2,92 +2,35 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+from abc import abstractmethod
+from typing import Any, ClassVar
 
 from turnlog.domain.entries import Entry, Role
 from turnlog.domain.errors import InvalidMessage, InvalidRequest, quoted
 from turnlog.formats.findings import Finding
-from turnlog.formats.parts import Json, Media, Part, Text, Use
-
-if TYPE_CHECKING:
-    from turnlog.formats.rendering import Renderer
+from turnlog.formats.foreign import refuse_foreign
+from turnlog.formats.parts import Json
+from turnlog.formats.reading import Answerable as Answerable
+from turnlog.formats.reading import MessageFormat
+from turnlog.formats.rendering import Renderer
+from turnlog.formats.steps import Omission as Omission
+from turnlog.formats.steps import Rendered as Rendered
 
 _ABOUT_A_MESSAGE = ("role", "type", "id", "status", "name")
+_RESPONSES = {
+    "choices": "its choices[0].message",
+    "candidates": "its candidates[0].content",
+    "output": "the items of its output (OpenAI Responses), or its output.message (Bedrock)",
+}
 
 
-class Answerable(Protocol):
-    """What it takes to write a call's output."""
-
-    @property
-    def call_id(self) -> str: ...
-    @property
-    def name(self) -> str: ...
-    @property
-    def kind(self) -> str: ...
-    @property
-    def echo(self) -> str | None: ...
-
-
-@dataclass(frozen=True, slots=True)
-class Omission:
-    """Something stored that the transcript's format cannot carry."""
-
-    version: int
-    kind: str
-    detail: str
-
-
-class Rendered(NamedTuple):
-    messages: list[bytes]  # each as `jsonio.dumps` writes it
-    system: bytes | None = None
-    omitted: tuple[Omission, ...] = ()
-
-
-class Format(ABC):
-    name: ClassVar[str]
+class Format(MessageFormat):
     profiles: ClassVar[tuple[str, ...]] = ()
-    spans_messages: ClassVar[bool] = False  # neighbouring model messages are one response
-    groups_outputs: ClassVar[bool] = False  # one message holds all the outputs for a response
-    flags_errors: ClassVar[bool] = False  # an output can say that it is an error
-    media_in_outputs: ClassVar[bool] = False
-
-    @abstractmethod
-    def read(self, message: Any, *, lenient: bool = False) -> list[Entry]:
-        """Classify a message, splitting off each tool output. Raises `InvalidMessage`.
-
-        A `lenient` reading takes what the doctor can mend, such as an output that names no call.
-        """
-
-    @abstractmethod
-    def output_message(self, call: Answerable, output: Any, is_error: bool) -> Json:
-        """Make the message that answers a call with text, the format's own parts, or any JSON."""
-
-    @abstractmethod
-    def parts(self, message: Json) -> list[Part]:
-        """Say what a message holds, or the output in it, in terms that every format shares."""
-
-    @abstractmethod
-    def encode(self, part: Text | Media) -> Json | None:
-        """Write one part of a user's message, or return None if the format has no place for it."""
-
-    @abstractmethod
-    def compose(self, role: Role, parts: Sequence[Text | Media | Use]) -> list[Json]:
-        """Write parts, each of which the format has a place for, as messages."""
+    history_field: ClassVar[str] = "messages"  # where a request keeps its history
+    keeps_system_apart: ClassVar[bool] = False  # a request has a field of its own for system text
 
     @abstractmethod
     def new_renderer(self, profile: str | None, findings: list[Finding] | None) -> Renderer: ...
-
-    def call_places(self, message: Json) -> Sequence[int | None]:
-        """Say where in a model's message each call is, for a finding's `block`."""
-        return range(len(self.read(message)[0].calls))
-
-    def write_output(self, call: Answerable, output: Any, is_error: bool) -> Entry:
-        # Reading it back makes a bare output equal to the same output sent as a message.
-        (entry,) = self.read(self.output_message(call, output, is_error))
-        return entry._replace(is_error=True) if is_error else entry
 
     def renderer(self, profile: str | None, findings: list[Finding] | None = None) -> Renderer:
         """Start a transcript. With a list for `findings`, it is the doctor's, and notes each change there."""
@@ -95,6 +38,22 @@ class Format(ABC):
             choice = f"Use one of: {', '.join(self.profiles)}." if self.profiles else "It has none."
             raise InvalidRequest(f"{self.name} has no profile {quoted(profile)}. {choice}")
         return self.new_renderer(profile, findings)
+
+    def read_new(self, message: Any) -> list[Entry]:
+        """Read a message that is about to be stored, which unlike a stored one may not be in a framework's shape."""
+        refuse_foreign(message)
+        return self.read(message)
+
+    def other(self, name: str) -> Format:
+        return get_format(name)
+
+    def system_message(self, system: Any) -> Json:
+        """Make a request's system text the message that stores it."""
+        return {"role": "system", "content": system}
+
+    def mend_system(self, system: Any) -> tuple[Any, list[Finding]]:
+        """Mend a request's system text, where that stands apart. The findings' `index` means nothing."""
+        return system, []
 
 
 FORMATS: dict[str, Format] = {}  # the package fills it
@@ -107,22 +66,34 @@ def get_format(name: str) -> Format:
         raise InvalidRequest(f"There is no format {quoted(name)}. Use one of: {', '.join(FORMATS)}.") from None
 
 
+def formats_with_profile(profile: str) -> list[Format]:
+    if not (owners := [format for format in FORMATS.values() if profile in format.profiles]):
+        known = dict.fromkeys(name for format in FORMATS.values() for name in format.profiles)
+        raise InvalidRequest(f"There is no profile {quoted(profile)}. Use one of: {', '.join(known)}.")
+    return owners
+
+
 def format_with_profile(profile: str) -> Format:
-    """Find the one format that has a profile."""
-    owners = {name: format for format in FORMATS.values() for name in format.profiles}
-    if profile not in owners:
-        raise InvalidRequest(f"There is no profile {quoted(profile)}. Use one of: {', '.join(owners)}.")
-    return owners[profile]
+    """Find the first format that has a profile."""
+    return formats_with_profile(profile)[0]
 
 
 def read_role(message: Any, roles: dict[str | None, Role]) -> Role:
     if not isinstance(message, dict):
         raise InvalidMessage(f"a message is a JSON object, not {quoted(message)}")
+    if "role" not in message:
+        refuse_whole_response(message)
     try:
         return roles[message.get("role")]
     except (KeyError, TypeError):
         listed = ", ".join(filter(None, roles))
         raise InvalidMessage(f"the role {quoted(message.get('role'))} is not one of {listed}") from None
+
+
+def refuse_whole_response(message: Json) -> None:
+    for field, held in _RESPONSES.items():
+        if isinstance(message.get(field), list | dict):
+            raise InvalidMessage(f"it is a whole response, not a message. Give {held}")
 
 
 def is_hollow(message: Json) -> bool:

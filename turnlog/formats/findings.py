@@ -31,6 +31,12 @@ Code = Literal[
     "missing_turn",
     "split_turn",
     "refused_field",
+    "over_limit",
+    "invalid_media",
+    "declined_block",
+    "final_model_turn",
+    "rejected",
+    "broken_link",
 ]
 LEFT_ALONE = "Left as it is."
 

@@ -7,7 +7,6 @@ from collections import Counter
 from hashlib import blake2b
 from typing import Literal, NamedTuple
 
-_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _NOT_PLAIN = re.compile(r"[^a-zA-Z0-9_-]")
 STORABLE = "[^\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]"
 
@@ -50,5 +49,5 @@ class Ids:
         return new, "reused_id" if legal else "illegal_id" if call_id else "empty_id"
 
 
-def legal_name(name: str) -> str:
-    return name if _NAME.fullmatch(name) else _NOT_PLAIN.sub("_", name)[:64] or "unnamed"
+def legal_name(name: str, longest: int = 64) -> str:
+    return _NOT_PLAIN.sub("_", name[:longest]) or "unnamed"

@@ -13,11 +13,15 @@ from typing import Any, NamedTuple
 from turnlog.domain import jsonio, texts
 from turnlog.domain.entries import CallSpec, Role
 from turnlog.domain.errors import quoted
-from turnlog.formats.base import Format, Omission, Rendered, get_format
+from turnlog.formats import notes
+from turnlog.formats.arguments import shortened_arguments
+from turnlog.formats.enforcement import Enforcer, cut
 from turnlog.formats.findings import LEFT_ALONE, Code, Finding, Severity
 from turnlog.formats.ids import IdRule, Ids, legal_name
-from turnlog.formats.parts import Json, Lost, Media, Part, Text, Use, encodable, filled, joined_text
-from turnlog.formats.steps import Output, Slot, Step, Stored
+from turnlog.formats.parts import Json, Lost, Media, Part, Text, Use, as_text, encodable, filled, joined_text
+from turnlog.formats.pieces import FILES
+from turnlog.formats.reading import MessageFormat
+from turnlog.formats.steps import Omission, Output, Rendered, Slot, Step, Stored
 
 _ID_FAULTS = {
     "empty_id": "has no id",
@@ -41,10 +45,13 @@ class RenderedOutput(NamedTuple):
     slot: Slot
 
 
+_Aside = Draft | tuple[Sequence[Part], Stored]  # a user message, or the parts of one, that follows a step's outputs
+
+
 class Renderer(ABC):
     """Feeding it more only ever adds blocks at the end."""
 
-    def __init__(self, format: Format, profile: str | None, findings: list[Finding] | None, ids: IdRule) -> None:
+    def __init__(self, format: MessageFormat, profile: str | None, findings: list[Finding] | None, ids: IdRule) -> None:
         self.format = format
         self.profile = profile
         self.findings = findings
@@ -52,7 +59,10 @@ class Renderer(ABC):
         self.ids = Ids(ids)
         self.sent: dict[str, CallSpec] = {}  # the calls of the newest response, by key
         self.background: dict[str, CallSpec] = {}  # calls that the provider lets a later request answer
+        self.limits = format.limits(profile)
+        self._enforcer = Enforcer(format, self.limits, warns=findings is not None)
         self._left_out: set[str] = set()
+        self._declined: set[str] = set()  # calls that were issued, though the format does not count them
         self._omitted: list[Omission] = []
 
     @abstractmethod
@@ -73,12 +83,13 @@ class Renderer(ABC):
             self.say([Text(f"{step.label}\n{step.text}")], Stored("", b"", step.version))
         elif step.role in ("system", "user"):
             for draft in self._drafts(step.role, step):
-                self.add_input(step.role, draft)
+                self.add_input(step.role, self._limited(draft, step.role))
         else:
             self.sent = {}
             if step.messages:
                 self.ids.begin_response()
-                self.add_response(self._drafts("model", step), step)
+                self._enforcer.begin_turn()
+                self.add_response([self._limited(draft, "model") for draft in self._drafts("model", step)], step)
             self._answer(step)
 
     def result(self) -> Rendered:
@@ -95,7 +106,7 @@ class Renderer(ABC):
     def say(self, parts: Sequence[Part], source: Stored) -> None:
         """Add a user message of turnlog's own."""
         for message in self.format.compose("user", self._carried("user", parts, source)):
-            self.add_input("user", Draft(message, source, made=True))
+            self.add_input("user", self._limited(Draft(message, source, made=True), "user"))
 
     def admit(self, slot: Slot, call: CallSpec, draft: Draft, block: int | None, *, longest: int = 200) -> CallSpec:
         """Give a call the id under which it is sent."""
@@ -110,10 +121,34 @@ class Renderer(ABC):
         return call
 
     def with_legal_name(self, call: CallSpec, draft: Draft, block: int | None) -> CallSpec:
-        if (name := legal_name(call.name)) != call.name:
-            detail = f"The provider refuses the tool name {quoted(call.name)}."
-            self.found("illegal_name", draft.source, block, detail, f"Renamed it {name}.")
+        """Rename a call that has no name, or one that the limits refuse."""
+        enforced, advised = self.limits.enforced.name_length, self.limits.advised.name_length
+        longest = enforced or advised
+        if call.name and (longest is None or (enforced is None and self.findings is None)):
+            return call
+        if (name := legal_name(call.name, longest or 64)) == call.name:
+            return call
+        detail = f"The provider refuses the tool name {quoted(call.name)}."
+        if call.name and enforced is None:
+            self.warn("illegal_name", draft.source, block, detail)
+            return call
+        self.found("illegal_name", draft.source, block, detail, f"Renamed it {name}.")
         return call._replace(name=name)
+
+    def shorter_arguments(self, call: CallSpec, draft: Draft, block: int | None) -> str | None:
+        """Return what is sent in the place of a call's arguments, if they are too long."""
+        enforced, advised = self.limits.enforced.arguments_length, self.limits.advised.arguments_length
+        if len(call.arguments) <= (limit := min(enforced, advised)):
+            return None
+        detail = f"The arguments of {describe(call)} are longer than {limit:,} characters."
+        if limit < enforced:
+            self.warn("over_limit", draft.source, block, detail)
+            return None
+        self.found("over_limit", draft.source, block, detail, "Kept their beginning, and marked the cut.")
+        self.omit("length", draft.source, detail)
+        if call.kind == "custom":
+            return cut(call.arguments, limit)
+        return as_text(shortened_arguments(call.arguments, limit))
 
     def with_content(self, output: Json, field: str, source: Stored) -> Json:
         if (mended := filled(output, field)) is not output:
@@ -147,6 +182,14 @@ class Renderer(ABC):
         """Say whether a native output is of the kind that answers this call."""
         return True
 
+    def moves_files(self, output: Output) -> bool:
+        """Say whether the files of an output must stand in a user message after it."""
+        return output.is_error and not self.limits.enforced.files_in_errors
+
+    def takes_asides(self) -> bool:
+        """Say whether a user message may follow the outputs that are being added."""
+        return True
+
     def takes_text(self, call: CallSpec) -> bool:
         """Say whether text can answer this call. If not, text can only explain a refusal."""
         return True
@@ -162,20 +205,30 @@ class Renderer(ABC):
             and all(o.message.verbatim and o.message.format == name and o.max_characters is None for o in step.outputs)
         )
 
+    def _limited(self, draft: Draft, role: Role) -> Draft:
+        message, broken = self._enforcer.apply(draft.message, role)
+        for code, path, detail, action, omitted in broken:
+            block = path[1] if len(path) > 1 and isinstance(path[1], int) else None
+            self.found(code, draft.source, block, detail, action, "warning" if action == LEFT_ALONE else "error")
+            if omitted is not None:
+                self.omit(omitted, draft.source, detail)
+        return draft if message is draft.message else draft._replace(message=message)
+
     def _drafts(self, role: Role, step: Step) -> list[Draft]:
-        slots: dict[int, list[Slot]] = {}
+        issued: dict[int, list[Slot]] = {}
         for slot in step.calls:
-            slots.setdefault(slot.message_version, []).append(slot)
+            issued.setdefault(slot.message_version, []).append(slot)
         if step.messages[0].format == self.format.name:
-            return [Draft(load(stored), stored, False, slots.get(stored.version, ())) for stored in step.messages]
+            return [self._as_stored(self.format, stored, issued) for stored in step.messages]
 
         drafts: list[Draft] = []
         said: list[Text | Media | Use] = []
         uses: list[tuple[Use, Slot]] = []
         for stored in step.messages:
-            for part in self._carried(role, get_format(stored.format).parts(load(stored)), stored):
+            given = self._as_stored(format := self.format.other(stored.format), stored, issued)
+            for part in self._carried(role, format.parts(given.message), stored):
                 if isinstance(part, Use):
-                    uses.append((part, slots[stored.version][part.position]))
+                    uses.append((part, given.slots[part.position]))
                 else:
                     said.append(part)
             # From its first call on, a response is one message. What came before may have been sent already.
@@ -185,8 +238,15 @@ class Renderer(ABC):
                     own = [next(waiting) for _ in self.format.read(message)[0].calls]
                     drafts.append(Draft(message, stored, True, own))
                 said = []
-        self._left_out |= {slot.key for slot in step.calls} - {slot.key for _, slot in uses}
+        self._left_out |= {slot.key for slot in step.calls} - {slot.key for _, slot in uses} - self._declined
         return drafts
+
+    def _as_stored(self, format: MessageFormat, stored: Stored, issued: dict[int, list[Slot]]) -> Draft:
+        message, slots = load(stored), issued.get(stored.version, ())
+        if slots and (standing := format.standing_calls(message, slots)) is not slots:
+            self._declined |= {slot.key for slot in slots if slot not in standing}
+            return Draft(message, stored, False, standing)
+        return Draft(message, stored, False, slots)
 
     def _carried(self, role: Role, parts: Iterable[Part], source: Stored) -> list[Text | Media | Use]:
         """Keep the parts that the target has a place for, and list the others."""
@@ -207,7 +267,7 @@ class Renderer(ABC):
     def _answer(self, step: Step) -> None:
         """Add a step's outputs, and then as user text whatever cannot stand as an output."""
         results: list[RenderedOutput] = []
-        asides: list[tuple[Sequence[Part], Stored]] = []
+        asides: list[_Aside] = []
         stand_ins = list(self._stand_ins(step))
         awaited = {slot.key for slot in step.calls if not slot.detached and slot.key in self.sent}
         for output in step.outputs:
@@ -220,15 +280,19 @@ class Renderer(ABC):
             elif key in self.background and step.label is None:
                 results.append(self._result(output, self.background.pop(key), asides))
             else:
-                label = step.label or texts.background_label(output.call.name, output.call.call_id)
-                parts = _shortened(_parts(output), output.max_characters)
+                write_label = texts.orphan_label if key in self._declined else texts.background_label
+                label = step.label or write_label(output.call.name, output.call.call_id)
+                parts = _shortened(self._parts(output), output.max_characters)
                 others = [part for part in parts if not isinstance(part, Text)]
                 asides.append(([Text(f"{label}\n{joined_text(parts)}"), *others], output.message))
         results += stand_ins
         if results:
             self.add_results(results, step)
-        for aside, source in asides:
-            self.say(aside, source)
+        for aside in asides:
+            if isinstance(aside, Draft):
+                self.add_input("user", aside)
+            else:
+                self.say(*aside)
 
     def _stand_ins(self, step: Step) -> Iterator[RenderedOutput]:
         """Answer each detached call that the provider would not let stay open."""
@@ -238,28 +302,56 @@ class Renderer(ABC):
                 message = self.format.output_message(call, texts.IN_BACKGROUND, not self.takes_text(call))
                 yield RenderedOutput(Draft(message, step.messages[0], made=True), call, slot)
 
-    def _result(self, output: Output, call: CallSpec, asides: list[tuple[Sequence[Part], Stored]]) -> RenderedOutput:
+    def _result(self, output: Output, call: CallSpec, asides: list[_Aside]) -> RenderedOutput:
+        draft = self._limited(self._output_draft(output, call, asides), "output")
+        if self.moves_files(output):
+            draft = self._without_files(draft, call, asides)
+        return RenderedOutput(draft, call, output.call)
+
+    def _without_files(self, draft: Draft, call: CallSpec, asides: list[_Aside]) -> Draft:
+        message, source = draft.message, draft.source
+        if not (files := [piece for piece in self.format.pieces(message) if piece.kind in FILES]):
+            return draft
+        detail = f"The output for {describe(call)} may hold only text."
+        if self.takes_asides():
+            self.found("invalid_media", source, None, detail, "Moved its files to a user message after it.")
+            note, label = notes.MOVED, self.format.encode(Text(texts.attachment_label(call.name, call.call_id)))
+            moved = {"role": "user", self.format.field: [label, *(piece.value for piece in files)]}
+            asides.append(Draft(moved, source, made=True))
+        else:
+            self.found("invalid_media", source, None, detail, "Put a note in the place of each file.")
+            self.omit("media", source, detail)
+            note = notes.left_out("one file", "This output may hold only text.")
+        for piece in reversed(files):
+            message = self.format.set_aside(message, piece, note)
+        return draft._replace(message=message)
+
+    def _parts(self, output: Output) -> list[Part]:
+        return self.format.other(output.message.format).parts(load(output.message))
+
+    def _output_draft(self, output: Output, call: CallSpec, asides: list[_Aside]) -> Draft:
         source = output.message
         limit = output.max_characters if self.takes_text(call) else None
         if source.format == self.format.name and self.fits(message := load(source), call):
             if limit is None or len(joined_text(self.format.parts(message))) <= limit:
-                return RenderedOutput(Draft(message, source, output.built), call, output.call)
+                return Draft(message, source, output.built)
         elif source.format == self.format.name:
             detail = f"The output for {describe(call)} is of the wrong type for that call."
             self.found("invalid_output", source, None, detail, "Rewrote it as the right type.")
         elif output.is_error and not output.built and not self.format.flags_errors:
             self.omit("error_flag", source, f"{self.format.name} cannot mark an output as an error. Its text is kept.")
 
-        parts = self._carried("user", _shortened(_parts(output), limit), source)
+        parts = self._carried("user", _shortened(self._parts(output), limit), source)
         content: Any = joined_text(parts)
         if media := [part for part in parts if isinstance(part, Media)]:
             if self.format.media_in_outputs and call.kind in ("function", "custom"):
                 content = [self.format.encode(part) for part in parts if not isinstance(part, Use)]
             else:
-                asides.append(([Text(texts.attachment_label(call.name, call.call_id)), *media], source))
+                attached: list[Part] = [Text(texts.attachment_label(call.name, call.call_id)), *media]
+                asides.append((attached, source))
                 content = content or texts.ATTACHED
         message = self.format.output_message(call, content, output.is_error or not self.takes_text(call))
-        return RenderedOutput(Draft(message, source, made=True), call, output.call)
+        return Draft(message, source, made=True)
 
 
 def load(stored: Stored) -> Json:
@@ -274,10 +366,6 @@ def dump(value: Any) -> bytes:
 def describe(call: CallSpec | Slot) -> str:
     """Name a call in a finding, escaped and cut short."""
     return texts.describe_call(quoted(call.name), call.call_id and quoted(call.call_id))
-
-
-def _parts(output: Output) -> list[Part]:
-    return get_format(output.message.format).parts(load(output.message))
 
 
 def _shortened(parts: list[Part], limit: int | None) -> list[Part]:

@@ -1,4 +1,4 @@
-"""A history in the order in which a model is to meet it: what a renderer is fed."""
+"""A history in the order in which a model is to meet it: what a renderer is fed, and what it gives back."""
 
 from __future__ import annotations
 
@@ -64,3 +64,18 @@ class Step:
     label: str | None = None
     text: str | None = None
     unbound: bool = False  # an edit has changed what stood before it, which voids signed reasoning
+
+
+@dataclass(frozen=True, slots=True)
+class Omission:
+    """Something stored that the transcript's format cannot carry."""
+
+    version: int
+    kind: str
+    detail: str
+
+
+class Rendered(NamedTuple):
+    messages: list[bytes]  # each as `jsonio.dumps` writes it
+    system: bytes | None = None
+    omitted: tuple[Omission, ...] = ()

@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from turnlog.domain import texts
 from turnlog.domain.entries import CallSpec, Entry, Role
 from turnlog.domain.errors import InvalidMessage
 from turnlog.formats import parts as p
-from turnlog.formats.arguments import WRAPPED, as_object, read_arguments
+from turnlog.formats.anthropic.limits import LIMITS
+from turnlog.formats.anthropic.pieces import pieces
+from turnlog.formats.anthropic.rendering import AnthropicRenderer
+from turnlog.formats.arguments import as_object, read_arguments
 from turnlog.formats.base import Answerable, is_hollow, read_id, read_name
 from turnlog.formats.blocks.format import BlockFormat, Sort
-from turnlog.formats.blocks.rendering import BlockRenderer, Kept
 from turnlog.formats.findings import Finding
-from turnlog.formats.ids import IdRule
+from turnlog.formats.limits import FormatLimits
 from turnlog.formats.parts import Json
-from turnlog.formats.rendering import Draft, RenderedOutput, describe
-from turnlog.formats.steps import Slot, Stored
+from turnlog.formats.pieces import JsonPath, Piece, objects
+from turnlog.formats.steps import Slot
 
-_IDS = IdRule(re.compile("[a-zA-Z0-9_-]{1,200}"), unique=True, cleans=True)
+_WITHDRAWN = ("thinking", "redacted_thinking", "connector_text", "tool_use")
 _SORTS: dict[str, Sort] = {
     "text": "text",
     "tool_use": "call",
@@ -58,6 +58,55 @@ class AnthropicFormat(BlockFormat):
             raise InvalidMessage("each content block needs a type")
         return _SORTS.get(name) or ("hosted_output" if name.endswith("_tool_result") else "other")
 
+    def declined(self, blocks: list[Json]) -> Collection[int]:
+        """A `fallback` block marks where a model declined and another took over. Only its text and results stay."""
+        seams = [index for index, block in enumerate(blocks) if block.get("type") == "fallback"]
+        if not seams:
+            return ()
+        answered = [block.get("tool_use_id") for block in blocks]
+        return {
+            index
+            for index, block in enumerate(blocks[: seams[-1]])
+            if block["type"] in _WITHDRAWN
+            or (self.sort(block, "model") == "hosted_call" and block.get("id") not in answered)
+        }
+
+    def standing_calls(self, message: Json, issued: Sequence[Slot]) -> Sequence[Slot]:
+        # Release 1 issued the declined calls too. They are the first of their message.
+        if not self.declined(self.blocks(message)):
+            return issued
+        return issued[len(issued) - len(self.call_places(message)) :]
+
+    def call_at(self, message: Json, position: int, call_id: str) -> CallSpec:
+        if not self.declined(blocks := self.blocks(message)):
+            return super().call_at(message, position, call_id)
+        calls = [self.read_call(block) for block in blocks if self.sort(block, "model") in ("call", "hosted_call")]
+        return next(call for call in reversed(calls) if call.call_id == call_id)
+
+    def unwrapped(self, output: Json) -> tuple[Any, bool] | None:
+        if output.get("type") != "tool_result" or "tool_use_id" not in output:
+            return None
+        return output.get("content", ""), self.read_output(output, lenient=True).is_error
+
+    def pieces(self, message: Json) -> Iterator[Piece]:
+        return pieces(message)
+
+    def limits(self, profile: str | None) -> FormatLimits:
+        return LIMITS
+
+    def cache_marks(self, message: Json) -> list[JsonPath]:
+        marks: list[JsonPath] = []
+        for path, block in objects(("content",), message.get("content")):
+            if type(content := block.get("content")) is list:
+                marks += [
+                    (*at, "cache_control")
+                    for at, part in objects((*path, "content"), content)
+                    if part.get("cache_control")
+                ]
+            if block.get("cache_control"):
+                marks.append((*path, "cache_control"))
+        return marks
+
     def read_call(self, block: Json) -> CallSpec:
         toolset = block.get("toolset_name")
         echo = toolset if isinstance(toolset, str) else None
@@ -66,10 +115,13 @@ class AnthropicFormat(BlockFormat):
     def read_output(self, block: Json, lenient: bool) -> Entry:
         failed = block.get("is_error") is True or block.get("status") == "failed"
         return Entry(
-            "output", None, call_id=read_id(block, "tool_use_id", required=not lenient),
-            content=p.comparable(p.filled(block, "content").get("content")), is_error=failed,
+            "output",
+            None,
+            call_id=read_id(block, "tool_use_id", required=not lenient),
+            content=p.comparable(p.filled(block, "content").get("content")),
+            is_error=failed,
             interim=block.get("status") == "running" and not failed,
-        )  # fmt: skip
+        )
 
     def write_call(self, call: CallSpec) -> Json:
         return {"type": "tool_use", "id": call.call_id, "name": call.name, "input": as_object(call)}
@@ -97,80 +149,7 @@ class AnthropicFormat(BlockFormat):
         return {"type": "image" if part.is_image else "document", "source": source}
 
     def new_renderer(self, profile: str | None, findings: list[Finding] | None) -> AnthropicRenderer:
-        return AnthropicRenderer(self, profile, findings, _IDS)
-
-
-class AnthropicRenderer(BlockRenderer):
-    _last_signed: tuple[Stored, int] | None = None
-
-    def keeps_reasoning(self, block: Json, source: Stored, index: int) -> bool:
-        if signed := bool(block.get("signature") or block.get("data")):
-            self._last_signed = (source, index)
-        return signed
-
-    def finish(self) -> list[Json]:
-        if self._last_signed is not None:
-            source, index = self._last_signed
-            if any(found.severity == "error" and found.index < source.version for found in self.findings or ()):
-                detail = "The repair changes what stands before signed reasoning, which the newest models may refuse."
-                self.warn("stranded_reasoning", source, index, detail)
-        return super().finish()
-
-    def add_model(self, draft: Draft, kept: list[Kept]) -> None:
-        if draft.message.get("type") == "message":
-            detail = "The message is a whole response, with fields that a request may not hold."
-            self.found("refused_field", draft.source, None, detail, "Kept its role and content.")
-            draft = draft._replace(message={"role": "assistant", "content": draft.message["content"]})
-        super().add_model(draft, kept)
-
-    def mend_call(self, block: Json, call: CallSpec, slot: Slot, draft: Draft, index: int) -> Json:
-        if not isinstance(block.get("input"), dict):
-            self.found(
-                "invalid_arguments", draft.source, index, f"The input of {describe(call)} is no object.", WRAPPED
-            )
-            block = block | {"input": as_object(call)}
-        if p.as_text(p.child(block, "caller").get("tool_id")) in self.given_up:
-            block = p.without(block, ("caller",))  # the code that made the call is gone
-        if not call.name:
-            call = self.with_legal_name(call, draft, index)
-            block = block | {"name": call.name}
-        call = self.admit(slot, call, draft, index)
-        return block if block.get("id") == call.call_id else block | {"id": call.call_id}
-
-    def mend_output(self, block: Json, result: RenderedOutput) -> Json:
-        source, call = result.draft.source, result.call
-        if block.get("tool_use_id") != call.call_id:
-            block = block | {"tool_use_id": call.call_id}
-        if call.echo is not None and block.get("toolset_name") != call.echo:
-            self.found("invalid_output", source, None, "The result lacks its call's toolset_name.", "Added it.")
-            block = block | {"toolset_name": call.echo}
-        if "is_error" in block and block.get("status") is not None:
-            extra = "status" if block["is_error"] is True else "is_error"
-            self.found("invalid_output", source, None, "The result has status and is_error.", f"Removed {extra}.")
-            block = p.without(block, (extra,))
-        block = self.with_content(block, "content", source)
-        content = block.get("content")
-        if p.are_typed(content):
-            if len(kept := [part for part in content if part["type"] != "text" or not self.is_blank(part)]) < len(
-                content
-            ):
-                self.found("empty_block", source, None, "A text block in the result is blank.", "Removed it.")
-                block = block | {"content": kept}
-        elif content is not None and not isinstance(content, str):
-            self.found("invalid_output", source, None, "The content is neither text nor blocks.", "Made it text.")
-            block = block | {"content": p.as_text(content)}
-        failed = block.get("is_error") is True or block.get("status") == "failed"
-        if failed and not (content.strip() if isinstance(content := block.get("content"), str) else content):
-            self.found("empty_block", source, None, "An error result has no content.", "Added a text that says so.")
-            block = block | {"content": texts.EMPTY_ERROR}
-        if block.get("status") == "running":
-            self.background[result.slot.key] = call
-        return block
-
-    def system_value(self, messages: list[Json]) -> Any:
-        blocks = [block for message in messages for block in self.format.blocks(message)]
-        native = len(messages) == 1 and isinstance(messages[0]["content"], str)
-        return messages[0]["content"] if native else blocks
+        return AnthropicRenderer(self, profile, findings)
 
 
 def _part(block: Json) -> p.Part:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
 from typing import Any, ClassVar, Literal
 
 from turnlog.domain.entries import CallSpec, Entry, Role
 from turnlog.domain.errors import InvalidMessage
 from turnlog.formats.base import Answerable, Format, is_hollow, read_role, require_objects
+from turnlog.formats.findings import Finding
 from turnlog.formats.parts import Json, Media, Part, Text, Use
+from turnlog.formats.pieces import JsonPath
 
 Sort = Literal["text", "call", "output", "reasoning", "hosted_call", "hosted_output", "other"]
 
@@ -19,8 +21,8 @@ class BlockFormat(Format):
     spans_messages = True
     groups_outputs = True
     flags_errors = True
+    keeps_system_apart = True
 
-    field: ClassVar[str] = "content"
     model_role: ClassVar[str] = "assistant"
     roles: ClassVar[dict[str | None, Role]] = {"user": "user", "assistant": "model", "system": "system"}
 
@@ -44,6 +46,25 @@ class BlockFormat(Format):
     def block_parts(self, block: Json, sort: Sort) -> Iterable[Part]:
         """Say what a block holds, apart from any call."""
 
+    def cache_marks(self, message: Json) -> list[JsonPath]:
+        """Find a message's cache marks, the oldest first."""
+        return []
+
+    def declined(self, blocks: list[Json]) -> Collection[int]:
+        """Find the blocks of a response that the provider has withdrawn, and will not take back."""
+        return ()
+
+    def is_blank(self, block: Json) -> bool:
+        text = block.get("text")
+        return isinstance(text, str) and not text.strip()
+
+    def mend_system(self, system: Any) -> tuple[Any, list[Finding]]:
+        blocks = system if isinstance(system, list) else []
+        blank = [at for at, block in enumerate(blocks) if isinstance(block, dict) and self.is_blank(block)]
+        detail = "A block of the system text is blank."
+        findings = [Finding("empty_block", "error", 0, at, detail, "Removed it.") for at in blank]
+        return [block for at, block in enumerate(blocks) if at not in blank] if blank else system, findings
+
     def hosted_id(self, block: Json) -> str:
         """Return the id of the call that a hosted output answers."""
         return self.read_output(block, lenient=True).call_id
@@ -59,9 +80,9 @@ class BlockFormat(Format):
     def calls(self, blocks: list[Json], sorts: list[Sort]) -> dict[int, CallSpec]:
         """Return a response's calls by block. A hosted one counts only if its result is yet to come."""
         settled = {self.hosted_id(blocks[index]): index for index, sort in enumerate(sorts) if sort == "hosted_output"}
-        calls = {}
+        calls, declined = {}, self.declined(blocks)
         for index, sort in enumerate(sorts):
-            if sort in ("call", "hosted_call"):
+            if sort in ("call", "hosted_call") and index not in declined:
                 call = self.read_call(blocks[index])
                 if settled.get(call.call_id, -1) < index:
                     calls[index] = call._replace(hosted=True) if sort == "hosted_call" else call

@@ -9,14 +9,15 @@ from typing import Any, ClassVar, NamedTuple
 from turnlog.domain import jsonio, texts
 from turnlog.domain.entries import CallSpec, Role
 from turnlog.domain.errors import quoted
-from turnlog.formats.base import Rendered
+from turnlog.formats import notes
+from turnlog.formats.blocks.cache_marks import CacheMarks
 from turnlog.formats.blocks.format import BlockFormat, Sort
 from turnlog.formats.blocks.tail import Tail
 from turnlog.formats.findings import Finding
 from turnlog.formats.ids import IdRule
 from turnlog.formats.parts import Json, Text, as_text, joined_text
 from turnlog.formats.rendering import Draft, RenderedOutput, Renderer, describe, dump
-from turnlog.formats.steps import Slot, Step, Stored
+from turnlog.formats.steps import Rendered, Slot, Step, Stored
 
 
 class Kept(NamedTuple):
@@ -37,6 +38,7 @@ class BlockRenderer(Renderer):
         self.given_up: set[str] = set()  # the ids of hosted calls that were left out
         self._hosted: dict[str, bool] = {}  # by id, whether a hosted call still waits for its result
         self._system: list[Json] = []
+        self._marks = CacheMarks(format)
 
     @abstractmethod
     def mend_call(self, block: Json, call: CallSpec, slot: Slot, draft: Draft, index: int) -> Json:
@@ -50,8 +52,22 @@ class BlockRenderer(Renderer):
         """Write the leading system messages as the request's own field."""
 
     def is_blank(self, block: Json) -> bool:
-        text = block.get("text")
-        return isinstance(text, str) and not text.strip()
+        return self.format.is_blank(block)
+
+    def mend_hosted(self, block: Json, source: Stored, index: int) -> Json:
+        """Return a call of the provider's own, or its result, as it is sent."""
+        return block
+
+    def stands_apart(self, earlier: list[Kept], later: list[Kept]) -> bool:
+        """Say whether the provider takes a second message with calls after one whose calls are unanswered."""
+        return False
+
+    def refuses_final_answer(self) -> bool:
+        """Say whether the models that are meant may refuse a request that ends on their own turn."""
+        return False
+
+    def takes_asides(self) -> bool:
+        return not any(self._hosted.values())
 
     def keeps_reasoning(self, block: Json, source: Stored, index: int) -> bool:
         return True
@@ -66,12 +82,17 @@ class BlockRenderer(Renderer):
         return False
 
     def result(self) -> Rendered:
-        last = [] if self.tail is None else [dump(self.tail.message)]
+        last = [] if self.tail is None else [dump(self._within_marks(self.tail.message))]
         system = dump(self.system_value(self._system)) if self._system else None
         return super().result()._replace(messages=self.messages + last, system=system)
 
     def finish(self) -> list[Json]:
+        if self.tail is not None and self.tail.role == "model" and self.refuses_final_answer():
+            self._warn_of_final_answer(self.tail)
         self.seal()
+        for source in self._marks.remove_oldest(self.messages, limit := self.limits.enforced.cache_marks):
+            detail = f"A request may hold {limit} cache marks."
+            self.found("over_limit", source._replace(block=None), None, detail, "Removed this older one.")
         return super().finish()
 
     def add_input(self, role: Role, draft: Draft) -> None:
@@ -101,7 +122,10 @@ class BlockRenderer(Renderer):
             if not kept:
                 continue
             # A call's output must be in the very next message, and no message may end in reasoning.
-            if groups and (has_calls or groups[-1][1][-1].sort == "reasoning"):
+            if has_calls and self.stands_apart(groups[-1][1], kept):
+                self.warn("split_turn", draft.source, None, "The calls of one response are in several messages.")
+                groups.append((draft, kept))
+            elif groups and (has_calls or groups[-1][1][-1].sort == "reasoning"):
                 self._note_merge(draft.source)
                 groups[-1][1].extend(kept)
             else:
@@ -141,12 +165,13 @@ class BlockRenderer(Renderer):
 
     def begin(self, role: Role, message: Json, source: Stored, *, made: bool) -> Tail:
         self.seal()
-        self.tail = Tail(self.format, role, message, source.whole, made)
+        self.tail = Tail(self.format, role, message, source, made)
         return self.tail
 
     def seal(self) -> None:
         if self.tail is not None:
-            self.emit(self.tail.sealed())
+            self._marks.note(len(self.messages), message := self.tail.sealed(), self.tail.source)
+            self.emit(message)
             self.tail = None
 
     def reopen(self) -> Json:
@@ -156,13 +181,34 @@ class BlockRenderer(Renderer):
 
     def add_filler(self, role: Role, source: Stored, detail: str) -> None:
         self.found("missing_turn", source, None, detail, f"Put a labelled {role} turn before it.")
-        (message,) = self.format.compose(role, [Text(texts.NO_REPLY if role == "model" else texts.EARLIER_OMITTED)])
+        (message,) = self.format.compose(role, [Text(texts.NO_REPLY if role == "model" else notes.NO_USER_TURN)])
         self.begin(role, message, source, made=False)
+
+    def _within_marks(self, last: Json) -> Json:
+        """Make room for the marks of the system text and of the last message, which is returned as it is sent."""
+        room = self.limits.enforced.cache_marks - sum(len(self.format.cache_marks(m)) for m in self._system)
+        room -= len(self.format.cache_marks(last))
+        list(self._marks.remove_oldest(self.messages, room))
+        return self._marks.without_oldest(last, -room)
+
+    def _warn_of_final_answer(self, tail: Tail) -> None:
+        last = self.format.blocks(tail.message)[-1]
+        if self.format.sort(last, "model") == "text":  # a turn that paused at a server tool is sent back as it is
+            detail = "The history ends on the model's turn, which newer models refuse."
+            if isinstance(text := last.get("text"), str) and text[-1:].isspace():
+                detail += " Claude also refuses the white space at its end."
+            self.warn("final_model_turn", tail.source, None, detail)
+
+    def _takes_system(self) -> bool:
+        if self.tail is None or not self.system_anywhere:
+            return False
+        last = self.format.blocks(self.tail.message)[-1]
+        return self.tail.role != "model" or self.format.sort(last, "model") == "hosted_output"
 
     def _add_system(self, draft: Draft) -> None:
         if self.tail is None and self.findings is None:
             self._system.append(draft.message)
-        elif self.system_anywhere and not draft.made and self.tail is not None and self.tail.role != "model":
+        elif not draft.made and self._takes_system():
             self.begin("system", draft.message, draft.source, made=False)
         else:
             detail = "A system message cannot stand here. The request has a field of its own for system text."
@@ -177,18 +223,29 @@ class BlockRenderer(Renderer):
             self.found("empty_block", draft.source, None, "The message is empty.", "Removed it.")
         for index, block in enumerate(blocks):
             sort = self.format.sort(block, role)
-            if (sort == "text" and self.is_blank(block)) or _is_void(block):
+            if _is_void(block) or (sort == "text" and self.is_blank(block) and not self.keeps_blank(draft, index)):
                 self.found("empty_block", draft.source, index, "A block is blank.", "Removed it.")
             else:
                 yield Kept(block, sort, draft.source, index)
+
+    def keeps_blank(self, draft: Draft, index: int) -> bool:
+        """Say whether a blank text stays. White space between two texts does, as between two that cite a source."""
+        blocks = self.format.blocks(draft.message)
+        sides = (reversed(blocks[:index]), blocks[index + 1 :])
+        between = all(any(block.get("text") and not self.is_blank(block) for block in side) for side in sides)
+        return between and not draft.made and blocks[index]["text"] != ""
 
     def _model_blocks(self, draft: Draft, unbound: bool) -> tuple[list[Kept], bool]:
         """Return the blocks that stay, and whether signed reasoning is void from here on."""
         given, source = self.format.blocks(draft.message), draft.source
         found = self.format.calls(given, [self.format.sort(block, "model") for block in given])
         calls = dict(zip(found, zip(found.values(), draft.slots, strict=True), strict=True))
-        kept = []
+        kept, declined = [], self.format.declined(given)
         for block, sort, _, index in self._unblank(draft, "model"):
+            if index in declined:
+                detail = "The block is from a model that declined, before another took over."
+                self.remove("declined_block", "declined", source, index, detail)
+                continue
             call, slot = calls.get(index, (None, None))
             if call is not None and slot is not None and slot.dropped:
                 if call.hosted:
@@ -204,6 +261,7 @@ class BlockRenderer(Renderer):
                     self.remove("duplicate_call", "hosted_tool", source, index, f"{describe(call)} is there twice.")
                     continue
                 self._hosted[call.call_id], sort = True, "hosted_call"
+                block = self.mend_hosted(block, source, index)
             elif sort == "hosted_output":
                 block, sort = self._hosted_output(block, source, index)
             elif sort == "reasoning" and unbound:
@@ -219,7 +277,7 @@ class BlockRenderer(Renderer):
     def _hosted_output(self, block: Json, source: Stored, index: int) -> tuple[Json, Sort]:
         if self._hosted.get(call_id := self.format.hosted_id(block)):
             self._hosted[call_id] = False
-            return block, "hosted_output"
+            return self.mend_hosted(block, source, index), "hosted_output"
         detail = f"The result for the provider's own call {quoted(call_id)} follows no such call."
         self.found("orphan_output", source, index, detail, "Kept it as labelled text.")
         return self.format.encode(Text(f"{texts.orphan_label('', call_id)}\n{as_text(block)}")) or {}, "text"

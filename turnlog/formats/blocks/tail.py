@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from turnlog.domain.entries import Role
 from turnlog.formats.blocks.format import BlockFormat
 from turnlog.formats.parts import Json
+from turnlog.formats.steps import Stored
 
 
 class Tail:
-    __slots__ = ("_format", "_owned", "_whole", "has_outputs", "made", "message", "only_outputs", "role")
+    __slots__ = ("_format", "_owned", "has_outputs", "made", "message", "only_outputs", "role", "source")
 
-    def __init__(self, format: BlockFormat, role: Role, message: Json, whole: Any, made: bool) -> None:
+    def __init__(self, format: BlockFormat, role: Role, message: Json, source: Stored, made: bool) -> None:
         self.role = role
         self.message = message
         self.made = made  # turnlog wrote its end, so that boundary means nothing
         self.has_outputs = self.only_outputs = False
         self._format = format
-        self._whole = whole
+        self.source = source
         self._owned = False
 
     def hold_outputs(self) -> None:
@@ -35,4 +34,5 @@ class Tail:
 
     def sealed(self) -> Json:
         """Return the message: the doctor's input itself, if it was only split and put together again."""
-        return self._whole if self._owned and self.message == self._whole else self.message
+        whole: Json = self.source.whole
+        return whole if self._owned and self.message == whole else self.message

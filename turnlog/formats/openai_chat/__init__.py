@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from turnlog.domain import texts
@@ -12,10 +12,13 @@ from turnlog.formats import parts as p
 from turnlog.formats.arguments import are_cut
 from turnlog.formats.base import Answerable, Format, is_hollow, read_id, read_role, require_openai_parts
 from turnlog.formats.findings import Finding
+from turnlog.formats.limits import FormatLimits
 from turnlog.formats.openai_chat.calls import KEPT_FIELD, lacks_content, read_call, write_call
-from turnlog.formats.openai_chat.profiles import PROFILES
+from turnlog.formats.openai_chat.pieces import REASONING_FIELDS, pieces
+from turnlog.formats.openai_chat.profiles import DEFAULT, PROFILES
 from turnlog.formats.openai_chat.rendering import ChatRenderer
 from turnlog.formats.parts import Json
+from turnlog.formats.pieces import Piece
 
 _ROLES: dict[str | None, Role] = {
     "system": "system",
@@ -72,7 +75,7 @@ class ChatFormat(Format):
 
     def parts(self, message: Json) -> list[p.Part]:
         parts: list[p.Part] = []
-        if any(message.get(field) for field in ("reasoning_content", "reasoning", "reasoning_details")):
+        if any(message.get(field) for field in REASONING_FIELDS):
             parts.append(p.REASONING)
         if message["role"] == "function":  # it goes as user text, and must not pass for the user's words
             parts.append(p.Text(texts.orphan_label(p.as_text(message.get("name") or ""), "")))
@@ -89,6 +92,16 @@ class ChatFormat(Format):
             if wire.get("extra_content"):
                 parts.append(p.SIGNATURE)
         return parts
+
+    def unwrapped(self, output: Json) -> tuple[Any, bool] | None:
+        is_message = output.get("role") == "tool" and {"tool_call_id", "content"} <= output.keys()
+        return (output["content"], False) if is_message else None
+
+    def pieces(self, message: Json) -> Iterator[Piece]:
+        return pieces(message)
+
+    def limits(self, profile: str | None) -> FormatLimits:
+        return (PROFILES[profile] if profile else DEFAULT).limits
 
     def encode(self, part: p.Text | p.Media) -> Json | None:
         if isinstance(part, p.Text):

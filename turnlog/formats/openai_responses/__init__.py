@@ -2,24 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from turnlog.domain.entries import Entry, Role
 from turnlog.domain.errors import InvalidMessage
 from turnlog.formats import parts as p
 from turnlog.formats.arguments import as_json_text
-from turnlog.formats.base import Answerable, Format, is_hollow, read_id, read_role, require_openai_parts
+from turnlog.formats.base import (
+    Answerable,
+    Format,
+    is_hollow,
+    read_id,
+    read_role,
+    refuse_whole_response,
+    require_openai_parts,
+)
 from turnlog.formats.findings import Finding
+from turnlog.formats.limits import FormatLimits
 from turnlog.formats.openai_responses import kinds
-from turnlog.formats.openai_responses.rendering import ResponsesRenderer, is_message, mistyped
+from turnlog.formats.openai_responses.kinds import is_message
+from turnlog.formats.openai_responses.limits import LIMITS
+from turnlog.formats.openai_responses.pieces import pieces
+from turnlog.formats.openai_responses.rendering import ResponsesRenderer, mistyped
 from turnlog.formats.parts import Json
+from turnlog.formats.pieces import Piece, set_at
 
 _ROLES: dict[str | None, Role] = {"system": "system", "developer": "system", "user": "user", "assistant": "model"}
 
 
 class ResponsesFormat(Format):
     name = "openai-responses"
+    profiles = ("openai",)
+    history_field = "input"
     spans_messages = True
     media_in_outputs = True
 
@@ -41,6 +56,8 @@ class ResponsesFormat(Format):
             call_id = read_id(message, kinds.output_id_field(kind, message), required=not lenient)
             failed = message.get("status") == "failed" or message.get("approve") is False
             return [Entry("output", message, call_id=call_id, content=p.comparable(_payload(message)), is_error=failed)]
+        if "type" not in message:
+            refuse_whole_response(message)
         if not isinstance(message.get("type") or message.get("id"), str):
             raise InvalidMessage("an item needs a type, or a role and content")
         if lenient and _refers_to_call(message):
@@ -65,6 +82,26 @@ class ResponsesFormat(Format):
             return [p.REASONING]
         is_hosted = name.endswith(("_call", "_output")) or name.startswith(("mcp_", "program"))
         return [p.hosted(name) if is_hosted else p.unknown(name or "item_reference")]
+
+    def unwrapped(self, output: Json) -> tuple[Any, bool] | None:
+        is_item = kinds.output_kind(output) is not None and {"call_id", "output"} <= output.keys()
+        return (output["output"], output.get("status") == "failed") if is_item else None
+
+    def pieces(self, message: Json) -> Iterator[Piece]:
+        return pieces(message)
+
+    def limits(self, profile: str | None) -> FormatLimits:
+        return LIMITS[profile]
+
+    def set_aside(self, message: Json, piece: Piece, note: str) -> Json:
+        if not piece.path:
+            return {"role": "assistant", "content": note}
+        if piece.path == ("output",) and piece.kind == "image":
+            return message | kinds.screenshot(note)
+        if message.get("role") == "assistant" and not isinstance(piece.value, str):
+            replaced: Json = set_at(message, piece.path, {"type": "output_text", "text": note, "annotations": []})
+            return replaced
+        return super().set_aside(message, piece, note)
 
     def encode(self, part: p.Text | p.Media) -> Json | None:
         if isinstance(part, p.Text):

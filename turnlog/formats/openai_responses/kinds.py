@@ -54,6 +54,10 @@ _BY_OUTPUT = {kind.output: kind for kind in KINDS.values()}
 _NOT_ARGUMENTS = ("type", "id", "call_id", "status", "execution", "pending_safety_checks", "caller", "created_by")
 
 
+def is_message(item: Json) -> bool:
+    return item.get("type") == "message" or (item.get("type") is None and "role" in item)
+
+
 def call_kind(item: Json) -> Kind | None:
     return _clients(_BY_CALL.get(type_of(item)), item)
 
@@ -99,7 +103,7 @@ def close(call: Answerable, output: Any, is_error: bool) -> Json:
         case "apply_patch":
             item |= {"status": "failed" if is_error else "completed", "output": as_text(output)}
         case "computer":
-            item |= _screenshot(output)
+            item |= screenshot(output)
         case "tool_search":
             listed = isinstance(output, list) and all(isinstance(tool, dict) for tool in output)
             item |= {"execution": "client"} | ({"tools": output} if listed else {"tools": [], NOTE: as_text(output)})
@@ -127,7 +131,7 @@ def _shell_results(output: Any, is_error: bool) -> list[Json]:
     return [{"stdout": stdout, "stderr": stderr, "outcome": {"type": "exit", "exit_code": int(is_error)}}]
 
 
-def _screenshot(output: Any) -> Json:
+def screenshot(output: Any) -> Json:
     if isinstance(output, dict) and type_of(output) == "computer_screenshot":
         return {"output": output}
     if isinstance(output, str) and output.startswith("data:image/"):

@@ -12,20 +12,18 @@ from turnlog.formats.base import Format
 from turnlog.formats.findings import Finding
 from turnlog.formats.ids import STORABLE, IdRule
 from turnlog.formats.openai_responses import kinds
+from turnlog.formats.openai_responses.kinds import is_message
+from turnlog.formats.openai_responses.limits import ID_PREFIXES, LONGEST_ID
 from turnlog.formats.parts import Json, Text, are_typed, as_text, type_of, without
 from turnlog.formats.rendering import Draft, RenderedOutput, Renderer, describe
 from turnlog.formats.steps import Step, Stored
 
-_LONGEST_ID = 64
-_LONGEST_OUTPUT = 10_485_760
-_IDS = IdRule(re.compile(f"{STORABLE}{{1,{_LONGEST_ID}}}"), unique=True)
+NO_ID = "__fake_id__"  # what the Agents SDK gives each item that it makes of another provider's answer
+_OPENAI_REASONING_ID = re.compile(r"rs_\w+")
+_IDS = IdRule(re.compile(f"{STORABLE}{{1,{LONGEST_ID}}}"), unique=True)
 _ID_IS_OPTIONAL = ("function_call", "custom_tool_call", "shell_call", "apply_patch_call")
 _OUTPUT_SHAPES: dict[str, type] = {"shell": list, "computer": dict}
 _SETTINGS = ("additional_tools", "configuration_update", "compaction_trigger", "current_time_reminder")
-
-
-def is_message(item: Json) -> bool:
-    return item.get("type") == "message" or (item.get("type") is None and "role" in item)
 
 
 def mistyped(message: Json) -> list[int]:
@@ -39,10 +37,13 @@ class ResponsesRenderer(Renderer):
     def __init__(self, format: Format, profile: str | None, findings: list[Finding] | None) -> None:
         super().__init__(format, profile, findings, _IDS)
         self._item_ids: set[str] = set()
+        self._reasonings: set[tuple[str, int]] = set()  # by id and content, since xAI gives several one id
         self._reasons = False  # the history holds reasoning, so its model is one that needs it
         self._unreasoned: list[int] = []
 
     def fits(self, message: Json, call: CallSpec) -> bool:
+        if call.kind == "tool_search" and message["type"] == "function_call_output":
+            return True
         shaped = isinstance(message.get("output"), _OUTPUT_SHAPES.get(call.kind, object))
         return shaped and message["type"] == kinds.KINDS[call.kind].output
 
@@ -60,6 +61,12 @@ class ResponsesRenderer(Renderer):
             item, source, name = draft.message, draft.source, type_of(draft.message)
             if any(slot.dropped for slot in draft.slots) or not self._has_content(draft):
                 continue
+            if name == "reasoning" and self._is_foreign(item, source):
+                unlinked = unlinked or (not reasoned and not held)
+                continue
+            if item.get("id") == NO_ID:
+                self.found("illegal_id", source, None, f"The item id {NO_ID} is no real one.", "Removed the item id.")
+                item = without(item, ("id",))
             if self._is_repeated(item):
                 kind = "reasoning" if name == "reasoning" else "hosted_tool"
                 self.remove("reused_id", kind, source, None, f"The item {quoted(item['id'])} is there twice.")
@@ -99,10 +106,6 @@ class ResponsesRenderer(Renderer):
             if call.kind in ("function", "custom") and not isinstance(output, str) and not are_typed(output):
                 self.found("invalid_output", source, None, "The output is neither text nor parts.", "Made it text.")
                 item = item | {"output": "" if output is None else as_text(output)}
-            if isinstance(output, str) and len(output) > _LONGEST_OUTPUT:
-                self.warn(
-                    "invalid_output", source, None, f"OpenAI takes {_LONGEST_OUTPUT:,} characters of output at most."
-                )
             if call.kind == "local_shell":
                 self.emit(item)  # its `id` is the call's
             else:
@@ -125,15 +128,28 @@ class ResponsesRenderer(Renderer):
         """Say whether this is a second copy of an item that cannot go without its id."""
         if is_message(item) or kinds.call_kind(item) or not isinstance(item_id := item.get("id"), str):
             return False
-        if item_id in self._item_ids:
+        if type_of(item) != "reasoning":
+            return item_id in self._item_ids
+        repeated = (mark := self._mark(item)) in self._reasonings
+        self._reasonings.add(mark)
+        return repeated
+
+    def _mark(self, reasoning: Json) -> tuple[str, int]:
+        content = None if may_be_openais(reasoning) else as_text(reasoning.get("encrypted_content"))
+        return as_text(reasoning.get("id")), hash(content)
+
+    def _is_foreign(self, reasoning: Json, source: Stored) -> bool:
+        """Say whether a reasoning item must go because another provider wrote it."""
+        is_plain = bool(reasoning.get("content")) and not reasoning.get("encrypted_content")
+        detail = "The reasoning is another provider's, and OpenAI refuses it."
+        if reasoning.get("id") == NO_ID or (self.profile and (is_plain or not may_be_openais(reasoning))):
+            self.remove("unsigned_reasoning", "reasoning", source, None, detail)
             return True
-        if type_of(item) == "reasoning":
-            self._item_ids.add(item_id)
         return False
 
     def _strand(self, held: list[Draft]) -> None:
         for draft in held:
-            self._item_ids.discard(as_text(draft.message.get("id")))
+            self._reasonings.discard(self._mark(draft.message))
             detail = "The reasoning item lacks the item that must follow it."
             self.remove("stranded_reasoning", "reasoning", draft.source, None, detail)
         held.clear()
@@ -141,9 +157,10 @@ class ResponsesRenderer(Renderer):
     def _add_reasoning(self, draft: Draft) -> None:
         self._reasons = True
         if not draft.message.get("encrypted_content"):
-            detail = "The reasoning has no encrypted_content, so it is found only if the provider stored it."
+            detail = "The reasoning has no encrypted_content, so OpenAI takes it only if it has stored it."
             self.warn("unsigned_reasoning", draft.source, None, detail)
-        self.emit(self._without_fields(draft.message, draft.source, ("status", "created_by")))
+        refused = ("status", "created_by") if may_be_openais(draft.message) else ()
+        self.emit(self._without_fields(draft.message, draft.source, refused))
 
     def _call(self, kind: kinds.Kind, item: Json, draft: Draft) -> Json:
         call = kinds.read_call(kind, item)
@@ -151,9 +168,13 @@ class ResponsesRenderer(Renderer):
             detail = f"The arguments of {describe(call)} are cut off or not JSON text."
             self.found("invalid_arguments", draft.source, None, detail, WRAPPED)
             item = item | {"arguments": as_json_text(call)}
-        if not call.name:
+            call = kinds.read_call(kind, item)
+        is_named = kind.name in ("function", "custom")
+        if is_named and (shorter := self.shorter_arguments(call, draft, None)) is not None:
+            item = item | {str(kind.arguments): shorter}
+        if is_named or not call.name:
             call = self.with_legal_name(call, draft, None)
-            item = item | {"name": call.name}
+            item = item if call.name == item["name"] else item | {"name": call.name}
         call = self.admit(draft.slots[0], call, draft, None)
         field = kinds.call_id_field(kind)
         return item if item.get(field) == call.call_id else item | {field: call.call_id}
@@ -176,7 +197,12 @@ class ResponsesRenderer(Renderer):
         if isinstance(item_id := item.get("id"), str):
             name = type_of(item)
             optional = is_message(item) or name in _ID_IS_OPTIONAL or kinds.output_kind(item) is not None
-            illegal = len(item_id) > _LONGEST_ID or (name == "function_call" and not item_id.startswith("fc"))
+            prefix = ID_PREFIXES.get(name or "message", "")
+            misnamed = not item_id.startswith(prefix)
+            is_judged = self.profile is not None or name == "function_call"
+            illegal = len(item_id) > LONGEST_ID or item_id == NO_ID or (misnamed and is_judged)
+            if misnamed and not illegal:
+                self.warn("illegal_id", source, None, f"OpenAI refuses an item id that does not begin with {prefix}.")
             if optional and (illegal or item_id in self._item_ids):
                 detail = f"The item id {quoted(item_id)} is {'refused' if illegal else 'that of an earlier item'}."
                 self.found("illegal_id" if illegal else "reused_id", source, None, detail, "Removed the item id.")
@@ -189,3 +215,8 @@ class ResponsesRenderer(Renderer):
         if present := [field for field in fields if field in item]:
             self.found("refused_field", source, None, f"Only a response may hold {present[0]}.", "Removed the field.")
         return without(item, present) if present else item
+
+
+def may_be_openais(reasoning: Json) -> bool:
+    item_id = reasoning.get("id")
+    return not isinstance(item_id, str) or _OPENAI_REASONING_ID.fullmatch(item_id) is not None

@@ -1,0 +1,77 @@
+"""Hold turnlog's rules against requests that real providers have answered.
+
+    python -m benchmarks.recorded FILE
+
+FILE has one JSON object a line, and may be gzipped. Each has the `history` that was sent, its `format`, the `host`
+and `model`, and the `status` of the answer. A refused one also has the provider's `error`.
+"""
+
+from __future__ import annotations
+
+import argparse
+import gzip
+import json
+from collections import Counter
+from pathlib import Path
+
+import turnlog
+
+PROFILES_BY_HOST = {
+    "api.mistral.ai": "mistral",
+    "api.deepseek.com": "deepseek",
+    "api.groq.com": "groq",
+    "api.cerebras.ai": "groq",
+    "api.moonshot.ai": "kimi",
+}
+PROFILES_BY_MODEL = {
+    "bedrock": {"claude": "claude", "llama": "llama", "pixtral": "llama"},
+    "gemini": {"gemini-3": "gemini-3"},
+}
+
+
+def profile_of(record: dict) -> str | None:
+    host, model, format = record["host"] or "", record["model"] or "", record["format"]
+    if format.startswith("openai") and (host == "api.openai.com" or host.endswith(".openai.azure.com")):
+        return "openai"
+    if format == "openai-chat":
+        return PROFILES_BY_HOST.get(host)
+    return next((profile for word, profile in PROFILES_BY_MODEL.get(format, {}).items() if word in model), None)
+
+
+def disagreement(store: turnlog.Store, name: str, record: dict) -> str | None:
+    """Say how the doctor or the store finds fault with an accepted history."""
+    history, format, profile = record["history"], record["format"], profile_of(record)
+    try:
+        report = turnlog.repair(history, format, profile=profile)
+        if not report.ok or report.messages != history:
+            first = next(finding for finding in report.findings if finding.action != "Left as it is.")
+            return f"{first.code} at messages[{first.index}]: {first.detail} {first.action}"
+        if history:
+            chat = store.conversation(name)
+            chat.append(history, format)
+            if chat.transcript(format, profile=profile).messages != history:
+                return "The stored history comes back changed."
+    except turnlog.TurnlogError as error:
+        return f"refused: {error}"
+    return None
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("file", type=Path)
+    path = parser.parse_args().file
+    counts: Counter[str] = Counter()
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as lines, turnlog.connect("sqlite:///:memory:") as store:
+        for number, line in enumerate(lines, 1):
+            record = json.loads(line)
+            where = f"line {number} ({record['host']}, {record['model']}, profile {profile_of(record)})"
+            if record["status"] < 300:
+                counts["accepted"] += 1
+                if fault := disagreement(store, str(number), record):
+                    counts["disagreements"] += 1
+                    print(f"ACCEPTED {where}\n    {fault}")
+    print(f"\n{counts['disagreements']} of {counts['accepted']} accepted requests are flagged or changed.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""Holding each message of a transcript to its format's tables of limits."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from turnlog.domain import texts
+from turnlog.domain.entries import Role
+from turnlog.domain.errors import quoted
+from turnlog.formats import notes
+from turnlog.formats.findings import LEFT_ALONE, Code
+from turnlog.formats.limits import UNLIMITED, FileCheck, FormatLimits, is_too_long, refused_fields
+from turnlog.formats.parts import Json
+from turnlog.formats.pieces import FILES, JsonPath, Piece, get_at, relabelled, remove_at, set_at
+from turnlog.formats.reading import MessageFormat
+
+
+class LimitBroken(NamedTuple):
+    """A limit that a message broke, and what was done about it."""
+
+    code: Code
+    path: JsonPath
+    detail: str
+    action: str = LEFT_ALONE
+    omitted: str | None = None  # the kind of what the transcript lacks for it
+
+
+class Enforcer:
+    def __init__(self, format: MessageFormat, limits: FormatLimits, *, warns: bool) -> None:
+        self._format = format
+        self._enforced, self._advised = limits if warns else FormatLimits(limits.enforced)
+        self._files, self._advised_files = FileCheck(self._enforced), FileCheck(self._advised)
+        self._short = min(self._enforced.text_length, self._advised.text_length)
+
+    def begin_turn(self) -> None:
+        self._files.begin_turn()
+        self._advised_files.begin_turn()
+
+    def apply(self, message: Json, role: Role) -> tuple[Json, list[LimitBroken]]:
+        """Return the message within the limits. One that breaks none is returned itself."""
+        content = message.get(self._format.field)
+        is_plain = type(content) is str and len(content) <= self._short
+        pieces = [] if is_plain else list(self._format.pieces(message))
+        broken = list(self._advice(message, pieces))
+        for path in list(refused_fields(self._enforced, message, pieces)):
+            omitted = "field" if get_at(message, path) else None
+            broken.append(LimitBroken("refused_field", path, _refused(path), "Removed it.", omitted))
+            message = remove_at(message, path)
+
+        aside: list[tuple[Piece, str]] = []
+        for piece in pieces:
+            if is_too_long(self._enforced, message, piece):
+                path, limit = piece.fields["text"], self._enforced.text_length
+                broken.append(LimitBroken("over_limit", path, _too_long(limit), "Cut it, with a mark.", "length"))
+                message = set_at(message, path, cut(get_at(message, path), limit))
+            elif piece.kind not in FILES:
+                continue
+            elif breach := self._files.breach(piece, role):
+                found = LimitBroken(breach.code, piece.path, breach.detail)
+                if breach.true_type is not None:
+                    broken.append(found._replace(action="Corrected its label."))
+                    message = relabelled(message, piece, breach.true_type)
+                else:
+                    broken.append(found._replace(action="Put a note in its place.", omitted="media"))
+                    aside.append((piece, notes.left_out(f"one {piece.kind}", breach.detail)))
+            elif breach := self._advised_files.breach(piece, role):
+                broken.append(LimitBroken(breach.code, piece.path, breach.detail))
+        for piece, note in reversed(aside):  # from the end, as a piece that leaves a list moves those after it
+            message = self._format.set_aside(message, piece, note)
+        return message, broken
+
+    def _advice(self, message: Json, pieces: list[Piece]) -> Iterator[LimitBroken]:
+        for path in refused_fields(self._advised, message, pieces):
+            yield LimitBroken("refused_field", path, _refused(path))
+        for piece in pieces if self._advised.text_length != UNLIMITED else ():
+            if is_too_long(self._advised, message, piece):
+                yield LimitBroken("over_limit", piece.path, _too_long(self._advised.text_length))
+
+
+def cut(text: str, limit: int) -> str:
+    """Shorten a text to at most `limit` characters, with the mark that says so."""
+    return f"{text[: max(0, limit - len(texts.SHORTENED) - 1)]}\n{texts.SHORTENED}"
+
+
+def _refused(path: JsonPath) -> str:
+    return f"The field {quoted(path[-1])} is refused."
+
+
+def _too_long(limit: int) -> str:
+    return f"A text is longer than {limit:,} characters."

@@ -1,0 +1,134 @@
+"""A provider's limits as a table, and the check that holds messages to one.
+
+Each format has two tables. What breaks an `enforced` limit is mended. An `advised` one depends on the host or the
+model, so the doctor warns of it and nothing changes. Where a count is passed, the later file gives way, since what a
+model has answered may not change.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+from turnlog.domain.entries import Role
+from turnlog.domain.errors import quoted
+from turnlog.formats.findings import Code
+from turnlog.formats.images import read_image
+from turnlog.formats.parts import Json, type_of
+from turnlog.formats.pieces import FILES, JsonPath, Piece, get_at
+
+MB = 1024 * 1024
+UNLIMITED = sys.maxsize
+
+
+class ProviderLimits(NamedTuple):
+    name_length: int | None = None  # of a tool's name, which then also holds only letters, digits, "_" and "-"
+    calls: int = UNLIMITED  # in one message
+    arguments_length: int = UNLIMITED
+    text_length: int = UNLIMITED
+    cache_marks: int = UNLIMITED  # in one request
+    # By a block's type, or else its kind of piece. "message" stands for the message itself.
+    refused_fields: Mapping[str, tuple[str, ...]] = MappingProxyType({})
+
+    file_roles: tuple[Role, ...] = ("system", "user", "model", "output")  # who may send a file
+    files_in_errors: bool = True  # a failed output may hold one
+
+    image_types: tuple[str, ...] | None = None
+    true_labels: bool = False  # an image's stated type must be that of its bytes
+    image_size: int = UNLIMITED  # in characters of base64
+    image_side: int = UNLIMITED  # in pixels
+    images: int = UNLIMITED  # in one request
+    many_images: tuple[int, int] = (UNLIMITED, UNLIMITED)  # beyond so many in one request, the longest side of any
+    images_in_turn: int = UNLIMITED  # between two responses
+
+    document_types: tuple[str, ...] | None = None
+    document_size: int = UNLIMITED  # in characters of base64
+    documents_in_turn: int = UNLIMITED
+
+
+class FormatLimits(NamedTuple):
+    enforced: ProviderLimits = ProviderLimits()
+    advised: ProviderLimits = ProviderLimits()
+
+
+class Breach(NamedTuple):
+    code: Code
+    detail: str
+    true_type: str | None = None  # the file is sound, and needs only this label
+
+
+class FileCheck:
+    """Judges the files of one request in their order, and counts those that pass."""
+
+    def __init__(self, limits: ProviderLimits) -> None:
+        self._limits = limits
+        self._images = self._longest_side = 0
+        self._in_turn: Counter[str] = Counter()
+
+    def begin_turn(self) -> None:
+        self._in_turn.clear()
+
+    def breach(self, piece: Piece, role: Role) -> Breach | None:
+        if piece.kind in FILES and role not in self._limits.file_roles:
+            return Breach("invalid_media", f"A file cannot stand in a message of the {role}.")
+        if piece.kind == "image":
+            return self._image(piece)
+        return self._document(piece) if piece.kind == "document" else None
+
+    def _image(self, piece: Piece) -> Breach | None:
+        limits, types = self._limits, self._limits.image_types
+        header = read_image(piece.data) if piece.data and types else None
+        media_type = header.media_type if header else piece.media_type
+        side = max(header.width, header.height) if header else 0
+        many, side_of_many = limits.many_images
+        if piece.data is not None and types and media_type not in types:
+            return Breach("invalid_media", f"The image's type {quoted(media_type)} is refused.")
+        if len(piece.data or "") > limits.image_size:
+            return Breach("over_limit", f"The image is over {limits.image_size / MB:g} MB in base64.")
+        if side > limits.image_side:
+            return Breach("over_limit", f"The image has a side of {side} pixels. The limit is {limits.image_side}.")
+        if self._images >= limits.images:
+            return Breach("over_limit", f"A request may hold {limits.images} images.")
+        if self._images >= many and max(side, self._longest_side) > side_of_many:
+            return Breach(
+                "over_limit", f"A request may hold {many} images if one has a side over {side_of_many} pixels."
+            )
+        if self._in_turn["image"] >= limits.images_in_turn:
+            return Breach("over_limit", f"A message may hold {limits.images_in_turn} images.")
+        self._images += 1
+        self._in_turn["image"] += 1
+        self._longest_side = max(side, self._longest_side)
+        if types and media_type != piece.media_type and (limits.true_labels or piece.media_type not in types):
+            return Breach("invalid_media", f"The image is {media_type}, not {quoted(piece.media_type)}.", media_type)
+        return None
+
+    def _document(self, piece: Piece) -> Breach | None:
+        limits = self._limits
+        if piece.data is not None and limits.document_types and piece.media_type not in limits.document_types:
+            return Breach("invalid_media", f"The document's type {quoted(piece.media_type)} is refused.")
+        if len(piece.data or "") > limits.document_size:
+            return Breach("over_limit", f"The document is over {limits.document_size / MB:g} MB in base64.")
+        if self._in_turn["document"] >= limits.documents_in_turn:
+            return Breach("over_limit", f"A message may hold {limits.documents_in_turn} documents.")
+        self._in_turn["document"] += 1
+        return None
+
+
+def refused_fields(limits: ProviderLimits, message: Json, pieces: list[Piece]) -> Iterator[JsonPath]:
+    if not (table := limits.refused_fields):
+        return
+    for field in table.get("message", ()):
+        if field in message:
+            yield (field,)
+    for piece in pieces:
+        if type(block := piece.value) is dict:
+            for field in table.get(type_of(block)) or table.get(piece.kind, ()):
+                if field in block:
+                    yield (*piece.path, field)
+
+
+def is_too_long(limits: ProviderLimits, message: Json, piece: Piece) -> bool:
+    return piece.kind == "text" and len(get_at(message, piece.fields["text"])) > limits.text_length

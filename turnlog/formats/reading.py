@@ -1,0 +1,97 @@
+"""The half of a format that reads and writes single messages. A renderer is built on it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, Protocol
+
+from turnlog.domain.entries import CallSpec, Entry, Role
+from turnlog.formats.limits import FormatLimits
+from turnlog.formats.parts import Json, Media, Part, Text, Use
+from turnlog.formats.pieces import Piece, set_at
+from turnlog.formats.steps import Slot
+
+
+class Answerable(Protocol):
+    """What it takes to write a call's output."""
+
+    @property
+    def call_id(self) -> str: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def kind(self) -> str: ...
+    @property
+    def echo(self) -> str | None: ...
+
+
+class MessageFormat(ABC):
+    name: ClassVar[str]
+    field: ClassVar[str] = "content"  # where a message keeps its blocks
+    spans_messages: ClassVar[bool] = False  # neighbouring model messages are one response
+    groups_outputs: ClassVar[bool] = False  # one message holds all the outputs for a response
+    flags_errors: ClassVar[bool] = False  # an output can say that it is an error
+    media_in_outputs: ClassVar[bool] = False
+
+    @abstractmethod
+    def read(self, message: Any, *, lenient: bool = False) -> list[Entry]:
+        """Classify a message, splitting off each tool output. Raises `InvalidMessage`.
+
+        A `lenient` reading takes what the doctor can mend, such as an output that names no call.
+        """
+
+    @abstractmethod
+    def output_message(self, call: Answerable, output: Any, is_error: bool) -> Json:
+        """Make the message that answers a call with text, the format's own parts, or any JSON."""
+
+    @abstractmethod
+    def parts(self, message: Json) -> list[Part]:
+        """Say what a message holds, or the output in it, in terms that every format shares."""
+
+    @abstractmethod
+    def pieces(self, message: Json) -> Iterator[Piece]:
+        """Find a message's pieces in their order, an output before what it holds. The message may be unreadable."""
+
+    @abstractmethod
+    def encode(self, part: Text | Media) -> Json | None:
+        """Write one part of a user's message, or return None if the format has no place for it."""
+
+    @abstractmethod
+    def compose(self, role: Role, parts: Sequence[Text | Media | Use]) -> list[Json]:
+        """Write parts, each of which the format has a place for, as messages."""
+
+    @abstractmethod
+    def limits(self, profile: str | None) -> FormatLimits: ...
+
+    @abstractmethod
+    def other(self, name: str) -> MessageFormat:
+        """Return the format of this name, for reading a message that was stored in it."""
+
+    def set_aside(self, message: Json, piece: Piece, note: str) -> Json:
+        """Put a note in the place of a piece that is neither a call nor an output."""
+        replaced: Json = set_at(message, piece.path, note if isinstance(piece.value, str) else self.encode(Text(note)))
+        return replaced
+
+    def call_places(self, message: Json) -> Sequence[int | None]:
+        """Say where in a model's message each call is, for a finding's `block`."""
+        return range(len(self.read(message)[0].calls))
+
+    def call_at(self, message: Json, position: int, call_id: str) -> CallSpec:
+        """Read the call that was issued as the `position`-th of a stored message."""
+        return self.read(message)[0].calls[position]
+
+    def standing_calls(self, message: Json, issued: Sequence[Slot]) -> Sequence[Slot]:
+        """Of the calls that were issued for a stored message, give those that `read` finds in it today."""
+        return issued
+
+    def unwrapped(self, output: Json) -> tuple[Any, bool] | None:
+        """If a bare output is the format's own block for one, give what it holds and whether it failed."""
+        return None
+
+    def write_output(self, call: Answerable, output: Any, is_error: bool) -> Entry:
+        # Reading it back makes a bare output equal to the same output sent as a message.
+        if isinstance(output, dict) and (unwrapped := self.unwrapped(output)) is not None:
+            output, is_error = unwrapped[0], is_error or unwrapped[1]
+        (entry,) = self.read(self.output_message(call, output, is_error))
+        return entry._replace(is_error=True) if is_error else entry
