@@ -1,10 +1,8 @@
-import json
-
 import pytest
 
 from tests.support.chat import CHAT, answer, calls, output, user
 from tests.support.commands import turnlog
-from turnlog.cli.timeline import Narrator, message_text
+from turnlog.cli.timeline import Narrator
 from turnlog.domain.results import Event
 from turnlog.domain.times import to_datetime
 
@@ -86,21 +84,25 @@ def test_a_stored_event_from_a_newer_version_does_not_hide_the_others(sqlite_db)
     assert "Invented.1" in shown and "user     two" in shown
 
 
-@pytest.mark.parametrize(
-    ("message", "text"),
-    [
-        ({"role": "user", "content": [{"type": "text", "text": "a"}, {"type": "image", "source": {}}]}, "a\n[image]"),
-        ({"role": "user", "content": [{"type": "tool_result", "tool_use_id": "t", "content": "a"}]}, "a"),
-        ({"role": "assistant", "content": [{"type": "thinking"}, {"type": "tool_use", "input": {}}]}, "[thinking]"),
-        ({"role": "user", "parts": [{"functionResponse": {"name": "f", "response": {"n": 1}}}]}, json.dumps({"n": 1})),
-        ({"role": "model", "parts": [{"text": "a"}, {"functionCall": {"name": "f"}}]}, "a"),
-        ({"role": "user", "content": [{"toolResult": {"content": [{"text": "a"}, {"json": [1]}]}}]}, "a\n[1]"),
-        ({"type": "function_call_output", "call_id": "c", "output": "a"}, "a"),
-        ({"type": "reasoning", "summary": [], "content": []}, "[reasoning]"),
-    ],
-)
-def test_the_words_of_each_format_are_found(message, text):
-    assert message_text(message) == text
+def test_reasoning_files_and_hosted_calls_are_shown_and_their_base64_is_not(sqlite_db):
+    pdf = {"type": "document", "title": "bill.pdf", "source": {"type": "base64", "media_type": "application/pdf"}}
+    pdf["source"]["data"] = "JVBERi0x"
+    blocks = [
+        {"type": "thinking", "thinking": "Look it up.", "signature": "SIGNED"},
+        {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {"query": "vat"}},
+        {"type": "web_search_tool_result", "tool_use_id": "s", "content": [{"url": "u", "encrypted_content": "KEY"}]},
+        {"type": "tool_use", "id": "a", "name": "charge", "input": {"n": 1}},
+    ]
+    with sqlite_db.connect() as store:
+        history = [{"role": "user", "content": [pdf]}, {"role": "assistant", "content": blocks}]
+        store.conversation("c").append(history, "anthropic")
+    assert [line[13:].strip() for line in show(sqlite_db).splitlines()[3:8]] == [
+        "user     [file: bill.pdf, application/pdf, 6 bytes]",
+        "model    [reasoning] Look it up.",
+        '[call: web_search] {"query":"vat"}',
+        '[{"url":"u"}]',
+        'call     charge [a] {"n":1}',
+    ]
 
 
 def test_another_tenants_conversation_is_unknown(sqlite_db):

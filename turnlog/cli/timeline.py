@@ -7,6 +7,9 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from turnlog.cli.terminal import count, forgive_encoding, safe
+from turnlog.formats import get_format
+from turnlog.formats.display import as_plain_text, display, find_call
+from turnlog.formats.display_parts import ShownPart, ToolCallPart
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -16,17 +19,25 @@ if TYPE_CHECKING:
 _LABEL_WIDTH = 9
 _MOST_CHARACTERS, _MOST_LINES = 400, 6
 _STYLES = {
-    "user": "bold cyan", "model": "bold magenta", "system": "bold", "call": "blue", "output": "green",
-    "error": "red", "aborted": "bold red", "late": "yellow", "retry": "yellow", "open": "bold yellow",
+    "user": "bold cyan",
+    "model": "bold magenta",
+    "system": "bold",
+    "call": "blue",
+    "output": "green",
+    "error": "red",
+    "aborted": "bold red",
+    "late": "yellow",
+    "retry": "yellow",
+    "open": "bold yellow",
     "edit": "yellow",
-}  # fmt: skip
-_TEXT_KEYS = ("text", "content", "parts", "output", "refusal", "response", "json")
-_WRAPPERS = ("toolResult", "functionResponse", "function_response")
-_CALL_KINDS = {"tool_use", "server_tool_use", "mcp_tool_use", "toolUse", "functionCall", "function_call"}
+    "settled": "yellow",
+    "notice": "yellow",
+}
 _ENDINGS = {
     "ended": "ended",
     "expired": "ended: its lease ran out",
     "interrupted": "was interrupted by a new turn",
+    "cancelled": "was stopped on request",
     "resumed": "was taken over by the turn that resumes it",
     "forked": "stays with the conversation that this one was forked from",
 }
@@ -43,7 +54,7 @@ class Narrator:
 
     def __init__(self) -> None:
         self._names: dict[str, str] = {}
-        self._arguments: dict[int, list[str]] = {}
+        self._parts: list[ShownPart] = []  # of the newest message, which the events of its calls follow
 
     def tell(self, event: Event) -> TerminalRow:
         try:
@@ -57,14 +68,11 @@ class Narrator:
         call = self._names.get(str(data.get("key")), data.get("key"))
         match event.type:
             case "MessageAppended":
-                arguments = self._arguments[event.version] = _arguments(data["format"], data["message"])
-                text = "" if arguments and "role" not in data["message"] else message_text(data["message"])
-                return TerminalRow(
-                    data["role"], text or (f"asks for {count(len(arguments), 'tool')}" if arguments else "")
-                )
+                return self._message(event)
             case "ToolCallIssued":
                 name = self._names[data["key"]] = f"{data['name']} [{data['call_id'] or data['key']}]"
-                given = "".join(self._arguments.get(data["message_version"], [])[data["position"] :][:1])
+                found = find_call(self._parts, data["call_id"], data["position"])
+                given = "" if found is None else getattr(self._parts[found], "arguments", "")
                 return TerminalRow(
                     "call", f"{name} {given}" + ("" if data["state"] == "issued" else f" ({data['state']})")
                 )
@@ -72,8 +80,12 @@ class Narrator:
                 return TerminalRow("claim", f"{call} by {data['actor']}")
             case "ToolOutputRecorded" | "LateOutputRecorded" | "ToolCallDetached":
                 label = {"LateOutputRecorded": "late", "ToolCallDetached": "detached"}.get(event.type)
-                text = "was answered by the provider" if data["message"] is None else message_text(data["message"])
-                return TerminalRow(label or ("error" if data["is_error"] else "output"), f"{call} {text}")
+                return TerminalRow(label or ("error" if data["is_error"] else "output"), f"{call} {_output(event)}")
+            case "CallSettled":
+                found_out = "the tool ran" if data["ran"] else "the tool did not run"
+                return TerminalRow("settled", f"{call} by {data['actor']}: {found_out}. {_output(event)}")
+            case "ToolCallReleased":
+                return TerminalRow("release", f"{call} by {data['actor']}")
             case "ToolCallAborted":
                 by = f"scope {data['scope']}, by {data['actor']}"
                 return TerminalRow("aborted", f"{call} as {data['reason']} ({by}): {_OUTCOMES[data['outcome']]}")
@@ -85,6 +97,8 @@ class Narrator:
                 resumes = f", resuming {data['resumes']}" if data["resumes"] else ""
                 lease = f"with a lease of {data['lease_seconds']:g} s"
                 return TerminalRow("turn", f"{data['turn_id']} begun by {data['actor']} {lease}{resumes}")
+            case "CancelRequested":
+                return TerminalRow("turn", f"{data['turn_id']} was asked to stop by {data['actor']}")
             case "TurnEnded":
                 return TerminalRow("turn", f"{data['turn_id']} {_ENDINGS[data['reason']]}")
             case "Compacted":
@@ -96,6 +110,15 @@ class Narrator:
                 return TerminalRow("edit", f"{data['actor']} cut the outputs up to event {data['through']} to {length}")
             case "Rewound":
                 return TerminalRow("edit", f"{data['actor']} rewound to event {data['to_version']}")
+            case "MessagesReplaced":
+                versions = _numbers(replacement["version"] for replacement in data["replacements"])
+                return TerminalRow("edit", f"{data['actor']} replaced as {data['cause']}: {versions}. {data['detail']}")
+            case "Redacted":
+                return TerminalRow("edit", f"{data['actor']} redacted {_numbers(data['versions'])}")
+            case "MessageAnnotated":
+                return TerminalRow("note", f"{data['actor']} on {data['message_id']}: {_as_text(data['metadata'])}")
+            case "ConversationUpdated":
+                return TerminalRow("details", self._fields(data))
             case "Forked":
                 return TerminalRow("fork", f"{data['actor']} copied the events above from {data['source']}")
             case "HistoryImported":
@@ -116,25 +139,22 @@ class Narrator:
                 return TerminalRow("recovery", f"{data['action']} on {data['scenario']}: {data['reason']}")
         return None
 
+    def _message(self, event: Event) -> TerminalRow:
+        """A call that turnlog issued has an event, and so a row, of its own."""
+        data = event.data
+        self._parts = display(data["format"], data["message"], event.version).parts
+        issued = sum(len(entry.calls) for entry in get_format(data["format"]).read(data["message"]))
+        rest = [part for part in self._parts if not (issued and isinstance(part, ToolCallPart) and part.output is None)]
+        text = as_plain_text(rest) or (f"asks for {count(issued, 'tool')}" if issued else "")
+        return TerminalRow(
+            "notice" if data["notice"] else data["role"], text + (" [cut off]" if data["partial"] else "")
+        )
+
     def _fields(self, data: dict[str, Any]) -> str:
         shown = {name: value for name, value in data.items() if value not in (None, [], {})}
         if isinstance(key := shown.get("key"), str):
             shown["key"] = self._names.get(key, key)
         return " ".join(f"{name}={_as_text(value)}" for name, value in shown.items())
-
-
-def message_text(value: Any) -> str:
-    """Find the words in a message of any format. A part without words is named, and a call is left to its event."""
-    if isinstance(value, list):
-        return "\n".join(filter(None, map(message_text, value)))
-    if not isinstance(value, dict):
-        return "" if value is None else _as_text(value)
-    for key in (*_WRAPPERS, *_TEXT_KEYS):
-        if (inner := value.get(key)) is not None and value.get("type") != "reasoning":
-            bare = key in ("response", "json") or (key == "output" and isinstance(inner, dict))
-            return _as_text(inner) if bare else message_text(inner)
-    kind = value.get("type") or next((key for key in value if key != "thoughtSignature"), "")
-    return "" if "role" in value or str(kind) in _CALL_KINDS or _CALL_KINDS & value.keys() else f"[{kind}]"
 
 
 def open_console() -> Console:
@@ -172,10 +192,15 @@ def _attempt(data: dict[str, Any], *facts: str | None) -> str:
     return ", ".join(filter(None, [data["outcome"] + took, again, *facts, data["error"]]))
 
 
-def _arguments(format: str, message: Any) -> list[str]:
-    from turnlog.formats import get_format
+def _output(event: Event) -> str:
+    data = event.data
+    if data["message"] is None:
+        return "was answered by the provider"
+    return as_plain_text(display(data["format"], data["message"], event.version).parts)
 
-    return [call.arguments for entry in get_format(format).read(message) for call in entry.calls]
+
+def _numbers(versions: Iterable[int]) -> str:
+    return ", ".join(f"event {version}" for version in versions) or "no event"
 
 
 def _as_text(value: Any) -> str:

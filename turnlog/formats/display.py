@@ -40,14 +40,15 @@ def display(format: str, message: Json, version: int = 0) -> Displayed:
     return Displayed(join_outputs(reader.parts()), reader.files.held)
 
 
-def find_call(parts: Iterable[ShownPart], call_id: str, position: int, *, hosted: bool) -> int | None:
+def find_call(parts: Iterable[ShownPart], call_id: str, position: int) -> int | None:
     """Find the index of the part for a call that was issued as the `position`-th of its message."""
-    calls = [(index, part) for index, part in enumerate(parts) if isinstance(part, ToolCallPart)]
-    asked = [(index, part) for index, part in calls if part.arguments is not None and part.output is None]
-    # Ids may be missing or repeated, so the position decides. It is off where the message shows a call never issued.
-    fitting = [(index, part) for index, part in asked if part.call_id == call_id and (part.hosted or not hosted)]
-    exact = [call for call in asked[position : position + 1] if call in fitting]
-    return next((index for index, _ in exact + fitting), None)
+    issued = [
+        (index, part.call_id)
+        for index, part in enumerate(parts)
+        if isinstance(part, ToolCallPart) and part.output is None and (part.call_id or not part.hosted)
+    ]
+    # Ids may be missing or repeated, so the position comes first. It is off after a call that was never issued.
+    return next((index for index, id in issued[position : position + 1] + issued if id == call_id), None)
 
 
 def as_plain_text(parts: Iterable[ShownPart]) -> str:
