@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.chat import CHAT, answer, calls, output, user
 from tests.support.commands import turnlog
-from turnlog.cli.timeline import Narrator
+from turnlog.cli.narrator import Narrator
 from turnlog.domain.results import Event
 from turnlog.domain.times import to_datetime
 

@@ -9,7 +9,7 @@ import typer
 
 from turnlog.cli.common import Db, DbSchema, Tenant, open_existing, option
 from turnlog.cli.terminal import count, safe
-from turnlog.cli.timeline import Narrator, TerminalRow, open_console, print_row
+from turnlog.cli.timeline import TerminalRow, open_console, print_row
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -46,6 +46,8 @@ def show(
 
 
 def _print_events(console: Console, events: list[Event], skip: int, full: bool) -> None:
+    from turnlog.cli.narrator import Narrator
+
     narrator, day, digits = Narrator(), None, len(str(len(events)))
     for index, event in enumerate(events):
         row = narrator.tell(event)

@@ -142,7 +142,7 @@ class Display(ABC):
             if any(part.type != "other" for part in shown):
                 return self.answered(entry.call_id, entry.name, shown, failed=entry.is_error, hosted=False)
         files = [part for inner in held if inner.kind in FILES for part in self.show(inner)]
-        is_one_file = any(inner.value is entry.content for inner in held)
+        is_one_file = bool(files) and held[0].value is entry.content
         shown = [*self.text(None if is_one_file else entry.content), *files]
         return self.answered(entry.call_id, entry.name, shown, failed=entry.is_error, hosted=False)
 
