@@ -22,6 +22,7 @@ OPAQUE_KEY = re.compile("signature|encrypted|redactedContent|^bytes$|file_data|^
 OWN_JSON = {"input", "args", "arguments", "tools", "json", "response"}  # a tool's, whose keys mean nothing here
 CALL_KEYS = {"toolUse", "functionCall", "function_call", "function", "executableCode", "toolCall"}
 BASE64 = re.compile(r"[A-Za-z0-9+/_-]{200,}")
+WEB_ADDRESS = re.compile(r"https?://\S+")
 
 
 def walk(value, key="", holder=None, skip=()):
@@ -53,14 +54,14 @@ def check(history, parts, totals):
             totals["texts"] += 1
             if value not in shown and json.dumps(value, ensure_ascii=False)[1:-1] not in shown:
                 yield f"text not shown: {value[:60]!r}"
-        elif OPAQUE_KEY.search(key) or ";base64," in value:
+        elif (OPAQUE_KEY.search(key) or ";base64," in value) and not WEB_ADDRESS.match(value):
             totals["signatures and base64"] += 1
             if value[-40:] in shown:
                 yield f"{key} shown as text"
     totals["calls"] += calls
     if calls != (found := sum(part.type == "tool_call" and part.arguments is not None for part in parts)):
         yield f"{found} of {calls} calls shown"
-    if run := BASE64.search(shown):
+    if run := BASE64.search(WEB_ADDRESS.sub("", shown)):
         yield f"base64 shown as text: {run[0][:40]}"
 
 
