@@ -72,7 +72,7 @@ def parts_of(record):
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("recordings", help="JSON lines, gzipped")
-    totals, kinds, others = Counter(), Counter(), Counter()
+    totals, kinds, others = Counter(faults=0), Counter(), Counter()
     with gzip.open(parser.parse_args().recordings) as lines:
         for number, record in enumerate(map(json.loads, lines), 1):
             if record["status"] != 200:

@@ -103,7 +103,8 @@ CASES = {
     "responses: a file search": (
         RESPONSES,
         {"type": "file_search_call", "id": "f", "queries": ["vat"], "results": [{"text": "20%"}]},
-        [call(call_id="f", name="file_search", arguments='{"queries":["vat"]}', output='[{"text":"20%"}]', hosted=True)],
+        [call(call_id="f", name="file_search", arguments='{"queries":["vat"]}', output='[{"text":"20%"}]',
+              hosted=True)],
     ),
     "responses: a screenshot": (
         RESPONSES,

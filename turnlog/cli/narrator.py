@@ -48,8 +48,8 @@ class Narrator:
                 return self._message(event)
             case "ToolCallIssued":
                 name = self._names[data["key"]] = f"{data['name']} [{data['call_id'] or data['key']}]"
-                found = find_call(self._parts, data["call_id"], data["position"])
-                given = "" if found is None else getattr(self._parts[found], "arguments", "")
+                index = find_call(self._parts, data["call_id"], data["position"])
+                given = "" if index is None else getattr(self._parts[index], "arguments", "")
                 return TerminalRow(
                     "call", f"{name} {given}" + ("" if data["state"] == "issued" else f" ({data['state']})")
                 )
@@ -59,8 +59,8 @@ class Narrator:
                 label = {"LateOutputRecorded": "late", "ToolCallDetached": "detached"}.get(event.type)
                 return TerminalRow(label or ("error" if data["is_error"] else "output"), f"{call} {_output(event)}")
             case "CallSettled":
-                found_out = "the tool ran" if data["ran"] else "the tool did not run"
-                return TerminalRow("settled", f"{call} by {data['actor']}: {found_out}. {_output(event)}")
+                ran = "the tool ran" if data["ran"] else "the tool did not run"
+                return TerminalRow("settled", f"{call} by {data['actor']}: {ran}. {_output(event)}")
             case "ToolCallReleased":
                 return TerminalRow("release", f"{call} by {data['actor']}")
             case "ToolCallAborted":
