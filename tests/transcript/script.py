@@ -3,6 +3,7 @@
 from tests.formats.rules import assert_valid
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
+from turnlog.domain.commands import ReadTranscript
 from turnlog.formats import get_format
 from turnlog.projections.transcript.result import Rendering, Transcript
 from turnlog.projections.transcript.timeline import Timeline
@@ -52,9 +53,9 @@ class Script:
     def rewind(self, version, restores=True):
         return self.emit(ev.Rewound, to_version=version, restores=restores, actor="test")
 
-    def read(self, target=None, last_turns=None, max_tokens=None):
+    def read(self, target=None, **window):
         sequence = Timeline(self.events).sequence
-        steps = sequence.since(window_start(sequence, last_turns, max_tokens))
+        steps = sequence.since(window_start(sequence, ReadTranscript(format=target or self.format, **window)))
         messages = Transcript(0, 0, Rendering(target or self.format, None).catch_up(steps)).messages
         assert_valid(target or self.format, messages)
         return messages

@@ -75,7 +75,7 @@ class Transcripts:
             return Transcript(state.version, state.epoch, Rendered(view.messages), exact=False)
 
         sequence = view.timeline.sequence
-        steps = sequence.since(window_start(sequence, query.last_turns, query.max_tokens))
+        steps = sequence.since(window_start(sequence, query))
         if windowed:
             rendering = Rendering(query.format, query.profile)
         elif (kept := view.renderings.get((query.format, query.profile))) is not None:

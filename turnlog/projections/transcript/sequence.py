@@ -18,7 +18,7 @@ class PlacedStep(Step):
     notice: bool = False  # see `MessageAppended.notice`
     answers: bool = False  # its model is known to have seen every step before it
     compacted: bool = False
-    tokens: int | None = None  # the estimate, once a window has needed it
+    tokens: tuple[str, int] | None = None  # the estimate for a format, once a window has needed it
 
 
 class StepSequence:

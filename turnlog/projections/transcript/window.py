@@ -11,6 +11,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice, takewhile
 
+from turnlog.domain.commands import ReadTranscript
 from turnlog.projections.transcript.sequence import PlacedStep, StepSequence
 from turnlog.projections.transcript.tokens import BYTES_PER_TOKEN as BYTES_PER_TOKEN
 from turnlog.projections.transcript.tokens import step_tokens
@@ -50,23 +51,23 @@ def start_of_last(steps: Sequence[PlacedStep], turns: int, first: int = 0) -> in
     return min(starts[turns] if len(starts) > turns + 1 or not turns else first, first_unseen(steps, first))
 
 
-def window_start(sequence: StepSequence, last_turns: int | None, max_tokens: int | None, first: int = 0) -> int:
+def window_start(sequence: StepSequence, query: ReadTranscript, first: int = 0) -> int:
     """Find where in `kept` the newest turns that fit begin. The newest turn, system text and a summary always stay."""
+
+    def tokens(step: PlacedStep) -> int:
+        if step.tokens is None or step.tokens[0] != query.format:
+            step.tokens = (query.format, step_tokens(step, query.format))
+        return step.tokens[1]
+
     steps = sequence.kept
-    start = start_of_last(steps, last_turns, first) if last_turns else first
-    if max_tokens is None:
+    start = start_of_last(steps, query.last_turns, first) if query.last_turns else first
+    if query.max_tokens is None:
         return start
-    room = max_tokens - sum(map(_tokens, [*sequence.pinned, *filter(None, [sequence.summary])]))
+    room = query.max_tokens - sum(map(tokens, sequence.pinned)) - (tokens(sequence.summary) if sequence.summary else 0)
     end = len(steps)
     for begin in chain(takewhile(lambda index: index > start, turn_starts(steps, first)), [start]):
-        room -= sum(_tokens(step) for step in steps[begin:end] if not step.pinned)
+        room -= sum(tokens(step) for step in steps[begin:end] if not step.pinned)
         if room < 0:
             return min(end if end < len(steps) else begin, first_unseen(steps, first))
         end = begin
     return start
-
-
-def _tokens(step: PlacedStep) -> int:
-    if step.tokens is None:
-        step.tokens = step_tokens(step)
-    return step.tokens
