@@ -139,6 +139,21 @@ async def test_an_error_through_openrouter_names_its_cause(ask):
     assert "temperature must be a number" in result.error.detail
 
 
+async def test_the_call_of_a_model_that_declined_does_not_run_beside_its_fallbacks(ask, model):
+    events = list(Messages.events(Says("Refunding.", [adding(1, 0), adding(2, 0)])))
+    second = next(n for n, event in enumerate(events) if event.get("index") == 2)
+    for event in events[second:-2]:
+        event["index"] = 3
+    handover = {"type": "fallback", "from": {"model": "a"}, "to": {"model": "b"}}
+    events[second:second] = [
+        {"type": "content_block_start", "index": 2, "content_block": handover},
+        {"type": "content_block_stop", "index": 2},
+    ]
+    result = await ask(Anthropic, Raw(events), Says("Done."))
+    assert [call.output for call in result.tools] == [2]
+    assert [block["type"] for block in model.requests[1]["messages"][1]["content"]] == ["text", "fallback", "tool_use"]
+
+
 @pytest.mark.parametrize("recovery", [Recovery(), Recovery(summarize=str)])
 @pytest.mark.parametrize("word", ["word ", "言葉"])
 async def test_a_summary_fits_a_small_context_window(achat, recovery, word):
