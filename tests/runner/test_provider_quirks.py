@@ -1,6 +1,7 @@
 """How particular providers stream, stop and fail, through the real SDK clients."""
 
 import json
+from unittest.mock import MagicMock
 
 import pytest
 
@@ -22,6 +23,14 @@ def ending_with(api, step, reason):
     else:
         events[-1]["response"] |= {"status": "incomplete", "incomplete_details": {"reason": reason}}
     return Raw(events)
+
+
+@pytest.mark.parametrize("api", [OpenAIChat, OpenAIResponses])
+@pytest.mark.parametrize(
+    ("host", "profile"), [("api.openai.com", "openai"), ("shop.openai.azure.com", "openai"), ("127.0.0.1", None)]
+)
+def test_openais_own_limits_apply_only_on_its_hosts(api, host, profile):
+    assert api("m", client=MagicMock(**{"base_url.host": host})).profile == profile
 
 
 def thought(text=None, index=0, **more):

@@ -59,7 +59,7 @@ class SdkProvider(Provider):
             raise ConfigurationError(f"{package}.{self._client_class}() cannot be made: {error}") from error
         if not hasattr(client, "__aenter__"):
             raise ConfigurationError(f"The client must be an async one, such as {package}.{self._client_class}.")
-        self.model, self.name, self.profile = model, name or package, profile
+        self.model, self.name, self.profile = model, name or package, profile or self._profile_of(client)
         self._options = dict(options or {})
         self._client = client.with_options(max_retries=0)  # a retry is the turn's decision, and goes on record
         self._takes_bytes = type(client) is plain  # Azure's, Bedrock's and Vertex's clients rewrite the body
@@ -74,6 +74,10 @@ class SdkProvider(Provider):
     @abstractmethod
     def _read(self, body: dict[str, Any]) -> Reply:
         """Read a response that came whole."""
+
+    def _profile_of(self, client: Any) -> str | None:
+        """The profile to use when none is given."""
+        return None
 
     def _history(self, request: Request) -> bytes:
         return request.messages_json
@@ -139,3 +143,7 @@ class OpenAIProvider(SdkProvider):
     _package = "openai"
     _client_class = "AsyncOpenAI"
     _request_options: ClassVar[Mapping[str, Any]] = {"security": {"bearer_auth": True}}  # never the admin key
+
+    def _profile_of(self, client: Any) -> str | None:
+        """OpenAI's own limits apply on its own hosts, and not on the other servers that speak its APIs."""
+        return "openai" if f".{client.base_url.host}".endswith((".api.openai.com", ".openai.azure.com")) else None
