@@ -8,10 +8,9 @@ from contextlib import suppress
 from itertools import takewhile
 from typing import Any
 
-from turnlog.domain import jsonio
 from turnlog.domain.errors import VersionConflict
 from turnlog.projections.transcript.result import Transcript
-from turnlog.projections.transcript.window import BYTES_PER_TOKEN
+from turnlog.projections.transcript.tokens import BYTES_PER_TOKEN, estimate_tokens
 from turnlog.runner.callbacks import call_back
 from turnlog.runner.providers.base import ProviderError
 from turnlog.runner.run_state import Run
@@ -25,7 +24,7 @@ def pressures(run: Run, transcript: Transcript) -> Iterator[tuple[str, str]]:
     limit, room = run.config.recovery.max_history_bytes, _room(run)
     if limit is not None and (size := len(transcript.messages_json)) > limit:
         yield "history_pressure", f"The history has {size} bytes, and its limit is {limit}."
-    if room is not None and (estimate := _estimate(run, transcript.messages_json, transcript.system)) > room:
+    if room is not None and (estimate := _estimate(run, transcript.messages, transcript.system)) > room:
         yield "prompt_budget_pressure", f"The prompt has about {estimate} tokens, and its share is {room}."
 
 
@@ -53,7 +52,7 @@ async def compact_history(run: Run, error: ProviderError | None) -> None:
     """Replace the earlier turns with a summary that fits into what this turn leaves of the context window."""
     room = _room(run)
     if error is not None and error.scenario == "context_window" and run.request is not None:
-        room = _room_below(run, _estimate(run, run.request.messages_json, run.request.system))
+        room = _room_below(run, _estimate(run, run.request.messages, run.request.system))
     if room is None:
         return await compact(run, run.progress.turns)
     # Only half of what is free: the estimate is rough, and the turn goes on to add a note, calls and outputs.
@@ -89,10 +88,9 @@ def _room_below(run: Run, too_large: int) -> int:
 async def _measure(run: Run, last_turns: int | None = None) -> int:
     provider = run.config.provider
     transcript = await run.turn.transcript(provider.format, profile=provider.profile, last_turns=last_turns)
-    return _estimate(run, transcript.messages_json, transcript.system)
+    return _estimate(run, transcript.messages, transcript.system)
 
 
-def _estimate(run: Run, messages_json: bytes, system: Any) -> int:
+def _estimate(run: Run, messages: list[Any], system: Any) -> int:
     tools = [(tool.name, tool.description, tool.parameters) for tool in run.config.tools.values()]
-    rest = jsonio.dumps([run.config.instructions, system, tools])
-    return (len(messages_json) + len(rest)) // BYTES_PER_TOKEN
+    return estimate_tokens(run.config.provider.format, messages, run.config.instructions, system, tools)
