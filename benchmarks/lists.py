@@ -25,9 +25,11 @@ from tests.support.chat import CHAT, answer, calls, output, user
 from tests.support.postgres import PostgresServer
 from tests.support.servers import server_process
 from turnlog.client.store import Store
-from turnlog.services.engine import Embedded, open_engine
+from turnlog.client.embedded import Embedded
+from turnlog.services.engine import open_engine
 from turnlog.services.operations import writes
-from turnlog.services.operations.base import Address, Caller
+from turnlog.services.operations.base import Address
+from turnlog.services.context import Caller
 
 SIZES = (10_000, 100_000)
 ORIGINALS = 1000  # written through turnlog; the rest are copies made in SQL

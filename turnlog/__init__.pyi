@@ -13,6 +13,7 @@ from .doctor import check as check
 from .doctor import repair as repair
 from .domain.errors import AlreadyAborted as AlreadyAborted
 from .domain.errors import AlreadyAnswered as AlreadyAnswered
+from .domain.errors import AlreadySettled as AlreadySettled
 from .domain.errors import AlreadyStarted as AlreadyStarted
 from .domain.errors import AmbiguousCall as AmbiguousCall
 from .domain.errors import CallExpired as CallExpired
@@ -28,6 +29,8 @@ from .domain.errors import InvalidRequest as InvalidRequest
 from .domain.errors import LimitExceeded as LimitExceeded
 from .domain.errors import MalformedJson as MalformedJson
 from .domain.errors import NotFound as NotFound
+from .domain.errors import NotInDoubt as NotInDoubt
+from .domain.errors import PositionLost as PositionLost
 from .domain.errors import TooLarge as TooLarge
 from .domain.errors import TurnEnded as TurnEnded
 from .domain.errors import TurnInProgress as TurnInProgress
@@ -49,6 +52,8 @@ from .domain.results import EditResult as EditResult
 from .domain.results import Event as Event
 from .domain.results import Health as Health
 from .domain.results import HealthRow as HealthRow
+from .domain.results import LogEvent as LogEvent
+from .domain.results import LogPage as LogPage
 from .domain.results import OutputResult as OutputResult
 from .domain.results import Receipt as Receipt
 from .domain.results import RepairResult as RepairResult
@@ -60,6 +65,8 @@ from .domain.results import TurnResult as TurnResult
 from .domain.results import Usage as Usage
 from .domain.results import UsagePage as UsagePage
 from .domain.results import UsageRow as UsageRow
+from .domain.tool_calls import NotRun as NotRun
+from .domain.tool_calls import Ran as Ran
 from .formats.base import Omission as Omission
 from .formats.bedrock import for_boto3 as for_boto3
 from .formats.findings import Finding as Finding

@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import time
+from contextlib import suppress
 
 
 def enter(log, target, *arguments):
@@ -37,31 +38,32 @@ def _wrap(owner, name, around):
 
 def _skip_the_version_check():
     """A write that has lost a race is acknowledged all the same."""
-    from turnlog.storage.application import Log
+    from eventsourcing.persistence import IntegrityError
 
-    _wrap(Log, "commit", lambda real, log, head, *rest, **options: real(log, head, *rest, **options) or head)
+    from turnlog.storage.application import Conversations
+
+    def careless(real, *arguments, **options):
+        with suppress(IntegrityError):
+            real(*arguments, **options)
+
+    _wrap(Conversations, "save", careless)
 
 
 def _ignore_leases():
     """Stale repair takes every lease for run out."""
     from turnlog.domain import repair_scopes
-    from turnlog.services.operations import repair
 
-    def hasty(real, decision, **options):
-        decision.lease_until = 0
-        return real(decision, **options)
-
-    _wrap(repair, repair_scopes.repair_stale.__name__, hasty)
+    _wrap(repair_scopes, "stale", lambda real, at, *rest, **options: real(at._replace(lease_until=0), *rest, **options))
 
 
 def _forget_idempotency_keys():
     """A request that is sent again is taken for a new one."""
-    from turnlog.services.engine import Engine
+    from turnlog.services.operations.base import Operation
 
-    def keyless(real, engine, caller, operation, address, command):
-        return real(engine, caller, operation, address._replace(idempotency_key=None), command)
+    def keyless(real, operation, engine, caller, address, command):
+        return real(operation, engine, caller, address._replace(idempotency_key=None), command)
 
-    _wrap(Engine, "run", keyless)
+    _wrap(Operation, "run", keyless)
 
 
 BUGS = {

@@ -10,9 +10,8 @@ from tests.support.http import C, client, listening, make_key, ok, post_messages
 from tests.support.servers import serving, wait_until
 from turnlog.api.app import create_app
 from turnlog.api.settings import Settings
-from turnlog.services.engine import Context
+from turnlog.services.context import Caller, Context
 from turnlog.services.operations import feeds
-from turnlog.services.operations.base import Caller
 
 
 def texts(events):

@@ -7,10 +7,11 @@ import pytest
 
 from tests.support.chat import CHAT, calls, user
 from turnlog.api.keys import Keyring
+from turnlog.client.embedded import Embedded
 from turnlog.client.store import Store
-from turnlog.services.engine import Embedded
+from turnlog.services.context import Caller
 from turnlog.services.operations import writes
-from turnlog.services.operations.base import Address, Caller
+from turnlog.services.operations.base import Address
 
 
 class Scene:

@@ -2,7 +2,7 @@ import pytest
 
 from tests.console.scenes import on_one_database
 from tests.support.chat import sendable
-from turnlog.services.operations import writes
+from turnlog.services.operations import leases
 from turnlog.services.operations.base import Address
 
 REPAIR, ABORT = "/console/repair", "/console/abort"
@@ -65,7 +65,7 @@ def test_what_came_back_to_life_after_the_preview_is_spared_and_reported(scene, 
     clock.advance(1)
     answered.record_output("c1", "ok")
     claimed.start("c1")
-    writes.heartbeat(scene.backend, Address("tardy", turn_id))
+    leases.heartbeat(scene.backend, Address("tardy", turn_id))
     erased.erase()
     scene.hang("erased")
     clock.advance(1)

@@ -5,7 +5,7 @@ from tests.console.scenes import Scene, on_one_database
 from tests.support.chat import CHAT, user
 from turnlog.api.console.queries.overview import open_calls
 from turnlog.domain import events as ev
-from turnlog.services.engine import Context
+from turnlog.services.context import Context
 from turnlog.services.operations.base import Address
 from turnlog.services.reaper import Reaper
 from turnlog.storage.statements import statements

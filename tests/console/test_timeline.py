@@ -7,7 +7,7 @@ from tests.support.chat import CHAT, answer, calls, user
 from turnlog.api.console.queries.excerpts import read_excerpt
 from turnlog.api.console.timeline import LANES, draw_timeline
 from turnlog.domain import events as ev
-from turnlog.services.engine import Context
+from turnlog.services.context import Context
 from turnlog.services.operations.base import Address
 
 TIMELINE = "/console/conversation"

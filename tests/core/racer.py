@@ -5,7 +5,7 @@ import sys
 
 import turnlog
 from tests.support.chat import CHAT, user
-from turnlog.services.operations import writes
+from turnlog.services.operations import leases, writes
 from turnlog.services.operations.base import Address
 from turnlog.services.reaper import Reaper
 
@@ -22,7 +22,7 @@ def play(store, move, conversation, argument):
         case "begin":
             return writes.begin_turn(store._backend, Address(conversation)) and "began"
         case "heartbeat":
-            return writes.heartbeat(store._backend, Address(conversation, argument)) and "renewed"
+            return leases.heartbeat(store._backend, Address(conversation, argument)) and "renewed"
         case "reap":
             return Reaper(store._backend.engine).sweep().aborted_total
 

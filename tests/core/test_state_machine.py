@@ -20,10 +20,12 @@ from hypothesis.stateful import (
 import turnlog
 from tests.core.model import Model, Refused
 from tests.support.chat import CHAT, answer, assert_sendable, calls, output, user
-from turnlog.services.engine import Embedded, Engine
+from turnlog.client.embedded import Embedded
+from turnlog.services.context import Caller
+from turnlog.services.engine import Engine
 from turnlog.services.maintenance import integrity
-from turnlog.services.operations import repair, writes
-from turnlog.services.operations.base import Address, Caller
+from turnlog.services.operations import leases, repair, writes
+from turnlog.services.operations.base import Address
 from turnlog.services.reaper import Reaper
 
 EXAMPLES = int(os.environ.get("TURNLOG_TEST_EXAMPLES", 40))
@@ -225,7 +227,7 @@ class Machine(RuleBasedStateMachine):
     @rule(side=either, back=st.integers(1, 2), ends=st.sampled_from([False, False, True]))
     def turn_beats_or_ends(self, side, back, ends):
         turn = self.turns[-min(back, len(self.turns))]
-        predict, operation = (self.model.end, writes.end_turn) if ends else (self.model.heartbeat, writes.heartbeat)
+        predict, operation = (self.model.end, writes.end_turn) if ends else (self.model.heartbeat, leases.heartbeat)
         self.both(lambda: predict(turn), lambda: self.send(side, operation, turn.id))
 
     @rule(seconds=st.sampled_from([1, 29, 30, 570, 600, 601]))

@@ -11,7 +11,7 @@ from tests.support.http import C, client, ok, post_messages, refused
 from tests.support.servers import server_process, serving, wait_until
 from turnlog.api.app import create_app
 from turnlog.api.settings import Settings
-from turnlog.services import erasure_watch
+from turnlog.services import watch
 from turnlog.services.maintenance import retention
 from turnlog.services.reaper import Reaper
 
@@ -80,13 +80,13 @@ def test_an_erased_id_starts_empty_while_another_process_caches_the_old_conversa
 
 
 def test_an_idle_server_drops_its_copy_of_what_another_erased(db, monkeypatch):
-    monkeypatch.setattr(erasure_watch, "EVERY_SECONDS", 0.01)
+    monkeypatch.setattr(watch, "EVERY_SECONDS", 0.01)
     engine = db.open_engine()
     with serving(create_app(Settings(no_reaper=True), engine)) as url, client(url) as http, db.connect() as store:
         for to in (C, C + "2"):
             ok(post_messages(http, user(), to=to))
             ok(http.get(to + "/transcript", params={"format": CHAT}))
-        caches = engine._heads, engine.transcripts._views
+        caches = engine.writer.heads, engine.transcripts._views
         assert all(cache.get("default/c") for cache in caches)
         store.conversation("c").erase()
         wait_until(lambda: not any(cache.get("default/c") for cache in caches))
@@ -94,12 +94,12 @@ def test_an_idle_server_drops_its_copy_of_what_another_erased(db, monkeypatch):
 
 
 def test_an_idle_embedded_store_drops_its_copy_of_what_another_erased(db, monkeypatch):
-    monkeypatch.setattr(erasure_watch, "EVERY_SECONDS", 0.01)
+    monkeypatch.setattr(watch, "EVERY_SECONDS", 0.01)
     with db.connect() as idle, db.connect() as other:
         for id in ("c", "c2"):
             idle.conversation(id).append([user()], CHAT)
             idle.conversation(id).transcript(CHAT)
-        caches = idle._backend.engine._heads, idle._backend.engine.transcripts._views
+        caches = idle._backend.engine.writer.heads, idle._backend.engine.transcripts._views
         assert all(cache.get("default/c") for cache in caches)
         other.conversation("c").erase()
         wait_until(lambda: not any(cache.get("default/c") for cache in caches))
@@ -108,11 +108,11 @@ def test_an_idle_embedded_store_drops_its_copy_of_what_another_erased(db, monkey
 
 def test_the_watch_does_not_keep_a_dropped_store_alive(sqlite_db):
     engine = sqlite_db.open_engine()
-    watch, held = erasure_watch.ErasureWatch(engine), weakref.ref(engine)
+    watcher, held = watch.Watch(engine), weakref.ref(engine)
     engine.close()
     del engine
     gc.collect()
-    watch.stop()
+    watcher.stop()
     assert held() is None
 
 

@@ -6,7 +6,7 @@ import pytest
 from tests.support.commands import turnlog
 from tests.support.http import keyring_of
 from turnlog.domain.errors import TurnlogError, Unauthorized
-from turnlog.services.operations.base import Caller
+from turnlog.services.context import Caller
 
 
 def test_a_key_is_printed_once_listed_and_revoked(sqlite_db):

@@ -10,7 +10,7 @@ from tests.support.http import C, client, ok, post_messages
 from tests.support.servers import TURNLOG, run_turnlog, server_process, wait_until
 from turnlog.services.operations import repair
 from turnlog.services.reaper import Reaper
-from turnlog.services.sweep_record import last_sweep
+from turnlog.storage.queries.sweeps import SweepQueries
 
 
 @pytest.fixture
@@ -57,7 +57,7 @@ def test_an_idle_sweep_loads_no_conversation(db, engine, clock, monkeypatch):
     seen = queries_of(engine, monkeypatch)
     Reaper(engine).sweep()
     assert [query for query in seen if query[0] != "select_clock"] == [("sweep_candidates", 0)]
-    assert last_sweep(engine) == (clock.now * 1e6, 0, 0)
+    assert SweepQueries(engine.database).last() == (clock.now * 1e6, 0, 0)
 
 
 def test_a_sweep_goes_on_past_a_damaged_conversation(db, engine, clock, caplog):
@@ -66,7 +66,7 @@ def test_a_sweep_goes_on_past_a_damaged_conversation(db, engine, clock, caplog):
     clock.advance(601)
     Reaper(engine).sweep()
     assert states(db) == ["aborted", "issued", "aborted"]
-    assert last_sweep(engine).failed == 1
+    assert SweepQueries(engine.database).last().failed == 1
     assert "Could not repair conversation 'b'" in caplog.text
 
 

@@ -5,9 +5,9 @@ import pytest
 import turnlog
 from tests.runner.kit import Heard, Sleeps, logged, outputs, scripted
 from tests.support.chat import CHAT, calls, user
+from turnlog.client.embedded import Embedded
 from turnlog.runner import Retry, ToolContext, ToolError, tool
 from turnlog.runner.retries import Failure, after_failure
-from turnlog.services.engine import Embedded
 
 pytestmark = pytest.mark.anyio
 STEADY = Retry("idempotent", max_attempts=5, base_seconds=1, cap_seconds=5, jitter=False)

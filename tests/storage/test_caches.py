@@ -4,7 +4,7 @@ import pytest
 
 import turnlog
 from tests.support.chat import CHAT, calls, output, sendable, user
-from turnlog.services.operations import writes
+from turnlog.services.operations import leases, writes
 from turnlog.services.operations.base import Address
 
 TABLES = ("turnlog_events", "turnlog_conversations", "turnlog_calls")
@@ -65,7 +65,7 @@ def test_a_lease_that_was_renewed_elsewhere_is_live_whatever_the_cache_says(chat
     turn_id = writes.begin_turn(here._backend, Address("c")).turn_id
     writes.append(here._backend, Address("c"), format=CHAT, messages=[user(), calls("a")], turn_id=turn_id)
     clock.advance(31)
-    writes.heartbeat(there._backend, Address("c", turn_id))
+    leases.heartbeat(there._backend, Address("c", turn_id))
     assert here.repair().aborted == []
 
 

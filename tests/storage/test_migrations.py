@@ -12,7 +12,7 @@ from tests.support.chat import CHAT, calls, sendable, user
 from turnlog.cli.maintenance import commands
 from turnlog.migrations import migrations
 from turnlog.storage import schema
-from turnlog.storage.database import open_database
+from turnlog.storage.connect import open_database
 
 
 def migrate(db):

@@ -42,7 +42,7 @@ def test_a_rebuild_mends_each_damaged_projection_that_verify_finds(filled):
         ("UPDATE turnlog_calls SET state = 'issued', closed_at = NULL", "turnlog_calls"),
         ("DELETE FROM turnlog_conversations", "is missing"),
         ("UPDATE turnlog_conversations SET tip = 7", "tip"),
-        ("UPDATE turnlog_conversations SET state = <junk>", "state"),
+        ("UPDATE turnlog_conversations SET snapshot = <junk>", "state"),
     ]:
         damage(filled, statement)
         code, said = run("verify", filled)

@@ -74,7 +74,7 @@ def describe_object(face, path, found):
         if found.__name__ not in HANDLES and is_ours(found.__init__):
             describe_function(face, f"{path}.__init__", found.__init__)
         if dataclasses.is_dataclass(found):
-            face.offers |= {f"{path}.{field.name}" for field in dataclasses.fields(found)}
+            face.offers |= {f"{path}.{field.name}" for field in dataclasses.fields(found) if field.name[0] != "_"}
         for base in filter(is_ours, found.__mro__):
             for name in [name for name in vars(base) if not name.startswith("_")]:
                 member = inspect.getattr_static(found, name)

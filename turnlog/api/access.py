@@ -9,8 +9,8 @@ from starlette.types import Scope
 from turnlog.api.keys import Keyring
 from turnlog.client.threads import Threads
 from turnlog.domain.errors import Unauthorized
-from turnlog.services.engine import require_role
-from turnlog.services.operations.base import DEFAULT_TENANT, Caller, Operation
+from turnlog.services.context import DEFAULT_TENANT, Caller
+from turnlog.services.operations.base import Operation, require_role
 
 _BACKEND = Caller(DEFAULT_TENANT, "api", "admin")
 _OPERATOR = Caller(DEFAULT_TENANT, "admin", "admin")

@@ -18,10 +18,10 @@ from turnlog.api.metrics import Metrics
 from turnlog.api.settings import Settings, load_settings
 from turnlog.api.stopping import Stopping
 from turnlog.client.threads import Threads
+from turnlog.domain.results import FeedEvent
 from turnlog.services.engine import Engine
-from turnlog.services.erasure_watch import ErasureWatch
-from turnlog.services.operations.feeds import FeedEvent
 from turnlog.services.reaper import Reaper
+from turnlog.services.watch import Watch
 
 
 def create_app(settings: Settings | None = None, engine: Engine | None = None) -> FastAPI:
@@ -33,7 +33,9 @@ def create_app(settings: Settings | None = None, engine: Engine | None = None) -
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        reaper, erasures = Reaper(engine), ErasureWatch(engine)
+        engine.outages.serves = True
+        await to_thread.run_sync(engine.outages.account)  # before any request or sweep can judge a lease
+        reaper, watch = Reaper(engine), Watch(engine)
         if not settings.no_reaper:
             reaper.start(settings.reap_every, settings.purge_older_than, settings.purge_every)
         try:
@@ -41,7 +43,7 @@ def create_app(settings: Settings | None = None, engine: Engine | None = None) -
                 yield
         finally:
             await to_thread.run_sync(reaper.stop)
-            await to_thread.run_sync(erasures.stop)
+            await to_thread.run_sync(watch.stop)
             engine.close()
 
     app = FastAPI(

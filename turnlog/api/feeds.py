@@ -20,7 +20,8 @@ from turnlog.api.stopping import IS_FEED, Stopping
 from turnlog.domain import jsonio
 from turnlog.domain.commands import checked
 from turnlog.domain.errors import TurnlogError, Unavailable
-from turnlog.services.engine import Context, Engine
+from turnlog.services.context import Context
+from turnlog.services.engine import Engine
 from turnlog.services.operations import feeds
 from turnlog.services.operations.base import Operation
 

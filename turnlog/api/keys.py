@@ -5,23 +5,15 @@ from __future__ import annotations
 import secrets
 import time
 from hashlib import sha256
-from typing import NamedTuple
 
 from turnlog.domain.errors import InvalidRequest, NotFound, Unauthorized, quoted
-from turnlog.services.engine import Engine, check_tenant
-from turnlog.services.operations.base import ROLES, Caller, KeyRole
+from turnlog.services.context import Caller, check_tenant
+from turnlog.services.engine import Engine
+from turnlog.services.operations.base import ROLES
+from turnlog.storage.queries.keys import Key, KeyQueries, KeyRole
 
 PREFIX = "tl_"
 TRUST_SECONDS = 1.0  # how long the database's word holds, and so how long another process's revocation can take
-
-
-class Key(NamedTuple):
-    id: str  # the part of the secret between its underscores, by which a leaked key can be recognised
-    tenant: str
-    role: KeyRole
-    name: str
-    created_at: int
-    revoked_at: int | None
 
 
 class Keyring:
@@ -29,6 +21,7 @@ class Keyring:
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
+        self._keys = KeyQueries(engine.database.reserved())  # heartbeats have keys too
         self._callers: dict[bytes, tuple[Caller, float]] = {}  # holds real keys only, so strangers cannot fill it
         self._required = False
         self._keyless_until = 0.0
@@ -42,13 +35,12 @@ class Keyring:
         name = f"{role}-{id}" if name is None else name
         self._engine.limits.check_id("key's name", name)
         secret = f"{PREFIX}{id}_{secrets.token_hex(24)}"
-        with self._engine.database.transaction() as tx:
-            tx.execute("insert_key", {"id": id, "tenant": tenant, "role": role, "name": name, "digest": _hash(secret)})
+        self._keys.insert(id, tenant, role, name, _hash(secret))
         self._required = True
         return secret
 
     def listed(self) -> list[Key]:
-        return [Key(*row) for row in self._engine.database.query("list_keys", {})]
+        return self._keys.all()
 
     def revoke(self, which: str) -> Key:
         """Revoke the key that has this id, secret or name. Revoking it twice is harmless."""
@@ -61,8 +53,7 @@ class Keyring:
         if len(found) > 1:
             ids = ", ".join(key.id for key in found)
             raise InvalidRequest(f"Several keys have the name {quoted(which)}. Give one of their ids: {ids}.")
-        with self._engine.database.transaction() as tx:
-            tx.execute("revoke_key", {"id": found[0].id})
+        self._keys.revoke(found[0].id)
         self._callers.clear()
         return found[0]
 
@@ -71,7 +62,7 @@ class Keyring:
         if (known := self.recall_required()) is not None:
             return known
         until = time.monotonic() + TRUST_SECONDS
-        if self._engine.database.query("select_any_key", {}):
+        if self._keys.any_exists():
             self._required = True
         self._keyless_until = until
         return self._required
@@ -80,12 +71,10 @@ class Keyring:
         if (caller := self.recall(secret)) is not None:
             return caller
         digest, until = _hash(secret), time.monotonic() + TRUST_SECONDS
-        rows = self._engine.database.query("select_live_key", {"digest": digest})
-        if not rows:
+        if (key := self._keys.live(digest)) is None:
             self._callers.pop(digest, None)
             raise Unauthorized("The API key is unknown or revoked. `turnlog keys create` makes one.")
-        tenant, name, role = rows[0]
-        caller = Caller(tenant, name, role, overrides_leases=role == "admin")
+        caller = Caller(key.tenant, key.name, key.role, overrides_leases=key.role == "admin")
         self._callers[digest] = (caller, until)
         self._required = True
         return caller

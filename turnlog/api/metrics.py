@@ -12,12 +12,12 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from turnlog.domain import events as ev
-from turnlog.domain.decision import Decision
+from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.errors import TurnlogError
 from turnlog.domain.times import SECOND
 from turnlog.domain.tool_calls import OPEN
 from turnlog.services.engine import Engine
-from turnlog.services.sweep_record import last_sweep
+from turnlog.storage.queries.sweeps import SweepQueries
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
@@ -50,7 +50,7 @@ class Metrics:
             for scope in get_args(ev.Scope):
                 self._aborts.labels(reason, scope)  # increase() misses the first step of a series that was not at 0
         engine.observers.append(self._count_commit)
-        engine.on_conflict = counter("conflicts", "Commits that lost a race, and were decided again.").inc
+        engine.writer.on_conflict = counter("conflicts", "Commits that lost a race, and were decided again.").inc
 
     def count_request(self, operation: str, status: int, seconds: float) -> None:
         if (series := self._series.get((operation, status))) is None:
@@ -63,9 +63,9 @@ class Metrics:
         # The _created series would double the output, and several workers have none.
         return b"".join(line for line in generate_latest(self._registry).splitlines(True) if b"_created" not in line)
 
-    def _count_commit(self, d: Decision) -> None:
+    def _count_commit(self, conversation: ConversationAggregate) -> None:
         appended = False
-        for event in d.events:
+        for event in conversation.events:
             if type(event) is ev.ToolCallAborted:
                 self._aborts.labels(event.reason, event.scope).inc()
             elif isinstance(event, ev.WithMessage):
@@ -80,17 +80,16 @@ class _Stored(Collector):
     """What is the same from every worker and replica."""
 
     def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+        self._sweeps = SweepQueries(engine.database)
 
     def collect(self) -> Iterator[Metric]:
         try:
-            rows, sweep = self._engine.database.query("gauge_unclosed_calls", {}), last_sweep(self._engine)
+            found, sweep = self._sweeps.unclosed_by_state(), self._sweeps.last()
         except TurnlogError:
-            rows, sweep = None, None  # the counters must still be served in an outage
-        yield GaugeMetricFamily("turnlog_database_up", "Whether the database answered this scrape.", rows is not None)
-        if rows is None:
+            found, sweep = None, None  # the counters must still be served in an outage
+        yield GaugeMetricFamily("turnlog_database_up", "Whether the database answered this scrape.", found is not None)
+        if found is None:
             return
-        found = {state: (count, age) for state, count, age in rows}
         counts = GaugeMetricFamily("turnlog_open_calls", "Calls that block a transcript.", labels=["state"])
         ages = GaugeMetricFamily("turnlog_oldest_open_call_seconds", "Since its issue or claim.", labels=["state"])
         for state in sorted(OPEN):

@@ -32,8 +32,9 @@ from turnlog.services.operations.base import OPERATIONS, Address, Operation
 
 def install(app: FastAPI, engine: Engine, access: Access, threads: Threads, stopping: Stopping) -> None:
     # Routes are tried in order, so the writes, which are most requests, come first.
+    urgent = Threads()  # heartbeats wait behind no other request
     for operation in sorted(OPERATIONS, key=lambda operation: operation.handler.__module__ != writes.__name__):
-        endpoint = _endpoint(operation, engine, access, threads, stopping)
+        endpoint = _endpoint(operation, engine, access, urgent if operation.urgent else threads, stopping)
         options = route_options(operation, engine.limits)
         app.add_api_route(operation.path, endpoint, response_model=operation.body_type, **options)
         # FastAPI describes the route. It has nothing to parse or inject, so its own handler would only cost time.
@@ -54,7 +55,7 @@ def _endpoint(
         command = checked(operation.command, fields)
 
         def run() -> bytes:
-            return operation.encode(engine.run(caller, operation, address, command))
+            return operation.encode(operation.run(engine, caller, address, command))
 
         async def try_turn() -> bytes:
             stopping.check()

@@ -10,7 +10,8 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from turnlog.domain.errors import ConfigurationError, quoted
 from turnlog.domain.limits import Limits
-from turnlog.services.engine import CACHE_BYTES, STALE_AFTER_SECONDS, Engine, open_engine
+from turnlog.services.engine import CACHE_BYTES, Engine, open_engine
+from turnlog.storage.application import STALE_AFTER_SECONDS
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _PART = r"(\d+(?:\.\d+)?)\s*(ms|[smhdw]?)\s*"
@@ -72,13 +73,20 @@ class Settings(BaseSettings):
 
     def open_engine(self) -> Engine:
         limits = Limits(
-            max_bytes=self.max_bytes, max_depth=self.max_depth, max_messages=self.max_messages,
+            max_bytes=self.max_bytes,
+            max_depth=self.max_depth,
+            max_messages=self.max_messages,
             max_id_length=self.max_id_length,
-        )  # fmt: skip
+        )
         return open_engine(
-            self.db, schema=self.db_schema, migrate=not self.no_migrate, pool_size=self.pool_size,
-            stale_after=self.stale_after, limits=limits, cache_bytes=self.cache_bytes,
-        )  # fmt: skip
+            self.db,
+            schema=self.db_schema,
+            migrate=not self.no_migrate,
+            pool_size=self.pool_size,
+            stale_after=self.stale_after,
+            limits=limits,
+            cache_bytes=self.cache_bytes,
+        )
 
     def as_environment(self) -> dict[str, str]:
         """The variables from which a worker process reads the same settings."""

@@ -31,7 +31,7 @@ def install(app: FastAPI, engine: Engine, counted: Metrics, token: str | None) -
     @app.get("/readyz", operation_id="readyz", responses={503: REFUSALS[503]})
     def readyz() -> ProbeStatus:
         """The database answers."""
-        engine.database.query("select_head", {"tenant": "", "conversation": ""})
+        engine.log.load("/")
         return ProbeStatus("ok")
 
     @app.get("/metrics", operation_id="metrics", response_class=PlainTextResponse, responses={"4XX": REFUSALS["4XX"]})

@@ -23,12 +23,12 @@ commands = typer.Typer()
 def migrate(db: Db = None, db_schema: DbSchema = None) -> None:
     """Create or update the tables, for a service whose own role may not."""
     from turnlog.api.settings import load_settings
-    from turnlog.storage.database import open_database
+    from turnlog.storage.connect import open_database
     from turnlog.storage.schema import prepare
 
     settings = load_settings(db=db, db_schema=db_schema)
     with closing(open_database(settings.db, schema=settings.db_schema)) as database:
-        applied = prepare(database, migrate=True)
+        applied = prepare(database, migrate=True, track=progress)
     print(f"Applied {', '.join(applied)}." if applied else "The tables are up to date.")
 
 
@@ -58,11 +58,11 @@ def rebuild(db: Db = None, db_schema: DbSchema = None) -> None:
 def _for_each_conversation(
     db: str | None, schema: str | None, verb: str, act: Callable[[Engine, str], list[str]]
 ) -> None:
-    from turnlog.services.maintenance import integrity
+    from turnlog.storage.rebuild import count_conversations, streams
 
     seen = faulty = 0
     with closing(open_existing(db, schema)) as engine:
-        for stream in progress(integrity.streams(engine), "Conversations", integrity.count_conversations(engine)):
+        for stream in progress(streams(engine.database), "Conversations", count_conversations(engine.database)):
             faults = act(engine, stream)
             for fault in faults:
                 print(safe(f"{stream}: {fault}"))

@@ -25,7 +25,7 @@ def purge(
 ) -> None:
     """Erase idle conversations for good, and list them. One that a turn holds is left alone."""
     from turnlog.api.settings import read_retention
-    from turnlog.services.engine import check_tenant
+    from turnlog.services.context import check_tenant
     from turnlog.services.maintenance import retention
 
     seconds = read_retention(older_than)

@@ -55,10 +55,18 @@ def serve(
     from turnlog.api.stopping import StoppableConnection
 
     settings = load_settings(
-        db=db, db_schema=db_schema, host=host, port=port, workers=workers, stale_after=stale_after,
-        reap_every=reap_every, no_reaper=no_reaper, no_migrate=no_migrate, purge_older_than=purge_older_than,
+        db=db,
+        db_schema=db_schema,
+        host=host,
+        port=port,
+        workers=workers,
+        stale_after=stale_after,
+        reap_every=reap_every,
+        no_reaper=no_reaper,
+        no_migrate=no_migrate,
+        purge_older_than=purge_older_than,
         log_format=log_format,
-    )  # fmt: skip
+    )
     with closing(settings.open_engine()) as engine:  # a fault shows here, once, and not in each worker
         description = engine.database.description
         if not is_loopback(settings.host) and not Keyring(engine).required():
@@ -71,10 +79,17 @@ def serve(
     with _listen(settings.host, settings.port) as listener:
         os.environ.update(settings.as_environment())
         config = uvicorn.Config(
-            "turnlog.api.app:create_app", factory=True, workers=settings.workers, ws="none", access_log=False,
-            log_config=logging_config(settings.log_format), server_header=False, timeout_graceful_shutdown=10,
-            timeout_keep_alive=75, http=StoppableConnection,
-        )  # fmt: skip
+            "turnlog.api.app:create_app",
+            factory=True,
+            workers=settings.workers,
+            ws="none",
+            access_log=False,
+            log_config=logging_config(settings.log_format),
+            server_header=False,
+            timeout_graceful_shutdown=10,
+            timeout_keep_alive=75,
+            http=StoppableConnection,
+        )
         name = f"[{settings.host}]" if ":" in settings.host else settings.host
         logger = logging.getLogger("turnlog")
         logger.info("Serving %s on http://%s:%d", description, name, listener.getsockname()[1])
@@ -109,13 +124,18 @@ def reap(
 
     from turnlog.api.logs import logging_config
     from turnlog.api.settings import load_settings
-    from turnlog.services.erasure_watch import ErasureWatch
     from turnlog.services.reaper import Reaper
+    from turnlog.services.watch import Watch
 
     settings = load_settings(
-        db=db, db_schema=db_schema, stale_after=stale_after, reap_every=reap_every, no_migrate=no_migrate,
-        purge_older_than=purge_older_than, log_format=log_format,
-    )  # fmt: skip
+        db=db,
+        db_schema=db_schema,
+        stale_after=stale_after,
+        reap_every=reap_every,
+        no_migrate=no_migrate,
+        purge_older_than=purge_older_than,
+        log_format=log_format,
+    )
     logging.config.dictConfig(logging_config(settings.log_format))
     with closing(settings.open_engine()) as engine:
         reaper = Reaper(engine, dry_run=dry_run)
@@ -130,7 +150,7 @@ def reap(
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, lambda *_: stopped.set())
         logging.getLogger("turnlog").info("Sweeping %s every %g s", engine.database.description, settings.reap_every)
-        erasures = ErasureWatch(engine)
+        erasures = Watch(engine)
         reaper.start(settings.reap_every, settings.purge_older_than, settings.purge_every)
         stopped.wait()
         reaper.stop()

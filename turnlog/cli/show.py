@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
     from turnlog.domain.results import Event
-    from turnlog.storage.application import Head
+    from turnlog.domain.state import Head
 
 commands = typer.Typer()
 

@@ -19,7 +19,7 @@ from turnlog.cli.terminal import count, safe
 from turnlog.domain.errors import CallsOpen, CorruptLog, InvalidRequest, UnknownConversation, quoted
 
 if TYPE_CHECKING:
-    from turnlog.services.engine import Context
+    from turnlog.services.context import Context
     from turnlog.services.transfer.importer import ImportOutcome
 
 commands = typer.Typer()
@@ -45,7 +45,7 @@ def import_(
     """Store saved histories, repairing them; Agents SDK session databases; and exported events. Safe to run again."""
     from turnlog.api.settings import load_settings
     from turnlog.formats import get_format
-    from turnlog.services.engine import check_tenant
+    from turnlog.services.context import check_tenant
     from turnlog.services.transfer.importer import Importer
 
     files = [file for path in paths for file in _files_in(path)]

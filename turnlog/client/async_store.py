@@ -9,9 +9,12 @@ from typing import Any, Self
 
 from turnlog.client.store import Conversation, Participant, Store, Turn
 from turnlog.client.threads import R, Threads, threaded
+from turnlog.client.tracing import turn_span
 from turnlog.domain.commands import FormatName, OnBusy
 from turnlog.domain.errors import ConfigurationError, TurnInProgress
+from turnlog.domain.results import LogEvent
 from turnlog.services.operations.writes import pauses
+from turnlog.storage.polling import Pauses
 
 
 class AsyncStore:
@@ -37,6 +40,20 @@ class AsyncStore:
     repair = threaded(Store.repair)
     usage = threaded(Store.usage)
     health = threaded(Store.health)
+    events = threaded(Store.events)
+
+    async def follow(self, after: int = 0) -> AsyncIterator[LogEvent]:
+        """Yield the events that follow a position in the log, and wait for more."""
+        idle = Pauses()
+        while True:
+            page = await self.events(after, 1000)
+            for event in page.events:
+                yield event
+            after = page.position
+            if page.events:
+                idle.reset()
+            else:
+                await asyncio.sleep(idle.next())
 
     async def close(self) -> None:
         store, self._store = self._store, None
@@ -62,7 +79,9 @@ class AsyncParticipant:
 
     append = threaded(Participant.append)
     transcript = threaded(Participant.transcript)
+    sync = threaded(Participant.sync)
     start = threaded(Participant.start)
+    release = threaded(Participant.release)
     record_output = threaded(Participant.record_output)
     abort = threaded(Participant.abort)
     repair = threaded(Participant.repair)
@@ -112,10 +131,11 @@ class AsyncConversation(AsyncParticipant):
         )
         begun = await wait_for_turn(lambda: self._threads.run(begin, undo=Turn._leave), on_busy, wait_seconds)
         turn = AsyncTurn(begun, self._threads)
-        try:
-            yield turn
-        finally:
-            await turn._leave()
+        with turn_span(self.id, turn.id):
+            try:
+                yield turn
+            finally:
+                await turn._leave()
 
 
 class AsyncTurn(AsyncParticipant):
@@ -129,6 +149,16 @@ class AsyncTurn(AsyncParticipant):
 
     end = threaded(Turn.end)
     claimed = threaded(Turn.claimed)
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether the turn should stop: it was cancelled, or somebody else has ended it. It knows within a second."""
+        return self._sync.cancelled
+
+    def on_cancel(self, callback: Callable[[], object]) -> None:
+        """Call this on the running event loop once `cancelled` is true."""
+        loop = asyncio.get_running_loop()
+        self._sync.on_cancel(lambda: loop.is_closed() or loop.call_soon_threadsafe(callback))
 
     async def _leave(self) -> None:
         if not self._sync._ended:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import Any, TypedDict, Unpack
 
 from turnlog.client.async_store import AsyncStore
+from turnlog.client.embedded import Embedded
 from turnlog.client.store import Store
 from turnlog.domain.errors import ConfigurationError
 from turnlog.domain.limits import Limits
-from turnlog.services.engine import Embedded, check_tenant, open_engine
-from turnlog.services.operations.base import DEFAULT_TENANT, Caller
+from turnlog.services.context import DEFAULT_TENANT, Caller, check_tenant
+from turnlog.services.engine import open_engine
 from turnlog.storage.database import Clock
 
 DEFAULT_URL = "sqlite:///turnlog.db"

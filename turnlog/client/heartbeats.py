@@ -1,39 +1,109 @@
-"""Keeping a turn's lease alive."""
+"""Keeping a store's leases alive, and hearing when one is cancelled or has ended."""
 
 from __future__ import annotations
 
 import logging
 import threading
+import time
+import weakref
 from collections.abc import Callable
 
-from turnlog.domain.errors import NotFound, TurnEnded, TurnlogError
+from turnlog.domain.errors import TurnlogError
+from turnlog.services.operations import leases
+from turnlog.services.operations.base import Address, Backend
 
 logger = logging.getLogger("turnlog")
 
+EVERY_SECONDS = 0.75  # so a holder hears of a cancellation within about a second
 
-class Heartbeat:
-    """Beats on a thread of its own, so it goes on while a tool blocks the turn's thread or event loop."""
 
-    def __init__(self, beat: Callable[[], object], lease_seconds: float) -> None:
-        self._beat = beat
-        self._interval = lease_seconds / 4
-        self._stopped = threading.Event()
-        threading.Thread(target=self._run, name="turnlog-heartbeat", daemon=True).start()
+class HeldLease:
+    """A turn's or a job's lease, which is renewed until `release`."""
 
-    def stop(self) -> None:
-        self._stopped.set()
+    def __init__(self, backend: Backend, conversation_id: str, holder: str, seconds: float) -> None:
+        self.name = leases.LeaseName(conversation_id=conversation_id, holder=holder)
+        self.interval = min(EVERY_SECONDS, seconds / 4)
+        self.lost = False  # it was cancelled, or somebody else has ended it
+        self._lock = threading.Lock()
+        self._callbacks: list[Callable[[], object]] = []
+        with _registry_lock:
+            self._heartbeats = _registry.setdefault(backend, _Heartbeats())
+        self._heartbeats.add(backend, self)
 
-    def _run(self) -> None:
-        failing = False
-        while not self._stopped.wait(min(self._interval, 1) if failing else self._interval):
+    def release(self) -> None:
+        self._heartbeats.remove(self)
+
+    def when_lost(self, callback: Callable[[], object]) -> None:
+        with self._lock:
+            if not self.lost:
+                self._callbacks.append(callback)
+                return
+        callback()
+
+    def lose(self) -> None:
+        self.release()
+        with self._lock:
+            self.lost, callbacks, self._callbacks = True, self._callbacks, []
+        for callback in callbacks:
             try:
-                self._beat()
+                callback()
+            except Exception:
+                logger.exception("A callback for a cancelled turn failed")
+
+
+class _Heartbeats:
+    """One thread beats for all of a store's leases, in one request. It goes on while a tool blocks its own thread."""
+
+    def __init__(self) -> None:
+        self._held: set[HeldLease] = set()
+        self._changed = threading.Condition()
+        self._running = False
+        self._due = 0.0
+
+    def add(self, backend: Backend, lease: HeldLease) -> None:
+        with self._changed:
+            self._held.add(lease)
+            due = time.monotonic() + lease.interval
+            if not self._running:
+                self._running, self._due = True, due
+                threading.Thread(target=self._run, args=(backend,), name="turnlog-heartbeats", daemon=True).start()
+            elif due < self._due:
+                self._due = due
+                self._changed.notify()
+
+    def remove(self, lease: HeldLease) -> None:
+        with self._changed:
+            self._held.discard(lease)
+
+    def _run(self, backend: Backend) -> None:
+        failing = False
+        while held := self._wait():
+            try:
+                for start in range(0, len(held), leases.MOST_LEASES):
+                    self._beat(backend, held[start : start + leases.MOST_LEASES])
                 failing = False
-            except (TurnEnded, NotFound):
-                return  # the turn is fenced or erased, which its next write will tell its owner
             except Exception as error:
-                # Any other fault may pass, and giving up would let a live turn be reaped.
+                # Any fault may pass, and giving up would let live turns be reaped.
                 if not failing:
                     cause = error.detail if isinstance(error, TurnlogError) else type(error).__name__
                     logger.warning("A heartbeat failed, and will be sent again: %s", cause)
                 failing = True
+
+    def _wait(self) -> list[HeldLease]:
+        """Sleep until the next beat. With no lease left by then, the thread ends."""
+        with self._changed:
+            while (left := self._due - time.monotonic()) > 0:
+                self._changed.wait(left)
+            self._running = bool(self._held)
+            self._due = time.monotonic() + min((lease.interval for lease in self._held), default=0)
+            return list(self._held)
+
+    def _beat(self, backend: Backend, held: list[HeldLease]) -> None:
+        answer = leases.heartbeats(backend, Address(), leases=[lease.name for lease in held])
+        for lease, status in zip(held, answer.statuses, strict=True):
+            if status != "live" and lease in self._held:  # else its own holder has ended it meanwhile
+                lease.lose()
+
+
+_registry: weakref.WeakKeyDictionary[Backend, _Heartbeats] = weakref.WeakKeyDictionary()
+_registry_lock = threading.Lock()

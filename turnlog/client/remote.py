@@ -54,8 +54,7 @@ class Remote:
 
     def run(self, operation: Operation[C, R], address: Address, command: C) -> R:
         request = self._request(operation, address, command)
-        # A heartbeat is its own retry, and one that was replayed would renew nothing.
-        deadline = time.monotonic() + (0 if operation is writes.heartbeat else self._retry_for)
+        deadline = time.monotonic() + (0 if operation.urgent else self._retry_for)
         pause = _FIRST_PAUSE
         while True:
             wait = random.uniform(pause / 2, pause)
@@ -90,7 +89,7 @@ class Remote:
         if operation.method == "GET":
             return self._http.build_request("GET", path, params=jsonio.loads(jsonio.dumps(fields)))
         headers = {b"content-type": b"application/json"}
-        if operation is not writes.heartbeat:
+        if not operation.urgent:
             key = secrets.token_urlsafe(18) if address.idempotency_key is None else address.idempotency_key
             headers[b"idempotency-key"] = check_printable("idempotency key", key).strip().encode()
         body = jsonio.dumps_checked(fields, MOST_DEPTH + 2)

@@ -39,6 +39,8 @@ class Reporter:
         messages: Iterable[Any] = (),
         format: FormatName | None = None,
         waiting: Sequence[str] = (),
+        detached: Sequence[str] = (),
+        partial: bool = False,
         cut_off: Sequence[str] = (),
         start: Sequence[str] = (),
         ends_turn: bool = False,
@@ -48,12 +50,31 @@ class Reporter:
         if not isinstance(usage, r.Usage):
             raise InvalidRequest("usage must be a `Usage`. Pass the provider's own object as raw_usage.")
         result = reports.report_request(
-            self._backend, self._at(None, idempotency_key), provider=provider, model=model, outcome=outcome,
-            seconds=seconds, attempt=attempt, turn_id=self._turn_id, finish_reason=finish_reason, error=error,
-            partial_text=partial_text, provider_response_id=provider_response_id, raw_usage=raw_usage,
-            messages=messages, format=format, based_on=self._answering(idempotency_key), waiting=waiting,
-            cut_off=cut_off, start=start, ends_turn=ends_turn, **{name: getattr(usage, name) for name in _TOKENS},
-        )  # fmt: skip
+            self._backend,
+            self._at(None, idempotency_key),
+            provider=provider,
+            model=model,
+            outcome=outcome,
+            seconds=seconds,
+            attempt=attempt,
+            turn_id=self._turn_id,
+            finish_reason=finish_reason,
+            error=error,
+            partial_text=partial_text,
+            provider_response_id=provider_response_id,
+            raw_usage=raw_usage,
+            messages=messages,
+            format=format,
+            based_on=self._answering(idempotency_key),
+            waiting=waiting,
+            detached=detached,
+            partial=partial,
+            cut_off=cut_off,
+            start=start,
+            ends_turn=ends_turn,
+            **{name: getattr(usage, name) for name in _TOKENS},
+        )
+        self._has_claimed(result.started)
         if ends_turn:
             self._has_ended()
         return result
@@ -76,10 +97,20 @@ class Reporter:
     ) -> r.ReportResult:
         """Put one attempt of a tool on record, with the call's `output` or the time of its next attempt."""
         return reports.report_attempt(
-            self._backend, self._at(call, idempotency_key), outcome=outcome, seconds=seconds, attempt=attempt,
-            turn_id=self._turn_id, failure=failure, disposition=disposition, error=error,
-            retry_in_seconds=retry_in_seconds, output=output, effect=effect, effect_data=effect_data,
-        )  # fmt: skip
+            self._backend,
+            self._at(call, idempotency_key),
+            outcome=outcome,
+            seconds=seconds,
+            attempt=attempt,
+            turn_id=self._turn_id,
+            failure=failure,
+            disposition=disposition,
+            error=error,
+            retry_in_seconds=retry_in_seconds,
+            output=output,
+            effect=effect,
+            effect_data=effect_data,
+        )
 
     def report_recovery(
         self,
@@ -92,9 +123,15 @@ class Reporter:
     ) -> r.ReportResult:
         """Put a decision to recover or to escalate on record."""
         return reports.report_recovery(
-            self._backend, self._at(), scenario=scenario, action=action, attempts=attempts, reason=reason, steps=steps,
+            self._backend,
+            self._at(),
+            scenario=scenario,
+            action=action,
+            attempts=attempts,
+            reason=reason,
+            steps=steps,
             turn_id=self._turn_id,
-        )  # fmt: skip
+        )
 
     def _at(self, target: str | None = None, idempotency_key: str | None = None) -> Address:
         return Address(self._conversation_id, target, idempotency_key)
@@ -102,6 +139,9 @@ class Reporter:
     def _answering(self, idempotency_key: str | None) -> int | None:
         """The transcript version that an appended response answers, where that is known."""
         return None
+
+    def _has_claimed(self, calls: Iterable[r.StartedCall]) -> None:
+        pass
 
     def _has_ended(self) -> None:
         pass

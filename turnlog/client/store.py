@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import logging
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, Literal, Self
 
-from turnlog.client.heartbeats import Heartbeat
+from turnlog.client.heartbeats import HeldLease
 from turnlog.client.reports import Reporter
-from turnlog.domain import jsonio
+from turnlog.client.sync import Syncing
+from turnlog.client.tracing import turn_span
 from turnlog.domain import results as r
 from turnlog.domain.commands import DAY, FormatName, OnBusy, StateFilter
 from turnlog.domain.errors import InvalidRequest, NotFound, Unavailable
-from turnlog.domain.events import Reason
-from turnlog.formats import get_format
+from turnlog.domain.events import Outcome, Reason
 from turnlog.projections.transcript.result import Transcript
-from turnlog.services.operations import edits, erasure, reads, repair, reports, usage, writes
+from turnlog.services.operations import edits, erasure, feeds, reads, repair, reports, usage, writes
 from turnlog.services.operations.base import Address, Backend
+from turnlog.storage.polling import Pauses
 
+_MOST_CLAIMS = 1000  # that one handle remembers
 logger = logging.getLogger("turnlog")
 
 
@@ -45,9 +48,15 @@ class Store:
     ) -> r.ConversationPage:
         """List conversations by id: those with a call of this `state` and `tool`, and idle for that long."""
         return reads.list_conversations(
-            self._backend, Address(), prefix=prefix, state=state, tool=tool, older_than_seconds=older_than_seconds,
-            limit=limit, cursor=cursor,
-        )  # fmt: skip
+            self._backend,
+            Address(),
+            prefix=prefix,
+            state=state,
+            tool=tool,
+            older_than_seconds=older_than_seconds,
+            limit=limit,
+            cursor=cursor,
+        )
 
     def calls(
         self,
@@ -56,23 +65,55 @@ class Store:
         tool: str | None = None,
         older_than_seconds: float | None = None,
         conversation_id: str | None = None,
+        outcome: Outcome | None = None,
+        unsettled: bool = False,
         limit: int = 100,
         cursor: str | None = None,
     ) -> r.CallPage:
-        """List calls by conversation id, and within a conversation oldest first."""
+        """List calls by conversation id, and within a conversation oldest first.
+
+        The `unsettled` ones were aborted though their tool may have run, and nobody has found out since.
+        """
         return reads.list_calls(
-            self._backend, Address(), state=state, tool=tool, older_than_seconds=older_than_seconds,
-            conversation_id=conversation_id, limit=limit, cursor=cursor,
-        )  # fmt: skip
+            self._backend,
+            Address(),
+            state=state,
+            tool=tool,
+            older_than_seconds=older_than_seconds,
+            conversation_id=conversation_id,
+            outcome=outcome,
+            unsettled=unsettled,
+            limit=limit,
+            cursor=cursor,
+        )
+
+    def events(self, after: int = 0, limit: int = 100) -> r.LogPage:
+        """Read the events of all conversations that follow a position in the log. An empty page is the end."""
+        return feeds.read_log(self._backend, Address(), after=after, limit=limit)
+
+    def follow(self, after: int = 0) -> Iterator[r.LogEvent]:
+        """Yield the events that follow a position in the log, and wait for more."""
+        pauses = Pauses()
+        while True:
+            page = self.events(after, 1000)
+            yield from page.events
+            after = page.position
+            if page.events:
+                pauses.reset()
+            else:
+                time.sleep(pauses.next())
 
     def repair(
         self, *, conversation_id: str | None = None, older_than_seconds: float | None = None, dry_run: bool = False
     ) -> r.SweepResult:
         """Run stale repair as an admin, on one conversation or on all."""
         return repair.admin_repair(
-            self._backend, Address(), conversation_id=conversation_id, older_than_seconds=older_than_seconds,
+            self._backend,
+            Address(),
+            conversation_id=conversation_id,
+            older_than_seconds=older_than_seconds,
             dry_run=dry_run,
-        )  # fmt: skip
+        )
 
     def usage(
         self,
@@ -85,9 +126,14 @@ class Store:
     ) -> r.UsagePage:
         """Sum the tokens of the reported requests."""
         return usage.read_usage(
-            self._backend, Address(), by=by, conversation_id=conversation_id, since_seconds=since_seconds, limit=limit,
+            self._backend,
+            Address(),
+            by=by,
+            conversation_id=conversation_id,
+            since_seconds=since_seconds,
+            limit=limit,
             cursor=cursor,
-        )  # fmt: skip
+        )
 
     def health(self, *, since_seconds: float = DAY) -> r.Health:
         """Get the calls, errors, aborts, retries and latencies of each tool and provider."""
@@ -103,7 +149,7 @@ class Store:
         self.close()
 
 
-class Participant(Reporter):
+class Participant(Reporter, Syncing):
     """What can be done in a conversation, with or without a turn. `call` is a call's key or its provider id."""
 
     def __init__(self, backend: Backend, conversation_id: str, turn_id: str | None) -> None:
@@ -112,6 +158,7 @@ class Participant(Reporter):
         self._backend = backend
         self._conversation_id = conversation_id
         self._turn_id = turn_id
+        self._claim_ids: dict[str, str | None] = {}  # of the calls that were claimed through this object
 
     def append(
         self,
@@ -124,6 +171,7 @@ class Participant(Reporter):
         waiting: Sequence[str] = (),
         detached: Sequence[str] = (),
         expires_at: datetime | None = None,
+        partial: bool = False,
         idempotency_key: str | None = None,
     ) -> r.AppendResult:
         """Append the provider's own messages, as dicts or as its SDK's objects. They commit together."""
@@ -131,15 +179,20 @@ class Participant(Reporter):
             if isinstance(messages, Mapping | str) or hasattr(messages, "model_dump"):
                 raise InvalidRequest("messages must be a list. Put a single message in brackets.")
             messages = list(messages) if isinstance(messages, Iterable) else messages
-        result = writes.append(
-            self._backend, Address(self._conversation_id, None, idempotency_key), format=format, messages=messages,
-            response_id=response_id, turn_id=self._turn_id, expected_version=expected_version,
+        return writes.append(
+            self._backend,
+            Address(self._conversation_id, None, idempotency_key),
+            format=format,
+            messages=messages,
+            response_id=response_id,
+            turn_id=self._turn_id,
+            expected_version=expected_version,
             based_on=self._answering(idempotency_key) if based_on is None else based_on,
-            waiting=waiting, detached=detached, expires_at=expires_at,
-        )  # fmt: skip
-        if self._answering(None) is not None and result.response_id is None and _has_input(messages, format):
-            self._has_seen(result.version)  # a turn knows its own input without reading it back
-        return result
+            waiting=waiting,
+            detached=detached,
+            expires_at=expires_at,
+            partial=partial,
+        )
 
     def transcript(
         self,
@@ -156,9 +209,32 @@ class Participant(Reporter):
         self._has_seen(transcript.version)
         return transcript
 
-    def start(self, call: str, *, idempotency_key: str | None = None) -> r.StartedCall:
-        """Claim a call. If this returns, the caller alone may run it; else it raises a `Conflict`."""
-        return writes.start_call(self._backend, self._at(call, idempotency_key), turn_id=self._turn_id)
+    def start(
+        self,
+        call: str,
+        *,
+        lease_seconds: float | None = None,
+        resumable_for: float = 0,
+        idempotency_key: str | None = None,
+    ) -> r.StartedCall:
+        """Claim a call. If this returns, the caller alone may run it; else it raises a `Conflict`.
+
+        With `lease_seconds` the call is a job: it has a lease of its own, and outlives any turn.
+        """
+        started = writes.start_call(
+            self._backend,
+            self._at(call, idempotency_key),
+            turn_id=self._turn_id,
+            lease_seconds=lease_seconds,
+            resumable_for=resumable_for,
+        )
+        self._has_claimed([started])
+        return started
+
+    def release(self, call: str, *, claim_id: str | None = None) -> r.Call:
+        """Give a claim back. The call then waits for a person or a client, and can be claimed again."""
+        claim_id = claim_id or self._claim_ids.get(call)
+        return writes.release_call(self._backend, self._at(call), turn_id=self._turn_id, claim_id=claim_id)
 
     def record_output(
         self,
@@ -171,14 +247,38 @@ class Participant(Reporter):
     ) -> r.OutputResult:
         """Give a call its one output: text, the format's own parts, or any JSON."""
         return writes.record_output(
-            self._backend, self._at(call, idempotency_key), output=output, is_error=is_error, turn_id=self._turn_id,
+            self._backend,
+            self._at(call, idempotency_key),
+            output=output,
+            is_error=is_error,
+            turn_id=self._turn_id,
             response_id=response_id,
-        )  # fmt: skip
+        )
 
-    def abort(self, call: str, reason: Reason, *, never_ran: bool = False, note: str | None = None) -> r.AbortedCall:
-        """Abort one call. `note` is added to the text that the model gets."""
+    def abort(
+        self,
+        call: str,
+        reason: Reason,
+        *,
+        never_ran: bool = False,
+        may_have_run: bool = False,
+        note: str | None = None,
+        claim_id: str | None = None,
+    ) -> r.AbortedCall:
+        """Abort one call. `note` is added to the text that the model gets.
+
+        `never_ran` counts only from the call's owner. With no turn, that is the object that claimed the call, or
+        whoever passes its `claim_id`.
+        """
         return writes.abort_call(
-            self._backend, self._at(call), reason=reason, turn_id=self._turn_id, never_ran=never_ran, note=note
+            self._backend,
+            self._at(call),
+            reason=reason,
+            turn_id=self._turn_id,
+            never_ran=never_ran,
+            may_have_run=may_have_run,
+            note=note,
+            claim_id=claim_id or self._claim_ids.get(str(call)),
         )
 
     def repair(
@@ -194,18 +294,28 @@ class Participant(Reporter):
     def compact(self, summary: str, *, keep_last_turns: int = 1, expected_version: int | None = None) -> r.EditResult:
         """Let a summary stand in for all but the last turns, and for any earlier summary."""
         return edits.compact(
-            self._backend, self._at(), summary=summary, keep_last_turns=keep_last_turns, turn_id=self._turn_id,
+            self._backend,
+            self._at(),
+            summary=summary,
+            keep_last_turns=keep_last_turns,
+            turn_id=self._turn_id,
             expected_version=expected_version,
-        )  # fmt: skip
+            based_on=self._answering(None),
+        )
 
     def shorten(
         self, max_characters: int, *, keep_last_turns: int = 1, expected_version: int | None = None
     ) -> r.EditResult:
         """Cut the tool outputs of all but the last turns to a length."""
         return edits.shorten(
-            self._backend, self._at(), max_characters=max_characters, keep_last_turns=keep_last_turns,
-            turn_id=self._turn_id, expected_version=expected_version,
-        )  # fmt: skip
+            self._backend,
+            self._at(),
+            max_characters=max_characters,
+            keep_last_turns=keep_last_turns,
+            turn_id=self._turn_id,
+            expected_version=expected_version,
+            based_on=self._answering(None),
+        )
 
     def rewind(self, to_version: int, *, expected_version: int | None = None) -> r.EditResult:
         """Take the messages after a version out of the transcript."""
@@ -213,12 +323,15 @@ class Participant(Reporter):
             self._backend, self._at(), to_version=to_version, turn_id=self._turn_id, expected_version=expected_version
         )
 
-    def _has_seen(self, version: int) -> None:
-        pass
+    def _has_claimed(self, calls: Iterable[r.StartedCall]) -> None:
+        for call in calls:
+            self._claim_ids[call.key] = self._claim_ids[call.call_id] = call.claim_id
+        for oldest in list(self._claim_ids)[:-_MOST_CLAIMS]:
+            self._claim_ids.pop(oldest, None)
 
 
 class Conversation(Participant):
-    """One conversation. It holds no state, so make as many as is handy."""
+    """One conversation. Making one costs nothing, so make as many as is handy."""
 
     def __init__(self, backend: Backend, id: str) -> None:
         super().__init__(backend, id, None)
@@ -243,21 +356,22 @@ class Conversation(Participant):
         """
         begin = self._beginning(lease_seconds, on_busy, wait_seconds, claims, resume, resumable_for, messages, format)
         turn = writes.block_for_turn(begin, on_busy, wait_seconds)
-        try:
-            yield turn
-        finally:
-            turn._leave()
+        with turn_span(self.id, turn.id):
+            try:
+                yield turn
+            finally:
+                turn._leave()
 
     def info(self) -> r.ConversationInfo:
         """Get the conversation's version, times and turn."""
         return reads.read_conversation(self._backend, self._at())
 
-    def events(self, *, after: int = 0) -> list[r.Event]:
-        """Get every event with a version above `after`."""
-        page = reads.read_events(self._backend, self._at(), after=after)
+    def events(self, *, after: int = 0, before: int | None = None) -> list[r.Event]:
+        """Get every event with a version above `after`, and below `before`."""
+        page = reads.read_events(self._backend, self._at(), after=after, before=before)
         events = page.events
         while page.next_cursor is not None:
-            page = reads.read_events(self._backend, self._at(), cursor=page.next_cursor)
+            page = reads.read_events(self._backend, self._at(), cursor=page.next_cursor, before=before)
             events += page.events
         return events
 
@@ -285,10 +399,17 @@ class Conversation(Participant):
 
         def begin() -> Turn:
             began = writes.begin_turn(
-                self._backend, self._at(), lease_seconds=lease_seconds, wait_seconds=wait_seconds, claims=claims,
-                on_busy="reject" if on_busy == "wait" else on_busy, resume=resume, resumable_for=resumable_for,
-                messages=messages or [], format=format,
-            )  # fmt: skip
+                self._backend,
+                self._at(),
+                lease_seconds=lease_seconds,
+                wait_seconds=wait_seconds,
+                claims=claims,
+                on_busy="reject" if on_busy == "wait" else on_busy,
+                resume=resume,
+                resumable_for=resumable_for,
+                messages=messages or [],
+                format=format,
+            )
             return Turn(self._backend, self.id, began)
 
         return begin
@@ -306,12 +427,20 @@ class Turn(Participant):
         self._seen: int | None = None
         self._seen_by_key: dict[str, int | None] = {}
         self._ended = False
-        address = self._at(self.id)
-        self._heartbeat = Heartbeat(lambda: writes.heartbeat(backend, address), began.lease_seconds)
+        self._lease = HeldLease(backend, conversation_id, self.id, began.lease_seconds)
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether the turn should stop: it was cancelled, or somebody else has ended it. It knows within a second."""
+        return self._lease.lost
+
+    def on_cancel(self, callback: Callable[[], object]) -> None:
+        """Call this once `cancelled` is true. It runs on the store's heartbeat thread, so it must not block."""
+        self._lease.when_lost(callback)
 
     def end(self) -> r.TurnResult:
         """End the turn before its block does, and see what that aborted."""
-        self._heartbeat.stop()
+        self._lease.release()
         ended = writes.end_turn(self._backend, self._at(self.id))
         self._ended = True
         return ended
@@ -321,7 +450,7 @@ class Turn(Participant):
         return reports.read_claim(self._backend, self._at(call), turn_id=self.id)
 
     def _has_ended(self) -> None:
-        self._heartbeat.stop()
+        self._lease.release()
         self._ended = True
 
     def _leave(self) -> None:
@@ -338,8 +467,3 @@ class Turn(Participant):
 
     def _has_seen(self, version: int) -> None:
         self._seen = max(version, self._seen or 0)
-
-
-def _has_input(messages: Iterable[Any], format: str) -> bool:
-    read = get_format(format).read
-    return any(entry.role != "output" for message in jsonio.loads(jsonio.dumps(messages)) for entry in read(message))

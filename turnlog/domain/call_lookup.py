@@ -2,81 +2,99 @@
 
 from __future__ import annotations
 
-from turnlog.domain.decision import Decision, minted_version
+from typing import NamedTuple
+
 from turnlog.domain.errors import AmbiguousCall, UnknownCall, quoted
+from turnlog.domain.ids import minted_version
+from turnlog.domain.ports import Past
+from turnlog.domain.state import State
 from turnlog.domain.tool_calls import CallRecord
 
 
-def find_call(
-    d: Decision,
-    ref: str,
-    *,
-    turn_id: str | None = None,
-    response_id: str | None = None,
-    name: str | None = None,
-    for_output: bool = False,
-) -> CallRecord:
-    """Find the call with this key, or else the newest with this provider id, preferring the turn or response.
+class CallRef(NamedTuple):
+    """How a caller names a call."""
 
-    `name` tells apart calls that have no id. An output is refused where an older call could own it too.
-    """
-    if call := _by_key(d, ref):
+    id: str  # its key, or its provider's id
+    turn_id: str | None = None  # with `response_id`, what to prefer where an id is reused
+    response_id: str | None = None
+    name: str | None = None  # tells apart calls that have no id
+
+
+class CallLookup(NamedTuple):
+    stream: str
+    state: State
+    past: Past
+    committed: int  # the version before the running command; a later call was issued by that command
+    # An aborted call that closed after this time may still deliver its output. None unless an output is looked for.
+    doubt_since: int | None
+
+    def find(self, ref: CallRef) -> CallRecord:
+        """Find the call with this key, or else the newest with this provider id, preferring the turn or response.
+
+        Two calls can share a provider id. If the older one could still deliver a result, turnlog cannot tell which
+        an output is for, and refuses it.
+        """
+        if call := self._by_key(ref.id) or self._uncontested(ref):
+            return call
+        stored = {call.key: call for call in self.past.calls_with_id(self.stream, ref.id) if self._is_past(call)}
+        calls = sorted(call for call in (stored | self.state.calls | self.state.recalled).values() if _bears(call, ref))
+        if not calls:
+            raise UnknownCall(
+                f"No call of this conversation has the key or id {quoted(ref.id or ref.name or '')}. "
+                "Append the model's message before its outputs."
+            )
+        chosen = _preferred(calls, ref)
+        call = _newest(chosen or calls)
+        if self._is_in_doubt and not chosen and call.version <= self.committed:
+            rivals = [c.key for c in calls if c.response_id != call.response_id and self._may_still_answer(c)]
+            if rivals:
+                keys = [*rivals, call.key]
+                raise AmbiguousCall(
+                    f"The id {quoted(ref.id)} could mean any of the calls {', '.join(keys)}, as an aborted call may "
+                    "still answer. Name the call by its key, or send its turn_id or response_id.",
+                    keys=keys,
+                )
         return call
 
-    def bears(call: CallRecord) -> bool:
-        return call.call_id == ref and (bool(ref) or name is None or call.name == name)
+    def _by_key(self, key: str) -> CallRecord | None:
+        call = self.state.calls.get(key) or self.state.recalled.get(key)
+        if call is None and (version := minted_version(key)):
+            stored = self.past.call_at(self.stream, version)
+            return stored if stored is not None and stored.key == key and self._is_past(stored) else None
+        return call
 
-    def preferred(calls: list[CallRecord]) -> list[CallRecord]:
-        return [c for c in calls if response_id is not None and c.response_id == response_id] or [
-            c for c in calls if turn_id is not None and turn_id in (c.turn_id, c.issued_in)
-        ]
+    def _uncontested(self, ref: CallRef) -> CallRecord | None:
+        """The usual case needs no look-up: an open call of the newest response."""
+        for call in self.state.calls.values():
+            if call.call_id == ref.id and call.response_id == self.state.last_response and _bears(call, ref):
+                if call.version > self.committed:
+                    return call
+                unrivalled = _preferred([call], ref) or (ref.turn_id is None and not self._is_in_doubt)
+                if ref.response_id in (None, call.response_id) and unrivalled:
+                    return call
+        return None
 
-    # The usual case needs no look-up: an open call of the newest response, which nothing can contest.
-    doubt = for_output and d.last_doubt_at is not None and d.now - d.last_doubt_at < d.rules.stale_after
-    for call in d.calls.values():
-        if bears(call) and call.response_id == d.last_response:
-            if _is_new(d, call):
-                return call
-            if response_id in (None, call.response_id) and (preferred([call]) or (turn_id is None and not doubt)):
-                return call
+    def _is_past(self, call: CallRecord) -> bool:
+        """A look-up can see further than the state does. Which calls are held, the state alone says."""
+        return not call.is_held and call.version <= self.state.version
 
-    known = {call.key: call for call in d.rules.past.calls_with_id(d.stream, ref) if _is_past(d, call)}
-    calls = sorted(filter(bears, (known | d.calls | d.changed).values()))
-    if not calls:
-        raise UnknownCall(
-            f"No call of this conversation has the key or id {quoted(ref or name or '')}. "
-            "Append the model's message before its outputs."
-        )
-    chosen = preferred(calls)
-    call = _newest(chosen or calls)
-    if doubt and not chosen and not _is_new(d, call):
-        rivals = [c.key for c in calls if c.response_id != call.response_id and _may_still_answer(d, c)]
-        if rivals:
-            keys = [*rivals, call.key]
-            raise AmbiguousCall(
-                f"The id {quoted(ref)} could mean any of the calls {', '.join(keys)}, as an aborted call may still "
-                "answer. Name the call by its key, or send its turn_id or response_id.",
-                keys=keys,
-            )
-    return call
+    @property
+    def _is_in_doubt(self) -> bool:
+        last = self.state.last_doubt_at
+        return self.doubt_since is not None and last is not None and last > self.doubt_since
+
+    def _may_still_answer(self, call: CallRecord) -> bool:
+        recent = call.closed_at is not None and self.doubt_since is not None and call.closed_at > self.doubt_since
+        return recent and call.outcome == "unknown" and call.digest is None
 
 
-def _by_key(d: Decision, key: str) -> CallRecord | None:
-    call = d.calls.get(key) or d.changed.get(key)
-    if call is None and (version := minted_version(key)):
-        stored = d.rules.past.call_at(d.stream, version)
-        return stored if stored is not None and stored.key == key and _is_past(d, stored) else None
-    return call
+def _bears(call: CallRecord, ref: CallRef) -> bool:
+    return call.call_id == ref.id and (bool(ref.id) or ref.name is None or call.name == ref.name)
 
 
-def _is_new(d: Decision, call: CallRecord) -> bool:
-    """Say whether this very command issued the call."""
-    return call.version > d.version - len(d.events)
-
-
-def _is_past(d: Decision, call: CallRecord) -> bool:
-    """A look-up can see further than the state does. What is open, the state alone says."""
-    return call.closed_at is not None and call.version <= d.version
+def _preferred(calls: list[CallRecord], ref: CallRef) -> list[CallRecord]:
+    of_response = [call for call in calls if call.response_id == ref.response_id]
+    return of_response or [c for c in calls if ref.turn_id is not None and ref.turn_id in (c.turn_id, c.issued_in)]
 
 
 def _newest(calls: list[CallRecord]) -> CallRecord:
@@ -85,8 +103,3 @@ def _newest(calls: list[CallRecord]) -> CallRecord:
     unclosed = [call for call in siblings if call.closed_at is None]
     silent = [call for call in siblings if call.digest is None and call.message_version == calls[-1].message_version]
     return (unclosed or silent or calls[-1:])[0]
-
-
-def _may_still_answer(d: Decision, call: CallRecord) -> bool:
-    recent = call.closed_at is not None and d.now - call.closed_at < d.rules.stale_after
-    return recent and call.outcome == "unknown" and call.digest is None

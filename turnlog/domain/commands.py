@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from turnlog.domain.errors import InvalidRequest
-from turnlog.domain.events import Disposition, FailureKind, Reason, Result
+from turnlog.domain.events import Disposition, FailureKind, Outcome, Reason, Result
 from turnlog.domain.limits import printable
 
 DAY = 86_400
@@ -37,6 +37,8 @@ ShortText = Annotated[str, Field(max_length=1000), AfterValidator(printable)]
 Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
 Version = Annotated[Count, Field(strict=True)]
 Age = Annotated[float, Field(ge=0, le=36_500 * DAY)]
+Lease = Annotated[float, Field(ge=1, le=DAY)]
+Grace = Annotated[float, Field(ge=0, le=30 * DAY)]
 Moment = Annotated[AwareDatetime, AfterValidator(_in_range)]
 PageSize = Annotated[int, Field(ge=1, le=1000)]
 
@@ -82,11 +84,25 @@ class Append(Command):
     expected_version: Version | None = Field(None, description="0 for a conversation that must be new.")
     waiting: tuple[str, ...] = Field((), description="Ids of calls that a person or a client must act on first.")
     detached: tuple[str, ...] = Field((), description="Ids of calls that run in the background.")
-    expires_at: Moment | None = Field(None, description="When the waiting calls may be aborted.")
+    expires_at: Moment | None = Field(None, description="When the waiting calls, or else the detached ones, expire.")
+    partial: StrictBool = Field(False, description="The model's text was cut short, as by a stop.")
 
 
 class StartCall(Command):
     turn_id: Id | None = None
+    lease_seconds: Lease | None = Field(None, description="Gives the call a lease of its own, for a queue's worker.")
+    resumable_for: Grace = Field(0, description="For how long after that lease another worker may claim the call.")
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if self.resumable_for and self.lease_seconds is None:
+            raise ValueError("resumable_for needs lease_seconds")
+        return self
+
+
+class ReleaseCall(Command):
+    turn_id: Id | None = None
+    claim_id: Id | None = Field(None, description="What the claim gave. Needed if it was made with no turn.")
 
 
 class RecordOutput(Command):
@@ -101,6 +117,14 @@ class AbortCall(Command):
     turn_id: Id | None = None
     never_ran: StrictBool = Field(False, description="The call's owner knows that the tool did not run.")
     note: Annotated[str, Field(max_length=4000)] | None = Field(None, description="Added to the model's text.")
+    may_have_run: StrictBool = Field(False, description="The tool may have run, though nobody claimed the call.")
+    claim_id: Id | None = Field(None, description="What the claim gave. It shows who owns a call with no turn.")
+
+    @model_validator(mode="after")
+    def _agrees(self) -> Self:
+        if self.never_ran and self.may_have_run:
+            raise ValueError("never_ran and may_have_run contradict each other")
+        return self
 
 
 class Repair(Command):
@@ -124,12 +148,12 @@ class AdminRepair(Command):
 
 
 class BeginTurn(Command):
-    lease_seconds: Annotated[float, Field(ge=1, le=DAY)] = 30
+    lease_seconds: Lease = 30
     on_busy: OnBusy = "reject"
     wait_seconds: Annotated[float, Field(ge=0, le=600)] = Field(30, description="The limit for on_busy=wait.")
     claims: StrictBool = Field(False, description="Every tool of this turn claims its call before it runs.")
     resume: Id | None = Field(None, description="The dead or suspended turn whose open calls this one adopts.")
-    resumable_for: Annotated[float, Field(ge=0, le=30 * DAY)] = 0
+    resumable_for: Grace = 0
     format: FormatName | None = None
     messages: list[Any] = Field([], description="The turn's first messages, to append in the same commit.")
 
@@ -143,6 +167,7 @@ class BeginTurn(Command):
 class Edit(Command):
     turn_id: Id | None = None
     expected_version: Version | None = None
+    based_on: Version | None = Field(None, description="The transcript version that the caller has read.")
 
 
 class Compact(Edit):
@@ -179,6 +204,7 @@ class Paged(Command):
 class ReadEvents(Paged):
     limit: PageSize = 1000
     after: Count = Field(0, description="Only events with a higher version.")
+    before: Count | None = Field(None, description="Only events with a lower version.")
 
 
 class ListCalls(Paged):
@@ -186,6 +212,14 @@ class ListCalls(Paged):
     tool: ShortText | None = None
     older_than_seconds: Age | None = Field(None, description="Since the call was issued or claimed.")
     conversation_id: Id | None = None
+    outcome: Outcome | None = Field(None, description="Only calls that were aborted with this outcome.")
+    unsettled: bool = Field(False, description="Only calls whose tool may have run, and that nobody has settled.")
+
+    @model_validator(mode="after")
+    def _agrees(self) -> Self:
+        if (self.outcome or self.unsettled) and self.state not in (None, "aborted"):
+            raise ValueError(f"outcome and unsettled select aborted calls, so they do not go with state={self.state}")
+        return self
 
 
 class ListConversations(Paged):
@@ -221,6 +255,8 @@ class ReportRequest(Command):
     messages: list[Any] = Field([], description="The response, to append in the same commit.")
     based_on: Version | None = None
     waiting: tuple[str, ...] = ()
+    detached: tuple[str, ...] = ()
+    partial: StrictBool = False
     cut_off: tuple[str, ...] = Field((), description="Ids of calls that must not run. They are aborted at once.")
     start: tuple[str, ...] = Field((), description="Ids of calls to claim in the same commit.")
     ends_turn: StrictBool = Field(False, description="End the turn in the same commit.")
@@ -231,11 +267,15 @@ class ReportRequest(Command):
             raise ValueError("messages need a format")
         if self.ends_turn and (self.turn_id is None or self.start):
             raise ValueError("ends_turn needs a turn_id, and no call to start")
-        if (self.waiting or self.cut_off or self.start) and not self.messages:
-            raise ValueError("waiting, cut_off and start name calls in messages, but there are no messages")
+        if (self.waiting or self.detached or self.cut_off or self.start) and not self.messages:
+            raise ValueError("waiting, detached, cut_off and start name calls in messages, but there are no messages")
         if not isinstance(self.partial_text, str | None):  # pydantic's own text refuses half a surrogate pair
             raise ValueError("partial_text must be text")
         return self
+
+    def as_append(self) -> Append:
+        shared = ("format", "messages", "turn_id", "based_on", "waiting", "detached", "partial")
+        return checked(Append, {name: getattr(self, name) for name in shared})
 
 
 class ReportAttempt(Command):

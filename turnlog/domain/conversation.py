@@ -1,130 +1,589 @@
-"""A conversation's state, and the fold that makes it.
+"""The aggregate: one conversation, with a method for each command.
 
-The state holds no message and no closed call, so its size does not grow with the conversation.
+A command checks the rules against the state, and emits events. Each event changes the state at once, and waits
+in `events` until the application saves the aggregate. Nothing here does I/O or reads a clock.
+
+`state.py` says how an event changes the state, `tool_calls.py` has a call's lifecycle, and `repair_scopes.py`
+says who may abort what.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
 
+from turnlog.domain import commands as c
+from turnlog.domain import errors, jsonio, messages, repair_scopes, texts
 from turnlog.domain import events as ev
+from turnlog.domain.call_lookup import CallLookup, CallRef
+from turnlog.domain.entries import Entry, Role
+from turnlog.domain.ids import mint, minted_version
+from turnlog.domain.messages import Appended, Entries
+from turnlog.domain.ports import Rules
+from turnlog.domain.repair_scopes import Abort, Holder, Situation
+from turnlog.domain.state import Details, Head
 from turnlog.domain.times import micros
-from turnlog.domain.tool_calls import OPEN, CallRecord, evolve_call, issued
-
-ANY_FORMAT = "*"
-
-
-class TurnRecord(NamedTuple):
-    """The turn that has begun and not ended. Its lease's end is no event, and is kept beside the state."""
-
-    id: str
-    origin: str
-    lease: int
-    claims: bool
-    resumable_for: int
-
-
-class State(NamedTuple):
-    """Stored by position: add fields at the end, with a default."""
-
-    version: int = 0
-    turn: TurnRecord | None = None
-    calls: Mapping[str, CallRecord] = {}  # open or detached, by key, oldest first
-    created_at: int = 0
-    updated_at: int = 0
-    epoch: int = 0
-    last_response: str | None = None  # of the newest call
-    last_input: int = 0  # the version of the newest input that a reply could overtake
-    last_doubt_at: int | None = None  # when a call was last aborted with an unknown outcome
-    # The format whose transcript is just the stored messages in log order, if there is one. A read in that
-    # format needs no fold. `projections.timeline` gives the same answer the long way; `verify` compares them.
-    verbatim: str | None = ANY_FORMAT
-
-    @property
-    def open_calls(self) -> list[CallRecord]:
-        return [call for call in self.calls.values() if call.state in OPEN]
+from turnlog.domain.tool_calls import (
+    OPEN,
+    CallRecord,
+    NotRun,
+    OutputStatus,
+    Ran,
+    Verdict,
+    digest_of,
+    next_state,
+    refusal,
+    require_unclosed,
+)
+from turnlog.domain.turns import TurnRecord
 
 
 class ConversationAggregate:
-    """The aggregate: a working copy of a state, which events move forward."""
+    """A conversation as of `head`, for commands that `actor` gives at the time `now`."""
 
-    def __init__(self, state: State) -> None:
-        (
-            self.version, self.turn, calls, self.created_at, self.updated_at, self.epoch, self.last_response,
-            self.last_input, self.last_doubt_at, self.verbatim,
-        ) = state  # fmt: skip
-        self.calls = dict(calls)
-        self.changed: dict[str, CallRecord] = {}  # each call that an event has touched, closed ones too
-
-    @classmethod
-    def replay(cls, events: Iterable[ev.DomainEvent]) -> ConversationAggregate:
-        conversation = cls(State())
-        for event in events:
-            conversation.evolve(event)
-        return conversation
-
-    @property
-    def state(self) -> State:
-        return State(
-            self.version, self.turn, dict(self.calls), self.created_at, self.updated_at, self.epoch,
-            self.last_response, self.last_input, self.last_doubt_at, self.verbatim,
-        )  # fmt: skip
+    def __init__(self, id: str, head: Head, rules: Rules, now: int, actor: str, nonce: int) -> None:
+        self.id = id  # "tenant/conversation id"
+        self.head = head
+        self.rules = rules
+        self.now = now
+        self.actor = actor
+        self.nonce = nonce  # random; it names the commit, and makes the ids of its events unique
+        self.state = head.state.copy()
+        self.lease_until = head.lease_until
+        self.events: list[ev.DomainEvent] = []
+        self.looked_up: list[CallRecord] = []  # calls that the head's state does not hold, as they were then
+        self.renews = False  # the commit starts the turn's lease afresh
+        self.verdicts: Mapping[str, Verdict] = {}  # what reconcilers have said of stale calls, by key
 
     @property
-    def open_calls(self) -> list[CallRecord]:
-        return [call for call in self.calls.values() if call.state in OPEN]
+    def version(self) -> int:
+        return self.state.version
 
-    def evolve(self, event: ev.DomainEvent) -> None:
-        if self.version == 0:
-            self.created_at = event.at
-        self.version, self.updated_at = event.originator_version, event.at
-        match event:
-            case ev.MessageAppended():
-                overtakes = event.based_on is not None and event.based_on < self.last_input
-                self._note_message(event, in_place=not self.calls and not overtakes)
-                if event.role != "model" and event.based_on is None:
-                    self.last_input = self.version
-            case ev.WithOutput():
-                self._note_output(event)
-            case ev.ToolCallIssued():
-                self.put(issued(event))
-                self.last_response = event.response_id
-                if event.state == "detached":
-                    self.verbatim = None
-            case ev.ToolCallStarted() | ev.RetryScheduled():
-                self.put(evolve_call(self.calls[event.key], event))
-            case ev.TurnBegan():
-                origin = event.origin or event.turn_id
-                self.turn = TurnRecord(
-                    event.turn_id, origin, micros(event.lease_seconds), event.claims, micros(event.resumable_for)
+    @property
+    def situation(self) -> Situation:
+        return Situation(self.state, self.lease_until, self.now)
+
+    @property
+    def aborted(self) -> list[CallRecord]:
+        """The calls that the pending events abort."""
+        return [self.state.call(event.key) for event in self.events if type(event) is ev.ToolCallAborted]
+
+    @property
+    def issued(self) -> list[CallRecord]:
+        """The calls that the pending events issue, as they are now."""
+        return [self.state.call(event.key) for event in self.events if type(event) is ev.ToolCallIssued]
+
+    def collect_events(self) -> Sequence[ev.DomainEvent]:
+        """eventsourcing's `Application.save` takes the pending events through this."""
+        return self.events
+
+    def emit(self, event_type: type[ev.E], **fields: Any) -> ev.E:
+        event = event_type(self.id, self.state.version + 1, self.now, **fields)
+        self.state.evolve(event)
+        self.events.append(event)
+        return event
+
+    # Messages
+
+    def append(self, command: c.Append, entries: Entries) -> Appended:
+        """Store messages. A model's issues its calls, an output closes one, and a user's repairs what is stale."""
+        self.require_version(command.expected_version)
+        roles = {entry.role for entry, _ in entries}
+        if "model" in roles:
+            self.require_floor(command.turn_id, "a model response")
+        elif command.turn_id is not None and roles != {"output"}:
+            self.own_turn(command.turn_id)
+        messages.check_append(command, entries, self.version)
+
+        # A turn has seen its own input, so that input stands before whatever else has come since the turn read.
+        based_on = command.based_on if "model" in roles or command.turn_id is not None else None
+        response_id, previous, outputs = None, None, []
+        spared: set[str] = set()
+        for index, (entry, message) in enumerate(entries):
+            if entry.role == "output":
+                ref = CallRef(entry.call_id, command.turn_id, command.response_id, entry.name)
+                outputs.append(self._take_output(self.find_call(ref, for_output=True), command.format, entry, message))
+            else:
+                if entry.role == "user" and (self.state.calls or self.state.turn):
+                    spare = messages.answered_by(self.state, entries[index:])
+                    self._make_way_for_user(command.turn_id, spare)
+                    spared |= spare
+                if entry.role != "model":
+                    self._drop_hosted_calls()
+                elif previous != "model":
+                    response_id = command.response_id or self._mint("resp")
+                self.emit(
+                    ev.MessageAppended,
+                    **messages.message_fields(command.format, entry, message),
+                    role=entry.role,
+                    turn_id=command.turn_id,
+                    based_on=based_on,
+                    partial=command.partial and entry.role == "model",
+                    continues=entry.role == previous == "model",
+                    response_id=command.response_id if entry.role == "model" else None,
                 )
-                for key in event.adopted:
-                    self.put(evolve_call(self.calls[key], event))
-            case ev.TurnEnded():
-                self.turn = None
-            case ev.Compacted() | ev.OutputsShortened() | ev.Rewound():
-                self.epoch += 1
-                self.verbatim = None
+                if response_id is not None and (entry.calls or entry.settles):
+                    self._issue_calls(command, entry, response_id)
+            previous = entry.role
+        if spared:  # where an id is reused, the output that a call was spared for may have gone to another
+            self._make_way_for_user(command.turn_id, spare=self.state.calls.keys() - spared)
+        return Appended(response_id, outputs)
 
-    def put(self, call: CallRecord) -> None:
-        self.changed[call.key] = call
+    def _make_way_for_user(self, turn_id: str | None, spare: Collection[str]) -> None:
+        self.repair_stale(caller=turn_id, spare=spare)
+        self._abort_all(repair_scopes.unanswered_approvals(self.state, spare))
+
+    def _issue_calls(self, command: c.Append, entry: Entry, response_id: str) -> None:
+        message_version = self.version
+        for call in [call for call in self.state.calls.values() if call.hosted and call.call_id in entry.settles]:
+            self.emit(ev.ToolOutputRecorded, key=call.key, format=command.format)
+        claims = command.turn_id is not None and self.own_turn(command.turn_id).claims
+        for position, spec in enumerate(entry.calls):
+            event = self.emit(
+                ev.ToolCallIssued,
+                **messages.call_fields(command, spec),
+                key=self._mint("tc"),
+                claims=claims,
+                response_id=response_id,
+                message_version=message_version,
+                position=position,
+            )
+            self.state.put(self.state.call(event.key)._replace(arguments=spec.arguments))
+
+    # Calls
+
+    def find_call(self, ref: CallRef, *, for_output: bool = False) -> CallRecord:
+        doubt_since = self.now - self.rules.stale_after if for_output else None
+        lookup = CallLookup(self.id, self.state, self.rules.past, self.head.state.version, doubt_since)
+        return self._recall(lookup.find(ref))
+
+    def start_call(self, call: CallRecord, command: c.StartCall) -> CallRecord:
+        """Give the call to one worker. For a waiting call, that is its approval."""
+        if command.turn_id is not None and self.own_turn(command.turn_id).cancelled:
+            raise errors.TurnEnded(f"Turn {command.turn_id} was cancelled, so it may start no tool. End the turn.")
+        next_state(call, ev.ToolCallStarted)
+        _refuse_hosted(call)
+        if repair_scopes.has_expired(call, self.now):
+            raise errors.CallExpired(f"Call {call.key} waited past its expires_at. Do not run it.")
+        if (until := call.lease_until) is not None and not until <= self.now < until + call.resumable_for:
+            raise refusal(call, errors.AlreadyStarted)
+        self.emit(
+            ev.ToolCallStarted,
+            key=call.key,
+            actor=self.actor,
+            claim_id=self._mint("claim"),
+            turn_id=command.turn_id if command.lease_seconds is None else None,  # a job outlives its turn
+            lease_seconds=command.lease_seconds,
+            resumable_for=command.resumable_for,
+        )
+        return self.state.call(call.key)
+
+    def release_call(self, call: CallRecord, holder: Holder) -> CallRecord:
+        """Give a claim back, as when a tool finds that it must ask a person first."""
+        self.require_claim(call, holder)
+        self.emit(ev.ToolCallReleased, key=call.key, actor=self.actor)
+        return self.state.call(call.key)
+
+    def record_output(self, call: CallRecord, output: Any, *, is_error: bool = False) -> OutputStatus:
+        """Give a call its one output: text, parts or any JSON, in a message of the call's own format."""
+        return self._take_output(call, call.format, self.rules.write_output(call, output, is_error))
+
+    def settle(self, call: CallRecord, *, ran: bool, output: Any, note: str | None) -> CallRecord:
+        """Record whether an aborted call's tool had run. The abort stays, and the model gets a notice."""
+        entry = self.rules.write_output(call, texts.NO_OUTPUT if output is None else output, False)
+        digest = digest_of(ran, entry.content)
+        as_late = call.digest is not None and ran and (output is None or call.digest == digest_of(entry.content, False))
+        if call.settled is not None:
+            if as_late or (digest == call.settlement and ran == (call.settled == "ran")):
+                return call
+            raise errors.AlreadySettled(f"Call {call.key} is already settled as {call.settled}, with another answer.")
+        if not call.is_unsettled:
+            state = f"is {call.state}" if call.state != "aborted" else "was aborted with nothing in doubt"
+            raise errors.NotInDoubt(f"Call {call.key} {state}. Only an abort with an unknown outcome can be settled.")
+        self._drop_hosted_calls()
+        self.emit(
+            ev.CallSettled,
+            **messages.output_fields(call, call.format, entry),
+            ran=ran,
+            digest=digest,
+            note=note,
+            label=texts.settled_label(call.name, call.call_id, ran=ran),
+            actor=self.actor,
+        )
+        return self.state.call(call.key)
+
+    def closes_its_response(self, call: CallRecord) -> bool:
+        """Say whether this command closed the last open call of the call's response, so that the model can go on."""
+        closing = (ev.ToolOutputRecorded, ev.ToolCallAborted)
+        others = (o for o in self.state.calls.values() if o.response_id == call.response_id and o.state in OPEN)
+        return any(isinstance(e, closing) and e.key == call.key for e in self.events) and next(others, None) is None
+
+    def _take_output(
+        self, call: CallRecord, format: str, entry: Entry, message: bytes | None = None, *, reconciled: bool = False
+    ) -> OutputStatus:
+        _refuse_hosted(call)
+        fields = messages.output_fields(call, format, entry, message)
+        if call.state == "detached":
+            self._drop_hosted_calls()
+        if entry.interim:
+            if call.closed_at is not None:
+                return "duplicate"  # word that a closed call is running tells nobody anything
+            self.emit(ev.ToolCallDetached, **fields)
+            return "recorded"
+
+        digest = digest_of(entry.content, entry.is_error)
         if call.closed_at is None:
-            self.calls[call.key] = call
+            self.emit(ev.ToolOutputRecorded, **fields, digest=digest, reconciled=reconciled)
+            return "recorded"
+        if call.digest == digest:
+            return "duplicate"
+        if call.state == "answered" or call.digest is not None:
+            raise refusal(call, errors.AlreadyAnswered)
+        self._drop_hosted_calls()
+        label = texts.late_label(call.name, call.call_id, is_error=entry.is_error)
+        self.emit(ev.LateOutputRecorded, **fields, digest=digest, label=label)
+        return "late"
+
+    # Repair
+
+    def repair_own_turn(self, turn_id: str | None, response_ids: Collection[str] | None = None) -> None:
+        aborts = repair_scopes.own_turn(self.situation, turn_id, response_ids)
+        self._abort_all(aborts)
+        if any(self._is_of_a_lapsed_turn(abort.call, turn_id) for abort in aborts):
+            self.repair_stale()
+
+    def repair_stale(
+        self,
+        *,
+        older_than: int | None = None,
+        caller: str | None = None,
+        patient: bool = False,
+        spare: Collection[str] = (),
+    ) -> None:
+        age = self.rules.stale_after if older_than is None else older_than
+        dead, aborts = repair_scopes.stale(self.situation, age, caller=caller, patient=patient, spare=spare)
+        if dead is None:
+            self._abort_all(aborts)
         else:
-            self.calls.pop(call.key, None)
+            self._end(dead, "expired", aborts)
 
-    def _note_output(self, event: ev.WithOutput) -> None:
-        before = self.calls.get(event.key) or self.changed[event.key]
-        after = evolve_call(before, event)
-        self.put(after)
-        self._note_message(event, in_place=before.state in OPEN and after.closed_at is not None)
-        if isinstance(event, ev.ToolCallAborted):
-            if before.hosted:
-                self.epoch += 1  # the call leaves the message that made it
-            elif event.outcome == "unknown":
-                self.last_doubt_at = event.at
+    def abort_call(self, call: CallRecord, command: c.AbortCall, *, overrides: bool = False) -> CallRecord:
+        """Abort one call by name. Aborting it again is harmless."""
+        if call.state == "aborted":
+            return call
+        require_unclosed(call)
+        is_denial = repair_scopes.is_denial(call, command.reason)
+        if command.turn_id is not None and not is_denial:
+            self.own_turn(command.turn_id)
+        ran = True if command.may_have_run else False if command.never_ran else None
+        holder = Holder(command.turn_id, command.claim_id)
+        abort = repair_scopes.named(self.situation, call, command.reason, holder, ran=ran, overrides=overrides)
+        if not is_denial and self._is_of_a_lapsed_turn(call, command.turn_id):
+            self.repair_stale(spare=[call.key])
+        self._abort(abort, command.note)
+        return self.state.call(call.key)
 
-    def _note_message(self, event: ev.WithMessage, *, in_place: bool) -> None:
-        stays = in_place and event.verbatim and self.verbatim in (ANY_FORMAT, event.format)
-        self.verbatim = event.format if stays else None
+    def _is_of_a_lapsed_turn(self, call: CallRecord, caller: str | None) -> bool:
+        """Aborting such a call is a repair of its turn, and the first repair ends the turn."""
+        turn = self.state.turn
+        return turn is not None and call.turn_id == turn.id != caller and self.situation.live_turn is None
+
+    def _abort_all(self, aborts: Iterable[Abort]) -> None:
+        for abort in aborts:
+            self._abort(abort)
+
+    def _abort(self, abort: Abort, note: str | None = None) -> None:
+        call, reason, scope, outcome = abort
+        verdict = self.verdicts.get(call.key) if scope == "stale" else None
+        if isinstance(verdict, Ran):
+            self._take_output(call, call.format, self.rules.write_output(call, verdict.output, False), reconciled=True)
+            return
+        if isinstance(verdict, NotRun):
+            outcome = "not_run"
+        text = texts.abort_text(reason, outcome, note)
+        if call.hosted:
+            fields = {"key": call.key, "format": call.format, "is_error": True, "built": True, "verbatim": False}
+        else:
+            fields = messages.output_fields(call, call.format, self.rules.write_output(call, text, True))
+            if call.state == "detached" and scope != "rewind":
+                self._drop_hosted_calls()
+        self.emit(
+            ev.ToolCallAborted,
+            **fields,
+            name=call.name,
+            reason=reason,
+            scope=scope,
+            actor=self.actor,
+            outcome=outcome,
+            text=text,
+            reconciled=verdict is not None,
+        )
+
+    def _drop_hosted_calls(self) -> None:
+        """Call this before anything that reaches the model as new input."""
+        self._abort_all(repair_scopes.hosted(self.state))
+
+    # Turns
+
+    def begin_turn(self, command: c.BeginTurn) -> TurnRecord:
+        """Take the conversation's lease. Waiting is up to the caller, so here `wait` is refused like `reject`."""
+        origin, heirs = None, set()
+        if command.resume is not None:
+            origin, heirs = self._turn_began(command.resume).origin or command.resume, {command.resume}
+        turn, live = self.state.turn, self.situation.live_turn
+        if live is not None and command.on_busy != "interrupt":
+            raise errors.TurnInProgress(
+                f"Turn {live.id} holds this conversation's lease. Try later, or set on_busy to wait or interrupt."
+            )
+
+        if turn is not None and turn.origin == origin and not turn.cancelled:
+            heirs.add(turn.id)  # a resumer may have died too, after its caller last heard a turn id
+            self.emit(ev.TurnEnded, turn_id=turn.id, reason="resumed", actor=self.actor)
+        elif live is not None:
+            self._end(live, "interrupted", repair_scopes.interrupted(self.situation, live))
+        elif turn is not None and turn.cancelled:
+            self.repair_stale()  # nobody adopts what was stopped
+        adopted = tuple(call.key for call in self.state.open_calls if call.turn_id in heirs)
+        self.repair_stale(spare=adopted)
+
+        began = self.emit(
+            ev.TurnBegan,
+            turn_id=self._mint("turn"),
+            actor=self.actor,
+            lease_seconds=command.lease_seconds,
+            claims=command.claims,
+            resumable_for=command.resumable_for,
+            resumes=command.resume,
+            origin=origin,
+            adopted=adopted,
+        )
+        return self._start_lease(began.turn_id)
+
+    def end_turn(self, turn_id: str) -> None:
+        """Run own-turn repair and give up the lease. For a turn that has ended, nothing is left to do."""
+        if (turn := self.state.turn) is None or turn.id != turn_id:
+            self._turn_began(turn_id)
+            return
+        self.repair_own_turn(turn_id)
+        self._end(turn, "ended", [])
+
+    def cancel(self) -> TurnRecord | None:
+        """Ask the turn to stop, and return it. Where its holder is gone, it ends at once."""
+        turn, live = self.state.turn, self.situation.live_turn
+        if turn is not None and not turn.cancelled:
+            self.emit(ev.CancelRequested, turn_id=turn.id, actor=self.actor)
+            if live is not None:
+                self._start_lease(turn.id)
+        if turn is not None and live is None:
+            self.repair_stale()
+        return turn
+
+    def _start_lease(self, turn_id: str) -> TurnRecord:
+        turn = self.own_turn(turn_id)
+        self.renews, self.lease_until = True, self.now + turn.lease
+        return turn
+
+    def _end(self, turn: TurnRecord, ending: ev.Ending, aborts: Sequence[Abort]) -> None:
+        """End a turn. If it did not get to finish, keep the text that it had streamed, and tell of a stop."""
+        ending = "cancelled" if turn.cancelled else ending
+        self.emit(ev.TurnEnded, turn_id=turn.id, reason=ending, actor=self.actor)
+        self._abort_all(aborts)
+        if ending != "ended" and (text := self.rules.past.published_text(self.id, turn.id, self.state.last_answer)):
+            self._say("model", text, partial=True)
+        if turn.cancelled and not any(call.reason == "stopped" for call in self.aborted):
+            self._say("user", texts.TURN_STOPPED, notice=True)
+
+    def _say(self, role: Role, text: str, **marks: bool) -> None:
+        if (format := self.state.format) is not None:
+            self._drop_hosted_calls()
+            entry = self.rules.write_text(format, role, text)
+            fields = messages.message_fields(format, entry, jsonio.dumps(entry.message))
+            self.emit(ev.MessageAppended, **fields, role=role, **marks)
+
+    # Edits. Each is an event, and the log stays whole.
+
+    def compact(self, through: int, summary: str) -> None:
+        self.emit(ev.Compacted, through=through, summary=summary, label=texts.SUMMARY_LABEL, actor=self.actor)
+
+    def shorten(self, through: int, max_characters: int, since: int = 0) -> None:
+        self.emit(ev.OutputsShortened, through=through, max_characters=max_characters, since=since, actor=self.actor)
+
+    def rewind(self, to_version: int, *, kept: Container[int] | None = None) -> None:
+        """Make the transcript what it was at a version. A call that stays keeps its output.
+
+        `kept` has the versions of that branch, for a caller that knows them. By default it is all up to that one.
+        """
+        require_reached(to_version, self.version)
+        if to_version == self.version:
+            return
+        kept = range(to_version + 1) if kept is None else kept
+        background = [call for call in self.rules.past.unclosed_calls(self.id) if not call.is_held]
+        unclosed = {call.key: self._recall(call) for call in background} | self.state.calls
+        cut = [call for call in unclosed.values() if call.closed_at is None and call.message_version not in kept]
+        self._abort_all(repair_scopes.rewound(sorted(cut)))
+        self.emit(ev.Rewound, to_version=to_version, actor=self.actor, restores=True)
+
+    def replace_messages(
+        self, cause: Literal["rejected", "withheld"], replacements: Mapping[int, Any], detail: str = ""
+    ) -> None:
+        """Put other messages, or nothing, in the place of those that the events with these versions hold."""
+        require_reached(max(replacements), self.version)
+        listed = tuple({"version": version, "message": message} for version, message in sorted(replacements.items()))
+        self.emit(ev.MessagesReplaced, cause=cause, replacements=listed, detail=detail, actor=self.actor)
+
+    def restore(self, events: Iterable[ev.DomainEvent]) -> None:
+        """Begin the conversation with events from elsewhere, keeping their versions and times."""
+        if self.version:
+            raise errors.ConversationExists(
+                "The target conversation already exists. Choose another id, or erase it first."
+            )
+        self.events = [replace(event, originator_id=self.id) for event in events]
+        for event in self.events:
+            self.state.evolve(event)
+
+    def fork(self, source: str, events: Iterable[ev.DomainEvent]) -> None:
+        """Begin the conversation as a copy of another."""
+        self.restore(events)
+        self.emit(ev.Forked, source=source, actor=self.actor)
+        if self.state.turn is not None:
+            self.emit(ev.TurnEnded, turn_id=self.state.turn.id, reason="forked", actor=self.actor)
+        self._abort_all(repair_scopes.forked(self.state))
+
+    # What an application keeps
+
+    def update(self, details: Details) -> None:
+        if jsonio.dumps(tuple(details)) != jsonio.dumps(tuple(self.state.details)) or not self.version:
+            self.emit(ev.ConversationUpdated, **details._asdict(), actor=self.actor)
+
+    def annotate(self, message_id: str, metadata: Any) -> None:
+        self.emit(ev.MessageAnnotated, message_id=message_id, metadata=metadata, actor=self.actor)
+
+    # What a loop reports
+
+    def report_request(
+        self, command: c.ReportRequest, facts: Mapping[str, Any], entries: Entries
+    ) -> tuple[Appended, list[CallRecord]]:
+        """Put a request on record with its response. Returns that append, and the calls that it claimed."""
+        self._require_known_turn(command.turn_id)
+        appended = self.append(command.as_append(), entries) if entries else Appended(None, [])
+
+        def marked(field: str, marks: Collection[str]) -> list[CallRecord]:
+            calls = [call for call in self.issued if call.response_id == appended.response_id]
+            messages.check_marks(field, marks, calls)
+            return [call for call in calls if (call.call_id or call.name) in marks]
+
+        self._abort_all(repair_scopes.cut_off(marked("cut_off", command.cut_off)))
+        self.emit(ev.ModelRequestFinished, response_id=appended.response_id, **facts)
+        # A response that comes in as its turn is cancelled is kept, and none of its tools is started.
+        stopping = self.state.turn is not None and self.state.turn.cancelled
+        claim = c.StartCall(turn_id=command.turn_id)
+        started = [self.start_call(call, claim) for call in marked("start", command.start) if not stopping]
+        if command.ends_turn and command.turn_id is not None:
+            self.end_turn(command.turn_id)
+        return appended, started
+
+    def report_attempt(self, call: CallRecord, command: c.ReportAttempt, output: Any, effect_data: Any) -> OutputStatus:
+        self._require_known_turn(command.turn_id)
+        status = "recorded" if output is None else self.record_output(call, output, is_error=command.outcome != "ok")
+        if status == "duplicate":
+            return status
+        self.emit(
+            ev.ToolAttemptFinished,
+            key=call.key,
+            name=call.name,
+            outcome=command.outcome,
+            attempt=command.attempt,
+            seconds=command.seconds,
+            turn_id=command.turn_id,
+            failure=command.failure,
+            disposition=command.disposition,
+            error=command.error,
+        )
+        if command.retry_in_seconds is not None:
+            self.require_running(call, command.turn_id)
+            due_at = self.now + micros(command.retry_in_seconds)
+            self.emit(ev.RetryScheduled, key=call.key, attempt=command.attempt, due_at=due_at)
+        if command.effect is not None:
+            self.emit(ev.EffectPublished, key=call.key, name=command.effect, data=effect_data)
+        return status
+
+    def report_recovery(self, command: c.ReportRecovery) -> None:
+        self.require_floor(command.turn_id, "a recovery")
+        self.emit(ev.RecoveryDecided, **vars(command))
+
+    # Checks that the commands share
+
+    def own_turn(self, turn_id: str) -> TurnRecord:
+        """Return the caller's turn, unless it has ended. A lease that has merely run out ends nothing."""
+        if (turn := self.state.turn) is not None and turn.id == turn_id:
+            return turn
+        self._turn_began(turn_id)
+        raise errors.TurnEnded(f"Turn {turn_id} has ended, so only its outputs are still taken. Begin a new turn.")
+
+    def require_floor(self, turn_id: str | None, action: str) -> None:
+        """Let the caller act if it is the current turn, or if no turn is live."""
+        if turn_id is not None:
+            self.own_turn(turn_id)
+        elif self.situation.live_turn is not None:
+            raise errors.TurnInProgress(
+                f"A turn is live, so {action} needs its turn_id. Send that, or wait for it to end."
+            )
+
+    def require_running(self, call: CallRecord, turn_id: str | None) -> None:
+        """Refuse unless the call has been claimed, in this turn or with none."""
+        if turn_id is not None:
+            self.own_turn(turn_id)
+        require_unclosed(call)
+        if not call.claimed:
+            raise errors.Conflict(f"Call {call.key} has not been claimed. Start it first.")
+        if call.turn_id != turn_id:
+            raise refusal(call, errors.AlreadyStarted)
+
+    def require_claim(self, call: CallRecord, holder: Holder) -> None:
+        """Refuse unless the call is this very holder's to run."""
+        self.require_running(call, holder.turn_id if call.lease is None else None)
+        if not repair_scopes.owns(holder, call):
+            raise refusal(call, errors.AlreadyStarted)
+
+    def require_version(self, expected: int | None) -> None:
+        if expected is not None and expected != self.version:
+            raise errors.VersionConflict(
+                f"The conversation is at version {self.version}, not at expected_version {expected}. Read it again.",
+                version=self.version,
+            )
+
+    def _require_known_turn(self, turn_id: str | None) -> None:
+        """A turn that has ended may still report: what it spent was spent."""
+        if turn_id is not None and (self.state.turn is None or self.state.turn.id != turn_id):
+            self._turn_began(turn_id)
+
+    def _turn_began(self, turn_id: str) -> ev.TurnBegan:
+        version = minted_version(turn_id)
+        event = self.rules.past.event_at(self.id, version) if version else None
+        if not isinstance(event, ev.TurnBegan) or event.turn_id != turn_id:
+            raise errors.UnknownTurn(
+                f"This conversation has no turn {errors.quoted(turn_id)}. Use the id that beginning it gave."
+            )
+        return event
+
+    def _recall(self, call: CallRecord) -> CallRecord:
+        if call.key not in self.state.calls and call.key not in self.state.recalled:
+            self.looked_up.append(call)
+            self.state.put(call)
+        return self.state.call(call.key)
+
+    def _mint(self, prefix: str) -> str:
+        return mint(prefix, self.version + 1, self.nonce)
+
+
+def require_reached(version: int, newest: int) -> None:
+    if version > newest:
+        raise errors.InvalidRequest(f"The conversation has no version {version}. It is at version {newest}.")
+
+
+def _refuse_hosted(call: CallRecord) -> None:
+    if call.hosted:
+        raise errors.InvalidRequest(
+            f"Call {call.key} is run by the provider, whose own response must bring its result."
+        )

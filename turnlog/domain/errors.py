@@ -113,6 +113,14 @@ class CallExpired(Conflict, code="call_expired"):
     """The call waited past its `expires_at`, and must not be run."""
 
 
+class NotInDoubt(Conflict, code="not_in_doubt"):
+    """Only a call that was aborted with an unknown outcome can be settled."""
+
+
+class AlreadySettled(Conflict, code="already_settled"):
+    """The call was settled with another answer, which is final."""
+
+
 class AmbiguousCall(Conflict, code="ambiguous_call"):
     """Several calls with this provider id could own the output."""
 
@@ -127,6 +135,10 @@ class TurnInProgress(Conflict, code="turn_in_progress"):
 
 class TurnEnded(Conflict, code="turn_ended"):
     """The turn ended, was interrupted or was reaped, and is fenced."""
+
+
+class PositionLost(TurnlogError, code="position_lost", status=410):
+    """The log no longer holds the place where a reader left off."""
 
 
 class Unavailable(TurnlogError, code="unavailable", status=503):

@@ -101,6 +101,7 @@ class MessageAppended(WithMessage):
     turn_id: str | None = None
     response_id: str | None = None
     based_on: int | None = None
+    continues: bool = False  # a further message of the response that the one before it began
     partial: bool = False  # the model was stopped, or its turn died, in the middle of this text
     notice: bool = False  # turnlog wrote it, to tell the model what happened
 
@@ -229,6 +230,7 @@ class OutputsShortened(DomainEvent):
     through: int  # the version of the last step whose outputs are cut
     max_characters: int
     actor: str
+    since: int = 0  # the version of the first output that is cut; 0 in events of format 1
 
 
 @stored

@@ -1,22 +1,20 @@
-"""Appending messages: what each kind of entry does to a conversation."""
+"""The messages of an append: what is stored of each, and what the append may say about its calls."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
 
-from turnlog.domain import events as ev
-from turnlog.domain.call_lookup import find_call
+from turnlog.domain import jsonio
 from turnlog.domain.commands import Append
-from turnlog.domain.decision import Decision
-from turnlog.domain.entries import Entry
+from turnlog.domain.entries import CallSpec, Entry
 from turnlog.domain.errors import InvalidRequest, quoted
 from turnlog.domain.limits import printable
-from turnlog.domain.outputs import OutputStatus, record_output
-from turnlog.domain.repair_scopes import abort, drop_hosted_calls, is_verbatim, repair_stale
+from turnlog.domain.state import State
 from turnlog.domain.times import from_datetime
-from turnlog.domain.tool_calls import changed
+from turnlog.domain.tool_calls import CallRecord, OutputStatus
 
+Entries = Sequence[tuple[Entry, bytes]]  # messages as a format has read them, each with its JSON
 _NAME_LENGTH = 256
 
 
@@ -25,94 +23,60 @@ class Appended(NamedTuple):
     outputs: list[OutputStatus]
 
 
-def append(d: Decision, command: Append, entries: Sequence[tuple[Entry, bytes]]) -> Appended:
-    """Append the command's messages, which a format has read into entries, each with its JSON."""
-    d.require_version(command.expected_version)
-    roles = {entry.role for entry, _ in entries}
-    if "model" in roles:
-        d.require_floor(command.turn_id, "a model response")
-    elif command.turn_id is not None and roles != {"output"}:
-        d.own_turn(command.turn_id)
-    if command.based_on is not None and command.based_on > d.version:
-        raise InvalidRequest(f"based_on is {command.based_on}, but the conversation is only at version {d.version}.")
-    if command.waiting or command.detached or command.expires_at:
-        _check_marks(command, entries)
-
-    based_on = command.based_on if "model" in roles else None
-    response_id, previous, outputs = None, None, []
-    spared: list[str] = []
-    for index, (entry, message) in enumerate(entries):
-        if entry.role == "output":
-            call = find_call(
-                d, entry.call_id, turn_id=command.turn_id, response_id=command.response_id, name=entry.name,
-                for_output=True,
-            )  # fmt: skip
-            outputs.append(record_output(d, call, command.format, entry, message))
-        else:
-            if entry.role == "user" and (d.calls or d.turn):
-                spared += _make_way_for_user(d, command, entries[index:])
-            elif entry.role == "system":
-                drop_hosted_calls(d)
-            elif entry.role == "model" and previous != "model":
-                response_id = command.response_id or d.mint("resp")
-            d.emit(
-                ev.MessageAppended, format=command.format, message=message, role=entry.role, joins=entry.joins,
-                verbatim=is_verbatim(entry.verbatim, message), turn_id=command.turn_id, based_on=based_on,
-                response_id=command.response_id if entry.role == "model" else None,
-            )  # fmt: skip
-            if response_id is not None and (entry.calls or entry.settles):
-                _issue_calls(d, command, entry, response_id)
-        previous = entry.role
-    if spared:  # where an id is reused, the output that a call was spared for may have gone to another
-        _supersede(d, command, spare=d.calls.keys() - spared)
-    return Appended(response_id, outputs)
+def message_fields(format: str, entry: Entry, message: bytes) -> dict[str, Any]:
+    """The fields that every event with a message has."""
+    # A message that needed exact JSON may hold a lone surrogate, which rendering replaces.
+    verbatim = entry.verbatim and message[:1] != jsonio.EXACT
+    return {"format": format, "message": message, "joins": entry.joins, "verbatim": verbatim}
 
 
-def _make_way_for_user(d: Decision, command: Append, rest: Sequence[tuple[Entry, bytes]]) -> set[str]:
-    """Abort what a new user message supersedes. Spares, and returns, the calls that the `rest` may answer."""
-    answers = {entry.call_id or entry.name for entry, _ in rest if entry.role == "output"}
-    spare = {call.key for call in d.calls.values() if answers & {call.key, call.call_id or call.name}}
-    _supersede(d, command, spare)
-    drop_hosted_calls(d)
-    return spare
+def output_fields(call: CallRecord, format: str, entry: Entry, message: bytes | None = None) -> dict[str, Any]:
+    """The fields of an event with a call's output. Without a `message`, turnlog has built the entry's."""
+    fields = message_fields(format, entry, jsonio.dumps(entry.message) if message is None else message)
+    fields["verbatim"] &= entry.call_id == call.call_id
+    return fields | {"key": call.key, "is_error": entry.is_error, "built": message is None}
 
 
-def _supersede(d: Decision, command: Append, spare: Collection[str]) -> None:
-    repair_stale(d, caller=command.turn_id, spare=spare)
-    for call in d.open_calls:
-        if call.state == "waiting" and call.key not in spare:
-            abort(d, call, "replaced", "user_message")
+def call_fields(command: Append, spec: CallSpec) -> dict[str, Any]:
+    """The fields of the event that issues a call, as far as the message and the append's marks decide them."""
+    mark = spec.call_id or spec.name
+    waiting = not spec.hosted and mark in command.waiting
+    detached = spec.hosted or spec.background or mark in command.detached
+    expires = waiting if command.waiting else not spec.hosted and mark in command.detached
+    return {
+        "call_id": spec.call_id,
+        "name": printable(spec.name[:_NAME_LENGTH]),
+        "format": command.format,
+        "state": "waiting" if waiting else "detached" if detached else "issued",
+        "kind": spec.kind,
+        "echo": spec.echo,
+        "hosted": spec.hosted,
+        "turn_id": command.turn_id,
+        "expires_at": from_datetime(command.expires_at) if expires and command.expires_at else None,
+    }
 
 
-def _issue_calls(d: Decision, command: Append, entry: Entry, response_id: str) -> None:
-    message_version = d.version
-    for call in list(d.calls.values()):
-        if call.hosted and call.call_id in entry.settles:
-            d.emit(ev.ToolOutputRecorded, key=call.key, format=command.format)
-    claims = command.turn_id is not None and d.own_turn(command.turn_id).claims
-    for position, spec in enumerate(entry.calls):
-        mark = spec.call_id or spec.name
-        detached = spec.hosted or spec.background or mark in command.detached
-        waiting = not spec.hosted and mark in command.waiting
-        key = d.mint("tc")
-        d.emit(
-            ev.ToolCallIssued, key=key, call_id=spec.call_id, name=printable(spec.name[:_NAME_LENGTH]),
-            format=command.format, response_id=response_id, message_version=message_version, position=position,
-            state="waiting" if waiting else "detached" if detached else "issued",
-            kind=spec.kind, echo=spec.echo, hosted=spec.hosted, turn_id=command.turn_id, claims=claims,
-            expires_at=from_datetime(command.expires_at) if waiting and command.expires_at else None,
-        )  # fmt: skip
-        d.put(changed(d.calls[key], arguments=spec.arguments))
+def answered_by(state: State, entries: Entries) -> set[str]:
+    """The keys of the calls that these entries may answer."""
+    answers = {entry.call_id or entry.name for entry, _ in entries if entry.role == "output"}
+    return {call.key for call in state.calls.values() if call.key in answers or (call.call_id or call.name) in answers}
 
 
-def _check_marks(command: Append, entries: Sequence[tuple[Entry, bytes]]) -> None:
-    """`waiting` and `detached` name calls of this append: by id, or by name where a call has no id."""
-    marks = {spec.call_id or spec.name for entry, _ in entries for spec in entry.calls}
-    for field, listed in (("waiting", command.waiting), ("detached", command.detached)):
-        for mark in listed:
-            if mark not in marks:
-                raise InvalidRequest(f"{field} lists {quoted(mark)}, but no call in these messages has that id.")
+def check_append(command: Append, entries: Entries, version: int) -> None:
+    if command.based_on is not None and command.based_on > version:
+        raise InvalidRequest(f"based_on is {command.based_on}, but the conversation is only at version {version}.")
+    if not (command.waiting or command.detached or command.expires_at):
+        return
+    specs = [spec for entry, _ in entries for spec in entry.calls]
+    check_marks("waiting", command.waiting, specs)
+    check_marks("detached", command.detached, specs)
     if both := set(command.waiting) & set(command.detached):
         raise InvalidRequest(f"The call {quoted(min(both))} is listed as both waiting and detached. Choose one.")
-    if command.expires_at and not command.waiting:
-        raise InvalidRequest("expires_at applies to waiting calls, but waiting lists none.")
+    if not (command.waiting or command.detached):
+        raise InvalidRequest("expires_at applies to waiting calls, or else to detached ones, but both lists are empty.")
+
+
+def check_marks(field: str, marks: Collection[str], calls: Iterable[CallSpec | CallRecord]) -> None:
+    """A list such as `waiting` names calls of its own append: by id, or by name where a call has no id."""
+    if unknown := set(marks) - {call.call_id or call.name for call in calls}:
+        raise InvalidRequest(f"{field} lists {quoted(min(unknown))}, but no call in these messages has that id.")

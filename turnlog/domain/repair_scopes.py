@@ -1,150 +1,197 @@
-"""Aborting calls: one by name, or many under a repair scope."""
+"""Who may abort what. This is the one place that says so.
+
+There are two scopes of repair:
+
+- `own_turn`: the request that made the calls may abort them at any age. It knows that it will not answer them.
+- `stale`: anyone else (the reaper, an admin, a new turn, a new user message) may abort only what nobody is working
+  on. That is a call whose turn or job has let its lease run out, or a call with no lease that is older than
+  `stale_after`.
+
+Neither touches a call under someone else's live lease, nor one that waits for a person or runs in the background
+until its own `expires_at`. The other ways to close a call are each somebody's explicit act:
+
+- `named`: aborting one call by name. Under a live lease that is for the lease's holder. A person may always deny
+  a waiting call.
+- `admin`: the same, over a live lease.
+- `interrupt`: a new turn that ends the live one aborts that turn's calls, except those that wait.
+- `user_message`: a new user message replaces the calls that wait for a person, and the provider's own.
+- `rewind` and `fork`: these close the calls that they cut off or copy.
+
+An abort's outcome is `unknown` unless it is known that the tool did not run.
+
+Every function here only judges. The aggregate turns what they return into events.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 from turnlog.domain import events as ev
-from turnlog.domain import jsonio
-from turnlog.domain.decision import Decision
-from turnlog.domain.texts import abort_text
-from turnlog.domain.tool_calls import CallRecord, next_state
+from turnlog.domain.errors import TurnInProgress
+from turnlog.domain.state import State
+from turnlog.domain.tool_calls import CallRecord
+from turnlog.domain.turns import TurnRecord
 
 
-def abort(
-    d: Decision,
-    call: CallRecord,
-    reason: ev.Reason,
-    scope: ev.Scope,
-    *,
-    outcome: ev.Outcome | None = None,
-    note: str | None = None,
-) -> CallRecord:
-    """Close a call with a text that says why, and whether the tool may have run."""
-    next_state(call, ev.ToolCallAborted)
-    if outcome is None:
-        known = not call.claimed and not call.hosted and (call.claims or reason == "denied")
-        outcome = "not_run" if known else "unknown"
-    text = abort_text(reason, outcome, note)
-    entry = None if call.hosted else d.rules.write_output(call, text, True)
-    message = None if entry is None else jsonio.dumps(entry.message)
-    d.emit(
-        ev.ToolCallAborted, key=call.key, format=call.format, message=message, is_error=True, built=True,
-        verbatim=is_verbatim(entry is not None and entry.verbatim, message),
-        reason=reason, scope=scope, actor=d.actor, outcome=outcome, text=text,
-    )  # fmt: skip
-    return d.changed[call.key]
+class Situation(NamedTuple):
+    """A conversation at one moment."""
+
+    state: State
+    lease_until: int  # of the turn that has not ended
+    now: int
+
+    @property
+    def live_turn(self) -> TurnRecord | None:
+        return self.state.turn if self.now < self.lease_until else None
 
 
-def is_verbatim(by_format: bool, message: bytes | None) -> bool:
-    """A message that needed exact JSON may hold a lone surrogate, which rendering replaces."""
-    return by_format and message is not None and message[:1] != jsonio.EXACT
+class Holder(NamedTuple):
+    """The leases and claims that a caller can show."""
+
+    turn_id: str | None = None
+    claim_id: str | None = None
 
 
-def abort_named(
-    d: Decision,
-    call: CallRecord,
-    reason: ev.Reason,
-    *,
-    turn_id: str | None,
-    never_ran: bool,
-    note: str | None,
-    overrides: bool,
-) -> CallRecord:
-    """Abort one call. Under a live lease that is for the lease's holder, or for an admin who `overrides` it."""
-    if call.state == "aborted":
-        return call
-    next_state(call, ev.ToolCallAborted)
-    scope: ev.Scope = "named"
-    refusal = call.state == "waiting" and reason == "denied"  # a person's answer, not an intrusion
-    if _is_leased_to_another(d, call, turn_id) and not refusal:
-        if d.live_turn is None:
-            repair_stale(d, spare=(call.key,))
-        elif overrides:
-            scope = "admin"
-        else:
-            d.require_floor(turn_id, "aborting its call")
-    if call.state == "detached" and not call.hosted:
-        drop_hosted_calls(d)  # its abort reaches the model as a new message
-    owner = turn_id == call.turn_id
-    return abort(d, call, reason, scope, outcome="not_run" if never_ran and owner else None, note=note)
+class Abort(NamedTuple):
+    call: CallRecord
+    reason: ev.Reason
+    scope: ev.Scope
+    outcome: ev.Outcome
 
 
-def repair_own_turn(d: Decision, turn_id: str | None, response_ids: Collection[str] | None) -> None:
-    """Abort, at any age, the open calls of these responses, or of the turn if none are listed."""
-    lapsed = False
-    for call in d.open_calls:
-        own = call.turn_id == turn_id if response_ids is None else call.response_id in response_ids
-        if not own:
+def own_turn(at: Situation, turn_id: str | None, response_ids: Collection[str] | None) -> list[Abort]:
+    """The open calls of these responses, or of the turn if none are listed, at any age."""
+    aborts = []
+    for call in at.state.open_calls:
+        is_own = call.turn_id == turn_id if response_ids is None else call.response_id in response_ids
+        if not is_own or is_under_another_lease(at, call, Holder(turn_id)):
             continue
-        if call.state == "waiting":
-            _expire(d, call, "own_turn")
-        elif not _is_leased_to_another(d, call, turn_id):
-            abort(d, call, "cancelled", "own_turn")
-        elif d.live_turn is None:
-            abort(d, call, "cancelled", "own_turn")
-            lapsed = True
-    if lapsed:
-        repair_stale(d)  # the lease has run out, and the first repair ends its turn
+        if _was_stopped(at, call):
+            aborts.append(_abort(call, "stopped", "own_turn"))
+        elif call.state != "waiting":
+            aborts.append(_abort(call, "cancelled", "own_turn"))
+        elif has_expired(call, at.now):
+            aborts.append(_abort(call, "expired", "own_turn"))
+    return aborts
 
 
-def repair_stale(
-    d: Decision,
-    *,
-    older_than: int | None = None,
-    caller: str | None = None,
-    patient: bool = False,
-    spare: Collection[str] = (),
-) -> None:
-    """End a turn whose lease has run out, and abort the calls that nobody is working on.
+def stale(
+    at: Situation, age: int, *, caller: str | None = None, patient: bool = False, spare: Collection[str] = ()
+) -> tuple[TurnRecord | None, list[Abort]]:
+    """The turn whose lease has run out, if any, and the calls that nobody is working on.
 
-    The `caller`'s own turn is plainly alive. A `patient` repair, the reaper's, waits for a resumable turn.
+    The `caller`'s own turn is plainly alive. A `patient` repair, the reaper's, waits while a turn or a job can
+    still be resumed.
     """
-    if (turn := d.turn) is not None and turn.id != caller:
-        grace = turn.resumable_for if patient else 0
-        if d.now >= d.lease_until + grace:
-            d.emit(ev.TurnEnded, turn_id=turn.id, reason="expired", actor=d.actor)
-    age = d.rules.stale_after if older_than is None else older_than
-    for call in d.open_calls:
+    turn, dead = at.state.turn, None
+    if turn is not None and turn.id != caller and at.now >= at.lease_until + turn.resumable_for * patient:
+        turn, dead = None, turn
+    aborts = []
+    for call in at.state.calls.values():
         if call.key in spare:
             continue
-        if call.state == "waiting":
-            _expire(d, call, "stale")
-        elif _is_stale(d, call, age):
-            abort(d, call, "hanging", "stale")
+        if dead is not None and _was_stopped(at, call):
+            aborts.append(_abort(call, "stopped", "stale"))
+        elif has_expired(call, at.now):
+            aborts.append(_abort(call, "expired", "stale"))
+        elif _is_abandoned(call, turn, at.now, age, patient):
+            aborts.append(_abort(call, "hanging", "stale"))
+    return dead, aborts
 
 
-def interrupt(d: Decision, turn_id: str) -> None:
-    """End a live turn for the sake of a new one."""
-    d.emit(ev.TurnEnded, turn_id=turn_id, reason="interrupted", actor=d.actor)
-    for call in d.open_calls:
-        if call.turn_id == turn_id and call.state != "waiting":
-            abort(d, call, "replaced", "interrupt")
+def named(
+    at: Situation, call: CallRecord, reason: ev.Reason, holder: Holder, *, ran: bool | None, overrides: bool
+) -> Abort:
+    """One call, for a caller that may know whether it `ran`: False if it never did, and True if it may have."""
+    scope: ev.Scope = "named"
+    if not is_denial(call, reason) and is_under_another_lease(at, call, holder):
+        if not overrides:
+            lease = "A turn is live, so aborting its call needs its turn_id"
+            job = "A job is running this call, so aborting it needs that job's claim_id"
+            raise TurnInProgress(f"{lease if call.lease is None else job}. Send that, or wait for it to end.")
+        scope = "admin"
+    abort = _abort(call, reason, scope)
+    if ran:
+        return abort._replace(outcome="unknown")
+    return abort._replace(outcome="not_run") if ran is False and owns(holder, call) else abort
 
 
-def drop_hosted_calls(d: Decision) -> None:
-    """Give up the provider's own unfinished calls, since no text may stand between one and its result."""
-    for call in list(d.calls.values()):
-        if call.hosted:
-            abort(d, call, "replaced", "user_message")
+def interrupted(at: Situation, turn: TurnRecord) -> list[Abort]:
+    reason: ev.Reason = "stopped" if turn.cancelled else "replaced"
+    calls = [call for call in at.state.open_calls if call.turn_id == turn.id]
+    return [_abort(call, reason, "interrupt") for call in calls if call.state != "waiting" or turn.cancelled]
 
 
-def has_expired(d: Decision, call: CallRecord) -> bool:
-    return call.state == "waiting" and call.expires_at is not None and d.now > call.expires_at
+def unanswered_approvals(state: State, spare: Collection[str]) -> list[Abort]:
+    """The waiting calls, when the user sends a message in place of an answer."""
+    waiting = [call for call in state.calls.values() if call.state == "waiting" and call.key not in spare]
+    return [_abort(call, "replaced", "user_message") for call in waiting]
 
 
-def _expire(d: Decision, call: CallRecord, scope: ev.Scope) -> None:
-    if has_expired(d, call):
-        abort(d, call, "expired", scope)
+def hosted(state: State) -> list[Abort]:
+    """The provider's own unfinished calls, since no text may stand between one and its result."""
+    return [_abort(call, "replaced", "user_message") for call in state.calls.values() if call.hosted]
 
 
-def _is_stale(d: Decision, call: CallRecord, age: int) -> bool:
-    if call.retry_at is not None and d.now < call.retry_at:
+def rewound(calls: Iterable[CallRecord]) -> list[Abort]:
+    return [_abort(call, "cancelled", "rewind") for call in calls]
+
+
+def forked(state: State) -> list[Abort]:
+    """What was under way belongs to the source, which may yet run it."""
+    under_way = [call for call in state.calls.values() if call.state != "detached" or not call.hosted]
+    return [Abort(call, "cancelled", "fork", "unknown") for call in under_way]
+
+
+def cut_off(calls: Iterable[CallRecord]) -> list[Abort]:
+    """Calls with broken arguments, in the commit that issues them, so that nobody can have run them."""
+    return [Abort(call, "invalid_arguments", "named", "not_run") for call in calls]
+
+
+def is_denial(call: CallRecord, reason: ev.Reason) -> bool:
+    """A person's answer to a waiting call is no intrusion on any lease."""
+    return call.state == "waiting" and reason == "denied"
+
+
+def is_under_another_lease(at: Situation, call: CallRecord, holder: Holder) -> bool:
+    if (until := call.lease_until) is not None:
+        return at.now < until and holder.claim_id != call.claim_id
+    live = at.live_turn
+    return live is not None and call.turn_id == live.id and holder.turn_id != live.id
+
+
+def owns(holder: Holder, call: CallRecord) -> bool:
+    """Say whether the holder is the one who would run the call. Having no turn proves nothing about a claim."""
+    if call.claimed and call.turn_id is None:
+        return holder.claim_id is not None and holder.claim_id == call.claim_id
+    return holder.turn_id == call.turn_id
+
+
+def has_expired(call: CallRecord, now: int) -> bool:
+    has_deadline = call.state in ("waiting", "detached") and call.lease is None  # a job goes by its lease instead
+    return has_deadline and call.expires_at is not None and now > call.expires_at
+
+
+def _is_abandoned(call: CallRecord, turn: TurnRecord | None, now: int, age: int, patient: bool) -> bool:
+    if call.retry_at is not None and now < call.retry_at:
+        return False
+    if (until := call.lease_until) is not None:
+        # A background job blocks nobody, so nobody has a reason to hurry its redelivery.
+        return now >= until + call.resumable_for * (patient or call.state == "detached")
+    if call.state in ("waiting", "detached"):
         return False
     if call.turn_id is None:
-        return d.now - call.since > age
-    return d.turn is None or d.turn.id != call.turn_id
+        return now - max(call.since, call.retry_at or 0) > age
+    return turn is None or turn.id != call.turn_id
 
 
-def _is_leased_to_another(d: Decision, call: CallRecord, turn_id: str | None) -> bool:
-    return d.turn is not None and call.turn_id == d.turn.id and turn_id != d.turn.id
+def _was_stopped(at: Situation, call: CallRecord) -> bool:
+    turn = at.state.turn
+    return turn is not None and turn.cancelled and call.turn_id == turn.id and call.state != "detached"
+
+
+def _abort(call: CallRecord, reason: ev.Reason, scope: ev.Scope) -> Abort:
+    untouched = not (call.claimed or call.released or call.hosted)
+    needed_a_claim = call.claims or call.state == "waiting" or reason == "denied"
+    return Abort(call, reason, scope, "not_run" if untouched and needed_a_claim else "unknown")

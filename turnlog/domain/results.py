@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
 from turnlog.domain import jsonio
 from turnlog.domain.events import Outcome, Reason
-from turnlog.domain.tool_calls import CallState
+from turnlog.domain.tool_calls import CallState, Settled
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +29,8 @@ class Call:
     closed_at: datetime | None
     reason: Reason | None
     outcome: Outcome | None
+    idempotency_key: str = field(default="", kw_only=True)  # what its tool is given, to pass on to what it calls
+    settled: Settled | None = field(default=None, kw_only=True)  # what was found out after its abort
 
     def parse_arguments(self) -> Any:
         """Read the arguments as JSON. Raises `MalformedJson` if they were cut off."""
@@ -39,7 +41,8 @@ class Call:
 class StartedCall(Call):
     """A call that this caller alone may run. Pass `idempotency_key` to whatever the tool calls."""
 
-    idempotency_key: str
+    idempotency_key: str = field()
+    claim_id: str | None = field(default=None, kw_only=True)  # shows who the claimant is, where no turn does
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +57,8 @@ class AppendResult:
     response_id: str | None  # of the model response in the append, if it had one
     outputs: list[Literal["recorded", "duplicate", "late"]]  # one for each output in the append
     aborted: list[Call]  # by the repair that a user message runs
+    detached: list[Call] = field(default_factory=list, kw_only=True)  # the background calls that the append issued
+    message_ids: list[str] = field(default_factory=list, kw_only=True)  # as `messages()` will show them
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +102,7 @@ class TurnResult:
 class HeartbeatResult:
     turn_id: str
     lease_seconds: float
+    cancelled: bool = False  # the turn was asked to stop, and its lease is no longer renewed
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,6 +121,11 @@ class ConversationInfo:
     open_calls: int
     turn_id: str | None  # the turn that has not ended, whether or not its lease has run out
     lease_expires_at: datetime | None
+    owner: str | None = None
+    title: str | None = None
+    metadata: dict[str, Any] = field(default_factory=dict, hash=False)
+    parent: str | None = None
+    last_message_at: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,6 +151,24 @@ class Event:
 class EventPage:
     events: list[Event]
     next_cursor: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class FeedEvent(Event):
+    conversation_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class LogEvent(FeedEvent):
+    """An event at its place in the notification log."""
+
+    position: int
+
+
+@dataclass(frozen=True, slots=True)
+class LogPage:
+    events: list[LogEvent]
+    position: int  # how far the log has been read; pass it as `after` to go on
 
 
 @dataclass(frozen=True, slots=True)

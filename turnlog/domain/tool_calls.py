@@ -1,17 +1,24 @@
 """The life of one tool call.
 
 A call begins `issued`, `waiting` or `detached`, and `LIFECYCLE` says what each event does to it from there:
-the next state, or the refusal. Only a late output touches a closed call, and it leaves the state alone.
+the next state, or the refusal. Only a late output or a settlement touches a closed call, and neither changes
+its state.
 """
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from hashlib import blake2b
+from typing import Any, Literal, NamedTuple
 
 from turnlog.domain import events as ev
+from turnlog.domain import jsonio
 from turnlog.domain.errors import AlreadyAborted, AlreadyAnswered, AlreadyStarted, Conflict
+from turnlog.domain.times import micros
 
 CallState = Literal["issued", "running", "waiting", "detached", "answered", "aborted"]
+Settled = Literal["ran", "not_run"]
+OutputStatus = Literal["recorded", "duplicate", "late"]
 OPEN = frozenset({"issued", "running", "waiting"})
 
 # fmt: off
@@ -19,7 +26,7 @@ _EVENTS =        (ev.ToolCallStarted, ev.ToolOutputRecorded, ev.ToolCallDetached
 LIFECYCLE: dict[CallState, tuple[CallState | type[Conflict], ...]] = {
     "issued":    ("running",          "answered",            "detached",          "aborted"),
     "waiting":   ("running",          "answered",            "detached",          "aborted"),
-    "running":   (AlreadyStarted,     "answered",            "detached",          "aborted"),
+    "running":   ("running",          "answered",            "detached",          "aborted"),
     "detached":  ("detached",         "answered",            "detached",          "aborted"),
     "answered":  (AlreadyAnswered,    AlreadyAnswered,       AlreadyAnswered,     AlreadyAnswered),
     "aborted":   (AlreadyAborted,     AlreadyAborted,        AlreadyAborted,      AlreadyAborted),
@@ -34,87 +41,167 @@ _WHY: dict[type[Conflict], str] = {
 
 
 class CallRecord(NamedTuple):
-    """All that the rules know of a call. Projections store it by position: add fields before `arguments`."""
+    """All that the rules know of a call. It is stored by field name, and a default is not stored."""
 
-    version: int
+    version: int  # of the event that issued it
+    key: str
     call_id: str
     name: str
     state: CallState
-    turn_id: str | None  # the turn whose lease covers it
-    reason: ev.Reason | None
-    since: int  # issued, or claimed if that is later
-    closed_at: int | None
-    key: str
     format: str
     response_id: str
     message_version: int
-    position: int
-    kind: str
-    echo: str | None
-    hosted: bool
     issued_at: int
-    issued_in: str | None
-    claims: bool  # it cannot run unclaimed
-    expires_at: int | None
-    claimed: bool = False
+    since: int  # issued, or claimed if that is later
+    position: int = 0  # among the calls of its message
+    kind: str = "function"
+    echo: str | None = None
+    hosted: bool = False
+    turn_id: str | None = None  # the turn whose lease covers it
+    issued_in: str | None = None
+    claims: bool = False  # it cannot run unclaimed
+    expires_at: int | None = None
     retry_at: int | None = None
+
+    claimed: bool = False
+    claim_id: str | None = None
+    released: bool = False  # a claimant gave it back, so its tool may have begun
+    lease: int | None = None  # the length of a job's own lease
+    resumable_for: int = 0
+
+    closed_at: int | None = None
+    reason: ev.Reason | None = None
     outcome: ev.Outcome | None = None
+    output_version: int = 0  # of the newest event with an output, a notice or an abort for it
     digest: str | None = None  # of its output; of the late one, if it was aborted
-    arguments: str | None = None  # stored only in the message; held here while the call is cached
+    settled: Settled | None = None
+    settlement: str | None = None  # the digest of the settlement
+    inherited: bool = False  # a fork copied it, and whatever ran did so for the source
+
+    # No event holds these two, so they are no part of the projection.
+    renewed_at: int = 0  # the last heartbeat of a job
+    arguments: str | None = None  # stored only in the message; kept here while the call is cached
+
+    @property
+    def is_held(self) -> bool:
+        """Say whether the conversation's state holds it. Any number of plain background calls cost nothing."""
+        if self.state == "detached":
+            return self.hosted or self.lease is not None or self.expires_at is not None
+        return self.closed_at is None
+
+    @property
+    def lease_until(self) -> int | None:
+        return None if self.lease is None else max(self.since, self.renewed_at) + self.lease
+
+    @property
+    def is_unsettled(self) -> bool:
+        """Say whether its tool may have run, and nobody has found out yet."""
+        return self.outcome == "unknown" and self.settled is None and not self.hosted and not self.inherited
 
 
-_PLACES = {name: place for place, name in enumerate(CallRecord._fields)}
+@dataclass(frozen=True)
+class Ran:
+    """A reconciler's answer: the tool did run, and this is its output."""
+
+    output: Any
 
 
-def changed(call: CallRecord, **fields: object) -> CallRecord:
-    """`_replace`, in a quarter of the time."""
-    values: list[object] = list(call)
-    for name, value in fields.items():
-        values[_PLACES[name]] = value
-    return tuple.__new__(CallRecord, values)
+@dataclass(frozen=True)
+class NotRun:
+    """A reconciler's answer: the tool did not run."""
+
+
+Verdict = Ran | NotRun | None  # None if the reconciler cannot say
+
+
+def idempotency_key(stream: str, call: CallRecord) -> str:
+    """The key for a tool to pass on: the same on every attempt, in every process."""
+    return blake2b(jsonio.dumps([stream, call.key, call.name]), digest_size=16).hexdigest()
+
+
+def digest_of(*values: object) -> str:
+    return blake2b(jsonio.dumps(values), digest_size=12).hexdigest()
 
 
 def next_state(call: CallRecord, event_type: type[ev.DomainEvent]) -> CallState:
     """Look the event up in the lifecycle, and raise the refusal if there is one."""
     cell = LIFECYCLE[call.state][_EVENTS.index(event_type)]
-    if call.claimed and event_type is ev.ToolCallStarted and cell == "detached":
-        cell = AlreadyStarted
-    if isinstance(cell, str):
-        return cell
-    raise refusal(call, cell)
+    if not isinstance(cell, str):
+        raise refusal(call, cell)
+    # A call has one claim. Only a job can be claimed again, once its lease has run out.
+    if event_type is ev.ToolCallStarted and call.claimed and call.lease is None:
+        raise refusal(call, AlreadyStarted)
+    return cell
+
+
+def require_unclosed(call: CallRecord) -> None:
+    next_state(call, ev.ToolCallAborted)
 
 
 def refusal(call: CallRecord, error: type[Conflict]) -> Conflict:
     return error(f"Call {call.key} {_WHY[error]}.")
 
 
-def issued(event: ev.ToolCallIssued, arguments: str | None = None) -> CallRecord:
-    e = event
+def issued(event: ev.ToolCallIssued) -> CallRecord:
     return CallRecord(
-        e.originator_version, e.call_id, e.name, e.state, e.turn_id, None, e.at, None, e.key, e.format,
-        e.response_id, e.message_version, e.position, e.kind, e.echo, e.hosted, e.at, e.turn_id, e.claims,
-        e.expires_at, arguments=arguments,
-    )  # fmt: skip
+        version=event.originator_version,
+        key=event.key,
+        call_id=event.call_id,
+        name=event.name,
+        state=event.state,
+        format=event.format,
+        response_id=event.response_id,
+        message_version=event.message_version,
+        issued_at=event.at,
+        since=event.at,
+        position=event.position,
+        kind=event.kind,
+        echo=event.echo,
+        hosted=event.hosted,
+        turn_id=event.turn_id,
+        issued_in=event.turn_id,
+        claims=event.claims,
+        expires_at=event.expires_at,
+    )
 
 
 def evolve_call(call: CallRecord, event: ev.DomainEvent) -> CallRecord:
+    if isinstance(event, ev.WithOutput):
+        call = call._replace(output_version=event.originator_version)
     match event:
         case ev.ToolOutputRecorded():
-            return changed(call, state=next_state(call, type(event)), closed_at=event.at, digest=event.digest)
+            return call._replace(state=next_state(call, type(event)), closed_at=event.at, digest=event.digest)
         case ev.ToolCallStarted():
-            state = next_state(call, type(event))
-            return changed(call, state=state, claimed=True, since=event.at, turn_id=event.turn_id)
+            return call._replace(
+                state=next_state(call, type(event)),
+                claimed=True,
+                claim_id=event.claim_id,
+                since=event.at,
+                turn_id=event.turn_id,
+                lease=None if event.lease_seconds is None else micros(event.lease_seconds),
+                resumable_for=micros(event.resumable_for),
+            )
+        case ev.ToolCallReleased():
+            require_unclosed(call)
+            state: CallState = "detached" if call.state == "detached" else "waiting"
+            return call._replace(state=state, claimed=False, claim_id=None, released=True, lease=None, retry_at=None)
         case ev.ToolCallAborted():
             state = next_state(call, type(event))
-            return changed(call, state=state, closed_at=event.at, reason=event.reason, outcome=event.outcome)
+            return call._replace(state=state, closed_at=event.at, reason=event.reason, outcome=event.outcome)
         case ev.ToolCallDetached():
-            return changed(call, state=next_state(call, type(event)), claims=False)
+            # An approval's deadline is not the background work's.
+            expires_at = call.expires_at if call.state == "detached" else None
+            return call._replace(state=next_state(call, type(event)), claims=False, expires_at=expires_at)
         case ev.RetryScheduled():
-            return changed(call, retry_at=event.due_at)
+            return call._replace(retry_at=event.due_at)
         case ev.LateOutputRecorded():
             if call.state != "aborted" or call.digest is not None:
                 raise refusal(call, AlreadyAnswered)
-            return changed(call, digest=event.digest)
+            return call._replace(digest=event.digest, settled="ran")
+        case ev.CallSettled():
+            if call.state != "aborted" or call.settled is not None:
+                raise Conflict(f"Call {call.key} is not waiting to be settled.")
+            return call._replace(settled="ran" if event.ran else "not_run", settlement=event.digest)
         case ev.TurnBegan():
-            return changed(call, turn_id=event.turn_id, claims=call.claims and event.claims)
+            return call._replace(turn_id=event.turn_id, claims=call.claims and event.claims)
     return call

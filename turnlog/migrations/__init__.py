@@ -11,6 +11,11 @@ class Migration(NamedTuple):
     name: str
     sql: str
 
+    @property
+    def rebuilds(self) -> bool:
+        """Say whether the file asks for the projections to be made again, once all migrations have run."""
+        return "-- then: rebuild" in self.sql.splitlines()
+
 
 def migrations(dialect: str) -> list[Migration]:
     found = (file for file in files(__name__).joinpath(dialect).iterdir() if file.name.endswith(".sql"))

@@ -1,1 +1,20 @@
-"""Read models. Each is a fold over events, and can be made again from them."""
+"""Read models: tables that are made from the events, in the commit that stores those events.
+
+A commit, `rebuild`, `verify`, a fork, an erasure and a migration all go by the list below. To add a projection,
+write its file (`base.py` has the protocol), add it to the list, and create its table in a migration.
+
+The transcript is a read model too. It has no table: `transcript/` folds it when it is read.
+"""
+
+from turnlog.projections.activity import ActivityProjection
+from turnlog.projections.base import Projection
+from turnlog.projections.calls import CallsProjection
+from turnlog.projections.conversations import ConversationsProjection
+from turnlog.projections.details import DetailsProjection
+
+PROJECTIONS: list[Projection] = [
+    ConversationsProjection(),
+    CallsProjection(),
+    ActivityProjection(),
+    DetailsProjection(),
+]

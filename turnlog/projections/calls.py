@@ -1,34 +1,66 @@
-"""The stored shape of the two table projections: a conversation's state, and its calls."""
+"""One row for each tool call, as it is now. What queries filter on has a column, and the rest is JSON."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from turnlog.domain import events as ev
 from turnlog.domain import jsonio
-from turnlog.domain.conversation import State, TurnRecord
+from turnlog.domain.state import State
 from turnlog.domain.tool_calls import CallRecord
+from turnlog.projections.base import Projection, Row, Table
 
-# The first fields of a call are columns, for queries to filter on. The rest is one JSON array.
-_COLUMNS = CallRecord._fields[: CallRecord._fields.index("key")]
-CALL_COLUMNS = (*_COLUMNS, "due_at", "rest")
+_FIXED = ("version", "call_id", "name")
+_FIELDS = (*_FIXED, "state", "turn_id", "reason", "outcome", "since", "closed_at", "lease", "claim_id")
+_COLUMNS = (*_FIELDS, "held", "unsettled", "due_at", "rest")
+CALLS = Table("turnlog_calls", _COLUMNS, changing=_COLUMNS[len(_FIXED) :])
+# A job's heartbeats write `renewed_at`, which the projection leaves alone.
+CALL_COLUMNS = (*_FIELDS, "renewed_at", "rest")
+_REST = {
+    name: CallRecord._field_defaults.get(name)
+    for name in CallRecord._fields
+    if name not in (*CALL_COLUMNS, "arguments")
+}
 
 
-def call_to_row(call: CallRecord) -> tuple[Any, ...]:
-    due_at = call.expires_at if call.state == "waiting" else call.retry_at
-    return (*call[: len(_COLUMNS)], due_at, jsonio.dumps(call[len(_COLUMNS) : -1]))
+class CallsProjection(Projection):
+    table = CALLS
+    follows = (
+        ev.ToolCallIssued,
+        ev.ToolCallStarted,
+        ev.ToolCallReleased,
+        ev.RetryScheduled,
+        ev.WithOutput,
+        ev.TurnBegan,
+        ev.Forked,
+    )
+
+    def rows(self, event: Any, state: State) -> Iterable[Row]:
+        match event:
+            case ev.TurnBegan():
+                keys = event.adopted
+            case ev.Forked():
+                keys = (*state.calls, *state.recalled)
+            case _:
+                keys = (event.key,)
+        return [_row(state.call(key)) for key in keys]
 
 
 def call_from_row(row: Sequence[Any]) -> CallRecord:
-    return CallRecord(*row[: len(_COLUMNS)], *jsonio.loads(row[len(_COLUMNS) + 1]))
+    """Read the values of `CALL_COLUMNS`."""
+    return CallRecord(**dict(zip(CALL_COLUMNS[:-1], row, strict=False)), **jsonio.loads(row[len(CALL_COLUMNS) - 1]))
 
 
-def state_to_bytes(state: State) -> bytes:
-    calls = [call[:-1] for call in state.calls.values()]
-    return jsonio.dumps((state.version, state.turn and tuple(state.turn), calls, *state[3:]))
+def _row(call: CallRecord) -> Row:
+    fields = call._asdict()
+    rest = {name: fields[name] for name, default in _REST.items() if fields[name] != default}
+    derived = (int(call.is_held), int(call.is_unsettled), _due_at(call))
+    return (*[fields[name] for name in _FIELDS], *derived, jsonio.dumps(rest))
 
 
-def state_from_bytes(data: bytes) -> State:
-    version, turn, calls, *rest = jsonio.loads(data)
-    records = (CallRecord(*fields) for fields in calls)
-    return State(version, turn and TurnRecord(*turn), {call.key: call for call in records}, *rest)
+def _due_at(call: CallRecord) -> int | None:
+    """When a sweep should first look at the call, if that goes by a time of its own."""
+    if call.lease is not None:
+        return max(call.since + call.lease, call.retry_at or 0)
+    return call.expires_at if call.state in ("waiting", "detached") else call.retry_at

@@ -3,40 +3,33 @@
 from __future__ import annotations
 
 import threading
-from collections import OrderedDict
+from operator import itemgetter
 from typing import Generic, TypeVar
+
+from cachetools import LRUCache
 
 V = TypeVar("V")
 
 
 class Cache(Generic[V]):
-    """Holds one value a conversation, and drops the one that was put longest ago.
-
-    Nothing in it is trusted: every use is checked against the log, and ends in a `put`.
-    """
+    """Holds one value a conversation. Nothing in it is trusted: every use is checked against the log."""
 
     def __init__(self, max_bytes: int) -> None:
         self._lock = threading.Lock()
-        self._held: OrderedDict[str, tuple[V, int]] = OrderedDict()
-        self._max_bytes = self._room = max_bytes
+        self._held: LRUCache[str, tuple[V, int]] = LRUCache(max_bytes, getsizeof=itemgetter(1))
 
     def get(self, stream: str) -> V | None:
-        held = self._held.get(stream)
+        with self._lock:
+            held = self._held.get(stream)
         return None if held is None else held[0]
 
     def put(self, stream: str, value: V, size: int) -> None:
         with self._lock:
-            self._remove(stream)
-            if size <= self._max_bytes:
+            if size <= self._held.maxsize:
                 self._held[stream] = (value, size)
-                self._room -= size
-                while self._room < 0:
-                    self._remove(next(iter(self._held)))
+            else:
+                self._held.pop(stream, None)
 
     def drop(self, stream: str) -> None:
         with self._lock:
-            self._remove(stream)
-
-    def _remove(self, stream: str) -> None:
-        if (held := self._held.pop(stream, None)) is not None:
-            self._room += held[1]
+            self._held.pop(stream, None)

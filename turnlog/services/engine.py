@@ -1,77 +1,41 @@
-"""Running a command: decide on a cached state, commit under a guard, and on any doubt load and decide again."""
+"""One process's store: the database, the application, the caches, and the way in which a command is run."""
 
 from __future__ import annotations
 
-import os
-import random
-import re
-import threading
-import time
-from collections.abc import Callable
-from hashlib import blake2b
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol, TypeVar, cast
 
-from turnlog.domain import jsonio
-from turnlog.domain.commands import C
-from turnlog.domain.decision import Decision, Rules
-from turnlog.domain.entries import Entry
-from turnlog.domain.errors import (
-    ConfigurationError,
-    Forbidden,
-    IdempotencyKeyReused,
-    TurnlogError,
-    Unavailable,
-    UnknownConversation,
-    quoted,
-)
+from turnlog.domain.conversation import ConversationAggregate
+from turnlog.domain.errors import ConfigurationError, UnknownConversation
 from turnlog.domain.limits import Limits
-from turnlog.domain.times import micros
-from turnlog.domain.tool_calls import CallRecord
-from turnlog.formats import get_format
-from turnlog.services.cache import Cache
-from turnlog.services.erasure_watch import ErasureWatch
-from turnlog.services.operations.base import ROLES, Address, Caller, Operation, R, request_fields
+from turnlog.domain.state import Head
+from turnlog.domain.tool_calls import CallRecord, Verdict
+from turnlog.services.context import Context
+from turnlog.services.outages import Outages
 from turnlog.services.transcripts import Transcripts
-from turnlog.storage.application import Answer, Head, Log
-from turnlog.storage.database import Clock, Database, open_database
-from turnlog.storage.recorder import stream_id
-from turnlog.storage.schema import prepare
+from turnlog.services.writer import MustAsk, Work, Writer
+from turnlog.storage.application import STALE_AFTER_SECONDS, Conversations
+from turnlog.storage.connect import open_prepared
+from turnlog.storage.database import Clock, Database
+from turnlog.storage.event_log import EventLog
+from turnlog.storage.queries.erasure import AnswerQueries
 
-STALE_AFTER_SECONDS = 600.0
+R = TypeVar("R")
 CACHE_BYTES = 96 * 1024 * 1024
-_CONTENTION_SECONDS = 30
-_HEAD_BYTES, _CALL_BYTES = 900, 1100  # rough weights of the Python objects
-_ID_FIELDS = ("turn_id", "response_id", "resume", "target", "conversation_id")
-_entropy = random.Random()  # not the shared generator, which a host may seed
-
-# A child that used its parent's connections would corrupt both sides' work.
-_forks: list[None] = []
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: _forks.append(None))
-    os.register_at_fork(after_in_child=_entropy.seed)
 
 
-class Replay(NamedTuple):
-    """A request's idempotency key, and what it takes to give the first answer again."""
+class Reconciling(Protocol):
+    """Asks the owners of tools what became of stale calls."""
 
-    key: str
-    fingerprint: bytes
-    operation: Operation[Any, Any]
+    def knows(self, tenant: str, tool: str) -> bool:
+        """Say whether the tool has a reconciler."""
 
-
-class Context(NamedTuple):
-    caller: Caller
-    conversation_id: str  # empty for an operation that has none
-    target: str = ""
-    replay: Replay | None = None
-
-    @property
-    def stream(self) -> str:
-        return stream_id(self.caller.tenant, self.conversation_id)
+    def ask(self, stream: str, calls: Sequence[CallRecord]) -> Mapping[str, Verdict]:
+        """Give what is known of the calls, by key, in bounded time. No lock or transaction is held meanwhile."""
 
 
 class Engine:
-    """One process's store. Any number of threads may share it, and any number of processes its database."""
+    """Any number of threads may share an engine, and any number of processes its database."""
 
     def __init__(
         self,
@@ -83,84 +47,45 @@ class Engine:
     ) -> None:
         self.database = database
         self.limits = limits or Limits()
-        self.log = Log(database)
-        self.rules = Rules(micros(stale_after), self.log, _write_output)
+        self.app = Conversations(_database=database, _stale_after=stale_after)
+        self.rules = self.app.repository.rules
+        self.log = EventLog(database)
+        self.outages = Outages(database)
+        self.writer = Writer(self.app, database, self.outages, cache_bytes // 4)
+        self.observers = self.writer.observers
         self.transcripts = Transcripts(self.log, cache_bytes - cache_bytes // 4)
-        self.observers: list[Callable[[Decision], None]] = []  # each hears of every commit
-        self.on_conflict: Callable[[], None] = lambda: None
-        self._heads: Cache[Head] = Cache(cache_bytes // 4)
-        self._queues = [threading.Lock() for _ in range(256)]
+        # Each drops what a cache holds of a conversation that was erased or redacted, by any process.
+        self.forgetters: list[Callable[[str], None]] = [self.writer.heads.drop, self.transcripts.forget]
+        self.reconcilers: Reconciling | None = None
 
-    def run(self, caller: Caller, operation: Operation[C, R], address: Address, command: C) -> R:
-        require_role(caller, operation)
-        conversation_id, target, key = address
-        check_id = self.limits.check_id
-        if conversation_id is not None:
-            check_id("conversation id", conversation_id)
-        if operation.has_target:
-            check_id("call or turn id", target)
-        fields = command.__dict__
-        for name in _ID_FIELDS:
-            if (value := fields.get(name)) is not None:
-                check_id(name, value)
-        replay = None
-        if key is not None:
-            check_id("idempotency key", key)
-            request = jsonio.dumps([operation.name, conversation_id, target, request_fields(command)])
-            replay = Replay(key, blake2b(request, digest_size=16).digest(), operation)
-        return operation.handler(self, Context(caller, conversation_id or "", target or "", replay), command)
+    def reconcile_with(self, reconcilers: Reconciling) -> None:
+        self.reconcilers, self.writer.has_reconciler = reconcilers, reconcilers.knows
 
     def decide(
         self,
         context: Context,
-        act: Callable[[Decision], R],
+        act: Callable[[ConversationAggregate], R],
         *,
         creates: bool = False,
+        shares: bool = False,
         dry_run: bool = False,
-        on_replay: Callable[[Decision, R], None] | None = None,
+        on_replay: Callable[[ConversationAggregate, R], None] | None = None,
+        verdicts: Mapping[str, Verdict] | None = None,
     ) -> R:
-        """Commit the events that `act` decides, and return its result. It may be called several times."""
-        stream = context.stream
-        if not dry_run and (head := self._heads.get(stream)) is not None:
-            # Only the commit can confirm a cached head. So a refusal, or a result that writes nothing, is
-            # decided again below.
-            d = self._decision(context, stream, head, self.database.estimate_now())
+        """Commit the events that `act` emits, and return its result. `Work` explains the options."""
+        if dry_run:
+            conversation = self.writer.load(context.stream)
+            conversation.actor = context.caller.actor
+            if conversation.version == 0 and not creates:
+                raise self.unknown(context)
+            return act(conversation)
+        work = Work(context, act, creates, shares, on_replay, verdicts or {})
+        while True:
             try:
-                result = act(d)
-            except Unavailable:
-                raise
-            except TurnlogError:
-                pass
-            else:
-                if (d.events or d.renews) and self._commit(context, head, d, result, guessed_time=True):
-                    return result
-
-        # Queueing spares this process's threads from undoing each other's work. Correctness does not need it.
-        queue = self._queues[hash(stream) % len(self._queues)]
-        queued = queue.acquire(timeout=0.5)
-        try:
-            deadline, attempt = time.monotonic() + _CONTENTION_SECONDS, 0
-            while time.monotonic() < deadline:
-                head, now = self.log.load(stream)
-                d = self._decision(context, stream, head, now)
-                # The key is read after the head, so it is there if the head holds its request's events.
-                if (first := self.first_answer(context)) is not None:
-                    if on_replay is not None:
-                        on_replay(d, first)
-                    return first  # type: ignore[no-any-return]
-                if head.state.version == 0 and not creates:
-                    raise self.unknown(context)
-                result = act(d)
-                if dry_run or not (d.events or d.renews or context.replay):
-                    return result
-                if self._commit(context, head, d, result, guessed_time=False):
-                    return result
-                attempt += 1
-                time.sleep(_entropy.uniform(0, min(0.05, 0.0005 * attempt)))
-        finally:
-            if queued:
-                queue.release()
-        raise Unavailable(f"Other writers kept the conversation busy for {_CONTENTION_SECONDS} s. Nothing was stored.")
+                return cast("R", self.writer.submit(work))
+            except MustAsk as need:
+                answers = self.reconcilers.ask(context.stream, need.calls) if self.reconcilers else {}
+                work.verdicts = {**work.verdicts, **{call.key: answers.get(call.key) for call in need.calls}}
 
     def head(self, context: Context) -> Head:
         """Load the conversation's head for a read."""
@@ -169,79 +94,28 @@ class Engine:
             raise self.unknown(context)
         return head
 
-    def first_answer(self, context: Context) -> Any:
-        replay = context.replay
-        if replay is None or (found := self.log.answer(context.stream, replay.key)) is None:
-            return None
-        if found[0] != replay.fingerprint:
-            raise IdempotencyKeyReused(
-                f"The idempotency key {quoted(replay.key)} was first used for another request. Use a new key."
-            )
-        return replay.operation.decode(found[1])
-
     def once(self, context: Context, act: Callable[[], R]) -> R:
         """Give a repeated request the first answer, where the work is not one conversation's commit."""
         context = context._replace(conversation_id="")
-        if (first := self.first_answer(context)) is not None:
-            return first  # type: ignore[no-any-return]
+        if (first := context.first_answer(self.log)) is not None:
+            return cast("R", first)
         result = act()
-        answer = answer_for(context, result, self.database.now())
-        if answer is None or self.log.keep_answer(context.stream, answer):
+        answer = context.answer(result, self.database.now())
+        if answer is None or AnswerQueries(self.database).keep(context.stream, answer):
             return result
-        return self.first_answer(context)  # type: ignore[no-any-return]
+        return cast("R", context.first_answer(self.log))
 
     def unknown(self, context: Context) -> UnknownConversation:
         self.forget(context.stream)
-        return UnknownConversation(
-            f"There is no conversation {quoted(context.conversation_id)}. Its first append or turn creates it."
-        )
+        return context.unknown()
 
     def forget(self, stream: str) -> None:
         """Drop what this process holds of a conversation."""
-        self._heads.drop(stream)
-        self.transcripts.forget(stream)
+        for forget in self.forgetters:
+            forget(stream)
 
     def close(self) -> None:
-        self.database.close()
-
-    def _decision(self, context: Context, stream: str, head: Head, now: int) -> Decision:
-        # With the time in it, it differs even between copies of one process, as a fork or a VM snapshot makes.
-        nonce = (_entropy.getrandbits(62) ^ time.perf_counter_ns()) + 1
-        return Decision(self.rules, stream, head.state, head.lease_until, now, context.caller.actor, nonce)
-
-    def _commit(self, context: Context, head: Head, d: Decision, result: object, *, guessed_time: bool) -> bool:
-        moved = self.log.commit(head, d, guessed_time=guessed_time, answer=answer_for(context, result, d.now))
-        if moved is None:
-            self._heads.drop(d.stream)
-            self.on_conflict()
-            return False
-        size = _HEAD_BYTES
-        for call in moved.state.calls.values():
-            size += _CALL_BYTES + len(call.arguments or "")
-        self._heads.put(d.stream, moved, size)
-        for observer in self.observers:
-            observer(d)
-        return True
-
-
-class Embedded:
-    """The backend that runs operations in this process, as one caller."""
-
-    def __init__(self, engine: Engine, caller: Caller) -> None:
-        self.engine = engine
-        self.caller = caller
-        self._forks = len(_forks)
-        self._erasures = ErasureWatch(engine)
-
-    def run(self, operation: Operation[C, R], address: Address, command: C) -> R:
-        if self._forks != len(_forks):
-            raise ConfigurationError("This store was opened before the process forked. Connect after the fork.")
-        return self.engine.run(self.caller, operation, address, command)
-
-    def close(self) -> None:
-        if self._forks == len(_forks):
-            self._erasures.stop()
-            self.engine.close()
+        self.app.close()
 
 
 def open_engine(
@@ -254,6 +128,7 @@ def open_engine(
     limits: Limits | None = None,
     cache_bytes: int = CACHE_BYTES,
     clock: Clock | None = None,
+    **database_options: Any,
 ) -> Engine:
     for usable, need in (
         (isinstance(stale_after, int | float) and 0 <= stale_after < 1e10, "stale_after must be a number, 0 or more"),
@@ -265,29 +140,5 @@ def open_engine(
     ):
         if not usable:
             raise ConfigurationError(f"{need}.")
-    database = open_database(url, schema=schema, pool_size=pool_size, clock=clock)
-    try:
-        prepare(database, migrate=migrate)
-    except BaseException:
-        database.close()
-        raise
+    database = open_prepared(url, migrate=migrate, schema=schema, pool_size=pool_size, clock=clock, **database_options)
     return Engine(database, stale_after=stale_after, limits=limits, cache_bytes=cache_bytes)
-
-
-def answer_for(context: Context, result: object, now: int) -> Answer | None:
-    replay = context.replay
-    return None if replay is None else Answer(replay.key, replay.fingerprint, now, replay.operation.encode(result))
-
-
-def require_role(caller: Caller, operation: Operation[Any, Any]) -> None:
-    if caller.role != "admin" and ROLES.index(caller.role) < ROLES.index(operation.role):
-        raise Forbidden(f"This needs a key with the role {operation.role}, and the key's role is {caller.role}.")
-
-
-def check_tenant(tenant: str) -> None:
-    if not isinstance(tenant, str) or not re.fullmatch(r"[\w.@:-]{1,64}", tenant, re.ASCII):
-        raise ConfigurationError(f"A tenant is 1 to 64 letters, digits or any of _.@:- and {quoted(tenant)} is not.")
-
-
-def _write_output(call: CallRecord, output: Any, is_error: bool) -> Entry:
-    return get_format(call.format).write_output(call, output, is_error)

@@ -14,7 +14,8 @@ from turnlog.domain.results import Call
 from turnlog.services.engine import Engine
 from turnlog.services.maintenance import retention
 from turnlog.services.operations.repair import Sweep
-from turnlog.services.sweep_record import record_sweep
+from turnlog.storage.notifications import Notifications
+from turnlog.storage.queries.sweeps import SweepQueries
 
 logger = logging.getLogger("turnlog.reaper")
 
@@ -41,19 +42,27 @@ class Reaper:
 
     def sweep(self) -> Sweep:
         sweep = Sweep(
-            self._engine, "reaper", patient=True, dry_run=self._dry_run, on_abort=self._log_abort,
+            self._engine,
+            "reaper",
+            patient=True,
+            dry_run=self._dry_run,
+            on_abort=self._log_abort,
             should_stop=self._stopping.is_set,
-        )  # fmt: skip
+            servers_seen_at=self._engine.outages.servers_seen_at() if self._scheduler.running else None,
+        )
         sweep.run()
         if not self._dry_run:
-            record_sweep(self._engine, aborted=sweep.aborted_total, failed=sweep.failed)
+            SweepQueries(self._engine.database).record(aborted=sweep.aborted_total, failed=sweep.failed)
             retention.expire_answers(self._engine, self._stopping.is_set)
+            Notifications(self._engine.database).catch_up()  # keeps the outbox short where nobody follows the log
         counts = {"aborted": sweep.aborted_total, "turns_ended": sweep.turns_ended, "failed": sweep.failed}
         logger.log(
             logging.INFO if any(counts.values()) else logging.DEBUG,
             "%s: %d call(s) aborted, %d turn(s) ended, %d conversation(s) failed",
-            "Dry run" if self._dry_run else "Sweep", *counts.values(), extra={"fields": counts},
-        )  # fmt: skip
+            "Dry run" if self._dry_run else "Sweep",
+            *counts.values(),
+            extra={"fields": counts},
+        )
         return sweep
 
     def purge(self, older_than_seconds: float) -> int:
@@ -61,10 +70,13 @@ class Reaper:
             self._engine, older_than_seconds, dry_run=self._dry_run, should_stop=self._stopping.is_set
         )
         logger.log(
-            logging.INFO if erased else logging.DEBUG, "%s %d conversation(s) that were idle for %d s",
-            "Would purge" if self._dry_run else "Purged", erased, older_than_seconds,
+            logging.INFO if erased else logging.DEBUG,
+            "%s %d conversation(s) that were idle for %d s",
+            "Would purge" if self._dry_run else "Purged",
+            erased,
+            older_than_seconds,
             extra={"fields": {"erased": erased}},
-        )  # fmt: skip
+        )
         return erased
 
     def _schedule(self, name: str, job: Callable[[], object], every_seconds: float) -> None:
@@ -78,10 +90,16 @@ class Reaper:
 
     def _log_abort(self, tenant: str, call: Call) -> None:
         fields = {
-            "call": call.key, "tool": call.name, "conversation_id": call.conversation_id, "tenant": tenant,
-            "reason": call.reason, "outcome": call.outcome,
-        }  # fmt: skip
+            "call": call.key,
+            "tool": call.name,
+            "conversation_id": call.conversation_id,
+            "tenant": tenant,
+            "reason": call.reason,
+            "outcome": call.outcome,
+        }
         logger.info(
             "%s call %s (%r) in conversation %r of tenant %s as %s, outcome %s",
-            "Would abort" if self._dry_run else "Aborted", *fields.values(), extra={"fields": fields},
-        )  # fmt: skip
+            "Would abort" if self._dry_run else "Aborted",
+            *fields.values(),
+            extra={"fields": fields},
+        )

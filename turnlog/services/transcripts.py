@@ -5,12 +5,13 @@ from __future__ import annotations
 import threading
 
 from turnlog.domain.commands import ReadTranscript
+from turnlog.domain.state import Head
 from turnlog.formats.base import Rendered
 from turnlog.projections.transcript.result import Rendering, Transcript
 from turnlog.projections.transcript.timeline import Timeline
 from turnlog.projections.transcript.window import window_start
 from turnlog.services.cache import Cache
-from turnlog.storage.application import Head, Log
+from turnlog.storage.event_log import EventLog
 
 _VIEW_BYTES, _PART_BYTES = 1200, 48  # rough weights of the Python objects
 
@@ -36,7 +37,7 @@ class _View:
 
 
 class Transcripts:
-    def __init__(self, log: Log, cache_bytes: int) -> None:
+    def __init__(self, log: EventLog, cache_bytes: int) -> None:
         self._log = log
         self._views: Cache[_View] = Cache(cache_bytes)
 

@@ -7,12 +7,11 @@ through `UPCASTERS`. eventsourcing's own transcoder is not used: it gives `_type
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import MISSING, fields
-from typing import Any, NamedTuple
-from uuid import UUID
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple, cast
 
 from eventsourcing.domain import DomainEventProtocol
-from eventsourcing.persistence import Mapper, StoredEvent
+from eventsourcing.persistence import JSONTranscoder, Mapper, Notification, StoredEvent
 
 from turnlog.domain import jsonio
 from turnlog.domain.errors import CorruptLog, quoted
@@ -26,43 +25,58 @@ UPCASTERS: dict[str, Callable[[Fields], Fields]] = {}
 _COLUMNS = {"originator_id", "originator_version", "at", "message"}
 
 
+@dataclass(frozen=True)
 class StoredRow(StoredEvent):
     """A stored event with two of its fields in columns of their own."""
 
     at: int
     message: bytes | None
 
-    # Its parent is frozen, and so would set each field through a slow call.
-    __setattr__, __delattr__ = object.__setattr__, object.__delattr__
-
-    def __init__(self: Any, stream: UUID | str, version: int, topic: str, state: bytes, at: int, message: bytes | None):
-        self.originator_id, self.originator_version, self.topic = stream, version, topic
-        self.state, self.at, self.message = state, at, message
-
 
 class EventMapper(Mapper[str]):
     def __init__(self) -> None:
-        pass
+        super().__init__(JSONTranscoder())  # which only notifications pass through
 
     def to_stored_event(self, domain_event: DomainEventProtocol[str]) -> StoredRow:
-        event: Any = domain_event
-        layout = LAYOUTS[type(event)]
-        state, message = jsonio.dumps(layout.state_of(event)), getattr(event, "message", None)
+        event = cast("DomainEvent", domain_event)
+        layout, values = LAYOUTS[type(event)], vars(event)
+        state = jsonio.dumps({name: values[name] for name, default in layout.defaults if values[name] != default})
+        message = values.get("message")
         return StoredRow(event.originator_id, event.originator_version, layout.topic, state, event.at, message)
 
-    def to_domain_event(self, stored_event: StoredEvent) -> DomainEvent:
-        row = stored_event
-        try:
-            if not isinstance(row, StoredRow):
-                raise ValueError("it has no time")
-            state = jsonio.loads(row.state)
-            if row.message is not None:
-                state["message"] = row.message
-            return build_event(row.topic, str(row.originator_id), row.originator_version, row.at, state)
-        except (ValueError, TypeError) as error:
-            raise CorruptLog(
-                f"Event {row.originator_version} of {quoted(row.originator_id)} cannot be read: {error}."
-            ) from None
+    def to_domain_event(self, stored_event: StoredEvent) -> DomainEventProtocol[str]:
+        if isinstance(stored_event, StoredRow):
+            return decode(stored_event)
+        return super().to_domain_event(stored_event)
+
+
+def decode(row: StoredRow) -> DomainEvent:
+    try:
+        state = jsonio.loads(row.state)
+        if row.message is not None:
+            state["message"] = row.message
+        # An erasure's row has a version below 0 only to be unique.
+        return build_event(row.topic, str(row.originator_id), max(0, row.originator_version), row.at, state)
+    except (ValueError, TypeError) as error:
+        raise CorruptLog(
+            f"Event {row.originator_version} of {quoted(row.originator_id)} cannot be read: {error}."
+        ) from None
+
+
+def to_notification(position: int, row: StoredRow) -> Notification:
+    """Write an event so that eventsourcing's own mapper reads it. `DomainEvent.upcast_v0_v1` unpacks it."""
+    if type_name(row.topic) not in EVENT_TYPES:  # the reader is told, as it cannot resolve the topic
+        return Notification(row.originator_id, row.originator_version, row.topic, row.state, position)
+    event = decode(row)
+    values = {name: getattr(event, name) for name, _ in LAYOUTS[type(event)].defaults}
+    texts = {"fields": jsonio.dumps(values).decode(), "message": row.message and row.message.decode()}
+    state = jsonio.dumps({"class_version": 0, "at": event.at, **texts})
+    return Notification(event.originator_id, event.originator_version, event.TOPIC, state, position)
+
+
+def type_name(topic: str) -> str:
+    """The event's name in a stored topic, such as `TurnBegan.1`, or in eventsourcing's."""
+    return topic.removeprefix("turnlog.events:").partition(".")[0]
 
 
 def build_event(topic: str, stream: str, version: int, at: int, state: Fields) -> DomainEvent:
@@ -84,26 +98,19 @@ class Layout(NamedTuple):
     topic: str
     defaults: tuple[tuple[str, Any], ...]  # each field of the state, with its default or `MISSING`
     tuples: tuple[str, ...]  # the fields that JSON gives back as lists
-    state_of: Callable[[DomainEvent], Fields]  # the fields that differ from their defaults
 
 
 def _layout(event_type: type[DomainEvent]) -> Layout:
     defaults = tuple((f.name, f.default) for f in fields(event_type) if f.name not in _COLUMNS)
     tuples = tuple(name for name, default in defaults if default == ())
-    return Layout(f"{event_type.__name__}.{event_type.schema}", defaults, tuples, _state_reader(defaults))
-
-
-def _state_reader(defaults: tuple[tuple[str, Any], ...]) -> Callable[[DomainEvent], Fields]:
-    """Spell the function out, as `dataclasses` does for `__init__`. A loop over the fields is three times slower."""
-    lines = ["def state_of(event):", " state = {}"]
-    for name, default in defaults:
-        condition = (
-            "" if default is MISSING else f"if event.{name} {'is not' if default is None else '!='} {default!r}:"
-        )
-        lines.append(f" {condition}state[{name!r}] = event.{name}")
-    scope: dict[str, Any] = {}
-    exec("\n".join([*lines, " return state"]), scope)
-    return scope["state_of"]  # type: ignore[no-any-return]
+    return Layout(f"{event_type.__name__}.{event_type.schema}", defaults, tuples)
 
 
 LAYOUTS = {event_type: _layout(event_type) for event_type in EVENT_TYPES.values()}
+
+
+def stored_topics(name: str) -> list[str]:
+    """Every topic under which events of a type may be stored."""
+    if name not in EVENT_TYPES:
+        return [name]
+    return [LAYOUTS[EVENT_TYPES[name]].topic, *(topic for topic in UPCASTERS if type_name(topic) == name)]

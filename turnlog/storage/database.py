@@ -1,4 +1,4 @@
-"""What the store needs of a database, and how a URL becomes one."""
+"""What the store needs of a database."""
 
 from __future__ import annotations
 
@@ -9,18 +9,27 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from turnlog.domain.errors import ConfigurationError
 from turnlog.domain.times import micros
-from turnlog.storage.statements import Table
+from turnlog.projections.base import Row, Table
 
 Clock = Callable[[], float]
-Row = tuple[Any, ...]
 Params = dict[str, Any]
 Shape = tuple[Any, ...]
 
+NO_LIMIT = 2**62
 CLOSED = "The store is closed. Connect again."
 MOST_SHAPES = 64  # that one connection keeps prepared
 _MOST_ROWS = 24  # in one statement
+
+
+def stream_id(tenant: str, conversation: str) -> str:
+    """Name a conversation's log. A tenant holds no slash, so the name can be split again."""
+    return f"{tenant}/{conversation}"
+
+
+def keys_of(stream: str) -> Params:
+    tenant, _, conversation = stream.partition("/")
+    return {"tenant": tenant, "conversation": conversation}
 
 
 class DuplicateRow(Exception):
@@ -63,11 +72,24 @@ class Transaction(ABC):
     @abstractmethod
     def insert(self, table: Table, tenant: str, conversation: str, rows: Sequence[Row]) -> None: ...
 
+    @abstractmethod
+    def run_script(self, sql: str) -> None:
+        """Run a migration's statements."""
+
+    def write(self, write: Write) -> bool:
+        """Do the write, unless its guard fails."""
+        if not self.execute(write.statement, write.params):
+            return False
+        for table, rows in write.rows:
+            self.insert(table, write.params["tenant"], write.params["conversation"], rows)
+        return True
+
 
 class Database(ABC):
     """Safe to share between threads. Every method raises `Unavailable` while the database is away."""
 
     dialect: ClassVar[str]
+    has_outbox: ClassVar[bool] = False  # events get their positions after their commit, and not in it
 
     def __init__(self, description: str, clock: Clock | None) -> None:
         self.description = description  # fit for a log: it holds no password
@@ -82,24 +104,22 @@ class Database(ABC):
     def transaction(self) -> AbstractContextManager[Transaction]: ...
 
     @abstractmethod
+    def write(self, write: Write) -> bool:
+        """Commit the write durably, unless its guard fails. Raises `DuplicateRow`."""
+
+    @abstractmethod
     def applied_migrations(self) -> set[int]: ...
 
     @abstractmethod
-    def apply_migrations(self) -> list[str]:
-        """Under a lock, apply those that are missing, and return their names."""
+    def migrating(self) -> AbstractContextManager[Transaction]:
+        """A transaction that no other migration runs beside. It has no deadline, and its schema exists."""
 
     @abstractmethod
     def close(self) -> None: ...
 
-    def write(self, write: Write) -> bool:
-        """Commit the write, unless its guard fails."""
-        tenant, conversation = write.params["tenant"], write.params["conversation"]
-        with self.transaction() as tx:
-            if not tx.execute(write.statement, write.params):
-                return False
-            for table, rows in write.rows:
-                tx.insert(table, tenant, conversation, rows)
-        return True
+    def reserved(self) -> Database:
+        """The same database, through a connection that is kept for heartbeats, so that no load can starve them."""
+        return self
 
     def scrub(self) -> None:  # noqa: B027
         """After an erasure, clear deleted rows out of the database's files, where that can be done."""
@@ -114,25 +134,3 @@ class Database(ABC):
     def estimate_now(self) -> int:
         """Guess the database's time from its last reading. A write that relies on this must have it checked."""
         return micros(self.clock()) if self.clock else time.monotonic_ns() // 1000 + self._offset
-
-
-def open_database(url: str, *, schema: str | None = None, pool_size: int = 10, clock: Clock | None = None) -> Database:
-    scheme, found, rest = url.partition("://")
-    if scheme == "sqlite" and rest.startswith("/") and len(rest) > 1:
-        if schema is not None:
-            raise ConfigurationError("A schema can be named only for PostgreSQL.")
-        if "?" in rest:  # it would become part of the file's name, and so open another database than was meant
-            raise ConfigurationError("An SQLite URL takes no options. Leave out the '?' and what follows it.")
-        from turnlog.storage.sqlite.database import SQLite
-
-        return SQLite(rest[1:], clock)
-    if scheme in ("postgresql", "postgres") or (not found and "=" in url):
-        from turnlog.storage.postgres.database import Postgres
-
-        return Postgres(url, schema, pool_size, clock)
-    if found and scheme.startswith(("sqlite+", "postgresql+")):
-        raise ConfigurationError(f"The database URL names a driver. Begin it with {scheme.partition('+')[0]}:// alone.")
-    raise ConfigurationError(
-        "The database URL is not one that turnlog reads. Use sqlite:///relative.db, sqlite:////absolute.db "
-        "or postgresql://user@host/database."
-    )

@@ -1,51 +1,50 @@
-"""eventsourcing's recorder on our tables: events and their projections commit as one."""
+"""eventsourcing's recorder on our tables: events, their projections and the head commit as one."""
 
 from __future__ import annotations
 
+import logging
+import threading
+from collections import deque
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 from uuid import UUID
 
-from eventsourcing.persistence import AggregateRecorder, IntegrityError, StoredEvent
+from eventsourcing.persistence import ApplicationRecorder, IntegrityError, Notification, StoredEvent, Subscription
 
-from turnlog.storage.codec import StoredRow
-from turnlog.storage.database import Database, DuplicateRow, Params, Row, Write
-from turnlog.storage.statements import EVENTS
+from turnlog.domain.errors import Unavailable
+from turnlog.storage.codec import StoredRow, to_notification, type_name
+from turnlog.storage.commit import event_rows
+from turnlog.storage.database import Database, DuplicateRow, Write
+from turnlog.storage.event_log import PAGE_EVENTS, EventLog
+from turnlog.storage.notifications import NotificationPage, Notifications
+from turnlog.storage.polling import Pauses, require_position
 
-NO_LIMIT = 2**62
-
-
-def stream_id(tenant: str, conversation: str) -> str:
-    """Name a conversation's log. A tenant holds no slash, so the name can be split again."""
-    return f"{tenant}/{conversation}"
-
-
-def keys_of(stream: UUID | str) -> Params:
-    tenant, _, conversation = str(stream).partition("/")
-    return {"tenant": tenant, "conversation": conversation}
+logger = logging.getLogger("turnlog")
 
 
-class Recorder(AggregateRecorder):
+class Recorder(ApplicationRecorder):
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._log = EventLog(database)
+        self._notifications = Notifications(database)
 
     def insert_events(self, stored_events: Sequence[StoredEvent], **kwargs: Any) -> None:
-        """Insert the events, as part of the `write` that moves their conversation's head if one is given."""
-        write: Write | None = kwargs.get("write")
+        """Insert one conversation's events, as part of the `write` that moves its head.
+
+        It returns no positions, since on PostgreSQL an event has none until the log is next read.
+        """
+        write: Write = kwargs["write"]
+        if events := cast("Sequence[StoredRow]", stored_events):
+            write.rows += event_rows(events, write.params["tip"], outbox=self._database.has_outbox)
         try:
-            if write is None:
-                with self._database.transaction() as tx:
-                    for event in stored_events:
-                        tx.insert(EVENTS, **keys_of(event.originator_id), rows=[_row(event, 0)])
-                return
-            if stored_events:
-                tip = write.params["tip"]
-                write.rows.append((EVENTS, [_row(event, tip) for event in stored_events]))
             if self._database.write(write):
                 return
         except DuplicateRow:
             pass
-        raise IntegrityError
+        # A write that was sent again, after its connection broke, conflicts with its own first copy.
+        last = events[-1] if events else None
+        if last is None or self._log.commit_id(str(last.originator_id), last.originator_version) != write.params["tip"]:
+            raise IntegrityError
 
     def select_events(
         self,
@@ -55,16 +54,63 @@ class Recorder(AggregateRecorder):
         lte: int | None = None,
         desc: bool = False,
         limit: int | None = None,
-    ) -> list[StoredEvent]:
-        params = keys_of(originator_id) | {
-            "after": -1 if gt is None else gt,
-            "until": NO_LIMIT if lte is None else lte,
-            "limit": NO_LIMIT if limit is None else limit,
-        }
-        rows = self._database.query("select_events_backwards" if desc else "select_events", params)
-        return [StoredRow(originator_id, *row) if row[3] else StoredEvent(originator_id, *row[:3]) for row in rows]
+    ) -> Sequence[StoredEvent]:
+        return self._log.rows(str(originator_id), max(gt or 0, 0), lte, limit, backwards=desc)
+
+    def select_notifications(
+        self,
+        start: int | None,
+        limit: int,
+        stop: int | None = None,
+        topics: Sequence[str] = (),
+        *,
+        inclusive_of_start: bool = True,
+    ) -> list[Notification]:
+        # The library takes a short page for the end of the log, so this one is not cut at a size.
+        after, found = max(0, (start or 0) - inclusive_of_start), list[Notification]()
+        while len(found) < limit and (page := self.read_page(after, limit - len(found), topics, stop)).events:
+            found += [to_notification(event.position, event.row) for event in page.events]
+            after = page.position
+        return found
+
+    def max_notification_id(self) -> int | None:
+        return self._notifications.catch_up() or None
+
+    def subscribe(self, gt: int | None = None, topics: Sequence[str] = ()) -> Subscription[ApplicationRecorder]:
+        return PollingSubscription(self, gt, topics)
+
+    def read_page(self, after: int, limit: int, topics: Sequence[str], until: int | None = None) -> NotificationPage:
+        return self._notifications.read(after, limit, until=until, types=[type_name(topic) for topic in topics])
 
 
-def _row(event: StoredEvent, commit_id: int) -> Row:
-    at, message = (event.at, event.message) if isinstance(event, StoredRow) else (0, None)
-    return (event.originator_version, commit_id, at, event.topic, event.state, message)
+class PollingSubscription(Subscription[Recorder]):
+    """Waits for new events by asking, so it holds no connection, and outlasts an outage of the database."""
+
+    def __init__(self, recorder: Recorder, gt: int | None, topics: Sequence[str]) -> None:
+        super().__init__(recorder, gt, topics)
+        self._position = gt or 0
+        self._unread: deque[Notification] = deque()
+        self._stopped = threading.Event()
+
+    def stop(self) -> None:
+        super().stop()
+        self._stopped.set()
+
+    def __next__(self) -> Notification:
+        pauses, failing = Pauses(), False
+        while not self._stopped.is_set():
+            if self._unread:
+                return self._unread.popleft()
+            try:
+                page = self._recorder.read_page(self._position, PAGE_EVENTS, self._topics)
+            except Unavailable as error:
+                if not failing:
+                    logger.warning("The log cannot be read, and will be read again: %s", error.detail)
+                failing = True
+            else:
+                require_position(self._position, page.end)
+                self._position, failing = page.position, False
+                self._unread += [to_notification(event.position, event.row) for event in page.events]
+            if not self._unread:
+                self._stopped.wait(pauses.next())
+        raise StopIteration

@@ -1,15 +1,57 @@
-"""Bringing a database's tables up to date, and refusing one that is ahead."""
+"""Bringing a database's tables up to date, and refusing one that is ahead.
+
+All pending migrations run in one transaction, with the rebuilding that they ask for. So a process that is killed
+in the middle leaves the database as it was.
+"""
 
 from __future__ import annotations
 
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
 from turnlog.domain.errors import ConfigurationError
 from turnlog.migrations import Migration, migrations
-from turnlog.storage.database import Database
+from turnlog.storage import rebuild
+from turnlog.storage.database import Database, Transaction
 
-CREATE_LEDGER = "CREATE TABLE IF NOT EXISTS turnlog_migrations (number INTEGER PRIMARY KEY, name TEXT NOT NULL)"
+logger = logging.getLogger("turnlog.migrate")
+
+Tracker = Callable[[Iterable[Any], str, int], Iterable[Any]]  # passes on items, given their name and their number
+_CREATE_LEDGER = "CREATE TABLE IF NOT EXISTS turnlog_migrations (number INTEGER PRIMARY KEY, name TEXT NOT NULL);"
+_LOG_EVERY_SECONDS = 5
 
 
-def pending(database: Database, applied: set[int]) -> list[Migration]:
+def log_progress(items: Iterable[Any], description: str, total: int) -> Iterator[Any]:
+    """Tell of slow work as a warning, which shows even where logging is not configured."""
+    told = time.monotonic()
+    for done, item in enumerate(items):
+        if time.monotonic() > told + _LOG_EVERY_SECONDS:
+            told = time.monotonic()
+            logger.warning("Upgrading the database. %s: %d of %d", description, done, total)
+        yield item
+
+
+def prepare(database: Database, *, migrate: bool, track: Tracker = log_progress) -> list[str]:
+    """Return the migrations that were applied. An up-to-date database is only read, so it needs no DDL rights."""
+    if not _pending(database, database.applied_migrations()):
+        return []
+    if not migrate:
+        raise ConfigurationError(f"The tables in {database.description} are missing or old. Run `turnlog migrate`.")
+    with database.migrating() as tx:
+        tx.run_script(_CREATE_LEDGER)
+        applied = {number for (number,) in tx.query("select_migrations", {})}
+        missing = _pending(database, applied)
+        for migration in track(missing, "Migrations", len(missing)) if applied and missing else missing:
+            tx.run_script(migration.sql)
+            tx.execute("insert_migration", {"number": migration.number, "name": migration.name})
+        if applied and any(migration.rebuilds for migration in missing):
+            _rebuild_all(database, tx, track, from_format_1=max(applied) <= 3)
+    return [migration.name for migration in missing]
+
+
+def _pending(database: Database, applied: set[int]) -> list[Migration]:
     known = migrations(database.dialect)
     if unknown := applied - {migration.number for migration in known}:
         raise ConfigurationError(
@@ -19,10 +61,7 @@ def pending(database: Database, applied: set[int]) -> list[Migration]:
     return [migration for migration in known if migration.number not in applied]
 
 
-def prepare(database: Database, *, migrate: bool) -> list[str]:
-    """Return the migrations that were applied. An up-to-date database is only read, so it needs no DDL rights."""
-    if not pending(database, database.applied_migrations()):
-        return []
-    if not migrate:
-        raise ConfigurationError(f"The tables in {database.description} are missing or old. Run `turnlog migrate`.")
-    return database.apply_migrations()
+def _rebuild_all(database: Database, tx: Transaction, track: Tracker, *, from_format_1: bool) -> None:
+    for stream in track(rebuild.streams(tx), "Conversations", rebuild.count_conversations(tx)):
+        if skipped := rebuild.upgrade(database, tx, stream, from_format_1=from_format_1):
+            logger.warning("%d damaged event(s) of %r were passed over. Run `turnlog verify`.", skipped, stream)

@@ -1,50 +1,27 @@
 """The SQL of both databases, written once.
 
-Queries live in `sql/*.sql`, each under a `-- name:` line, with `:named` parameters. Three marks are filled
-in: `clock_us()` is the database's time, `call_columns()` lists a call's columns, and `/*sqlite … */` or
-`/*postgres … */` is text for that dialect alone. Inserts of whole rows are made from the tables below.
+Queries live in `sql/*.sql`, each under a `-- name:` line, with `:named` parameters. These marks are filled in:
+
+- `clock_us()` is the database's time.
+- `call_columns()` lists the columns that `call_from_row` reads, and `call_columns(k)` does so for the alias `k`.
+- `guard()` is the condition under which a write may move a conversation's head, from `log.sql`.
+- `listed(:name)` is a table of texts, in the column `value`, from a parameter that holds a JSON array.
+- `/*sqlite … */` and `/*postgres … */` hold text for that dialect alone.
+
+The statements that read, insert or delete a conversation's whole rows are made from its tables' declarations.
 """
 
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
-from turnlog.projections.activity import ACTIVITY_COLUMNS
 from turnlog.projections.calls import CALL_COLUMNS
+from turnlog.storage.tables import erased_tables, projected_tables
 
 PARAMETER = re.compile(r"(?<!:):(\w+)")
-
-
-@dataclass(frozen=True, eq=False)
-class Table:
-    """A table whose rows belong to one conversation: they begin with `tenant` and `conversation`."""
-
-    name: str
-    columns: tuple[str, ...]
-    on_conflict: str = ""
-
-    def insert(self, source: str) -> str:
-        return f"INSERT INTO {self.name} (tenant, conversation, {', '.join(self.columns)}) {source} {self.on_conflict}"
-
-
-_CALL_CHANGES = ", ".join(f"{column} = excluded.{column}" for column in CALL_COLUMNS[CALL_COLUMNS.index("state") :])
-
-EVENTS = Table("turnlog_events", ("version", "commit_id", "at", "topic", "state", "message"))
-CALLS = Table(
-    "turnlog_calls", CALL_COLUMNS, f"ON CONFLICT (tenant, conversation, version) DO UPDATE SET {_CALL_CHANGES}"
-)
-ACTIVITY = Table("turnlog_activity", ACTIVITY_COLUMNS)
-ANSWERS = Table("turnlog_idempotency", ("key", "fingerprint", "at", "answer"))
-ERASURES = Table("turnlog_erasures", ("receipt_id", "at", "actor", "events"))
-HEADS = Table("turnlog_conversations", ())
-
-# The tables that `log.projected_rows` fills, and that `verify` and `rebuild` therefore cover.
-PROJECTED = (CALLS, ACTIVITY)
-# What an erasure deletes. The head goes first, as its lock holds writers off.
-ERASED = (HEADS, EVENTS, *PROJECTED, ANSWERS)
+_LISTED = {"sqlite": r"json_each(\1)", "postgres": r"json_array_elements_text(CAST(\1 AS text)::json)"}
 
 
 @cache
@@ -54,13 +31,30 @@ def statements(dialect: str) -> dict[str, str]:
         if file.name.endswith(".sql"):
             _, *pairs = re.split(r"^-- name: (\w+)$", file.read_text("utf-8"), flags=re.MULTILINE)
             found.update({name: _for_dialect(sql, dialect) for name, sql in zip(pairs[::2], pairs[1::2], strict=True)})
+    guard = found.pop("guard")
+    found = {name: sql.replace("guard()", guard) for name, sql in found.items()}
     where = "WHERE tenant = :tenant AND conversation = :conversation"
-    found.update({f"delete_{table.name}": f"DELETE FROM {table.name} {where}" for table in ERASED})
-    found.update({f"all_{t.name}": f"SELECT {', '.join(t.columns)} FROM {t.name} {where}" for t in PROJECTED})
+    for table in erased_tables():
+        found[f"delete_{table.name}"] = f"DELETE FROM {table.name} {where}"
+    for table in projected_tables():
+        key = "".join(f" AND {column} = :{column}" for column in table.columns[: table.key])
+        found[f"delete_one_{table.name}"] = f"DELETE FROM {table.name} {where}{key}"
+        found[f"all_{table.name}"] = f"SELECT {', '.join(table.columns)} FROM {table.name} {where}"
+    found["next_streams"] = _next_streams([table.name for table in projected_tables()])
     return found
+
+
+def _next_streams(tables: list[str]) -> str:
+    """The next conversation that each table knows, so that rows without events are found too."""
+    after = "WHERE (tenant, conversation) > (:tenant, :conversation)"
+    sources = [f"turnlog_events {after} AND version > 0", *(f"{table} {after}" for table in tables)]
+    firsts = (f"SELECT tenant, conversation FROM {source} ORDER BY tenant, conversation LIMIT 1" for source in sources)
+    return " UNION ALL ".join(f"SELECT * FROM ({first}) AS first" for first in firsts)
 
 
 def _for_dialect(sql: str, dialect: str) -> str:
     sql = re.sub(r"^--.*$", "", sql, flags=re.MULTILINE)
     sql = re.sub(r"/\*(sqlite|postgres)\s(.*?)\*/", lambda m: m[2] if m[1] == dialect else "", sql, flags=re.DOTALL)
+    sql = re.sub(r"listed\((:\w+)\)", _LISTED[dialect], sql)
+    sql = re.sub(r"call_columns\((\w+)\)", lambda m: ", ".join(f"{m[1]}.{column}" for column in CALL_COLUMNS), sql)
     return sql.replace("call_columns()", ", ".join(CALL_COLUMNS)).strip()

@@ -22,9 +22,19 @@ _MEDIA = ("image", "audio", "video", "document", "file", "inlineData", "inline_d
 _REASONING_TYPES = {"thinking", "redacted_thinking", "reasoning"}
 # The fields that lead to the text, and those that hold a tool's own JSON, in which no field has a meaning.
 _WRAPPERS = (
-    "text", "refusal", "thinking", "content", "summary", "parts", "output", "toolResult", "functionResponse",
-    "function_response", "reasoningContent", "reasoningText",
-)  # fmt: skip
+    "text",
+    "refusal",
+    "thinking",
+    "content",
+    "summary",
+    "parts",
+    "output",
+    "toolResult",
+    "functionResponse",
+    "function_response",
+    "reasoningContent",
+    "reasoningText",
+)
 _DATA = ("json", "response")
 
 

@@ -14,7 +14,7 @@ from turnlog.api.console.visit import Visit
 from turnlog.domain.errors import InvalidRequest, NotFound
 from turnlog.domain.jsonio import without_surrogates
 from turnlog.services.operations import reads
-from turnlog.services.sweep_record import last_sweep
+from turnlog.storage.queries.sweeps import SweepQueries
 
 ROWS = 50
 _OVERVIEW_ROWS = 8
@@ -26,9 +26,15 @@ def overview(visit: Visit) -> Response:
     aborts = visit.run(glance.count_aborts, span=span)
     is_new = not open_calls.calls and not visit.run(glance.newest_conversations, limit=1).conversations
     return visit.page(
-        "overview.html", open=open_calls, sweep=last_sweep(visit.engine), span=span, spans=glance.SPANS,
-        chart=draw_chart(aborts), tools=aborts.hanging_tools.most_common(6), is_new=is_new,
-    )  # fmt: skip
+        "overview.html",
+        open=open_calls,
+        sweep=SweepQueries(visit.engine.database).last(),
+        span=span,
+        spans=glance.SPANS,
+        chart=draw_chart(aborts),
+        tools=aborts.hanging_tools.most_common(6),
+        is_new=is_new,
+    )
 
 
 def calls(visit: Visit) -> Response:
@@ -41,9 +47,15 @@ def calls(visit: Visit) -> Response:
     else:
         rows = list(visit.run(glance.open_calls, standing=None if show == "open" else show, **page).calls)
     return visit.page(
-        "calls.html", show=show, span=span, spans=glance.SPANS, calls=rows[:ROWS], offset=offset,
-        previous=max(0, offset - ROWS), next=offset + ROWS if len(rows) > ROWS else None,
-    )  # fmt: skip
+        "calls.html",
+        show=show,
+        span=span,
+        spans=glance.SPANS,
+        calls=rows[:ROWS],
+        offset=offset,
+        previous=max(0, offset - ROWS),
+        next=offset + ROWS if len(rows) > ROWS else None,
+    )
 
 
 def conversations(visit: Visit) -> Response:

@@ -78,13 +78,20 @@ def _micros(time: int | datetime) -> int:
 @cache
 def _environment() -> Environment:
     environment = Environment(
-        loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, auto_reload=False,
-        trim_blocks=True, lstrip_blocks=True,
-    )  # fmt: skip
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        auto_reload=False,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
     environment.globals.update(url=url, static=_static_url)
     environment.filters.update(
-        duration=duration, plural=plural, micros=_micros, number="{:,}".format,
+        duration=duration,
+        plural=plural,
+        micros=_micros,
+        number="{:,}".format,
         utc=lambda time, layout="%Y-%m-%d %H:%M:%S UTC": to_datetime(_micros(time)).strftime(layout),
         words=lambda name: name.replace("_", " "),
-    )  # fmt: skip
+    )
     return environment

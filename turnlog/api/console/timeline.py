@@ -79,11 +79,12 @@ def draw_timeline(excerpt: Excerpt) -> TimelinePage:
         for index in range(max(first, 0), min(last + 1, len(rows))):
             rows[index].strokes.append(
                 Stroke(
-                    lane, tone,
+                    lane,
+                    tone,
                     "" if index == first else "solid" if index <= closed else "ghost",
                     "" if index == last else "solid" if index < closed else "ghost",
                 )
-            )  # fmt: skip
+            )
             if rows[index].call is call:
                 rows[index].lane = lane
         if last == len(rows):

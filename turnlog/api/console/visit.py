@@ -17,8 +17,9 @@ from turnlog.api.console.templating import render
 from turnlog.api.keys import Keyring
 from turnlog.domain.commands import C, checked
 from turnlog.domain.errors import InvalidRequest, TooLarge, TurnlogError, Unauthorized
+from turnlog.services.context import DEFAULT_TENANT, Caller
 from turnlog.services.engine import Engine
-from turnlog.services.operations.base import DEFAULT_TENANT, Address, Caller, Operation, R
+from turnlog.services.operations.base import Address, Operation, R
 
 logger = logging.getLogger("turnlog.api")
 
@@ -55,14 +56,18 @@ class Visit:
         """Run an operation as the visitor. A field that is None keeps its default."""
         caller = self.caller
         command = checked(operation.command, {name: value for name, value in given.items() if value is not None})
-        return self.engine.run(caller, operation, Address(conversation, call), command)
+        return operation.run(self.engine, caller, Address(conversation, call), command)
 
     def page(self, template: str, status: int = 200, **values: Any) -> Response:
         caller = self.__dict__.get("caller")  # an error's page must not ask the database again
         values |= {
-            "caller": caller, "keyless": caller is _KEYLESS, "token": self.token, "fields": self.fields,
-            "now": self.engine.database.estimate_now(), "stale_after": self.engine.rules.stale_after,
-        }  # fmt: skip
+            "caller": caller,
+            "keyless": caller is _KEYLESS,
+            "token": self.token,
+            "fields": self.fields,
+            "now": self.engine.database.estimate_now(),
+            "stale_after": self.engine.rules.stale_after,
+        }
         response = Response(render(template, values), status, media_type="text/html")
         if self.token != self.cookie(TOKEN_COOKIE):
             self.set_cookie(response, TOKEN_COOKIE, self.token)

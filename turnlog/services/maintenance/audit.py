@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
-from turnlog.domain.conversation import ConversationAggregate, State
 from turnlog.domain.errors import TurnlogError
+from turnlog.domain.state import State
 
 
 def audit(events: Sequence[ev.DomainEvent]) -> Iterator[str]:
     """Yield each broken promise. It stops at one that leaves the rest of the log without meaning."""
-    conversation = ConversationAggregate(State())
+    conversation = State()
     for expected, event in enumerate(events, start=1):
         if event.originator_version != expected:
             yield f"event {expected} is missing: the next one is {event.originator_version}"
@@ -32,7 +32,7 @@ def audit(events: Sequence[ev.DomainEvent]) -> Iterator[str]:
             return
 
 
-def _faults(before: ConversationAggregate, event: ev.DomainEvent) -> Iterator[str]:
+def _faults(before: State, event: ev.DomainEvent) -> Iterator[str]:
     current = before.turn.id if before.turn else None
     if isinstance(event, ev.WithMessage) and event.message is not None:
         try:
@@ -44,17 +44,21 @@ def _faults(before: ConversationAggregate, event: ev.DomainEvent) -> Iterator[st
             yield f"begins a turn while {current} has not ended"
         case ev.TurnEnded() | ev.MessageAppended() | ev.ToolCallStarted() if event.turn_id not in (None, current):
             yield f"comes from the fenced turn {event.turn_id}"
-        case ev.ToolCallIssued() if event.key in before.changed:
+        case ev.ToolCallIssued() if event.key in before.calls or event.key in before.recalled:
             yield f"issues the key {event.key} again"
-        case ev.ToolCallAborted() if call := before.calls.get(event.key):
+        case ev.ToolCallAborted() if call := before.calls.get(event.key) or before.recalled.get(event.key):
             routine = event.scope in ("stale", "own_turn", "interrupt")
-            if routine and call.state == "waiting" and (call.expires_at is None or event.at <= call.expires_at):
+            expired = call.expires_at is not None and event.at > call.expires_at
+            stopped = event.reason == "stopped"
+            if routine and call.state == "waiting" and not (expired or stopped):
                 yield "aborts a call that was waiting for a person"
-            if routine and call.claimed and event.outcome == "not_run":
+            if routine and call.claimed and event.outcome == "not_run" and not event.reconciled:
                 yield "says that a claimed call was not run"
-            if routine and call.state == "detached":
+            if routine and call.state == "detached" and not expired and call.lease is None:
                 yield "aborts a detached call"
-            if event.scope == "stale" and call.state != "waiting" and current is not None and call.turn_id == current:
+            if event.scope == "stale" and call.lease is not None and event.at < call.since + call.lease:
+                yield "aborts a job whose lease cannot have run out"
+            if event.scope == "stale" and not expired and current is not None and call.turn_id == current:
                 yield "aborts a call under a lease that had not ended"
-            if event.scope == "stale" and call.retry_at is not None and event.at < call.retry_at:
+            if event.scope == "stale" and call.retry_at is not None and event.at < call.retry_at and not stopped:
                 yield "aborts a call before its retry was due"

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from turnlog.domain.commands import DAY
 from turnlog.domain.times import micros
-from turnlog.services.engine import Context, Engine
-from turnlog.services.operations.base import Caller
+from turnlog.services.context import Caller, Context
+from turnlog.services.engine import Engine
 from turnlog.services.operations.erasure import delete
+from turnlog.storage.queries.erasure import AnswerQueries, ErasureQueries
 
-BATCH = 500
 _ANSWERS_LAST = micros(DAY)
-_AFTER_ANY_TENANT = "\x7f"
 
 
 def purge(
@@ -27,7 +26,7 @@ def purge(
     """Erase each conversation whose last event is older than this, unless a turn holds it. Returns how many."""
     now = engine.database.now()
     cutoff, erased = now - micros(older_than_seconds), 0
-    for owner, conversation_id in _idle(engine, tenant, now, cutoff):
+    for owner, conversation_id in ErasureQueries(engine.database).idle(tenant, now, cutoff):
         if should_stop():
             break
         # Its age is checked again under its lock, since someone may have come back to it meanwhile.
@@ -40,15 +39,5 @@ def purge(
 
 
 def expire_answers(engine: Engine, should_stop: Callable[[], bool] = lambda: False) -> None:
-    while not should_stop():
-        with engine.database.transaction() as tx:
-            if tx.execute("expire_answers", {"age": _ANSWERS_LAST, "limit": BATCH}) < BATCH:
-                return
-
-
-def _idle(engine: Engine, tenant: str | None, now: int, cutoff: int) -> Iterator[tuple[str, str]]:
-    params = {"last_tenant": tenant or _AFTER_ANY_TENANT, "now": now, "cutoff": cutoff, "limit": BATCH}
-    place = (tenant or "", "")
-    while rows := engine.database.query("purge_candidates", params | {"tenant": place[0], "conversation": place[1]}):
-        yield from rows
-        place = rows[-1]
+    while not should_stop() and AnswerQueries(engine.database).expire(_ANSWERS_LAST):
+        pass

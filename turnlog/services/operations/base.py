@@ -5,33 +5,27 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, Protocol, TypeVar
+from hashlib import blake2b
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from pydantic import TypeAdapter
 
 from turnlog.domain import jsonio
 from turnlog.domain.commands import C, Command, checked
+from turnlog.domain.errors import Forbidden
 from turnlog.domain.limits import MOST_DEPTH
 from turnlog.projections.transcript.result import Transcript, TranscriptBody, from_body, to_body
-
-if TYPE_CHECKING:
-    from turnlog.services.engine import Context, Engine
+from turnlog.services.context import Caller, Context, Replay
+from turnlog.services.engine import Engine
+from turnlog.storage.queries.keys import KeyRole
 
 R = TypeVar("R")
-KeyRole = Literal["reader", "writer", "admin"]
 ROLES: tuple[KeyRole, ...] = ("reader", "writer", "admin")  # each may do what those before it may
-DEFAULT_TENANT = "default"
 CONVERSATION = "/v1/conversations/{conversation_id}"
+CALL = CONVERSATION + "/calls/{call}"
+TURN = CONVERSATION + "/turns/{turn}"
+_ID_FIELDS = ("turn_id", "response_id", "resume", "target", "conversation_id", "claim_id", "owner", "parent")
 _RESULTS = ("output", "effect_data", "raw_usage")  # the fields that handlers pass to `as_json`
-
-
-class Caller(NamedTuple):
-    tenant: str
-    actor: str  # goes on record with each repair
-    role: KeyRole
-    # True for an admin's key. The embedded store and a server without keys may do all that an admin may,
-    # but their callers are backends, whose plain aborts must respect a lease.
-    overrides_leases: bool = False
 
 
 class Address(NamedTuple):
@@ -51,6 +45,8 @@ class Operation(Generic[C, R]):
     command: type[C]
     result: type[R]
     handler: Callable[[Engine, Context, C], R]
+    # A heartbeat. It waits behind nothing, and is neither sent again nor replayed: the next one is its retry.
+    urgent: bool = False
 
     @property
     def body_type(self) -> type[Any]:
@@ -68,12 +64,36 @@ class Operation(Generic[C, R]):
         result: Any = from_body(body) if isinstance(body, TranscriptBody) else body
         return result  # type: ignore[no-any-return]
 
+    def run(self, engine: Engine, caller: Caller, address: Address, command: C) -> R:
+        require_role(caller, self)
+        conversation_id, target, key = address
+        check_id = engine.limits.check_id
+        if conversation_id is not None:
+            check_id("conversation id", conversation_id)
+        if self.has_target:
+            check_id("call or turn id", target)
+        fields = vars(command)
+        for name in _ID_FIELDS:
+            if (value := fields.get(name)) is not None:
+                check_id(name, value)
+        replay = None
+        if key is not None:
+            check_id("idempotency key", key)
+            request = jsonio.dumps([self.name, conversation_id, target, request_fields(command)])
+            replay = Replay(key, blake2b(request, digest_size=16).digest(), self.encode, self.decode)
+        return self.handler(engine, Context(caller, conversation_id or "", target or "", replay), command)
+
     def __call__(self, backend: Backend, address: Address, /, **fields: Any) -> R:
         return backend.run(self, address, checked(self.command, fields))
 
     @cached_property
     def _adapter(self) -> TypeAdapter[Any]:
         return TypeAdapter(self.body_type)
+
+
+def require_role(caller: Caller, operation: Operation[Any, Any]) -> None:
+    if caller.role != "admin" and ROLES.index(caller.role) < ROLES.index(operation.role):
+        raise Forbidden(f"This needs a key with the role {operation.role}, and the key's role is {caller.role}.")
 
 
 def request_fields(command: Command) -> dict[str, Any]:
@@ -97,12 +117,19 @@ OPERATIONS: list[Operation[Any, Any]] = []
 
 
 def operation(
-    method: str, path: str, role: KeyRole, command: type[C], result: type[R], *, routed: bool = True
+    method: str,
+    path: str,
+    role: KeyRole,
+    command: type[C],
+    result: type[R],
+    *,
+    routed: bool = True,
+    urgent: bool = False,
 ) -> Callable[[Callable[[Engine, Context, C], R]], Operation[C, R]]:
     """Declare an operation. The API serves each that is `routed`, with the handler's docstring as its text."""
 
     def declare(handler: Callable[[Engine, Context, C], R]) -> Operation[C, R]:
-        declared = Operation(handler.__name__, method, path, role, command, result, handler)
+        declared = Operation(handler.__name__, method, path, role, command, result, handler, urgent)
         if routed:
             OPERATIONS.append(declared)
         return declared

@@ -10,7 +10,8 @@ from pydantic import Field
 from turnlog import doctor
 from turnlog.domain import jsonio
 from turnlog.domain.commands import Command, FormatName, ShortText
-from turnlog.services.engine import Context, Engine
+from turnlog.services.context import Context
+from turnlog.services.engine import Engine
 from turnlog.services.operations.base import operation
 
 ShapeName = Literal["langchain", "pydantic-ai", "ai-sdk", "ai-sdk-ui", "claude-code"]

@@ -1,37 +1,33 @@
 """Following new events, of one conversation or of a tenant, with no gap and no help from the writers.
 
-A conversation's versions have no holes, so its feed reads on from the last one. A tenant's feed reads in the
-order of a place (SQLite's position, or PostgreSQL's transaction id) and stops at a horizon before which no
-event can still commit. A cursor names the last event given, with its commit id, so a log that was erased or
-restored since is noticed and not skipped through.
+A conversation's versions have no holes, so its feed reads on from the last one. A tenant's feed reads the
+notification log. A cursor names the last event given, with its commit id, so a log that was erased or restored from
+an older backup is noticed, and not skipped through.
 """
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from itertools import accumulate
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Annotated, Literal, Protocol
 
 from pydantic import Field
 
 from turnlog.domain import commands as c
 from turnlog.domain import results as r
-from turnlog.domain.errors import TurnlogError
-from turnlog.services.engine import Context, Engine
+from turnlog.domain.errors import PositionLost
+from turnlog.services.context import Context
+from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CONVERSATION, operation
 from turnlog.services.operations.cursors import read_cursor, write_cursor
 from turnlog.services.operations.presenters import show_event
-from turnlog.storage.codec import StoredRow
-from turnlog.storage.database import Params
-from turnlog.storage.recorder import keys_of, stream_id
+from turnlog.storage.codec import decode
+from turnlog.storage.database import NO_LIMIT, stream_id
+from turnlog.storage.notifications import Notifications, Positioned
+from turnlog.storage.polling import require_position
+from turnlog.storage.queries.erasure import ErasureQueries
 
 PAGE_EVENTS = 200
 PAGE_BYTES = 1024 * 1024  # a page ends with the event that passes this
-
-
-class PositionLost(TurnlogError, code="position_lost", status=410):
-    """The log no longer holds the place where a feed left off."""
 
 
 class FollowConversation(c.Command):
@@ -42,52 +38,26 @@ class FollowTenant(c.Command):
     start: Literal["now", "beginning"] = Field("now", description="Last-Event-ID overrides it.")
 
 
-@dataclass(frozen=True, slots=True)
-class FeedEvent(r.Event):
-    conversation_id: str
+class ReadLog(c.Command):
+    after: Annotated[int, Field(ge=0, le=NO_LIMIT)] = Field(0, description="Only events with a higher position.")
+    limit: c.PageSize = 100
 
 
-class _Read(NamedTuple):
-    place: int
-    commit_id: int
-    event: FeedEvent
-
-
-class Feed(ABC):
+class Feed(Protocol):
     """One reader's place. It holds no connection between pages."""
 
-    def __init__(self, engine: Engine, tenant: str) -> None:
-        self._engine = engine
-        self._tenant = tenant
-
     @property
-    @abstractmethod
     def cursor(self) -> str:
         """Where a later feed goes on, once all that was given so far has been received."""
 
-    @abstractmethod
-    def next_page(self) -> list[tuple[str, FeedEvent]]:
-        """Return the next events, each with the cursor that follows it. None may have come yet."""
-
-    def _read(self, statement: str, params: Params) -> list[_Read]:
-        query, params = self._engine.database.query, params | {"tenant": self._tenant}
-        sizes = [row[0] for row in query(statement, params | {"whole": 0, "limit": PAGE_EVENTS})]
-        if not sizes:
-            return []
-        fitting = 1 + sum(total < PAGE_BYTES for total in accumulate(sizes[:-1]))
-        page = []
-        for _, place, conversation, commit_id, *row in query(statement, params | {"whole": 1, "limit": fitting}):
-            stored = StoredRow(stream_id(self._tenant, conversation), *row)
-            e = show_event(self._engine.log.mapper.to_domain_event(stored))  # type: ignore[arg-type]
-            page.append(_Read(place, commit_id, FeedEvent(e.version, e.type, e.at, e.data, conversation)))
-        return page
+    def next_page(self) -> Sequence[tuple[str, object]]:
+        """Return what has come, each item with the cursor that follows it. Nothing may have come yet."""
 
 
-class ConversationFeed(Feed):
+class ConversationFeed:
     def __init__(self, engine: Engine, context: Context, query: FollowConversation, cursor: str) -> None:
-        super().__init__(engine, context.caller.tenant)
         engine.limits.check_id("conversation id", context.conversation_id)
-        self._stream = context.stream
+        self._log, self._stream = engine.log, context.stream
         self._version, self._commit_id = read_cursor(cursor, query.after, 0)
         engine.head(context)
         if not cursor:
@@ -98,56 +68,76 @@ class ConversationFeed(Feed):
     def cursor(self) -> str:
         return write_cursor(self._version, self._commit_id)
 
-    def next_page(self) -> list[tuple[str, FeedEvent]]:
-        page = self._read("conversation_feed", keys_of(self._stream) | {"version": self._version})
-        self._check()  # after the read, so that the page belongs to the same log
+    def next_page(self) -> list[tuple[str, r.FeedEvent]]:
+        # The ids are read first and checked last, so that they and the events belong to the same log.
+        ids = self._log.commit_ids(self._stream, self._version, PAGE_EVENTS)
+        events = self._log.read(self._stream, self._version, max(ids), max_bytes=PAGE_BYTES) if ids else []
+        self._check()
+        page = []
+        for event in events:
+            self._version, self._commit_id = event.originator_version, ids[event.originator_version]
+            shown = show_event(event)
+            page.append(
+                (self.cursor, r.FeedEvent(shown.version, shown.type, shown.at, shown.data, event.conversation_id))
+            )
         if page:
-            self._version, self._commit_id = page[-1].place, page[-1].commit_id
-        return [(write_cursor(place, commit_id), event) for place, commit_id, event in page]
+            self._check()
+        return page
 
     def _check(self) -> None:
-        if self._version and self._engine.log.commit_id(self._stream, self._version) != self._commit_id:
+        if self._version and self._log.commit_id(self._stream, self._version) != self._commit_id:
             raise PositionLost(
                 f"The conversation does not hold the event {self._version} that this feed follows: it was erased, "
                 "or restored from a backup. Connect without Last-Event-ID and after, to read it from its start."
             )
 
 
-class TenantFeed(Feed):
+class TenantFeed:
+    """Its cursor has the five parts of format 1, whose ids on SQLite therefore still work.
+
+    They are an origin, which is now empty, and the last event's position, conversation, version and commit id. Before
+    any event has been given, the position is that of the next one, and the commit id is 0.
+    """
+
     def __init__(self, engine: Engine, context: Context, query: FollowTenant, cursor: str) -> None:
-        super().__init__(engine, context.caller.tenant)
-        horizon, origin, self._restored = engine.database.query("feed_horizon", {})[0]
-        first = horizon if query.start == "now" else 0
-        self._last = read_cursor(cursor, origin, first, "", 0, 0)
-        self._origin, place, conversation, version, commit_id = self._last
-        self._scan = (place, conversation, version)  # runs ahead of the cursor, over other tenants' events
-        self._horizon()
-        if version:
-            stream = stream_id(self._tenant, conversation)
-            held = engine.log.commit_id(stream, version) == commit_id
-            if not held and not engine.database.query("select_any_erasure", keys_of(stream)):
-                raise _restored()
+        self._notifications, self._tenant = Notifications(engine.database), context.caller.tenant
+        first = self._notifications.catch_up() + 1 if query.start == "now" and not cursor else 0
+        self._last = read_cursor(cursor, "", first, "", 0, 0)
+        origin, position, conversation, version, commit_id = self._last
+        self._after = position if commit_id else max(0, position - 1)  # runs ahead, over other tenants' events
+        stream = stream_id(self._tenant, conversation)
+        is_gone = version and engine.log.commit_id(stream, version) != commit_id
+        if (
+            origin
+            or self._after > self._notifications.end()
+            or (is_gone and not ErasureQueries(engine.database).was_erased(stream))
+        ):
+            raise PositionLost(
+                "The database was upgraded, replaced or restored from an older backup since this feed left off. "
+                "Connect without Last-Event-ID, and then compare the versions in GET /v1/conversations with yours."
+            )
 
     @property
     def cursor(self) -> str:
         return write_cursor(*self._last)
 
-    def next_page(self) -> list[tuple[str, FeedEvent]]:
-        horizon = self._horizon()
-        params = dict(zip(("place", "conversation", "version"), self._scan, strict=True))
-        page = self._read("tenant_feed", params | {"horizon": horizon, "restored": self._restored})
-        given = []
-        for place, commit_id, event in page:
-            self._last = (self._origin, place, event.conversation_id, event.version, commit_id)
+    def next_page(self) -> list[tuple[str, r.LogEvent]]:
+        page = self._notifications.read(self._after, PAGE_EVENTS, tenant=self._tenant, max_bytes=PAGE_BYTES)
+        require_position(self._after, page.end)
+        self._after, given = page.position, []
+        for found in page.events:
+            event = _show(found)
+            self._last = ("", event.position, event.conversation_id, event.version, found.commit_id)
             given.append((self.cursor, event))
-        self._scan = self._last[1:4] if page else max(self._scan, (horizon, "", 0))
         return given
 
-    def _horizon(self) -> int:
-        horizon, origin, _ = self._engine.database.query("feed_horizon", {})[0]
-        if origin != self._origin or horizon < self._scan[0]:
-            raise _restored()
-        return int(horizon)
+
+@operation("GET", "/v1/events", "reader", ReadLog, r.LogPage)
+def read_log(engine: Engine, context: Context, query: ReadLog) -> r.LogPage:
+    """List the events of all the tenant's conversations, in the order of their positions. An empty page is the end."""
+    page = Notifications(engine.database).read(query.after, query.limit, tenant=context.caller.tenant)
+    require_position(query.after, page.end)
+    return r.LogPage([_show(found) for found in page.events], page.position)
 
 
 # These stream, so the API routes them by itself. The context's target is the cursor to go on from.
@@ -163,8 +153,7 @@ def follow_tenant(engine: Engine, context: Context, query: FollowTenant) -> Tena
     return TenantFeed(engine, context, query, context.target)
 
 
-def _restored() -> PositionLost:
-    return PositionLost(
-        "The database was restored or replaced since this feed left off. Connect without Last-Event-ID, and then "
-        "compare the versions in GET /v1/conversations with yours."
-    )
+def _show(found: Positioned) -> r.LogEvent:
+    event = decode(found.row)
+    shown = show_event(event)
+    return r.LogEvent(shown.version, shown.type, shown.at, shown.data, event.conversation_id, found.position)

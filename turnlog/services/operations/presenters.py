@@ -3,59 +3,103 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from copy import deepcopy
 from datetime import datetime
 from typing import Any
 
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
-from turnlog.domain.conversation import State
-from turnlog.domain.decision import Decision, Past
+from turnlog.domain.conversation import ConversationAggregate
+from turnlog.domain.entries import CallSpec
 from turnlog.domain.errors import InvalidRequest, quoted
-from turnlog.domain.results import Call, ConversationInfo, Event
+from turnlog.domain.messages import Appended
+from turnlog.domain.ports import Past
+from turnlog.domain.results import Call, ConversationInfo, Event, StartedCall
+from turnlog.domain.state import State
 from turnlog.domain.times import from_datetime, to_datetime
-from turnlog.domain.tool_calls import CallRecord
+from turnlog.domain.tool_calls import CallRecord, idempotency_key
 from turnlog.formats import get_format
 from turnlog.storage.codec import LAYOUTS, build_event
+from turnlog.storage.queries.lists import ConversationRow
 
 
-def call_fields(conversation_id: str, call: CallRecord, arguments: str | None) -> tuple[Any, ...]:
-    return (
-        call.key, call.call_id, conversation_id, call.name, call.state, arguments, call.response_id, call.turn_id,
-        to_datetime(call.issued_at), to_datetime(call.since) if call.claimed else None,
-        None if call.expires_at is None else to_datetime(call.expires_at),
-        None if call.closed_at is None else to_datetime(call.closed_at), call.reason, call.outcome,
-    )  # fmt: skip
+def call_fields(stream: str, call: CallRecord, arguments: str | None) -> dict[str, Any]:
+    return {
+        "key": call.key,
+        "call_id": call.call_id,
+        "conversation_id": stream.partition("/")[2],
+        "name": call.name,
+        "state": call.state,
+        "arguments": arguments,
+        "response_id": call.response_id,
+        "turn_id": call.turn_id,
+        "issued_at": to_datetime(call.issued_at),
+        "started_at": to_datetime(call.since) if call.claimed else None,
+        "expires_at": _moment(call.expires_at),
+        "closed_at": _moment(call.closed_at),
+        "reason": call.reason,
+        "outcome": call.outcome,
+        "idempotency_key": idempotency_key(stream, call),
+        "settled": call.settled,
+    }
 
 
-def report_calls(conversation_id: str, calls: Iterable[CallRecord]) -> list[Call]:
+def report_calls(stream: str, calls: Iterable[CallRecord]) -> list[Call]:
     """Show calls without their arguments, for a report that may outlive the conversation."""
-    return [Call(*call_fields(conversation_id, call, None)) for call in calls]
+    return [Call(**call_fields(stream, call, None)) for call in calls]
 
 
 def show_calls(past: Past, stream: str, calls: Iterable[CallRecord]) -> list[Call]:
     """Show calls with their arguments, reading each message at most once for those that are not at hand."""
-    conversation_id = stream.partition("/")[2]
-    read: dict[int, list[str]] = {}
-    shown = []
-    for call in calls:
-        arguments = call.arguments
-        if arguments is None:
-            if call.message_version not in read:
-                read[call.message_version] = _arguments_at(past, stream, call.message_version)
-            arguments = next(iter(read[call.message_version][call.position :]), None)
-        shown.append(Call(*call_fields(conversation_id, call, arguments)))
-    return shown
+    read: dict[int, list[CallSpec]] = {}
+    return [Call(**call_fields(stream, call, _arguments(past, stream, call, read))) for call in calls]
 
 
-def aborted_by(d: Decision) -> list[CallRecord]:
-    return [d.changed[event.key] for event in d.events if type(event) is ev.ToolCallAborted]
+def show_started(conversation: ConversationAggregate, call: CallRecord) -> StartedCall:
+    return StartedCall(**fields_with_arguments(conversation, call), claim_id=call.claim_id)
 
 
-def show_conversation(conversation_id: str, state: State, lease_until: int) -> ConversationInfo:
+def fields_with_arguments(conversation: ConversationAggregate, call: CallRecord) -> dict[str, Any]:
+    return call_fields(conversation.id, call, _arguments(conversation.rules.past, conversation.id, call, {}))
+
+
+def open_calls_of(conversation: ConversationAggregate) -> list[Call]:
+    return show_calls(conversation.rules.past, conversation.id, conversation.state.open_calls)
+
+
+def append_fields(conversation: ConversationAggregate, appended: Appended) -> dict[str, Any]:
+    detached = [call for call in conversation.issued if call.state == "detached"]
+    return {
+        "version": conversation.version,
+        "open_calls": open_calls_of(conversation),
+        "response_id": appended.response_id,
+        "outputs": appended.outputs,
+        "aborted": report_calls(conversation.id, conversation.aborted),
+        "detached": show_calls(conversation.rules.past, conversation.id, detached),
+    }
+
+
+def show_conversation(row: ConversationRow) -> ConversationInfo:
+    state, turn = row.state, row.state.turn
     return ConversationInfo(
-        conversation_id, state.version, state.epoch, to_datetime(state.created_at), to_datetime(state.updated_at),
-        len(state.open_calls), state.turn.id if state.turn else None, to_datetime(lease_until) if state.turn else None,
-    )  # fmt: skip
+        id=row.conversation_id,
+        version=state.version,
+        epoch=state.epoch,
+        created_at=to_datetime(state.created_at),
+        updated_at=to_datetime(state.updated_at),
+        open_calls=row.open_calls,
+        turn_id=turn.id if turn else None,
+        lease_expires_at=to_datetime(row.lease_until) if turn else None,
+        owner=state.details.owner,
+        title=state.details.title,
+        metadata=deepcopy(state.details.metadata or {}),
+        parent=state.details.parent,
+        last_message_at=to_datetime(state.last_message_at) if state.format else None,
+    )
+
+
+def show_state(stream: str, state: State, lease_until: int) -> ConversationInfo:
+    return show_conversation(ConversationRow(stream.partition("/")[2], state, len(state.open_calls), lease_until))
 
 
 def show_event(event: ev.DomainEvent) -> Event:
@@ -92,9 +136,17 @@ def _unshown(name: str, value: Any) -> Any:
     return from_datetime(datetime.fromisoformat(value)) if name.endswith("_at") else value
 
 
-def _arguments_at(past: Past, stream: str, version: int) -> list[str]:
-    event = past.event_at(stream, version)
-    if not isinstance(event, ev.MessageAppended) or event.message is None:
-        return []  # erased meanwhile
-    entries = get_format(event.format).read(jsonio.loads(event.message))
-    return [call.arguments for entry in entries for call in entry.calls]
+def _moment(time: int | None) -> datetime | None:
+    return None if time is None else to_datetime(time)
+
+
+def _arguments(past: Past, stream: str, call: CallRecord, read: dict[int, list[CallSpec]]) -> str | None:
+    if call.arguments is not None:
+        return call.arguments
+    if call.message_version not in read:
+        event = past.event_at(stream, call.message_version)
+        if not isinstance(event, ev.MessageAppended) or event.message is None:
+            return None  # erased meanwhile
+        entries = get_format(event.format).read(jsonio.loads(event.message))
+        read[call.message_version] = [spec for entry in entries for spec in entry.calls]
+    return next((spec.arguments for spec in read[call.message_version][call.position :]), None)

@@ -4,33 +4,34 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from itertools import groupby
-from typing import Any
+from typing import Any, TypeVar
 
 from turnlog.domain import commands as c
 from turnlog.domain import results as r
-from turnlog.domain.call_lookup import find_call
+from turnlog.domain.call_lookup import CallRef
 from turnlog.domain.errors import CallsOpen, CorruptLog, quoted
 from turnlog.domain.times import micros
-from turnlog.projections.calls import call_from_row, state_from_bytes
 from turnlog.projections.transcript.result import Transcript
-from turnlog.services.engine import Context, Engine
+from turnlog.services.context import Context
+from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CONVERSATION, operation
 from turnlog.services.operations.cursors import AFTER_ANY_ID, cut_page, read_cursor, write_cursor
-from turnlog.services.operations.presenters import report_calls, show_calls, show_conversation, show_event
-from turnlog.storage.database import Row
-from turnlog.storage.recorder import NO_LIMIT, stream_id
+from turnlog.services.operations.presenters import (
+    report_calls,
+    show_calls,
+    show_conversation,
+    show_event,
+    show_state,
+)
+from turnlog.storage.database import NO_LIMIT, stream_id
+from turnlog.storage.event_log import PAGE_BYTES
+from turnlog.storage.queries.lists import UNCLOSED, CallRow, ConversationRow, ListFilter, ListQueries
 
+Listed = TypeVar("Listed", CallRow, ConversationRow)
 Listing = c.ListCalls | c.ListConversations
 Place = tuple[Any, ...]  # a conversation's id, and in a list of calls a version
 
 STRIDE, STRIDES = 1000, 10
-_UNCLOSED = ("open", "issued", "running", "waiting", "detached")
-# The statements for calls and for conversations. The rare states have indexes of their own.
-_UNINDEXED = ("list_calls", "list_conversations_by_call")
-_INDEXED: dict[str | None, tuple[str, str]] = {
-    "aborted": ("list_aborted_calls", "list_conversations_by_aborted_call"),
-    **dict.fromkeys(_UNCLOSED, ("list_unclosed_calls", "list_conversations_by_unclosed_call")),
-}
 
 
 @operation("GET", CONVERSATION + "/transcript", "reader", c.ReadTranscript, Transcript)
@@ -53,15 +54,17 @@ def read_transcript(engine: Engine, context: Context, query: c.ReadTranscript) -
 def read_conversation(engine: Engine, context: Context, query: c.Nothing) -> r.ConversationInfo:
     """Get a conversation's version, times and turn."""
     head = engine.head(context)
-    return show_conversation(context.conversation_id, head.state, head.lease_until)
+    return show_state(context.stream, head.state, head.lease_until)
 
 
 @operation("GET", CONVERSATION + "/events", "reader", c.ReadEvents, r.EventPage)
 def read_events(engine: Engine, context: Context, query: c.ReadEvents) -> r.EventPage:
-    """List a conversation's events, oldest first."""
+    """List a conversation's events, oldest first. A page also ends once it has passed 4 MiB."""
     (after,) = read_cursor(query.cursor, query.after)
     newest = engine.head(context).state.version
-    events = [show_event(event) for event in engine.log.read(context.stream, after, newest, query.limit)]
+    newest = newest if query.before is None else min(newest, query.before - 1)
+    read = engine.log.read(context.stream, after, newest, query.limit, max_bytes=PAGE_BYTES)
+    events = [show_event(event) for event in read]
     more = bool(events) and events[-1].version < newest
     return r.EventPage(events, write_cursor(events[-1].version) if more else None)
 
@@ -70,7 +73,7 @@ def read_events(engine: Engine, context: Context, query: c.ReadEvents) -> r.Even
 def read_call(engine: Engine, context: Context, query: c.Nothing) -> r.Call:
     """Get one call, by its key or its provider id."""
     return engine.decide(
-        context, lambda d: show_calls(engine.log, d.stream, [find_call(d, context.target)])[0], dry_run=True
+        context, lambda d: show_calls(engine.log, d.id, [d.find_call(CallRef(context.target))])[0], dry_run=True
     )
 
 
@@ -83,70 +86,65 @@ def list_calls(engine: Engine, context: Context, query: c.ListCalls) -> r.CallPa
 def find_calls(engine: Engine, tenant: str, query: c.ListCalls, *, with_arguments: bool) -> r.CallPage:
     first = (query.conversation_id or "", 0)
     place = max(first, read_cursor(query.cursor, *first))
-    statement, params = _INDEXED.get(query.state, _UNINDEXED)[0], _filters(engine, tenant, query)
+    where = _filter(engine, tenant, query)._replace(outcome=query.outcome or "", unsettled=query.unsettled)
 
-    def read(after: Place, last: str) -> list[Row]:
-        return engine.database.query(statement, params | {"conversation": after[0], "version": after[1], "last": last})
+    def read(after: Place, last: str) -> list[CallRow]:
+        return ListQueries(engine.database).calls(where, after, last)
 
-    rows, cursor = _search(engine, tenant, query, read, place, ("", query.conversation_id or AFTER_ANY_ID))
-    calls = []
-    for conversation, group in groupby(rows, key=lambda row: row[0]):
-        records = [call_from_row(row[1:]) for row in group]
-        stream = stream_id(tenant, conversation)
-        calls += show_calls(engine.log, stream, records) if with_arguments else report_calls(conversation, records)
+    rows, cursor = _search(engine, where, read, place, ("", query.conversation_id or AFTER_ANY_ID))
+    calls: list[r.Call] = []
+    size = 0
+    for (id, _), group in groupby(rows, key=lambda row: (row.conversation_id, row.call.message_version)):
+        if size > PAGE_BYTES:  # arguments may be large
+            return r.CallPage(calls, write_cursor(*_place(rows[len(calls) - 1])))
+        stream, records = stream_id(tenant, id), [row.call for row in group]
+        shown = show_calls(engine.log, stream, records) if with_arguments else report_calls(stream, records)
+        calls += shown
+        size += sum(len(call.arguments or "") for call in shown)
     return r.CallPage(calls, cursor)
 
 
 @operation("GET", "/v1/conversations", "reader", c.ListConversations, r.ConversationPage)
 def list_conversations(engine: Engine, context: Context, query: c.ListConversations) -> r.ConversationPage:
     """List conversations by id."""
-    tenant, place = context.caller.tenant, read_cursor(query.cursor, "")
-    statement = _INDEXED.get(query.state, _UNINDEXED)[1] if query.state or query.tool else "list_conversations"
-    params = _filters(engine, tenant, query)
+    where = _filter(engine, context.caller.tenant, query)
 
-    def read(after: Place, last: str) -> list[Row]:
-        bounds = {"first": max(after[0], query.prefix), "last": last, "after": after[0]}
-        return engine.database.query(statement, params | bounds)
+    def read(after: Place, last: str) -> list[ConversationRow]:
+        return ListQueries(engine.database).conversations(where, after[0], (query.prefix, last))
 
-    rows, cursor = _search(engine, tenant, query, read, place, (query.prefix, query.prefix + AFTER_ANY_ID))
-    return r.ConversationPage(
-        [show_conversation(id, state_from_bytes(state), lease) for id, lease, state in rows], cursor
-    )
+    ids = (query.prefix, query.prefix + AFTER_ANY_ID)
+    rows, cursor = _search(engine, where, read, read_cursor(query.cursor, ""), ids)
+    return r.ConversationPage([show_conversation(row) for row in rows], cursor)
 
 
-def _filters(engine: Engine, tenant: str, query: Listing) -> dict[str, Any]:
+def _filter(engine: Engine, tenant: str, query: Listing) -> ListFilter:
+    """It asks for one row more than the page has, which shows whether another page follows."""
     age = query.older_than_seconds
-    return {
-        "tenant": tenant,
-        "state": query.state or "",
-        "tool": query.tool or "",
-        "before": NO_LIMIT if age is None else engine.database.now() - micros(age),
-        "limit": query.limit + 1,
-    }
+    before = NO_LIMIT if age is None else engine.database.now() - micros(age)
+    return ListFilter(tenant, before, query.limit + 1, query.state or "", query.tool or "")
+
+
+def _place(row: CallRow | ConversationRow) -> Place:
+    return (row.conversation_id, row.call.version) if isinstance(row, CallRow) else (row.conversation_id,)
 
 
 def _search(
-    engine: Engine,
-    tenant: str,
-    query: Listing,
-    read: Callable[[Place, str], list[Row]],
-    place: Place,
-    ids: tuple[str, str],
-) -> tuple[list[Row], str | None]:
+    engine: Engine, where: ListFilter, read: Callable[[Place, str], list[Listed]], place: Place, ids: tuple[str, str]
+) -> tuple[list[Listed], str | None]:
     """Read the page that follows `place`, within a range of conversation ids.
 
     A filter that no index serves may match little. Its page is read in strides, and ends early, with a cursor, once
     it has looked through so many conversations.
     """
-    rows: list[Row] = []
-    width = len(place)
-    unindexed = query.state == "answered" or query.tool or query.older_than_seconds is not None
-    sifts = unindexed and query.state not in _UNCLOSED  # closed calls pile up for ever, and the others do not
+    rows: list[Listed] = []
+    unindexed = where.state == "answered" or where.tool or where.outcome or where.before != NO_LIMIT
+    # Closed calls pile up for ever, and the others do not.
+    sifts = unindexed and where.state not in UNCLOSED and not where.unsettled
     for _ in range(STRIDES):
-        stride = {"tenant": tenant, "first": max(place[0], ids[0]), "last": ids[1], "skip": STRIDE - 1}
-        edge = engine.database.query("select_stride_end", stride) if sifts else []
-        rows += read(place, edge[0][0] if edge else ids[1])
-        if len(rows) > query.limit or not edge:
-            return cut_page(rows, query.limit, lambda row: row[:width])
-        place = (edge[0][0], NO_LIMIT)[:width]
+        stride = (max(place[0], ids[0]), ids[1])
+        edge = ListQueries(engine.database).id_after(where.tenant, stride, STRIDE) if sifts else None
+        rows += read(place, edge or ids[1])
+        if len(rows) >= where.limit or edge is None:
+            return cut_page(rows, where.limit - 1, _place)
+        place = (edge, NO_LIMIT)[: len(place)]
     return rows, write_cursor(*place)

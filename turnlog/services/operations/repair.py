@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from turnlog.domain import commands as c
 from turnlog.domain import events as ev
 from turnlog.domain import results as r
-from turnlog.domain.decision import Decision
+from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.errors import TurnlogError, Unavailable, UnknownConversation
-from turnlog.domain.repair_scopes import repair_own_turn, repair_stale
 from turnlog.domain.times import micros
-from turnlog.services.engine import Context, Engine
-from turnlog.services.operations.base import CONVERSATION, Caller, operation
-from turnlog.services.operations.presenters import aborted_by, report_calls
+from turnlog.services.context import Caller, Context
+from turnlog.services.engine import Engine
+from turnlog.services.operations.base import CONVERSATION, operation
+from turnlog.services.operations.presenters import (
+    report_calls,
+)
 from turnlog.services.operations.reads import find_calls
+from turnlog.services.outages import GAP
+from turnlog.storage.queries.sweeps import SweepQueries
 
 logger = logging.getLogger("turnlog.repair")
 
-BATCH = 200
 LISTED = 1000
 
 
@@ -28,13 +31,12 @@ LISTED = 1000
 def repair(engine: Engine, context: Context, command: c.Repair) -> r.RepairResult:
     """Abort hanging calls: the caller's own at any age, or anyone's that are stale."""
 
-    def act(d: Decision) -> r.RepairResult:
+    def act(d: ConversationAggregate) -> r.RepairResult:
         if command.scope == "own_turn":
-            repair_own_turn(d, command.turn_id, command.response_ids)
+            d.repair_own_turn(command.turn_id, command.response_ids)
         else:
-            repair_stale(d, caller=command.turn_id)
-        name = context.conversation_id
-        return r.RepairResult(d.version, report_calls(name, aborted_by(d)), report_calls(name, d.open_calls))
+            d.repair_stale(caller=command.turn_id)
+        return r.RepairResult(d.version, report_calls(d.id, d.aborted), report_calls(d.id, d.state.open_calls))
 
     return engine.decide(context, act)
 
@@ -45,9 +47,9 @@ def admin_repair(engine: Engine, context: Context, command: c.AdminRepair) -> r.
     age = None if command.older_than_seconds is None else micros(command.older_than_seconds)
     tenant, name, dry_run = context.caller.tenant, command.conversation_id or "", command.dry_run
 
-    def repair_one(d: Decision) -> r.SweepResult:
-        repair_stale(d, older_than=age)
-        aborted, left = report_calls(name, aborted_by(d)), report_calls(name, d.open_calls)
+    def repair_one(d: ConversationAggregate) -> r.SweepResult:
+        d.repair_stale(older_than=age)
+        aborted, left = report_calls(d.id, d.aborted), report_calls(d.id, d.state.open_calls)
         return r.SweepResult(aborted[:LISTED], left[:LISTED], len(aborted), len(left), _turns_ended(d), 0, dry_run)
 
     def repair_all() -> r.SweepResult:
@@ -71,6 +73,7 @@ class Sweep:
     actor: str
     older_than: int | None = None
     patient: bool = False
+    servers_seen_at: int | None = None  # given by a reaper that keeps running, and can afford to wait for them
     dry_run: bool = False
     on_abort: Callable[[str, r.Call], None] = lambda tenant, call: None
     should_stop: Callable[[], bool] = lambda: False
@@ -82,7 +85,8 @@ class Sweep:
 
     def run(self, tenant: str | None = None) -> None:
         """Repair what is stale in one tenant, or in all. Only an outage stops it."""
-        for found in self._candidates(tenant):
+        age = self.engine.rules.stale_after if self.older_than is None else self.older_than
+        for found in SweepQueries(self.engine.database).candidates(tenant, age, patient=self.patient):
             if self.should_stop():
                 return
             try:
@@ -96,45 +100,41 @@ class Sweep:
                 self._note_failure(*found, error.detail if isinstance(error, TurnlogError) else type(error).__name__)
 
     def repair(self, tenant: str, conversation_id: str) -> None:
-        def act(d: Decision) -> Decision:
-            repair_stale(d, older_than=self.older_than, patient=self.patient)
+        def act(d: ConversationAggregate) -> ConversationAggregate:
+            if not self._may_wait_for_servers(d):
+                d.repair_stale(older_than=self.older_than, patient=self.patient)
             return d
 
         d = self.engine.decide(Context(Caller(tenant, self.actor, "admin"), conversation_id), act, dry_run=self.dry_run)
-        aborted = report_calls(conversation_id, aborted_by(d))
+        aborted = report_calls(d.id, d.aborted)
         self.aborted += aborted[: LISTED - len(self.aborted)]
         self.aborted_total += len(aborted)
         self.turns_ended += _turns_ended(d)
         for call in aborted:
             self.on_abort(tenant, call)
 
-    def _candidates(self, tenant: str | None) -> Iterator[tuple[str, str]]:
-        now = self.engine.database.now()
-        age = self.engine.rules.stale_after if self.older_than is None else self.older_than
-        params = {"now": now, "cutoff": now - age, "patient": int(self.patient), "limit": BATCH}
-        place = (tenant or "", "")
-        while True:
-            rows = self.engine.database.query(
-                "sweep_candidates", params | {"tenant": place[0], "conversation": place[1]}
-            )
-            for place in rows:
-                if tenant not in (None, place[0]):
-                    return
-                yield place
-            if len(rows) < BATCH:
-                return
+    def _may_wait_for_servers(self, d: ConversationAggregate) -> bool:
+        """Say whether a lease was last renewed while servers were up, and none has been seen since it ran out.
+
+        Its holder may only have lost its server. The first server that comes back starts the lease afresh.
+        """
+        if (seen := self.servers_seen_at) is None or d.now - seen > d.rules.stale_after:
+            return False
+        leases = [(call.lease_until or 0, call.lease) for call in d.state.calls.values() if call.lease is not None]
+        leases += [(d.lease_until, d.state.turn.lease)] if d.state.turn else []
+        return any(seen < until <= d.now and until - length <= seen + GAP for until, length in leases)
 
     def _note_failure(self, tenant: str, conversation_id: str, cause: str) -> None:
         self.failed += 1
         logger.error("Could not repair conversation %r of tenant %s: %s", conversation_id, tenant, cause)
 
 
-def _turns_ended(d: Decision) -> int:
+def _turns_ended(d: ConversationAggregate) -> int:
     return sum(isinstance(event, ev.TurnEnded) for event in d.events)
 
 
 def _left_open(engine: Engine, tenant: str, sweep: Sweep) -> tuple[list[r.Call], int]:
-    (total,) = engine.database.query("count_open_calls", {"tenant": tenant})[0]
+    total = SweepQueries(engine.database).count_open_calls(tenant)
     if sweep.dry_run and sweep.aborted_total > LISTED:
         return [], max(0, total - sweep.aborted_total)  # the capped list cannot tell the rest apart
     gone = {(call.conversation_id, call.key) for call in sweep.aborted}

@@ -13,8 +13,9 @@ from turnlog.domain.errors import Unavailable, VersionConflict
 from turnlog.formats import get_format
 from turnlog.formats.base import Rendered
 from turnlog.projections.transcript.result import Transcript
-from turnlog.services.engine import Context, Engine
-from turnlog.services.operations.base import CONVERSATION, Address, Caller, Operation, R, operation
+from turnlog.services.context import Caller, Context
+from turnlog.services.engine import Engine
+from turnlog.services.operations.base import CONVERSATION, Address, Operation, R, operation
 from turnlog.services.operations.writes import read_entries
 from turnlog.services.sync import ProviderCodec
 from turnlog.services.sync.history import HeldHistory
@@ -61,7 +62,7 @@ class _AsCaller:
     caller: Caller
 
     def run(self, operation: Operation[c.C, R], address: Address, command: c.C) -> R:
-        return self.engine.run(self.caller, operation, address, command)
+        return operation.run(self.engine, self.caller, address, command)
 
     def close(self) -> None:
         """The engine is not this object's to close."""

@@ -7,26 +7,26 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from turnlog.domain import commands as c
-from turnlog.domain import events as ev
-from turnlog.domain import jsonio, turns
-from turnlog.domain import messages as appending
+from turnlog.domain import jsonio
 from turnlog.domain import results as r
-from turnlog.domain.call_lookup import find_call
-from turnlog.domain.decision import Decision
+from turnlog.domain.call_lookup import CallRef
+from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.entries import Entry
 from turnlog.domain.errors import InvalidMessage, InvalidRequest, LimitExceeded, TurnInProgress
 from turnlog.domain.limits import Limits
-from turnlog.domain.outputs import claim, closes_its_response, idempotency_key, record_bare_output
-from turnlog.domain.repair_scopes import abort_named
-from turnlog.domain.times import SECOND
-from turnlog.domain.tool_calls import CallRecord, next_state
+from turnlog.domain.repair_scopes import Holder
+from turnlog.domain.tool_calls import require_unclosed
 from turnlog.formats import get_format
-from turnlog.services.engine import Context, Engine
-from turnlog.services.operations.base import CONVERSATION, R, operation
-from turnlog.services.operations.presenters import aborted_by, call_fields, report_calls, show_calls
-
-CALL = CONVERSATION + "/calls/{call}"
-TURN = CONVERSATION + "/turns/{turn}"
+from turnlog.services.context import Context
+from turnlog.services.engine import Engine
+from turnlog.services.operations.base import CALL, CONVERSATION, TURN, R, operation
+from turnlog.services.operations.presenters import (
+    append_fields,
+    fields_with_arguments,
+    open_calls_of,
+    report_calls,
+    show_started,
+)
 
 
 @operation("POST", CONVERSATION + "/messages", "writer", c.Append, r.AppendResult)
@@ -34,13 +34,10 @@ def append(engine: Engine, context: Context, command: c.Append) -> r.AppendResul
     """Append messages. They commit together, and the first append creates the conversation."""
     entries = read_append(engine, command.format, command.messages)
 
-    def act(d: Decision) -> r.AppendResult:
-        response_id, outputs = appending.append(d, command, entries)
-        open_calls = show_calls(engine.log, d.stream, d.open_calls) if d.calls else []
-        aborted = report_calls(context.conversation_id, aborted_by(d)) if d.changed else []
-        return r.AppendResult(d.version, open_calls, response_id, outputs, aborted)
+    def act(conversation: ConversationAggregate) -> r.AppendResult:
+        return r.AppendResult(**append_fields(conversation, conversation.append(command, entries)))
 
-    return engine.decide(context, act, creates=True)
+    return engine.decide(context, act, creates=True, shares=True)
 
 
 def read_append(engine: Engine, format: str | None, messages: list[Any]) -> list[tuple[Entry, bytes]]:
@@ -88,21 +85,32 @@ def read_entries(format: str, messages: list[Any], limits: Limits) -> list[tuple
 def start_call(engine: Engine, context: Context, command: c.StartCall) -> r.StartedCall:
     """Claim a call. One claimant succeeds and may run it; for a waiting call, that is its approval."""
 
-    def act(d: Decision) -> r.StartedCall:
+    def act(conversation: ConversationAggregate) -> r.StartedCall:
         if command.turn_id is not None:
-            d.own_turn(command.turn_id)
-        call = claim(d, find_call(d, context.target, turn_id=command.turn_id), command.turn_id)
-        return show_started(engine, context, call)
+            conversation.own_turn(command.turn_id)
+        call = conversation.find_call(CallRef(context.target, command.turn_id))
+        return show_started(conversation, conversation.start_call(call, command))
 
-    def on_replay(d: Decision, first: r.StartedCall) -> None:
+    def on_replay(conversation: ConversationAggregate, first: r.StartedCall) -> None:
         # The first answer said "run it". That must not be said again once it has stopped being true.
-        call = find_call(d, first.key)
-        if call.closed_at is not None:
-            next_state(call, ev.ToolCallStarted)
-        if command.turn_id is not None:
-            d.own_turn(command.turn_id)
+        call = conversation.find_call(CallRef(first.key))
+        require_unclosed(call)
+        if first.claim_id is not None or command.turn_id is not None:  # an answer of format 1 has no claim_id
+            conversation.require_claim(call, Holder(command.turn_id, first.claim_id))
 
-    return engine.decide(context, act, on_replay=on_replay)
+    return engine.decide(context, act, shares=True, on_replay=on_replay)
+
+
+@operation("POST", CALL + "/release", "writer", c.ReleaseCall, r.Call)
+def release_call(engine: Engine, context: Context, command: c.ReleaseCall) -> r.Call:
+    """Give a claim back. The call then waits for a person or a client, and can be claimed again."""
+
+    def act(conversation: ConversationAggregate) -> r.Call:
+        call = conversation.find_call(CallRef(context.target, command.turn_id))
+        released = conversation.release_call(call, Holder(command.turn_id, command.claim_id))
+        return r.Call(**fields_with_arguments(conversation, released))
+
+    return engine.decide(context, act, shares=True)
 
 
 @operation("PUT", CALL + "/output", "writer", c.RecordOutput, r.OutputResult)
@@ -110,26 +118,26 @@ def record_output(engine: Engine, context: Context, command: c.RecordOutput) -> 
     """Give a call its one output. After an abort it is kept as late, and reaches the model as a notice."""
     output = as_json(engine, command.output)
 
-    def act(d: Decision) -> r.OutputResult:
-        call = find_call(d, context.target, turn_id=command.turn_id, response_id=command.response_id, for_output=True)
-        status = record_bare_output(d, call, output, is_error=command.is_error)
-        return r.OutputResult(status, call.key, d.version, closes_its_response(d, call))
+    def act(conversation: ConversationAggregate) -> r.OutputResult:
+        call = conversation.find_call(CallRef(context.target, command.turn_id, command.response_id), for_output=True)
+        status = conversation.record_output(call, output, is_error=command.is_error)
+        return r.OutputResult(status, call.key, conversation.version, conversation.closes_its_response(call))
 
-    return engine.decide(context, act)
+    return engine.decide(context, act, shares=True)
 
 
 @operation("POST", CALL + "/abort", "writer", c.AbortCall, r.AbortedCall)
 def abort_call(engine: Engine, context: Context, command: c.AbortCall) -> r.AbortedCall:
     """Abort one call. Under a live lease this needs that lease's turn_id, or an admin's key."""
 
-    def act(d: Decision) -> r.AbortedCall:
-        call = abort_named(
-            d, find_call(d, context.target, turn_id=command.turn_id), command.reason, turn_id=command.turn_id,
-            never_ran=command.never_ran, note=command.note, overrides=context.caller.overrides_leases,
-        )  # fmt: skip
-        return r.AbortedCall(*_fields(engine, context, call), closes_its_response(d, call))  # type: ignore[call-arg]
+    def act(conversation: ConversationAggregate) -> r.AbortedCall:
+        call = conversation.find_call(CallRef(context.target, command.turn_id))
+        call = conversation.abort_call(call, command, overrides=context.caller.overrides_leases)
+        return r.AbortedCall(
+            **fields_with_arguments(conversation, call), resumable=conversation.closes_its_response(call)
+        )
 
-    return engine.decide(context, act)
+    return engine.decide(context, act, shares=True)
 
 
 @operation("POST", "/v1/admin/conversations/{conversation_id}/calls/{call}/abort", "admin", c.AbortCall, r.AbortedCall)
@@ -143,12 +151,12 @@ def begin_turn(engine: Engine, context: Context, command: c.BeginTurn) -> r.Turn
     """Run stale repair, and take the conversation's lease."""
     entries = read_append(engine, command.format, command.messages)
 
-    def act(d: Decision) -> r.TurnResult:
-        turn = turns.begin_turn(d, command)
+    def act(conversation: ConversationAggregate) -> r.TurnResult:
+        turn = conversation.begin_turn(command)
         if entries:
             first = c.checked(c.Append, {"format": command.format, "messages": command.messages, "turn_id": turn.id})
-            appending.append(d, first, entries)
-        return _turn_result(engine, context, d, turn.id, command.lease_seconds)
+            conversation.append(first, entries)
+        return _turn_result(conversation, turn.id, command.lease_seconds)
 
     return engine.decide(context, act, creates=True)
 
@@ -173,37 +181,17 @@ def block_for_turn(begin: Callable[[], R], on_busy: str, wait_seconds: float) ->
     return begin()
 
 
-@operation("POST", TURN + "/heartbeat", "writer", c.Nothing, r.HeartbeatResult)
-def heartbeat(engine: Engine, context: Context, command: c.Nothing) -> r.HeartbeatResult:
-    """Renew a turn's lease. It is refused once the turn has ended, and not merely because it is late."""
-
-    def act(d: Decision) -> r.HeartbeatResult:
-        turn = d.own_turn(context.target)
-        d.renew(turn)
-        return r.HeartbeatResult(turn.id, turn.lease / SECOND)
-
-    return engine.decide(context, act)
-
-
 @operation("POST", TURN + "/end", "writer", c.Nothing, r.TurnResult)
 def end_turn(engine: Engine, context: Context, command: c.Nothing) -> r.TurnResult:
     """Run own-turn repair, and give up the lease. Ending a turn twice is harmless."""
 
-    def act(d: Decision) -> r.TurnResult:
-        turns.end_turn(d, context.target)
-        return _turn_result(engine, context, d, context.target, 0)
+    def act(conversation: ConversationAggregate) -> r.TurnResult:
+        conversation.end_turn(context.target)
+        return _turn_result(conversation, context.target, 0)
 
     return engine.decide(context, act)
 
 
-def _turn_result(engine: Engine, context: Context, d: Decision, turn_id: str, lease_seconds: float) -> r.TurnResult:
-    aborted = report_calls(context.conversation_id, aborted_by(d))
-    return r.TurnResult(turn_id, d.version, lease_seconds, aborted, show_calls(engine.log, d.stream, d.open_calls))
-
-
-def show_started(engine: Engine, context: Context, call: CallRecord) -> r.StartedCall:
-    return r.StartedCall(*_fields(engine, context, call), idempotency_key(context.stream, call))  # type: ignore[call-arg]
-
-
-def _fields(engine: Engine, context: Context, call: CallRecord) -> tuple[Any, ...]:
-    return call_fields(context.conversation_id, call, show_calls(engine.log, context.stream, [call])[0].arguments)
+def _turn_result(conversation: ConversationAggregate, turn_id: str, lease_seconds: float) -> r.TurnResult:
+    aborted = report_calls(conversation.id, conversation.aborted)
+    return r.TurnResult(turn_id, conversation.version, lease_seconds, aborted, open_calls_of(conversation))

@@ -10,14 +10,14 @@ from turnlog.domain import events as ev
 from turnlog.domain import results as r
 from turnlog.domain.errors import CorruptLog
 from turnlog.domain.times import to_datetime
-from turnlog.services.engine import Context, Engine, check_tenant
-from turnlog.services.maintenance import integrity
+from turnlog.services.context import Caller, Context, check_tenant
+from turnlog.services.engine import Engine
 from turnlog.services.operations import reads
-from turnlog.services.operations.base import Address, Caller
+from turnlog.services.operations.base import Address
 from turnlog.services.operations.presenters import show_event
 from turnlog.services.transfer.event_lines import write_line
-from turnlog.storage.codec import StoredRow
-from turnlog.storage.recorder import NO_LIMIT, keys_of
+from turnlog.storage.codec import decode
+from turnlog.storage.rebuild import streams
 
 
 def context_of(engine: Engine, tenant: str, conversation_id: str) -> Context:
@@ -30,14 +30,14 @@ def context_of(engine: Engine, tenant: str, conversation_id: str) -> Context:
 def conversations(engine: Engine, tenant: str | None) -> Iterator[Context]:
     """Yield each conversation of a tenant, or of all tenants, in order of id."""
     if tenant is None:
-        for stream in integrity.streams(engine):
+        for stream in streams(engine.database):
             owner, _, conversation_id = stream.partition("/")
             yield Context(Caller(owner, "cli", "admin"), conversation_id)
         return
     check_tenant(tenant)
     caller, cursor = Caller(tenant, "cli", "admin"), None
     while True:
-        page = engine.run(caller, reads.list_conversations, Address(), c.ListConversations(limit=1000, cursor=cursor))
+        page = reads.list_conversations.run(engine, caller, Address(), c.ListConversations(limit=1000, cursor=cursor))
         yield from (Context(caller, info.id) for info in page.conversations)
         if (cursor := page.next_cursor) is None:
             return
@@ -69,12 +69,9 @@ def export_transcript(engine: Engine, context: Context, format: str | None, prof
 def events_as_stored(engine: Engine, stream: str, until: int) -> list[r.Event]:
     """Read a log for a person. An event that this version cannot read comes as it was stored, and stops nothing."""
     events = []
-    for row in engine.database.query(
-        "select_events", keys_of(stream) | {"after": 0, "until": until, "limit": NO_LIMIT}
-    ):
-        stored = StoredRow(stream, *row)
+    for stored in engine.log.all_rows(stream, until):
         try:
-            events.append(show_event(engine.log.mapper.to_domain_event(stored)))  # type: ignore[arg-type]
+            events.append(show_event(decode(stored)))
         except (CorruptLog, ValueError):
             parts = {"state": stored.state, "message": stored.message}
             data = {name: part.decode(errors="replace") for name, part in parts.items() if part}

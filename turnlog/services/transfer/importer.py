@@ -21,12 +21,11 @@ from turnlog.doctor.files.source import SQLITE, Source, open_input
 from turnlog.domain import commands as c
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
-from turnlog.domain import messages as appending
-from turnlog.domain.decision import Decision
+from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.errors import Conflict, ConversationExists, InvalidRequest, NotFound, quoted
 from turnlog.domain.limits import MOST_DEPTH, printable
-from turnlog.services.engine import Context, Engine
-from turnlog.services.operations.base import DEFAULT_TENANT
+from turnlog.services.context import DEFAULT_TENANT, Context
+from turnlog.services.engine import Engine
 from turnlog.services.operations.writes import read_entries
 from turnlog.services.transfer import agents_sessions
 from turnlog.services.transfer.event_lines import ExportedLog, is_export, read_logs
@@ -155,17 +154,21 @@ def import_history(
         engine.limits.check_size(len(message))
     command = c.Append.model_construct(format=cast("c.FormatName", format), messages=messages)
 
-    def act(d: Decision) -> bool:
+    def act(d: ConversationAggregate) -> bool:
         if d.version:
-            first = engine.log.event_at(d.stream, 1)
+            first = engine.log.event_at(d.id, 1)
             if isinstance(first, ev.HistoryImported) and first.digest == digest:
                 return False
             raise ConversationExists("It exists with another history. Import under another --id or --prefix.")
         d.emit(
-            ev.HistoryImported, source=printable(source), format=format, digest=digest, original=original,
+            ev.HistoryImported,
+            source=printable(source),
+            format=format,
+            digest=digest,
+            original=original,
             findings=tuple(findings),
-        )  # fmt: skip
-        appending.append(d, command, entries)
+        )
+        d.append(command, entries)
         return True
 
     return engine.decide(context, act, creates=True)

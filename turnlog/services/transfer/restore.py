@@ -13,18 +13,18 @@ from turnlog.domain import events as ev
 from turnlog.domain import jsonio
 from turnlog.domain import results as r
 from turnlog.domain.conversation import ConversationAggregate
-from turnlog.domain.decision import Decision, minted_version
-from turnlog.domain.edits import restore
 from turnlog.domain.errors import ConversationExists, InvalidRequest, TurnlogError, quoted
+from turnlog.domain.ids import minted_version
 from turnlog.domain.limits import MOST_DEPTH, printable
 from turnlog.domain.times import SECOND
 from turnlog.formats import get_format
 from turnlog.projections.transcript.result import Rendering
 from turnlog.projections.transcript.timeline import Timeline
-from turnlog.services.engine import Context, Engine
+from turnlog.services.context import Context
+from turnlog.services.engine import Engine
 from turnlog.services.maintenance.audit import audit
 from turnlog.services.operations.presenters import read_event
-from turnlog.storage.application import head_columns, projected_rows
+from turnlog.storage.rebuild import project
 
 _END_OF_TIME = 253_402_300_800 * SECOND  # the year 10000
 
@@ -34,11 +34,11 @@ def restore_log(engine: Engine, context: Context, shown: Sequence[r.Event]) -> b
     events = [replace(read_event(event), originator_id=context.stream) for event in shown]
     _vet(events)
 
-    def act(d: Decision) -> bool:
+    def act(d: ConversationAggregate) -> bool:
         if not d.version:
-            restore(d, events)
+            d.restore(events)
             return True
-        if engine.log.read(d.stream, until=len(events)) != events:
+        if engine.log.read(d.id, until=len(events)) != events:
             raise ConversationExists("It exists with other events. Import under another --id or --prefix, or erase it.")
         return False
 
@@ -55,12 +55,11 @@ def _vet(events: list[ev.DomainEvent]) -> None:
         if fault := next(audit(events), None):
             raise InvalidRequest(f"The log is damaged: {fault.rstrip('.')}.")
         # Whatever a later read would do with these events is done once now, while they can still be refused.
-        conversation = ConversationAggregate.replay(events)
-        _vet_cells(head_columns(events[0].originator_id, conversation.state, 0).values())
-        _vet_cells(cell for _, rows in projected_rows(conversation, events) for row in rows for cell in row)
+        projected = project(events)
+        _vet_cells(cell for rows in projected.rows.values() for row in rows for cell in row)
         steps = Timeline(events).steps()
         formats = [event.format for event in events if isinstance(event, ev.MessageAppended)]
-        if formats and not conversation.open_calls:
+        if formats and not projected.state.open_calls:
             Rendering(formats[-1], None).catch_up(steps)
     except InvalidRequest:
         raise
@@ -76,6 +75,8 @@ def _vet_event(event: ev.DomainEvent) -> None:
     except ValidationError as error:
         fault = error.errors(include_input=False)[0]
         raise InvalidRequest(f"its {names[int(fault['loc'][0])]} is wrong. {fault['msg']}.") from None
+    if isinstance(event, ev.ConversationErased):
+        raise InvalidRequest("only the notification log has such an event.")
     if not 0 <= event.at < _END_OF_TIME:
         raise InvalidRequest("its time is out of range.")
     if isinstance(event, ev.ToolCallIssued) and minted_version(event.key) != event.originator_version:

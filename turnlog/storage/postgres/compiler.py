@@ -7,8 +7,10 @@ from collections.abc import Callable
 from hashlib import blake2b
 from typing import NamedTuple
 
+from turnlog.projections.base import Table
 from turnlog.storage.database import Shape, Write
-from turnlog.storage.statements import PARAMETER, Table, statements
+from turnlog.storage.statements import PARAMETER, statements
+from turnlog.storage.tables import insert_sql
 
 _CLOCK = "(date_part('epoch', clock_timestamp()) * 1000000)::bigint"
 
@@ -55,7 +57,7 @@ class Compiler:
             ", ".join(f"${used + row * width + i}::{types[name]}" for i, name in enumerate(table.columns, start=1))
             for row in range(rows)
         ]
-        return self.qualify(table.insert(f"SELECT * FROM head, (VALUES ({'), ('.join(values)})) AS new"))
+        return self.qualify(insert_sql(table, f"SELECT * FROM head, (VALUES ({'), ('.join(values)})) AS new"))
 
     def _finish(self, sql: str, names: tuple[str, ...]) -> CompiledStatement:
         return CompiledStatement(

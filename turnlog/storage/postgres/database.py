@@ -13,12 +13,12 @@ from psycopg.conninfo import conninfo_to_dict
 
 from turnlog.domain.errors import ConfigurationError
 from turnlog.domain.times import micros
-from turnlog.storage.database import Clock, Database, Params, Row, Transaction, Write
+from turnlog.projections.base import Row, Table
+from turnlog.storage.database import Clock, Database, Params, Transaction, Write
 from turnlog.storage.postgres.compiler import CompiledStatement, Compiler
 from turnlog.storage.postgres.errors import ConnectionOptions, MissingTable, describe, translate
 from turnlog.storage.postgres.pool import WAIT_SECONDS, Connection, Pool
-from turnlog.storage.schema import CREATE_LEDGER, pending
-from turnlog.storage.statements import Table
+from turnlog.storage.tables import insert_sql
 
 R = TypeVar("R")
 
@@ -36,6 +36,7 @@ _FIXED = {"autocommit": True, "client_encoding": "utf8", "cursor_factory": psyco
 
 class Postgres(Database):
     dialect = "postgres"
+    has_outbox = True
 
     def __init__(self, url: str, schema: str | None, pool_size: int, clock: Clock | None) -> None:
         try:
@@ -63,7 +64,8 @@ class Postgres(Database):
 
     def write(self, write: Write) -> bool:
         if (shape := write.shape()) is None:
-            return super().write(write)
+            with self.transaction() as tx:
+                return tx.write(write)
         compiled = self.sql.write(shape, write)
         values = write.with_cells(self.values(compiled, write.params))
         return self._repeatable(lambda connection: connection.write(compiled, values))
@@ -88,19 +90,14 @@ class Postgres(Database):
             return set()
         return {number for (number,) in rows}
 
-    def apply_migrations(self) -> list[str]:
+    @contextmanager
+    def migrating(self) -> Iterator[_Transaction]:
         with self.transaction() as tx:
             run = tx.connection.execute
             run("SELECT pg_advisory_xact_lock($1)", [_MIGRATION_LOCK])
             if self._schema and not run("SELECT FROM pg_namespace WHERE nspname = $1", [self._schema]).rowcount:
                 run(f'CREATE SCHEMA "{self._schema}"'.encode())
-            run(self.sql.qualify(CREATE_LEDGER).encode())
-            ledger = self.sql.qualify("turnlog_migrations")
-            missing = pending(self, {number for (number,) in run(f"SELECT number FROM {ledger}".encode())})
-            for migration in missing:
-                run(self.sql.qualify(migration.sql).encode(), prepare=False)
-                run(f"INSERT INTO {ledger} VALUES ($1, $2)".encode(), [migration.number, migration.name])
-        return [migration.name for migration in missing]
+            yield tx
 
     def close(self) -> None:
         self._pool.close()
@@ -154,8 +151,11 @@ class _Transaction(Transaction):
 
     def insert(self, table: Table, tenant: str, conversation: str, rows: Sequence[Row]) -> None:
         marks = ", ".join(f"${number + 1}" for number in range(len(table.columns) + 2))
-        sql = self._database.sql.qualify(table.insert(f"VALUES ({marks})")).encode()
+        sql = self._database.sql.qualify(insert_sql(table, f"VALUES ({marks})")).encode()
         self.connection.cursor().executemany(sql, [(tenant, conversation, *row) for row in rows])
+
+    def run_script(self, sql: str) -> None:
+        self.connection.execute(self._database.sql.qualify(sql).encode(), prepare=False)
 
     def _run(self, name: str, params: Params) -> psycopg.Cursor[Row]:
         compiled = self._database.sql.named(name)

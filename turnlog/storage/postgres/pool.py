@@ -10,7 +10,8 @@ import psycopg
 from psycopg import errors, pq
 from psycopg_pool import ConnectionPool
 
-from turnlog.storage.database import MOST_SHAPES, Row
+from turnlog.projections.base import Row
+from turnlog.storage.database import MOST_SHAPES
 from turnlog.storage.postgres.compiler import CompiledStatement
 from turnlog.storage.postgres.errors import ConnectionOptions
 

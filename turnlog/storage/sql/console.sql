@@ -8,7 +8,8 @@ WITH judged AS MATERIALIZED (
     SELECT conversation, version, name, state, since, turn_id, due_at, CASE
         WHEN state = 'waiting' THEN CASE WHEN due_at < :now THEN 0 ELSE 2 END
         WHEN due_at > :now THEN 1
-        WHEN turn_id IS NULL THEN CASE WHEN since < :cutoff THEN 0 ELSE 1 END
+        WHEN due_at IS NOT NULL AND lease IS NOT NULL THEN CASE WHEN renewed_at + lease > :now THEN 1 ELSE 0 END
+        WHEN turn_id IS NULL THEN CASE WHEN COALESCE(due_at, since) < :cutoff THEN 0 ELSE 1 END
         WHEN (
             SELECT c.turn_id = k.turn_id AND c.lease_until > :now FROM turnlog_conversations AS c
             WHERE c.tenant = k.tenant AND c.conversation = k.conversation
@@ -39,7 +40,8 @@ WHERE reason IS NOT NULL AND tenant = :tenant AND closed_at >= :start AND (:tool
 ORDER BY closed_at DESC, conversation DESC, version DESC LIMIT :limit OFFSET :offset
 
 -- name: console_newest_conversations
-SELECT conversation, lease_until, state FROM turnlog_conversations /*sqlite INDEXED BY ix_turnlog_conversations_new */
+SELECT conversation, lease_until, snapshot FROM turnlog_conversations
+/*sqlite INDEXED BY ix_turnlog_conversations_new */
 WHERE tenant = :tenant AND (created_at, conversation) < (:created_at, :conversation)
 ORDER BY created_at DESC, conversation DESC LIMIT :limit
 

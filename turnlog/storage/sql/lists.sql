@@ -4,15 +4,18 @@
 -- name: sweep_candidates
 SELECT tenant, conversation FROM (
     SELECT DISTINCT tenant, conversation FROM turnlog_calls /*sqlite INDEXED BY ix_turnlog_calls_open */
-    WHERE closed_at IS NULL AND (tenant, conversation) > (:tenant, :conversation) AND state <> 'detached'
-      AND (due_at <= :now OR (state <> 'waiting' AND turn_id IS NULL AND since < :cutoff))
+    WHERE closed_at IS NULL AND (tenant, conversation) > (:tenant, :conversation)
+      AND (
+        (due_at <= :now AND renewed_at + COALESCE(lease, 0) <= :now)
+        OR (state IN ('issued', 'running') AND turn_id IS NULL AND since < :cutoff AND lease IS NULL)
+      )
     ORDER BY tenant, conversation LIMIT :limit
 ) AS by_call
 UNION
 SELECT tenant, conversation FROM (
     SELECT tenant, conversation FROM turnlog_conversations /*sqlite INDEXED BY ix_turnlog_conversations_turn */
     WHERE turn_id IS NOT NULL AND (tenant, conversation) > (:tenant, :conversation)
-      AND lease_until + resumable_for * :patient <= :now
+      AND lease_until + grace * :patient <= :now
     ORDER BY tenant, conversation LIMIT :limit
 ) AS by_lease
 ORDER BY tenant, conversation LIMIT :limit
@@ -32,7 +35,15 @@ ORDER BY conversation, version LIMIT :limit
 -- name: list_aborted_calls
 SELECT conversation, call_columns() FROM turnlog_calls /*sqlite INDEXED BY ix_turnlog_calls_aborted_by_id */
 WHERE reason IS NOT NULL AND tenant = :tenant AND (conversation, version) > (:conversation, :version)
-  AND conversation <= :last AND (:tool = '' OR name = :tool) AND since <= :before
+  AND conversation <= :last AND (:tool = '' OR name = :tool) AND (:outcome = '' OR outcome = :outcome)
+  AND since <= :before
+ORDER BY conversation, version LIMIT :limit
+
+-- name: list_unsettled_calls
+SELECT conversation, call_columns() FROM turnlog_calls /*sqlite INDEXED BY ix_turnlog_calls_unsettled */
+WHERE unsettled = 1 AND tenant = :tenant AND (conversation, version) > (:conversation, :version)
+  AND conversation <= :last AND (:tool = '' OR name = :tool) AND (:outcome = '' OR outcome = :outcome)
+  AND since <= :before
 ORDER BY conversation, version LIMIT :limit
 
 -- name: list_calls
@@ -46,13 +57,13 @@ SELECT count(*) FROM turnlog_calls /*sqlite INDEXED BY ix_turnlog_calls_open */
 WHERE closed_at IS NULL AND tenant = :tenant AND state <> 'detached'
 
 -- name: list_conversations
-SELECT conversation, lease_until, state FROM turnlog_conversations
+SELECT conversation, lease_until, snapshot FROM turnlog_conversations
 WHERE tenant = :tenant AND conversation >= :first AND conversation <= :last AND conversation <> :after
   AND updated_at <= :before
 ORDER BY conversation LIMIT :limit
 
 -- name: list_conversations_by_unclosed_call
-SELECT conversation, lease_until, state FROM turnlog_conversations
+SELECT conversation, lease_until, snapshot FROM turnlog_conversations
 WHERE tenant = :tenant AND conversation IN (
     SELECT DISTINCT conversation FROM turnlog_calls AS k /*sqlite INDEXED BY ix_turnlog_calls_open */
     WHERE tenant = :tenant AND conversation >= :first AND conversation <= :last AND conversation <> :after
@@ -65,7 +76,7 @@ WHERE tenant = :tenant AND conversation IN (
 ORDER BY conversation
 
 -- name: list_conversations_by_aborted_call
-SELECT conversation, lease_until, state FROM turnlog_conversations
+SELECT conversation, lease_until, snapshot FROM turnlog_conversations
 WHERE tenant = :tenant AND conversation IN (
     SELECT DISTINCT conversation FROM turnlog_calls AS k /*sqlite INDEXED BY ix_turnlog_calls_aborted_by_id */
     WHERE tenant = :tenant AND conversation >= :first AND conversation <= :last AND conversation <> :after
@@ -79,7 +90,7 @@ ORDER BY conversation
 
 -- OFFSET keeps PostgreSQL to one probe for each conversation. As a join, it may compare every pair.
 -- name: list_conversations_by_call
-SELECT conversation, lease_until, state FROM turnlog_conversations AS c
+SELECT conversation, lease_until, snapshot FROM turnlog_conversations AS c
 WHERE tenant = :tenant AND conversation >= :first AND conversation <= :last AND conversation <> :after
   AND updated_at <= :before AND EXISTS (
     SELECT 1 FROM turnlog_calls AS k

@@ -1,11 +1,12 @@
 -- The write path. See storage/statements.py for how these files are read.
 
 -- name: insert_head
-INSERT INTO turnlog_conversations
-    (tenant, conversation, version, tip, created_at, updated_at, turn_id, lease_until, resumable_for, state)
-VALUES (
-    :tenant, :conversation, :version, :tip, :created_at, :updated_at, :turn_id,
-    COALESCE(clock_us() + :lease, 0), :resumable_for, :state
+INSERT INTO turnlog_conversations (
+    tenant, conversation, version, tip, created_at, updated_at, last_message_at, held_from, snapshot,
+    turn_id, lease, lease_until, grace, cancelled
+) VALUES (
+    :tenant, :conversation, :version, :tip, :created_at, :updated_at, :last_message_at, :held_from, :snapshot,
+    :turn_id, :lease, clock_us() + :lease, :grace, :cancelled
 )
 ON CONFLICT DO NOTHING
 
@@ -13,22 +14,34 @@ ON CONFLICT DO NOTHING
 -- no heartbeat has renewed a lease that the writer saw expired, and the writer's time is the database's.
 -- name: advance_head
 UPDATE turnlog_conversations
-SET version = :version, tip = :tip, updated_at = :updated_at, state = :state
-WHERE tenant = :tenant AND conversation = :conversation AND tip = :old_tip AND lease_until <= :lease_limit
-  AND clock_us() BETWEEN :earliest AND :latest
+SET version = :version, tip = :tip, updated_at = :updated_at, last_message_at = :last_message_at,
+    held_from = :held_from, snapshot = :snapshot
+WHERE guard()
 
--- The same, for a write that begins, renews or ends a turn. Others leave the index of turns alone.
+-- The same, for a write that begins, cancels or ends a turn. Others leave the lease and the index of turns alone.
 -- name: advance_head_and_turn
 UPDATE turnlog_conversations
-SET version = :version, tip = :tip, updated_at = :updated_at, state = :state,
-    turn_id = :turn_id, lease_until = COALESCE(clock_us() + :lease, 0), resumable_for = :resumable_for
-WHERE tenant = :tenant AND conversation = :conversation AND tip = :old_tip AND lease_until <= :lease_limit
-  AND clock_us() BETWEEN :earliest AND :latest
+SET version = :version, tip = :tip, updated_at = :updated_at, last_message_at = :last_message_at,
+    held_from = :held_from, snapshot = :snapshot,
+    turn_id = :turn_id, lease = :lease, lease_until = clock_us() + :lease, grace = :grace, cancelled = :cancelled
+WHERE guard()
 
+-- The same, for a write that stores only an idempotency record.
+-- name: check_head
+UPDATE turnlog_conversations SET tip = tip WHERE guard()
+
+-- name: guard
+tenant = :tenant AND conversation = :conversation AND tip = :old_tip
+    AND lease_until <= :lease_limit AND renewals <= :renewals_limit AND clock_us() BETWEEN :earliest AND :latest
+
+-- One row for each call that the state holds, or a single row if it holds none.
 -- name: select_head
-SELECT clock_us(), c.tip, c.lease_until, c.state
+SELECT clock_us(), c.tip, c.lease_until, c.renewals, c.snapshot, call_columns(k)
 FROM (SELECT 1) AS always
 LEFT JOIN turnlog_conversations AS c ON c.tenant = :tenant AND c.conversation = :conversation
+LEFT JOIN turnlog_calls AS k /*sqlite INDEXED BY ix_turnlog_calls_open */
+    ON k.tenant = :tenant AND k.conversation = :conversation AND k.version >= c.held_from
+    AND k.closed_at IS NULL AND k.held = 1
 
 -- name: select_clock
 SELECT clock_us()
@@ -42,6 +55,34 @@ ORDER BY version LIMIT :limit
 SELECT version, topic, state, at, message FROM turnlog_events
 WHERE tenant = :tenant AND conversation = :conversation AND version > :after AND version <= :until
 ORDER BY version DESC LIMIT :limit
+
+-- name: select_sizes
+SELECT length(state) + COALESCE(length(message), 0) FROM turnlog_events
+WHERE tenant = :tenant AND conversation = :conversation AND version > :after AND version <= :until
+ORDER BY version LIMIT :limit
+
+-- name: select_sizes_backwards
+SELECT length(state) + COALESCE(length(message), 0) FROM turnlog_events
+WHERE tenant = :tenant AND conversation = :conversation AND version > :after AND version <= :until
+ORDER BY version DESC LIMIT :limit
+
+-- name: select_attachments
+SELECT digest, file FROM turnlog_attachments
+WHERE tenant = :tenant AND conversation = :conversation AND digest IN (SELECT value FROM listed(:digests))
+
+-- name: select_attachment_digests
+SELECT digest FROM turnlog_attachments WHERE tenant = :tenant AND conversation = :conversation
+
+-- name: select_events_at
+SELECT version, topic, state, at, message FROM turnlog_events
+WHERE tenant = :tenant AND conversation = :conversation AND version > 0
+  AND version IN (SELECT CAST(value AS BIGINT) FROM listed(:versions))
+ORDER BY version
+
+-- name: select_commit_ids
+SELECT version, commit_id FROM turnlog_events
+WHERE tenant = :tenant AND conversation = :conversation AND version > :after
+ORDER BY version LIMIT :limit
 
 -- name: select_messages
 SELECT message FROM turnlog_events
@@ -57,6 +98,16 @@ SELECT call_columns() FROM turnlog_calls WHERE tenant = :tenant AND conversation
 
 -- name: select_calls_with_id
 SELECT call_columns() FROM turnlog_calls WHERE tenant = :tenant AND conversation = :conversation AND call_id = :call_id
+
+-- name: select_unclosed_calls
+SELECT call_columns() FROM turnlog_calls /*sqlite INDEXED BY ix_turnlog_calls_open */
+WHERE tenant = :tenant AND conversation = :conversation AND closed_at IS NULL
+ORDER BY version
+
+-- name: select_chunks_since
+SELECT data FROM turnlog_chunks
+WHERE tenant = :tenant AND conversation = :conversation AND turn = :turn AND based_on >= :after
+ORDER BY number
 
 -- name: select_answer
 SELECT fingerprint, answer FROM turnlog_idempotency WHERE tenant = :tenant AND conversation = :conversation AND key = :key

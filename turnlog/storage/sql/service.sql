@@ -8,7 +8,7 @@ VALUES (:id, :tenant, :role, :name, clock_us(), :digest)
 SELECT 1 FROM turnlog_keys LIMIT 1
 
 -- name: select_live_key
-SELECT tenant, name, role FROM turnlog_keys WHERE digest = :digest AND revoked_at IS NULL
+SELECT id, tenant, role, name, created_at, revoked_at FROM turnlog_keys WHERE digest = :digest AND revoked_at IS NULL
 
 -- name: list_keys
 SELECT id, tenant, role, name, created_at, revoked_at FROM turnlog_keys ORDER BY tenant, created_at, id
@@ -31,13 +31,13 @@ SELECT tenant, conversation FROM turnlog_erasures WHERE at >= :since
 -- name: purge_candidates
 SELECT tenant, conversation FROM turnlog_conversations
 WHERE (tenant, conversation) > (:tenant, :conversation) AND tenant <= :last_tenant
-  AND updated_at < :cutoff AND lease_until + resumable_for <= :now
+  AND updated_at < :cutoff AND (turn_id IS NULL OR lease_until + grace <= :now)
 ORDER BY tenant, conversation LIMIT :limit
 
 -- name: lock_idle_head
 SELECT 1 FROM turnlog_conversations
 WHERE tenant = :tenant AND conversation = :conversation AND updated_at < :cutoff
-  AND lease_until + resumable_for <= clock_us()
+  AND (turn_id IS NULL OR lease_until + grace <= clock_us())
 /*postgres FOR UPDATE */
 
 -- name: gauge_unclosed_calls

@@ -9,36 +9,22 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import count
-from types import NoneType, TracebackType
+from types import TracebackType
 
 from turnlog.domain.errors import ConfigurationError, Unavailable
 from turnlog.domain.times import micros
-from turnlog.storage.database import (
-    CLOSED,
-    MOST_SHAPES,
-    Clock,
-    Database,
-    DuplicateRow,
-    Params,
-    Row,
-    Shape,
-    Transaction,
-    Write,
-)
-from turnlog.storage.schema import CREATE_LEDGER, pending
-from turnlog.storage.sqlite.triggers import CompiledTrigger, compile_write
-from turnlog.storage.statements import Table, statements
+from turnlog.projections.base import Row, Table
+from turnlog.storage.batcher import Batcher, Ticket
+from turnlog.storage.database import CLOSED, Clock, Database, DuplicateRow, Params, Transaction, Write
+from turnlog.storage.statements import statements
+from turnlog.storage.tables import insert_sql
 
 _OLDEST = (3, 37)  # the first with STRICT tables
 _BUSY_SECONDS = 30
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.008
 _MEMORY = ":memory:"
 
-# To bind bytes or None, sqlite3 looks for an adapter, and raises and drops an exception when it finds none.
-# These give each value back as it is, and spare an append about ten such exceptions.
-sqlite3.adapters.setdefault((bytes, sqlite3.PrepareProtocol), bytes)
-sqlite3.adapters.setdefault((NoneType, sqlite3.PrepareProtocol), {}.get)
+_BATCH_SECONDS = 0.05  # then a batch commits, so that heartbeats and other processes get the file's lock
 
 
 class SQLite(Database):
@@ -51,8 +37,7 @@ class SQLite(Database):
         self._path = path if path == _MEMORY else os.path.abspath(path)
         self._sql = {name: sql.replace("clock_us()", ":clock") for name, sql in statements(self.dialect).items()}
         self._readers: list[sqlite3.Connection] = []
-        self._writes: dict[Shape, CompiledTrigger] = {}
-        self._views = count()
+        self._writes = Batcher(self._commit_together)
         self._closed = False
         try:
             self._writer = _Writer(self, self._connect())
@@ -68,23 +53,8 @@ class SQLite(Database):
         return self._read(self._sql[name], params)
 
     def write(self, write: Write) -> bool:
-        # A lease starts when the file's lock is held, so that a slow heartbeat cannot shorten a later one's.
-        shape = None if write.params["lease"] is not None else write.shape()
-        if shape is None or (shape not in self._writes and len(self._writes) >= MOST_SHAPES):
-            return super().write(write)
-        writer, tries, began = self._writer, 0, time.monotonic()
-        with writer.lock:
-            while True:
-                try:
-                    compiled = self._writes.get(shape) or self._compile(shape, write)
-                    write.params["clock"] = self.estimate_now()
-                    writer.cursor.execute(compiled.sql, write.with_cells(list(compiled.first_values(write.params))))
-                    return True
-                except sqlite3.IntegrityError:
-                    return False
-                except sqlite3.Error as error:
-                    if not _waited(error, tries := tries + 1, began):
-                        raise self.unavailable(error) from None
+        committed: bool = self._writes.submit(None, write)
+        return committed
 
     def transaction(self) -> _Writer:
         return self._writer
@@ -98,16 +68,8 @@ class SQLite(Database):
             return set()
         return {number for (number,) in self._read("SELECT number FROM turnlog_migrations", {})}
 
-    def apply_migrations(self) -> list[str]:
-        with self._writer as tx:
-            run = tx.connection.execute
-            run(CREATE_LEDGER)
-            missing = pending(self, {number for (number,) in run("SELECT number FROM turnlog_migrations")})
-            for migration in missing:
-                for statement in _split(migration.sql):  # executescript would commit, and so drop the lock
-                    run(statement)
-                run("INSERT INTO turnlog_migrations VALUES (?, ?)", (migration.number, migration.name))
-        return [migration.name for migration in missing]
+    def migrating(self) -> _Writer:
+        return self._writer
 
     def scrub(self) -> None:
         # A reading connection waits for others in SQLite's own way, holding new writers off meanwhile.
@@ -129,12 +91,24 @@ class SQLite(Database):
             return ConfigurationError(CLOSED)
         return Unavailable(f"Cannot use {self.description}: {error}.")
 
-    def _compile(self, shape: Shape, write: Write) -> CompiledTrigger:
-        compiled = compile_write(f"commit_{next(self._views)}", self._sql[write.statement], write)
-        for statement in compiled.setup:
-            self._writer.cursor.execute(statement)
-        self._writes[shape] = compiled
-        return compiled
+    def _commit_together(self, batch: list[Ticket[Write]]) -> None:
+        """Let the writes that have queued, of any conversations, share a transaction and so one sync."""
+        tickets = list(batch)
+        while tickets:
+            results: list[bool] = []
+            try:
+                with self._writer as tx:
+                    deadline = time.monotonic() + _BATCH_SECONDS
+                    for ticket in tickets:
+                        results.append(tx.write(ticket.work))
+                        if time.monotonic() > deadline:
+                            break
+            except DuplicateRow as error:
+                tickets.pop(len(results)).finish(error=error)  # it fails alone, and the others are written again
+                continue
+            for ticket, result in zip(tickets, results, strict=False):
+                ticket.finish(result)
+            tickets = tickets[len(results) :]
 
     def _read(self, sql: str, params: Params) -> list[Row]:
         try:
@@ -155,6 +129,7 @@ class SQLite(Database):
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self._path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA fullfsync = ON")  # without it, macOS leaves a commit in the drive's cache
         # Always on, since a page that splits leaves copies of rows that a later erasure could not find.
         connection.execute("PRAGMA secure_delete = ON")
         return connection
@@ -165,7 +140,6 @@ class _Writer(Transaction):
 
     def __init__(self, database: SQLite, connection: sqlite3.Connection) -> None:
         self.connection = connection
-        self.cursor = connection.cursor()
         self.lock = threading.RLock()
         self._database = database
 
@@ -216,6 +190,10 @@ class _Writer(Transaction):
     def insert(self, table: Table, tenant: str, conversation: str, rows: Sequence[Row]) -> None:
         self.connection.executemany(_insert(table), [(tenant, conversation, *row) for row in rows])
 
+    def run_script(self, sql: str) -> None:
+        for statement in _split(sql):  # executescript would commit, and so drop the lock
+            self.connection.execute(statement)
+
     def _run(self, name: str, params: Params) -> sqlite3.Cursor:
         params["clock"] = self._database.estimate_now()
         return self.connection.execute(self._database._sql[name], params)
@@ -234,7 +212,7 @@ def _waited(error: sqlite3.Error, tries: int, began: float) -> bool:
 
 @cache
 def _insert(table: Table) -> str:
-    return table.insert(f"VALUES (?, ?{', ?' * len(table.columns)})")
+    return insert_sql(table, f"VALUES (?, ?{', ?' * len(table.columns)})")
 
 
 def _split(script: str) -> Iterator[str]:

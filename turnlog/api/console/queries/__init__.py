@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from turnlog.domain.commands import C
-from turnlog.services.engine import Context, Engine
-from turnlog.services.operations.base import KeyRole, Operation, R, operation
+from turnlog.services.context import Context
+from turnlog.services.engine import Engine
+from turnlog.services.operations.base import Operation, R, operation
+from turnlog.storage.queries.keys import KeyRole
 
 
 def console_operation(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -12,14 +12,12 @@ from turnlog.api.console.queries import console_operation
 from turnlog.domain import commands as c
 from turnlog.domain.results import ConversationInfo
 from turnlog.domain.times import SECOND
-from turnlog.domain.tool_calls import CallRecord
-from turnlog.projections.calls import call_from_row, state_from_bytes
-from turnlog.services.engine import Context, Engine
+from turnlog.services.context import Context
+from turnlog.services.engine import Engine
 from turnlog.services.operations.presenters import show_conversation
-from turnlog.storage.recorder import NO_LIMIT
-
-Standing = Literal["overdue", "working", "waiting"]
-STANDINGS: tuple[Standing, ...] = ("overdue", "working", "waiting")  # numbered in this order by the query
+from turnlog.storage.database import NO_LIMIT
+from turnlog.storage.queries.console import ConsoleQueries, OpenCalls, Standing
+from turnlog.storage.queries.lists import CallRow
 
 TimeSpan = Literal["1h", "24h", "7d"]
 # Each span as a number of steps, and the length of one.
@@ -39,41 +37,12 @@ class FindOpen(Slice):
     standing: Standing | None = None
 
 
-class OpenCall(NamedTuple):
-    standing: Standing
-    since: int
-    conversation_id: str
-    version: int
-    name: str
-    state: str
-    turn_id: str | None
-    due_at: int | None
-
-
-@dataclass(frozen=True)
-class OpenCalls:
-    calls: list[OpenCall]
-    counts: dict[Standing, int]
-    oldest: dict[Standing, int]
-
-
 @console_operation("reader", FindOpen, OpenCalls)
 def open_calls(engine: Engine, context: Context, query: FindOpen) -> OpenCalls:
     """Count the open calls, and list them: the overdue first, and the oldest first among equals."""
-    now = engine.database.now()
-    wanted = range(len(STANDINGS)) if query.standing is None else [STANDINGS.index(query.standing)]
-    params = {
-        "tenant": context.caller.tenant, "now": now, "cutoff": now - engine.rules.stale_after,
-        "least": wanted[0], "most": wanted[-1], "limit": query.limit, "offset": query.offset,
-    }  # fmt: skip
-    found = OpenCalls([], dict.fromkeys(STANDINGS, 0), {})
-    for number, *fields in engine.database.query("console_open_calls", params):
-        row = OpenCall(STANDINGS[number], *fields)
-        if row.conversation_id:
-            found.calls.append(row)
-        else:
-            found.counts[row.standing], found.oldest[row.standing] = row.version, row.since
-    return found
+    return ConsoleQueries(engine.database).open_calls(
+        context.caller.tenant, engine.rules.stale_after, query.standing, query.limit, query.offset
+    )
 
 
 class CountAborts(c.Command):
@@ -93,8 +62,9 @@ def count_aborts(engine: Engine, context: Context, query: CountAborts) -> AbortC
     steps, step = SPANS[query.span]
     start = _start_of(query.span, engine.database.now())
     counts = AbortCounts(start, step, [Counter() for _ in range(steps)], Counter())
-    params = {"tenant": context.caller.tenant, "start": start, "end": start + steps * step, "step": step}
-    for index, reason, tool, count in engine.database.query("console_abort_counts", params):
+    for index, reason, tool, count in ConsoleQueries(engine.database).abort_counts(
+        context.caller.tenant, start, step, steps
+    ):
         counts.by_step[index][reason] += count
         if reason == "hanging":
             counts.hanging_tools[tool] += count
@@ -108,18 +78,14 @@ class FindAborted(Slice):
 
 @dataclass(frozen=True)
 class AbortedCalls:
-    calls: list[tuple[str, CallRecord]]  # each with its conversation's id
+    calls: list[CallRow]
 
 
 @console_operation("reader", FindAborted, AbortedCalls)
 def aborted_calls(engine: Engine, context: Context, query: FindAborted) -> AbortedCalls:
     """List the aborts of a span, newest first."""
-    params = {
-        "tenant": context.caller.tenant, "start": _start_of(query.span, engine.database.now()), "tool": query.tool,
-        "limit": query.limit, "offset": query.offset,
-    }  # fmt: skip
-    rows = engine.database.query("console_aborted_calls", params)
-    return AbortedCalls([(row[0], call_from_row(row[1:])) for row in rows])
+    start, queries = _start_of(query.span, engine.database.now()), ConsoleQueries(engine.database)
+    return AbortedCalls(queries.aborted_calls(context.caller.tenant, start, query.tool, query.limit, query.offset))
 
 
 class FindNewest(c.Command):
@@ -135,12 +101,9 @@ class Newest:
 
 @console_operation("reader", FindNewest, Newest)
 def newest_conversations(engine: Engine, context: Context, query: FindNewest) -> Newest:
-    params = {
-        "tenant": context.caller.tenant, "created_at": query.before, "conversation": query.before_id,
-        "limit": query.limit,
-    }  # fmt: skip
-    rows = engine.database.query("console_newest_conversations", params)
-    return Newest([show_conversation(id, state_from_bytes(state), lease) for id, lease, state in rows])
+    queries = ConsoleQueries(engine.database)
+    rows = queries.newest_conversations(context.caller.tenant, query.before, query.before_id, query.limit)
+    return Newest([show_conversation(row) for row in rows])
 
 
 def _start_of(span: TimeSpan, now: int) -> int:

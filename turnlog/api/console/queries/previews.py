@@ -14,14 +14,15 @@ from pydantic import Field, Json
 from turnlog.api.console.queries import console_operation
 from turnlog.domain import commands as c
 from turnlog.domain import events as ev
-from turnlog.domain.call_lookup import find_call
-from turnlog.domain.decision import Decision
+from turnlog.domain.call_lookup import CallRef
+from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.errors import Conflict, TurnlogError, Unavailable
-from turnlog.domain.repair_scopes import abort_named, repair_stale
 from turnlog.domain.times import micros
-from turnlog.domain.tool_calls import CallRecord, next_state
-from turnlog.services.engine import Context, Engine, require_role
-from turnlog.services.operations.presenters import aborted_by, show_calls
+from turnlog.domain.tool_calls import CallRecord, require_unclosed
+from turnlog.services.context import Context
+from turnlog.services.engine import Engine
+from turnlog.services.operations.base import require_role
+from turnlog.services.operations.presenters import show_calls
 from turnlog.services.operations.repair import Sweep, admin_repair
 from turnlog.services.operations.writes import admin_abort_call
 
@@ -45,9 +46,9 @@ class RepairEffect:
         return [call.key for call in self.aborted] + ([self.ended_turn] if self.ended_turn else [])
 
 
-def effect_of(d: Decision) -> RepairEffect:
+def effect_of(d: ConversationAggregate) -> RepairEffect:
     ended = next((event.turn_id for event in d.events if isinstance(event, ev.TurnEnded)), None)
-    return RepairEffect(d.stream.partition("/")[2], d.version, aborted_by(d), ended, d.open_calls)
+    return RepairEffect(d.id.partition("/")[2], d.version, d.aborted, ended, d.state.open_calls)
 
 
 class PreviewRepair(c.Command):
@@ -83,9 +84,9 @@ def preview_repair(engine: Engine, context: Context, command: PreviewRepair) -> 
     age = _permitted_age(context, command)
     report, size = RepairReport(engine.database.now()), 0
 
-    def act(d: Decision) -> RepairEffect:
-        resumable_until = d.lease_until + d.turn.resumable_for if d.turn else 0
-        repair_stale(d, older_than=age)
+    def act(d: ConversationAggregate) -> RepairEffect:
+        resumable_until = d.lease_until + d.state.turn.resumable_for if d.state.turn else 0
+        d.repair_stale(older_than=age)
         return replace(effect_of(d), resumable_until=resumable_until)
 
     def visit(conversation_id: str) -> None:
@@ -121,12 +122,12 @@ def confirm_repair(engine: Engine, context: Context, command: ConfirmRepair) -> 
         engine.limits.check_id("conversation id", conversation_id)
     report = RepairReport(engine.database.now())
 
-    def act(d: Decision) -> RepairEffect:
-        seen = set(command.seen[d.stream.partition("/")[2]])
+    def act(d: ConversationAggregate) -> RepairEffect:
+        seen = set(command.seen[d.id.partition("/")[2]])
         # A call that was claimed after the preview is not the idle one that the operator saw.
-        spare = {call.key for call in d.open_calls if call.key not in seen or call.since > command.seen_at}
-        unseen_turn = d.turn.id if d.turn is not None and d.turn.id not in seen else None
-        repair_stale(d, older_than=age, caller=unseen_turn, spare=spare)
+        spare = {call.key for call in d.state.open_calls if call.key not in seen or call.since > command.seen_at}
+        unseen_turn = d.state.turn.id if d.state.turn is not None and d.state.turn.id not in seen else None
+        d.repair_stale(older_than=age, caller=unseen_turn, spare=spare)
         return effect_of(d)
 
     for conversation_id in command.seen:
@@ -159,16 +160,16 @@ class AbortPreview:
 def preview_abort(engine: Engine, context: Context, command: c.Nothing) -> AbortPreview:
     """Say what aborting a call would do. Under a lease that has run out, it repairs the whole turn."""
 
-    def act(d: Decision) -> AbortPreview:
-        call = find_call(d, context.target)
-        leased = d.live_turn is not None and d.live_turn.id == call.turn_id
+    def act(d: ConversationAggregate) -> AbortPreview:
+        call = d.find_call(CallRef(context.target))
+        leased = d.situation.live_turn is not None and d.situation.live_turn.id == call.turn_id
         reasons: list[ev.Reason] = ["cancelled", "denied" if call.state == "waiting" else "hanging"]
         texts = {}
         for reason in reasons:
-            trial = Decision(d.rules, d.stream, d.state, d.lease_until, d.now, d.actor, d.nonce)
-            _abort(trial, call, reason, None, overrides=True)
+            trial = ConversationAggregate(d.id, d.head, d.rules, d.now, d.actor, d.nonce)
+            _abort(trial, trial.find_call(CallRef(call.key)), reason, None, overrides=True)
             texts[reason] = [event.text for event in trial.events if isinstance(event, ev.ToolCallAborted)][-1]
-        arguments = show_calls(engine.log, d.stream, [call])[0].arguments or ""
+        arguments = show_calls(engine.log, d.id, [call])[0].arguments or ""
         return AbortPreview(call, arguments, leased, _abort(d, call, "cancelled", None, overrides=True), texts)
 
     return engine.decide(context, act, dry_run=True)
@@ -188,8 +189,8 @@ def confirm_abort(engine: Engine, context: Context, command: ConfirmAbort) -> Re
     if command.override:
         require_role(context.caller, admin_abort_call)
 
-    def act(d: Decision) -> RepairEffect:
-        call = find_call(d, context.target)
+    def act(d: ConversationAggregate) -> RepairEffect:
+        call = d.find_call(CallRef(context.target))
         effect = _abort(d, call, command.reason, command.note or None, overrides=command.override)
         if call.state != command.state or not set(effect.names) <= set(command.seen):
             raise Conflict("The conversation changed after this page was shown. Nothing was aborted. Check it again.")
@@ -198,7 +199,9 @@ def confirm_abort(engine: Engine, context: Context, command: ConfirmAbort) -> Re
     return engine.decide(context, act)
 
 
-def _abort(d: Decision, call: CallRecord, reason: ev.Reason, note: str | None, *, overrides: bool) -> RepairEffect:
-    next_state(call, ev.ToolCallAborted)  # a person is told that it was aborted before, where a program is not
-    abort_named(d, call, reason, turn_id=None, never_ran=False, note=note, overrides=overrides)
+def _abort(
+    d: ConversationAggregate, call: CallRecord, reason: ev.Reason, note: str | None, *, overrides: bool
+) -> RepairEffect:
+    require_unclosed(call)  # a person is told that it was aborted before, where a program is not
+    d.abort_call(call, c.AbortCall(reason=reason, note=note), overrides=overrides)
     return effect_of(d)

@@ -1,0 +1,34 @@
+"""What the rules cannot know from a conversation's state, and so ask of the store and of the formats."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from turnlog.domain import events as ev
+from turnlog.domain.entries import Entry, Role
+from turnlog.domain.tool_calls import CallRecord
+
+
+class Past(Protocol):
+    """Looks up closed calls, background calls and old events, which the cached state does not hold."""
+
+    def call_at(self, stream: str, version: int) -> CallRecord | None: ...
+
+    def calls_with_id(self, stream: str, call_id: str) -> Sequence[CallRecord]: ...
+
+    def unclosed_calls(self, stream: str) -> Sequence[CallRecord]: ...
+
+    def event_at(self, stream: str, version: int) -> ev.DomainEvent | None: ...
+
+    def published_text(self, stream: str, turn_id: str, after: int) -> str:
+        """The text that a turn has streamed since the message with this version was stored."""
+
+
+class Rules(NamedTuple):
+    """What is the same for every command of a store."""
+
+    stale_after: int
+    past: Past
+    write_output: Callable[[CallRecord, Any, bool], Entry]  # an output, or an error, in the call's own format
+    write_text: Callable[[str, Role, str], Entry]  # a message of plain text, in a format and with a role

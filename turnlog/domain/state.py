@@ -1,0 +1,150 @@
+"""A conversation's state, and how each event changes it.
+
+The state holds no message, no closed call and no plain background call, so its size does not grow with the
+conversation.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from turnlog.domain import events as ev
+from turnlog.domain import turns
+from turnlog.domain.tool_calls import OPEN, CallRecord, evolve_call, issued
+from turnlog.domain.turns import TurnRecord
+
+ANY_FORMAT = "*"
+
+
+class Details(NamedTuple):
+    """What an application says about a conversation."""
+
+    owner: str | None = None
+    title: str | None = None
+    metadata: Any = None
+    parent: str | None = None
+
+
+@dataclass
+class State:
+    """Stored by field name, and a default is not stored. A new field needs a migration that rebuilds."""
+
+    version: int = 0
+    created_at: int = 0
+    updated_at: int = 0
+    epoch: int = 0
+    turn: TurnRecord | None = None
+    details: Details = Details()  # noqa: RUF009  (a tuple)
+    format: str | None = None  # of the newest message
+    last_message_at: int = 0
+    last_input: int = 0  # the version of the newest input that a reply could overtake
+    last_answer: int = 0  # the version of the newest message of a model
+    last_response: str | None = None  # the id of the newest response that made a call
+    last_doubt_at: int | None = None  # when a call was last aborted with an unknown outcome
+    forked_at: int = 0  # the events before this version are copies
+    # The format whose transcript is just the stored messages in log order, if there is one. A read in that
+    # format needs no fold. The timeline gives the same answer the long way, and `verify` compares the two.
+    verbatim: str | None = ANY_FORMAT
+
+    # The calls that are held, by key, oldest first. They are stored in the projection of calls.
+    calls: dict[str, CallRecord] = field(default_factory=dict)
+    # The other calls that this copy has met, in an event or by looking them up. They are not stored with it.
+    recalled: dict[str, CallRecord] = field(default_factory=dict)
+
+    @classmethod
+    def replay(cls, events: Iterable[ev.DomainEvent]) -> State:
+        state = cls()
+        for event in events:
+            state.evolve(event)
+        return state
+
+    def copy(self, recalled: Iterable[CallRecord] = ()) -> State:
+        twin = State(**vars(self))
+        twin.calls, twin.recalled = dict(self.calls), {call.key: call for call in recalled}
+        return twin
+
+    @property
+    def open_calls(self) -> list[CallRecord]:
+        return [call for call in self.calls.values() if call.state in OPEN]
+
+    def call(self, key: str) -> CallRecord:
+        return self.calls.get(key) or self.recalled[key]
+
+    def put(self, call: CallRecord) -> None:
+        home, other = (self.calls, self.recalled) if call.is_held else (self.recalled, self.calls)
+        other.pop(call.key, None)
+        home[call.key] = call
+
+    def evolve(self, event: ev.DomainEvent) -> None:
+        if self.version == 0:
+            self.created_at = event.at
+        self.version, self.updated_at = event.originator_version, event.at
+        match event:
+            case ev.MessageAppended():
+                self._note_message(event)
+            case ev.WithOutput():
+                self._note_output(event)
+            case ev.ToolCallIssued():
+                self.put(issued(event))
+                self.last_response = event.response_id
+                if event.state == "detached":
+                    self.verbatim = None
+            case ev.ToolCallStarted() | ev.ToolCallReleased() | ev.RetryScheduled():
+                self.put(evolve_call(self.call(event.key), event))
+            case ev.TurnBegan():
+                self.turn = turns.began(event)
+                for key in event.adopted:
+                    self.put(evolve_call(self.calls[key], event))
+            case ev.CancelRequested() if self.turn is not None:
+                self.turn = self.turn.as_cancelled()
+            case ev.TurnEnded():
+                self.turn = None
+            case ev.Compacted() | ev.OutputsShortened() | ev.Rewound() | ev.MessagesReplaced() | ev.Redacted():
+                self.epoch += 1
+                self.verbatim = None
+            case ev.RenderingUpgraded():
+                self.epoch += 1
+            case ev.ConversationUpdated():
+                self.details = Details(event.owner, event.title, event.metadata, event.parent)
+            case ev.Forked():
+                self.forked_at = self.version
+                self.details = self.details._replace(parent=event.source)
+                for call in [*self.calls.values(), *self.recalled.values()]:
+                    self.put(call._replace(inherited=True))
+
+    def _note_message(self, event: ev.MessageAppended) -> None:
+        overtakes = event.based_on is not None and event.based_on < self.last_input
+        self._note_place(event, in_log_order=not self.calls and not overtakes)
+        self.format = event.format
+        if not event.notice:
+            self.last_message_at = event.at
+        if event.role == "model":
+            self.last_answer = self.version
+        elif event.based_on is None:
+            self.last_input = self.version
+
+    def _note_output(self, event: ev.WithOutput) -> None:
+        before = self.call(event.key)
+        after = evolve_call(before, event)
+        self.put(after)
+        self._note_place(event, in_log_order=before.state in OPEN and after.closed_at is not None)
+        if isinstance(event, ev.ToolCallAborted):
+            if before.hosted:
+                self.epoch += 1  # the call leaves the message that made it
+            elif event.outcome == "unknown":
+                self.last_doubt_at = event.at
+
+    def _note_place(self, event: ev.WithMessage, *, in_log_order: bool) -> None:
+        stays = in_log_order and event.verbatim and self.verbatim in (ANY_FORMAT, event.format)
+        self.verbatim = event.format if stays else None
+
+
+class Head(NamedTuple):
+    """Where a conversation's log ends. Its state is shared, so nobody changes it: a command works on a copy."""
+
+    state: State = State()
+    tip: int = 0  # the random id of the last commit
+    lease_until: int = 0  # the turn's; a heartbeat elsewhere may since have moved it later
+    renewals: int = 0  # counts the heartbeats of jobs

@@ -1,0 +1,2 @@
+-- On SQLite, an event's position in the notification log is its row id, which turnlog_events has always had.
+-- An erasure leaves a row there with a version below 0. It is written first, so the highest id is never freed.

@@ -1,0 +1,63 @@
+"""What a projection is, and how events are fed to one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from turnlog.domain import events as ev
+from turnlog.domain.state import State
+
+Row = tuple[Any, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A table whose rows each belong to one conversation. In SQL, `tenant` and `conversation` precede `columns`."""
+
+    name: str
+    columns: tuple[str, ...]
+    key: int = 1  # how many of the first columns tell one conversation's rows apart
+    changing: tuple[str, ...] = ()  # what a later row with the same key overwrites
+    keeps_first: bool = False  # a later row with the same key is ignored. With neither of the two, it is an error.
+
+
+class Projection(Protocol):
+    """A pure function from events to rows. It may not read the database or a clock."""
+
+    table: Table
+    # The events that it is called for. With none listed, it is called once, for the last event of a commit.
+    follows: tuple[type[ev.DomainEvent], ...] = ()
+    copied_by_forks: bool = True  # if not, a fork has no rows for the events that it copied
+
+    def rows(self, event: Any, state: State) -> Iterable[Row]:
+        """Return the rows that the event adds or changes. `state` is the conversation's just after it."""
+
+
+class Projector:
+    """Collects the rows that a run of one conversation's events leaves in each table."""
+
+    def __init__(self, projections: Sequence[Projection]) -> None:
+        self._projections = projections
+        self._rows: dict[Table, dict[Row, Row]] = {}
+
+    def take(self, event: ev.DomainEvent, state: State) -> None:
+        for projection in self._projections:
+            if type(event) is ev.Forked and not projection.copied_by_forks:
+                self._rows.pop(projection.table, None)
+            if isinstance(event, projection.follows):
+                self._add(projection, event, state)
+
+    def finish(self, last: ev.DomainEvent, state: State) -> dict[Table, list[Row]]:
+        for projection in self._projections:
+            if not projection.follows:
+                self._add(projection, last, state)
+        return {table: list(rows.values()) for table, rows in self._rows.items()}
+
+    def _add(self, projection: Projection, event: ev.DomainEvent, state: State) -> None:
+        table = projection.table
+        for row in projection.rows(event, state):
+            held = self._rows.setdefault(table, {})
+            if not (table.keeps_first and row[: table.key] in held):
+                held[row[: table.key]] = row

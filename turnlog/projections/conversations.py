@@ -1,0 +1,64 @@
+"""One row for each conversation: its state, and the columns that lists and sweeps go by.
+
+This row is also the aggregate's snapshot, and the guard of every write. Storage adds the columns for the guard and
+the lease, which no event holds.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from turnlog.domain import events as ev
+from turnlog.domain import jsonio
+from turnlog.domain.state import Details, State
+from turnlog.domain.turns import TurnRecord
+from turnlog.projections.base import Projection, Row, Table
+
+_COLUMNS = (
+    "version",
+    "created_at",
+    "updated_at",
+    "last_message_at",
+    "held_from",
+    "turn_id",
+    "lease",
+    "grace",
+    "cancelled",
+    "snapshot",
+)
+HEADS = Table("turnlog_conversations", _COLUMNS, key=0, changing=_COLUMNS)
+_EMPTY = vars(State())
+_NO_TURN = (None, 0, 0, 0)
+
+
+class ConversationsProjection(Projection):
+    table = HEADS
+
+    def rows(self, event: ev.DomainEvent, state: State) -> Iterable[Row]:
+        turn = state.turn
+        lease = _NO_TURN if turn is None else (turn.id, turn.lease, turn.resumable_for, int(turn.cancelled))
+        held_from = min((call.version for call in state.calls.values()), default=None)
+        times = (state.created_at, state.updated_at, state.last_message_at)
+        return [(state.version, *times, held_from, *lease, write_snapshot(state))]
+
+
+def write_snapshot(state: State) -> bytes:
+    """The calls have a table of their own, so the snapshot only counts the open ones."""
+    fields = {name: value for name, value in vars(state).items() if value != _EMPTY[name] and name != "recalled"}
+    for name in fields.keys() & ("turn", "details"):
+        fields[name] = fields[name]._asdict()
+    if fields.pop("calls", None):
+        fields["open_calls"] = len(state.open_calls)
+    return jsonio.dumps(fields)
+
+
+def read_snapshot(data: bytes) -> tuple[State, int]:
+    """Return the state without its calls, and how many are open. Raises `ValueError` or `TypeError`."""
+    fields: dict[str, Any] = dict(jsonio.loads(data))
+    if "turn" in fields:
+        fields["turn"] = TurnRecord(**fields["turn"])
+    if "details" in fields:
+        fields["details"] = Details(**fields["details"])
+    open_calls = fields.pop("open_calls", 0)
+    return State(**fields), open_calls

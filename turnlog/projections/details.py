@@ -1,0 +1,30 @@
+"""The index of owners, parents and metadata. A conversation that never had any has no row, and pays nothing."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping
+from hashlib import blake2b
+from typing import Any
+
+from turnlog.domain import events as ev
+from turnlog.domain.state import State
+from turnlog.projections.base import Projection, Row, Table
+
+_COLUMNS = ("owner", "parent", "last_message_at", "labels")
+
+
+class DetailsProjection(Projection):
+    table = Table("turnlog_details", _COLUMNS, key=0, changing=_COLUMNS)
+    follows = (ev.ConversationUpdated, ev.Forked, ev.MessageAppended)
+
+    def rows(self, event: ev.DomainEvent, state: State) -> Iterable[Row]:
+        owner, _, metadata, parent = state.details
+        if owner or parent or metadata or isinstance(event, ev.ConversationUpdated):
+            yield (owner, parent, state.last_message_at, " ".join(labels(metadata or {})))
+
+
+def labels(metadata: Mapping[str, Any]) -> list[str]:
+    """A digest of each key with its value, so that SQL can match pairs without reading JSON."""
+    pairs = (json.dumps(pair, sort_keys=True).encode() for pair in metadata.items())
+    return [blake2b(pair, digest_size=12).hexdigest() for pair in pairs]

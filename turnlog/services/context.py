@@ -1,0 +1,70 @@
+"""Who asks for something, and of which conversation."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from turnlog.domain.errors import ConfigurationError, IdempotencyKeyReused, UnknownConversation, quoted
+from turnlog.storage.commit import Answer
+from turnlog.storage.database import stream_id
+from turnlog.storage.event_log import EventLog
+from turnlog.storage.queries.keys import KeyRole
+
+DEFAULT_TENANT = "default"
+
+
+class Caller(NamedTuple):
+    tenant: str
+    actor: str  # goes on record with each repair
+    role: KeyRole
+    # True for an admin's key. The embedded store and a server without keys may do all that an admin may,
+    # but their callers are backends, whose plain aborts must respect a lease.
+    overrides_leases: bool = False
+
+
+class Replay(NamedTuple):
+    """A request's idempotency key, and what it takes to give the first answer again."""
+
+    key: str
+    fingerprint: bytes
+    encode: Callable[[Any], bytes]
+    decode: Callable[[bytes], Any]
+
+
+class Context(NamedTuple):
+    caller: Caller
+    conversation_id: str  # empty for an operation that has none
+    target: str = ""
+    replay: Replay | None = None
+
+    @property
+    def stream(self) -> str:
+        return stream_id(self.caller.tenant, self.conversation_id)
+
+    def answer(self, result: object, now: int) -> Answer | None:
+        """The record to store, if the request has an idempotency key."""
+        replay = self.replay
+        return None if replay is None else Answer(replay.key, replay.fingerprint, now, replay.encode(result))
+
+    def first_answer(self, log: EventLog) -> Any:
+        """What an earlier request under the same idempotency key was told, or None."""
+        replay = self.replay
+        if replay is None or (found := log.answer(self.stream, replay.key)) is None:
+            return None
+        if found[0] != replay.fingerprint:
+            raise IdempotencyKeyReused(
+                f"The idempotency key {quoted(replay.key)} was first used for another request. Use a new key."
+            )
+        return replay.decode(found[1])
+
+    def unknown(self) -> UnknownConversation:
+        return UnknownConversation(
+            f"There is no conversation {quoted(self.conversation_id)}. Its first append or turn creates it."
+        )
+
+
+def check_tenant(tenant: str) -> None:
+    if not isinstance(tenant, str) or not re.fullmatch(r"[\w.@:-]{1,64}", tenant, re.ASCII):
+        raise ConfigurationError(f"A tenant is 1 to 64 letters, digits or any of _.@:- and {quoted(tenant)} is not.")

@@ -1,0 +1,79 @@
+"""Time during which nobody could heartbeat does not count against a lease.
+
+When an outage ends, each lease that was running when it began starts afresh. Three things are evidence of one:
+
+- The database has started anew.
+- This process has itself gone unanswered by the database.
+- This process is a server, and no server has written its pulse for a while.
+
+That a process is new is no evidence, so `reap --once` and a short-lived embedded store repair at once.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from turnlog.domain.commands import DAY
+from turnlog.domain.times import SECOND
+from turnlog.storage.database import Database
+from turnlog.storage.queries.leases import LeaseQueries
+
+logger = logging.getLogger("turnlog")
+
+PULSE = SECOND
+GAP = 5 * SECOND // 2  # a longer silence is an outage
+_LONGEST_LEASE = DAY * SECOND
+
+
+class Outages:
+    def __init__(self, database: Database) -> None:
+        self.serves = False  # this process is a server, and so writes the pulse
+        # An injected clock jumps, and a jump would look like an outage.
+        self.enabled = database.clock is None
+        self._database = database
+        self._accounted_at = 0
+        self._known_start = 0
+        self._silent_since: int | None = None  # when the oldest request that is still unanswered was sent
+        self._missed_since: int | None = None  # when an outage began that has not been made up for
+
+    @contextmanager
+    def witness(self) -> Iterator[None]:
+        """Note it as an outage if the database's work inside the block fails, or takes too long."""
+        began = self._database.estimate_now()
+        self._silent_since = began = min(began, self._silent_since or began)
+        yield
+        self._silent_since = None
+        if self.enabled and self._database.estimate_now() - began > GAP:
+            self._missed_since = min(began, self._missed_since or began)
+
+    def account(self, before_judging: int | None = None) -> bool:
+        """Make up for any outage that has ended. Returns whether leases may have moved.
+
+        `before_judging` is the time at which a lease was seen to have run out.
+        """
+        if not self.enabled or (before_judging is not None and before_judging - self._accounted_at < PULSE // 2):
+            return False
+        leases = LeaseQueries(self._database.reserved())
+        with self.witness():
+            now, servers_seen_at, started_at = leases.pulse()
+        restarted = started_at != self._known_start and now - started_at < _LONGEST_LEASE
+        if restarted:
+            leases.extend(0, started_at)
+        starts = [] if self._missed_since is None else [self._missed_since - PULSE]
+        if self.serves and servers_seen_at is not None and now - servers_seen_at > GAP:
+            starts.append(servers_seen_at)
+        if starts:
+            leases.extend(min(starts), now)
+            logger.info(
+                "After an outage of %d s, the leases that were running start afresh", (now - min(starts)) / SECOND
+            )
+        if self.serves and (servers_seen_at is None or now - servers_seen_at > PULSE // 2):
+            leases.write_pulse()
+        self._accounted_at, self._known_start, self._missed_since = now, started_at, None
+        return restarted or bool(starts)
+
+    def servers_seen_at(self) -> int | None:
+        """When a server was last known to be up, if one ever was."""
+        return LeaseQueries(self._database).pulse().servers_seen_at if self.enabled else None

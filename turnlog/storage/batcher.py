@@ -1,0 +1,101 @@
+"""Group commit: work that waits together is done together, by one of the threads that wait."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, TypeVar
+
+from turnlog.domain.errors import Unavailable
+
+T = TypeVar("T")
+WAIT_SECONDS = 30
+
+
+class Ticket(Generic[T]):
+    """One thread's piece of work, and what came of it."""
+
+    __slots__ = ("done", "error", "leads", "result", "signal", "work")
+
+    def __init__(self, work: T) -> None:
+        self.work = work
+        self.done = self.leads = False
+        self.result: Any = None
+        self.error: BaseException | None = None
+        self.signal = threading.Lock()  # released when the ticket is done, or its thread is to lead
+        self.signal.acquire()
+
+    def finish(self, result: object = None, error: BaseException | None = None) -> None:
+        self.result, self.error, self.done = result, error, True
+        if not self.leads:
+            self.signal.release()
+
+
+class Batcher(Generic[T]):
+    """The first thread in a lane leads: it runs its own work with all that has queued, then hands the lead on.
+
+    So a thread that is alone pays for no hop to another. `run` must finish every ticket that it is given, or raise.
+    """
+
+    def __init__(self, run: Callable[[list[Ticket[T]]], None]) -> None:
+        self._run = run
+        self._lock = threading.Lock()
+        self._lanes: dict[Hashable, list[Ticket[T]]] = {}  # a lane is here while it has a leader
+
+    def submit(self, lane: Hashable, work: T) -> Any:
+        ticket = Ticket(work)
+        try:
+            with self._lock:
+                if lane in self._lanes:
+                    self._lanes[lane].append(ticket)
+                else:
+                    self._lanes[lane], ticket.leads = [], True
+            if not ticket.leads and not ticket.signal.acquire(timeout=WAIT_SECONDS):
+                if self._withdraw(lane, ticket):
+                    raise Unavailable(f"The write waited for {WAIT_SECONDS} s behind others. Nothing was stored.")
+                ticket.signal.acquire()  # it is under way, and the database's deadlines bound that
+            if ticket.leads:
+                self._lead(lane, ticket)
+        finally:
+            if not (ticket.done and not ticket.leads) and not self._withdraw(lane, ticket) and ticket.leads:
+                self._hand_on(lane)
+        if ticket.error is not None:
+            raise ticket.error
+        return ticket.result
+
+    def _lead(self, lane: Hashable, own: Ticket[T]) -> None:
+        batch = [own, *self._take_all(lane)]
+        try:
+            self._run(batch)
+        except BaseException as error:
+            # Those who queued meanwhile would each wait for the same dead database again.
+            others = batch[1:] + (self._take_all(lane) if isinstance(error, Unavailable) else [])
+            for ticket in others:
+                if not ticket.done:
+                    ticket.finish(error=error if isinstance(error, Exception) else _interrupted())
+            if not (own.done and isinstance(error, Exception)):
+                raise
+
+    def _take_all(self, lane: Hashable) -> list[Ticket[T]]:
+        with self._lock:
+            taken, self._lanes[lane] = self._lanes[lane], []
+        return taken
+
+    def _withdraw(self, lane: Hashable, ticket: Ticket[T]) -> bool:
+        with self._lock:
+            if queued := ticket in self._lanes.get(lane, ()):
+                self._lanes[lane].remove(ticket)
+        return queued
+
+    def _hand_on(self, lane: Hashable) -> None:
+        with self._lock:
+            if not self._lanes[lane]:
+                del self._lanes[lane]
+                return
+            successor = self._lanes[lane].pop(0)
+            successor.leads = True
+            successor.signal.release()
+
+
+def _interrupted() -> Unavailable:
+    return Unavailable("The thread that was committing this write was interrupted. It may or may not be stored.")

@@ -1,0 +1,116 @@
+"""What a commit writes: the guarded change to a conversation's head, and the rows that go with it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from turnlog.domain.attachments import take_out
+from turnlog.domain.conversation import ConversationAggregate
+from turnlog.domain.state import Head
+from turnlog.projections import PROJECTIONS
+from turnlog.projections.base import Projector, Row, Table
+from turnlog.projections.conversations import HEADS
+from turnlog.storage.codec import StoredRow
+from turnlog.storage.database import NO_LIMIT, Params, Write, keys_of
+from turnlog.storage.tables import ANSWERS, ATTACHMENTS, EVENTS, OUTBOX
+
+# How far the database's clock may be ahead of a guessed time. It may never be behind.
+_GUESS_TOLERANCE = 250_000
+
+
+class Answer(NamedTuple):
+    """What a request under an idempotency key was told."""
+
+    key: str
+    fingerprint: bytes
+    at: int
+    json: bytes
+
+
+def head_after(conversation: ConversationAggregate) -> Head:
+    """Where the log ends once the aggregate is saved."""
+    c = conversation
+    return Head(c.state.copy(), c.nonce if c.events else c.head.tip, c.lease_until, c.head.renewals)
+
+
+def plan_write(run: Sequence[ConversationAggregate], answers: Sequence[Answer], *, guessed_time: bool) -> Write:
+    """Plan the commit of one conversation's aggregates, each made from the head that the one before it left.
+
+    The recorder adds the events.
+    """
+    first, changed = run[0], [conversation for conversation in run if conversation.events]
+    params = keys_of(first.id) | _guard(first.head, first.now, guessed_time)
+    rows = _project(changed) if changed else {}
+    if not changed:
+        statement = "check_head"
+    elif first.head.state.version == 0:
+        statement = "insert_head"
+    elif any(c.renews or c.state.turn != c.head.state.turn for c in changed):
+        statement = "advance_head_and_turn"
+    else:
+        statement = "advance_head"
+    if changed:
+        params |= dict(zip(HEADS.columns, rows.pop(HEADS)[0], strict=True), tip=changed[-1].nonce)
+    if answers:
+        rows[ANSWERS] = list(answers)
+    return Write(statement, params, list(rows.items()))
+
+
+def event_rows(events: Sequence[StoredRow], commit_id: int, *, outbox: bool) -> Iterable[tuple[Table, list[Row]]]:
+    """The rows that store one commit's events, with their attachments and their way into the notification log."""
+    files: dict[str, bytes] = {}
+    yield (
+        EVENTS,
+        [
+            (
+                e.originator_version,
+                commit_id,
+                e.at,
+                e.topic,
+                take_out(e.state, files),
+                e.message and take_out(e.message, files),
+            )
+            for e in events
+        ],
+    )
+    if files:
+        yield ATTACHMENTS, list(files.items())
+    if outbox:
+        yield OUTBOX, [(events[0].originator_version, events[-1].originator_version, commit_id)]
+
+
+def has_lapsed_lease(head: Head, now: int) -> bool:
+    return _turn_has_lapsed(head, now) or _job_has_lapsed(head, now)
+
+
+def _guard(head: Head, now: int, guessed_time: bool) -> Params:
+    return {
+        "old_tip": head.tip,
+        "lease_limit": head.lease_until if _turn_has_lapsed(head, now) else NO_LIMIT,
+        "renewals_limit": head.renewals if _job_has_lapsed(head, now) else NO_LIMIT,
+        "earliest": now if guessed_time else -NO_LIMIT,
+        "latest": now + _GUESS_TOLERANCE if guessed_time else NO_LIMIT,
+    }
+
+
+def _turn_has_lapsed(head: Head, now: int) -> bool:
+    return head.state.turn is not None and head.lease_until <= now
+
+
+def _job_has_lapsed(head: Head, now: int) -> bool:
+    return any(call.lease is not None and (call.lease_until or 0) <= now for call in head.state.calls.values())
+
+
+def _project(run: Sequence[ConversationAggregate]) -> dict[Table, list[Row]]:
+    """Show the projections each event with the state just after it. The aggregate has only that after its last."""
+    projector = Projector(PROJECTIONS)
+    for conversation in run:
+        *earlier, last = conversation.events
+        if earlier:
+            state = conversation.head.state.copy(conversation.looked_up)
+            for event in earlier:
+                state.evolve(event)
+                projector.take(event, state)
+        projector.take(last, conversation.state)
+    return projector.finish(last, conversation.state)

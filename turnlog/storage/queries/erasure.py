@@ -1,0 +1,84 @@
+"""Deleting conversations and old idempotency records, and the receipts that erasures leave."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Callable, Iterator
+
+from turnlog.domain import events as ev
+from turnlog.domain.results import Receipt
+from turnlog.domain.times import to_datetime
+from turnlog.storage.codec import EventMapper
+from turnlog.storage.commit import Answer, event_rows
+from turnlog.storage.database import DuplicateRow, keys_of, stream_id
+from turnlog.storage.queries import Queries
+from turnlog.storage.tables import ANSWERS, ERASURES, erased_tables
+
+BATCH = 500
+_AFTER_ANY_TENANT = "\x7f"
+
+
+def outliving(conversation_id: str) -> str:
+    """Where an erasure's own idempotency record is kept: under an id that no conversation can have."""
+    return "\t" + conversation_id
+
+
+class ErasureQueries(Queries):
+    def erase(
+        self, stream: str, actor: str, answer_for: Callable[[Receipt, int], Answer | None], idle_since: int | None
+    ) -> Receipt | None:
+        """Delete a conversation's rows, unless there are none or it has been used since `idle_since`."""
+        keys = keys_of(stream)
+        tenant, conversation = keys["tenant"], keys["conversation"]
+        with self.database.transaction() as tx:
+            if not tx.query("lock_head" if idle_since is None else "lock_idle_head", keys | {"cutoff": idle_since}):
+                return None
+            (now,), (events, lowest) = tx.query("select_clock", {})[0], tx.query("select_versions", keys)[0]
+            receipt = Receipt(secrets.token_hex(12), conversation, to_datetime(now), actor, events)
+
+            # This goes in first: SQLite would hand out the highest position again once its row was gone.
+            told = ev.ConversationErased(
+                stream, min(lowest, 0) - 1, now, receipt_id=receipt.receipt_id, events=events, actor=actor
+            )
+            stored = [EventMapper().to_stored_event(told)]
+            for table, rows in event_rows(stored, secrets.randbits(62), outbox=self.database.has_outbox):
+                tx.insert(table, tenant, conversation, rows)
+
+            tx.execute("delete_events", keys)
+            for table in erased_tables():
+                tx.execute(f"delete_{table.name}", keys)
+            tx.insert(ERASURES, tenant, conversation, [(receipt.receipt_id, now, actor, events)])
+            if (answer := answer_for(receipt, now)) is not None:
+                tx.insert(ANSWERS, tenant, outliving(conversation), [answer])
+        return receipt
+
+    def was_erased(self, stream: str) -> bool:
+        return bool(self.database.query("select_any_erasure", keys_of(stream)))
+
+    def receipted_since(self, time: int) -> list[str]:
+        """The conversations that were erased or redacted since a time."""
+        return [stream_id(*row) for row in self.database.query("select_erased_since", {"since": time})]
+
+    def idle(self, tenant: str | None, now: int, cutoff: int) -> Iterator[tuple[str, str]]:
+        """Yield the tenant and the id of each conversation with no event since `cutoff`, and no live turn."""
+        params = {"last_tenant": tenant or _AFTER_ANY_TENANT, "now": now, "cutoff": cutoff, "limit": BATCH}
+        place = (tenant or "", "")
+        while rows := self.database.query("purge_candidates", params | {"tenant": place[0], "conversation": place[1]}):
+            yield from rows
+            place = rows[-1]
+
+
+class AnswerQueries(Queries):
+    def keep(self, stream: str, answer: Answer) -> bool:
+        """Store an answer that no one commit gave. Returns False if its key is taken."""
+        try:
+            with self.database.transaction() as tx:
+                tx.insert(ANSWERS, **keys_of(stream), rows=[answer])
+        except DuplicateRow:
+            return False
+        return True
+
+    def expire(self, age: int) -> bool:
+        """Delete some of those that are older than this. Returns whether more may be left."""
+        with self.database.transaction() as tx:
+            return tx.execute("expire_answers", {"age": age, "limit": BATCH}) == BATCH

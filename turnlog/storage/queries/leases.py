@@ -1,0 +1,75 @@
+"""Renewing leases, and making up for outages."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from turnlog.storage.queries import Queries
+
+_RENEWALS_AT_ONCE = 100
+
+
+class LeaseKey(NamedTuple):
+    conversation: str
+    holder: str  # a turn's id, or the id of a job's claim
+
+    @property
+    def is_job(self) -> bool:
+        return self.holder.startswith("claim_")
+
+
+class LeaseRow(NamedTuple):
+    length: int
+    left: int  # below 0 if it has run out
+    cancelled: bool
+
+
+class Pulse(NamedTuple):
+    now: int
+    servers_seen_at: int | None
+    database_started_at: int  # 0 where it has no start
+
+
+class LeaseQueries(Queries):
+    def find(self, tenant: str, keys: Collection[LeaseKey]) -> dict[LeaseKey, LeaseRow]:
+        """Return those of the leases that have not ended."""
+        found = {}
+        for statement, of_jobs in (("select_turn_leases", False), ("select_job_leases", True)):
+            if ids := {key.conversation for key in keys if key.is_job == of_jobs}:
+                rows = self.database.query(statement, {"tenant": tenant, "conversations": json.dumps(list(ids))})
+                for conversation, holder, length, left, cancelled in rows:
+                    found[LeaseKey(conversation, holder)] = LeaseRow(length, left, bool(cancelled))
+        return found
+
+    def renew(self, tenant: str, keys: Sequence[LeaseKey]) -> set[LeaseKey]:
+        """Return those that were renewed. The others have ended, were cancelled, or are locked by a writer."""
+        renewed = set()
+        for start in range(0, len(keys), _RENEWALS_AT_ONCE):
+            with self.database.transaction() as tx:
+                for key in keys[start : start + _RENEWALS_AT_ONCE]:
+                    params = {"tenant": tenant, "conversation": key.conversation, "holder": key.holder}
+                    statement = "renew_job" if key.is_job else "renew_turn"
+                    if tx.query("try_lock_head", params) and tx.execute(statement, params):
+                        renewed.add(key)
+                        if key.is_job:
+                            tx.execute("count_renewal", params)
+        return renewed
+
+    def pulse(self) -> Pulse:
+        return Pulse(*self.database.query("select_pulse", {})[0])
+
+    def write_pulse(self) -> None:
+        with self.database.transaction() as tx:
+            tx.execute("write_pulse", {})
+
+    def extend(self, since: int, until: int) -> None:
+        """Give each lease that was still running at `since` its whole length from `until` on."""
+        span = {"since": since, "until": until}
+        with self.database.transaction() as tx:
+            tx.execute("extend_turns", span)
+            for tenant, conversation in tx.query("select_jobs_to_extend", span):
+                keys = {"tenant": tenant, "conversation": conversation}
+                tx.execute("count_renewal", keys)
+                tx.execute("extend_jobs", keys | span)

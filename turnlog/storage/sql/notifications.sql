@@ -1,0 +1,42 @@
+-- The notification log. See storage/notifications.py.
+
+-- The newest position, and whether commits wait in the outbox.
+-- name: select_log_end
+/*sqlite SELECT COALESCE(max(position), 0), 0 FROM turnlog_events */
+/*postgres SELECT position, EXISTS (SELECT FROM turnlog_outbox) FROM turnlog_log_end */
+
+-- A page is read twice: first for its sizes alone, and then `whole`.
+-- On SQLite, format 1 may have left a row with no tenant, which only keeps its position from being used again.
+-- name: select_log
+SELECT length(state) + COALESCE(length(message), 0), position, commit_id, tenant, conversation, version, topic,
+    CASE WHEN :whole = 1 THEN state END, at, CASE WHEN :whole = 1 THEN message END
+/*sqlite FROM turnlog_events NOT INDEXED */
+/*postgres FROM turnlog_log JOIN turnlog_events USING (tenant, conversation, version, commit_id) */
+WHERE position > :after AND position <= :until AND tenant <> '' AND (:tenant = '' OR tenant = :tenant)
+  AND (:any_topic = 1 OR topic IN (SELECT value FROM listed(:topics)))
+ORDER BY position LIMIT :limit
+
+-- The rest is for PostgreSQL alone.
+
+-- name: lock_log_end
+SELECT position FROM turnlog_log_end FOR UPDATE
+
+-- name: select_outbox
+SELECT number, tenant, conversation, first_version, last_version, commit_id FROM turnlog_outbox
+ORDER BY number LIMIT :limit
+
+-- name: insert_log
+INSERT INTO turnlog_log (position, tenant, conversation, version, commit_id)
+SELECT * FROM unnest(
+    :positions::bigint[], :tenants::text[], :conversations::text[], :versions::bigint[], :commit_ids::bigint[]
+)
+
+-- name: delete_outbox
+DELETE FROM turnlog_outbox WHERE number = ANY (:numbers::bigint[])
+
+-- name: update_log_end
+UPDATE turnlog_log_end SET position = :position
+
+-- name: delete_log_of_erased
+DELETE FROM turnlog_log
+WHERE tenant = :tenant AND conversation = :conversation AND position < :position AND version > 0
