@@ -15,7 +15,7 @@ from benchmarks.frameworks.model import MockModel
 
 ROOT = Path(__file__).parents[2]
 DOCS_URL = "http://127.0.0.1:8000"
-EXTRAS = {"openai-agents": "agents", "langchain": "langchain", "pydantic-ai": "pydantic_ai"}
+EXTRAS = {"openai-agents": "agents", "langchain": "langchain", "langgraph": "langgraph", "pydantic-ai": "pydantic_ai"}
 
 
 def blocks(page, language):

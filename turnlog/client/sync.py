@@ -16,6 +16,7 @@ class Syncing:
     _backend: Backend
     _conversation_id: str
     _turn_id: str | None
+    _seen: int | None = None  # the version that a turn's next response answers
 
     def sync(self, messages: Iterable[Any], format: FormatName, *, profile: str | None = None) -> Transcript:
         """Store what is new in your list, once, and get the transcript to send, with what the list had lost.
@@ -26,10 +27,16 @@ class Syncing:
             raise InvalidRequest("messages must be a list: all that your loop holds of the conversation.")
         at = Address(self._conversation_id)
         transcript = sync(
-            self._backend, at, format=format, messages=list(messages), profile=profile, turn_id=self._turn_id
+            self._backend,
+            at,
+            format=format,
+            messages=list(messages),
+            profile=profile,
+            turn_id=self._turn_id,
+            based_on=self._seen,
         )
         self._has_seen(transcript.version)
         return transcript
 
     def _has_seen(self, version: int) -> None:
-        """A turn notes which version its next response answers."""
+        """Only a turn takes note."""

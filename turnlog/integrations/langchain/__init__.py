@@ -25,6 +25,7 @@ from langgraph.types import Command
 from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
 from turnlog.integrations._shared.turns import TurnOptions, off_loop
+from turnlog.integrations.langgraph import _models
 from turnlog.integrations.langgraph._runs import GraphRun, Messages, RunFinder, turn
 from turnlog.integrations.langgraph._tools import ToolHooks, ToolResult
 
@@ -62,8 +63,8 @@ class TurnlogMiddleware(AgentMiddleware[Any, Any, Any]):
         if (run := self._find_run()) is None:
             return handler(request)
         with run.step():
-            mended = run.before_model(request.state["messages"])
-            return _answered(run, request, mended, handler(_sending(request, mended)))
+            sent, response = _models.ask(run, request.state["messages"], lambda sent: handler(_sending(request, sent)))
+            return _answered(run, request, sent, response)
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
@@ -71,9 +72,9 @@ class TurnlogMiddleware(AgentMiddleware[Any, Any, Any]):
         if (run := self._find_run()) is None:
             return await handler(request)
         async with run.astep():
-            mended = await off_loop(run.store, run.before_model, request.state["messages"])
-            response = await handler(_sending(request, mended))
-            return await off_loop(run.store, _answered, run, request, mended, response)
+            given = request.state["messages"]
+            sent, response = await _models.aask(run, given, lambda sent: handler(_sending(request, sent)))
+            return await off_loop(run.store, _answered, run, request, sent, response)
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]) -> ToolResult:
         return self._tool_hooks.wrap(request, handler)
@@ -113,9 +114,7 @@ def _answered(run: GraphRun, request: ModelRequest[Any], mended: Messages, respo
     local = {tool.name for tool in request.tools if not isinstance(tool, dict)}
     for message in response.result:
         if isinstance(message, lc.AIMessage):
-            # Any call may be interrupted for a person, by middleware that this one never hears from.
-            waiting = [call["id"] for call in message.tool_calls if call["id"]]
-            run.log.write_ahead([message], waiting, watched=all(call["name"] in local for call in message.tool_calls))
+            _models.write_ahead(run, message, watched=all(call["name"] in local for call in message.tool_calls))
     if mended is request.state["messages"]:
         return response
     return ExtendedModelResponse(response, Command(update=_replacing([*mended, *response.result])))

@@ -85,12 +85,13 @@ class GraphRun:
         self.store, self.conversation_id, self._options = store, conversation_id, options
         self._stale = False  # it loaded its thread while another run was at work, so what it lacks is no edit
         self._stepped = False
+        self._looked_at: set[str] = set()  # the graphs, by namespace
 
     @contextmanager
     def step(self) -> Iterator[None]:
         self._stepped = True
-        saved = _configurable().get(CONFIG_KEY_CHECKPOINTER) is not None
-        self.log.edits = self._following if saved and not self._stale else Edits.RESTORE
+        self._saved, self._graph = _configurable().get(CONFIG_KEY_CHECKPOINTER) is not None, _namespace()
+        self.log.edits = self._following if self._saved and not self._stale else Edits.RESTORE
         yield
 
     @asynccontextmanager
@@ -99,10 +100,15 @@ class GraphRun:
             yield
 
     def open(self, messages: Messages) -> Messages:
-        return self.log.open(self._heard_once(messages))
+        return self.log.open(self._heard_once(messages), whole=self._first_look())
 
-    def before_model(self, messages: Messages) -> Messages:
-        return self.log.before_model(self._heard_once(messages))
+    def before_model(self, messages: Messages, *, whole: bool = False) -> Messages:
+        return self.log.before_model(self._heard_once(messages), whole=self._first_look() or whole)
+
+    def _first_look(self) -> bool:
+        """Say whether this is a first look at a history that may lack earlier mends: a client's, or a parent's."""
+        first, self._looked_at = self._graph not in self._looked_at, self._looked_at | {self._graph}
+        return first and (bool(self._graph) or not self._saved)
 
     def _heard_once(self, messages: Messages) -> Messages:
         return messages

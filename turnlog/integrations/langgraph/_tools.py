@@ -8,8 +8,9 @@ from typing import Any
 
 from langchain_core import messages as lc
 from langgraph.errors import GraphInterrupt
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.prebuilt.tool_node import ToolCallRequest
-from langgraph.types import Command
+from langgraph.types import Command, Overwrite
 
 from turnlog.client.tracing import ToolSpan
 from turnlog.integrations._shared.turns import off_loop
@@ -84,7 +85,11 @@ def messages_in(state: Any, key: str) -> Messages:
     """A graph's state may be a dict, an object, or the list of messages itself."""
     messages = state if isinstance(state, list) else state.get(key) if isinstance(state, dict) else getattr(state, key)
     # A `Send` may hand a `ToolNode` bare calls, and then the log alone says whose they are.
-    return messages if messages and not (isinstance(messages[-1], dict) and "args" in messages[-1]) else []
+    return [] if messages is None or (messages and _is_call(messages[-1])) else messages
+
+
+def _is_call(value: object) -> bool:
+    return isinstance(value, dict) and value.get("type") == "tool_call"
 
 
 def written_messages(result: object, key: str) -> Iterator[object]:
@@ -92,6 +97,9 @@ def written_messages(result: object, key: str) -> Iterator[object]:
     if isinstance(result, list):
         for part in result:
             yield from written_messages(part, key)
+    elif isinstance(result, Overwrite):
+        yield lc.RemoveMessage(id=REMOVE_ALL_MESSAGES)
+        yield from written_messages(result.value, key)
     elif isinstance(result, Command):
         yield from written_messages(result.update, key)
     elif isinstance(result, dict) and "role" not in result:

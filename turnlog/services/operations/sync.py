@@ -31,6 +31,7 @@ class SyncMessages(c.Command):
     messages: Annotated[list[Any], Field(description="The caller's whole list, in the provider's own JSON.")]
     profile: c.ShortText | None = None
     turn_id: c.Id | None = None
+    based_on: c.Version | None = Field(None, description="The transcript version that a new response answers.")
 
 
 @operation("POST", CONVERSATION + "/sync", "writer", SyncMessages, Transcript)
@@ -49,7 +50,7 @@ def sync(engine: Engine, context: Context, command: SyncMessages) -> Transcript:
             view.catch_up(None)
             journal = Journal(view, ProviderCodec(command.format))
             journal.require_turn()
-            HeldHistory(journal).sync(command.messages, command.profile)
+            HeldHistory(journal).sync(command.messages, command.profile, command.based_on)
             return link.transcript(command.format, command.profile) if view.version else Transcript(0, 0, Rendered([]))
     raise Unavailable("Other writers kept adding messages to the conversation. Send the list again.")
 

@@ -45,9 +45,18 @@ class Aligner(Generic[M]):
         self._profile = profile
         self._gists: dict[int, Gist] = {}
 
-    def align(self, history: Sequence[M], *, exact: bool = False) -> Alignment:
-        """With `exact`, the match ends at the first difference. Else it passes over those before a shared response."""
+    def align(self, history: Sequence[M], *, exact: bool = False, whole: bool = False) -> Alignment:
+        """With `exact`, the match ends at the first difference. Else it passes over those before a shared response.
+
+        With `whole`, the history before the join is grouped too.
+        """
         found = self._join_by_id(history)
+        if whole and found.start:
+            found.given[:0] = self.codec.pieces(history[: found.start])
+            groups = {group.heads[0]: group for group in self.codec.group(found.given)}
+            found.steps = {groups[group.heads[0]]: step for group, step in found.steps.items()}
+            new = [groups[group.heads[0]] for group in found.new if group.heads[0] in groups]
+            found.start, found.known, found.new = 0, [*groups.values()][: len(groups) - len(new)], new
         groups, steps = found.new, found.missing
         responses = [place for place, group in enumerate(groups, 1) if group.role == "model"]
         taken, at = self._walk(found, groups[: max(responses, default=0)], exact=exact)
@@ -119,7 +128,7 @@ class Aligner(Generic[M]):
                 if exact and end is not None and begun and self._left_out_on_purpose(steps[at:place]):
                     found.gap, end = True, None
             if end is not None:
-                if end > place:
+                if self._match(group, steps, place) == end:
                     found.steps[group] = steps[end - 1]
                 at, begun = end, begun or group.role != "system"
                 if exact or group.role == "model":
@@ -129,20 +138,25 @@ class Aligner(Generic[M]):
         return covered
 
     def _walk_input(self, found: Alignment, taken: int, at: int, *, exact: bool) -> tuple[int, int]:
-        """Match the input after the last shared response, which only other writers' steps may come between."""
+        """Match the input after the last shared response. Only steps that the history never had may come between."""
         groups, steps = found.new, found.missing
         while taken < len(groups) and groups[taken].role != "model":
             group, place = groups[taken], at
-            while (end := self._match(group, steps, place)) is None and self._is_aside(steps, place):
+            while (end := self._match(group, steps, place)) is None and place < len(steps):
+                if not exact and (steps[place].role == "model" or self._is_own_input(steps[place])):
+                    break
                 place += 1
+            passed = steps[at:place] if end is not None else []
+            if any(map(self._is_own_input, passed)) and self._left_out_on_purpose(passed):
+                end = None
             if end is None and exact:
-                end = self._match_as_sent(group, steps, place := at)
+                end = self._match_as_sent(group, steps, at)
             if end is None:
                 break
             answered = any(step.role == "model" for step in steps[end:])
             if group is groups[-1] and answered and not exact:
                 break  # a run's prompt is a new message, even in the words of one that was answered
-            if end > place:
+            if self._match(group, steps, place) == end:
                 found.steps[group] = steps[end - 1]
             taken, at = taken + 1, end
         return taken, at
@@ -163,13 +177,13 @@ class Aligner(Generic[M]):
         gist = self._gist(group)
         if at == len(steps) and not any(isinstance(atom, Text) and atom.text.startswith("[") for atom in gist):
             return None  # only a labelled note of turnlog's stands for no step
-        if gist not in self.sent or gist in self._stored:
+        outputs = (self.codec.gist([output]) for output in group.outputs)
+        if gist not in self.sent or gist in self._stored or not all(output in self.sent for output in outputs):
             return None
-        while at < len(steps) and self._step_gist(steps[at]) not in self.sent:
-            if self._step_gist(steps[at])[0] not in (gist[0], *_SYSTEM) and self.view.current(steps[at]):
-                break
+        while at < len(steps) and not self.view.current(steps[at]):
             at += 1
-        return at
+        changed = at < len(steps) and self._step_gist(steps[at]) not in self.sent
+        return at + (changed and self._step_gist(steps[at])[0] in (gist[0], *_SYSTEM))
 
     @cached_property
     def _stored(self) -> set[Gist]:
@@ -179,11 +193,8 @@ class Aligner(Generic[M]):
         own = [step for step in steps if self.codec.owns(step) and self.view.current(step)]
         return not self.broke_off(own) and any(self._step_gist(step) in self.sent for step in own)
 
-    def _is_aside(self, steps: Sequence[Step], at: int) -> bool:
-        if at >= len(steps):
-            return False
-        step = steps[at]
-        return step.role == "system" or (step.role != "model" and not self.codec.owns(step))
+    def _is_own_input(self, step: Step) -> bool:
+        return step.role == "user" and self.codec.owns(step)
 
     def _index(self, steps: Sequence[Step]) -> dict[Gist, list[int]]:
         places: dict[Gist, list[int]] = {}
@@ -193,7 +204,9 @@ class Aligner(Generic[M]):
 
     def _gist(self, group: PieceGroup) -> Gist:
         """Whose it is, and what it says. Any two system messages count as one, as they often hold the time."""
-        return _SYSTEM if group.role == "system" else (group.role, *self.codec.gist(group.heads))
+        if group.role == "system":
+            return _SYSTEM
+        return group.role, *self.codec.gist(group.heads), *(id for id, _ in group.calls)
 
     def _step_gist(self, step: Step) -> Gist:
         if step.role == "system":

@@ -25,8 +25,10 @@ class Piece:
     value: Any  # the codec's own
     id: str | None = None  # tells it from any other, even after the framework has saved and loaded it
     calls: Sequence[tuple[str, str]] = ()  # of a response: the id and the name of each call that needs an output
+    background: Sequence[str] = ()  # and the ids of those that a later request may answer
     answers: str = ""  # of an output: its call's id
     failed: bool = False
+    interim: bool = False  # it says that the tool is still running, and the real output stands where it comes
     stand_in: bool = False  # it is the framework's own patch for an output that it lost
 
 
@@ -57,7 +59,8 @@ class PieceGroup:
     def unanswered(self) -> list[tuple[str, str]]:
         calls = self.calls
         for output in self.outputs:
-            calls.remove(next(call for call in calls if call[0] == output.answers))
+            if call := next((call for call in calls if call[0] == output.answers), None):
+                calls.remove(call)
         return calls
 
 
@@ -122,15 +125,22 @@ class Codec(ABC, Generic[M]):
         spans = get_format(self.format).spans_messages
         groups: list[PieceGroup] = []
         owners: dict[str, PieceGroup] = {}
+        background: set[str] = set()
         previous = None
         for piece in pieces:
             if piece.role == "output" and (owner := owners.get(piece.answers)):
                 _add_output(owner, piece)
+                if piece.interim:
+                    del owners[piece.answers]
+                    background.add(piece.answers)
+            elif piece.role == "output" and piece.answers in background and groups[-1].unanswered:
+                groups[-1].outputs.append(piece)  # among the outputs that it came between
             elif spans and piece.role == previous == "model":
                 groups[-1].heads.append(piece)
             else:
                 groups.append(PieceGroup([piece]))
             owners.update((id, groups[-1]) for id, _ in piece.calls)
+            background.update(piece.background)
             previous = piece.role
         return groups
 

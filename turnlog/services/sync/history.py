@@ -11,7 +11,7 @@ from turnlog.domain.errors import AlreadyAborted, AlreadyAnswered
 from turnlog.domain.texts import abort_text
 from turnlog.formats.steps import Step
 from turnlog.services.sync.alignment import Aligner, Alignment
-from turnlog.services.sync.codec import M, PieceGroup
+from turnlog.services.sync.codec import M, Piece, PieceGroup
 from turnlog.services.sync.journal import Journal
 from turnlog.services.sync.view import View
 
@@ -28,6 +28,7 @@ class HeldHistory(Generic[M]):
     def __init__(self, journal: Journal[M]) -> None:
         self.journal = journal
         self.codec = journal.codec
+        self.edits = Edits.RESTORE
         self._restored = False  # a run is given the log's end once. What it drops after that, it means to drop
         self._spared = False  # a tool did not run, because its call was closed
         self._ahead: Step | None = None  # the response written ahead, until the framework is seen to have it
@@ -36,10 +37,10 @@ class HeldHistory(Generic[M]):
     def view(self) -> View:
         return self.journal.view
 
-    def open(self, history: Sequence[M], edits: Edits) -> Sequence[M]:
+    def open(self, history: Sequence[M], *, whole: bool) -> Sequence[M]:
         self._restored = self._spared = False
-        found, seen = self._align(history)
-        missing = self._lost(found, edits)
+        found, seen = self._align(history, whole=whole)
+        missing = self._lost(found)
         unstored = self._without_retry(found, missing)
         while unstored and unstored[-1].role != "model":
             unstored.pop()
@@ -47,11 +48,11 @@ class HeldHistory(Generic[M]):
         restored = self._read(missing)
         return self._mended(history, found, [*found.known, *restored, *self._news(found, missing, seen), *found.new])
 
-    def before_model(self, history: Sequence[M], edits: Edits) -> Sequence[M]:
-        found, seen = self._align(history)
+    def before_model(self, history: Sequence[M], *, whole: bool) -> Sequence[M]:
+        found, seen = self._align(history, whole=whole)
         missing = []
         if not self._restored:
-            missing, seen = self._lost(found, edits), self.view.version
+            missing, seen = self._lost(found), self.view.version
             if self._spared or not found.new:
                 self._refuse_stale(found, missing)
         self._store_and_close(self._without_retry(found, missing))
@@ -66,7 +67,7 @@ class HeldHistory(Generic[M]):
             self.journal.store(unstored)
         self._ahead = None
 
-    def sync(self, history: Sequence[M], profile: str | None) -> None:
+    def sync(self, history: Sequence[M], profile: str | None, based_on: int | None) -> None:
         """Make the conversation say what a caller's list says, apart from what that caller can only have lost."""
         journal, view = self.journal, self.view
         if view.open_calls:
@@ -89,6 +90,8 @@ class HeldHistory(Generic[M]):
         unstored = self._without_retry(found, missing)
         if unstored and unstored[0] is found.new[0] and self._branches(found, missing, aligner):
             journal.rewind(next(step for step in found.missing if self.codec.owns(step)))
+        elif based_on is not None:
+            journal.seen = min(based_on, view.version)
         elif missing and not any(step.role == "model" for step in missing):
             journal.seen = missing[0].version - 1
         if unstored and (last := found.last_response) in found.steps:
@@ -96,6 +99,25 @@ class HeldHistory(Generic[M]):
                 if call.state == "issued" and call.turn_id is None:  # the caller has gone on without its output
                     journal.abort(call, "hanging", "unknown")
         journal.store(unstored, waiting=False)
+
+    def amend(self, replaced: Sequence[Piece], removed: Sequence[Piece]) -> None:
+        journal, codec = self.journal, self.codec
+        changes: dict[int, Piece | None] = {}
+        for piece in (*replaced, *removed):
+            if piece.role == "output":
+                found = journal.newest_call(piece.answers)
+                # A call cannot do without an output, so one is removed only with its response.
+                if found and found[1].outputs and piece in replaced and not journal.has_output(found[1], piece):
+                    changes[found[1].outputs[-1].version] = piece
+            elif step := next((s for s in self.view.backwards() if piece.id and codec.stored_id(s) == piece.id), None):
+                if piece in removed:
+                    for call in self.view.calls(step):
+                        if not call.is_closed:
+                            journal.abort(call, "cancelled", "unknown")
+                    changes |= dict.fromkeys(m.version for m in (*step.messages, *(o.message for o in step.outputs)))
+                elif step.messages and codec.gist([piece]) != codec.gist(codec.read(step)[:1]):
+                    changes[step.version] = piece
+        journal.revise(changes, erase=True)
 
     def wrote_ahead(self, step: Step) -> None:
         self._ahead = step if self._restored else None  # a session says by itself what it keeps
@@ -126,27 +148,27 @@ class HeldHistory(Generic[M]):
             step = self._find(PieceGroup([response]))
         return step
 
-    def _align(self, history: Sequence[M]) -> tuple[Alignment, int]:
+    def _align(self, history: Sequence[M], *, whole: bool = False) -> tuple[Alignment, int]:
         """Align the history, and take in the outputs of its last stored response. Also gives what the run has read."""
         journal = self.journal
         journal.require_turn()
         seen = self.view.version if journal.seen is None else journal.seen
-        found = Aligner(self.codec, self.view).align(history)
+        found = Aligner(self.codec, self.view).align(history, whole=whole)
         for group in [group for group in (*found.known, *found.new) if group.role == "model"][-1:]:
             group.outputs = [output for output in group.outputs if not output.stand_in]
         if (last := found.last_response) is not None and last.calls and (step := self._step(found, last)):
             journal.merge_outputs(step, last.outputs)
         return found, seen
 
-    def _lost(self, found: Alignment, edits: Edits) -> list[Step]:
+    def _lost(self, found: Alignment) -> list[Step]:
         """Rewind the steps that the framework dropped on purpose. Gives those to restore."""
         self._restored = True
         view = self.view
         if not found.known:
             return list(view.steps)
         own = [step for step in found.missing if self.codec.owns(step)]
-        if own and edits is not Edits.RESTORE:
-            doubted = own if edits is Edits.FOLLOW_TEXT else own[-1:]
+        if own and self.edits is not Edits.RESTORE:
+            doubted = own if self.edits is Edits.FOLLOW_TEXT else own[-1:]
             if view.last_death < own[-1].version and not any(c.claimed for s in doubted for c in view.calls(s)):
                 self.journal.rewind(own[0])
         return self._present(found.missing)

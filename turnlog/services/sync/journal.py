@@ -123,6 +123,8 @@ class Journal(Generic[M]):
                     self.record(call.key, output)
                 elif call.state == "answered":
                     differing.append((call, output))
+            else:
+                self._store_apart(output)
         return differing
 
     def has_output(self, call: ViewedCall, output: Piece, step: Step | None = None) -> bool:

@@ -84,9 +84,10 @@ class ProviderCodec(Codec[Any]):
                 entry.role,
                 Share(entry, message, len(entries)),
                 calls=[(c.call_id or c.name, c.name) for c in entry.calls if not c.hosted and not c.background],
+                background=[call.call_id for call in entry.calls if call.background],
                 answers=entry.call_id or entry.name or "",
                 failed=entry.is_error,
-                stand_in=entry.interim,
+                interim=entry.interim,
             )
             for entry in entries
         ]

@@ -40,7 +40,6 @@ class Reconciler(Generic[M]):
         self.codec = codec
         self.lock = threading.RLock()
         self.journal = Journal(view, codec)
-        self.edits = Edits.RESTORE  # what it means that a history lacks the log's last steps
         self._history = HeldHistory(self.journal)
         self._session = Session(self.journal)
         self._paused: set[str] = set()
@@ -49,18 +48,30 @@ class Reconciler(Generic[M]):
     def view(self) -> View:
         return self.journal.view
 
+    @property
+    def edits(self) -> Edits:
+        """What it means that a history lacks the log's last steps."""
+        return self._history.edits
+
+    @edits.setter
+    def edits(self, edits: Edits) -> None:
+        self._history.edits = edits
+
     @locked
-    def open(self, history: Sequence[M]) -> Sequence[M]:
+    def open(self, history: Sequence[M], *, whole: bool = False) -> Sequence[M]:
         """Restore what a run's history lacks. Its new input is not stored yet, as the framework may redact it.
 
         Like `before_model`, it returns the very object that it was given if there is nothing to mend.
         """
-        return self._history.open(history, self.edits)
+        return self._history.open(history, whole=whole)
 
     @locked
-    def before_model(self, history: Sequence[M]) -> Sequence[M]:
-        """Store what is new, and return the history with one output for each call."""
-        return self._history.before_model(history, self.edits)
+    def before_model(self, history: Sequence[M], *, whole: bool = False) -> Sequence[M]:
+        """Store what is new, and return the history with one output for each call.
+
+        Only the history's end is looked at. Ask for the `whole` of one whose owner may not have kept earlier mends.
+        """
+        return self._history.before_model(history, whole=whole)
 
     @locked
     def after_run(self, history: Sequence[M]) -> None:
@@ -163,6 +174,12 @@ class Reconciler(Generic[M]):
     def record(self, key: str, output: M | Piece) -> None:
         """Store the output that a tool has just given."""
         self.journal.finished(key, output if isinstance(output, Piece) else self.codec.split(output)[0])
+
+    @locked
+    def amend(self, replaced: Sequence[M], removed: Sequence[M] = ()) -> None:
+        """Put messages in the place of the stored ones with their ids, and take others out. The old text is erased."""
+        self.view.catch_up()
+        self._history.amend(self.codec.pieces(replaced), self.codec.pieces(removed))
 
     def pause(self, key: str) -> None:
         """Let a claimed call wait, if the run ends without its output and without an error."""
