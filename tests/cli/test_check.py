@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.chat import answer, assert_sendable, calls, output, user
 from tests.support.commands import save, turnlog
+from turnlog.doctor.shapes import SHAPES
 from turnlog.formats import FORMATS
 
 VALID = [user("Grüße 🌱"), calls("a"), output("a"), answer()]
@@ -181,7 +182,7 @@ def test_bedrocks_system_text_becomes_a_list_of_blocks():
 
 def test_the_help_names_every_format_and_profile():
     words = set(re.findall(r"[\w-]+", turnlog("check", "--help").text))
-    assert {name for format in FORMATS.values() for name in (format.name, *format.profiles)} <= words
+    assert {name for format in FORMATS.values() for name in (format.name, *format.profiles)} | set(SHAPES) <= words
 
 
 @pytest.mark.parametrize("indent", [None, 2])

@@ -88,6 +88,11 @@ def test_a_first_line_may_go_on_from_another_file_but_not_from_itself():
     assert mended([PROMPT | {"parentUuid": "p"}]) == ([("broken_link", 0, None)], [PROMPT])
 
 
+def test_a_message_in_a_line_of_another_type_is_refused_and_not_passed_over():
+    with pytest.raises(turnlog.InvalidMessage, match=r"messages\[1\].*has the type 'Assistant'"):
+        turnlog.check([PROMPT, CALL_A | {"type": "Assistant"}])
+
+
 def test_anthropics_own_rules_apply_and_an_api_error_is_no_message():
     cut = line("t", "p", "assistant", [{"type": "thinking", "thinking": "Hm", "signature": ""}], id="msg_1")
     error = line("e", "t", "assistant", [{"type": "text", "text": ""}], isApiErrorMessage=True)

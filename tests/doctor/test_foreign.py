@@ -10,6 +10,8 @@ from tests.formats import wire
 from tests.support.chat import answer, calls, output, user
 from tests.support.commands import save
 from tests.support.commands import turnlog as command
+from turnlog.doctor.files.histories import read_document
+from turnlog.doctor.files.source import Source
 from turnlog.doctor.shapes import SHAPES
 from turnlog.formats import FORMATS
 
@@ -37,9 +39,12 @@ UNREAD = {
 @pytest.mark.parametrize("name", UNREAD)
 def test_an_unread_shape_is_refused_by_name_whichever_format_is_named(tmp_path, name):
     file = save(tmp_path / "h.jsonl", *UNREAD[name])
-    for options in ([], *(["--format", format] for format in (*FORMATS, *SHAPES))):
-        done = command("repair", file, *options)
-        assert (done.status, done.data) == (2, b"") and name in done.errors, options
+    done = command("repair", file)
+    assert (done.status, done.data) == (2, b"") and name in done.errors
+    document = read_document(Source(file.read_bytes()))
+    for format in (*FORMATS, *SHAPES):
+        with pytest.raises(turnlog.InvalidMessage, match=name):
+            turnlog.check(document.histories[0].messages, format)
 
 
 @pytest.mark.parametrize("format", [None, *FORMATS, *SHAPES])

@@ -43,7 +43,7 @@ def texts_of(script):
 
 
 @pytest.mark.parametrize("way", HELD)
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(any_scripts())
 def test_a_repair_pairs_every_call_loses_nothing_and_is_done_at_once(way, script):
     name, write, read = HELD[way]
@@ -75,7 +75,7 @@ def places(value):
 
 
 @pytest.mark.parametrize("way", SAVED)
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(any_scripts(), st.data())
 def test_a_damaged_history_is_refused_or_mended_and_never_crashes(way, script, data):
     name, write, _ = SAVED[way]

@@ -65,6 +65,13 @@ def test_a_file_is_mended_in_its_own_shape_and_layout(tmp_path, way):
     assert command("repair", stdin=repaired.data).data == repaired.data
 
 
+@pytest.mark.parametrize("way", [way for way in SAVED if way != "ai-sdk-ui"])  # there the name is the part's type
+def test_a_call_without_a_name_is_given_one(way):
+    report = turnlog.repair(json.loads(json.dumps(SAVED[way][1](HANGING)).replace('"count"', '""')))
+    assert sorted(code for code, *_ in errors(report)) == ["illegal_name", "unanswered_call"]
+    assert turnlog.check(report.messages).ok
+
+
 def test_checking_json_imports_no_framework(tmp_path):
     file = save(tmp_path / "all.jsonl", *({"messages": write(HANGING)} for _, write, _ in SAVED.values()))
     program = "import sys; sys.modules.update(langchain_core=None, pydantic_ai=None)\n"

@@ -291,5 +291,5 @@ def test_checking_takes_little_memory_beside_the_history(format):
 
 
 def test_the_manual_lists_every_code():
-    page = (Path(__file__).parents[2] / "docs/guides/doctor.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/doctor.md").read_text()
     assert set(re.findall(r"^\| `(\w+)` \| (?:error|warning)", page, re.MULTILINE)) == set(get_args(Code))

@@ -9,13 +9,14 @@ from typing import Any
 
 from turnlog.doctor.shapes.pieces import (
     Mended,
+    NewCall,
     Piece,
     PieceShape,
     chat_output,
     chat_response,
     objects_in,
     text_in,
-    with_ids_at,
+    with_calls_at,
 )
 from turnlog.domain import texts
 from turnlog.domain.entries import CallSpec
@@ -66,9 +67,9 @@ class ModelMessageShape(PieceShape):
                 pieces[number] = replace(piece, approved=approved)
         return pieces
 
-    def with_call_ids(self, response: Piece, ids: Sequence[str | None]) -> Any:
+    def with_calls(self, response: Piece, calls: Sequence[NewCall | None]) -> Any:
         return response.value | {
-            "content": with_ids_at(response.value["content"], response.call_blocks, ids, "toolCallId")
+            "content": with_calls_at(response.value["content"], response.call_blocks, calls, "toolCallId", "toolName")
         }
 
     def with_output_id(self, output: Piece, call_id: str) -> Any:
@@ -112,9 +113,9 @@ class UiMessageShape(PieceShape):
             pieces[steps[-1]] = replace(last, approved=[part["toolCallId"] for part in answered])
         return pieces
 
-    def with_call_ids(self, response: Piece, ids: Sequence[str | None]) -> list[Json]:
+    def with_calls(self, response: Piece, calls: Sequence[NewCall | None]) -> list[Json]:
         places = [place - (response.block or 0) for place in response.call_blocks]
-        return with_ids_at(response.value, places, ids, "toolCallId")
+        return with_calls_at(response.value, places, calls, "toolCallId", "toolName")
 
     def with_output_id(self, output: Piece, call_id: str) -> Any:
         return output.value  # it is the call's own part, which has the new id already
@@ -158,7 +159,8 @@ def _parts(message: Json, key: str) -> list[Json]:
 def _response(parts: list[Json], places: Iterable[int]) -> Json:
     calls = []
     for part in (parts[place] for place in places):
-        name = text_in(part, "toolName") or type_of(part).removeprefix("tool-")
+        name = type_of(part).removeprefix("tool-") if "state" in part and part["type"] != "dynamic-tool" else None
+        name = name or text_in(part, "toolName")
         arguments: Any = next((part[key] for key in ("input", "args", "rawInput") if part.get(key) is not None), {})
         calls.append((text_in(part, "toolCallId"), name, as_text(arguments)))
     return chat_response("".join(text_in(part, "text") for part in parts if type_of(part) == "text"), calls)

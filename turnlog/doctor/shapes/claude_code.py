@@ -16,7 +16,7 @@ from turnlog.doctor.intake import unreadable, without_surrogates
 from turnlog.doctor.mender import FinalCalls, mend
 from turnlog.doctor.shapes.base import Shape, with_bystanders
 from turnlog.doctor.shapes.claude_chain import read_chain, relinked, response_id
-from turnlog.domain.errors import InvalidRequest
+from turnlog.domain.errors import InvalidRequest, quoted
 from turnlog.formats import get_format
 from turnlog.formats.findings import Finding
 from turnlog.formats.parts import Json, as_text, child, encodable, type_of
@@ -54,6 +54,11 @@ class ClaudeCodeShape(Shape):
         chain = read_chain(messages)
         if messages and not chain.indexes:
             raise unreadable(0, "no line is a message with a uuid", self.name)
+        for index, line in enumerate(messages):
+            role = child(line, "message").get("role")
+            if role in ("user", "assistant") and role != line.get("type"):
+                cause = f"the line holds a message of the {role}, but has the type {quoted(line.get('type'))}"
+                raise unreadable(index, cause, self.name)
         lines = list(messages)
         for index in chain.indexes:
             sent = lines[index].get("message")

@@ -9,6 +9,7 @@ from typing import Any
 
 from turnlog.doctor.shapes.pieces import (
     Mended,
+    NewCall,
     Piece,
     PieceShape,
     chat_output,
@@ -43,9 +44,9 @@ class LangChainShape(PieceShape):
         chat = to_chat(fields | {"tool_calls": _all_calls(fields)} if fields["type"] == "ai" else fields)
         return [Piece(message, chat, failed=fields.get("status") == "error")]
 
-    def with_call_ids(self, response: Piece, ids: Sequence[str | None]) -> Json:
+    def with_calls(self, response: Piece, calls: Sequence[NewCall | None]) -> Json:
         fields = fields_of(response.value)
-        changes = list(zip((call.get("id") or "" for call in _all_calls(fields)), ids, strict=True))
+        changes = list(zip((call.get("id") or "" for call in _all_calls(fields)), calls, strict=True))
         listed = _Renaming(changes)
         new: Json = {key: listed(fields[key]) for key in ("tool_calls", "invalid_tool_calls") if fields.get(key)}
         if fields.get("tool_call_chunks"):
@@ -189,10 +190,10 @@ def _all_calls(fields: Json) -> list[Json]:
 
 
 class _Renaming:
-    """Applies new ids to one of the lists in which a response repeats its calls. Calls that share an id go in order."""
+    """Applies new ids and names to one of the lists in which a response repeats its calls. Calls that share an id go in order."""
 
-    def __init__(self, changes: Iterable[tuple[str, str | None]]) -> None:
-        self._new: dict[str, deque[str | None]] = {}
+    def __init__(self, changes: Iterable[tuple[str, NewCall | None]]) -> None:
+        self._new: dict[str, deque[NewCall | None]] = {}
         for old, new in changes:
             self._new.setdefault(old, deque()).append(new)
 
@@ -203,8 +204,12 @@ class _Renaming:
             key = _CALL_BLOCKS[item["type"]][0] if is_call and in_content else "id"
             if not is_call or not (waiting := self._new.get(text_in(item, key))):
                 renamed.append(item)
-            elif (new := waiting.popleft()) is not None:
-                renamed.append(item | {key: new})
+            elif (new := waiting.popleft()) is None:
+                continue
+            elif new.name and "function" in item:  # as OpenAI wrote it
+                renamed.append(item | {key: new.id, "function": child(item, "function") | {"name": new.name}})
+            else:
+                renamed.append(new.written(item, key, "name"))
         return renamed
 
 

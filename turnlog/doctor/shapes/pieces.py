@@ -12,7 +12,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from turnlog.doctor.intake import unreadable, without_surrogates
 from turnlog.doctor.mender import FinalCalls, mend
@@ -25,7 +25,7 @@ from turnlog.formats.openai_chat import ChatFormat
 from turnlog.formats.openai_chat.calls import KEPT_FIELD, read_call
 from turnlog.formats.parts import Json, Part, joined_text
 from turnlog.formats.rendering import Draft, RenderedOutput, Renderer
-from turnlog.formats.steps import Step, Stored
+from turnlog.formats.steps import Slot, Step, Stored
 
 _ANY_ID = IdRule(re.compile(".+", re.DOTALL), unique=False)
 
@@ -58,6 +58,14 @@ class Mended:
         return self.is_output or (self.piece.chat is None and self.piece.block is not None)
 
 
+class NewCall(NamedTuple):
+    id: str
+    name: str | None = None  # None leaves it as it is
+
+    def written(self, call: Json, id_key: str, name_key: str) -> Json:
+        return call | {id_key: self.id} | ({} if self.name is None else {name_key: self.name})
+
+
 class PieceShape(Shape):
     format = "openai-chat"
 
@@ -66,8 +74,8 @@ class PieceShape(Shape):
         """Raises `InvalidMessage` for a message that is not of this shape."""
 
     @abstractmethod
-    def with_call_ids(self, response: Piece, ids: Sequence[str | None]) -> Any:
-        """Return a response's value with these ids for its calls, and without each call whose id is None."""
+    def with_calls(self, response: Piece, calls: Sequence[NewCall | None]) -> Any:
+        """Return a response's value with its calls changed to these, and without each that is None."""
 
     @abstractmethod
     def with_output_id(self, output: Piece, call_id: str) -> Any: ...
@@ -214,12 +222,15 @@ class _PieceRenderer(Renderer):
         for draft in drafts:
             piece = self._pieces[draft.source.version]
             calls = [read_call(wire) for wire in draft.message.get("tool_calls", ())]
-            ids = [
-                None if slot.dropped else self.admit(slot, call, draft, slot.position).call_id
-                for call, slot in zip(calls, draft.slots, strict=True)
-            ]
-            same = ids == [call.call_id for call in calls]
-            self.messages.append(Mended(piece, piece.value if same else self._shape.with_call_ids(piece, ids)))
+            new = [self._new_call(call, slot, draft) for call, slot in zip(calls, draft.slots, strict=True)]
+            same = new == [NewCall(call.call_id) for call in calls]
+            self.messages.append(Mended(piece, piece.value if same else self._shape.with_calls(piece, new)))
+
+    def _new_call(self, call: CallSpec, slot: Slot, draft: Draft) -> NewCall | None:
+        if slot.dropped:
+            return None
+        named = call if call.name else self.with_legal_name(call, draft, slot.position)
+        return NewCall(self.admit(slot, named, draft, slot.position).call_id, None if call.name else named.name)
 
     def add_results(self, results: list[RenderedOutput], step: Step) -> None:
         for draft, call, _ in results:
@@ -264,11 +275,11 @@ def objects_in(holder: Json, key: str) -> list[Json]:
     return listed
 
 
-def with_ids_at(parts: list[Json], places: Sequence[int], ids: Sequence[str | None], key: str) -> list[Json]:
-    """Give the parts at these places these ids, and leave out each whose id is None."""
-    new = dict(zip(places, ids, strict=True))
-    return [
-        part if place not in new or part.get(key) == new[place] else part | {key: new[place]}
-        for place, part in enumerate(parts)
-        if new.get(place, "") is not None
-    ]
+def with_calls_at(
+    parts: list[Json], places: Sequence[int], calls: Sequence[NewCall | None], id_key: str, name_key: str
+) -> list[Json]:
+    """Change the calls at these places among the parts, and leave out each that is None."""
+    changed: list[Json | None] = list(parts)
+    for place, call in zip(places, calls, strict=True):
+        changed[place] = call and call.written(parts[place], id_key, name_key)
+    return [part for part in changed if part is not None]

@@ -12,13 +12,14 @@ from typing import Any
 
 from turnlog.doctor.shapes.pieces import (
     Mended,
+    NewCall,
     Piece,
     PieceShape,
     chat_output,
     chat_response,
     objects_in,
     text_in,
-    with_ids_at,
+    with_calls_at,
 )
 from turnlog.domain import jsonio
 from turnlog.domain.entries import CallSpec
@@ -51,9 +52,9 @@ class PydanticAiShape(PieceShape):
         pieces[start:] = sorted(pieces[start:], key=lambda piece: not _is_output(piece.value))
         return pieces or [Piece(message, None)]
 
-    def with_call_ids(self, response: Piece, ids: Sequence[str | None]) -> Any:
+    def with_calls(self, response: Piece, calls: Sequence[NewCall | None]) -> Any:
         return response.value | {
-            "parts": with_ids_at(response.value["parts"], response.call_blocks, ids, "tool_call_id")
+            "parts": with_calls_at(response.value["parts"], response.call_blocks, calls, "tool_call_id", "tool_name")
         }
 
     def with_output_id(self, output: Piece, call_id: str) -> Any:
