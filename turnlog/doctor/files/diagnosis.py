@@ -75,6 +75,17 @@ def diagnose(
     return Diagnosis(history, report.format, report.messages, system, findings)
 
 
+def in_provider_format(diagnosis: Diagnosis) -> Diagnosis:
+    """Convert a repaired history that has a framework's shape, for the store to take."""
+    if (shape := SHAPES.get(diagnosis.format)) is None:
+        return diagnosis
+    # The provider's rules apply from here on, and a call that the framework was about to run is closed.
+    report = doctor.repair(shape.convert(diagnosis.messages), shape.format)
+    errors = [finding for finding in report.findings if finding.severity == "error"]
+    more = [Located(f.code, f.severity, None, None, None, f.detail, f.action) for f in errors]
+    return diagnosis._replace(format=shape.format, messages=report.messages, findings=diagnosis.findings + more)
+
+
 def torn_finding(torn: Torn) -> Located:
     detail = f"The last line stops in the middle of a value, after {len(torn.text):,} characters."
     return Located("torn_line", "error", torn.line, None, None, detail, "Left the line out.")
