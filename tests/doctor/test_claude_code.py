@@ -93,6 +93,14 @@ def test_a_message_in_a_line_of_another_type_is_refused_and_not_passed_over():
         turnlog.check([PROMPT, CALL_A | {"type": "Assistant"}])
 
 
+def test_an_image_that_is_refused_is_set_aside_inside_its_own_line():
+    image = {"type": "image", "source": {"type": "base64", "media_type": "image/tiff", "data": "SUkqAA=="}}
+    result = line("r", "a", "user", [tool_result("a", [{"type": "text", "text": "See."}, image])], toolUseResult="x")
+    found, lines = mended([PROMPT, CALL_A, result])
+    assert found == [("invalid_media", 2, 0)]
+    assert [each["uuid"] for each in lines] == ["p", "a", "r"] and "SUkqAA" not in str(lines) and "See." in str(lines)
+
+
 def test_anthropics_own_rules_apply_and_an_api_error_is_no_message():
     cut = line("t", "p", "assistant", [{"type": "thinking", "thinking": "Hm", "signature": ""}], id="msg_1")
     error = line("e", "t", "assistant", [{"type": "text", "text": ""}], isApiErrorMessage=True)

@@ -183,7 +183,16 @@ def test_reasoning_that_was_cut_before_its_signature_goes(format):
     assert repaired[1] == wire.message(format, "assistant", blocks[1:])
 
 
-@pytest.mark.parametrize("format", [ANTHROPIC, GEMINI, BEDROCK])
+def test_anthropic_takes_a_responses_calls_in_neighbouring_messages():
+    (whole,) = respond(ANTHROPIC, A, B)
+    pieces = [wire.message(ANTHROPIC, "assistant", [block]) for block in whole["content"]]
+    history = say(ANTHROPIC) + pieces + results(ANTHROPIC, (A, "1"), (B, "2"))
+    report = turnlog.repair(history)
+    assert [(finding.code, finding.severity) for finding in report.findings] == [("split_turn", "warning")]
+    assert report.messages == history
+
+
+@pytest.mark.parametrize("format", [GEMINI, BEDROCK])
 def test_a_response_that_was_saved_block_by_block_is_put_together(format):
     (whole,) = respond(format, A, B, thought="t")
     pieces = [wire.message(format, "assistant", [block]) for block in whole.get("parts", whole.get("content"))]
@@ -205,7 +214,7 @@ def test_only_the_lone_half_of_a_surrogate_pair_is_replaced(format):
 def test_a_history_that_begins_with_a_call_gets_a_labelled_user_turn(format):
     history = wire.turn(format, 0)[1:]
     first, *rest = mended(format, history, "missing_turn")
-    assert ("omitted" in dumped(first), rest) == (True, history)
+    assert ("No user message was recorded" in dumped(first), rest) == (True, history)
 
 
 def test_faults_of_single_formats():

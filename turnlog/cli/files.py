@@ -10,7 +10,9 @@ import typer
 
 from turnlog.cli import doctor
 from turnlog.cli.common import option
+from turnlog.doctor.shapes import SHAPES
 from turnlog.domain.errors import InvalidRequest
+from turnlog.formats import FORMATS
 
 commands = typer.Typer()
 
@@ -35,9 +37,9 @@ File = Annotated[
         metavar="FILE", help="A JSON or JSON Lines file, or - for standard input.", callback=refuse_addresses
     ),
 ]
-FORMAT_NAMES = "openai-chat, openai-responses, anthropic, gemini or bedrock."
-PROFILE_NAMES = "mistral, deepseek, kimi or groq for openai-chat; gemini-3 for gemini; claude or llama for bedrock."
-_SHAPE_NAMES = "Or a framework's own: langchain, pydantic-ai, ai-sdk, ai-sdk-ui or claude-code."
+FORMAT_NAMES = f"{', '.join(FORMATS)}."
+PROFILE_NAMES = "; ".join(f"{', '.join(f.profiles)} for {f.name}" for f in FORMATS.values() if f.profiles) + "."
+_SHAPE_NAMES = f"Or a framework's own: {', '.join(SHAPES)}."
 FormatOption = Annotated[
     str | None, option("--format", f"{FORMAT_NAMES} {_SHAPE_NAMES}", metavar="F", show_default="detected")
 ]
