@@ -15,6 +15,9 @@ from collections import Counter
 from pathlib import Path
 
 import turnlog
+from turnlog.formats import get_format
+from turnlog.formats.refusals import read_refusal
+from turnlog.formats.rejections import repair_rejected
 
 PROFILES_BY_HOST = {
     "api.mistral.ai": "mistral",
@@ -56,21 +59,39 @@ def disagreement(store: turnlog.Store, name: str, record: dict) -> str | None:
     return None
 
 
+def remedy(store: turnlog.Store, name: str, record: dict) -> tuple[str, str]:
+    """Repair a refused history from its error. Returns what came of it, and the details."""
+    history, format, error = record["history"], record["format"], record["error"]
+    refusal = read_refusal(error, record["status"])
+    _, findings = repair_rejected(history, get_format(format), refusal)
+    if not findings:
+        return ("too long" if refusal.is_about_length else "unchanged"), refusal.message[:150]
+    done = [f"messages[{finding.index}]: {finding.action}" for finding in findings]
+    return "changed", "\n    ".join([refusal.message[:150], *done])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("file", type=Path)
     path = parser.parse_args().file
+    opener = gzip.open if path.suffix == ".gz" else open
     counts: Counter[str] = Counter()
-    with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as lines, turnlog.connect("sqlite:///:memory:") as store:
+    with opener(path, "rb") as lines, turnlog.connect("sqlite:///:memory:") as store:
         for number, line in enumerate(lines, 1):
             record = json.loads(line)
             where = f"line {number} ({record['host']}, {record['model']}, profile {profile_of(record)})"
-            if record["status"] < 300:
-                counts["accepted"] += 1
-                if fault := disagreement(store, str(number), record):
-                    counts["disagreements"] += 1
-                    print(f"ACCEPTED {where}\n    {fault}")
+            if record["status"] >= 300:
+                result, details = remedy(store, str(number), record)
+                counts[result] += 1
+                print(f"REFUSED, {result}: {where}\n    {details}")
+                continue
+            counts["accepted"] += 1
+            if fault := disagreement(store, str(number), record):
+                counts["disagreements"] += 1
+                print(f"ACCEPTED: {where}\n    {fault}")
     print(f"\n{counts['disagreements']} of {counts['accepted']} accepted requests are flagged or changed.")
+    print(f"{counts['changed']} refused requests are changed from their error.")
+    print(f"{counts['unchanged'] + counts['too long']} are not, of which {counts['too long']} were too long.")
 
 
 if __name__ == "__main__":

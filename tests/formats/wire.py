@@ -1,6 +1,9 @@
 """One way to write a conversation in each of the five formats."""
 
+import base64
 import json
+import struct
+import zlib
 from typing import NamedTuple
 
 CHAT, RESPONSES, ANTHROPIC, GEMINI, BEDROCK = FORMATS = (
@@ -34,15 +37,19 @@ def text_block(format, text):
     return {"type": kind, "text": text} if kind else {"text": text}
 
 
-def image_block(format):
-    url = f"data:image/png;base64,{PIXEL}"
+def image_block(format, data=PIXEL, kind="png"):
+    url = f"data:image/{kind};base64,{data}"
     return {
         CHAT: {"type": "image_url", "image_url": {"url": url}},
         RESPONSES: {"type": "input_image", "image_url": url, "detail": "auto"},
-        ANTHROPIC: {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": PIXEL}},
-        GEMINI: {"inlineData": {"mimeType": "image/png", "data": PIXEL}},
-        BEDROCK: {"image": {"format": "png", "source": {"bytes": PIXEL}}},
+        ANTHROPIC: {"type": "image", "source": {"type": "base64", "media_type": f"image/{kind}", "data": data}},
+        GEMINI: {"inlineData": {"mimeType": f"image/{kind}", "data": data}},
+        BEDROCK: {"image": {"format": kind, "source": {"bytes": data}}},
     }[format]
+
+
+def show(format, *blocks, text="Look."):
+    return [message(format, "user", [text_block(format, text), *blocks])]
 
 
 def message(format, role, blocks):
@@ -124,3 +131,10 @@ def dumped(value):
 
 def _named(call):
     return {"id": call.id, "name": call.name} if call.id else {"name": call.name}
+
+
+def png(width, height, padding=0):
+    """The header of a PNG in base64, which is all that a limit is checked on."""
+    header = b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 0, 0, 0, 0)
+    chunk = struct.pack(">I", 13) + header + struct.pack(">I", zlib.crc32(header))
+    return base64.b64encode(b"\x89PNG\r\n\x1a\n" + chunk + bytes(padding)).decode()

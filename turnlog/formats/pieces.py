@@ -14,7 +14,9 @@ from typing import Any, Literal, NamedTuple
 from turnlog.formats.parts import Json
 
 JsonPath = tuple[str | int, ...]
-PieceKind = Literal["text", "image", "document", "audio", "video", "reasoning", "call", "output", "hosted", "other"]
+PieceKind = Literal[
+    "message", "text", "image", "document", "audio", "video", "reasoning", "call", "output", "hosted", "other"
+]
 FILES: tuple[PieceKind, ...] = ("image", "document", "audio", "video")
 _DATA_URL = re.compile(r"data:([^;,]*)[^,]*;base64,")
 
@@ -31,8 +33,10 @@ class Piece(NamedTuple):
     data: str | None = None  # base64
     url: str | None = None
 
-    def holds(self, other: Piece) -> bool:
-        return len(other.path) > len(self.path) and other.path[: len(self.path)] == self.path
+    @property
+    def name(self) -> str:
+        """What a note or a finding calls it."""
+        return {"hosted": "step of a hosted tool", "other": "part"}.get(self.kind, self.kind)
 
 
 def located(kind: PieceKind, path: JsonPath, value: Any, inner: JsonPath = (), **fields: str) -> Piece:

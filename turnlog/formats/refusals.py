@@ -15,7 +15,8 @@ _MOST_WRAPPINGS = 8
 _LENGTH_CODES = frozenset({"context_length_exceeded", "exceed_context_size_error", "too_many_prompt_tokens"})
 _LENGTH = re.compile(
     r"context (window|length|size|limit)|(prompt|input)( is)? too long|maximum (model|prompt|input) length"
-    r"|input token count|input length.{0,30}exceeds|input tokens exceed|model token limit|length of all messages is too long",
+    r"|input token count|input length.{0,30}exceeds|input tokens exceed|model token limit"
+    r"|length of all messages is too long",
     re.IGNORECASE,
 )
 

@@ -96,6 +96,10 @@ class Renderer(ABC):
         """Return what has been fed so far. More may be fed afterwards."""
         return Rendered(self.messages, None, tuple(self._omitted))
 
+    def count(self) -> int:
+        """Say how many messages the result would have."""
+        return len(self.messages)
+
     def finish(self) -> list[Json]:
         """Return the doctor's messages, after any check that needs the whole history."""
         return self.messages

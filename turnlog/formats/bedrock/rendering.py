@@ -57,11 +57,11 @@ class BedrockRenderer(BlockRenderer):
             return True
         return bool(signature)
 
-    def joins_outputs(self, blocks: list[Json], source: Stored) -> bool:
+    def joins_outputs(self, blocks: list[Json], draft: Draft) -> bool:
         if self.profile == "llama":
-            self.add_filler("model", source, "This model takes nothing beside tool results in one turn.")
+            self.add_filler("model", draft.source, "This model takes nothing beside tool results in one turn.")
             return False
-        return super().joins_outputs(blocks, source)
+        return super().joins_outputs(blocks, draft)
 
     def before_response(self, has_calls: bool, source: Stored) -> bool:
         if self.tail is None and self.profile != "claude":

@@ -72,10 +72,10 @@ class BlockRenderer(Renderer):
     def keeps_reasoning(self, block: Json, source: Stored, index: int) -> bool:
         return True
 
-    def joins_outputs(self, blocks: list[Json], source: Stored) -> bool:
+    def joins_outputs(self, blocks: list[Json], draft: Draft) -> bool:
         """Say whether the user's blocks go into the message before them, which holds outputs."""
         assert self.tail is not None
-        return source.joins or self.tail.made
+        return draft.source.joins or self.tail.made
 
     def before_response(self, has_calls: bool, source: Stored) -> bool:
         """Make way for a model's message, and say whether it must join the message before it."""
@@ -85,6 +85,9 @@ class BlockRenderer(Renderer):
         last = [] if self.tail is None else [dump(self._within_marks(self.tail.message))]
         system = dump(self.system_value(self._system)) if self._system else None
         return super().result()._replace(messages=self.messages + last, system=system)
+
+    def count(self) -> int:
+        return len(self.messages) + (self.tail is not None)
 
     def finish(self) -> list[Json]:
         if self.tail is not None and self.tail.role == "model" and self.refuses_final_answer():
@@ -107,7 +110,7 @@ class BlockRenderer(Renderer):
         if tail is not None and tail.role == "system":
             self.add_filler("model", source, "A user message follows a system message.")
         elif tail is not None and tail.role == "user":
-            joins = self.joins_outputs(blocks, source) if tail.has_outputs else source.joins
+            joins = self.joins_outputs(blocks, draft) if tail.has_outputs else source.joins
             if joins or (self.tail is tail and self._must_merge(source)):
                 tail.extend(message, blocks, made=draft.made)
                 tail.only_outputs = False

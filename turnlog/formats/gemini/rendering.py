@@ -40,10 +40,11 @@ class GeminiRenderer(BlockRenderer):
     def stands_apart(self, earlier: list[Kept], later: list[Kept]) -> bool:
         return _opens_with_signed_call(earlier) and _opens_with_signed_call(later)  # else they are a stream's chunks
 
-    def joins_outputs(self, blocks: list[Json], source: Stored) -> bool:
+    def joins_outputs(self, blocks: list[Json], draft: Draft) -> bool:
+        source = draft.source
         if source.joins and any(block.get("text") for block in blocks):
             detail = "Text shares a content with function responses, which newer models refuse."
-            if self.profile is not None:
+            if self.profile is not None or draft.made:
                 self.found("misplaced_output", source, None, detail, "Moved the text to a content of its own.")
                 return False
             self.warn("misplaced_output", source, None, detail)

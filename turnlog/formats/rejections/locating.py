@@ -1,0 +1,100 @@
+"""Finding what a refusal points at in the history that was sent."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, NamedTuple
+
+from turnlog.formats.base import Format
+from turnlog.formats.parts import Json, type_of
+from turnlog.formats.pieces import JsonPath, Piece, PieceKind
+from turnlog.formats.refusals import Refusal
+
+HISTORY_FIELDS = ("messages", "input", "contents")
+# As in messages[3].content[0], messages.3.content.0 and #/messages/3/content/0.
+_PATH = re.compile(rf"\b({'|'.join(HISTORY_FIELDS)})(?:\[(\d{{1,9}})\]|[./](\d{{1,9}})\b)((?:\[\d+\]|[./][\w-]+)*)")
+_BLOCK_TYPES = ("text", "image", "document", "tool_use", "tool_result", "server_tool_use", "thinking")
+
+
+class Spot(NamedTuple):
+    number: int  # of the message
+    piece: Piece
+
+
+class Case:
+    """A refusal, and the history that got it."""
+
+    def __init__(self, messages: list[Any], format: Format, refusal: Refusal) -> None:
+        self.format = format
+        self.text = refusal.message
+        self.messages: dict[int, Json] = {n: message for n, message in enumerate(messages) if isinstance(message, dict)}
+        self.spots = [spot for number, message in self.messages.items() for spot in spots_of(number, message, format)]
+        match = _PATH.search(f"{refusal.param or ''} {refusal.message}")
+        self.steps: list[str] = re.findall(r"[\w-]+", match[4]) if match else []  # of the path, after the message
+        self.names_a_place = match is not None
+        self.named: Spot | None = None  # the smallest piece that the path leads into
+        self.path: JsonPath = ()  # as far as it could be followed
+        if match and match[1] == format.history_field:
+            self._follow(int(match[2] or match[3]))
+
+    def of_kind(self, *kinds: PieceKind) -> list[Spot]:
+        return [spot for spot in self.spots if spot.piece.kind in kinds]
+
+    def within_named(self, *kinds: PieceKind) -> list[Spot]:
+        """Give the named piece, or the pieces in it, that are of these kinds."""
+        if (named := self.named) is None:
+            return []
+        spots = (spot for spot in self.of_kind(*kinds) if spot.number == named.number)
+        return [spot for spot in spots if spot.piece.path[: len(named.piece.path)] == named.piece.path]
+
+    def unanswered_first(self, suspects: list[Spot]) -> list[Spot]:
+        """Narrow suspects to those that no model has answered yet, since the provider has taken the others before."""
+        by_model = (spot.number for spot in self.spots if _is_the_models(spot.piece))
+        answered = max(by_model, default=-1)
+        return [spot for spot in suspects if spot.number > answered] or suspects
+
+    def _follow(self, number: int) -> None:
+        if number not in self.messages:
+            return
+        value: Any = self.messages[number]
+        path: list[str | int] = []
+        for place, step in enumerate(self.steps, 1):
+            if isinstance(value, list) and step.isdecimal():
+                if len(step) > 9 or int(step) >= len(value):
+                    return
+                key: str | int = int(step)
+            elif not isinstance(value, dict):
+                break
+            elif step in _BLOCK_TYPES and type_of(value) and not type_of(value).endswith(step) and step not in value:
+                return  # another block stands there, so the request was not this history alone
+            elif (key := key_in(value, step) or "") == "" or (
+                step == type_of(value) and _is_tag(value[key], place, self.steps)
+            ):
+                continue  # validators name the variant that they tried, as in content.0.tool_use.id
+            path.append(key)
+            value = value[key]
+        self.path = tuple(path)
+        around = (s for s in self.spots if s.number == number and self.path[: len(s.piece.path)] == s.piece.path)
+        self.named = max(around, key=lambda spot: len(spot.piece.path))
+
+
+def spots_of(number: int, message: Json, format: Format) -> list[Spot]:
+    """List a message's pieces. The message itself is one of them."""
+    pieces = list(format.pieces(message))
+    if all(piece.path for piece in pieces):
+        pieces.insert(0, Piece("message", (), message))
+    return [Spot(number, piece) for piece in pieces]
+
+
+def key_in(holder: Json, name: str) -> str | None:
+    """Find a key however it is cased. Gemini's errors use snake_case whatever the request used."""
+    return next((key for key in holder if key.replace("_", "").lower() == name.replace("_", "").lower()), None)
+
+
+def _is_tag(value: Any, place: int, steps: list[str]) -> bool:
+    return place < len(steps) and not isinstance(value, dict)
+
+
+def _is_the_models(piece: Piece) -> bool:
+    is_answer = piece.kind == "message" and piece.value.get("role") in ("assistant", "model")
+    return is_answer or piece.kind in ("call", "reasoning")

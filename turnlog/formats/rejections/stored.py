@@ -1,0 +1,115 @@
+"""Carrying the changes to a transcript over to the stored messages that it was rendered from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from turnlog.domain import jsonio
+from turnlog.domain.errors import InvalidRequest
+from turnlog.formats.base import Format, get_format
+from turnlog.formats.openai_chat.calls import KEPT_FIELD
+from turnlog.formats.parts import Json
+from turnlog.formats.pieces import FILES, Piece, get_at
+from turnlog.formats.refusals import Refusal
+from turnlog.formats.rejections import NOT_THE_HISTORY, judge, last_first
+from turnlog.formats.rejections.changes import Change
+from turnlog.formats.rejections.locating import Spot, spots_of
+from turnlog.formats.rendering import load
+from turnlog.formats.steps import Step, Stored
+
+
+class Replacements(NamedTuple):
+    messages: dict[int, Json]  # by the version at which each was stored
+    changes: list[Change]  # with a version for the number of each message
+    detail: str
+
+
+def replacements(steps: Sequence[Step], format: Format, profile: str | None, refusal: Refusal) -> Replacements:
+    """Decide which stored messages to replace, and by what, after a provider has refused these steps."""
+    renderer = format.renderer(profile)
+    writers: list[list[Step]] = []  # for each message of the transcript, the step that began it, and later ones
+    for step in steps:
+        renderer.feed(step)
+        if writers:
+            writers[-1].append(step)  # it may have added to the last message
+        writers += [[step] for _ in range(renderer.count() - len(writers))]
+    sent = [jsonio.loads(message) for message in renderer.result().messages]
+    verdict = judge(sent, format, refusal)
+
+    stored = {message.version: message for step in steps for message in _messages(step)}
+    found: dict[tuple[Any, ...], Change] = {}
+    for change in verdict.changes:
+        for spot in _origins(change, sent[change.spot.number], writers[change.spot.number], format):
+            found[spot.number, spot.piece.path, change.remedy.action] = Change(spot, change.remedy)
+
+    replaced: dict[int, Json] = {}
+    made = []
+    for change in last_first(list(found.values())):
+        (version, piece), own = change.spot, get_format(stored[change.spot.number].format)
+        before = replaced.get(version) or load(stored[version])
+        after = change.remedy.change(own, before, piece)
+        if after != before and _keeps_its_calls(own, before, after):
+            # An integration keeps its framework's own form of the message there, which is now out of date.
+            kept = after.get(KEPT_FIELD)
+            replaced[version] = after | {KEPT_FIELD: kept | {"replaced": True}} if isinstance(kept, dict) else after
+            made.append(change)
+    return Replacements(replaced, made[::-1], verdict.detail if made or not verdict.changes else NOT_THE_HISTORY)
+
+
+def _messages(step: Step) -> list[Stored]:
+    return [*step.messages, *(output.message for output in step.outputs)]
+
+
+def _origins(change: Change, sent: Json, writers: list[Step], target: Format) -> list[Spot]:
+    """Find the stored pieces from which a sent one was rendered."""
+    piece = change.spot.piece
+    alike = [list(_of_its_kind(change, step, target)) for step in writers]
+    if piece.kind == "message":
+        return [
+            spot
+            for spots in alike
+            for spot, _ in spots
+            if spot.piece.value.get("role") == sent.get("role")
+            and (target.groups_outputs or _is_same(piece, sent, spot.piece, spot.piece.value))
+        ]
+    for spots in alike:
+        if same := [spot for spot, message in spots if _is_same(piece, sent, spot.piece, message)]:
+            return same
+    # A rule has changed it on the way, as by a new id. A text with no origin is one of turnlog's own.
+    return [alike[0][0][0]] if len(alike[0]) == 1 and piece.kind != "text" else []
+
+
+def _of_its_kind(change: Change, step: Step, target: Format) -> Iterator[tuple[Spot, Json]]:
+    for stored in _messages(step):
+        if change.remedy.is_portable or stored.format == target.name:
+            message = load(stored)
+            spots = spots_of(stored.version, message, get_format(stored.format))
+            yield from ((spot, message) for spot in spots if spot.piece.kind == change.spot.piece.kind)
+
+
+def _is_same(piece: Piece, sent: Json, other: Piece, stored: Json) -> bool:
+    if piece.kind in FILES and (piece.data or piece.url):
+        return piece.url == other.url and _standard(piece.data) == _standard(other.data)
+    if piece.kind == "text":  # texts are joined and labelled on the way
+        text, own = get_at(sent, piece.fields["text"]), get_at(stored, other.fields["text"])
+        return bool(text == own or (own.strip() and f"\n{own}\n" in f"\n{text}\n"))
+    if "id" in piece.fields and "id" in other.fields and get_at(sent, piece.fields["id"]):
+        return bool(get_at(sent, piece.fields["id"]) == get_at(stored, other.fields["id"]))
+    if isinstance(piece.value, dict) and isinstance(other.value, dict):  # rules take fields away
+        shared = piece.value.keys() & other.value.keys() - {"tool_calls"}
+        return bool(shared) and all(piece.value[key] == other.value[key] for key in shared if other.value[key])
+    return bool(piece.value == other.value)
+
+
+def _standard(data: str | None) -> str | None:
+    """Base64 has two alphabets."""
+    return data and data.replace("-", "+").replace("_", "/")
+
+
+def _keeps_its_calls(format: Format, before: Json, after: Json) -> bool:
+    """The log knows each call by its place in its message, so a replacement must hold as many."""
+    try:
+        return [len(entry.calls) for entry in format.read(before)] == [len(entry.calls) for entry in format.read(after)]
+    except InvalidRequest:
+        return False
