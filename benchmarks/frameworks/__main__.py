@@ -1,6 +1,8 @@
-"""Print the tables of docs/guides/frameworks.md. `with` or `without` picks one, and VERBOSE=1 shows errors.
+"""Print the tables of docs/guides/frameworks.md, for the frameworks that are installed.
 
-import os
+The argument `with` or `without` picks one table, further arguments pick frameworks, and VERBOSE=1 shows errors.
+"""
+
 import re
 import subprocess
 import sys
@@ -8,12 +10,27 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 from benchmarks.frameworks.model import MockModel
-from benchmarks.frameworks.scenarios import SCENARIOS, Trial
+from benchmarks.frameworks.offline import stay_offline
+from benchmarks.frameworks.scenarios import PROCESSES, SCENARIOS, Trial
 
-FRAMEWORKS = ["Agents SDK", "LangChain", "deepagents", "pydantic-ai"]
+# Each column's module under apps/, and the package that it needs.
+FRAMEWORKS = {
+    "Agents SDK": ("openai_agents", "agents"),
+    "LangChain": ("langchain", "deepagents"),
+    "LangChain, no `turn`": ("langchain", "deepagents"),
+    "deepagents": ("langchain", "deepagents"),
+    "pydantic-ai": ("pydantic_ai", "pydantic_ai"),
+    "ADK": ("adk", "google.adk"),
+    "Strands": ("strands", "strands"),
+}
+
+
+def module(framework):
+    return f"benchmarks.frameworks.apps.{FRAMEWORKS[framework][0]}"
 
 
 @contextmanager
@@ -33,20 +50,23 @@ def server(root):
 
 def observe(root, scenario, framework, store_url):
     folder = Path(tempfile.mkdtemp(prefix=f"{scenario.__name__} {framework} ", dir=root))
-    with MockModel() as model, closing(Trial(framework, folder, model, store_url)) as trial:
+    with MockModel() as model, closing(Trial(framework, module(framework), folder, model, store_url)) as trial:
         return scenario(trial)
 
 
 def main():
-    os.environ.update(OPENAI_AGENTS_DISABLE_TRACING="1", LANGSMITH_TRACING="false", OTEL_SDK_DISABLED="true")
-    os.environ.update(DO_NOT_TRACK="1", PYDANTIC_AI_NO_BANNER="1")
+    stay_offline()
+    tables, asked = sys.argv[1:2] or ["without", "with"], sys.argv[2:]
+    if not {*tables} <= {"with", "without"} or not {*asked} <= {*FRAMEWORKS}:
+        sys.exit(f"{__doc__}The frameworks are: {'; '.join(FRAMEWORKS)}")
+    frameworks = asked or [name for name, (_, package) in FRAMEWORKS.items() if find_spec(package)]
+    PROCESSES.set_forkserver_preload([*map(module, frameworks), "turnlog.client.connect", "turnlog.client.remote"])
     with tempfile.TemporaryDirectory() as root, server(Path(root)) as url, ThreadPoolExecutor(4) as pool:
-        for title, store_url in (("Without turnlog", None), ("With turnlog", url)):
-            if sys.argv[1:] and title.lower().split()[0] not in sys.argv[1:]:
-                continue
-            columns = [*FRAMEWORKS, "LangChain, no `turn`"] if store_url else FRAMEWORKS
+        for table in tables:
+            store_url = url if table == "with" else None
+            columns = [name for name in frameworks if store_url or "`turn`" not in name]
             rows = [[pool.submit(observe, root, s, framework, store_url) for framework in columns] for s in SCENARIOS]
-            print(f"| {title} | {' | '.join(columns)} |\n{'|---' * (len(columns) + 1)}|")
+            print(f"| {table.title()} turnlog | {' | '.join(columns)} |\n{'|---' * (len(columns) + 1)}|")
             for scenario, cells in zip(SCENARIOS, rows, strict=True):
                 print(f"| {scenario.__doc__} | {' | '.join(cell.result() for cell in cells)} |", flush=True)
             print()

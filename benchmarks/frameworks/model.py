@@ -8,6 +8,7 @@ import json
 import threading
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import pairwise
 
 
 class MockModel(ThreadingHTTPServer):
@@ -15,6 +16,7 @@ class MockModel(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.history = []  # of the last request, as (role, call id, text)
+        self.answered = []  # the history of each request that got an answer
         self.down = False
 
     def __enter__(self):
@@ -29,6 +31,10 @@ class MockModel(ThreadingHTTPServer):
         ids = [id for role, id, name in self.history if role == "call" and name == tool]
         return [text for role, id, text in self.history if role == "output" and id in ids]
 
+    def only_grew(self):
+        """Say whether each request that was answered is a prefix of the next."""
+        return all(later[: len(earlier)] == earlier for earlier, later in pairwise(self.answered))
+
     def heard(self, words):
         return sum(role == "user" and words in text for role, _, text in self.history)
 
@@ -42,15 +48,21 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply(500, {"error": {"message": "The model is down."}})
         if fault := find_fault(history, in_order=chat):
             return self.reply(400, {"error": {"message": fault, "type": "invalid_request_error"}})
+        self.server.answered.append(history)
         role, _, text = history[-1]
         names = text.split()[1:] if role == "user" and text.startswith("call ") else []
         calls = [(f"call_{uuid.uuid4().hex}", name) for name in names]
+        if chat and body.get("stream"):
+            return self.send(200, "text/event-stream", chat_stream(calls))
         self.reply(200, (chat_reply if chat else responses_reply)(calls))
 
     def reply(self, status, body):
-        data = json.dumps(body).encode()
+        self.send(status, "application/json", json.dumps(body))
+
+    def send(self, status, content_type, text):
+        data = text.encode()
         self.send_response(status)
-        self.send_header("content-type", "application/json")
+        self.send_header("content-type", content_type)
         self.send_header("content-length", str(len(data)))
         self.end_headers()
         self.wfile.write(data)
@@ -100,6 +112,15 @@ def chat_reply(calls):
     return {"id": id, "object": "chat.completion", "created": 1_800_000_000, "model": "mock", "choices": [choice]}
 
 
+def chat_stream(calls):
+    reply = chat_reply(calls) | {"object": "chat.completion.chunk"}
+    (choice,) = reply["choices"]
+    choice["delta"] = choice.pop("message")
+    for index, call in enumerate(choice["delta"].get("tool_calls", [])):
+        call["index"] = index
+    return f"data: {json.dumps(reply)}\n\ndata: [DONE]\n\n"
+
+
 def responses_reply(calls):
     text = {"type": "output_text", "text": "Done.", "annotations": []}
     items = [
@@ -107,7 +128,13 @@ def responses_reply(calls):
         for id, name in calls
     ] or [{"type": "message", "id": f"msg_{uuid.uuid4().hex}", "role": "assistant", "content": [text]}]
     return {
-        "id": f"resp_{uuid.uuid4().hex}", "object": "response", "created_at": 1_800_000_000, "model": "mock",
-        "status": "completed", "output": [item | {"status": "completed"} for item in items],
-        "parallel_tool_calls": True, "tool_choice": "auto", "tools": [],
-    }  # fmt: skip
+        "id": f"resp_{uuid.uuid4().hex}",
+        "object": "response",
+        "created_at": 1_800_000_000,
+        "model": "mock",
+        "status": "completed",
+        "output": [item | {"status": "completed"} for item in items],
+        "parallel_tool_calls": True,
+        "tool_choice": "auto",
+        "tools": [],
+    }

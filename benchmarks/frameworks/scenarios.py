@@ -10,7 +10,6 @@ from contextlib import closing
 import turnlog
 
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["benchmarks.frameworks.apps", "turnlog.client.connect", "turnlog.client.remote"])
 PATIENCE = 180  # seconds, for anything that is expected to happen
 
 
@@ -23,8 +22,10 @@ def handle(*arguments):
 class Trial:
     """One conversation, with one framework."""
 
-    def __init__(self, framework, folder, model, store_url):
-        self.fields = {"framework": framework, "folder": folder, "model_url": model.url, "store_url": store_url}
+    def __init__(self, framework, module, folder, model, store_url):
+        self.fields = {"framework": framework, "module": module, "folder": folder}
+        self.fields |= {"model_url": model.url, "store_url": store_url}
+        self.conversation_id = f"adk/support/ada/{folder.name}" if framework == "ADK" else folder.name
         self.folder, self.model, self.store_url = folder, model, store_url
         self.processes = []
 
@@ -81,7 +82,7 @@ class Trial:
         if self.store_url is None:
             return True
         with turnlog.connect(self.store_url) as store:
-            return bool(store.calls(conversation_id=self.folder.name, state="answered").calls)
+            return bool(store.calls(conversation_id=self.conversation_id, state="answered").calls)
 
 
 def failed(error):
@@ -100,7 +101,7 @@ def killed(trial):
     charge, hang = trial.model.outputs("charge"), trial.model.outputs("hang")
     if not charge:
         return "both calls and the charge vanish"
-    if charge != ["charged 42"]:
+    if len(charge) != 1 or "charged 42" not in charge[0]:
         return "the charge is reported as not completed"
     return "the charge's result is kept; `hang` is " + ("unknown" if "outcome is unknown" in hang[0] else "misreported")
 
@@ -141,7 +142,7 @@ def late(trial):
         return "the late run overwrites the newer message"
     if len(outputs) == 1 and "unknown" in outputs[0] and trial.model.heard("hang finished") == 1:
         return "one output, and a notice"
-    return "the calls land after the newer message" if outputs == ["hang finished"] else "the result is lost"
+    return "the calls land after the newer message" if "hang finished" in "".join(outputs) else "the result is lost"
 
 
 def approved_twice(trial):
@@ -174,7 +175,7 @@ def retried(trial):
     counts = {trial.model.heard("Where is my order?")}
     if trial.store_url:
         with turnlog.connect(trial.store_url) as store:
-            events = store.conversation(trial.folder.name).events()
+            events = store.conversation(trial.conversation_id).events()
         counts.add(sum(event.data.get("role") == "user" for event in events) - 1)
     return f"stored {' and '.join(map(times, sorted(counts)))}"
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.frameworks.model import find_fault
+from benchmarks.frameworks.model import MockModel, find_fault
 
 ROOT = Path(__file__).parents[2]
 PROMISED = {
@@ -17,14 +17,28 @@ PROMISED = {
 }
 
 
-def test_every_scenario_ends_as_promised_in_every_framework_and_the_docs_say_so():
+def check_the_table(frameworks):
     command = [sys.executable, "-m", "benchmarks.frameworks", "with"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stderr
 
-    rows = [line.strip("| ").split(" | ") for line in done.stdout.strip().splitlines()[2:]]
-    assert rows == [[scenario, *[outcome] * 5] for scenario, outcome in PROMISED.items()]
-    assert done.stdout.strip() in (ROOT / "docs/guides/frameworks.md").read_text()
+    header, _, *rows = (line.strip("| ").split(" | ") for line in done.stdout.strip().splitlines())
+    assert header[1:] == frameworks
+    assert rows == [[scenario, *[outcome] * len(frameworks)] for scenario, outcome in PROMISED.items()]
+    page = (ROOT / "docs/guides/frameworks.md").read_text()
+    assert all(f"| {scenario} | {outcome} |" in page for scenario, outcome in PROMISED.items())
+
+
+def test_every_scenario_ends_as_promised_in_every_framework_and_the_docs_say_so():
+    check_the_table(["Agents SDK", "LangChain", "LangChain, no `turn`", "deepagents", "pydantic-ai"])
+
+
+def test_the_mock_model_notices_a_request_that_is_no_prefix_of_the_next():
+    with MockModel() as model:
+        model.answered = [["a"], ["a", "b"]]
+        assert model.only_grew()
+        model.answered.append(["a", "c", "d"])
+        assert not model.only_grew()
 
 
 @pytest.mark.parametrize("in_order", [True, False])

@@ -1,0 +1,279 @@
+import asyncio
+from contextlib import aclosing
+
+import pytest
+from google.adk import Agent, Runner
+from google.adk.agents import ParallelAgent
+from google.adk.apps import App
+from google.adk.integrations.openai import OpenAILlm
+from google.adk.models import Gemini
+from google.adk.sessions import InMemorySessionService
+from google.adk.tools import AgentTool, FunctionTool, LongRunningFunctionTool, ToolContext
+from google.genai import types
+
+import turnlog
+from tests.adk_and_strands.kit import (
+    NOT_RUN,
+    UNKNOWN,
+    Shop,
+    everything_stored,
+    hanging,
+    replying,
+    states,
+    texts,
+    until,
+)
+from turnlog.integrations.adk import TurnlogPlugin, TurnlogSessionService, conversation_id
+
+pytestmark = pytest.mark.anyio
+SESSION = {"user_id": "ada", "session_id": "s"}
+ID = conversation_id("shop", "ada", "s")
+
+
+class AdkShop(Shop):
+    def __init__(self, store, model):
+        super().__init__()
+        self.store, self.model, self.chat = store, model, store.conversation(ID)
+        self.sessions = TurnlogSessionService(store)
+        self.root = self.agent()
+
+    def agent(self, *tools, name="support", **options):
+        options.setdefault("model", OpenAILlm(model="mock", base_url=self.model.url, api_key="none"))
+        own = [self.charge, self.hang, FunctionTool(self.refund, require_confirmation=True)]
+        return Agent(name=name, tools=[*own, *tools], **options)
+
+    def runner(self, plugin=True, **options):
+        app = App(name="shop", root_agent=self.root, plugins=[TurnlogPlugin(self.store, **options)] * plugin)
+        return Runner(app=app, session_service=self.sessions, auto_create_session=True)
+
+    async def send(self, *said, **options):
+        message = types.Content(role="user", parts=[types.Part(text=s) if isinstance(s, str) else s for s in said])
+        return [event async for event in self.runner(**options).run_async(**SESSION, new_message=message)]
+
+
+def answer(call, **response):
+    return types.Part(function_response=types.FunctionResponse(id=call.id, name=call.name, response=response))
+
+
+def calls_in(events, name="adk_request_confirmation"):
+    return [call for event in events for call in event.get_function_calls() if call.name == name]
+
+
+async def break_off(shop, text="call charge hang", **options):
+    task = await hanging(shop.store, shop.send(text, **options))
+    task.cancel()
+    await asyncio.wait([task])
+    await until(lambda: shop.chat.info().turn_id is None)
+
+
+@pytest.fixture
+def shop(store, model):
+    return AdkShop(store, model)
+
+
+async def test_a_cancelled_run_frees_its_lease_and_keeps_the_finished_result(any_store, model):
+    shop = AdkShop(any_store, model)
+    await break_off(shop)
+
+    await shop.send("Was I charged?")
+    await shop.send("call charge")
+
+    assert "charged 42" in model.outputs("charge")[0] and UNKNOWN in model.outputs("hang")[0] and model.only_grew()
+    said = texts(shop.chat)
+    assert said[:3] == ["call charge hang", None, "charged 42"] and said[4:7] == [
+        "Was I charged?",
+        "Done.",
+        "call charge",
+    ]
+    assert said[7:] == [None, "charged 42", "Done."]
+
+
+async def test_the_plugin_takes_in_a_session_of_another_service_and_restores_a_tools_state(shop, model):
+    async def charge(tool_context: ToolContext):
+        """Charge the card."""
+        tool_context.state["paid"] = 42
+        return {"amount": 42}
+
+    shop.sessions = InMemorySessionService()
+    await shop.send("Hello.", plugin=False)
+    shop.charge = charge
+    shop.root = shop.agent()
+    await break_off(shop)
+
+    await shop.send("Was I charged?")
+
+    assert texts(shop.chat)[:2] == ["Hello.", "Done."] and model.outputs("charge") == ['{"amount": 42}']
+    assert (await shop.sessions.get_session(app_name="shop", **SESSION)).state == {"paid": 42}
+
+
+async def test_a_second_run_is_refused_or_waits_and_then_sees_the_first(shop, model):
+    first = await hanging(shop.store, shop.send("call charge hang"))
+
+    with pytest.raises(RuntimeError) as refused:
+        await shop.send("call charge")
+    second = asyncio.create_task(shop.send("And now?", on_busy="wait"))
+    await asyncio.sleep(0.05)
+    shop.released.set()
+    await asyncio.gather(first, second)
+
+    assert isinstance(refused.value.__cause__, turnlog.TurnInProgress) and shop.ran == ["charge", "hang"]
+    assert "hang finished" in model.outputs("hang")[0] and model.heard("And now?") == 1 and model.only_grew()
+
+
+async def test_a_caller_that_stops_reading_frees_the_lease(shop):
+    message = types.Content(role="user", parts=[types.Part(text="call charge")])
+    async with aclosing(shop.runner().run_async(**SESSION, new_message=message)) as events:
+        await anext(events)
+
+    assert shop.chat.info().turn_id is None
+    await shop.send("Hello?")
+
+
+async def test_confirmations_may_come_one_by_one_and_a_refusal_runs_nothing(shop, model):
+    first, second = calls_in(await shop.send("call charge refund refund"))
+
+    await shop.send(answer(first, confirmed=True))
+    assert len(model.answered) == 1 and shop.ran == ["charge", "refund"]
+    await shop.send(answer(second, confirmed=False))
+
+    assert shop.ran == ["charge", "refund"] and len(model.answered) == 2
+    assert texts(shop.chat)[2:] == ["charged 42", "refunded", "This tool call is rejected.", "Done."]
+    with pytest.raises(RuntimeError) as refused:
+        await shop.send(answer(second, confirmed=True))
+    assert isinstance(refused.value.__cause__, turnlog.AlreadyAnswered)
+
+
+async def test_a_new_message_replaces_a_confirmation(shop, model):
+    (asked,) = calls_in(await shop.send("call charge refund"))
+
+    await shop.send("Never mind.")
+
+    assert NOT_RUN in model.outputs("refund")[0] and "charged 42" in model.outputs("charge")[0]
+    with pytest.raises(RuntimeError) as refused:
+        await shop.send(answer(asked, confirmed=True))
+    assert isinstance(refused.value.__cause__, turnlog.AlreadyAborted) and shop.ran == ["charge"]
+
+
+async def test_a_tool_may_ask_for_its_own_confirmation(shop):
+    async def wire(tool_context: ToolContext):
+        """Wire money."""
+        if tool_context.tool_confirmation is None:
+            return tool_context.request_confirmation(hint="Wire it?")
+        return "wired"
+
+    shop.root = shop.agent(wire)
+    (asked,) = calls_in(await shop.send("call wire"))
+    assert [call.name for call in shop.store.calls(state="waiting").calls] == ["wire"]
+
+    await shop.send(answer(asked, confirmed=True))
+
+    assert texts(shop.chat) == ["call wire", None, "wired", "Done."]
+
+
+@pytest.mark.parametrize("at_first", [None, "pending"])
+async def test_a_long_running_tools_later_result_stands_where_it_arrives(shop, model, at_first):
+    async def export():
+        """Start an export."""
+        return at_first
+
+    shop.root = shop.agent(LongRunningFunctionTool(export))
+    (call,) = calls_in(await shop.send("call export"), "export")
+    await shop.send("Still there?")
+
+    await shop.send(answer(call, result="exported"))
+
+    assert "exported" in model.outputs("export")[0]
+    said = texts(shop.chat)
+    assert said[2] == (at_first or "This runs in the background.") and said[-2].endswith("]\nexported")
+
+
+async def test_what_the_agents_callback_redacts_is_never_stored(shop, model):
+    def redact(tool, args, tool_context, tool_response):
+        shop.ran.append("redact")
+        return {"result": "charged [redacted]"}
+
+    shop.root = shop.agent(after_tool_callback=redact)
+    await break_off(shop)
+
+    await shop.send("Was I charged?")
+
+    assert "[redacted]" in model.outputs("charge")[0] and "charged 42" not in everything_stored(shop.store)
+    assert shop.ran.count("redact") == 1
+
+
+async def test_parallel_agents_each_keep_their_own_calls(shop, model):
+    shop.root = ParallelAgent(name="both", sub_agents=[shop.agent(name="one"), shop.agent(name="two")])
+    task = asyncio.create_task(shop.send("call charge hang"))
+    await until(lambda: task.done() or len(shop.store.calls(state="answered").calls) == shop.ran.count("hang") == 2)
+    assert len(shop.store.calls(state="running").calls) == 2
+    task.cancel()
+    await asyncio.wait([task])
+    await until(lambda: all(each.turn_id is None for each in shop.store.conversations().conversations))
+
+    await shop.send("Was I charged?")
+
+    for history in model.answered[-2:]:
+        charged, hung = (text for role, _, text in history if role == "output")
+        assert "charged 42" in charged and UNKNOWN in hung
+    await shop.sessions.delete_session(app_name="shop", **SESSION)
+    assert shop.store.conversations().conversations == []
+
+
+async def test_an_agent_that_runs_as_a_tool_is_part_of_that_tool(shop):
+    shop.root = shop.agent(AgentTool(shop.agent(name="helper")))
+    shop.root.before_tool_callback = lambda tool, args, tool_context: args.update(request="call charge")
+
+    await shop.send("call helper")
+
+    assert states(shop.store) == {"helper": "answered"} and shop.ran == ["charge"]
+    assert len(shop.store.conversations(prefix="adk/").conversations) == 1
+
+
+@pytest.mark.parametrize("kept", [0, 1])
+async def test_the_log_follows_a_rewind(shop, model, kept):
+    runs = [await shop.send(text) for text in ("One.", "call charge")]
+
+    await shop.runner().rewind_async(**SESSION, rewind_before_invocation_id=runs[kept][0].invocation_id)
+    await shop.send("Three.")
+
+    assert texts(shop.chat) == ["One.", "Done."] * kept + ["Three.", "Done."] and not model.outputs("charge")
+
+
+async def test_another_writers_message_reaches_the_model_once(shop, model):
+    async def note():
+        """Take a note."""
+        shop.chat.append([{"role": "user", "content": "Meanwhile."}], "openai-chat")
+
+    shop.root = shop.agent(note)
+    await shop.send("Hello.")
+    shop.chat.append([{"role": "user", "content": "Between."}], "openai-chat")
+
+    await shop.send("call note")
+    assert model.heard("Meanwhile.") == 1
+    await shop.send("Bye.")
+
+    assert model.heard("Between.") == model.heard("Meanwhile.") == 1 and model.only_grew()
+
+
+async def test_gemini_gets_its_signature_back_beside_the_restored_result(shop):
+    def reply(*parts):
+        return {"candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}]}
+
+    charge, hang = ({"functionCall": {"name": name, "args": {}}} for name in ("charge", "hang"))
+    with replying(reply(charge | {"thoughtSignature": "c2lnbmVk"}, hang), reply({"text": "Yes."})) as (url, requests):
+        shop.root = shop.agent(model=Gemini(model="gemini-3-pro", base_url=url))
+        await break_off(shop)
+        await shop.send("Was I charged?", types.Part.from_bytes(data=b"\x89PNG", mime_type="image/png"))
+
+    sent = requests[-1]["contents"]
+    assert turnlog.check(sent, "gemini").ok and sent[1]["parts"][0]["thoughtSignature"] == "c2lnbmVk"
+    charged, hung = (part["functionResponse"]["response"] for part in sent[2]["parts"])
+    assert charged == {"result": "charged 42"} and UNKNOWN in hung["error"]
+    assert texts(shop.chat)[-2][1]["image_url"]["url"] == "data:image/png;base64,iVBORw=="
+
+
+def test_a_wrong_store_or_option_is_named(store):
+    with pytest.raises(turnlog.ConfigurationError, match="not a str"):
+        TurnlogPlugin("sqlite:///chat.db")
+    with pytest.raises(TypeError, match="lease"):
+        TurnlogPlugin(store, lease=5)

@@ -1,0 +1,66 @@
+"""What a framework must persist that is no message, such as its state.
+
+Records go in a conversation of their own, so that no model is sent them. Each is a system message with a label as its
+text, and the record in the field that transcripts leave out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from turnlog.client.store import Conversation
+from turnlog.domain.errors import UnknownConversation
+from turnlog.domain.results import Event
+from turnlog.services.operations import reads
+
+_FIELD = "turnlog"
+
+
+@dataclass(frozen=True)
+class StoredRecord:
+    version: int
+    data: Any
+
+
+class Records:
+    def __init__(self, chat: Conversation, label: str) -> None:
+        self._chat, self._label = chat, label
+
+    def append(self, records: Sequence[Any], expected_version: int | None = None) -> int:
+        """Store all or none, each under a version of its own. Gives the last version."""
+        messages = [{"role": "system", "content": self._label, _FIELD: {"record": record}} for record in records]
+        return self._chat.append(messages, "openai-chat", expected_version=expected_version).version
+
+    def version(self) -> int:
+        try:
+            return self._chat.info().version
+        except UnknownConversation:
+            return 0
+
+    def last(self, count: int | None, version: int) -> list[StoredRecord]:
+        """The last records up to a version, oldest first. None asks for all."""
+        found: list[StoredRecord] = []
+        while version > 0 and (count is None or len(found) < count):
+            after = 0 if count is None else max(version - count + len(found), 0)
+            found = self._between(after, version) + found
+            version = after
+        return found
+
+    def newest(self) -> StoredRecord | None:
+        return next(iter(self.last(1, self.version())), None)
+
+    def _between(self, after: int, until: int) -> list[StoredRecord]:
+        events: list[Event] = []
+        while after < until:  # not `chat.events`, which reads on to the end
+            page = reads.read_events(self._chat._backend, self._chat._at(), after=after, limit=min(until - after, 1000))
+            events += page.events
+            after = page.events[-1].version if page.events else until
+        messages = [(event.version, event.data["message"]) for event in events if "message" in event.data]
+        return [StoredRecord(version, message[_FIELD]["record"]) for version, message in messages if _FIELD in message]
+
+
+def path(*parts: str) -> str:
+    """A conversation id from several ids, which may hold slashes themselves."""
+    return "/".join(part.replace("%", "%25").replace("/", "%2F") for part in parts)

@@ -1,0 +1,157 @@
+"""ADK's events as the log's messages."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from google.adk.events import Event, EventActions
+from google.genai import types
+from pydantic_core import to_jsonable_python
+
+from turnlog.doctor.shapes.pieces import chat_output, chat_response
+from turnlog.domain.texts import background_label
+from turnlog.integrations._media import chat_content, chat_file, data_in
+from turnlog.services.sync import ChatCodec, Piece
+
+ASKING = "adk_request_"  # begins the names of the calls by which ADK asks its client something. No model sees them
+FROM_THE_LOG = "turnlog-"  # begins the id of an event that is made of another writer's message
+
+
+class Branch(NamedTuple):
+    """The part of a session that one line of agents writes. Parallel agents, and delegated tasks, each have one."""
+
+    name: str | None = None
+    scope: str | None = None
+
+    @classmethod
+    def of(cls, event: Event) -> Branch:
+        return cls(event.branch or None, event.isolation_scope)
+
+
+class Events(ChatCodec[Event]):
+    """Reads one branch of a session. A piece's value is an event that holds only that piece's parts."""
+
+    framework = "adk"
+
+    def __init__(self, branch: Branch) -> None:
+        self._branch = branch
+
+    def split(self, message: Event) -> list[Piece]:
+        if Branch.of(message) != self._branch:
+            return []
+        parts = [part for part in parts_of(message) if not is_about_asking(part, message)]
+        # A response from the client is a long-running tool's later word. Its call has had its one output.
+        outputs = [part for part in parts if part.function_response and message.author != "user"]
+        others = [part for part in parts if not part.function_response or message.author == "user"]
+        return [_piece(_with_parts(message, share)) for share in (*([part] for part in outputs), others) if share]
+
+    def join(self, pieces: Sequence[Piece]) -> list[Event]:
+        return [piece.value for piece in pieces]
+
+    def to_chat(self, piece: Piece) -> dict[str, Any]:
+        event: Event = piece.value
+        parts = [part for part in parts_of(event) if not part.thought]
+        if piece.role == "output":
+            return chat_output(piece.answers, _response_text(event.get_function_responses()[0]))
+        if piece.role == "user":
+            return {"role": "user", "content": chat_content([_chat_part(part) for part in parts])}
+        calls = [(call.id or "", call.name or "", _json(call.args or {})) for call in event.get_function_calls()]
+        return chat_response("".join(part.text or "" for part in parts), calls)
+
+    def from_chat(self, chat: dict[str, Any], id: str, name: str, failed: bool) -> Piece:
+        content = chat.get("content") or ""
+        if chat["role"] == "tool":
+            result = {"error" if failed else "result": content}
+            parts = [response_part(chat["tool_call_id"], name, result)]
+        else:
+            listed = [{"type": "text", "text": content}] if isinstance(content, str) else content
+            parts = [_adk_part(part) for part in listed if content]
+            parts += [_call_part(call) for call in chat.get("tool_calls") or ()]
+        # The plugin names the agent, as it puts such an event into a session.
+        author = "" if chat["role"] in ("assistant", "tool") else "user"
+        said = types.Content(role="model" if chat["role"] == "assistant" else "user", parts=parts)
+        branch, scope = self._branch
+        id = "-".join(filter(None, [id, branch, scope]))  # each branch's conversation counts its versions from 1
+        return _piece(Event(id=id, invocation_id=id, author=author, content=said, branch=branch, isolation_scope=scope))
+
+    def dump(self, piece: Piece) -> Any:
+        return piece.value.model_dump(mode="json", exclude_none=True, fallback=repr)
+
+    def load(self, dumped: Any, chat: dict[str, Any]) -> Piece:
+        return _piece(Event.model_validate(dumped))
+
+
+def parts_of(event: Event) -> list[types.Part]:
+    return (event.content.parts or []) if event.content else []
+
+
+def is_about_asking(part: types.Part, event: Event) -> bool:
+    """Say whether a part is ADK's question to its client, the answer, or the output that stands in meanwhile."""
+    if call := part.function_call:
+        return (call.name or "").startswith(ASKING)
+    response = part.function_response
+    return response is not None and ((response.name or "").startswith(ASKING) or asks(event.actions, response.id))
+
+
+def asks(actions: EventActions, call_id: str | None) -> bool:
+    return call_id in actions.requested_tool_confirmations or call_id in actions.requested_auth_configs
+
+
+def is_abort(event: Event) -> bool:
+    """ADK answers each open call of an aborted run alike, even one whose tool had finished."""
+    return event.error_code == "INVOCATION_ABORTED"
+
+
+def response_part(call_id: str, name: str, response: dict[str, Any]) -> types.Part:
+    return types.Part(function_response=types.FunctionResponse(id=call_id, name=name, response=response))
+
+
+def _with_parts(event: Event, parts: list[types.Part]) -> Event:
+    if event.content is None or len(parts) == len(parts_of(event)):
+        return event
+    return event.model_copy(update={"content": types.Content(role=event.content.role, parts=parts)})
+
+
+def _piece(event: Event) -> Piece:
+    responses = event.get_function_responses()
+    if responses and event.author != "user":
+        failed = "error" in (responses[0].response or {})
+        return Piece("output", event, event.id, answers=responses[0].id or "", failed=failed, stand_in=is_abort(event))
+    if event.author == "user":
+        return Piece("user", event, event.id)
+    return Piece("model", event, event.id, [(call.id or "", call.name or "") for call in event.get_function_calls()])
+
+
+def _response_text(response: types.FunctionResponse) -> str:
+    """ADK wraps a tool's text as {"result": text}."""
+    values = response.response or {}
+    only = values.get("result", values.get("error")) if len(values) == 1 else None
+    return only if isinstance(only, str) else _json(values)
+
+
+def _chat_part(part: types.Part) -> dict[str, Any]:
+    if part.inline_data:
+        blob = part.inline_data
+        return chat_file(blob.mime_type or "application/octet-stream", blob.data or b"", blob.display_name)
+    if response := part.function_response:
+        label = background_label(response.name or "", response.id or "")
+        return {"type": "text", "text": f"{label}\n{_response_text(response)}"}
+    return {"type": "text", "text": part.model_dump_json(exclude_none=True) if part.text is None else part.text}
+
+
+def _adk_part(part: dict[str, Any]) -> types.Part:
+    if data := data_in(part):
+        return types.Part.from_bytes(mime_type=data[0], data=data[1])
+    return types.Part(text=part["text"] if "text" in part else _json(part))
+
+
+def _call_part(call: dict[str, Any]) -> types.Part:
+    function = call["function"]
+    made = types.FunctionCall(id=call["id"], name=function["name"], args=json.loads(function["arguments"]))
+    return types.Part(function_call=made)
+
+
+def _json(value: Any) -> str:
+    return json.dumps(to_jsonable_python(value, fallback=repr, bytes_mode="base64"), ensure_ascii=False)

@@ -1,0 +1,243 @@
+"""One run of an ADK app, kept in step with the log.
+
+ADK builds each request from its session, which can only be added to. So the log follows the session, and what the
+session lacks is appended to it as events: a finished tool's lost result, an abort, or a notice. ADK itself then puts
+each output beside its call, and lets a call's last output stand.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, suppress
+
+from google.adk.agents import InvocationContext
+from google.adk.events import Event, EventActions, get_active_events
+from google.adk.sessions import Session
+from google.adk.sessions.base_session_service import GetSessionConfig
+from google.genai import types
+
+from turnlog.client.async_store import AsyncStore
+from turnlog.client.store import Store
+from turnlog.domain.errors import AlreadyAborted, AlreadyAnswered, TurnEnded
+from turnlog.integrations._records import path
+from turnlog.integrations._shared.turns import LeasedRun, TurnOptions, off_loop
+from turnlog.integrations.adk._events import ASKING, FROM_THE_LOG, Branch, Events, is_abort, is_about_asking, parts_of
+from turnlog.integrations.adk._lease import InvocationLease
+from turnlog.integrations.adk._sessions import conversation_id
+from turnlog.services.sync import Edits
+
+LOG_ONLY = "log-only-"  # begins the id of an output that must not be put into the session
+
+
+class Invocation:
+    def __init__(self, store: Store | AsyncStore, options: TurnOptions, context: InvocationContext) -> None:
+        self._store, self._options, self._context = store, options, context
+        self._session = session = context.session
+        self._id = conversation_id(session.app_name, session.user_id, session.id)
+        self.lease = InvocationLease(store, self._id, Events(Branch()), options, context)
+        self._leases = {Branch(): self.lease}
+        self._start = len(session.events)  # the events from here on are this run's
+        self._rewound = False
+        self._written_ahead: set[str] = set()
+        self._paused: set[str] = set()
+        self._writing = asyncio.Lock()
+        self._keys: dict[str, tuple[LeasedRun[Event], str]] = {}  # of the calls that run, by their ids
+
+    async def begin(self, message: types.Content | None) -> None:
+        """Take the lease. Before a new message, close what the last run left open, and restore what it lost."""
+        await self.lease.run()
+        await self._load_again()
+        for event in reversed(self._session.events):
+            self._rewound = self._rewound or bool(event.actions.rewind_before_invocation_id)
+            if event.content and event.content.role == "model":
+                break
+        answers = (
+            [part.function_response for part in (message.parts or ()) if part.function_response] if message else []
+        )
+        if answers:
+            await self._refuse_late_approvals({answer.id for answer in answers})
+        elif message is not None:
+            for branch in {Branch(), *map(Branch.of, self._last_run())}:
+                run = await self._run(branch)
+                if self._rewound and not run.codec.pieces(self._history()):
+                    await off_loop(self._store, run.clear)
+                run.edits = Edits.FOLLOW if self._rewound else Edits.RESTORE
+                await self._mend(branch, run.open)
+            await self._drop_first_try(message)
+        self._start = len(self._session.events)
+
+    async def still_waits(self, branch: Branch) -> bool:
+        """Say whether a call of the last response is waiting for a confirmation that has not come."""
+        run = await self._run(branch)
+        await off_loop(self._store, run.after_run, self._history())
+        return any(call.state == "waiting" or call.key in self._paused for call in run.view.open_calls)
+
+    async def before_model(self, branch: Branch) -> list[Event]:
+        """Store what is new. Gives what has arrived in the log meanwhile."""
+        run = await self._run(branch)
+        return await self._mend(branch, run.before_model)
+
+    async def before_tool(self, call_id: str, *, may_run: bool) -> Event | None:
+        """Store the call's response, and claim the call. Gives its output if it is closed, and must not run."""
+        events = self._session.events
+        place = next((i for i in reversed(range(len(events))) if _has_call(events[i], call_id)), None)
+        if place is None:  # a workflow's node runs this tool, and no model has called it
+            return None
+        response = events[place]
+        run = await self._run(Branch.of(response))
+        async with self._writing:
+            if place >= self._start and response.id not in self._written_ahead:
+                if events[place - 1].content and events[place - 1].author != "user":
+                    await off_loop(self._store, run.after_run, self._history(place))
+                # Any call may be held for a person by code that the plugin never hears from.
+                waiting = [call.id for call in response.get_function_calls() if call.id]
+                await off_loop(self._store, run.write_ahead, [response], waiting)
+                self._written_ahead.add(response.id)
+        if not may_run:
+            return None
+        key, stored = await off_loop(self._store, run.claim, call_id, self._history())
+        if stored is None:
+            self._keys[call_id] = run, key
+        return stored
+
+    def is_running(self, call_id: str) -> bool:
+        return call_id in self._keys
+
+    def pause(self, call_id: str) -> None:
+        run, key = self._keys.pop(call_id)
+        run.pause(key)
+        self._paused.add(key)
+
+    async def record(self, call_id: str, output: Event) -> None:
+        run, key = self._keys.pop(call_id)
+        await off_loop(self._store, run.record, key, output)
+
+    async def end(self, *, failed: bool) -> None:
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self._release)
+            if not self.lease.holder.done():
+                for branch in set(map(Branch.of, filter(parts_of, self._session.events[self._start :]))):
+                    with suppress(*[TurnEnded] if failed or self._context.is_aborted else []):
+                        await off_loop(self._store, (await self._run(branch)).after_run, self._history())
+
+    async def _release(self) -> None:
+        async with AsyncExitStack() as stack:  # the session's own lease goes last
+            for lease in self._leases.values():
+                stack.push_async_callback(lease.release)
+
+    async def _run(self, branch: Branch) -> LeasedRun[Event]:
+        """A conversation is one line of messages, so each branch has its own. The session's lease covers them all."""
+        if branch not in self._leases:
+            await off_loop(self._store, (await self.lease.run()).journal.require_turn)
+        if branch not in self._leases:
+            agent = (branch.name or "task").rpartition(".")[2][:24]
+            name = path(f"{agent}-{hashlib.sha256(repr(tuple(branch)).encode()).hexdigest()[:8]}")
+            id, options = f"{self._id}/{name}", self._options | {"on_busy": "interrupt"}
+            self._leases[branch] = InvocationLease(self._store, id, Events(branch), options, self._context)
+        return await self._leases[branch].run()
+
+    def _history(self, end: int | None = None) -> Sequence[Event]:
+        events = self._session.events[:end]  # a copy, as other branches go on adding while a thread reads it
+        return get_active_events(events) if self._rewound else events
+
+    def _last_run(self) -> Iterator[Event]:
+        """The events since the user's last message, newest first."""
+        for event in reversed(self._history()):
+            if event.author == "user" and not event.get_function_responses():
+                return
+            if parts_of(event):
+                yield event
+
+    async def _load_again(self) -> None:
+        """The runner loaded the session before the lease was taken, maybe while another run was adding to it."""
+        session, service = self._session, self._context.session_service
+
+        async def load(config: GetSessionConfig | None) -> Session | None:
+            return await service.get_session(
+                app_name=session.app_name, user_id=session.user_id, session_id=session.id, config=config
+            )
+
+        now = await load(GetSessionConfig(num_recent_events=1))
+        if now is None or now.last_update_time == session.last_update_time:
+            return
+        if now := await load(self._context.run_config.get_session_config if self._context.run_config else None):
+            session.events, session.state, session.last_update_time = now.events, now.state, now.last_update_time
+            session._storage_update_marker = now._storage_update_marker
+
+    async def _refuse_late_approvals(self, answered: set[str | None]) -> None:
+        """ADK would go back to the call, and ask the model again as if nothing had been said since."""
+        for event in reversed(self._history()):
+            for question in (call for call in event.get_function_calls() if call.id in answered):
+                answered.remove(question.id)
+                original = (question.args or {}).get("originalFunctionCall", {}).get("id")
+                if original and (question.name or "").startswith(ASKING):
+                    await off_loop(self._store, _require_open, await self._run(Branch.of(event)), original)
+            if not answered:
+                return
+
+    async def _drop_first_try(self, message: types.Content) -> None:
+        """A message that equals the last one, which nothing has answered, is a retry. The model is to hear it once."""
+        last = next((event for event in reversed(self._history()) if parts_of(event)), None)
+        if last is not None and last.author == "user" and parts_of(last) == message.parts and last.invocation_id:
+            actions = EventActions(rewind_before_invocation_id=last.invocation_id)
+            await self._append(Event(invocation_id=FROM_THE_LOG + Event.new_id(), author="user", actions=actions))
+            self._rewound = True
+
+    async def _mend(self, branch: Branch, reconcile: Callable[[Sequence[Event]], Sequence[Event]]) -> list[Event]:
+        """Reconcile a branch, and append to the session what it turns out to lack."""
+        history = self._history()
+        mended = await off_loop(self._store, reconcile, history)
+        if mended is history:
+            return []
+        same = _last_shared_response(history, mended, branch)
+        recent = history[same:]
+        known = {event.id for event in recent}
+        callers = {call.id: event for event in recent for call in event.get_function_calls()}
+        answered = {
+            part.function_response.id
+            for event in recent
+            for part in parts_of(event)
+            if part.function_response and not is_abort(event) and not is_about_asking(part, event)
+        }
+        restored = []
+        for event in (event for event in mended[same:] if event.id not in known):
+            if responses := event.get_function_responses():
+                caller = callers.get(responses[0].id)
+                if caller is None or responses[0].id in answered or event.id.startswith(LOG_ONLY):
+                    continue
+                update = {"author": caller.author, "invocation_id": caller.invocation_id, "node_info": caller.node_info}
+            elif event.id.startswith(FROM_THE_LOG):
+                update = {"author": event.author or self._context.agent.name if self._context.agent else event.author}
+            else:  # the session has dropped it, as by a rewind
+                continue
+            event = event.model_copy(update=update | {"timestamp": Event().timestamp})
+            callers.update((call.id, event) for call in event.get_function_calls())
+            restored.append(await self._append(event))
+        return restored
+
+    async def _append(self, event: Event) -> Event:
+        return await self._context.session_service.append_event(session=self._session, event=event)
+
+
+def _has_call(event: Event, call_id: str) -> bool:
+    return any(call.id == call_id for call in event.get_function_calls())
+
+
+def _last_shared_response(history: Sequence[Event], mended: Sequence[Event], branch: Branch) -> int:
+    """The place from which a branch's mended history differs. It is near the end, so the search is short."""
+    for place in reversed(range(min(len(history), len(mended)))):
+        event = history[place]
+        if event is mended[place] and Branch.of(event) == branch and event.content and event.content.role == "model":
+            return place
+    return 0
+
+
+def _require_open(run: LeasedRun[Event], call_id: str) -> None:
+    run.journal.require_turn()
+    if (found := run.journal.newest_call(call_id)) and found[1].is_closed:
+        refusal = AlreadyAborted if found[1].state == "aborted" else AlreadyAnswered
+        raise refusal(
+            f"The call that this message confirms is {found[1].state}, so it does not run. Send a new message."
+        )

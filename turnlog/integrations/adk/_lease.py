@@ -1,0 +1,57 @@
+"""A lease that one callback takes, and another gives back."""
+
+from __future__ import annotations
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from google.adk.agents import InvocationContext
+from google.adk.events import Event
+
+from turnlog.client.async_store import AsyncStore
+from turnlog.client.store import Store
+from turnlog.integrations._shared.turns import LeasedRun, TurnOptions, aholding
+from turnlog.integrations._stopping import calling_on_cancel
+from turnlog.integrations.adk._events import Events
+
+_LOOK_EVERY_SECONDS = 0.1
+
+
+class InvocationLease:
+    """Holds a turn in a task of its own. ADK tells no plugin that its caller was cancelled, so the task watches."""
+
+    def __init__(
+        self, store: Store | AsyncStore, id: str, codec: Events, options: TurnOptions, invocation: InvocationContext
+    ) -> None:
+        self._taken: asyncio.Future[LeasedRun[Event]] = asyncio.get_running_loop().create_future()
+        self._over = asyncio.Event()
+        self.holder = asyncio.create_task(self._hold(store, id, codec, options, invocation))
+
+    async def run(self) -> LeasedRun[Event]:
+        """Wait for the turn to begin. Raises what kept it from that."""
+        either: list[asyncio.Future[Any]] = [self._taken, self.holder]
+        try:
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        except asyncio.CancelledError:
+            if not self._taken.done():
+                self.holder.cancel()
+            raise
+        if not self._taken.done():
+            await self.holder
+        return self._taken.result()
+
+    async def release(self) -> None:
+        self._over.set()
+        await asyncio.wait([self.holder])
+        if self._taken.done() and not self.holder.cancelled():
+            self.holder.result()
+
+    async def _hold(
+        self, store: Store | AsyncStore, id: str, codec: Events, options: TurnOptions, invocation: InvocationContext
+    ) -> None:
+        async with aholding(store, id, codec, options) as run, calling_on_cancel(store, run, invocation.abort):
+            self._taken.set_result(run)
+            while not self._over.is_set() and not invocation.is_aborted:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._over.wait(), _LOOK_EVERY_SECONDS)
