@@ -54,6 +54,8 @@ def test_a_call_and_its_output_leave_together(format, target):
     log.replace({output: None})
     texts = "first_tool", "second_tool", "third_tool", "One.", "Two.", "Three."
     assert log.shows(*texts, target=target) == ["third_tool", "Three."]
+    log.replace({output - 1: None})
+    assert log.shows(*texts, target=target) == []
 
 
 @every_format

@@ -227,7 +227,7 @@ class Compacted(DomainEvent):
 
 @stored
 class OutputsShortened(DomainEvent):
-    through: int  # the version of the last step whose outputs are cut
+    through: int  # the version up to which outputs are cut; in events of format 1, that of their last step
     max_characters: int
     actor: str
     since: int = 0  # the version of the first output that is cut; 0 in events of format 1

@@ -3,7 +3,7 @@
 A commit, `rebuild`, `verify`, a fork, an erasure and a migration all go by the list below. To add a projection,
 write its file (`base.py` has the protocol), add it to the list, and create its table in a migration.
 
-The transcript is a read model too. It has no table: `transcript/` folds it when it is read.
+The transcript is a read model too. `transcript/` folds it when it is read, and its table is only an index.
 """
 
 from turnlog.projections.activity import ActivityProjection
@@ -11,10 +11,12 @@ from turnlog.projections.base import Projection
 from turnlog.projections.calls import CallsProjection
 from turnlog.projections.conversations import ConversationsProjection
 from turnlog.projections.details import DetailsProjection
+from turnlog.projections.transcript.landmarks import LandmarksProjection
 
 PROJECTIONS: list[Projection] = [
     ConversationsProjection(),
     CallsProjection(),
     ActivityProjection(),
     DetailsProjection(),
+    LandmarksProjection(),
 ]

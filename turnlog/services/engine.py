@@ -53,7 +53,7 @@ class Engine:
         self.outages = Outages(database)
         self.writer = Writer(self.app, database, self.outages, cache_bytes // 4)
         self.observers = self.writer.observers
-        self.transcripts = Transcripts(self.log, cache_bytes - cache_bytes // 4)
+        self.transcripts = Transcripts(database, cache_bytes - cache_bytes // 4)
         # Each drops what a cache holds of a conversation that was erased or redacted, by any process.
         self.forgetters: list[Callable[[str], None]] = [self.writer.heads.drop, self.transcripts.forget]
         self.reconcilers: Reconciling | None = None

@@ -68,6 +68,16 @@ class Branch:
         index = bisect_right(self._starts, version)
         return self.gaps[index - 1] if index and version in self.gaps[index - 1] else None
 
+    def back(self, version: int, count: int) -> int:
+        """Return the version after which `count` live ones lead up to this one, or 0 if there are fewer."""
+        for gap in reversed(self.gaps):
+            if version - count >= gap.stop:
+                break
+            if version >= gap.start:
+                count -= max(0, version + 1 - gap.stop)
+                version = gap.start - 1
+        return max(0, version - count)
+
     def split(self, after: int, until: int) -> Iterator[tuple[range, range | None]]:
         """Cut the versions above `after` and up to `until` into runs, each with the gap that it lies in, if any."""
         start = after + 1

@@ -10,7 +10,8 @@ A fold may begin in the middle of a log. Its first steps may then lack something
 
 from __future__ import annotations
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
+from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -76,7 +77,7 @@ class Fold:
                 self.sequence.compact(event.through, summary)
                 self._response = None
             case ev.OutputsShortened() if live:
-                (self._shorten if getattr(event, "since", 0) else self._shorten_from_start)(event)
+                (self._shorten if event.since else self._shorten_from_start)(event)
                 self._response = None
             case ev.MessagesReplaced() if live or event.cause == "withheld":
                 for replacement in event.replacements:
@@ -207,12 +208,11 @@ class Fold:
     # Edits
 
     def _shorten(self, event: ev.OutputsShortened) -> None:
-        spared = {step.version for step in self.sequence.kept[self.sequence.end_of(event.through) :]}
-        versions = self._outputs[bisect_left(self._outputs, event.since) :]
-        steps = {step.version: step for version in versions if (step := self._homes.get(version))}
-        for step in steps.values():
-            if step.version not in spared and not step.compacted:
-                self._cut(step, event.max_characters, event.since)
+        first, end = bisect_left(self._outputs, event.since), bisect_right(self._outputs, event.through)
+        steps = {step.version: step for version in self._outputs[first:end] if (step := self._homes.get(version))}
+        for step in reversed(steps.values()):
+            if not step.compacted:
+                self._cut(step, event.max_characters, range(event.since, event.through + 1))
         self.sequence.unbind_since(event.since)
 
     def _shorten_from_start(self, event: ev.OutputsShortened) -> None:
@@ -224,8 +224,8 @@ class Fold:
             if any(slot.key in self._awaited for slot in step.calls):
                 self._cuts.setdefault(step.version, []).append(event.max_characters)
 
-    def _cut(self, step: PlacedStep, limit: int, since: int = 0) -> None:
-        if rewriting.cut_outputs(step, limit, since):
+    def _cut(self, step: PlacedStep, limit: int, versions: Container[int] | None = None) -> None:
+        if rewriting.cut_outputs(step, limit, versions):
             self.sequence.unbind_after(step)
 
     def _replace(self, version: int, message: Any) -> None:

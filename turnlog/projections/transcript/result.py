@@ -15,6 +15,7 @@ from turnlog.formats.rendering import Renderer
 from turnlog.formats.steps import Step
 
 _first_byte = itemgetter(0)
+_PART_BYTES = 200  # a rough weight of what a renderer keeps beside a message
 
 
 class Transcript:
@@ -80,10 +81,15 @@ class Rendering:
 
     def __init__(self, format: str, profile: str | None) -> None:
         self._renderer: Renderer = get_format(format).renderer(profile)
-        self._fed = 0
+        self._fed = self._weighed = 0
+        self.size = 0  # in bytes, beyond what it shares with the steps
 
     def catch_up(self, steps: Sequence[Step]) -> Rendered:
-        for step in steps[self._fed :]:
+        new = steps[self._fed :]
+        for step in new:
             self._renderer.feed(step)
-        self._fed = len(steps)
+        shared = {id(held.json) for step in new for held in (*step.messages, *(o.message for o in step.outputs))}
+        parts = self._renderer.messages
+        self.size += sum(_PART_BYTES + len(part) for part in parts[self._weighed :] if id(part) not in shared)
+        self._fed, self._weighed = len(steps), len(parts)
         return self._renderer.result()

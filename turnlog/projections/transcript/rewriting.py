@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 from turnlog.domain import jsonio
 from turnlog.domain.entries import CallSpec, Entry
 from turnlog.domain.errors import InvalidMessage
@@ -20,12 +22,13 @@ def is_longer(output: Output, limit: int) -> bool:
     return (output.max_characters is None or output.max_characters > limit) and has_longer_text(output.message, limit)
 
 
-def cut_outputs(step: Step, limit: int, since: int) -> bool:
-    """Cut the longer outputs that were stored from a version on, and say whether there was one."""
-    long = [i for i, output in enumerate(step.outputs) if output.message.version >= since and is_longer(output, limit)]
-    for index in long:
-        step.outputs[index] = step.outputs[index]._replace(max_characters=limit)
-    return bool(long)
+def cut_outputs(step: Step, limit: int, versions: Container[int] | None) -> bool:
+    """Cut the longer outputs, of all or of those with these versions, and say whether there was one."""
+    changed = False
+    for index, output in enumerate(step.outputs):
+        if (versions is None or output.message.version in versions) and is_longer(output, limit):
+            step.outputs[index], changed = output._replace(max_characters=limit), True
+    return changed
 
 
 def replace_output(step: Step, version: int, data: bytes) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from operator import attrgetter
 
 from turnlog.formats.steps import Step
 
@@ -88,7 +87,7 @@ class StepSequence:
                 return index + 1
             if self.kept[index].version < through:
                 end = max(end, index + 1)
-        return 0 if any(map(through.__eq__, map(attrgetter("version"), self.compacted))) else end
+        return 0 if any(step.version == through for step in self.compacted) else end
 
     def compact(self, through: int, summary: PlacedStep) -> None:
         end = self.end_of(through)

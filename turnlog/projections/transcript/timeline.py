@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from turnlog.domain import events as ev
 from turnlog.projections.transcript.branch import Branch, Jump
 from turnlog.projections.transcript.fold import STEP_BYTES, Fold
-from turnlog.projections.transcript.rewriting import is_longer
 from turnlog.projections.transcript.sequence import PlacedStep, StepSequence
 
 
@@ -42,7 +41,3 @@ class Timeline:
     def steps(self) -> Sequence[PlacedStep]:
         """Return the steps with every edit applied. The caller must not change them, and a later event may."""
         return self.sequence.since()
-
-
-def has_longer_output(step: PlacedStep, limit: int) -> bool:
-    return any(is_longer(output, limit) for output in step.outputs)

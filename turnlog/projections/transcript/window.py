@@ -13,7 +13,6 @@ from itertools import chain, islice, takewhile
 
 from turnlog.domain.commands import ReadTranscript
 from turnlog.projections.transcript.sequence import PlacedStep, StepSequence
-from turnlog.projections.transcript.tokens import BYTES_PER_TOKEN as BYTES_PER_TOKEN
 from turnlog.projections.transcript.tokens import step_tokens
 
 
@@ -45,10 +44,15 @@ def first_unseen(steps: Sequence[PlacedStep], first: int = 0) -> int:
     return first
 
 
-def start_of_last(steps: Sequence[PlacedStep], turns: int, first: int = 0) -> int:
+def start_of_turns(steps: Sequence[PlacedStep], turns: int, first: int = 0) -> int:
     """Return the index at which the last `turns` turns begin, or `first` if there are no more than that."""
     starts = [len(steps), *islice(turn_starts(steps, first), min(turns, len(steps)) + 1)]
-    return min(starts[turns] if len(starts) > turns + 1 or not turns else first, first_unseen(steps, first))
+    return starts[turns] if len(starts) > turns + 1 or not turns else first
+
+
+def start_of_last(steps: Sequence[PlacedStep], turns: int, first: int = 0) -> int:
+    """Return where a history begins that keeps the last `turns` turns, and whatever no model has seen."""
+    return min(start_of_turns(steps, turns, first), first_unseen(steps, first))
 
 
 def window_start(sequence: StepSequence, query: ReadTranscript, first: int = 0) -> int:

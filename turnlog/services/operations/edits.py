@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TypeVar
 
 from turnlog.domain import commands as c
 from turnlog.domain import events as ev
 from turnlog.domain import results as r
 from turnlog.domain.conversation import ConversationAggregate, require_reached
-from turnlog.domain.errors import CallsOpen
-from turnlog.formats.steps import Step
-from turnlog.projections.transcript.timeline import Timeline, has_longer_output
-from turnlog.projections.transcript.window import start_of_last
+from turnlog.domain.errors import CallsOpen, Unavailable
+from turnlog.domain.state import Head
+from turnlog.projections.transcript.branch import Branch, Jump
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CONVERSATION, operation
-from turnlog.services.operations.presenters import (
-    show_calls,
-)
+from turnlog.services.operations.presenters import show_calls
+from turnlog.services.shrinking import CompactionPlan, ShorteningPlan, plan_compaction, plan_shortening
+
+Plan = TypeVar("Plan")
+_PLANS = 20  # tries, each of which only another edit can spoil
+
+
+class _PlanOutdated(Exception):
+    """Another edit, or an erasure, has come between a plan and its commit."""
 
 
 @operation("POST", CONVERSATION + "/compact", "writer", c.Compact, r.EditResult)
@@ -25,40 +32,43 @@ def compact(engine: Engine, context: Context, command: c.Compact) -> r.EditResul
     """Let a summary stand in for all but the last turns, and for any earlier summary. System messages stay."""
     engine.limits.check_size(len(command.summary))
 
-    def act(d: ConversationAggregate) -> None:
-        old = [
-            step for step in _old_steps(engine, d, command.keep_last_turns) if step.role not in ("system", "summary")
-        ]
-        if waits_for := [
-            d.state.calls[s.key] for step in old for s in step.calls if d.state.calls.get(s.key) in d.state.open_calls
-        ]:
+    def change(d: ConversationAggregate, plan: CompactionPlan) -> None:
+        if not plan.through:
+            return
+        if waits_for := [call for call in d.state.open_calls if call.message_version < plan.first_kept]:
             raise CallsOpen(
                 "The turns to compact hold open calls. Record their outputs, or keep more turns.",
                 calls=show_calls(engine.log, d.id, waits_for),
             )
-        if old:
-            d.compact(old[-1].version, command.summary)
+        d.compact(plan.through, command.summary)
 
-    return _edit(engine, context, command, act)
+    return _planned(
+        engine, context, command, lambda head: plan_compaction(engine, context.stream, head, command), change
+    )
 
 
 @operation("POST", CONVERSATION + "/shorten", "writer", c.Shorten, r.EditResult)
 def shorten(engine: Engine, context: Context, command: c.Shorten) -> r.EditResult:
     """Cut the tool outputs of all but the last turns to a length."""
-    limit = command.max_characters
 
-    def act(d: ConversationAggregate) -> None:
-        long = [step for step in _old_steps(engine, d, command.keep_last_turns) if has_longer_output(step, limit)]
-        if long:
-            d.shorten(long[-1].version, limit)
+    def change(d: ConversationAggregate, plan: ShorteningPlan) -> None:
+        if plan.since:
+            d.shorten(plan.through, command.max_characters, plan.since)
 
-    return _edit(engine, context, command, act)
+    return _planned(
+        engine, context, command, lambda head: plan_shortening(engine, context.stream, head, command), change
+    )
 
 
 @operation("POST", CONVERSATION + "/rewind", "writer", c.Rewind, r.EditResult)
 def rewind(engine: Engine, context: Context, command: c.Rewind) -> r.EditResult:
-    """Take the messages after a version out of the transcript, aborting their open calls."""
-    return _edit(engine, context, command, lambda d: d.rewind(command.to_version))
+    """Make the transcript what it was at a version, and abort the open calls that this takes out of it."""
+    return _edit(engine, context, command, lambda d: rewind_to(engine, d, command.to_version))
+
+
+def rewind_to(engine: Engine, d: ConversationAggregate, to_version: int) -> None:
+    jumps = engine.transcripts.landmarks.jumps(d.id, to_version)
+    d.rewind(to_version, kept=Branch([*jumps, Jump(max(d.version, to_version) + 1, to_version)]))
 
 
 @operation("POST", CONVERSATION + "/fork", "writer", c.Fork, r.EditResult)
@@ -71,10 +81,11 @@ def fork(engine: Engine, context: Context, command: c.Fork) -> r.EditResult:
         require_reached(version, head.state.version)
         events = engine.log.read(context.stream, until=head.state.version)
         if not engine.log.holds(context.stream, head):
-            raise engine.unknown(context)
+            raise context.unknown()
         while version < len(events) and _belongs_to_its_message(events[version]):
             version += 1
         d.fork(context.conversation_id, events[:version])
+        _carry_over(d, events[version:], version)
         return r.EditResult(d.version, d.state.epoch)
 
     return engine.decide(context._replace(conversation_id=command.target), act, creates=True)
@@ -86,17 +97,48 @@ def _edit(
     def act(d: ConversationAggregate) -> r.EditResult:
         d.require_version(command.expected_version)
         d.require_floor(command.turn_id, "an edit")
+        require_reached(command.based_on or 0, d.version)
         change(d)
         return r.EditResult(d.version, d.state.epoch)
 
     return engine.decide(context, act)
 
 
-def _old_steps(engine: Engine, d: ConversationAggregate, keep_last_turns: int) -> Sequence[Step]:
-    steps = Timeline(engine.log.read(d.id, until=d.version)).steps()
-    return steps[: start_of_last(steps, keep_last_turns)]
+def _planned(
+    engine: Engine,
+    context: Context,
+    command: c.Edit,
+    make_plan: Callable[[Head], Plan | None],
+    change: Callable[[ConversationAggregate, Plan], None],
+) -> r.EditResult:
+    """Read the transcript before queueing for the commit. A plan covers only old steps, so no append can spoil it."""
+
+    def attempt(head: Head) -> r.EditResult:
+        plan = make_plan(head)
+
+        def checked(d: ConversationAggregate) -> None:
+            if plan is None or d.state.epoch != head.state.epoch or not engine.log.holds(d.id, head):
+                raise _PlanOutdated
+            change(d, plan)
+
+        return _edit(engine, context, command, checked)
+
+    for _ in range(_PLANS):
+        with suppress(_PlanOutdated):
+            return attempt(engine.head(context))
+    raise Unavailable("Other edits kept changing the conversation. Nothing was stored.")
 
 
 def _belongs_to_its_message(event: ev.DomainEvent) -> bool:
     """Say whether the event only tells what the message before it holds, so that no copy may end between them."""
     return isinstance(event, ev.ToolCallIssued) or (isinstance(event, ev.ToolOutputRecorded) and event.message is None)
+
+
+def _carry_over(d: ConversationAggregate, later: Sequence[ev.DomainEvent], copied: int) -> None:
+    """Repeat in a fork what no rewind undoes either: later redactions of its messages, and what was withheld."""
+    for event in later:
+        if isinstance(event, ev.MessagesReplaced) and event.cause == "withheld":
+            if own := {item["version"]: item["message"] for item in event.replacements if item["version"] <= copied}:
+                d.replace_messages(event.cause, own, event.detail)
+        elif isinstance(event, ev.Redacted) and (versions := tuple(v for v in event.versions if v <= copied)):
+            d.emit(ev.Redacted, receipt_id=event.receipt_id, versions=versions, actor=event.actor)
