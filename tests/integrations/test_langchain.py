@@ -134,6 +134,18 @@ def test_a_call_waits_for_a_person_and_gets_their_decision(store, clock, mode, d
     assert app.log == [*app.model.texts, "Done."]
 
 
+def test_an_approval_that_comes_after_a_new_message_is_refused(store):
+    app = App(store, HumanInTheLoopMiddleware({"charge": True}))
+    app.send("call charge")
+    paused = app.agent.get_state(THREAD).config
+    app.send("Never mind.")
+
+    with pytest.raises(turnlog.AlreadyAborted):
+        app.send(decide("approve"), config=paused)
+
+    assert app.ran == [] and "was not run" in app.log[2] and app.log[3:] == ["Never mind.", "Done."]
+
+
 def test_a_tool_that_interrupts_itself_waits_beside_its_finished_sibling(store):
     app = App(store)
     app.send("call charge ask")

@@ -116,6 +116,7 @@ def test_a_call_waits_at_an_interrupt_before_the_tools(store, clock, then):
     app.send() if then == "resume" else app.send(then)
 
     assert app.ran == ["charge"] * (then == "resume") and app.model.texts == app.log[:-1]
+    assert app.chat.call("call_0").outcome == (None if then == "resume" else "not_run")
 
 
 def test_a_review_node_may_answer_in_the_tools_place(store):

@@ -41,7 +41,16 @@ def test_a_frameworks_page_runs_twice_and_remembers(extra, monkeypatch, capsys):
         assert len(store.conversation("ticket-42").transcript("anthropic").messages) == 4 * len(code)
 
 
-@pytest.mark.parametrize("extra", EXTRAS)
+def test_the_page_for_a_loop_of_ones_own_runs(monkeypatch, capsys):
+    with MockModel() as model:
+        monkeypatch.setenv("OPENAI_BASE_URL", model.url)
+        monkeypatch.setenv("OPENAI_API_KEY", "none")
+        exec(blocks("own-loop.md", "python")[0], {})
+
+    assert capsys.readouterr().out == "Done.\n"
+
+
+@pytest.mark.parametrize("extra", [*EXTRAS, "own-loop"])
 def test_an_example_keeps_the_charge(extra, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["example"])
 

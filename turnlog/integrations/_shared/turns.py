@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
+import logging
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Generic, ParamSpec, TypedDict, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -11,11 +13,13 @@ from turnlog.client.async_store import AsyncConversation, AsyncStore
 from turnlog.client.store import Conversation, Store, Turn
 from turnlog.client.threads import Threads
 from turnlog.domain.commands import OnBusy
-from turnlog.domain.errors import ConfigurationError
-from turnlog.services.sync import Codec, Reconciler
+from turnlog.domain.errors import ConfigurationError, TurnEnded, TurnlogError
+from turnlog.services.sync import Codec, Reconciler, view_cache
 from turnlog.services.sync.codec import M
 from turnlog.services.sync.link import Link
 from turnlog.services.sync.view import View
+
+logger = logging.getLogger("turnlog")
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -31,14 +35,62 @@ class LeasedRun(Reconciler[M], Generic[M]):
     """A reconciler that writes as a turn."""
 
     def __init__(self, turn: Turn, codec: Codec[M]) -> None:
-        super().__init__(_view(turn), codec)
+        super().__init__(View(_link(turn)), codec)
         self.turn = turn
+        self.streamed: list[str] = []  # the text of the response under way, which is kept if the turn is cancelled
 
     def begin(self, turn: Turn) -> None:
         """Read the log's end as the run's first turn begins, or carry the run over to its next."""
         with self.lock:
-            self.turn, self.view.link = turn, _view(turn).link
+            self.turn, self.view.link = turn, _link(turn)
+            self.journal.view = view_cache.borrow(self.view.link) or self.view
             self.view.catch_up()
+
+    def end(self, *, failed: bool) -> None:
+        with self.lock:
+            if self.streamed or self.turn.cancelled:
+                self._keep_what_was_stopped()
+            if not failed:
+                self.finish()
+                link = self.view.link
+                with suppress(TurnlogError):
+                    if view_cache.give_back(self.view):
+                        self.journal.view = View(link)  # a tool may outlive its run
+
+    def require_running(self) -> None:
+        if self.turn.cancelled:
+            raise self._stopped()
+
+    @asynccontextmanager
+    async def stopping(self) -> AsyncIterator[None]:
+        """Cancel the block's task once the turn is cancelled or taken away, and raise `TurnEnded` from the block."""
+        loop, inside = asyncio.get_running_loop(), True
+
+        def stop() -> None:
+            if inside:
+                deadline.reschedule(loop.time())
+
+        try:
+            async with asyncio.timeout(None) as deadline:
+                self.turn.on_cancel(lambda: inside and loop.call_soon_threadsafe(stop))
+                yield
+        except TimeoutError:
+            if not deadline.expired():
+                raise
+        finally:
+            inside = False
+        if deadline.expired():
+            raise self._stopped()
+
+    def _stopped(self) -> TurnEnded:
+        return TurnEnded(f"Turn {self.turn.id} was cancelled or has ended, so this run stops. Its outputs are kept.")
+
+    def _keep_what_was_stopped(self) -> None:
+        text, self.streamed = "".join(self.streamed), []
+        try:
+            self.journal.stop(text)
+        except TurnlogError as error:  # it must not mask the run's own
+            logger.warning("The partial text of turn %s is not stored: %s", self.turn.id, error.detail)
 
 
 _threads: WeakKeyDictionary[Store | AsyncStore, Threads] = WeakKeyDictionary()
@@ -48,6 +100,8 @@ def threads_of(store: Store | AsyncStore) -> Threads:
     """The threads that run a store's blocking work. Refuses what is no store."""
     if not isinstance(store, Store | AsyncStore):
         raise ConfigurationError(f"Pass what turnlog.connect or turnlog.aconnect gave, not a {type(store).__name__}.")
+    if isinstance(store, AsyncStore):
+        return store._threads
     return _threads.get(store) or _threads.setdefault(store, Threads())
 
 
@@ -64,7 +118,11 @@ def conversation(store: Store | AsyncStore, id: str) -> Conversation:
 @contextmanager
 def unleased(store: Store | AsyncStore, id: str, codec: Codec[M]) -> Iterator[Reconciler[M]]:
     """Lend a reconciler with no turn, for a session that is used outside a run."""
-    yield Reconciler(_view(conversation(store, id)), codec)
+    link = _link(conversation(store, id))
+    view = view_cache.borrow(link) or View(link)
+    yield Reconciler(view, codec)
+    with suppress(TurnlogError):
+        view_cache.give_back(view)
 
 
 @contextmanager
@@ -75,8 +133,12 @@ def holding(
     with conversation(store, id).turn(claims=True, **options) as turn:
         run = run or LeasedRun(turn, codec)
         run.begin(turn)
-        yield run
-        run.finish()
+        try:
+            yield run
+        except BaseException:
+            run.end(failed=True)
+            raise
+        run.end(failed=False)
 
 
 @asynccontextmanager
@@ -86,9 +148,13 @@ async def aholding(
     async with AsyncConversation(conversation(store, id), threads_of(store)).turn(claims=True, **options) as turn:
         run = LeasedRun(turn._sync, codec)
         await off_loop(store, run.begin, turn._sync)
-        yield run
-        await off_loop(store, run.finish)
+        try:
+            yield run
+        except BaseException:
+            await off_loop(store, run.end, failed=True)
+            raise
+        await off_loop(store, run.end, failed=False)
 
 
-def _view(writer: Conversation | Turn) -> View:
-    return View(Link(writer._backend, writer._conversation_id, writer._turn_id))
+def _link(writer: Conversation | Turn) -> Link:
+    return Link(writer._backend, writer._conversation_id, writer._turn_id)

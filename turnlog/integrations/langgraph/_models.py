@@ -47,6 +47,7 @@ class RequestListener(BaseCallbackHandler):
     """Hears the requests that one step makes, whichever model makes them."""
 
     run_inline = True
+    raise_error = True  # so that a cancelled turn stops a stream, in sync code too
 
     def __init__(self, run: GraphRun) -> None:
         self._run = run
@@ -59,8 +60,14 @@ class RequestListener(BaseCallbackHandler):
         span = RequestSpan(self._run.conversation_id, about.get("ls_provider", "unknown"), about.get("ls_model_name"))
         span.sent(lambda: map(codec.plain, codec.pieces(messages[0])), codec.format)
         self._spans[run_id] = span
+        self._run.log.streamed.clear()
+
+    def on_llm_new_token(self, token: Any, *, chunk: Any = None, **_: Any) -> None:
+        self._run.log.streamed.append(token if chunk is None else chunk.text)
+        self._run.log.require_running()
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
+        self._run.log.streamed.clear()
         if (span := self._spans.pop(run_id, None)) is None:
             return
         codec = self._run.log.codec

@@ -37,10 +37,11 @@ class TurnlogNodes:
     ) -> None:
         self._find_run = RunFinder("TurnlogNodes", store, options)
         self._key = messages_key
+        self._claimed_tools: set[str] = set()
 
     def model(self, node: Node) -> Node:
         """Wrap the node that asks the model. It gets a mended history, and its calls are stored before they run."""
-        step = _ModelStep(self._find_run, self._key)
+        step = _ModelStep(self._find_run, self._key, self._claimed_tools)
         return _wrapped(node, step.run, step.arun)
 
     def tools(self, tools: Sequence[Any], **options: Any) -> ToolNode:
@@ -55,9 +56,11 @@ class TurnlogNodes:
             return await hooks.awrap(request, functools.partial(_through, ainner, execute))
 
         only_sync = inner is not None and ainner is None  # a `ToolNode` then uses that one in async runs too
-        return ToolNode(
+        node = ToolNode(
             tools, messages_key=self._key, wrap_tool_call=wrap, awrap_tool_call=None if only_sync else awrap, **options
         )
+        self._claimed_tools.update(node.tools_by_name)
+        return node
 
     def guard(self, node: Node) -> Node:
         """Wrap a node that redacts or removes stored messages. What it withholds leaves the log too."""
@@ -66,8 +69,8 @@ class TurnlogNodes:
 
 
 class _ModelStep:
-    def __init__(self, find_run: RunFinder, key: str) -> None:
-        self._find_run, self._key = find_run, key
+    def __init__(self, find_run: RunFinder, key: str, claimed_tools: set[str]) -> None:
+        self._find_run, self._key, self._claimed_tools = find_run, key, claimed_tools
         # A node that returns the whole list may have a reducer or none, so mends cannot be saved in their places.
         self._returns_all = True
 
@@ -119,8 +122,8 @@ class _ModelStep:
         if isinstance(last, lc.AIMessage) and last.tool_calls:
             if len(written) > 1:
                 run.log.after_run(history[:-1])
-            # Nothing shows which node will run the calls, so no abort may say that a tool did not run.
-            _models.write_ahead(run, last, watched=False)
+            watched = all(call["name"] in self._claimed_tools for call in last.tool_calls)
+            _models.write_ahead(run, last, watched=watched)
         else:
             run.log.after_run(history)
         unchanged = sent is messages_in(state, self._key)

@@ -97,7 +97,8 @@ class GraphRun:
     @asynccontextmanager
     async def astep(self) -> AsyncIterator[None]:
         with self.step():
-            yield
+            async with self.log.stopping():
+                yield
 
     def open(self, messages: Messages) -> Messages:
         return self.log.open(self._heard_once(messages), whole=self._first_look())
@@ -160,6 +161,7 @@ class StepwiseRun(GraphRun):
     def __init__(self, store: Store | AsyncStore, conversation_id: str, options: TurnOptions) -> None:
         super().__init__(store, conversation_id, options)
         self._lock = threading.Lock()
+        self._turns: set[str] = set()
         self._holders = 0  # parallel tools share a lease
         self._speakers: set[str | None] = set()  # this run's turns, and the last to speak before them
 
@@ -178,7 +180,8 @@ class StepwiseRun(GraphRun):
         await wait_for_turn(take, self._on_busy, self._options.get("wait_seconds", 30))
         try:
             with super().step():
-                yield
+                async with self.log.stopping():
+                    yield
         finally:
             await off_loop(self.store, self._release)
 
@@ -211,6 +214,9 @@ class StepwiseRun(GraphRun):
 
     def _require_last_word(self) -> None:
         speaker = self.log.view.last_speaker
+        if self._turns & self.log.view.cancelled:
+            raise TurnEnded("This run's last step was cancelled, so it stops. Its outputs are kept.")
+        self._turns.add(self.log.turn.id)
         if self._speakers and speaker is not None and speaker not in self._speakers:
             raise TurnEnded("Another run has spoken since this one's last step, so it stops. Its outputs are kept.")
         self._speakers |= {speaker, self.log.turn.id}

@@ -28,7 +28,9 @@ from agents.tool_context import ToolContext
 
 from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
+from turnlog.client.tracing import RequestSpan, ToolSpan
 from turnlog.domain.errors import TurnlogError
+from turnlog.domain.results import Usage
 from turnlog.integrations._shared.turns import LeasedRun, off_loop
 from turnlog.integrations.openai_agents import _items
 
@@ -45,7 +47,8 @@ class WriteAheadHooks(RunHooksBase[Any, Any]):
         self._store = store
         self._run = run
         self._inner = inner or RunHooks[Any]()
-        self._keys: dict[str, str] = {}  # of the tools that are running, by call id
+        self._tools: dict[str, tuple[str, ToolSpan]] = {}  # those that are running, with their keys, by call id
+        self._request: RequestSpan | None = None
         self._judged: Any = None  # the agent whose last response has come before a handoff's filter or a guardrail
         self._is_final = False
 
@@ -53,17 +56,30 @@ class WriteAheadHooks(RunHooksBase[Any, Any]):
     async def running(self) -> AsyncIterator[None]:
         """After any other error than a guardrail's, what the SDK did not add was lost and not withheld."""
         try:
-            yield
-        except OutputGuardrailTripwireTriggered:
-            await self._store_it(self._run.withhold, held=True, erase=True)
+            async with self._run.stopping():
+                yield
+        except BaseException as error:
+            self._end_spans(error)
+            if isinstance(error, OutputGuardrailTripwireTriggered):
+                await self._store_it(self._run.withhold, held=True, erase=True)
             raise
+        self._end_spans(None)
         await self._store_it(self._withhold)
 
     async def on_llm_start(self, context: Any, agent: Any, system_prompt: str | None, input_items: Any) -> None:
-        await self._store_it(self._withhold)
+        await self._store_it(self._before_model)
         await self._inner.on_llm_start(context, agent, system_prompt, input_items)
+        self._end_spans(None)
+        self._request = RequestSpan(self._run.turn.conversation_id, *_provider_and_model(agent))
+        self._request.sent(lambda: input_items, self._run.codec.format, system_prompt)
 
     async def on_llm_end(self, context: Any, agent: Any, response: ModelResponse) -> None:
+        items, (span, self._request) = response.to_input_items(), (self._request, None)
+        self._run.streamed.clear()
+        if span is not None:
+            format = self._run.codec.format
+            span.answered(usage=_usage(response), response_id=response.response_id, messages=items, format=format)
+            span.end()
         await self._inner.on_llm_end(context, agent, response)
         direct = {tool.name for tool in agent.tools if getattr(tool, "needs_approval", False) is False}
         named = {tool.name for tool in agent.tools}
@@ -71,22 +87,29 @@ class WriteAheadHooks(RunHooksBase[Any, Any]):
         handoffs = bool(agent.handoffs) and any(
             item.type == "function_call" and item.name not in named for item in response.output
         )
-        await self._store_it(_items.write_ahead, self._run, response.to_input_items(), direct, handoffs)
+        await self._store_it(_items.write_ahead, self._run, items, direct, handoffs)
 
     async def on_tool_start(self, context: Any, agent: Any, tool: Tool) -> None:
         await self._inner.on_tool_start(context, agent, tool)  # first, so that a tool it stops is known as not run
         if isinstance(context, ToolContext) and isinstance(tool, FunctionTool | CustomTool):
             key = await self._store_it(_items.claim, self._run, _call_item(context, tool))
-            self._keys[context.tool_call_id] = key
+            id, call_id = self._run.turn.conversation_id, context.tool_call_id
+            span = ToolSpan(id, tool.name, call_id=call_id, key=key, arguments=context.tool_arguments)
+            self._tools[call_id] = key, span
             if getattr(tool, "_is_agent_tool", False) or _awaits_guardrail(agent, tool):
                 self._run.pause(key)
         elif kind := next((kind for cls, kind in _KINDS.items() if isinstance(tool, cls)), None):
             await self._store_it(_items.claim_kind, self._run, kind)
 
     async def on_tool_end(self, context: Any, agent: Any, tool: Tool, result: object) -> None:
-        key = self._keys.pop(context.tool_call_id, None) if isinstance(context, ToolContext) else None
-        if key is not None and not _awaits_guardrail(agent, tool):
-            await self._store_it(self._run.record, key, _output_item(context, tool, result))
+        if isinstance(context, ToolContext) and context.tool_call_id in self._tools:
+            key, span = self._tools.pop(context.tool_call_id)
+            if _awaits_guardrail(agent, tool):
+                span.end()
+            else:
+                span.returned(result)
+                span.end()
+                await self._store_it(self._run.record, key, _output_item(context, tool, result))
         await self._inner.on_tool_end(context, agent, tool, result)
 
     async def on_agent_start(self, context: Any, agent: Any) -> None:
@@ -103,6 +126,18 @@ class WriteAheadHooks(RunHooksBase[Any, Any]):
         await self._store_it(_items.record_first, self._run, outputs)
         self._judged, self._is_final = from_agent, False
         await self._inner.on_handoff(context, from_agent, to_agent)
+
+    def _end_spans(self, error: BaseException | None) -> None:
+        """No hook hears of a request or a tool that fails."""
+        spans = [self._request, *(span for _, span in self._tools.values())]
+        self._request, self._tools = None, {}
+        for span in filter(None, spans):
+            span.end(error)
+
+    def _before_model(self) -> None:
+        self._withhold()
+        self._run.require_running()
+        self._run.journal.require_uncancelled()
 
     def _withhold(self) -> None:
         """The SDK has added all that it means to keep of the last response."""
@@ -124,6 +159,21 @@ def _passable(code: str) -> type[TurnlogError]:
     """The SDK turns any exception of a tool hook into a `UserError`, unless it is one of its own."""
     error = TurnlogError.by_code.get(code, TurnlogError)
     return type(error.__name__, (error, AgentsException), {"__module__": "turnlog"})
+
+
+def _provider_and_model(agent: Any) -> tuple[str, str | None]:
+    """A hook sees only the agent's own model, and not one that the run's configuration puts in its place."""
+    name = getattr(agent.model, "model", agent.model)
+    is_openais = isinstance(agent.model, str | None) or type(agent.model).__name__.startswith("OpenAI")
+    return "openai" if is_openais else "unknown", name if isinstance(name, str) else None
+
+
+def _usage(response: ModelResponse) -> Usage:
+    used = response.usage
+    if not used.requests:
+        return Usage()
+    cached, reasoning = used.input_tokens_details.cached_tokens, used.output_tokens_details.reasoning_tokens
+    return Usage(used.input_tokens, used.output_tokens, cached, reasoning_tokens=reasoning)
 
 
 def _awaits_guardrail(agent: Any, tool: Any) -> bool:

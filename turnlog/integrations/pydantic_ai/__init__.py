@@ -61,7 +61,13 @@ class TurnlogCapability(AbstractCapability[Any]):
         options = TurnOptions(lease_seconds=self.lease_seconds, on_busy=self.on_busy, wait_seconds=self.wait_seconds)
         self._codec = PartCodec(ctx.conversation_id)
         async with aholding(self.store, ctx.conversation_id or "", self._codec, options) as self._run:
-            result: AgentRunResult[Any] = await handler()
+            try:
+                async with self._run.stopping():
+                    result: AgentRunResult[Any] = await handler()
+            except BaseException:
+                if ctx.messages and isinstance(last := ctx.messages[-1], pm.ModelResponse):
+                    self._run.streamed = [last.text or ""] if last.state == "interrupted" else []
+                raise
             await off_loop(self.store, self._end, result)
         return result
 

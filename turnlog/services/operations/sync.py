@@ -17,7 +17,7 @@ from turnlog.services.context import Caller, Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CONVERSATION, Address, Operation, R, operation
 from turnlog.services.operations.writes import read_entries
-from turnlog.services.sync import ProviderCodec
+from turnlog.services.sync import ProviderCodec, view_cache
 from turnlog.services.sync.history import HeldHistory
 from turnlog.services.sync.journal import Journal
 from turnlog.services.sync.link import Link
@@ -44,14 +44,17 @@ def sync(engine: Engine, context: Context, command: SyncMessages) -> Transcript:
     read_entries(command.format, command.messages, engine.limits)
     get_format(command.format).renderer(command.profile)
     link = Link(_AsCaller(engine, context.caller), context.conversation_id, command.turn_id)
-    view = View(link)
+    view = view_cache.borrow(link) or View(link)
     for _ in range(_TRIES):
         with suppress(VersionConflict):
             view.catch_up(None)
             journal = Journal(view, ProviderCodec(command.format))
             journal.require_turn()
             HeldHistory(journal).sync(command.messages, command.profile, command.based_on)
-            return link.transcript(command.format, command.profile) if view.version else Transcript(0, 0, Rendered([]))
+            if not view.version:
+                return Transcript(0, 0, Rendered([]))
+            view_cache.give_back(view)
+            return link.transcript(command.format, command.profile)
     raise Unavailable("Other writers kept adding messages to the conversation. Send the list again.")
 
 

@@ -3,7 +3,7 @@
 | File | Job |
 |---|---|
 | `codec`, `provider_codec`, `chat_codec` | translate between a framework's messages and the log's |
-| `view` | reads the log from its end, as far back as it is asked to |
+| `view`, `view_cache` | read the log from its end, as far back as is asked for |
 | `alignment` | finds what a history and the log have in common |
 | `journal` | writes: messages, claims, outputs and aborts |
 | `history`, `session` | act on that, for an owner who holds the whole list, and for one who only adds to its end |

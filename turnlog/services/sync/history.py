@@ -7,7 +7,7 @@ from enum import Enum, auto
 from itertools import takewhile
 from typing import Generic
 
-from turnlog.domain.errors import AlreadyAborted, AlreadyAnswered
+from turnlog.domain.errors import AlreadyAborted, AlreadyAnswered, Conflict
 from turnlog.domain.texts import abort_text
 from turnlog.formats.steps import Step
 from turnlog.services.sync.alignment import Aligner, Alignment
@@ -50,11 +50,15 @@ class HeldHistory(Generic[M]):
 
     def before_model(self, history: Sequence[M], *, whole: bool) -> Sequence[M]:
         found, seen = self._align(history, whole=whole)
+        self.journal.require_uncancelled()
         missing = []
         if not self._restored:
+            resumes = self._spared or not found.new
+            if resumes:  # a replay of answered calls may be an edit, but a late approval is none
+                self._refuse_stale(found, self._present(found.missing), AlreadyAborted)
             missing, seen = self._lost(found), self.view.version
-            if self._spared or not found.new:
-                self._refuse_stale(found, missing)
+            if resumes:
+                self._refuse_stale(found, missing, AlreadyAnswered)
         self._store_and_close(self._without_retry(found, missing))
         restored = self._read(missing)
         return self._mended(history, found, [*found.known, *restored, *found.new, *self._news(found, missing, seen)])
@@ -166,7 +170,7 @@ class HeldHistory(Generic[M]):
         view = self.view
         if not found.known:
             return list(view.steps)
-        own = [step for step in found.missing if self.codec.owns(step)]
+        own = [step for step in self._present(found.missing) if self.codec.owns(step)]
         if own and self.edits is not Edits.RESTORE:
             doubted = own if self.edits is Edits.FOLLOW_TEXT else own[-1:]
             if view.last_death < own[-1].version and not any(c.claimed for s in doubted for c in view.calls(s)):
@@ -187,14 +191,15 @@ class HeldHistory(Generic[M]):
             return any(group.role == "model" for group in found.new)
         return found.new[0].role != "model" or any(step.role == "model" for step in own)
 
-    def _refuse_stale(self, found: Alignment, missing: list[Step]) -> None:
+    def _refuse_stale(self, found: Alignment, missing: list[Step], error: type[Conflict]) -> None:
         answers, last = [step for step in missing if step.role == "model"], found.last_response
         if answers and not answers[-1].calls and last and last.calls and (step := self._step(found, last)):
-            aborted = any(call.state == "aborted" for call in self.view.calls(step))
-            raise (AlreadyAborted if aborted else AlreadyAnswered)(
-                f"The calls that this run resumes were {'aborted' if aborted else 'answered'}, and the conversation "
-                "has moved on. No tool was run again. Send a new message."
-            )
+            state = "aborted" if error is AlreadyAborted else "answered"
+            if any(call.state == state for call in self.view.calls(step)):
+                raise error(
+                    f"The calls that this run resumes were {state}, and the conversation has moved on. "
+                    "No tool was run again. Send a new message."
+                )
 
     def _without_retry(self, found: Alignment, missing: list[Step]) -> list[PieceGroup]:
         """Give the groups to store. A user message that equals the log's last, which is unanswered, is a retry."""

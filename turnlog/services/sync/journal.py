@@ -54,6 +54,10 @@ class Journal(Generic[M]):
         if turn_id is not None and self.view.turn_id != turn_id:
             raise TurnEnded(f"Turn {turn_id} has ended, so this run stops. The outputs of its tools are kept.")
 
+    def require_uncancelled(self) -> None:
+        if (turn_id := self.view.link.turn_id) in self.view.cancelled:
+            raise TurnEnded(f"Turn {turn_id} was cancelled, so this run stops. The outputs of its tools are kept.")
+
     def read(self, step: Step) -> list[Piece]:
         return self.codec.read(self.in_order(step))
 
@@ -88,7 +92,11 @@ class Journal(Generic[M]):
             self.revise({call.outputs[-1].version: output for call, output in differing}, erase=True)
 
     def revise(self, changes: Mapping[int, Piece | None], *, erase: bool = False) -> None:
-        pass
+        """Put pieces, or nothing, in the place of the messages with these versions. `erase` deletes the old text."""
+        if changes:
+            written = {version: piece and self.codec.write([piece])[0] for version, piece in changes.items()}
+            self.view.link.replace(written, erase=erase)
+            self.view.catch_up()
 
     def store(self, groups: Sequence[PieceGroup], *, waiting: bool = True) -> None:
         """Store what no hook saw first. Calls that the last group leaves open wait for a person if `waiting`."""
@@ -190,9 +198,7 @@ class Journal(Generic[M]):
                 self.abort(call, reason or verdict[0], verdict[1])
 
     def abort(self, call: ViewedCall, reason: Reason, outcome: Outcome) -> None:
-        if outcome == "unknown" and call.issued.claims and not call.claimed:
-            self.view.link.start(call.key)  # or the store would tell the model that the tool did not run
-        self.view.link.abort(call.key, reason)
+        self.view.link.abort(call.key, reason, may_have_run=outcome == "unknown")
         self.view.catch_up()
 
     def require_closed(self) -> None:
@@ -206,13 +212,22 @@ class Journal(Generic[M]):
 
     def release(self, keys: Collection[str]) -> None:
         """Let calls that paused after they were claimed wait, so that the turn's end does not abort them."""
+        for call in self.view.open_calls:
+            if call.key in keys and call.state == "running":
+                self.view.link.release(call.key)
+        self.view.catch_up()
+
+    def stop(self, text: str) -> None:
+        """If the turn was cancelled, keep the text that its model had written so far."""
         view = self.view
-        keys = [call.key for call in view.open_calls if call.key in keys and call.state != "waiting"]
-        step = view.step_of(keys[0]) if keys else None
-        if step is not None and not any(s.version > step.version and s.messages for s in view.steps):
-            pieces = self.codec.read(step)
-            self.rewind(step)
-            self.store(self.codec.group(pieces))
+        view.catch_up()
+        if view.turn_id != view.link.turn_id or view.turn_id not in view.cancelled:
+            return
+        for call in view.open_calls:
+            if (verdict := self.verdict(call)) and verdict[1] == "unknown" and not call.claimed:
+                self.abort(call, "stopped", "unknown")  # or the turn's end would say that it did not run
+        if text.strip() and not view.open_calls:
+            self._append([{"role": "assistant", "content": text}], "openai-chat", based_on=self.seen, partial=True)
 
     def _store_batch(self, batch: list[PieceGroup], based_on: int | None, *, waiting: bool) -> None:
         """Store groups in one commit, or in several if the store's limits do not allow that."""

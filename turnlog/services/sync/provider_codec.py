@@ -13,6 +13,7 @@ from turnlog.domain.limits import MOST_DEPTH
 from turnlog.formats import get_format
 from turnlog.formats.parts import joined_text
 from turnlog.formats.steps import Step
+from turnlog.projections.transcript.sequence import PlacedStep
 from turnlog.services.sync.codec import Codec, Piece
 from turnlog.services.sync.step_messages import keeping, kept_in, shown
 
@@ -56,6 +57,8 @@ class ProviderCodec(Codec[Any]):
         return shown(step, self.format) if kept is None else [kept["message"]]
 
     def owns(self, step: Step) -> bool:
+        if isinstance(step, PlacedStep) and step.notice:
+            return False
         return bool(step.messages) and step.messages[0].format == self.format and self._kept(step) is None
 
     def error_output(self, response: Piece, call_id: str, name: str, text: str) -> Piece:

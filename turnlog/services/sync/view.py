@@ -11,17 +11,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from turnlog.domain import events as ev
-from turnlog.domain.errors import UnknownConversation
-from turnlog.domain.results import Event
+from turnlog.domain.errors import UnknownCall, UnknownConversation
 from turnlog.domain.tool_calls import OPEN, CallState
 from turnlog.formats.steps import Output, Step, Stored
 from turnlog.projections.transcript.timeline import Timeline
-from turnlog.services.operations.presenters import read_event
 from turnlog.services.sync.link import Link
 
 FIRST_READ = 32  # events
+_ALL = 2**31
 # These change what a model is shown, and leave alone what was said.
-_EDITS = (ev.Compacted, ev.OutputsShortened)
+_EDITS = (ev.Compacted, ev.OutputsShortened, ev.MessagesReplaced)
 
 
 @dataclass
@@ -57,12 +56,13 @@ class View:
     def _begin(self, after: int) -> None:
         self.version = self._after = after
         self.turn_id: str | None = None  # of the turn that has not ended
+        self.cancelled: set[str] = set()  # the turns that were asked to stop
         self.last_death = 0  # the version at which a turn last had to be ended by someone else
         self.last_message = 0  # the version of the last message that is no output
         self.last_speaker: str | None = None  # the last turn to append a message
         self._floor = after  # steps up to this version may lack something that was stored before the view begins
         self._events: list[ev.DomainEvent] = []
-        self._newest: Event | None = None
+        self._newest: ev.DomainEvent | None = None
         self._timeline = Timeline()
         self._unedited: Timeline | None = None  # made at the first edit
         self._summaries: dict[int, list[Step]] = {}  # by the version of the last step that they stand in for
@@ -89,12 +89,14 @@ class View:
         try:
             if self._newest is not None:
                 events = self.link.events(self.version - 1)
-                if events[:1] == [self._newest]:  # else it was erased, and begun again
+                # Else it was erased and begun again, or its text was overwritten.
+                if events[:1] == [self._newest] and not any(isinstance(event, ev.Redacted) for event in events):
                     floor = self._floor
                     self._fold(events[1:])
                     while self._floor > floor and self.extend():  # such as for the late output of an old call
                         pass
                     return
+                first_read = None if self.is_whole else self.version - self._after + len(events)
             self._load(first_read)
         except UnknownConversation:
             self._begin(0)
@@ -108,7 +110,7 @@ class View:
         events = self.link.events(after)
         self._begin(after)
         self.turn_id = turn_id
-        self._fold([event for event in events if event.version <= version])
+        self._fold(events[: version - after])
         return True
 
     @property
@@ -153,8 +155,11 @@ class View:
         return [call for call in self._unclosed.values() if call.state in OPEN]
 
     def call(self, key: str) -> ViewedCall:
-        while key not in self._calls and self.extend():
-            pass
+        if self._newest is None:
+            self.catch_up()
+        while key not in self._calls:
+            if not self.extend():
+                raise UnknownCall(f"The conversation has no call {key} any more. It was erased.")
         return self._calls[key]
 
     def calls(self, step: Step) -> list[ViewedCall]:
@@ -175,20 +180,18 @@ class View:
         )
 
     def _load(self, count: int | None) -> None:
-        info = self.link.info()
-        after = 0 if count is None else max(0, info.version - count)
-        events = self.link.events(after)
-        self._begin(after)
-        self.turn_id = info.turn_id
-        self._fold([event for event in events if event.version <= info.version])
-        while len(self.open_calls) < info.open_calls and self.extend():
+        end = self.link.last(count or _ALL)
+        self._begin(end.events[0].originator_version - 1 if end.events else 0)
+        self.turn_id = end.turn_id
+        self._fold(end.events)
+        while len(self.open_calls) < end.open_calls and self.extend():
             pass
 
-    def _fold(self, events: list[Event]) -> None:
-        for shown in events:
-            self._apply(read_event(shown))
-            self.version, self._newest = shown.version, shown
+    def _fold(self, events: list[ev.DomainEvent]) -> None:
+        for event in events:
+            self._apply(event)
         if events:
+            self.version, self._newest = events[-1].originator_version, events[-1]
             self._changed()
 
     def _apply(self, event: ev.DomainEvent) -> None:
@@ -235,6 +238,10 @@ class View:
                 call = self._calls[event.key]
                 call.claimed, call.turn_id = True, event.turn_id
                 call.state = "detached" if call.state == "detached" else "running"
+            case ev.ToolCallReleased():
+                self._calls[event.key].state = "waiting"
+            case ev.CancelRequested():
+                self.cancelled.add(event.turn_id)
             case ev.WithOutput():
                 self._follow_output(self._calls[event.key], event)
             case ev.TurnBegan():
