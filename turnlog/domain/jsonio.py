@@ -96,9 +96,13 @@ def without_surrogates(text: str) -> str:
 
 def _as_sent(model: Any) -> Any:
     """Dump a model by the rule of its own SDK."""
-    if hasattr(model, "to_json_dict"):  # Google's, which sends defaults, such as the role of a ModelContent
+    if _is_googles(model):  # which sends defaults, such as the role of a ModelContent
         return model.model_dump(by_alias=True, exclude_none=True, warnings=False)
     return model.model_dump(by_alias=True, exclude_unset=True, exclude=_unsent_fields(model), warnings=False)
+
+
+def _is_googles(model: Any) -> bool:
+    return hasattr(model, "to_json_dict")
 
 
 def _unsent_fields(model: Any) -> Any:
@@ -125,7 +129,7 @@ def _convert(value: Any) -> Any:
 
 
 def _convert_result(value: Any) -> Any:
-    if not hasattr(value, "model_dump"):
+    if not hasattr(value, "model_dump") or _is_googles(value):
         return _convert(value)
     whole = value.model_dump(by_alias=True, exclude=_unsent_fields(value), warnings=False)
     given = value.model_dump(by_alias=True, exclude_unset=True, warnings=False)

@@ -19,7 +19,7 @@ from turnlog.formats.rejections.changes import Change
 from turnlog.formats.rejections.file_causes import FILE_CAUSES
 from turnlog.formats.rejections.locating import HISTORY_FIELDS, Case
 
-NOT_THE_HISTORY = "The refusal names and describes no part of the history that can be set aside."
+_NOT_THE_HISTORY = "The refusal names and describes no part of the history that can be set aside."
 _TOO_LONG = "The history is too long for the model. Compact it, or send a window of it."
 _OTHER_STATUSES = (401, 402, 408, 409, 429, *range(501, 600))  # keys, payment, time, rate and outages
 _ABOUT_THE_ANSWER = ("tool_use_failed", "json_validate_failed")  # these quote what the model has just written
@@ -47,17 +47,16 @@ def judge(messages: list[Any], format: Format, refusal: Refusal) -> Verdict:
         return Verdict([], _TOO_LONG)
     field = re.split(r"[.\[]", refusal.param or format.history_field)[0]
     if refusal.status in _OTHER_STATUSES or field not in HISTORY_FIELDS or {*refusal.codes} & {*_ABOUT_THE_ANSWER}:
-        return Verdict([], NOT_THE_HISTORY)
+        return Verdict([], _NOT_THE_HISTORY)
     if _ORDER.search(refusal.message):
-        profiles = f" One of these profiles may mend it: {', '.join(format.profiles)}." if format.profiles else ""
-        return Verdict([], f"The provider refuses the order of the messages, and no part of them.{profiles}")
+        return Verdict([], f"The provider refuses the order of the messages, not a part.{profile_advice(format)}")
     case = Case(messages, format, refusal)
     for proposed in _proposals(case, refusal):
         if changes := [change for change in proposed if _is_effective(case, change)]:
             return Verdict(changes, f"The provider refused a part of the history: {quoted(refusal.message)}")
     if _PAIRING.search(refusal.message):
         return Verdict([], "The provider refuses how calls and outputs are paired, which the rules mend by themselves.")
-    return Verdict([], NOT_THE_HISTORY)
+    return Verdict([], _NOT_THE_HISTORY)
 
 
 def repair_rejected(messages: list[Any], format: Format, error: object) -> tuple[list[Any], list[Finding]]:
@@ -70,6 +69,10 @@ def repair_rejected(messages: list[Any], format: Format, error: object) -> tuple
         detail = f"The provider refused this {piece.name}: {quoted(refusal.message)}"
         findings.append(Finding("rejected", "error", number, block, detail, remedy.action))
     return repaired, findings[::-1]
+
+
+def profile_advice(format: Format) -> str:
+    return f" One of these profiles may mend it: {', '.join(format.profiles)}." if format.profiles else ""
 
 
 def last_first(changes: list[Change]) -> list[Change]:

@@ -12,11 +12,13 @@ from turnlog.formats.openai_chat.calls import KEPT_FIELD
 from turnlog.formats.parts import Json
 from turnlog.formats.pieces import FILES, Piece, get_at
 from turnlog.formats.refusals import Refusal
-from turnlog.formats.rejections import NOT_THE_HISTORY, judge, last_first
+from turnlog.formats.rejections import judge, last_first, profile_advice
 from turnlog.formats.rejections.changes import Change
 from turnlog.formats.rejections.locating import Spot, spots_of
 from turnlog.formats.rendering import load
 from turnlog.formats.steps import Step, Stored
+
+_AS_RENDERED = "The provider refuses a call's id or something that turnlog wrote, and neither can be set aside."
 
 
 class Replacements(NamedTuple):
@@ -54,7 +56,8 @@ def replacements(steps: Sequence[Step], format: Format, profile: str | None, ref
             kept = after.get(KEPT_FIELD)
             replaced[version] = after | {KEPT_FIELD: kept | {"replaced": True}} if isinstance(kept, dict) else after
             made.append(change)
-    return Replacements(replaced, made[::-1], verdict.detail if made or not verdict.changes else NOT_THE_HISTORY)
+    detail = verdict.detail if made or not verdict.changes else f"{_AS_RENDERED}{profile_advice(format)}"
+    return Replacements(replaced, made[::-1], detail)
 
 
 def _messages(step: Step) -> list[Stored]:
@@ -108,8 +111,12 @@ def _standard(data: str | None) -> str | None:
 
 
 def _keeps_its_calls(format: Format, before: Json, after: Json) -> bool:
-    """The log knows each call by its place in its message, so a replacement must hold as many."""
+    """The log pairs calls and outputs by their ids, so a replacement must hold the same."""
+
+    def ids(message: Json) -> list[str]:
+        return [named.call_id for entry in format.read(message) for named in entry.calls or (entry,)]
+
     try:
-        return [len(entry.calls) for entry in format.read(before)] == [len(entry.calls) for entry in format.read(after)]
+        return ids(before) == ids(after)
     except InvalidRequest:
         return False
