@@ -47,6 +47,20 @@ groups:
         annotations:
           summary: A call has been open for half an hour, probably under a lease that is still renewed. See the console.
 
+      - alert: TurnlogCallsUnsettled
+        expr: max(turnlog_oldest_unsettled_call_seconds) > 900
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: A tool may have run, and nobody has found out. List such calls with `turnlog calls --unsettled`.
+
+      - alert: TurnlogBackgroundCallStuck
+        expr: max(turnlog_oldest_background_call_seconds) > 86400
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: A background call has had no output for a day. See `turnlog calls --state detached`.
+
       - alert: TurnlogCallsHanging
         expr: |
           sum(increase(turnlog_aborts_total{reason="hanging"}[15m])) > 20

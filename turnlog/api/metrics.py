@@ -15,8 +15,9 @@ from turnlog.domain import events as ev
 from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.errors import TurnlogError
 from turnlog.domain.times import SECOND
-from turnlog.domain.tool_calls import OPEN
+from turnlog.domain.tool_calls import OPEN, Settled
 from turnlog.services.engine import Engine
+from turnlog.storage.queries.settling import UnsettledQueries
 from turnlog.storage.queries.sweeps import SweepQueries
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
@@ -40,15 +41,17 @@ class Metrics:
         self._appends = counter("appends", "Commits that stored a message or an output.")
         self._aborts = counter("aborts", "Calls that this server aborted.", "reason", "scope")
         self._late = counter("late_outputs", "Outputs that came after their call's abort.")
+        self._settled = counter("settlements", "Calls in doubt that this server settled.", "settled")
         self._latency = Histogram(
             "turnlog_request_seconds", "The time until an answer begins.", ["operation"], registry=own, buckets=_BUCKETS
         )
-        self._series: dict[
-            tuple[str, int], tuple[Counter, Histogram]
-        ] = {}  # looking labels up costs more than counting
+        # Looking labels up costs more than counting, so each series is kept.
+        self._series: dict[tuple[str, int], tuple[Counter, Histogram]] = {}
         for reason in get_args(ev.Reason):
             for scope in get_args(ev.Scope):
                 self._aborts.labels(reason, scope)  # increase() misses the first step of a series that was not at 0
+        for settled in get_args(Settled):
+            self._settled.labels(settled)
         engine.observers.append(self._count_commit)
         engine.writer.on_conflict = counter("conflicts", "Commits that lost a race, and were decided again.").inc
 
@@ -68,6 +71,8 @@ class Metrics:
         for event in conversation.events:
             if type(event) is ev.ToolCallAborted:
                 self._aborts.labels(event.reason, event.scope).inc()
+            elif type(event) is ev.CallSettled:
+                self._settled.labels("ran" if event.ran else "not_run").inc()
             elif isinstance(event, ev.WithMessage):
                 appended = True
                 if type(event) is ev.LateOutputRecorded:
@@ -80,24 +85,38 @@ class _Stored(Collector):
     """What is the same from every worker and replica."""
 
     def __init__(self, engine: Engine) -> None:
-        self._sweeps = SweepQueries(engine.database)
+        self._database = engine.database
 
     def collect(self) -> Iterator[Metric]:
         try:
-            found, sweep = self._sweeps.unclosed_by_state(), self._sweeps.last()
+            found = [*self._calls(), *self._sweeps()]
         except TurnlogError:
-            found, sweep = None, None  # the counters must still be served in an outage
-        yield GaugeMetricFamily("turnlog_database_up", "Whether the database answered this scrape.", found is not None)
-        if found is None:
-            return
+            found = []  # the counters must still be served in an outage
+        yield GaugeMetricFamily("turnlog_database_up", "Whether the database answered this scrape.", bool(found))
+        yield from found
+
+    def _calls(self) -> Iterator[Metric]:
+        found = SweepQueries(self._database).unclosed_by_state()
         counts = GaugeMetricFamily("turnlog_open_calls", "Calls that block a transcript.", labels=["state"])
         ages = GaugeMetricFamily("turnlog_oldest_open_call_seconds", "Since its issue or claim.", labels=["state"])
         for state in sorted(OPEN):
             count, age = found.get(state, (0, 0))
             counts.add_metric([state], count)
-            ages.add_metric([state], max(0, age) / SECOND)
+            ages.add_metric([state], _seconds(age))
         yield from (counts, ages)
-        at, failed, aborted = sweep or (0, 0, 0)
+        count, age = found.get("detached", (0, 0))
+        yield GaugeMetricFamily("turnlog_background_calls", "Detached calls that have no output yet.", count)
+        yield GaugeMetricFamily("turnlog_oldest_background_call_seconds", "Since its issue or claim.", _seconds(age))
+        count, age = UnsettledQueries(self._database).gauge()
+        yield GaugeMetricFamily("turnlog_unsettled_calls", "Aborted calls whose tool may have run.", count)
+        yield GaugeMetricFamily("turnlog_oldest_unsettled_call_seconds", "Since its abort.", _seconds(age))
+
+    def _sweeps(self) -> Iterator[Metric]:
+        at, failed, aborted = SweepQueries(self._database).last() or (0, 0, 0)
         yield GaugeMetricFamily("turnlog_last_sweep_timestamp_seconds", "When any reaper last finished.", at / SECOND)
         yield GaugeMetricFamily("turnlog_last_sweep_failures", "Conversations that it could not repair.", failed)
         yield CounterMetricFamily("turnlog_sweep_aborts", "Calls that any reaper has aborted.", aborted)
+
+
+def _seconds(age: int) -> float:
+    return max(0, age) / SECOND

@@ -51,12 +51,16 @@ def connect(url: str = DEFAULT_URL, **options: Unpack[Options]) -> Store:
         from turnlog.client.remote import Remote
 
         return Store(Remote(url, **given))
-    caller = Caller(given.pop("tenant", DEFAULT_TENANT), given.pop("actor", "app"), "admin")
-    check_tenant(caller.tenant)
-    Limits().check_id("actor", caller.actor)
+    caller = embedded_caller(given.pop("tenant", DEFAULT_TENANT), given.pop("actor", "app"))
     return Store(Embedded(open_engine(url, **given), caller))
 
 
 def aconnect(url: str = DEFAULT_URL, **options: Unpack[Options]) -> AsyncStore:
     """Open a store for asyncio, with `async with` or `await`. It takes what `connect` takes."""
     return AsyncStore(lambda: connect(url, **options))
+
+
+def embedded_caller(tenant: str, actor: str) -> Caller:
+    check_tenant(tenant)
+    Limits().check_id("actor", actor)
+    return Caller(tenant, actor, "admin")
