@@ -71,5 +71,9 @@ from .formats.base import Omission as Omission
 from .formats.bedrock import for_boto3 as for_boto3
 from .formats.findings import Finding as Finding
 from .projections.transcript.result import Transcript as Transcript
+from .services.operations.cancellation import CancelResult as CancelResult
+from .services.operations.erasure import OwnerReceipt as OwnerReceipt
+from .services.operations.redaction import RedactionReceipt as RedactionReceipt
+from .services.operations.streams import Chunk as Chunk
 
 __version__: str

@@ -1,13 +1,15 @@
-import queue
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 
 import turnlog
 from tests.support.chat import CHAT, calls, sendable, user
-from turnlog.client.heartbeats import Heartbeat
+from turnlog.client.heartbeats import HeldLease
+from turnlog.services.operations.leases import HeartbeatsResult
 
 
 def test_threads_that_share_a_conversation_lose_and_reorder_nothing(store):
@@ -45,19 +47,27 @@ def test_a_turn_that_waits_begins_once_the_other_has_ended(chat):
 
 
 def test_a_heartbeat_outlasts_any_fault_but_the_end_of_its_turn(caplog):
-    faults = [turnlog.TurnlogError("A server failed."), RuntimeError("secret"), turnlog.TurnEnded("Over.")]
-    beats = queue.Queue()
+    answers = [turnlog.TurnlogError("A server failed."), RuntimeError("secret"), "live", "ended"]
+    lost = threading.Event()
 
-    def beat():
-        beats.put(len(faults))
-        raise faults.pop(0)
+    class Backend:
+        def run(self, operation, address, command):
+            if isinstance(answer := answers.pop(0), Exception):
+                raise answer
+            return HeartbeatsResult([answer])
 
-    Heartbeat(beat, lease_seconds=0.004)
-    assert [beats.get(timeout=60) for _ in range(3)] == [3, 2, 1]
-    with pytest.raises(queue.Empty):
-        beats.get(timeout=0.05)
+    HeldLease(Backend(), "c", "turn_1", seconds=0.004).when_lost(lost.set)
+    assert lost.wait(60) and answers == []
     assert "A server failed." in caplog.text
     assert "secret" not in caplog.text
+
+
+def test_any_number_of_turns_share_one_heartbeat_thread(sqlite_db):
+    with sqlite_db.connect() as store, ExitStack() as turns:
+        before = threading.active_count()
+        for number in range(50):
+            turns.enter_context(store.conversation(f"c{number}").turn())
+        assert threading.active_count() <= before + 1
 
 
 def test_a_closed_store_says_so(db):

@@ -16,6 +16,7 @@ from turnlog.services.operations.base import Operation
 SCHEMAS = "#/components/schemas/"
 _PRINTABLE = r"^[^\u0000-\u001f\u007f-\u009f\u2028\u2029]+$"
 _PATH_TEXTS = {
+    "owner": "The owner that was set on the conversations, percent-encoded.",
     "conversation_id": "Any printable text, percent-encoded.",
     "call": "The call's key, or its provider id.",
     "turn": "The turn's id.",

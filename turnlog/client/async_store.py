@@ -5,14 +5,16 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any, Self
 
-from turnlog.client.store import Conversation, Participant, Store, Turn
+from turnlog.client.store import STREAM_PAUSE, Conversation, Participant, Store, Turn
 from turnlog.client.threads import R, Threads, threaded
 from turnlog.client.tracing import turn_span
 from turnlog.domain.commands import FormatName, OnBusy
 from turnlog.domain.errors import ConfigurationError, TurnInProgress
 from turnlog.domain.results import LogEvent
+from turnlog.services.operations.streams import Chunk
 from turnlog.services.operations.writes import pauses
 from turnlog.storage.polling import Pauses
 
@@ -41,6 +43,7 @@ class AsyncStore:
     usage = threaded(Store.usage)
     health = threaded(Store.health)
     events = threaded(Store.events)
+    erase = threaded(Store.erase)
 
     async def follow(self, after: int = 0) -> AsyncIterator[LogEvent]:
         """Yield the events that follow a position in the log, and wait for more."""
@@ -89,6 +92,7 @@ class AsyncParticipant:
     compact = threaded(Participant.compact)
     shorten = threaded(Participant.shorten)
     rewind = threaded(Participant.rewind)
+    withhold = threaded(Participant.withhold)
     report_request = threaded(Participant.report_request)
     report_attempt = threaded(Participant.report_attempt)
     report_recovery = threaded(Participant.report_recovery)
@@ -102,7 +106,24 @@ class AsyncConversation(AsyncParticipant):
 
     info = threaded(Conversation.info)
     events = threaded(Conversation.events)
+    update = threaded(Conversation.update)
+    cancel = threaded(Conversation.cancel)
+    redact = threaded(Conversation.redact)
     erase = threaded(Conversation.erase)
+
+    async def stream(self, after: str | None = None) -> AsyncIterator[Chunk]:
+        """Yield the chunks of the live or last turn, or those after a chunk's id, until that turn ends."""
+        idle = Pauses(longest=STREAM_PAUSE)
+        while True:
+            page = await self._threads.run(partial(self._sync._chunks, after))
+            for chunk in page.chunks:
+                yield chunk
+            if page.ended:
+                return
+            after = page.after
+            if page.chunks:
+                idle.reset()
+            await asyncio.sleep(idle.next())
 
     async def fork(self, target: str, *, at_version: int | None = None) -> AsyncConversation:
         """Copy the conversation, up to a version, into a new one with the id `target`."""
@@ -159,6 +180,12 @@ class AsyncTurn(AsyncParticipant):
         """Call this on the running event loop once `cancelled` is true."""
         loop = asyncio.get_running_loop()
         self._sync.on_cancel(lambda: loop.is_closed() or loop.call_soon_threadsafe(callback))
+
+    async def publish(self, data: Any) -> None:
+        """Add a chunk, of any JSON, to the turn's stream. It is stored within moments, with those that follow it."""
+        if self._sync._chunks.is_full:
+            await self._threads.run(self._sync._chunks.flush)
+        self._sync.publish(data)
 
     async def _leave(self) -> None:
         if not self._sync._ended:

@@ -49,6 +49,7 @@ class Reporter:
         """Put a request to a provider on record. With `messages`, its response is appended in the same commit."""
         if not isinstance(usage, r.Usage):
             raise InvalidRequest("usage must be a `Usage`. Pass the provider's own object as raw_usage.")
+        self._flush()
         result = reports.report_request(
             self._backend,
             self._at(None, idempotency_key),
@@ -142,6 +143,9 @@ class Reporter:
 
     def _has_claimed(self, calls: Iterable[r.StartedCall]) -> None:
         pass
+
+    def _flush(self) -> None:
+        """Store the chunks that were published, before a message that they lead up to."""
 
     def _has_ended(self) -> None:
         pass

@@ -11,17 +11,34 @@ from typing import Any, Literal, Self
 
 from turnlog.client.heartbeats import HeldLease
 from turnlog.client.reports import Reporter
+from turnlog.client.streams import ChunkBuffer
 from turnlog.client.sync import Syncing
 from turnlog.client.tracing import turn_span
+from turnlog.domain import jsonio
 from turnlog.domain import results as r
 from turnlog.domain.commands import DAY, FormatName, OnBusy, StateFilter
 from turnlog.domain.errors import InvalidRequest, NotFound, Unavailable
 from turnlog.domain.events import Outcome, Reason
+from turnlog.domain.limits import MOST_DEPTH, check_printable
 from turnlog.projections.transcript.result import Transcript
-from turnlog.services.operations import edits, erasure, feeds, reads, repair, reports, usage, writes
+from turnlog.services.operations import (
+    cancellation,
+    details,
+    edits,
+    erasure,
+    feeds,
+    reads,
+    redaction,
+    repair,
+    reports,
+    streams,
+    usage,
+    writes,
+)
 from turnlog.services.operations.base import Address, Backend
 from turnlog.storage.polling import Pauses
 
+STREAM_PAUSE = 0.2  # the longest that a reader of chunks sleeps
 _MOST_CLAIMS = 1000  # that one handle remembers
 logger = logging.getLogger("turnlog")
 
@@ -43,14 +60,26 @@ class Store:
         state: StateFilter | None = None,
         tool: str | None = None,
         older_than_seconds: float | None = None,
+        owner: str | None = None,
+        parent: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        order: Literal["id", "recent"] = "id",
         limit: int = 100,
         cursor: str | None = None,
     ) -> r.ConversationPage:
-        """List conversations by id: those with a call of this `state` and `tool`, and idle for that long."""
+        """List conversations, by id or by their last message.
+
+        `state` and `tool` select those with such a call, `older_than_seconds` those that have been idle for that
+        long, and `metadata` those that have all its pairs.
+        """
         return reads.list_conversations(
             self._backend,
             Address(),
             prefix=prefix,
+            owner=owner,
+            parent=parent,
+            metadata=None if metadata is None else jsonio.dumps_result(metadata, MOST_DEPTH).decode(),
+            order=order,
             state=state,
             tool=tool,
             older_than_seconds=older_than_seconds,
@@ -139,6 +168,10 @@ class Store:
         """Get the calls, errors, aborts, retries and latencies of each tool and provider."""
         return usage.read_health(self._backend, Address(), since_seconds=since_seconds)
 
+    def erase(self, *, owner: str) -> erasure.OwnerReceipt:
+        """Erase a person's conversations, with their forks and children."""
+        return erasure.erase_owner(self._backend, Address(check_printable("owner", owner)))
+
     def close(self) -> None:
         self._backend.close()
 
@@ -179,6 +212,7 @@ class Participant(Reporter, Syncing):
             if isinstance(messages, Mapping | str) or hasattr(messages, "model_dump"):
                 raise InvalidRequest("messages must be a list. Put a single message in brackets.")
             messages = list(messages) if isinstance(messages, Iterable) else messages
+        self._flush()
         return writes.append(
             self._backend,
             Address(self._conversation_id, None, idempotency_key),
@@ -323,6 +357,23 @@ class Participant(Reporter, Syncing):
             self._backend, self._at(), to_version=to_version, turn_id=self._turn_id, expected_version=expected_version
         )
 
+    def withhold(
+        self, replacements: Mapping[int, Any], *, erase: bool = False, expected_version: int | None = None
+    ) -> r.EditResult:
+        """Take the messages at these versions out of the transcript (None), or put others in their place.
+
+        With `erase`, the originals are overwritten in the log too.
+        """
+        listed = [{"version": version, "message": message} for version, message in dict(replacements).items()]
+        return redaction.withhold(
+            self._backend,
+            self._at(),
+            replacements=listed,
+            erase=erase,
+            turn_id=self._turn_id,
+            expected_version=expected_version,
+        )
+
     def _has_claimed(self, calls: Iterable[r.StartedCall]) -> None:
         for call in calls:
             self._claim_ids[call.key] = self._claim_ids[call.call_id] = call.claim_id
@@ -375,6 +426,40 @@ class Conversation(Participant):
             events += page.events
         return events
 
+    def update(
+        self,
+        *,
+        owner: str | None = None,
+        title: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        parent: str | None = None,
+    ) -> r.ConversationInfo:
+        """Set what is given. An empty text clears a field. `metadata` is merged, and None removes a key of it."""
+        return details.update_conversation(
+            self._backend, self._at(), owner=owner, title=title, metadata=metadata, parent=parent
+        )
+
+    def cancel(self) -> cancellation.CancelResult:
+        """Stop the live turn, and those of the child conversations. Any process may do this."""
+        return cancellation.cancel(self._backend, self._at())
+
+    def stream(self, after: str | None = None) -> Iterator[streams.Chunk]:
+        """Yield the chunks of the live or last turn, or those after a chunk's id, until that turn ends."""
+        pauses = Pauses(longest=STREAM_PAUSE)
+        while True:
+            page = self._chunks(after)
+            yield from page.chunks
+            if page.ended:
+                return
+            after = page.after
+            if page.chunks:
+                pauses.reset()
+            time.sleep(pauses.next())
+
+    def redact(self, texts: Sequence[str], replacement: str = redaction.REPLACEMENT) -> redaction.RedactionReceipt:
+        """Overwrite these texts wherever they are stored, in forks and children too."""
+        return redaction.redact(self._backend, self._at(), texts=texts, replacement=replacement)
+
     def fork(self, target: str, *, at_version: int | None = None) -> Conversation:
         """Copy the conversation, up to a version, into a new one with the id `target`."""
         edits.fork(self._backend, self._at(), target=target, at_version=at_version)
@@ -383,6 +468,9 @@ class Conversation(Participant):
     def erase(self) -> r.Receipt:
         """Delete all that is stored of the conversation. Its forks are conversations of their own, and stay."""
         return erasure.erase(self._backend, self._at())
+
+    def _chunks(self, after: str | None) -> streams.ChunkPage:
+        return streams.read_chunks(self._backend, self._at(), after=after)
 
     def _beginning(
         self,
@@ -427,6 +515,7 @@ class Turn(Participant):
         self._seen: int | None = None
         self._seen_by_key: dict[str, int | None] = {}
         self._ended = False
+        self._chunks = ChunkBuffer(backend, self._at(self.id))
         self._lease = HeldLease(backend, conversation_id, self.id, began.lease_seconds)
 
     @property
@@ -438,9 +527,14 @@ class Turn(Participant):
         """Call this once `cancelled` is true. It runs on the store's heartbeat thread, so it must not block."""
         self._lease.when_lost(callback)
 
+    def publish(self, data: Any) -> None:
+        """Add a chunk, of any JSON, to the turn's stream. It is stored within moments, with those that follow it."""
+        self._chunks.add(data)
+
     def end(self) -> r.TurnResult:
         """End the turn before its block does, and see what that aborted."""
         self._lease.release()
+        self._flush()
         ended = writes.end_turn(self._backend, self._at(self.id))
         self._ended = True
         return ended
@@ -448,6 +542,9 @@ class Turn(Participant):
     def claimed(self, call: str) -> r.StartedCall:
         """Get a running call that this turn has claimed or adopted, with its key. Else it raises a `Conflict`."""
         return reports.read_claim(self._backend, self._at(call), turn_id=self.id)
+
+    def _flush(self) -> None:
+        self._chunks.flush()
 
     def _has_ended(self) -> None:
         self._lease.release()

@@ -227,6 +227,12 @@ class ListConversations(Paged):
     tool: ShortText | None = None
     older_than_seconds: Age | None = Field(None, description="Since the last event.")
     prefix: ShortText = ""
+    owner: Id | None = None
+    parent: Id | None = None
+    metadata: Annotated[str, Field(max_length=8192)] | None = Field(
+        None, description="A JSON object. Only conversations whose metadata has all its pairs."
+    )
+    order: Literal["id", "recent"] = Field("id", description="recent begins with the newest last message.")
 
 
 Name = Annotated[str, Field(min_length=1, max_length=256), AfterValidator(printable)]

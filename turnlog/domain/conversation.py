@@ -465,7 +465,7 @@ class ConversationAggregate:
         self, command: c.ReportRequest, facts: Mapping[str, Any], entries: Entries
     ) -> tuple[Appended, list[CallRecord]]:
         """Put a request on record with its response. Returns that append, and the calls that it claimed."""
-        self._require_known_turn(command.turn_id)
+        self.require_known_turn(command.turn_id)
         appended = self.append(command.as_append(), entries) if entries else Appended(None, [])
 
         def marked(field: str, marks: Collection[str]) -> list[CallRecord]:
@@ -484,7 +484,7 @@ class ConversationAggregate:
         return appended, started
 
     def report_attempt(self, call: CallRecord, command: c.ReportAttempt, output: Any, effect_data: Any) -> OutputStatus:
-        self._require_known_turn(command.turn_id)
+        self.require_known_turn(command.turn_id)
         status = "recorded" if output is None else self.record_output(call, output, is_error=command.outcome != "ok")
         if status == "duplicate":
             return status
@@ -553,7 +553,7 @@ class ConversationAggregate:
                 version=self.version,
             )
 
-    def _require_known_turn(self, turn_id: str | None) -> None:
+    def require_known_turn(self, turn_id: str | None) -> None:
         """A turn that has ended may still report: what it spent was spent."""
         if turn_id is not None and (self.state.turn is None or self.state.turn.id != turn_id):
             self._turn_began(turn_id)

@@ -38,11 +38,13 @@ class State:
     turn: TurnRecord | None = None
     details: Details = Details()  # noqa: RUF009  (a tuple)
     format: str | None = None  # of the newest message
-    last_message_at: int = 0
+    last_message_at: int = 0  # or its creation, while it has no message
     last_input: int = 0  # the version of the newest input that a reply could overtake
     last_answer: int = 0  # the version of the newest message of a model
     last_response: str | None = None  # the id of the newest response that made a call
     last_doubt_at: int | None = None  # when a call was last aborted with an unknown outcome
+    last_turn: str | None = None  # the id of the newest turn, whether or not it has ended
+    source: str | None = None  # the conversation that it was forked from
     forked_at: int = 0  # the events before this version are copies
     # The format whose transcript is just the stored messages in log order, if there is one. A read in that
     # format needs no fold. The timeline gives the same answer the long way, and `verify` compares the two.
@@ -79,7 +81,7 @@ class State:
 
     def evolve(self, event: ev.DomainEvent) -> None:
         if self.version == 0:
-            self.created_at = event.at
+            self.created_at = self.last_message_at = event.at
         self.version, self.updated_at = event.originator_version, event.at
         match event:
             case ev.MessageAppended():
@@ -94,7 +96,7 @@ class State:
             case ev.ToolCallStarted() | ev.ToolCallReleased() | ev.RetryScheduled():
                 self.put(evolve_call(self.call(event.key), event))
             case ev.TurnBegan():
-                self.turn = turns.began(event)
+                self.turn, self.last_turn = turns.began(event), event.turn_id
                 for key in event.adopted:
                     self.put(evolve_call(self.calls[key], event))
             case ev.CancelRequested() if self.turn is not None:
@@ -109,7 +111,7 @@ class State:
             case ev.ConversationUpdated():
                 self.details = Details(event.owner, event.title, event.metadata, event.parent)
             case ev.Forked():
-                self.forked_at = self.version
+                self.source, self.forked_at = event.source, self.version
                 self.details = self.details._replace(parent=event.source)
                 for call in [*self.calls.values(), *self.recalled.values()]:
                     self.put(call._replace(inherited=True))

@@ -14,20 +14,16 @@ from eventsourcing.utils import Environment, EnvType, strtobool
 
 from turnlog.domain import events as ev
 from turnlog.domain.conversation import ConversationAggregate
-from turnlog.domain.entries import Entry, Role
 from turnlog.domain.errors import ConfigurationError
 from turnlog.domain.ports import Rules
 from turnlog.domain.state import Head, State
-from turnlog.domain.times import micros
-from turnlog.domain.tool_calls import CallRecord
-from turnlog.formats import get_format
-from turnlog.formats.parts import Text
 from turnlog.storage.codec import EventMapper
 from turnlog.storage.commit import plan_write
 from turnlog.storage.connect import open_prepared
 from turnlog.storage.database import Database
 from turnlog.storage.event_log import EventLog
 from turnlog.storage.recorder import Recorder
+from turnlog.storage.rules import rules_for
 
 STALE_AFTER_SECONDS = 600.0
 _entropy = random.Random()  # not the shared generator, which a host may seed
@@ -82,7 +78,7 @@ class Conversations(Application[str]):
         _stale_after: float = STALE_AFTER_SECONDS,
     ) -> None:
         self._database = _database or _open(self.construct_env(self.name, env))
-        self._rules = Rules(micros(_stale_after), EventLog(self._database), _write_output, _write_text)
+        self._rules = rules_for(EventLog(self._database), _stale_after)
         super().__init__(env)
 
     def save(self, *objs: Any, **kwargs: Any) -> list[Recording[str]]:
@@ -115,12 +111,3 @@ def _open(env: Environment) -> Database:
         raise ConfigurationError("Set TURNLOG_DB in the application's env, for example to sqlite:///turnlog.db.")
     migrate = not strtobool(env.get("TURNLOG_NO_MIGRATE") or "no")
     return open_prepared(url, schema=env.get("TURNLOG_DB_SCHEMA") or None, migrate=migrate)
-
-
-def _write_output(call: CallRecord, output: Any, is_error: bool) -> Entry:
-    return get_format(call.format).write_output(call, output, is_error)
-
-
-def _write_text(format: str, role: Role, text: str) -> Entry:
-    (message,) = get_format(format).compose(role, [Text(text)])
-    return get_format(format).read(message)[0]

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from turnlog.domain.attachments import take_out
 from turnlog.domain.conversation import ConversationAggregate
+from turnlog.domain.errors import CorruptLog, quoted
 from turnlog.domain.state import Head
 from turnlog.projections import PROJECTIONS
 from turnlog.projections.base import Projector, Row, Table
 from turnlog.projections.conversations import HEADS
-from turnlog.storage.codec import StoredRow
-from turnlog.storage.database import NO_LIMIT, Params, Write, keys_of
+from turnlog.storage.codec import EventMapper, StoredRow
+from turnlog.storage.database import NO_LIMIT, Params, Transaction, Write, keys_of
 from turnlog.storage.tables import ANSWERS, ATTACHMENTS, EVENTS, OUTBOX
 
 # How far the database's clock may be ahead of a guessed time. It may never be behind.
@@ -78,6 +79,15 @@ def event_rows(events: Sequence[StoredRow], commit_id: int, *, outbox: bool) -> 
         yield ATTACHMENTS, list(files.items())
     if outbox:
         yield OUTBOX, [(events[0].originator_version, events[-1].originator_version, commit_id)]
+
+
+def commit_in(tx: Transaction, conversation: ConversationAggregate, *, outbox: bool) -> None:
+    """Store an aggregate's events inside a transaction that has locked its head."""
+    write = plan_write([conversation], (), guessed_time=False)
+    stored = [EventMapper().to_stored_event(event) for event in conversation.events]
+    write.rows += event_rows(stored, conversation.nonce, outbox=outbox)
+    if not tx.write(write):
+        raise CorruptLog(f"The stored state of {quoted(conversation.id)} changed under its lock.")
 
 
 def has_lapsed_lease(head: Head, now: int) -> bool:

@@ -10,7 +10,7 @@ from itertools import accumulate
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
 from turnlog.domain.attachments import marks_in, put_back
-from turnlog.domain.chunks import text_of
+from turnlog.domain.chunks import answer_text
 from turnlog.domain.errors import CorruptLog, quoted
 from turnlog.domain.ids import minted_version
 from turnlog.domain.state import Head
@@ -148,8 +148,7 @@ class EventLog:
 
     def published_text(self, stream: str, turn_id: str, after: int) -> str:
         rows = self._query("select_chunks_since", keys_of(stream) | {"turn": minted_version(turn_id), "after": after})
-        text = "".join(text_of(jsonio.loads(data)) for (data,) in rows)
-        return text if text.strip() else ""
+        return answer_text(jsonio.loads(data) for (data,) in rows)
 
     def answer(self, stream: str, key: str) -> tuple[bytes, bytes] | None:
         """Return the fingerprint and the answer of the request that first used an idempotency key."""

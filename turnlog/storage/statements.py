@@ -4,7 +4,7 @@ Queries live in `sql/*.sql`, each under a `-- name:` line, with `:named` paramet
 
 - `clock_us()` is the database's time.
 - `call_columns()` lists the columns that `call_from_row` reads, and `call_columns(k)` does so for the alias `k`.
-- `guard()` is the condition under which a write may move a conversation's head, from `log.sql`.
+- `name()` is the text that stands under that name, for what several statements share.
 - `listed(:name)` is a table of texts, in the column `value`, from a parameter that holds a JSON array.
 - `/*sqlite … */` and `/*postgres … */` hold text for that dialect alone.
 
@@ -31,8 +31,11 @@ def statements(dialect: str) -> dict[str, str]:
         if file.name.endswith(".sql"):
             _, *pairs = re.split(r"^-- name: (\w+)$", file.read_text("utf-8"), flags=re.MULTILINE)
             found.update({name: _for_dialect(sql, dialect) for name, sql in zip(pairs[::2], pairs[1::2], strict=True)})
-    guard = found.pop("guard")
-    found = {name: sql.replace("guard()", guard) for name, sql in found.items()}
+
+    def inlined(sql: str) -> str:
+        return re.sub(r"(\w+)\(\)", lambda mark: inlined(found[mark[1]]) if mark[1] in found else mark[0], sql)
+
+    found = {name: inlined(sql) for name, sql in found.items()}
     where = "WHERE tenant = :tenant AND conversation = :conversation"
     for table in erased_tables():
         found[f"delete_{table.name}"] = f"DELETE FROM {table.name} {where}"

@@ -10,7 +10,7 @@ ATTACHMENTS = Table("turnlog_attachments", ("digest", "file"), keeps_first=True)
 OUTBOX = Table("turnlog_outbox", ("first_version", "last_version", "commit_id"))  # PostgreSQL only
 ANSWERS = Table("turnlog_idempotency", ("key", "fingerprint", "at", "answer"))
 CHUNKS = Table("turnlog_chunks", ("turn", "number", "based_on", "at", "data"), key=2, keeps_first=True)
-ERASURES = Table("turnlog_erasures", ("receipt_id", "at", "actor", "events"))
+ERASURES = Table("turnlog_erasures", ("receipt_id", "at", "actor", "events", "kind"))
 
 
 def projected_tables() -> list[Table]:

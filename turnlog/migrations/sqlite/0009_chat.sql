@@ -6,6 +6,7 @@ CREATE TABLE turnlog_details (
     conversation    TEXT    NOT NULL,
     owner           TEXT,
     parent          TEXT,
+    source          TEXT,  -- the conversation that it was forked from
     last_message_at INTEGER NOT NULL,
     labels          TEXT    NOT NULL,  -- a digest of each pair in the metadata
     PRIMARY KEY (tenant, conversation)
@@ -13,6 +14,10 @@ CREATE TABLE turnlog_details (
 CREATE INDEX ix_turnlog_details_owner ON turnlog_details (tenant, owner, last_message_at, conversation)
     WHERE owner IS NOT NULL;
 CREATE INDEX ix_turnlog_details_parent ON turnlog_details (tenant, parent) WHERE parent IS NOT NULL;
+CREATE INDEX ix_turnlog_details_source ON turnlog_details (tenant, source) WHERE source IS NOT NULL;
+
+-- A redaction leaves a receipt here too.
+ALTER TABLE turnlog_erasures ADD COLUMN kind TEXT NOT NULL DEFAULT 'erasure';
 
 -- The files that events hold. They are part of the log, and no projection.
 CREATE TABLE turnlog_attachments (

@@ -24,8 +24,8 @@ ROLES: tuple[KeyRole, ...] = ("reader", "writer", "admin")  # each may do what t
 CONVERSATION = "/v1/conversations/{conversation_id}"
 CALL = CONVERSATION + "/calls/{call}"
 TURN = CONVERSATION + "/turns/{turn}"
-_ID_FIELDS = ("turn_id", "response_id", "resume", "target", "conversation_id", "claim_id", "owner", "parent")
-_RESULTS = ("output", "effect_data", "raw_usage")  # the fields that handlers pass to `as_json`
+_ID_FIELDS = ("turn_id", "response_id", "resume", "target", "conversation_id", "claim_id")
+_RESULTS = ("output", "effect_data", "raw_usage", "metadata")  # the fields that handlers pass to `as_json`
 
 
 class Address(NamedTuple):
@@ -99,6 +99,9 @@ def require_role(caller: Caller, operation: Operation[Any, Any]) -> None:
 def request_fields(command: Command) -> dict[str, Any]:
     """What is sent to a server, and what an idempotency key covers. A tool's result is as it would be stored."""
     fields = command.given()
+    for name, value in fields.items():
+        if type(value) is list and value and isinstance(value[0], Command):
+            fields[name] = [inner.given() for inner in value]
     for name in _RESULTS:
         if name in fields and type(fields[name]) is not str:
             fields[name] = jsonio.loads(jsonio.dumps_result(fields[name], MOST_DEPTH + 1))

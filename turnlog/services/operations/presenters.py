@@ -19,6 +19,7 @@ from turnlog.domain.state import State
 from turnlog.domain.times import from_datetime, to_datetime
 from turnlog.domain.tool_calls import CallRecord, idempotency_key
 from turnlog.formats import get_format
+from turnlog.projections.messages import message_ids
 from turnlog.storage.codec import LAYOUTS, build_event
 from turnlog.storage.queries.lists import ConversationRow
 
@@ -74,6 +75,7 @@ def append_fields(conversation: ConversationAggregate, appended: Appended) -> di
         "open_calls": open_calls_of(conversation),
         "response_id": appended.response_id,
         "outputs": appended.outputs,
+        "message_ids": message_ids(conversation.events),
         "aborted": report_calls(conversation.id, conversation.aborted),
         "detached": show_calls(conversation.rules.past, conversation.id, detached),
     }
@@ -149,4 +151,11 @@ def _arguments(past: Past, stream: str, call: CallRecord, read: dict[int, list[C
             return None  # erased meanwhile
         entries = get_format(event.format).read(jsonio.loads(event.message))
         read[call.message_version] = [spec for entry in entries for spec in entry.calls]
-    return next((spec.arguments for spec in read[call.message_version][call.position :]), None)
+    specs = read[call.message_version][call.position :]
+    if specs and specs[0].call_id == call.call_id:
+        return specs[0].arguments
+    # Format 1 issued some calls that a message is no longer read as making.
+    event = past.event_at(stream, call.message_version)
+    if not isinstance(event, ev.MessageAppended) or event.message is None:
+        return None
+    return get_format(event.format).call_at(jsonio.loads(event.message), call.position, call.call_id).arguments

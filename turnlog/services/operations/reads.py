@@ -7,9 +7,10 @@ from itertools import groupby
 from typing import Any, TypeVar
 
 from turnlog.domain import commands as c
+from turnlog.domain import jsonio
 from turnlog.domain import results as r
 from turnlog.domain.call_lookup import CallRef
-from turnlog.domain.errors import CallsOpen, CorruptLog, quoted
+from turnlog.domain.errors import CallsOpen, CorruptLog, InvalidRequest, quoted
 from turnlog.domain.times import micros
 from turnlog.projections.transcript.result import Transcript
 from turnlog.services.context import Context
@@ -25,6 +26,7 @@ from turnlog.services.operations.presenters import (
 )
 from turnlog.storage.database import NO_LIMIT, stream_id
 from turnlog.storage.event_log import PAGE_BYTES
+from turnlog.storage.queries.details import DetailFilter, DetailQueries
 from turnlog.storage.queries.lists import UNCLOSED, CallRow, ConversationRow, ListFilter, ListQueries
 
 Listed = TypeVar("Listed", CallRow, ConversationRow)
@@ -106,14 +108,31 @@ def find_calls(engine: Engine, tenant: str, query: c.ListCalls, *, with_argument
 
 @operation("GET", "/v1/conversations", "reader", c.ListConversations, r.ConversationPage)
 def list_conversations(engine: Engine, context: Context, query: c.ListConversations) -> r.ConversationPage:
-    """List conversations by id."""
+    """List conversations by id, or by their last message."""
     where = _filter(engine, context.caller.tenant, query)
+    ids = (query.prefix, query.prefix + AFTER_ANY_ID)
+    if not isinstance(metadata := jsonio.parse(query.metadata or "{}"), dict):
+        raise InvalidRequest("metadata must be a JSON object, with the pairs to look for.")
+    if query.owner or query.parent or metadata or query.order == "recent":
+        return _list_by_details(engine, where, query, metadata, ids)
 
     def read(after: Place, last: str) -> list[ConversationRow]:
         return ListQueries(engine.database).conversations(where, after[0], (query.prefix, last))
 
-    ids = (query.prefix, query.prefix + AFTER_ANY_ID)
     rows, cursor = _search(engine, where, read, read_cursor(query.cursor, ""), ids)
+    return r.ConversationPage([show_conversation(row) for row in rows], cursor)
+
+
+def _list_by_details(
+    engine: Engine, where: ListFilter, query: c.ListConversations, metadata: dict[str, Any], ids: tuple[str, str]
+) -> r.ConversationPage:
+    for name in ("owner", "parent"):
+        if (value := getattr(query, name)) is not None:
+            engine.limits.check_id(name, value)
+    details, recent = DetailFilter(query.owner or "", query.parent or "", metadata), query.order == "recent"
+    at, after = read_cursor(query.cursor, NO_LIMIT, "")
+    found = DetailQueries(engine.database).conversations(where, details, ids, after=after, at=at if recent else None)
+    rows, cursor = cut_page(found, query.limit, lambda row: (row.state.last_message_at, row.conversation_id))
     return r.ConversationPage([show_conversation(row) for row in rows], cursor)
 
 

@@ -61,7 +61,7 @@ def as_json(engine: Engine, value: Any) -> Any:
 
 
 def read_entries(format: str, messages: list[Any], limits: Limits) -> list[tuple[Entry, bytes]]:
-    read = get_format(format).read
+    read = get_format(format).read_new
     entries = []
     for index, given in enumerate(messages):
         try:

@@ -47,7 +47,7 @@ class ErasureQueries(Queries):
             tx.execute("delete_events", keys)
             for table in erased_tables():
                 tx.execute(f"delete_{table.name}", keys)
-            tx.insert(ERASURES, tenant, conversation, [(receipt.receipt_id, now, actor, events)])
+            tx.insert(ERASURES, tenant, conversation, [(receipt.receipt_id, now, actor, events, "erasure")])
             if (answer := answer_for(receipt, now)) is not None:
                 tx.insert(ANSWERS, tenant, outliving(conversation), [answer])
         return receipt

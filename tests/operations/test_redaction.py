@@ -1,0 +1,144 @@
+"""A redacted text is gone from every copy, and the conversation goes on."""
+
+import base64
+import json
+import random
+from pathlib import Path
+
+import pytest
+
+import turnlog
+from tests.formats import wire
+from tests.support.chat import CHAT, answer, calls, event_types, output, sendable, user
+from tests.support.commands import turnlog as command
+from tests.support.servers import wait_until
+from turnlog.formats import FORMATS
+
+CARD = "4111111111111111"
+PNG = b"\x89PNG\r\n\x1a\n" + random.Random(1).randbytes(300_000)
+
+
+def photo(data=PNG):
+    url = "data:image/png;base64," + base64.b64encode(data).decode()
+    return {"role": "user", "content": [{"type": "image_url", "image_url": {"url": url}}]}
+
+
+def stored_bytes(db):
+    """Every byte of SQLite's files, or every row of PostgreSQL's tables."""
+    if not db.is_postgres:
+        path = Path(db.url.removeprefix("sqlite:///"))
+        return b"".join(file.read_bytes() for file in path.parent.glob(path.name + "*"))
+    tables = db.sql(f"SELECT tablename FROM pg_tables WHERE schemaname = '{db.schema}'")
+    cells = [cell for (table,) in tables for row in db.sql(f"SELECT * FROM {table}") for cell in row]
+    return b" ".join(cell if isinstance(cell, bytes) else str(cell).encode() for cell in cells)
+
+
+def fill_every_copy(db, store):
+    history = json.dumps([user(f"Card {CARD}."), calls("lost"), user("Well?")]).encode()
+    assert command("import", "-", "--id", "c", *db.arguments, stdin=history).status == 0
+    chat = store.conversation("c")
+    chat.update(owner="ann", title=f"About {CARD}", metadata={CARD: int(CARD)})
+    with chat.turn() as turn:
+        turn.publish(f"Earlier {CARD}")
+        turn.append([calls("a", "b", arguments=f'{{"card": {CARD}}}')], CHAT, idempotency_key="k")
+        turn.report_attempt("a", output={"card": CARD}, effect="paid", effect_data=[CARD])
+        turn.abort("b", "cancelled", note=f"Not {CARD}.")
+        turn.report_request("p", "m", outcome="error", error=f"Bad {CARD}", partial_text=CARD, raw_usage={"x": CARD})
+        turn.append([answer(), user(), answer()], CHAT)
+    chat.record_output("b", f"Late {CARD}")
+    chat.withhold({chat.append([answer()], CHAT).version: answer(f"Swapped {CARD}")})
+    chat.append([user(), answer()], CHAT)
+    chat.compact(f"They gave {CARD}.")
+    chat.fork("copy").fork("copy of the copy")
+    store.conversation("child").update(parent="c")
+    store.conversation("child").append([user(CARD)], CHAT)
+    return chat
+
+
+def test_the_text_is_in_no_byte_afterwards_and_everything_still_works(db):
+    with db.connect() as store, db.connect() as other:
+        chat = fill_every_copy(db, store)
+        epoch = other.conversation("c").transcript(CHAT).epoch
+        with chat.turn() as live:
+            live.publish(CARD[:7]), live.publish(CARD[7:])
+            wait_until(lambda: len(chat._chunks(None).chunks) == 2)
+            receipt = chat.redact([CARD])
+            live.publish("Going on.")
+        assert (receipt.conversations, CARD in str(receipt)) == (4, False)
+        assert CARD.encode() not in stored_bytes(db)
+        assert [chunk.data for chunk in chat.stream()] == [None, None, "Going on."]
+        assert other.conversation("c").transcript(CHAT).epoch == epoch + 1
+        for id in ("c", "copy", "copy of the copy", "child"):
+            for format in FORMATS:
+                messages = other.conversation(id).transcript(format).messages
+                assert turnlog.check(messages, format).ok and CARD not in str(messages)
+        assert chat.call("a").parse_arguments() == {"card": "[redacted]"}
+        assert chat.redact([CARD]).events == 0 and event_types(chat).count("Redacted") == 1
+        [told] = [e for e in store.events(limit=1000).events if e.type == "Redacted" and e.conversation_id == "c"]
+        assert told.data["receipt_id"] == receipt.receipt_id
+    assert command("verify", *db.arguments).status == 0
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_it_is_found_in_each_formats_arguments_and_spares_the_structure(chat, format):
+    secret = 'Zoë "the/user" 🌱\n'
+    call = wire.Call("call_1", "charge", {"name": secret, "inner": json.dumps({"id": secret}), "type": "user"})
+    chat.append([*wire.say(format), *wire.respond(format, call)], format)
+    chat.record_output(open_key(chat), secret)
+    chat.redact([secret, "user", "call_1", "charge"], "…")
+    transcript = chat.transcript(format)
+    assert turnlog.check(transcript.messages, format).ok and "Zo" not in str(chat.events())
+    done = chat.call(open_key(chat))
+    assert (done.name, done.parse_arguments()) == ("charge", {"name": "…", "inner": '{"id": "…"}', "type": "…"})
+
+
+def open_key(chat):
+    return next(event.data["key"] for event in chat.events() if event.type == "ToolCallIssued")
+
+
+def test_it_is_found_in_arguments_that_were_cut_off_and_a_file_is_left_whole(chat):
+    inside = photo()["content"][0]["image_url"]["url"][900:904]
+    chat.append([photo(), calls("a", arguments='{"who": "Zo\\u00EB \\u0041 and'), output("a")], CHAT)
+    chat.redact(["Zoë A", inside])
+    assert chat.call("a").arguments == '{"who": "[redacted] and' and sendable(chat)[0] == photo()
+
+
+def test_bad_redactions_are_refused_without_repeating_the_text(chat):
+    chat.append([user(CARD)], CHAT)
+    for texts, replacement in (([], "x"), ([""], "x"), ([" "], "x"), (CARD, "x"), ([CARD], f"not {CARD}")):
+        with pytest.raises(turnlog.InvalidRequest) as refusal:
+            chat.redact(texts, replacement)
+        assert CARD not in str(refusal.value)
+    assert sendable(chat) == [user(CARD)]
+
+
+def test_what_is_withheld_leaves_the_transcript_and_with_erase_the_log(db):
+    with db.connect() as store:
+        chat = store.conversation("c")
+        chat.append([user(), calls("a", arguments=f'{{"card": "{CARD}"}}')], CHAT, idempotency_key="k")
+        chat.append([output("a"), answer(f"Paid by {CARD}."), photo()], CHAT)
+        for wrong in ({2: calls("b")}, {3: None}, {99: None}):
+            with pytest.raises(turnlog.InvalidRequest, match="version"):
+                chat.withhold(wrong)
+        chat.withhold({2: calls("a"), 5: None, 6: user("No photo.")}, erase=True)
+        assert sendable(chat) == [user(), calls("a"), output("a"), user("No photo.")]
+        assert CARD.encode() not in stored_bytes(db) and PNG[2000:2040] not in stored_bytes(db)
+    assert command("verify", *db.arguments).status == 0
+
+
+def test_a_file_is_stored_once_and_comes_back_byte_for_byte(db):
+    text = base64.b64encode(PNG).decode()
+    lookalikes = [user("A" * 20_000), user(text[:-1] + "B"), user("\0" + "0" * 32 + ":5\0"), user(text + " ")]
+    with db.connect() as store:
+        sent = [message for _ in range(5) for message in (photo(), answer())]
+        store.conversation("c").append(sent, CHAT)
+        assert db.sql("SELECT sum(length(message)) < 2000 FROM turnlog_events") == [(True,)]
+        assert db.sql("SELECT file FROM turnlog_attachments") == [(PNG,)]
+        store.conversation("c").append(lookalikes, CHAT)
+        copy = store.conversation("c").fork("copy")
+        assert sendable(store.conversation("c")) == sent + lookalikes
+        store.conversation("c").erase()
+        assert sendable(copy) == sent + lookalikes
+        assert [event.data["message"] for event in store.events(limit=1).events] == [photo()]
+    db.sql("DELETE FROM turnlog_attachments")
+    assert "attachments are missing" in command("verify", *db.arguments).text

@@ -1,0 +1,66 @@
+"""What an application says about a conversation: its owner, title, metadata and parent."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from turnlog.domain import commands as c
+from turnlog.domain import jsonio
+from turnlog.domain import results as r
+from turnlog.domain.conversation import ConversationAggregate
+from turnlog.domain.errors import InvalidRequest, LimitExceeded, quoted
+from turnlog.domain.state import Details
+from turnlog.services.context import Context
+from turnlog.services.engine import Engine
+from turnlog.services.operations.base import CONVERSATION, operation
+from turnlog.services.operations.presenters import show_state
+from turnlog.services.operations.writes import as_json
+from turnlog.storage.queries.details import DetailQueries
+
+MOST_METADATA_BYTES = 4096
+MOST_ANCESTORS = 100
+
+
+class UpdateConversation(c.Command):
+    """A field that is left out stays as it is, and an empty text clears one."""
+
+    owner: str | None = Field(None, description="Whose conversation it is, such as a user's id.")
+    title: Annotated[str, Field(max_length=1000)] | None = None
+    metadata: dict[str, Any] | None = Field(None, description="Merged key by key. A null removes its key.")
+    parent: str | None = Field(None, description="The conversation that this one works for.")
+
+
+@operation("PATCH", CONVERSATION, "writer", UpdateConversation, r.ConversationInfo)
+def update_conversation(engine: Engine, context: Context, command: UpdateConversation) -> r.ConversationInfo:
+    """Set a conversation's owner, title, metadata or parent. It is created if it is new."""
+    texts = {name: value for name, value in vars(command).items() if isinstance(value, str)}
+    for name in ("owner", "parent"):
+        if texts.get(name):
+            engine.limits.check_id(name, texts[name])
+    patch = as_json(engine, command.metadata or {})
+    if command.parent:
+        _refuse_a_cycle(engine, context, command.parent)
+
+    def act(conversation: ConversationAggregate) -> r.ConversationInfo:
+        before = conversation.state.details
+        merged = {key: value for key, value in ((before.metadata or {}) | patch).items() if value is not None}
+        if (size := len(jsonio.dumps(merged))) > MOST_METADATA_BYTES:
+            raise LimitExceeded(f"The metadata would take {size} bytes as JSON. The limit is {MOST_METADATA_BYTES}.")
+        changed = {name: text or None for name, text in texts.items()}
+        conversation.update(Details(**before._asdict() | changed | {"metadata": merged or None}))
+        return show_state(conversation.id, conversation.state, conversation.lease_until)
+
+    return engine.decide(context, act, creates=True, shares=True)
+
+
+def _refuse_a_cycle(engine: Engine, context: Context, parent: str) -> None:
+    ancestor: str | None = parent
+    for _ in range(MOST_ANCESTORS + 1):
+        if ancestor is None:
+            return
+        if ancestor == context.conversation_id:
+            raise InvalidRequest(f"With the parent {quoted(parent)}, the conversation would be its own ancestor.")
+        ancestor = DetailQueries(engine.database).parent_of(context.caller.tenant, ancestor)
+    raise LimitExceeded(f"The conversation would have more than {MOST_ANCESTORS} ancestors.")

@@ -1,0 +1,57 @@
+"""What turns have streamed. Chunks are written under the head's lock, so that no erasure can miss one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from turnlog.domain.errors import Conflict
+from turnlog.domain.ids import minted_version
+from turnlog.domain.times import SECOND
+from turnlog.storage.database import Params, Transaction, keys_of
+from turnlog.storage.event_log import PAGE_BYTES, PAGE_EVENTS, fitting
+from turnlog.storage.queries import Queries
+from turnlog.storage.tables import CHUNKS
+
+KEPT_FOR = 3600 * SECOND
+_STREAMS_AT_ONCE = 1000
+
+
+class ChunkQueries(Queries):
+    def add(self, stream: str, turn_id: str, chunks: Sequence[bytes], after: int | None) -> int | None:
+        """Store chunks behind those so far, or behind the first `after`. Returns their number, or None if the turn
+        has ended.
+        """
+        keys, turn = keys_of(stream), minted_version(turn_id)
+        with self.database.transaction() as tx:
+            if not (held := tx.query("lock_turn", keys | {"turn_id": turn_id})):
+                return None
+            (version, now), (count,) = held[0], tx.query("count_chunks", keys | {"turn": turn})[0]
+            if (after := count if after is None else after) > count:
+                raise Conflict(f"The turn has published {count} chunk(s), not {after}. Send the missing ones first.")
+            if count == 0:  # so that chunks do not pile up where no reaper runs
+                _delete_old(tx, keys, turn_id, now - KEPT_FOR)
+            rows = [(turn, number, version, now, data) for number, data in enumerate(chunks, start=after + 1)]
+            tx.insert(CHUNKS, keys["tenant"], keys["conversation"], rows)
+        return int(max(count, after + len(chunks)))
+
+    def read(self, stream: str, turn_id: str, after: int) -> tuple[list[tuple[int, bytes]], bool]:
+        """Return the next chunks, each with its number, and whether more are stored behind them."""
+        params = keys_of(stream) | {"turn": minted_version(turn_id), "after": after}
+        sizes = [size for (size,) in self.database.query("select_chunk_sizes", params | {"limit": PAGE_EVENTS + 1})]
+        count = fitting(sizes[:PAGE_EVENTS], PAGE_BYTES)
+        rows = self.database.query("select_chunks", params | {"limit": count}) if count else []
+        return [(number, data) for number, data in rows], len(sizes) > count
+
+    def expire(self) -> None:
+        """Delete some of the chunks of turns that ended long ago."""
+        cutoff = self.database.now() - KEPT_FOR
+        old = self.database.query("select_old_streams", {"cutoff": cutoff, "limit": _STREAMS_AT_ONCE})
+        for tenant, conversation in dict.fromkeys(old):
+            keys = {"tenant": tenant, "conversation": conversation}
+            with self.database.transaction() as tx:
+                live = tx.query("select_turn_id", keys)
+                _delete_old(tx, keys, live[0][0] if live else None, cutoff)
+
+
+def _delete_old(tx: Transaction, keys: Params, live_turn: str | None, cutoff: int) -> None:
+    tx.execute("delete_old_chunks", keys | {"live": minted_version(live_turn or "") or 0, "cutoff": cutoff})

@@ -1,0 +1,108 @@
+-- Owners and parents, chunks, and redaction.
+
+-- name: select_children
+SELECT conversation, COALESCE(source, '') FROM turnlog_details WHERE tenant = :tenant AND parent = :conversation
+UNION
+SELECT conversation, source FROM turnlog_details WHERE tenant = :tenant AND source = :conversation
+ORDER BY 1
+
+-- name: select_parent
+SELECT parent FROM turnlog_details WHERE tenant = :tenant AND conversation = :conversation
+
+-- name: select_owned
+SELECT conversation FROM turnlog_details WHERE tenant = :tenant AND owner = :owner
+ORDER BY last_message_at, conversation LIMIT :limit
+
+-- The filters of any list of conversations, on the head `c`.
+-- name: head_filters
+c.tenant = :tenant AND c.conversation >= :first AND c.conversation <= :last AND c.updated_at <= :before
+AND ((:state = '' AND :tool = '') OR EXISTS (
+    SELECT 1 FROM turnlog_calls AS k
+    WHERE k.tenant = c.tenant AND k.conversation = c.conversation AND (:tool = '' OR k.name = :tool)
+      AND (:state = '' OR k.state = :state OR (:state = 'open' AND k.state IN ('issued', 'running', 'waiting')))
+))
+
+-- name: from_details
+SELECT d.conversation, c.lease_until, c.snapshot FROM turnlog_details AS d
+/*sqlite CROSS */ JOIN turnlog_conversations AS c ON c.tenant = d.tenant AND c.conversation = d.conversation
+WHERE d.tenant = :tenant AND head_filters() AND (:parent = '' OR d.parent = :parent)
+  AND NOT EXISTS (SELECT 1 FROM listed(:labels) WHERE d.labels NOT LIKE '%' || value || '%')
+
+-- name: recent_details
+AND (d.last_message_at, d.conversation) < (:at, :after)
+ORDER BY d.last_message_at DESC, d.conversation DESC LIMIT :limit
+
+-- name: list_by_owner_recent
+from_details() AND d.owner = :owner recent_details()
+
+-- name: list_by_parent_recent
+from_details() AND d.parent = :parent recent_details()
+
+-- name: list_by_labels_recent
+from_details() recent_details()
+
+-- name: list_by_owner_id
+from_details() AND d.owner = :owner AND d.conversation > :after
+ORDER BY /*sqlite + */d.conversation LIMIT :limit
+
+-- name: list_by_parent_id
+from_details() AND d.parent = :parent AND d.conversation > :after
+ORDER BY /*sqlite + */d.conversation LIMIT :limit
+
+-- name: list_by_labels_id
+from_details() AND d.conversation > :after ORDER BY d.conversation LIMIT :limit
+
+-- No index serves this one, since every append would have to change it.
+-- name: list_all_recent
+SELECT c.conversation, c.lease_until, c.snapshot FROM turnlog_conversations AS c
+WHERE head_filters() AND (c.last_message_at, c.conversation) < (:at, :after)
+ORDER BY c.last_message_at DESC, c.conversation DESC LIMIT :limit
+
+-- name: lock_turn
+SELECT version, clock_us() FROM turnlog_conversations
+WHERE tenant = :tenant AND conversation = :conversation AND turn_id = :turn_id /*postgres FOR UPDATE */
+
+-- name: count_chunks
+SELECT COALESCE(max(number), 0) FROM turnlog_chunks
+WHERE tenant = :tenant AND conversation = :conversation AND turn = :turn
+
+-- name: select_chunk_sizes
+SELECT length(data) FROM turnlog_chunks
+WHERE tenant = :tenant AND conversation = :conversation AND turn = :turn AND number > :after
+ORDER BY number LIMIT :limit
+
+-- name: select_chunks
+SELECT number, data FROM turnlog_chunks
+WHERE tenant = :tenant AND conversation = :conversation AND turn = :turn AND number > :after
+ORDER BY number LIMIT :limit
+
+-- name: select_old_streams
+SELECT tenant, conversation FROM turnlog_chunks /*sqlite INDEXED BY ix_turnlog_chunks_at */
+WHERE number = 1 AND at < :cutoff ORDER BY at LIMIT :limit
+
+-- name: select_turn_id
+SELECT turn_id FROM turnlog_conversations WHERE tenant = :tenant AND conversation = :conversation
+
+-- name: delete_old_chunks
+DELETE FROM turnlog_chunks WHERE tenant = :tenant AND conversation = :conversation AND turn IN (
+    SELECT turn FROM turnlog_chunks WHERE tenant = :tenant AND conversation = :conversation AND turn <> :live
+    GROUP BY turn HAVING max(at) < :cutoff
+)
+
+-- name: blank_chunks
+UPDATE turnlog_chunks SET data = :data WHERE tenant = :tenant AND conversation = :conversation AND turn = :turn
+
+-- name: overwrite_event
+UPDATE turnlog_events SET topic = :topic, state = :state, message = :message
+WHERE tenant = :tenant AND conversation = :conversation AND version = :version
+
+-- name: delete_other_attachments
+DELETE FROM turnlog_attachments
+WHERE tenant = :tenant AND conversation = :conversation AND digest NOT IN (SELECT value FROM listed(:digests))
+
+-- name: select_answers
+SELECT key, answer FROM turnlog_idempotency WHERE tenant = :tenant AND conversation = :conversation AND key > :after
+ORDER BY key LIMIT :limit
+
+-- name: overwrite_answer
+UPDATE turnlog_idempotency SET answer = :answer WHERE tenant = :tenant AND conversation = :conversation AND key = :key
