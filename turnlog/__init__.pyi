@@ -5,6 +5,8 @@ from .client.async_store import AsyncStore as AsyncStore
 from .client.async_store import AsyncTurn as AsyncTurn
 from .client.connect import aconnect as aconnect
 from .client.connect import connect as connect
+from .client.jobs import AsyncJob as AsyncJob
+from .client.jobs import Job as Job
 from .client.store import Conversation as Conversation
 from .client.store import Store as Store
 from .client.store import Turn as Turn
@@ -74,6 +76,8 @@ from .projections.transcript.result import Transcript as Transcript
 from .services.operations.cancellation import CancelResult as CancelResult
 from .services.operations.erasure import OwnerReceipt as OwnerReceipt
 from .services.operations.redaction import RedactionReceipt as RedactionReceipt
+from .services.operations.rejections import RejectionResult as RejectionResult
+from .services.operations.rejections import SetAside as SetAside
 from .services.operations.streams import Chunk as Chunk
 
 __version__: str

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any, Self
 
+from turnlog.client.settling import AsyncSettling
 from turnlog.client.store import STREAM_PAUSE, Conversation, Participant, Store, Turn
 from turnlog.client.threads import R, Threads, threaded
 from turnlog.client.tracing import turn_span
@@ -93,12 +94,13 @@ class AsyncParticipant:
     shorten = threaded(Participant.shorten)
     rewind = threaded(Participant.rewind)
     withhold = threaded(Participant.withhold)
+    repair_rejection = threaded(Participant.repair_rejection)
     report_request = threaded(Participant.report_request)
     report_attempt = threaded(Participant.report_attempt)
     report_recovery = threaded(Participant.report_recovery)
 
 
-class AsyncConversation(AsyncParticipant):
+class AsyncConversation(AsyncParticipant, AsyncSettling):
     def __init__(self, conversation: Conversation, threads: Threads) -> None:
         self.id = conversation.id
         self._sync = conversation

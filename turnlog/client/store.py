@@ -10,7 +10,9 @@ from datetime import datetime
 from typing import Any, Literal, Self
 
 from turnlog.client.heartbeats import HeldLease
+from turnlog.client.rejections import Rejections
 from turnlog.client.reports import Reporter
+from turnlog.client.settling import Settling
 from turnlog.client.streams import ChunkBuffer
 from turnlog.client.sync import Syncing
 from turnlog.client.tracing import turn_span
@@ -182,7 +184,7 @@ class Store:
         self.close()
 
 
-class Participant(Reporter, Syncing):
+class Participant(Reporter, Syncing, Rejections):
     """What can be done in a conversation, with or without a turn. `call` is a call's key or its provider id."""
 
     def __init__(self, backend: Backend, conversation_id: str, turn_id: str | None) -> None:
@@ -381,7 +383,7 @@ class Participant(Reporter, Syncing):
             self._claim_ids.pop(oldest, None)
 
 
-class Conversation(Participant):
+class Conversation(Participant, Settling):
     """One conversation. Making one costs nothing, so make as many as is handy."""
 
     def __init__(self, backend: Backend, id: str) -> None:

@@ -23,7 +23,7 @@ from turnlog.domain.messages import Appended, Entries
 from turnlog.domain.ports import Rules
 from turnlog.domain.repair_scopes import Abort, Holder, Situation
 from turnlog.domain.state import Details, Head
-from turnlog.domain.times import micros
+from turnlog.domain.times import SECOND, micros
 from turnlog.domain.tool_calls import (
     OPEN,
     CallRecord,
@@ -183,6 +183,17 @@ class ConversationAggregate:
         """Give a claim back, as when a tool finds that it must ask a person first."""
         self.require_claim(call, holder)
         self.emit(ev.ToolCallReleased, key=call.key, actor=self.actor)
+        return self.state.call(call.key)
+
+    def leave_job(self, call: CallRecord, claim_id: str, *, resumable: bool) -> CallRecord:
+        """Let a job's lease run out now. If no other worker is to claim the call, it is stale, and is repaired."""
+        self.require_claim(call, Holder(None, claim_id))
+        if call.lease is None:
+            raise errors.Conflict(f"Call {call.key} has no lease of its own. Release it, or abort it.")
+        grace = call.resumable_for / SECOND if resumable else 0
+        self.emit(ev.ToolCallReleased, key=call.key, actor=self.actor, resumable_for=grace)
+        if not grace:
+            self.repair_stale(patient=True)
         return self.state.call(call.key)
 
     def record_output(self, call: CallRecord, output: Any, *, is_error: bool = False) -> OutputStatus:

@@ -142,6 +142,8 @@ class ToolCallReleased(DomainEvent):
 
     key: str
     actor: str
+    # Set where a job's worker has left. Nobody is waited for: the job's lease has then run out as of this event.
+    resumable_for: float | None = None
 
 
 @stored

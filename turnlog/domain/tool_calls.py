@@ -183,6 +183,8 @@ def evolve_call(call: CallRecord, event: ev.DomainEvent) -> CallRecord:
             )
         case ev.ToolCallReleased():
             require_unclosed(call)
+            if event.resumable_for is not None:
+                return call._replace(claim_id=None, since=event.at, lease=0, resumable_for=micros(event.resumable_for))
             state: CallState = "detached" if call.state == "detached" else "waiting"
             return call._replace(state=state, claimed=False, claim_id=None, released=True, lease=None, retry_at=None)
         case ev.ToolCallAborted():

@@ -86,6 +86,7 @@ class Engine:
             except MustAsk as need:
                 answers = self.reconcilers.ask(context.stream, need.calls) if self.reconcilers else {}
                 work.verdicts = {**work.verdicts, **{call.key: answers.get(call.key) for call in need.calls}}
+                work.asked_about.update({call.key: call for call in need.calls})
 
     def head(self, context: Context) -> Head:
         """Load the conversation's head for a read."""

@@ -46,6 +46,12 @@ class Work:
     shares: bool = False
     on_replay: Callable[[ConversationAggregate, Any], None] | None = None
     verdicts: Mapping[str, Verdict] = field(default_factory=dict)
+    asked_about: dict[str, CallRecord] = field(default_factory=dict)  # the calls of those verdicts, as they were then
+
+    def verdicts_for(self, calls: Mapping[str, CallRecord]) -> dict[str, Verdict]:
+        """A verdict says nothing of a worker that has claimed the call since it was asked for."""
+        moved = {key for key, was in self.asked_about.items() if calls.get(key, was).since != was.since}
+        return {key: verdict for key, verdict in self.verdicts.items() if key not in moved}
 
 
 class MustAsk(Exception):
@@ -167,10 +173,10 @@ class Writer:
             return first, False
         if conversation.version == 0 and not work.creates:
             raise work.context.unknown()
-        conversation.verdicts = work.verdicts
+        conversation.verdicts = work.verdicts_for(conversation.state.calls)
         result = work.act(conversation)
         stale = [e for e in conversation.events if type(e) is ev.ToolCallAborted and e.scope == "stale"]
-        unasked = [e for e in stale if e.outcome == "unknown" and e.key not in work.verdicts]
+        unasked = [e for e in stale if e.outcome == "unknown" and e.key not in conversation.verdicts]
         if unasked := [e for e in unasked if self.has_reconciler(work.context.caller.tenant, e.name)]:
             before = conversation.head.state.calls
             raise MustAsk([before.get(e.key) or conversation.state.call(e.key) for e in unasked])
