@@ -41,7 +41,8 @@ class Display(ABC):
     def parts(self) -> list[ShownPart]:
         groups: list[tuple[Piece, list[Piece]]] = []
         for piece in self.format.pieces(self.message):
-            if groups and groups[-1][0].kind == "output" and groups[-1][0].holds(piece):
+            last = groups[-1][0] if groups else None
+            if last is not None and last.kind == "output" and piece.path[: len(last.path)] == last.path:
                 groups[-1][1].append(piece)
             else:
                 groups.append((piece, []))
