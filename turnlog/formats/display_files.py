@@ -8,16 +8,19 @@ import re
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
+from turnlog.domain.attachments import AttachmentRef, referred_to
 from turnlog.formats.display_parts import FilePart
 
 UNKNOWN_TYPE = "application/octet-stream"
 _DIGIT = "[A-Za-z0-9+/_-]"
+_REFERENCE = "turnlog-attachment:[0-9a-f:]+"  # what stands for base64 in a message that was read without it
 # In a text, a data URL is a file, and so is a bare run that is longer than any word, id or token.
 _EMBEDDED = re.compile(
-    rf"data:(?P<type>[\w.+-]{{1,99}}/[\w.+-]{{1,99}});base64,(?P<labelled>{_DIGIT}{{64,}}=*)"
-    rf"|(?<!{_DIGIT})(?P<bare>{_DIGIT}{{1024,}}=*)"
+    rf"data:(?P<type>[\w.+-]{{1,99}}/[\w.+-]{{1,99}});base64,(?P<labelled>{_REFERENCE}|{_DIGIT}{{64,}}=*)"
+    rf"|(?<!{_DIGIT})(?P<bare>{_REFERENCE}|{_DIGIT}{{1024,}}=*)"
 )
-_BARE = re.compile(rf"{_DIGIT}+=*")
+_BARE = re.compile(rf"{_REFERENCE}|{_DIGIT}+=*")
+_FILE_ID = re.compile("file_([1-9][0-9]{0,14})_[0-9]+")
 _PLAIN_DATA_URL = re.compile(r"data:([^;,]*)[^,]*,")
 _TYPES = mimetypes.MimeTypes()  # Python's own table, so that every machine gives the same answer
 
@@ -25,6 +28,11 @@ _TYPES = mimetypes.MimeTypes()  # Python's own table, so that every machine give
 class HeldFile(NamedTuple):
     part: FilePart
     data: str | bytes  # base64, or the bytes themselves
+
+    @property
+    def stored_apart(self) -> AttachmentRef | None:
+        """Where the bytes are, if the message was read without its attachments."""
+        return referred_to(self.data) if isinstance(self.data, str) else None
 
     def content(self) -> bytes:
         """Raises `ValueError` if what was stored as base64 is none."""
@@ -67,12 +75,18 @@ class MessageFiles:
         taken: list[FilePart] = []
 
         def take(match: re.Match[str]) -> str:
-            if match["bare"] and not _looks_random(match["bare"]):
+            if match["bare"] and not (referred_to(match["bare"]) or _looks_random(match["bare"])):
                 return match[0]
             taken.append(self.hold(match["labelled"] or match["bare"], match["type"] or UNKNOWN_TYPE))
             return f"[{taken[-1].id}]"
 
         return _EMBEDDED.sub(take, text), taken
+
+
+def file_version(id: str) -> int | None:
+    """The version of the event that holds the file with this id."""
+    match = _FILE_ID.fullmatch(id)
+    return int(match[1]) if match else None
 
 
 def web_address(value: object) -> str | None:
@@ -86,6 +100,8 @@ def type_by_name(name: str | None) -> str | None:
 
 
 def _decoded_size(data: str) -> int:
+    if reference := referred_to(data):
+        return reference.size
     return (len(data) - sum(map(data.count, "=\r\n "))) * 3 // 4
 
 
