@@ -1,0 +1,92 @@
+"""A search. The index only names candidates: each hit is read from the log, and checked there."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+
+from turnlog.domain import events as ev
+from turnlog.domain.errors import CorruptLog
+from turnlog.domain.ids import minted_version
+from turnlog.domain.times import to_datetime
+from turnlog.projections.messages import begins_message, message_id
+from turnlog.services.search.texts import text_at
+from turnlog.services.search.words import owner_word, snippet, terms
+from turnlog.services.shown.branches import MessageTree
+from turnlog.services.shown.contents import Contents
+from turnlog.services.shown.pages import role_of
+from turnlog.services.shown.results import ShownRole
+from turnlog.storage.database import Database, stream_id
+from turnlog.storage.event_log import EventLog
+from turnlog.storage.queries.messages import MessageQueries
+from turnlog.storage.queries.search import TITLE, IndexMatch, SearchQueries
+
+_MOST_ROUNDS = 5  # of candidates, for one page
+
+
+@dataclass(frozen=True, slots=True)
+class SearchHit:
+    conversation_id: str
+    owner: str | None
+    title: str | None
+    message_id: str | None  # None if the words are in the title. For a tool's output, the message that made the call
+    role: ShownRole | None  # "tool" for an output
+    created_at: datetime
+    snippet: str  # plain text
+
+
+@dataclass(frozen=True, slots=True)
+class SearchPage:
+    hits: list[SearchHit]  # newest first
+    next_cursor: str | None
+    behind: bool  # the index has not reached the end of the log, so hits may be missing
+
+
+class Search:
+    def __init__(self, database: Database, tenant: str, words: set[str], owner: str | None) -> None:
+        self._tenant, self._words, self._owner = tenant, words, owner
+        self._log = EventLog(database)
+        self._messages = MessageQueries(database)
+        self._index = SearchQueries(database)
+
+    def find(self, before: IndexMatch, limit: int) -> tuple[list[SearchHit], IndexMatch | None]:
+        """Return hits, and the place to go on from if there may be more."""
+        wanted = terms(self._tenant, [*self._words, *([] if self._owner is None else [owner_word(self._owner)])])
+        hits: list[SearchHit] = []
+        for _ in range(_MOST_ROUNDS):
+            matches = self._index.matches(self._tenant, wanted, before, limit + 1)
+            for match in matches:
+                if len(hits) == limit:
+                    return hits, before
+                before = match
+                with suppress(CorruptLog):  # one damaged conversation must not hide the others
+                    hits += filter(None, [self._check(match)])
+            if len(matches) <= limit:
+                return hits, None
+        return hits, before
+
+    def _check(self, match: IndexMatch) -> SearchHit | None:
+        stream = stream_id(self._tenant, match.conversation)
+        state = self._log.load(stream)[0].state
+        owner, title = state.details.owner, state.details.title
+        if self._owner not in (None, owner) or match.version > state.version:
+            return None
+        if match.version == TITLE:
+            passage, at = snippet(title or "", self._words), to_datetime(state.created_at)
+            return SearchHit(match.conversation, owner, title, None, None, at, passage) if passage else None
+
+        contents = Contents(self._messages, stream, [match.version])
+        if not (passage := snippet(text_at(contents, match.version), self._words)):
+            return None
+        event, version = contents.events[match.version], match.version
+        if isinstance(event, ev.WithOutput):
+            call = self._log.call_at(stream, minted_version(event.key) or 0)
+            version = call.message_version if call else 0
+        tree = MessageTree(self._messages, stream, state.version)
+        if not tree.is_live(version):
+            return None
+        if not begins_message(event) and (start := tree.beginning([range(1, version + 1)], backwards=True)):
+            version = start.version
+        role = role_of(event, ()) if isinstance(event, ev.MessageAppended) else "tool"
+        return SearchHit(match.conversation, owner, title, message_id(version), role, to_datetime(event.at), passage)

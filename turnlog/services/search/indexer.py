@@ -1,0 +1,128 @@
+"""The follower that keeps a tenant's search index. Searches and the reaper run it, each for a bounded time.
+
+The notification log tells it which conversations have changed. It reads each of those from where it left off, and
+then writes a batch of them in one short transaction. That transaction checks that no erasure or redaction has come
+in between, so text that is gone from the log cannot come back in the index.
+"""
+
+from __future__ import annotations
+
+import logging
+import time
+from contextlib import suppress
+
+from turnlog.domain import events as ev
+from turnlog.domain.errors import CorruptLog
+from turnlog.services.search.texts import OUTPUTS, is_searched, text_at
+from turnlog.services.search.words import owner_word, terms, words_in
+from turnlog.services.shown.contents import Contents
+from turnlog.storage.codec import decode
+from turnlog.storage.database import Database
+from turnlog.storage.event_log import PAGE_BYTES, EventLog
+from turnlog.storage.notifications import Notifications
+from turnlog.storage.queries.messages import MessageQueries
+from turnlog.storage.queries.search import TITLE, IndexEntry, IndexProgress, IndexUpdate, SearchQueries
+
+logger = logging.getLogger("turnlog.search")
+
+BATCH = 500  # events
+_CHANGES = (ev.MessageAppended, *OUTPUTS, ev.ConversationUpdated, ev.MessagesReplaced, ev.Redacted)
+_FOLLOWED = [event_type.__name__ for event_type in _CHANGES]
+_PAUSE = 0.01  # before reading a batch again
+
+
+def keep_up(database: Database, seconds: float = 5) -> None:
+    """The reaper's share. Each tenant that has searched gets at least one batch."""
+    queries, deadline = SearchQueries(database), time.monotonic() + seconds
+    tenants = queries.tenants()
+    for tenant in tenants:
+        Indexer(database, tenant).catch_up(deadline - time.monotonic())
+    while tenants and queries.drop_deleted_terms() and time.monotonic() < deadline:
+        pass
+
+
+class Indexer:
+    def __init__(self, database: Database, tenant: str) -> None:
+        self._tenant = tenant
+        self._log = EventLog(database)
+        self._notifications = Notifications(database)
+        self._messages = MessageQueries(database)
+        self._index = SearchQueries(database)
+
+    def catch_up(self, seconds: float) -> bool:
+        """Index what has been committed by now, and say whether the time was enough. It switches the index on."""
+        deadline, end = time.monotonic() + seconds, self._notifications.end()
+        if (place := self._index.place(self._tenant)) is None:
+            self._index.switch_on(self._tenant)
+            place = IndexProgress()
+        while place.reached < end:
+            if not self._index.write(self._tenant, place, *self.read_batch(place.reached, end)):
+                time.sleep(_PAUSE)
+            place = self._index.place(self._tenant) or place
+            if time.monotonic() >= deadline:
+                break
+        return place.reached >= end
+
+    def read_batch(self, after: int, end: int) -> tuple[list[IndexUpdate], int]:
+        """Return the next updates, and the position that the follower has reached once they are written."""
+        page = self._notifications.read(
+            after, BATCH, until=end, tenant=self._tenant, types=_FOLLOWED, attachments=False
+        )
+        first: dict[str, int] = {}  # each conversation's first position
+        last: dict[str, int] = {}  # and its last version
+        for position, _, row in page.events:
+            first.setdefault(stream := str(row.originator_id), position)
+            last[stream] = row.originator_version
+
+        updates: list[IndexUpdate] = []
+        entries = size = 0
+        for stream, position in first.items():
+            if entries > BATCH or size > PAGE_BYTES:
+                return updates, position - 1
+            try:
+                update = self._read(stream, position)
+            except CorruptLog as error:
+                logger.warning("A conversation is left out of the search index: %s", error)
+                continue
+            if update is not None:
+                updates.append(update)
+                entries += len(update.entries)
+                size += sum(len(entry.terms) for entry in update.entries)
+                if update.progress.reached < min(last[stream], update.head.state.version):
+                    return updates, position - 1
+        return updates, page.position
+
+    def _read(self, stream: str, position: int) -> IndexUpdate | None:
+        head, _ = self._log.load(stream)
+        owner = head.state.details.owner
+        scope = [] if owner is None else [owner_word(owner)]
+        owner_term = "".join(terms(self._tenant, scope))
+        progress = self._index.progress(stream) or IndexProgress(0, owner_term)
+        afresh = progress.owner != owner_term
+        after = 0 if afresh else progress.reached
+        rows = self._log.rows(stream, after, head.state.version, BATCH, max_bytes=PAGE_BYTES, attachments=False)
+        if not rows:
+            return None
+
+        versions, outdated, retitled = set(), set(), None
+        for row in rows:
+            with suppress(CorruptLog):  # `verify` reports it, and the other events can still be found
+                event = decode(row)
+                if is_searched(event):
+                    versions.add(event.originator_version)
+                elif isinstance(event, ev.MessagesReplaced) and event.cause == "withheld":
+                    outdated |= {replacement["version"] for replacement in event.replacements}
+                elif isinstance(event, ev.ConversationUpdated):
+                    retitled = event
+        contents = Contents(self._messages, stream, versions | outdated)
+        texts = [(v, contents.events[v], text_at(contents, v)) for v in versions | outdated if v in contents.events]
+        if retitled is not None:
+            outdated.add(TITLE)
+            texts.append((TITLE, retitled, retitled.title or ""))
+        entries = [
+            IndexEntry(version, source.originator_version, source.at, " ".join(terms(self._tenant, [*words, *scope])))
+            for version, source, text in texts
+            if (words := words_in(text))
+        ]
+        reached = IndexProgress(rows[-1].originator_version, owner_term)
+        return IndexUpdate(stream, head, position, reached, afresh, [] if after == 0 else sorted(outdated), entries)

@@ -1,0 +1,109 @@
+-- The search index. See services/search/indexer.py.
+
+-- name: select_search_progress
+SELECT reached, owner, round FROM turnlog_search_progress WHERE tenant = :tenant AND conversation = :conversation
+
+-- name: select_searching_tenants
+SELECT tenant FROM turnlog_search_progress WHERE conversation = '' ORDER BY tenant
+
+-- name: start_search
+INSERT INTO turnlog_search_progress VALUES (:tenant, '', 0, '', 0) ON CONFLICT DO NOTHING
+
+-- name: claim_search_round
+UPDATE turnlog_search_progress SET round = round + 1 WHERE tenant = :tenant AND conversation = '' AND round = :round
+
+-- name: put_search_progress
+INSERT INTO turnlog_search_progress VALUES (:tenant, :conversation, :reached, :owner, 0)
+ON CONFLICT (tenant, conversation) DO UPDATE SET reached = excluded.reached, owner = excluded.owner
+
+-- This lock and the next exclude each other, and the first lets appends through.
+-- name: share_head_for_search
+SELECT tip FROM turnlog_conversations WHERE tenant = :tenant AND conversation = :conversation
+/*postgres FOR KEY SHARE SKIP LOCKED */
+
+-- name: lock_head_against_search
+SELECT tip FROM turnlog_conversations WHERE tenant = :tenant AND conversation = :conversation /*postgres FOR UPDATE */
+
+-- name: select_rewrite_since
+SELECT 1 FROM turnlog_events
+WHERE tenant = :tenant AND conversation = :conversation AND version > :version
+  AND (topic LIKE 'Redacted._' OR topic LIKE 'MessagesReplaced._')
+LIMIT 1
+
+-- name: delete_search_progress
+DELETE FROM turnlog_search_progress WHERE tenant = :tenant AND conversation = :conversation
+
+-- name: delete_search_entries
+DELETE FROM turnlog_search_entries WHERE tenant = :tenant AND conversation = :conversation
+
+-- name: delete_search_entry
+DELETE FROM turnlog_search_entries WHERE tenant = :tenant AND conversation = :conversation AND version = :version
+
+-- Each item of :entries is [conversation, version, the version of its event, that event's time, terms].
+-- name: insert_search_entries
+INSERT INTO turnlog_search_entries (tenant, conversation, version, recency, terms)
+/*sqlite
+SELECT e.tenant, e.conversation, json_extract(value, '$[1]'), e.position, json_extract(value, '$[4]')
+FROM json_each(:entries) CROSS JOIN turnlog_events AS e
+WHERE e.tenant = :tenant AND e.conversation = json_extract(value, '$[0]') AND e.version = json_extract(value, '$[2]')
+ORDER BY e.position
+*/
+/*postgres
+SELECT CAST(:tenant AS text), value->>0, (value->>1)::bigint, (value->>3)::bigint,
+    array_to_tsvector(string_to_array(value->>4, ' '))
+FROM json_array_elements(CAST(:entries AS text)::json)
+*/
+
+-- The newest entries that have all the terms. FTS5 gives them in that order. GIN gives all of them, in no order.
+-- name: select_search_matches
+/*sqlite
+SELECT e.recency, e.conversation, e.version
+FROM turnlog_search_terms AS t CROSS JOIN turnlog_search_entries AS e ON e.recency = t.rowid
+WHERE turnlog_search_terms MATCH :terms AND t.rowid < :recency AND e.tenant = :tenant
+ORDER BY t.rowid DESC LIMIT :limit
+*/
+/*postgres
+WITH matches AS MATERIALIZED (
+    SELECT tenant, recency, conversation, version FROM turnlog_search_entries
+    WHERE terms @@ replace(:terms, ' ', ' & ')::tsquery
+)
+SELECT recency, conversation, version FROM matches
+WHERE tenant = :tenant AND (recency, conversation, version) < (:recency, :conversation, :version)
+ORDER BY recency DESC, conversation DESC, version DESC LIMIT :limit
+*/
+
+-- So on PostgreSQL, a common word is first looked for among the newest entries.
+-- name: select_recent_search_matches
+SELECT recency, conversation, version FROM (
+    SELECT recency, conversation, version, terms FROM turnlog_search_entries
+    WHERE tenant = :tenant AND (recency, conversation, version) < (:recency, :conversation, :version)
+    ORDER BY recency DESC, conversation DESC, version DESC LIMIT 1000
+) AS recent
+WHERE terms @@ (SELECT replace(:terms, ' ', ' & ')::tsquery)
+ORDER BY recency DESC, conversation DESC, version DESC LIMIT :limit
+
+-- The rest is for SQLite alone. FTS5 only marks what is deleted, until a merge of all its segments drops it.
+
+-- name: create_search_terms
+CREATE VIRTUAL TABLE IF NOT EXISTS turnlog_search_terms USING fts5(
+    terms, content = turnlog_search_entries, content_rowid = recency, tokenize = ascii, detail = none, columnsize = 0
+);
+CREATE TABLE IF NOT EXISTS turnlog_search_merge (id INTEGER PRIMARY KEY, due INTEGER, running INTEGER) STRICT;
+INSERT OR IGNORE INTO turnlog_search_merge VALUES (1, 0, 0);
+CREATE TRIGGER IF NOT EXISTS turnlog_search_added AFTER INSERT ON turnlog_search_entries BEGIN
+    INSERT INTO turnlog_search_terms (rowid, terms) VALUES (new.recency, new.terms);
+END;
+CREATE TRIGGER IF NOT EXISTS turnlog_search_deleted AFTER DELETE ON turnlog_search_entries BEGIN
+    INSERT INTO turnlog_search_terms (turnlog_search_terms, rowid, terms) VALUES ('delete', old.recency, old.terms);
+    UPDATE turnlog_search_merge SET due = 1 WHERE due = 0;
+END;
+
+-- name: select_search_merge
+SELECT due, running, total_changes() FROM turnlog_search_merge
+
+-- name: update_search_merge
+UPDATE turnlog_search_merge SET due = :due, running = :running
+
+-- A negative number of pages begins a merge of all segments, and a positive one goes on with it.
+-- name: merge_search_terms
+INSERT INTO turnlog_search_terms (turnlog_search_terms, rank) VALUES ('merge', :pages)
