@@ -37,9 +37,8 @@ class MessageQueries(Queries):
 
     def events(self, stream: str, versions: Collection[int]) -> dict[int, ev.DomainEvent]:
         """Read events by version, with a reference in the place of each attachment."""
-        rows = [StoredRow(stream, *row) for row in self._at("select_events_at", stream, versions)]
-        unmarked = EventLog(self.database).unmarked(rows, attachments=False)
-        return {row.originator_version: decode(row) for row in unmarked}
+        found = EventLog(self.database).events_at(stream, versions, attachments=False) if versions else []
+        return {event.originator_version: event for event in found}
 
     def sizes(self, stream: str, versions: Collection[int]) -> dict[int, int]:
         return dict(self._at("select_sizes_at", stream, versions))
@@ -54,7 +53,7 @@ class MessageQueries(Queries):
 
     def jumps(self, stream: str, versions: range, limit: int = NO_LIMIT, *, backwards: bool = False) -> list[Jump]:
         """The rewinds with these versions, oldest first unless `backwards`."""
-        name = "select_rewinds_backwards" if backwards else "select_rewinds"
+        name = "select_rewinds_backwards" if backwards else "select_rewinds_within"
         return _jumps(self._within(name, stream, versions, limit))
 
     def jumps_into(self, stream: str, targets: range, limit: int) -> list[Jump]:

@@ -13,11 +13,7 @@ WHERE tenant = :tenant AND conversation = :conversation AND version >= :first AN
   AND topic LIKE 'MessageAppended._'
 ORDER BY version DESC LIMIT :limit
 
--- name: select_events_at
-SELECT version, topic, state, at, message FROM turnlog_events
-WHERE tenant = :tenant AND conversation = :conversation
-  AND version /*sqlite IN */ /*postgres = ANY (ARRAY */ (SELECT CAST(value AS BIGINT) FROM listed(:versions)) /*postgres ) */
-
+-- Given IN, PostgreSQL may read the whole conversation, and join it to the list.
 -- name: select_sizes_at
 SELECT version, length(state) + COALESCE(length(message), 0) FROM turnlog_events
 WHERE tenant = :tenant AND conversation = :conversation
@@ -33,7 +29,7 @@ SELECT call_columns() FROM turnlog_calls
 WHERE tenant = :tenant AND conversation = :conversation AND version >= :first AND version <= :last
 ORDER BY version
 
--- name: select_rewinds
+-- name: select_rewinds_within
 SELECT version, to_version, restores FROM turnlog_rewinds
 WHERE tenant = :tenant AND conversation = :conversation AND version >= :first AND version <= :last
 ORDER BY version LIMIT :limit
