@@ -61,6 +61,18 @@ def test_a_frameworks_history_is_not_read_as_another_format(way):
             turnlog.check(write(HANGING), format)
 
 
+@pytest.mark.parametrize("way", SAVED)
+def test_append_refuses_a_frameworks_history_and_stores_nothing(sqlite_db, way):
+    history = [message for message in SAVED[way][1](HANGING) if message.get("type") != "summary"]
+    with sqlite_db.connect() as store:
+        for format in FORMATS:
+            with pytest.raises(turnlog.InvalidMessage):
+                store.conversation("c").append(history, format)
+        with pytest.raises(turnlog.InvalidMessage, match=r"it looks like .* `turnlog import`"):
+            store.conversation("c").append(history, "openai-responses")
+        assert store.conversations().conversations == []
+
+
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("format", FORMATS)
 def test_a_providers_history_is_not_read_as_a_frameworks(format, shape):

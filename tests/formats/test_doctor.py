@@ -26,7 +26,9 @@ from tests.formats.wire import (
     say,
 )
 from turnlog.doctor import detect_format
+from turnlog.doctor.shapes import SHAPES
 from turnlog.formats.findings import Code
+from turnlog.services.operations.doctor import ShapeName
 
 A, B = Call("call_a"), Call("call_b", "weigh")
 PLACEHOLDER = "No result was recorded for this call."
@@ -280,6 +282,18 @@ def test_the_doctor_is_served_over_http(serve, sqlite_db):
     assert [finding["code"] for finding in checked.json()["findings"]] == ["lone_surrogate", "unanswered_call"]
     assert repaired.json() == checked.json() | {"messages": turnlog.repair(history).messages}
     assert (refused.status_code, refused.json()["code"], refused.json()["index"]) == (422, "invalid_message", 0)
+
+
+def test_the_routes_take_a_frameworks_shape_and_a_final_call(serve, sqlite_db):
+    history = [
+        {"type": "human", "content": "Count."},
+        {"type": "ai", "content": "", "tool_calls": [{"id": "a", "name": "f"}]},
+    ]
+    with httpx.Client(base_url=serve(sqlite_db), trust_env=False) as http:
+        repaired = http.post("/v1/repair", json={"messages": history, "format": "langchain"}).json()
+        allowed = http.post("/v1/check", json={"messages": history, "allow_final_call": True}).json()
+    assert (repaired["messages"][2]["tool_call_id"], allowed["ok"], allowed["format"]) == ("a", True, "langchain")
+    assert get_args(ShapeName) == tuple(SHAPES)
 
 
 def test_the_doctor_loads_neither_pydantic_nor_a_database():

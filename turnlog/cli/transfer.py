@@ -14,9 +14,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from turnlog.cli.common import Db, DbSchema, Tenant, open_existing, option, progress
-from turnlog.cli.files import FORMAT_NAMES, FormatOption, OutputOption, ProfileOption, refuse_addresses
+from turnlog.cli.files import FORMAT_NAMES, FormatOption, HistoryKey, OutputOption, ProfileOption, refuse_addresses
 from turnlog.cli.terminal import count, safe
+from turnlog.doctor import check_options
+from turnlog.doctor.files.output import same_file, write_json
+from turnlog.doctor.files.source import SQLITE
 from turnlog.domain.errors import CallsOpen, CorruptLog, InvalidRequest, UnknownConversation, quoted
+from turnlog.formats import format_with_profile, get_format
 
 if TYPE_CHECKING:
     from turnlog.services.context import Context
@@ -39,20 +43,19 @@ def import_(
         str | None, option("--tenant", "Whose they become.", metavar="NAME", show_default="an export's own, or default")
     ] = None,
     format: FormatOption = None,
+    history_key: HistoryKey = None,
     id: Annotated[str | None, option("--id", "The id of the one conversation.", metavar="ID")] = None,
     prefix: Annotated[str, option("--prefix", "Text to put before each id.", metavar="TEXT")] = "",
 ) -> None:
     """Store saved histories, repairing them; Agents SDK session databases; and exported events. Safe to run again."""
     from turnlog.api.settings import load_settings
-    from turnlog.formats import get_format
     from turnlog.services.context import check_tenant
     from turnlog.services.transfer.importer import Importer
 
     files = [file for path in paths for file in _files_in(path)]
     if id is not None and len(files) > 1:
         raise InvalidRequest(f"--id names one conversation, but there are {len(files)} files. Use --prefix.")
-    if format is not None:
-        get_format(format)
+    check_options(format, None)
     if tenant is not None:
         check_tenant(tenant)
     settings = load_settings(db=db, db_schema=db_schema)
@@ -60,7 +63,7 @@ def import_(
 
     totals: Counter[str] = Counter()
     with closing(settings.open_engine()) as engine:
-        importer = Importer(engine, tenant, format, id, prefix)
+        importer = Importer(engine, tenant, format, id, prefix, history_key)
         outcomes: Iterable[ImportOutcome]
         if len(files) == 1:
             rest = importer.import_file(*files[0])
@@ -90,8 +93,6 @@ def export(
     output: OutputOption = None,
 ) -> None:
     """Write conversations as JSON Lines: a transcript on each line, or with --events an event on each."""
-    from turnlog.doctor.files.output import write_json
-    from turnlog.formats import format_with_profile, get_format
     from turnlog.services.transfer import exporter
 
     if any(id.startswith(("postgresql://", "postgres://", "sqlite:///")) for id in ids or ()):
@@ -152,8 +153,6 @@ def _files_in(path: str) -> list[tuple[str, str | None]]:
 
 def _keep_apart(paths: list[str], url: str) -> None:
     """Closing a file of the open database would drop this process's locks on it, as `turnlog import *` might."""
-    from turnlog.doctor.files.output import same_file
-
     if (database := url.removeprefix("sqlite:///")) != url:
         for path in paths:
             if any(same_file(path, database + suffix) for suffix in ("", "-wal", "-shm")):
@@ -161,8 +160,6 @@ def _keep_apart(paths: list[str], url: str) -> None:
 
 
 def _spare_database(output: str | None) -> None:
-    from turnlog.doctor.files.source import SQLITE
-
     if output is not None and os.path.isfile(output) and os.access(output, os.R_OK):
         with open(output, "rb") as file:
             if file.read(len(SQLITE)) == SQLITE:

@@ -190,7 +190,7 @@ def _all_calls(fields: Json) -> list[Json]:
 
 
 class _Renaming:
-    """Applies new ids and names to one of the lists in which a response repeats its calls. Calls that share an id go in order."""
+    """Changes the calls in one of the lists in which a response repeats them. Those that share an id go in order."""
 
     def __init__(self, changes: Iterable[tuple[str, NewCall | None]]) -> None:
         self._new: dict[str, deque[NewCall | None]] = {}

@@ -15,7 +15,15 @@ from itertools import chain, islice
 from tempfile import TemporaryFile
 from typing import IO, Any, Literal, NamedTuple, cast
 
-from turnlog.doctor.files.diagnosis import Diagnosis, Located, diagnose, display_name, naming, torn_finding
+from turnlog.doctor.files.diagnosis import (
+    Diagnosis,
+    Located,
+    diagnose,
+    display_name,
+    in_provider_format,
+    naming,
+    torn_finding,
+)
 from turnlog.doctor.files.histories import Document, FileHistory, read_document
 from turnlog.doctor.files.source import SQLITE, Source, open_input
 from turnlog.domain import commands as c
@@ -24,6 +32,7 @@ from turnlog.domain import jsonio
 from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.errors import Conflict, ConversationExists, InvalidRequest, NotFound, quoted
 from turnlog.domain.limits import MOST_DEPTH, printable
+from turnlog.formats import get_format
 from turnlog.services.context import DEFAULT_TENANT, Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.writes import read_entries
@@ -57,6 +66,7 @@ class Importer:
     format: str | None = None
     id: str | None = None
     prefix: str = ""
+    history_key: str | None = None
     _moved_tenant: str | None = None
 
     def import_file(self, path: str, stem: str | None) -> Iterator[ImportOutcome]:
@@ -108,7 +118,7 @@ class Importer:
                 skipped = [(_unreadable_row(number), text) for number, text in session.unreadable.items()]
                 yield _Found(session.id, None, partial(self._store, path, history, None, skipped))
         else:
-            document = read_document(Source(file.read()))
+            document = read_document(Source(file.read()), self.history_key)
             torn = [(torn_finding(document.torn), document.torn.text)] if document.torn else []
             for history in document.histories:
                 skipped = torn if history is document.histories[-1] else []
@@ -125,13 +135,14 @@ class Importer:
         skipped: Sequence[tuple[Located, str]],
         context: Context,
     ) -> _Stored:
-        diagnosis = diagnose(history, document, self.format if document else None, None, repair=True)
+        repaired = diagnose(history, document, self.format if document else None, None, repair=True)
+        diagnosis = in_provider_format(repaired)
         findings = [asdict(finding) for finding in diagnosis.findings]
         findings += [asdict(finding) | {"text": text} for finding, text in skipped]
         original = document.original(history) if document else history.messages
         if not import_history(self.engine, context, display_name(path), diagnosis, original, findings):
             return "present", ""
-        if not skipped and diagnosis.messages == history.messages:
+        if not skipped and repaired.messages == history.messages and diagnosis.findings == repaired.findings:
             return "imported", ""
         codes = dict.fromkeys(
             f["code"] + (f" at line {f['line']}" if "text" in f and f["line"] else "") for f in findings
@@ -149,18 +160,18 @@ def import_history(
     messages = diagnosis.messages
     entries = read_entries(format, messages, engine.limits)
     if history.system is not None:
-        entries[:0] = read_entries(format, [_system_message(format, history.system)], engine.limits)
+        entries[:0] = read_entries(format, [get_format(format).system_message(history.system)], engine.limits)
     for _, message in entries:
         engine.limits.check_size(len(message))
     command = c.Append.model_construct(format=cast("c.FormatName", format), messages=messages)
 
-    def act(d: ConversationAggregate) -> bool:
-        if d.version:
-            first = engine.log.event_at(d.id, 1)
+    def act(conversation: ConversationAggregate) -> bool:
+        if conversation.version:
+            first = engine.log.event_at(conversation.id, 1)
             if isinstance(first, ev.HistoryImported) and first.digest == digest:
                 return False
             raise ConversationExists("It exists with another history. Import under another --id or --prefix.")
-        d.emit(
+        conversation.emit(
             ev.HistoryImported,
             source=printable(source),
             format=format,
@@ -168,20 +179,10 @@ def import_history(
             original=original,
             findings=tuple(findings),
         )
-        d.append(command, entries)
+        conversation.append(command, entries)
         return True
 
     return engine.decide(context, act, creates=True)
-
-
-def _system_message(format: str, system: Any) -> Any:
-    """Make a request body's system text the message that its format stores it as."""
-    if format != "gemini":
-        return {"role": "system", "content": system}
-    if isinstance(system, dict) and "parts" in system:
-        return system | {"role": "system"}
-    parts = system if isinstance(system, list) else [system]
-    return {"role": "system", "parts": [{"text": part} if isinstance(part, str) else part for part in parts]}
 
 
 def _unreadable_row(number: int) -> Located:
