@@ -280,7 +280,7 @@ def test_the_doctor_is_served_over_http(serve, sqlite_db):
         )
     assert (checked.json()["format"], checked.json()["ok"]) == (ANTHROPIC, False)
     assert [finding["code"] for finding in checked.json()["findings"]] == ["lone_surrogate", "unanswered_call"]
-    assert repaired.json() == checked.json() | {"messages": turnlog.repair(history).messages}
+    assert repaired.json() == checked.json() | {"messages": turnlog.repair(history).messages, "rejection_note": None}
     assert (refused.status_code, refused.json()["code"], refused.json()["index"]) == (422, "invalid_message", 0)
 
 

@@ -10,18 +10,20 @@ from typing import Any, NamedTuple
 
 from turnlog.cli.terminal import count, forgive_encoding, safe
 from turnlog.doctor import check_options
-from turnlog.doctor.files.diagnosis import Diagnosis, Located, diagnose, display_name, naming, torn_finding
+from turnlog.doctor.files.diagnosis import (
+    Diagnosis,
+    DoctorOptions,
+    Located,
+    diagnose,
+    display_name,
+    naming,
+    torn_finding,
+)
 from turnlog.doctor.files.histories import Document, read_document
 from turnlog.doctor.files.output import json_line, same_file, write_json
 from turnlog.doctor.files.rewrite import rewrite
 from turnlog.doctor.files.source import Source, open_input
-
-
-class Options(NamedTuple):
-    format: str | None
-    profile: str | None
-    history_key: str | None
-    allow_final_call: bool
+from turnlog.domain.errors import InvalidRequest
 
 
 class _Examined(NamedTuple):
@@ -34,7 +36,7 @@ class _Examined(NamedTuple):
         return sum(finding.severity == severity for _, finding in self.findings)
 
 
-def check(file: str, options: Options, json: bool) -> int:
+def check(file: str, options: DoctorOptions, json: bool) -> int:
     """Print the report, and return the exit status."""
     examined = _examine(file, options, repair=False)
     errors = examined.total("error")
@@ -50,13 +52,15 @@ def check(file: str, options: Options, json: bool) -> int:
     return 1 if errors else 0
 
 
-def repair(file: str, options: Options, output: str | None) -> None:
+def repair(file: str, options: DoctorOptions, output: str | None) -> None:
     examined = _examine(file, options, repair=True)
     document = examined.document
     changed = [diagnosis for diagnosis in examined.diagnoses if diagnosis.changed]
     in_place = same_file(output, file)
     for line in _report(examined, with_actions=True):
         print(line, file=sys.stderr)
+    if note := examined.diagnoses[0].rejection_note:
+        print(safe(f"{examined.name}: nothing was set aside for the error. {note}"), file=sys.stderr)
     if in_place and document.torn:  # no file will hold it afterwards
         print(f"The torn line was: {safe(document.torn.text)}", file=sys.stderr)
     if changed or document.torn or not in_place:
@@ -64,7 +68,7 @@ def repair(file: str, options: Options, output: str | None) -> None:
     print(_summary(examined, "repaired" if changed or document.torn else "unchanged"), file=sys.stderr)
 
 
-def _examine(path: str, options: Options, *, repair: bool) -> _Examined:
+def _examine(path: str, options: DoctorOptions, *, repair: bool) -> _Examined:
     check_options(options.format, options.profile)  # a wrong option is not the file's fault
     gc.disable()  # JSON has no cycles, and looking for them would take longer than reading it
     try:
@@ -72,17 +76,9 @@ def _examine(path: str, options: Options, *, repair: bool) -> _Examined:
             with open_input(path) as file:
                 source = Source(file.read())
             document = read_document(source, options.history_key)
-            diagnoses = [
-                diagnose(
-                    history,
-                    document,
-                    options.format,
-                    options.profile,
-                    repair=repair,
-                    allow_final_call=options.allow_final_call,
-                )
-                for history in document.histories
-            ]
+            if options.error is not None and len(document.histories) > 1:
+                raise InvalidRequest("--error is about one request, and this file has several conversations.")
+            diagnoses = [diagnose(history, document, options, repair=repair) for history in document.histories]
     finally:
         gc.enable()
     examined = _Examined(display_name(path), document, diagnoses, [])

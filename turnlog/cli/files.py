@@ -10,6 +10,7 @@ import typer
 
 from turnlog.cli import doctor
 from turnlog.cli.common import option
+from turnlog.doctor.files.diagnosis import DoctorOptions
 from turnlog.doctor.shapes import SHAPES
 from turnlog.domain.errors import InvalidRequest
 from turnlog.formats import FORMATS
@@ -64,7 +65,7 @@ def check(
     json: Annotated[bool, option("--json", "Print the report as JSON.")] = False,
 ) -> None:
     """Say whether a provider would accept a saved history. Exits 0 if so, 1 on faults, 2 if it is unreadable."""
-    raise typer.Exit(doctor.check(file, doctor.Options(format, profile, history_key, allow_final_call), json))
+    raise typer.Exit(doctor.check(file, DoctorOptions(format, profile, history_key, allow_final_call), json))
 
 
 @commands.command()
@@ -74,7 +75,10 @@ def repair(
     profile: ProfileOption = None,
     history_key: HistoryKey = None,
     allow_final_call: AllowFinalCall = False,
+    error: Annotated[
+        str | None, option("--error", "The provider's refusal: set aside what it names.", metavar="TEXT")
+    ] = None,
     output: OutputOption = None,
 ) -> None:
     """Write a mended copy of a saved history, in the file's own shape. The report goes to standard error."""
-    doctor.repair(file, doctor.Options(format, profile, history_key, allow_final_call), output)
+    doctor.repair(file, DoctorOptions(format, profile, history_key, allow_final_call, error), output)

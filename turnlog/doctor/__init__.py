@@ -13,6 +13,7 @@ from typing import Any
 from turnlog.doctor.detection import candidates, is_ordinary, require_known, shape_name
 from turnlog.doctor.intake import as_list, cleaned, unreadable
 from turnlog.doctor.mender import FinalCalls, mend
+from turnlog.doctor.rejection import RejectionRepair
 from turnlog.doctor.shapes import SHAPES
 from turnlog.doctor.shapes.base import Shape
 from turnlog.domain.errors import InvalidMessage, InvalidRequest, quoted
@@ -28,6 +29,7 @@ class Report:
     ok: bool  # the input has no fault of severity "error"
     findings: list[Finding]
     messages: list[Any]  # repaired; from `check`, as given
+    rejection_note: str | None = None  # if an `error` was given and nothing was set aside for it, why not
 
     def __repr__(self) -> str:
         return f"Report({self.format!r}, ok={self.ok}, findings={self.findings}, messages=<{len(self.messages)}>)"
@@ -42,24 +44,34 @@ def check(
 
 
 def repair(
-    messages: Iterable[Any], format: str | None = None, *, profile: str | None = None, allow_final_call: bool = False
+    messages: Iterable[Any],
+    format: str | None = None,
+    *,
+    profile: str | None = None,
+    allow_final_call: bool = False,
+    error: object = None,
 ) -> Report:
     """Make a history sendable. The input is not changed; messages that need no repair are shared with it.
 
     `allow_final_call` leaves a history that ends in a response's calls as it is, as training data needs.
+    `error` is the provider's refusal of exactly these messages. The part that it names is set aside.
     """
     given, findings = as_list(messages), list[Finding]()
     check_options(format, None)
+    rejection = None if error is None else RejectionRepair(error)
     if (name := shape_name(given, format) or format) in SHAPES:
         check_options(name, profile)
-        repaired = _repair_in_shape(SHAPES[name], given, findings, allow_final_call)
+        repaired = _repair_in_shape(SHAPES[name], given, findings, allow_final_call, rejection)
     else:
         plain = cleaned(given, findings)
         name = name or _detect(plain, profile)
         require_known(plain)
+        if rejection is not None:
+            plain = rejection.apply(plain, get_format(name), findings)
         repaired = mend(plain, get_format(name), profile, findings, FinalCalls(allow_final_call))
     findings.sort(key=lambda finding: (finding.index, finding.block or 0))
-    return Report(name, all(finding.severity != "error" for finding in findings), findings, repaired)
+    ok = all(finding.severity != "error" for finding in findings)
+    return Report(name, ok, findings, repaired, rejection.note if rejection else None)
 
 
 def detect_format(messages: Iterable[Any]) -> str:
@@ -84,7 +96,9 @@ def check_options(format: str | None, profile: str | None) -> None:
     (get_format(format) if format else format_with_profile(profile)).renderer(profile)
 
 
-def _repair_in_shape(shape: Shape, given: list[Any], findings: list[Finding], allow_final_call: bool) -> list[Any]:
+def _repair_in_shape(
+    shape: Shape, given: list[Any], findings: list[Finding], allow_final_call: bool, rejection: RejectionRepair | None
+) -> list[Any]:
     """Repair a framework's history. If it was given as the framework's objects, so is the result."""
     saved = [shape.from_object(message) for message in given]
     origins: dict[int, Any] = {}
@@ -93,7 +107,7 @@ def _repair_in_shape(shape: Shape, given: list[Any], findings: list[Finding], al
             raise unreadable(index, f"a message is a JSON object, not {quoted(message)}", shape.name)
         if fields is not message:
             origins |= {id(part): origin for part, origin in shape.origins(fields, message)}
-    repaired = shape.repair(saved, findings, allow_final_call=allow_final_call)
+    repaired = shape.repair(saved, findings, allow_final_call, rejection)
     if not origins:
         return list(repaired)
     return [origins[id(m)] if id(m) in origins else shape.to_object(m, origins) for m in repaired]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 from turnlog import doctor
@@ -28,36 +29,37 @@ class Located:
     action: str
 
 
+class DoctorOptions(NamedTuple):
+    format: str | None = None
+    profile: str | None = None
+    history_key: str | None = None
+    allow_final_call: bool = False
+    error: str | None = None
+
+
 class Diagnosis(NamedTuple):
     history: FileHistory
     format: str
     messages: list[Any]  # after repair, if that was asked for
     system: Any  # after repair
     findings: list[Located]
+    rejection_note: str | None = None
 
     @property
     def changed(self) -> bool:
         return self.system is not self.history.system or self.messages != self.history.messages
 
 
-def diagnose(
-    history: FileHistory,
-    document: Document | None,
-    format: str | None,
-    profile: str | None,
-    *,
-    repair: bool,
-    allow_final_call: bool = False,
-) -> Diagnosis:
+def diagnose(history: FileHistory, document: Document | None, options: DoctorOptions, *, repair: bool) -> Diagnosis:
     """Check or repair one history. `document` is the file that it came from, if that has lines."""
 
     def line(index: int | None) -> int | None:
         return document.line(history, index) if document else None
 
     try:
-        report = (doctor.repair if repair else doctor.check)(
-            history.messages, format or _format_of(history, profile), profile=profile, allow_final_call=allow_final_call
-        )
+        format = options.format or _format_of(history, options.profile)
+        examine = partial(doctor.repair, error=options.error) if repair else doctor.check
+        report = examine(history.messages, format, profile=options.profile, allow_final_call=options.allow_final_call)
     except InvalidRequest as error:
         where = line(error.fields.get("index"))
         detail = error.detail.replace("Name the format.", "Name it with --format.")
@@ -72,7 +74,7 @@ def diagnose(
         )
         at = document.source.line(history.system_span.start) if faults else None
         findings[:0] = [Located(f.code, f.severity, at, None, f.block, f.detail, f.action) for f in faults]
-    return Diagnosis(history, report.format, report.messages, system, findings)
+    return Diagnosis(history, report.format, report.messages, system, findings, report.rejection_note)
 
 
 def in_provider_format(diagnosis: Diagnosis) -> Diagnosis:

@@ -8,9 +8,9 @@ from itertools import groupby, pairwise
 from typing import Any
 
 from turnlog.doctor.shapes.pieces import (
+    ChatPiece,
     Mended,
     NewCall,
-    Piece,
     PieceShape,
     chat_output,
     chat_response,
@@ -32,16 +32,16 @@ _CLOSED_STATES = ("output-available", "output-error", "output-denied")
 class ModelMessageShape(PieceShape):
     name = "ai-sdk"
 
-    def split(self, message: Json) -> Iterable[Piece]:
+    def split(self, message: Json) -> Iterable[ChatPiece]:
         role = _role(message, ("system", "user", "assistant", "tool"))
         if isinstance(message.get("content"), str) and role != "tool":
-            return [Piece(message, {"role": role, "content": message["content"]})]
+            return [ChatPiece(message, {"role": role, "content": message["content"]})]
         parts = _parts(message, "content")
         if role == "tool":
             pieces = [_result(part, place) for place, part in enumerate(parts)]
-            return pieces or [Piece(message, None)]
+            return pieces or [ChatPiece(message, None)]
         if role != "assistant":
-            return [Piece(message, {"role": role, "content": _chat_content(parts)})]
+            return [ChatPiece(message, {"role": role, "content": _chat_content(parts)})]
         hosted = {text_in(part, "toolCallId") for part in parts if type_of(part) == "tool-result"}
         places = [
             place
@@ -49,9 +49,9 @@ class ModelMessageShape(PieceShape):
             if type_of(part) == "tool-call"
             and not (part.get("providerExecuted") or text_in(part, "toolCallId") in hosted)
         ]
-        return [Piece(message, _response(parts, places), call_blocks=places)]
+        return [ChatPiece(message, _response(parts, places), call_blocks=places)]
 
-    def pieces(self, messages: list[Json]) -> list[Piece]:
+    def pieces(self, messages: list[Json]) -> list[ChatPiece]:
         """Add what only the whole history tells: the results of the provider's own tools, and what is approved."""
         pieces = super().pieces(messages)
         last = messages[-1]["content"] if messages and messages[-1]["role"] == "tool" else []
@@ -67,21 +67,21 @@ class ModelMessageShape(PieceShape):
                 pieces[number] = replace(piece, approved=approved)
         return pieces
 
-    def with_calls(self, response: Piece, calls: Sequence[NewCall | None]) -> Any:
+    def with_calls(self, response: ChatPiece, calls: Sequence[NewCall | None]) -> Any:
         return response.value | {
             "content": with_calls_at(response.value["content"], response.call_blocks, calls, "toolCallId", "toolName")
         }
 
-    def with_output_id(self, output: Piece, call_id: str) -> Any:
+    def with_output_id(self, output: ChatPiece, call_id: str) -> Any:
         return output.value | {"toolCallId": call_id}
 
-    def failed_output(self, response: Piece, call: CallSpec, text: str) -> Json:
+    def failed_output(self, response: ChatPiece, call: CallSpec, text: str) -> Json:
         part = {"type": "tool-result", "toolCallId": call.call_id, "toolName": call.name}
         if "args" in response.value["content"][response.call_blocks[0]]:  # version 4
             return part | {"result": text, "isError": True}
         return part | {"output": {"type": "error-text", "value": text}}
 
-    def as_user_message(self, output: Piece, text: str, message: Json) -> Json:
+    def as_user_message(self, output: ChatPiece, text: str, message: Json) -> Json:
         files = [_as_user_part(item) for item in _content_items(output.value) if type_of(item) != "text"]
         return {"role": "user", "content": [{"type": "text", "text": text}, *files] if files else text}
 
@@ -96,14 +96,14 @@ class UiMessageShape(PieceShape):
 
     name = "ai-sdk-ui"
 
-    def split(self, message: Json) -> Iterable[Piece]:
+    def split(self, message: Json) -> Iterable[ChatPiece]:
         role, parts = _role(message, ("system", "user", "assistant")), _parts(message, "parts")
         if role != "assistant":
-            return [Piece(parts, {"role": role, "content": _chat_content(parts)})]
+            return [ChatPiece(parts, {"role": role, "content": _chat_content(parts)})]
         starts = [place for place, part in enumerate(parts) if place and type_of(part) == "step-start"]
         return [piece for start, end in pairwise([0, *starts, len(parts)]) for piece in _step(parts[start:end], start)]
 
-    def pieces(self, messages: list[Json]) -> list[Piece]:
+    def pieces(self, messages: list[Json]) -> list[ChatPiece]:
         """The SDK acts on the answers to approvals in the last step, when the chat goes on."""
         pieces = super().pieces(messages)
         steps = [number for number, piece in enumerate(pieces) if isinstance(piece.value, list) and piece.chat]
@@ -113,17 +113,17 @@ class UiMessageShape(PieceShape):
             pieces[steps[-1]] = replace(last, approved=[part["toolCallId"] for part in answered])
         return pieces
 
-    def with_calls(self, response: Piece, calls: Sequence[NewCall | None]) -> list[Json]:
+    def with_calls(self, response: ChatPiece, calls: Sequence[NewCall | None]) -> list[Json]:
         places = [place - (response.block or 0) for place in response.call_blocks]
         return with_calls_at(response.value, places, calls, "toolCallId", "toolName")
 
-    def with_output_id(self, output: Piece, call_id: str) -> Any:
+    def with_output_id(self, output: ChatPiece, call_id: str) -> Any:
         return output.value  # it is the call's own part, which has the new id already
 
-    def failed_output(self, response: Piece, call: CallSpec, text: str) -> tuple[str, str]:
+    def failed_output(self, response: ChatPiece, call: CallSpec, text: str) -> tuple[str, str]:
         return call.call_id, text
 
-    def as_user_message(self, output: Piece, text: str, message: Json) -> Json:
+    def as_user_message(self, output: ChatPiece, text: str, message: Json) -> Json:
         raise AssertionError("An output is in its call's own part, and so never strays.")
 
     def groups(self, mended: list[Mended]) -> Iterator[list[Mended]]:
@@ -189,10 +189,10 @@ def _chat_part(part: Json) -> Json:
     return {"type": "text", "text": texts.LEFT_OUT}
 
 
-def _result(part: Json, place: int) -> Piece:
+def _result(part: Json, place: int) -> ChatPiece:
     """Read one part of a tool message."""
     if type_of(part) != "tool-result":
-        return Piece(part, None, block=place)
+        return ChatPiece(part, None, block=place)
     output = child(part, "output")
     kind, value = type_of(output), output.get("value", part.get("output", part.get("result")))
     if kind == "execution-denied":
@@ -200,7 +200,7 @@ def _result(part: Json, place: int) -> Piece:
     elif kind == "content":
         value = "\n".join(text_in(i, "text") if type_of(i) == "text" else texts.LEFT_OUT for i in _content_items(part))
     failed = kind.startswith(("error", "execution-denied")) or part.get("isError") is True
-    return Piece(part, chat_output(text_in(part, "toolCallId"), read_arguments(value)), block=place, failed=failed)
+    return ChatPiece(part, chat_output(text_in(part, "toolCallId"), read_arguments(value)), block=place, failed=failed)
 
 
 def _content_items(result: Json) -> list[Json]:
@@ -227,13 +227,13 @@ def _is_call(part: Json) -> bool:
     return part["state"] != "input-streaming" and not part.get("providerExecuted")
 
 
-def _step(parts: list[Json], start: int) -> Iterator[Piece]:
+def _step(parts: list[Json], start: int) -> Iterator[ChatPiece]:
     places = [place for place, part in enumerate(parts) if _is_call(part)]
     if len({parts[place]["toolCallId"] for place in places}) < len(places):
         # Calls that share an id take outputs in order, so those that have one must come first.
         places.sort(key=lambda place: parts[place]["state"] in _OPEN_STATES)
     chat = _response(parts, places)
-    yield Piece(
+    yield ChatPiece(
         parts, chat if places or chat["content"] else None, block=start, call_blocks=[start + p for p in places]
     )
     for place in places:
@@ -242,7 +242,7 @@ def _step(parts: list[Json], start: int) -> Iterator[Piece]:
             denial = child(part, "approval").get("reason") or _DENIED
             value = denial if part["state"] == "output-denied" else part.get("errorText", part.get("output"))
             chat = chat_output(part["toolCallId"], read_arguments(value))
-            yield Piece(part, chat, block=start + place, failed=part["state"] != "output-available")
+            yield ChatPiece(part, chat, block=start + place, failed=part["state"] != "output-available")
 
 
 def _failed(part: Json, text: str) -> Json:

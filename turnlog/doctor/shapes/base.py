@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable
 from typing import Any, ClassVar, TypeVar
 
+from turnlog.doctor.rejection import RejectionRepair
 from turnlog.formats.findings import Finding
 from turnlog.formats.parts import Json
 
@@ -19,7 +20,9 @@ class Shape(ABC):
     format: ClassVar[str]  # the provider's format that it is shown in, and stored in when it is imported
 
     @abstractmethod
-    def repair(self, messages: list[Json], findings: list[Finding], *, allow_final_call: bool) -> list[Json]:
+    def repair(
+        self, messages: list[Json], findings: list[Finding], allow_final_call: bool, rejection: RejectionRepair | None
+    ) -> list[Json]:
         """Return the mended history, which shares unchanged messages, and add what was wrong to `findings`."""
 
     @abstractmethod

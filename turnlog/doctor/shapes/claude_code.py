@@ -14,6 +14,7 @@ from uuid import NAMESPACE_OID, uuid5
 
 from turnlog.doctor.intake import unreadable, without_surrogates
 from turnlog.doctor.mender import FinalCalls, mend
+from turnlog.doctor.rejection import RejectionRepair
 from turnlog.doctor.shapes.base import Shape, with_bystanders
 from turnlog.doctor.shapes.claude_chain import read_chain, relinked, response_id
 from turnlog.domain.errors import InvalidRequest, quoted
@@ -50,7 +51,9 @@ class ClaudeCodeShape(Shape):
     def convert(self, messages: list[Json]) -> list[Json]:
         return [turn.message for turn in self._turns(messages, read_chain(messages).indexes)]
 
-    def repair(self, messages: list[Json], findings: list[Finding], *, allow_final_call: bool) -> list[Json]:
+    def repair(
+        self, messages: list[Json], findings: list[Finding], allow_final_call: bool, rejection: RejectionRepair | None
+    ) -> list[Json]:
         chain = read_chain(messages)
         if messages and not chain.indexes:
             raise unreadable(0, "no line is a message with a uuid", self.name)
@@ -61,8 +64,8 @@ class ClaudeCodeShape(Shape):
                 raise unreadable(index, cause, self.name)
         lines = list(messages)
         for index in chain.indexes:
-            sent = lines[index].get("message")
-            if (cleaned := without_surrogates(sent, index, findings)) is not sent:
+            message = lines[index].get("message")
+            if (cleaned := without_surrogates(message, index, findings)) is not message:
                 lines[index] = encodable(lines[index] | {"message": cleaned})
         for index in chain.broken:
             detail = "The line's parent is missing or follows from it, so the history before it is lost on resuming."
@@ -70,7 +73,9 @@ class ClaudeCodeShape(Shape):
 
         turns = self._turns(lines, chain.indexes)
         given, found = [turn.message for turn in turns], list[Finding]()
-        mended = mend(given, get_format(self.format), None, found, FinalCalls(allow_final_call))
+        format = get_format(self.format)
+        sent = given if rejection is None else rejection.apply(given, format, found)
+        mended = mend(sent, format, None, found, FinalCalls(allow_final_call))
         # A session that waits for its user's next prompt ends on the model's turn.
         findings += [_located(finding, turns) for finding in found if finding.code != "final_model_turn"]
         if mended == given and not chain.broken:

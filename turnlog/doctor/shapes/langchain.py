@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from turnlog.doctor.shapes.pieces import (
+    ChatPiece,
     Mended,
     NewCall,
-    Piece,
     PieceShape,
     chat_output,
     chat_response,
@@ -37,14 +37,14 @@ _CALL_BLOCKS = {"tool_call": ("id", "args"), "tool_use": ("id", "input"), "funct
 class LangChainShape(PieceShape):
     name = "langchain"
 
-    def split(self, message: Json) -> Iterable[Piece]:
+    def split(self, message: Json) -> Iterable[ChatPiece]:
         fields = fields_of(message)
         if any(type_of(block) == "tool_result" for block in _blocks(fields)):
             raise InvalidMessage("its content has a tool_result block. Make that a ToolMessage")
         chat = to_chat(fields | {"tool_calls": _all_calls(fields)} if fields["type"] == "ai" else fields)
-        return [Piece(message, chat, failed=fields.get("status") == "error")]
+        return [ChatPiece(message, chat, failed=fields.get("status") == "error")]
 
-    def with_calls(self, response: Piece, calls: Sequence[NewCall | None]) -> Json:
+    def with_calls(self, response: ChatPiece, calls: Sequence[NewCall | None]) -> Json:
         fields = fields_of(response.value)
         changes = list(zip((call.get("id") or "" for call in _all_calls(fields)), calls, strict=True))
         listed = _Renaming(changes)
@@ -57,16 +57,16 @@ class LangChainShape(PieceShape):
             new["content"] = _Renaming(changes)(fields["content"], in_content=True)
         return _updated(response.value, new)
 
-    def with_output_id(self, output: Piece, call_id: str) -> Json:
+    def with_output_id(self, output: ChatPiece, call_id: str) -> Json:
         return _updated(output.value, {"tool_call_id": call_id})
 
-    def failed_output(self, response: Piece, call: CallSpec, text: str) -> Json:
+    def failed_output(self, response: ChatPiece, call: CallSpec, text: str) -> Json:
         fields = {"content": text, "name": call.name, "tool_call_id": call.call_id, "status": "error"}
         if id := fields_of(response.value).get("id"):
             fields["id"] = f"{id}-{call.call_id}"
         return _saved_like(response.value, "tool", fields)
 
-    def as_user_message(self, output: Piece, text: str, message: Json) -> Json:
+    def as_user_message(self, output: ChatPiece, text: str, message: Json) -> Json:
         old = fields_of(output.value)
         others = [block for block in _blocks(old) if type_of(block) != "text"]
         fields = without(old, ("type", "name", "tool_call_id", "status", "artifact"))
@@ -82,7 +82,7 @@ class LangChainShape(PieceShape):
         joined: Json = group[0].value
         return joined
 
-    def kept(self, piece: Piece, message: Json) -> Json:
+    def kept(self, piece: ChatPiece, message: Json) -> Json:
         fields = {name: value for name, value in fields_of(message).items() if value is not None}
         fields.setdefault("id", f"turnlog-imported-{piece.index}")
         if isinstance(fields.get("content"), str):

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from turnlog.doctor.intake import unreadable, without_surrogates
 from turnlog.doctor.mender import FinalCalls, mend
+from turnlog.doctor.rejection import RejectionRepair
 from turnlog.doctor.shapes.base import Shape, with_bystanders
 from turnlog.domain.entries import CallSpec, Entry, Role
 from turnlog.domain.errors import InvalidMessage, InvalidRequest, quoted
@@ -31,7 +32,7 @@ _ANY_ID = IdRule(re.compile(".+", re.DOTALL), unique=False)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Piece:
+class ChatPiece:
     value: Any  # in the framework's own terms: a message, or a part of one
     chat: Json | None  # None for what the doctor need not see, which stays beside the piece before it
     index: int = 0  # of the message that it is from, or that it was made for
@@ -45,7 +46,7 @@ class Piece:
 class Mended:
     """A piece's place in the mended history."""
 
-    piece: Piece
+    piece: ChatPiece
     value: Any
     made: bool = False  # it is an output that the doctor made, and `piece` is the response that it answers
 
@@ -70,33 +71,33 @@ class PieceShape(Shape):
     format = "openai-chat"
 
     @abstractmethod
-    def split(self, message: Json) -> Iterable[Piece]:
+    def split(self, message: Json) -> Iterable[ChatPiece]:
         """Raises `InvalidMessage` for a message that is not of this shape."""
 
     @abstractmethod
-    def with_calls(self, response: Piece, calls: Sequence[NewCall | None]) -> Any:
+    def with_calls(self, response: ChatPiece, calls: Sequence[NewCall | None]) -> Any:
         """Return a response's value with its calls changed to these, and without each that is None."""
 
     @abstractmethod
-    def with_output_id(self, output: Piece, call_id: str) -> Any: ...
+    def with_output_id(self, output: ChatPiece, call_id: str) -> Any: ...
 
     @abstractmethod
-    def failed_output(self, response: Piece, call: CallSpec, text: str) -> Any: ...
+    def failed_output(self, response: ChatPiece, call: CallSpec, text: str) -> Any: ...
 
     @abstractmethod
-    def as_user_message(self, output: Piece, text: str, message: Json) -> Json:
+    def as_user_message(self, output: ChatPiece, text: str, message: Json) -> Json:
         """Make a whole user message of `text` and an output's files. `message` is the one that held the output."""
 
     @abstractmethod
     def join(self, group: list[Mended], message: Json) -> Json:
         """Write pieces as one message, with the other fields of `message`."""
 
-    def kept(self, piece: Piece, message: Json) -> Json | None:
+    def kept(self, piece: ChatPiece, message: Json) -> Json | None:
         """Return what this framework's integration keeps beside a stored message, if there is one."""
         return None
 
-    def pieces(self, messages: list[Json]) -> list[Piece]:
-        pieces: list[Piece] = []
+    def pieces(self, messages: list[Json]) -> list[ChatPiece]:
+        pieces: list[ChatPiece] = []
         for index, message in enumerate(messages):
             try:
                 pieces += [replace(piece, index=index) for piece in self.split(message)]
@@ -112,7 +113,14 @@ class PieceShape(Shape):
                 converted.append(piece.chat | {KEPT_FIELD: {"framework": self.name} | kept} if kept else piece.chat)
         return converted
 
-    def repair(self, messages: list[Json], findings: list[Finding], *, allow_final_call: bool) -> list[Json]:
+    def repair(
+        self, messages: list[Json], findings: list[Finding], allow_final_call: bool, rejection: RejectionRepair | None
+    ) -> list[Json]:
+        if rejection is not None:
+            raise InvalidRequest(
+                f"An error names places in the request that the framework built, not in its {self.name} history. "
+                "Repair that request's messages, or leave the error out."
+            )
         messages = [without_surrogates(message, index, findings) for index, message in enumerate(messages)]
         pieces = self.pieces(messages)
         shown = [piece for piece in pieces if piece.chat is not None]
@@ -130,7 +138,7 @@ class PieceShape(Shape):
         findings += [_located(finding, shown[finding.index]) for finding in found]
         return list(self._messages(_with_hidden(mended, pieces), pieces, messages))
 
-    def _messages(self, mended: list[Mended], pieces: list[Piece], messages: list[Json]) -> Iterator[Json]:
+    def _messages(self, mended: list[Mended], pieces: list[ChatPiece], messages: list[Json]) -> Iterator[Json]:
         before = {index: list(own) for index, own in groupby(pieces, lambda piece: piece.index)}
         for group in self.groups(mended):
             index = next((each for each in group if not each.made), group[0]).piece.index
@@ -169,7 +177,7 @@ def _share_a_message(group: list[Mended], each: Mended) -> bool:
     return each.piece.index == home.piece.index
 
 
-def _with_hidden(mended: list[Mended], pieces: list[Piece]) -> list[Mended]:
+def _with_hidden(mended: list[Mended], pieces: list[ChatPiece]) -> list[Mended]:
     """Put back the pieces that the doctor was not shown."""
     hidden = {piece for piece in pieces if piece.chat is None}
     places: dict[object, Mended] = {object() if each.made else each.piece: each for each in mended}
@@ -178,7 +186,7 @@ def _with_hidden(mended: list[Mended], pieces: list[Piece]) -> list[Mended]:
     return [places[key] for key in order]
 
 
-def _located(finding: Finding, piece: Piece) -> Finding:
+def _located(finding: Finding, piece: ChatPiece) -> Finding:
     block = piece.block
     if finding.block is not None and piece.chat is not None and "tool_calls" in piece.chat:
         block = piece.call_blocks[finding.block] if piece.call_blocks else finding.block
@@ -188,7 +196,7 @@ def _located(finding: Finding, piece: Piece) -> Finding:
 class _PieceFormat(ChatFormat):
     """OpenAI Chat, read with the pieces' knowledge of errors, and rendered as pieces."""
 
-    def __init__(self, shape: PieceShape, pieces: list[Piece], messages: list[Json]) -> None:
+    def __init__(self, shape: PieceShape, pieces: list[ChatPiece], messages: list[Json]) -> None:
         self._sources = (shape, pieces, messages)
         self._failed = {id(piece.chat) for piece in pieces if piece.failed}
 
@@ -208,7 +216,7 @@ class _PieceRenderer(Renderer):
         format: ChatFormat,
         findings: list[Finding] | None,
         shape: PieceShape,
-        pieces: list[Piece],
+        pieces: list[ChatPiece],
         messages: list[Json],
     ) -> None:
         super().__init__(format, None, findings, _ANY_ID)

@@ -11,9 +11,9 @@ from itertools import groupby
 from typing import Any
 
 from turnlog.doctor.shapes.pieces import (
+    ChatPiece,
     Mended,
     NewCall,
-    Piece,
     PieceShape,
     chat_output,
     chat_response,
@@ -34,7 +34,7 @@ _USER_KINDS = ("user-prompt", "retry-prompt", "retry-feedback", "speech")
 class PydanticAiShape(PieceShape):
     name = "pydantic-ai"
 
-    def split(self, message: Json) -> Iterable[Piece]:
+    def split(self, message: Json) -> Iterable[ChatPiece]:
         if message.get("kind") not in ("request", "response"):
             raise InvalidMessage(f"the kind {quoted(message.get('kind'))} is not request or response")
         parts = objects_in(message, "parts")
@@ -42,29 +42,30 @@ class PydanticAiShape(PieceShape):
             text_in(part, "part_kind", required=True)
         if message["kind"] == "response":
             places = [place for place, part in enumerate(parts) if part["part_kind"] == "tool-call"]
-            return [Piece(message, to_chat(message), call_blocks=places)]
+            return [ChatPiece(message, to_chat(message), call_blocks=places)]
         pieces = [
-            Piece(part, _request_chat(part), block=place, failed=_has_failed(part)) for place, part in enumerate(parts)
+            ChatPiece(part, _request_chat(part), block=place, failed=_has_failed(part))
+            for place, part in enumerate(parts)
         ]
         # pydantic-ai sends a request's outputs together, and ahead of all but the user's words before the first.
         first = next((place for place, part in enumerate(parts) if _is_output(part)), 0)
         start = first if any(part["part_kind"] in _USER_KINDS for part in parts[:first]) else 0
         pieces[start:] = sorted(pieces[start:], key=lambda piece: not _is_output(piece.value))
-        return pieces or [Piece(message, None)]
+        return pieces or [ChatPiece(message, None)]
 
-    def with_calls(self, response: Piece, calls: Sequence[NewCall | None]) -> Any:
+    def with_calls(self, response: ChatPiece, calls: Sequence[NewCall | None]) -> Any:
         return response.value | {
             "parts": with_calls_at(response.value["parts"], response.call_blocks, calls, "tool_call_id", "tool_name")
         }
 
-    def with_output_id(self, output: Piece, call_id: str) -> Any:
+    def with_output_id(self, output: ChatPiece, call_id: str) -> Any:
         return output.value | {"tool_call_id": call_id}
 
-    def failed_output(self, response: Piece, call: CallSpec, text: str) -> Json:
+    def failed_output(self, response: ChatPiece, call: CallSpec, text: str) -> Json:
         part = {"tool_name": call.name, "content": text, "tool_call_id": call.call_id, "outcome": "failed"}
         return part | _time_of(response.value) | {"part_kind": "tool-return"}
 
-    def as_user_message(self, output: Piece, text: str, message: Json) -> Json:
+    def as_user_message(self, output: ChatPiece, text: str, message: Json) -> Json:
         files = [item for item in _items(output.value) if _is_file(item)]
         part = {"content": [text, *files] if files else text} | _time_of(output.value) | {"part_kind": "user-prompt"}
         if (metadata := output.value.get("metadata")) is not None:  # no model sees it, there or here
@@ -77,7 +78,7 @@ class PydanticAiShape(PieceShape):
         parts = [each.value for each in group]
         return message | {"parts": parts} if message["kind"] == "request" else {"parts": parts, "kind": "request"}
 
-    def kept(self, piece: Piece, message: Json) -> Json:
+    def kept(self, piece: ChatPiece, message: Json) -> Json:
         if message["kind"] == "request":
             message = message | {"parts": [piece.value], "state": "complete"}
         return {"id": message_id(message), "message": message}

@@ -24,6 +24,10 @@ class History(Command):
     allow_final_call: bool = Field(False, description="Let the history end in calls, as training data does.")
 
 
+class RefusedHistory(History):
+    error: Any = Field(None, description="The provider's refusal of these messages: its body, or its text.")
+
+
 @dataclass(frozen=True, slots=True)
 class CheckResult:
     format: str
@@ -34,14 +38,22 @@ class CheckResult:
 @operation("POST", "/v1/check", "reader", History, CheckResult)
 def check_history(engine: Engine, context: Context, command: History) -> CheckResult:
     """Find the faults of a history. Nothing is stored."""
-    report = repair_history.handler(engine, context, command)
+    report = _repair(engine, command, None)
     return CheckResult(report.format, report.ok, report.findings)
 
 
-@operation("POST", "/v1/repair", "reader", History, doctor.Report)
-def repair_history(engine: Engine, context: Context, command: History) -> doctor.Report:
+@operation("POST", "/v1/repair", "reader", RefusedHistory, doctor.Report)
+def repair_history(engine: Engine, context: Context, command: RefusedHistory) -> doctor.Report:
     """Make a history sendable, and say what was wrong with it. Nothing is stored."""
+    return _repair(engine, command, command.error)
+
+
+def _repair(engine: Engine, command: History, error: object) -> doctor.Report:
     jsonio.dumps_checked(command.messages, engine.limits.max_depth + 1)
     return doctor.repair(
-        command.messages, command.format, profile=command.profile, allow_final_call=command.allow_final_call
+        command.messages,
+        command.format,
+        profile=command.profile,
+        allow_final_call=command.allow_final_call,
+        error=error,
     )

@@ -17,6 +17,7 @@ from typing import IO, Any, Literal, NamedTuple, cast
 
 from turnlog.doctor.files.diagnosis import (
     Diagnosis,
+    DoctorOptions,
     Located,
     diagnose,
     display_name,
@@ -135,7 +136,7 @@ class Importer:
         skipped: Sequence[tuple[Located, str]],
         context: Context,
     ) -> _Stored:
-        repaired = diagnose(history, document, self.format if document else None, None, repair=True)
+        repaired = diagnose(history, document, DoctorOptions(self.format if document else None), repair=True)
         diagnosis = in_provider_format(repaired)
         findings = [asdict(finding) for finding in diagnosis.findings]
         findings += [asdict(finding) | {"text": text} for finding, text in skipped]
