@@ -25,13 +25,13 @@ _BRANCHED = """
 """
 
 
-class Session(NamedTuple):
+class AgentsSession(NamedTuple):
     id: str
     items: list[Any]
     unreadable: dict[int, str]  # the text of each row that is not JSON, which the SDK skips too
 
 
-def read_sessions(path: str) -> Iterator[Session]:
+def read_sessions(path: str) -> Iterator[AgentsSession]:
     """Yield each session that has items, as they all stood at one moment. A branch's id is `SESSION/BRANCH`."""
     try:
         with closing(_open(path)) as database:
@@ -69,8 +69,8 @@ def _queries(database: sqlite3.Connection) -> list[str]:
     ]
 
 
-def _session(id: str, rows: Iterator[Any]) -> Session:
-    session = Session(id, [], {})
+def _session(id: str, rows: Iterator[Any]) -> AgentsSession:
+    session = AgentsSession(id, [], {})
     for _, _, number, data in rows:
         try:
             item = parse(data if isinstance(data, bytes) else b"")
