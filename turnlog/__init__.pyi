@@ -41,6 +41,8 @@ from .domain.errors import Unauthorized as Unauthorized
 from .domain.errors import Unavailable as Unavailable
 from .domain.errors import UnknownCall as UnknownCall
 from .domain.errors import UnknownConversation as UnknownConversation
+from .domain.errors import UnknownFile as UnknownFile
+from .domain.errors import UnknownMessage as UnknownMessage
 from .domain.errors import UnknownTurn as UnknownTurn
 from .domain.errors import VersionConflict as VersionConflict
 from .domain.limits import Limits as Limits
@@ -71,6 +73,13 @@ from .domain.tool_calls import NotRun as NotRun
 from .domain.tool_calls import Ran as Ran
 from .formats.base import Omission as Omission
 from .formats.bedrock import for_boto3 as for_boto3
+from .formats.display_parts import Citation as Citation
+from .formats.display_parts import FilePart as FilePart
+from .formats.display_parts import NoticePart as NoticePart
+from .formats.display_parts import OtherPart as OtherPart
+from .formats.display_parts import ReasoningPart as ReasoningPart
+from .formats.display_parts import TextPart as TextPart
+from .formats.display_parts import ToolCallPart as ToolCallPart
 from .formats.findings import Finding as Finding
 from .projections.transcript.result import Transcript as Transcript
 from .services.operations.cancellation import CancelResult as CancelResult
@@ -79,5 +88,10 @@ from .services.operations.redaction import RedactionReceipt as RedactionReceipt
 from .services.operations.rejections import RejectionResult as RejectionResult
 from .services.operations.rejections import SetAside as SetAside
 from .services.operations.streams import Chunk as Chunk
+from .services.search.hits import SearchHit as SearchHit
+from .services.search.hits import SearchPage as SearchPage
+from .services.shown.results import AnnotationResult as AnnotationResult
+from .services.shown.results import MessagePage as MessagePage
+from .services.shown.results import ShownMessage as ShownMessage
 
 __version__: str

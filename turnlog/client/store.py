@@ -10,6 +10,7 @@ from datetime import datetime
 from typing import Any, Literal, Self
 
 from turnlog.client.heartbeats import HeldLease
+from turnlog.client.messages import Searching, ShowingMessages
 from turnlog.client.rejections import Rejections
 from turnlog.client.reports import Reporter
 from turnlog.client.settling import Settling
@@ -45,7 +46,7 @@ _MOST_CLAIMS = 1000  # that one handle remembers
 logger = logging.getLogger("turnlog")
 
 
-class Store:
+class Store(Searching):
     """A connection to turnlog, which threads may share. `turnlog.connect` makes one."""
 
     def __init__(self, backend: Backend) -> None:
@@ -184,7 +185,7 @@ class Store:
         self.close()
 
 
-class Participant(Reporter, Syncing, Rejections):
+class Participant(Reporter, Syncing, Rejections, ShowingMessages):
     """What can be done in a conversation, with or without a turn. `call` is a call's key or its provider id."""
 
     def __init__(self, backend: Backend, conversation_id: str, turn_id: str | None) -> None:

@@ -77,6 +77,14 @@ class UnknownTurn(NotFound, code="unknown_turn"):
     """No turn of the conversation has this id."""
 
 
+class UnknownMessage(NotFound, code="unknown_message"):
+    """The conversation has no message with this id, on any branch."""
+
+
+class UnknownFile(NotFound, code="unknown_file"):
+    """The conversation holds no file with this id."""
+
+
 class Conflict(TurnlogError, code="conflict", status=409):
     """The conversation's state forbids the request."""
 

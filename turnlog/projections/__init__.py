@@ -11,6 +11,8 @@ from turnlog.projections.base import Projection
 from turnlog.projections.calls import CallsProjection
 from turnlog.projections.conversations import ConversationsProjection
 from turnlog.projections.details import DetailsProjection
+from turnlog.projections.messages import MessageMarksProjection
+from turnlog.projections.rewinds import RewindsProjection
 from turnlog.projections.transcript.landmarks import LandmarksProjection
 
 PROJECTIONS: list[Projection] = [
@@ -18,5 +20,7 @@ PROJECTIONS: list[Projection] = [
     CallsProjection(),
     ActivityProjection(),
     DetailsProjection(),
+    RewindsProjection(),
+    MessageMarksProjection(),
     LandmarksProjection(),
 ]

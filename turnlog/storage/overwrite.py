@@ -16,6 +16,7 @@ from turnlog.storage.codec import EventMapper, decode
 from turnlog.storage.commit import commit_in
 from turnlog.storage.database import NO_LIMIT, Database, Params, Transaction, keys_of
 from turnlog.storage.event_log import EventLog
+from turnlog.storage.queries.search import forget
 from turnlog.storage.tables import ATTACHMENTS, ERASURES
 
 _ANSWERS_AT_ONCE = 50
@@ -43,6 +44,7 @@ def overwrite(
         _overwrite_answers(tx, keys, change)
         _drop_chunks(tx, keys, head.state.turn.id if head.state.turn else "", change)
         if versions:
+            forget(tx, stream)
             conversation = app.repository.at_head(stream, head, now, actor)
             conversation.emit(ev.Redacted, receipt_id=receipt_id, versions=tuple(versions), actor=actor)
             commit_in(tx, conversation, outbox=database.has_outbox)

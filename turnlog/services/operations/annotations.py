@@ -9,17 +9,16 @@ from pydantic import Field
 from turnlog.domain import commands as c
 from turnlog.domain import jsonio
 from turnlog.domain.conversation import ConversationAggregate
-from turnlog.domain.errors import LimitExceeded
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import operation
+from turnlog.services.operations.metadata import merged_metadata
 from turnlog.services.operations.shown_messages import MESSAGE
+from turnlog.services.operations.writes import as_json
 from turnlog.services.shown.branches import MessageTree
 from turnlog.services.shown.contents import Contents
 from turnlog.services.shown.results import AnnotationResult
 from turnlog.storage.queries.messages import MessageQueries
-
-MOST_BYTES = 16 * 1024
 
 
 class Annotate(c.Command):
@@ -29,16 +28,14 @@ class Annotate(c.Command):
 @operation("PATCH", MESSAGE, "writer", Annotate, AnnotationResult)
 def annotate(engine: Engine, context: Context, command: Annotate) -> AnnotationResult:
     """Keep metadata with a message, such as feedback. No provider sees it, and a live turn does not hold it up."""
-    given = jsonio.loads(jsonio.dumps_checked(command.metadata, engine.limits.max_depth))
+    given = as_json(engine, command.metadata)
     queries = MessageQueries(engine.database)
 
     def act(conversation: ConversationAggregate) -> AnnotationResult:
         version = MessageTree(queries, conversation.id, conversation.version).find(context.target)
         old = Contents(queries, conversation.id, [version]).metadata(version)
-        merged = {key: value for key, value in (old | given).items() if value is not None}
-        if len(stored := jsonio.dumps(merged)) > MOST_BYTES:
-            raise LimitExceeded(f"The metadata would take {len(stored)} bytes as JSON. The limit is {MOST_BYTES}.")
-        if stored != jsonio.dumps(old):
+        merged = merged_metadata(old, given)
+        if jsonio.dumps(merged) != jsonio.dumps(old):
             conversation.annotate(context.target, merged)
         return AnnotationResult(context.target, merged, conversation.version)
 

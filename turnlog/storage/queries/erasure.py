@@ -12,6 +12,7 @@ from turnlog.storage.codec import EventMapper
 from turnlog.storage.commit import Answer, event_rows
 from turnlog.storage.database import DuplicateRow, keys_of, stream_id
 from turnlog.storage.queries import Queries
+from turnlog.storage.queries.search import forget
 from turnlog.storage.tables import ANSWERS, ERASURES, erased_tables
 
 BATCH = 500
@@ -44,6 +45,7 @@ class ErasureQueries(Queries):
             for table, rows in event_rows(stored, secrets.randbits(62), outbox=self.database.has_outbox):
                 tx.insert(table, tenant, conversation, rows)
 
+            forget(tx, stream)
             tx.execute("delete_events", keys)
             for table in erased_tables():
                 tx.execute(f"delete_{table.name}", keys)
