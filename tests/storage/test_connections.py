@@ -6,10 +6,11 @@ import pytest
 
 import turnlog
 from tests.support.chat import CHAT, calls, output, sendable, user
-from turnlog.storage.database import MOST_SHAPES
+from turnlog.storage.postgres import connection
 
 
-def test_writes_of_more_shapes_than_are_kept_prepared_all_commit(db):
+def test_writes_of_more_shapes_than_are_kept_prepared_all_commit(db, monkeypatch):
+    monkeypatch.setattr(connection, "MOST_PREPARED", 20)
     sent = []
     with db.connect() as store:
         chat = store.conversation("c")
@@ -19,7 +20,7 @@ def test_writes_of_more_shapes_than_are_kept_prepared_all_commit(db):
                 messages = [*[user("Go.")] * questions, calls(*ids), *map(output, ids)]
                 chat.append(messages, CHAT)
                 sent += messages
-        assert MOST_SHAPES < 14 * 6 and sendable(chat) == sent
+        assert sendable(chat) == sent
 
 
 def test_a_write_whose_last_row_fails_stores_nothing(sqlite_db):

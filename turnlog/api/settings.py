@@ -12,6 +12,7 @@ from turnlog.domain.errors import ConfigurationError, quoted
 from turnlog.domain.limits import Limits
 from turnlog.services.engine import CACHE_BYTES, Engine, open_engine
 from turnlog.storage.application import STALE_AFTER_SECONDS
+from turnlog.storage.connect import DB_TIMEOUT, MOST_DB_TIMEOUT
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _PART = r"(\d+(?:\.\d+)?)\s*(ms|[smhdw]?)\s*"
@@ -54,6 +55,7 @@ class Settings(BaseSettings):
     db_schema: str | None = None
     no_migrate: bool = False
     pool_size: Positive = 10
+    db_timeout: Annotated[Duration, Field(gt=0, le=MOST_DB_TIMEOUT)] = DB_TIMEOUT
     cache_bytes: Annotated[int, Field(ge=0)] = CACHE_BYTES
     stale_after: Duration = STALE_AFTER_SECONDS
     reap_every: Annotated[Duration, Field(gt=0)] = 15
@@ -83,6 +85,7 @@ class Settings(BaseSettings):
             schema=self.db_schema,
             migrate=not self.no_migrate,
             pool_size=self.pool_size,
+            db_timeout=self.db_timeout,
             stale_after=self.stale_after,
             limits=limits,
             cache_bytes=self.cache_bytes,

@@ -13,6 +13,7 @@ from turnlog.api.metrics import Metrics
 from turnlog.api.problems import REFUSALS
 from turnlog.domain.errors import Unauthorized
 from turnlog.services.engine import Engine
+from turnlog.storage.queries.readiness import ReadinessQueries
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,8 @@ def install(app: FastAPI, engine: Engine, counted: Metrics, token: str | None) -
     @app.head("/readyz", include_in_schema=False)
     @app.get("/readyz", operation_id="readyz", responses={503: REFUSALS[503]})
     def readyz() -> ProbeStatus:
-        """The database answers."""
+        """The database answers, and takes writes."""
+        ReadinessQueries(engine.database).check_writable()
         engine.log.load("/")
         return ProbeStatus("ok")
 

@@ -4,32 +4,42 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import closing
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from turnlog.cli.common import Db, DbSchema, open_existing, progress
+from turnlog.cli.common import Db, DbSchema, open_existing, option, progress
 from turnlog.cli.terminal import safe
-from turnlog.domain.errors import CorruptLog
+from turnlog.domain.errors import ConfigurationError, CorruptLog
 
 if TYPE_CHECKING:
     from turnlog.services.engine import Engine
+    from turnlog.storage.database import Database
+    from turnlog.storage.postgres.database import Postgres
 
 
 commands = typer.Typer()
 
 
 @commands.command()
-def migrate(db: Db = None, db_schema: DbSchema = None) -> None:
+def migrate(
+    db: Db = None,
+    db_schema: DbSchema = None,
+    citus: Annotated[bool, option("--citus", "Distribute the tables over the workers of a Citus cluster.")] = False,
+) -> None:
     """Create or update the tables, for a service whose own role may not."""
     from turnlog.api.settings import load_settings
     from turnlog.storage.connect import open_database
     from turnlog.storage.schema import prepare
 
     settings = load_settings(db=db, db_schema=db_schema)
-    with closing(open_database(settings.db, schema=settings.db_schema)) as database:
+    with closing(open_database(settings.db, schema=settings.db_schema, db_timeout=settings.db_timeout)) as database:
+        cluster = _cluster_of(database) if citus else None
         applied = prepare(database, migrate=True, track=progress)
-    print(f"Applied {', '.join(applied)}." if applied else "The tables are up to date.")
+        print(f"Applied {', '.join(applied)}." if applied else "The tables are up to date.")
+        if cluster is not None:
+            moved = cluster.distribute()
+            print(f"Distributed {', '.join(moved)}." if moved else "The tables are distributed.")
 
 
 @commands.command()
@@ -53,6 +63,17 @@ def rebuild(db: Db = None, db_schema: DbSchema = None) -> None:
         return []
 
     _for_each_conversation(db, db_schema, "Rebuilt", remake)
+
+
+def _cluster_of(database: Database) -> Postgres:
+    from turnlog.storage.postgres.database import Postgres
+
+    if not (isinstance(database, Postgres) and database.has_citus):
+        raise ConfigurationError(
+            f"--citus needs PostgreSQL with Citus, which {database.description} does not have. Name the cluster's "
+            "coordinator with --db, and run CREATE EXTENSION citus there."
+        )
+    return database
 
 
 def _for_each_conversation(

@@ -8,8 +8,20 @@ from turnlog.domain.errors import ConfigurationError
 from turnlog.storage.database import Clock, Database
 from turnlog.storage.schema import prepare
 
+DB_TIMEOUT = 10.0  # seconds
+MOST_DB_TIMEOUT = 86_400.0
 
-def open_database(url: str, *, schema: str | None = None, pool_size: int = 10, clock: Clock | None = None) -> Database:
+
+def open_database(
+    url: str,
+    *,
+    schema: str | None = None,
+    pool_size: int = 10,
+    clock: Clock | None = None,
+    db_timeout: float = DB_TIMEOUT,
+) -> Database:
+    if not (isinstance(db_timeout, int | float) and 0 < db_timeout <= MOST_DB_TIMEOUT):
+        raise ConfigurationError("db_timeout must be a number of seconds above 0, and a day at most.")
     scheme, found, rest = url.partition("://")
     if scheme == "sqlite" and rest.startswith("/") and len(rest) > 1:
         if schema is not None:
@@ -22,7 +34,7 @@ def open_database(url: str, *, schema: str | None = None, pool_size: int = 10, c
     if scheme in ("postgresql", "postgres") or (not found and "=" in url):
         from turnlog.storage.postgres.database import Postgres
 
-        return Postgres(url, schema, pool_size, clock)
+        return Postgres(url, schema, pool_size, clock, db_timeout)
     if found and scheme.startswith(("sqlite+", "postgresql+")):
         raise ConfigurationError(f"The database URL names a driver. Begin it with {scheme.partition('+')[0]}:// alone.")
     raise ConfigurationError(

@@ -3,63 +3,93 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from hashlib import blake2b
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
-from turnlog.projections.base import Table
-from turnlog.storage.database import Shape, Write
+from turnlog.domain.times import micros
+from turnlog.projections.base import Row, Table
+from turnlog.storage.database import Clock, Params, Write
 from turnlog.storage.statements import PARAMETER, statements
 from turnlog.storage.tables import insert_sql
 
-_CLOCK = "(date_part('epoch', clock_timestamp()) * 1000000)::bigint"
+Query = Callable[[bytes, Sequence[Any]], list[Row]]  # runs SQL on the connection that the statement is meant for
+
+_MOST_LISTED = 8  # rows of one table. More are sent as one array for each column.
+_MOST_SHAPES = 1000  # of commits, whose SQL is kept
+_COLUMN_TYPES = b"SELECT attname::text, format_type(atttypid, NULL) FROM pg_attribute WHERE attrelid = $1::regclass"
 
 
-class CompiledStatement(NamedTuple):
+class Statement(NamedTuple):
     sql: bytes
-    names: tuple[str, ...]  # of its first parameters
-    prepared_as: bytes
+    values: list[Any]
 
 
 class Compiler:
-    def __init__(self, schema: str | None, column_types: Callable[[str], dict[str, str]], *, given_clock: bool) -> None:
+    def __init__(self, schema: str | None, clock: Clock | None, *, has_citus: bool) -> None:
         self._schema = schema
-        self._column_types = column_types
-        self._clock = "CAST(:clock AS BIGINT)" if given_clock else _CLOCK
-        self._compiled: dict[object, CompiledStatement] = {}
+        self._clock = clock
+        # Citus refuses a function in an UPDATE if its value can change during the statement.
+        now = "statement_timestamp()" if has_citus else "clock_timestamp()"
+        self._clock_sql = "CAST(:clock AS BIGINT)" if clock else f"(date_part('epoch', {now}) * 1000000)::bigint"
+        self._named: dict[str, tuple[bytes, tuple[str, ...]]] = {}
+        self._writes: dict[object, bytes] = {}
+        self._column_types: dict[Table, dict[str, str]] = {}
 
     def qualify(self, sql: str) -> str:
         """Name the schema in full, because a search path is session state."""
         return sql if self._schema is None else re.sub(r"\bturnlog_\w+", rf'"{self._schema}".\g<0>', sql)
 
-    def named(self, name: str) -> CompiledStatement:
-        if name not in self._compiled:
-            sql = statements("postgres")[name].replace("clock_us()", self._clock)
-            names = tuple(dict.fromkeys(PARAMETER.findall(sql)))
-            sql = PARAMETER.sub(lambda found: f"${names.index(found[1]) + 1}", self.qualify(sql))
-            self._compiled[name] = self._finish(sql, names)
-        return self._compiled[name]
+    def named(self, name: str, params: Params) -> Statement:
+        if name not in self._named:
+            text = statements("postgres")[name].replace("clock_us()", self._clock_sql)
+            names = tuple(dict.fromkeys(PARAMETER.findall(text)))
+            text = PARAMETER.sub(lambda found: f"${names.index(found[1]) + 1}", self.qualify(text))
+            self._named[name] = text.encode(), names
+        sql, names = self._named[name]
+        if self._clock:
+            params["clock"] = micros(self._clock())
+        return Statement(sql, [params[name] for name in names])
 
-    def write(self, shape: Shape, write: Write) -> CompiledStatement:
-        """Chain the inserts behind the guarded head, so that a commit is one round trip."""
-        if (compiled := self._compiled.get(shape)) is None:
-            head = self.named(write.statement)
-            steps, used = [f"head AS ({head.sql.decode()} RETURNING tenant, conversation)"], len(head.names)
+    def write(self, write: Write, query: Query) -> Statement:
+        """Chain the inserts behind the guarded head. The statement gives a row if the guard held.
+
+        The server takes no lock until it has the whole statement, so a writer that freezes holds nobody up.
+        """
+        head, values = self.named(write.statement, write.params)
+        shape = (write.statement, *[(table, min(len(rows), _MOST_LISTED + 1)) for table, rows in write.rows])
+        if (sql := self._writes.get(shape)) is None:
+            steps, used = [f"head AS ({head.decode()} RETURNING tenant, conversation)"], len(values)
             for index, (table, rows) in enumerate(write.rows):
-                steps.append(f"rows_{index} AS ({self._insert(table, len(rows), used)})")
-                used += len(rows) * len(table.columns)
-            compiled = self._compiled[shape] = self._finish(f"WITH {', '.join(steps)} SELECT FROM head", head.names)
-        return compiled
+                steps.append(f"rows_{index} AS ({self._insert(table, 'head', len(rows), used, query)})")
+                used += len(_cells(rows))
+            sql = f"WITH {', '.join(steps)} SELECT 1 FROM head".encode()
+            if len(self._writes) < _MOST_SHAPES:
+                self._writes[shape] = sql
+        for _, rows in write.rows:
+            values += _cells(rows)
+        # As text, an integer has one type whatever its size, so one prepared statement serves every commit.
+        return Statement(sql, [str(value) if type(value) is int else value for value in values])
 
-    def _insert(self, table: Table, rows: int, used: int) -> str:
-        types, width = self._column_types(self.qualify(table.name)), len(table.columns)
-        values = [
-            ", ".join(f"${used + row * width + i}::{types[name]}" for i, name in enumerate(table.columns, start=1))
-            for row in range(rows)
-        ]
-        return self.qualify(insert_sql(table, f"SELECT * FROM head, (VALUES ({'), ('.join(values)})) AS new"))
+    def insert(self, table: Table, tenant: str, conversation: str, rows: Sequence[Row], query: Query) -> Statement:
+        sql = self._insert(table, "(SELECT $1::text, $2::text) AS head", len(rows), 2, query)
+        return Statement(sql.encode(), [tenant, conversation, *_cells(rows)])
 
-    def _finish(self, sql: str, names: tuple[str, ...]) -> CompiledStatement:
-        return CompiledStatement(
-            sql.encode(), names, b"turnlog_" + blake2b(sql.encode(), digest_size=8).hexdigest().encode()
-        )
+    def _insert(self, table: Table, head: str, rows: int, used: int, query: Query) -> str:
+        if table not in self._column_types:
+            self._column_types[table] = dict(query(_COLUMN_TYPES, [self.qualify(table.name)]))
+        types = [self._column_types[table][column] for column in table.columns]
+
+        def marks(first: int, suffix: str = "") -> str:
+            return ", ".join(f"${number}::{kind}{suffix}" for number, kind in enumerate(types, first + 1))
+
+        if rows > _MOST_LISTED:
+            source = f"unnest({marks(used, '[]')})"
+        else:
+            source = f"(VALUES ({'), ('.join(marks(used + row * len(types)) for row in range(rows))}))"
+        return self.qualify(insert_sql(table, f"SELECT * FROM {head}, {source} AS new"))
+
+
+def _cells(rows: Sequence[Row]) -> list[Any]:
+    if len(rows) > _MOST_LISTED:
+        return [list(column) for column in zip(*rows, strict=True)]
+    return [cell for row in rows for cell in row]

@@ -2,161 +2,191 @@
 
 from __future__ import annotations
 
+import copy
 import re
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache
-from typing import Any, TypeVar
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from turnlog.domain.errors import ConfigurationError
-from turnlog.domain.times import micros
 from turnlog.projections.base import Row, Table
 from turnlog.storage.database import Clock, Database, Params, Transaction, Write
-from turnlog.storage.postgres.compiler import CompiledStatement, Compiler
+from turnlog.storage.postgres import citus
+from turnlog.storage.postgres.compiler import Compiler, Query, Statement
+from turnlog.storage.postgres.connection import Connection, Outcome, preamble_for
+from turnlog.storage.postgres.deadlines import NO_DEADLINES, Deadlines
 from turnlog.storage.postgres.errors import ConnectionOptions, MissingTable, describe, translate
-from turnlog.storage.postgres.pool import WAIT_SECONDS, Connection, Pool
-from turnlog.storage.tables import insert_sql
+from turnlog.storage.postgres.pool import Pool
 
-R = TypeVar("R")
-
+RESERVED_CONNECTIONS = 2  # at most; the second serves while the first waits for a lock
+_ROWS_AT_ONCE = 1000
 _MIGRATION_LOCK = int.from_bytes(b"turnlog")
-# A dead peer is noticed in seconds, not after the kernel's quarter of an hour. The URL may say otherwise.
-_DEFAULTS = {
-    "connect_timeout": WAIT_SECONDS,
-    "keepalives_idle": 10,
-    "keepalives_interval": 2,
-    "tcp_user_timeout": 20_000,
-    "fallback_application_name": "turnlog",
-}
-_FIXED = {"autocommit": True, "client_encoding": "utf8", "cursor_factory": psycopg.RawCursor}
+_SERVER = b"SELECT pg_backend_pid(), EXISTS (SELECT FROM pg_extension WHERE extname = 'citus')"
 
 
 class Postgres(Database):
     dialect = "postgres"
     has_outbox = True
 
-    def __init__(self, url: str, schema: str | None, pool_size: int, clock: Clock | None) -> None:
-        try:
-            options: ConnectionOptions = {**_DEFAULTS, **conninfo_to_dict(url), **_FIXED}
-        except (psycopg.Error, ValueError):
-            # libpq's own message may quote the password.
-            raise ConfigurationError(
-                "The PostgreSQL URL cannot be read. Check its options, and percent-encode the password."
-            ) from None
+    def __init__(self, url: str, schema: str | None, pool_size: int, clock: Clock | None, timeout: float) -> None:
         if schema is not None and not re.fullmatch(r"[A-Za-z_][\w-]{0,62}", schema, re.ASCII):
             raise ConfigurationError("A schema's name is a letter and up to 62 more letters, digits, '_' and '-'.")
-        super().__init__(describe(options), clock)
-        self._options, self._schema = options, schema
-        self.sql = Compiler(schema, cache(self._column_types), given_clock=clock is not None)
-        with self._translated(), psycopg.connect(**options) as probe:
-            # A pooler gives its clients an invented process id. Behind one, a statement that was prepared
-            # on one server connection would be missing on the next.
-            pooled = probe.execute("SELECT pg_backend_pid()").fetchone() != (probe.info.backend_pid,)
-        with self._translated():
-            self._pool = Pool({**options, "prepare_threshold": None if pooled else 1}, pool_size)
+        self._deadlines = Deadlines(timeout)
+        self._preamble = preamble_for(self._deadlines.for_statement())
+        self._options, self._schema = _options(url, self._deadlines), schema
+        super().__init__(describe(self._options), clock)
+        with self.translated(), Connection.connect(**self._options, prepare_threshold=None) as probe:
+            ((process, self.has_citus),) = probe.run(_SERVER, [], time.monotonic() + self._deadlines.answer).rows
+            is_pooled = process != probe.info.backend_pid  # a pooler gives its clients an invented process id
+        self.sql = Compiler(schema, clock, has_citus=self.has_citus)
+        options = self._options | {"prepare_threshold": None if is_pooled else 0}
+        self._pools = [Pool(options, size, self._deadlines, self._leave) for size in (pool_size, RESERVED_CONNECTIONS)]
+        self._reserved = copy.copy(self)
+        self._reserved._reserved = self._reserved
+        self._pool, self._reserved._pool = self._pools
+        try:
+            self.now()  # from which `estimate_now` counts on
+        except BaseException:
+            self.close()
+            raise
 
     def query(self, name: str, params: Params) -> list[Row]:
-        compiled = self.sql.named(name)
-        return self._read(compiled.sql, self.values(compiled, params))
+        return self._alone(lambda _: self.sql.named(name, params))
 
     def write(self, write: Write) -> bool:
-        if (shape := write.shape()) is None:
-            with self.transaction() as tx:
-                return tx.write(write)
-        compiled = self.sql.write(shape, write)
-        values = write.with_cells(self.values(compiled, write.params))
-        return self._repeatable(lambda connection: connection.write(compiled, values))
+        return bool(self._alone(lambda query: self.sql.write(write, query)))
 
-    @contextmanager
-    def transaction(self) -> Iterator[_Transaction]:
-        self.now()  # finds a broken connection while it is still safe to take another
-        with self._translated():
-            connection = self._pool.take()
-            try:
-                with connection.transaction():
-                    # A stricter default would hide, from an erasure, the rows of the write that it waited for.
-                    connection.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-                    yield _Transaction(self, connection)
-            finally:
-                self._pool.give_back(connection)
+    def transaction(self) -> AbstractContextManager[PostgresTransaction]:
+        return self._transaction(self._deadlines)
+
+    def reserved(self) -> Postgres:
+        return self._reserved
 
     def applied_migrations(self) -> set[int]:
+        sql = self.sql.qualify("SELECT number FROM turnlog_migrations").encode()
         try:
-            rows = self._read(self.sql.qualify("SELECT number FROM turnlog_migrations").encode(), [])
+            return {number for (number,) in self._alone(lambda _: Statement(sql, []))}
         except MissingTable:
             return set()
-        return {number for (number,) in rows}
 
     @contextmanager
-    def migrating(self) -> Iterator[_Transaction]:
-        with self.transaction() as tx:
-            run = tx.connection.execute
-            run("SELECT pg_advisory_xact_lock($1)", [_MIGRATION_LOCK])
-            if self._schema and not run("SELECT FROM pg_namespace WHERE nspname = $1", [self._schema]).rowcount:
-                run(f'CREATE SCHEMA "{self._schema}"'.encode())
+    def migrating(self) -> Iterator[PostgresTransaction]:
+        with self._changing_tables() as tx:
+            was_distributed = self.has_citus and citus.is_distributed(tx.rows, self.sql)
+            if was_distributed:
+                citus.allow_changes(tx.rows)
             yield tx
+            if was_distributed:
+                citus.distribute(tx.rows, self.sql)
+
+    def distribute(self) -> list[str]:
+        """Spread the tables over Citus's workers. Returns those that were not spread before."""
+        with self._changing_tables() as tx:
+            return citus.distribute(tx.rows, self.sql)
 
     def close(self) -> None:
-        self._pool.close()
-
-    def values(self, compiled: CompiledStatement, params: Params) -> list[Any]:
-        if self.clock:
-            params["clock"] = micros(self.clock())
-        return [params[name] for name in compiled.names]
-
-    def _column_types(self, table: str) -> dict[str, str]:
-        sql = b"SELECT attname::text, format_type(atttypid, NULL) FROM pg_attribute WHERE attrelid = $1::regclass"
-        return dict(self._read(sql, [table]))
-
-    def _read(self, sql: bytes, values: Sequence[Any]) -> list[Row]:
-        return self._repeatable(lambda connection: connection.execute(sql, values, binary=True).fetchall())
-
-    def _repeatable(self, work: Callable[[Connection], R], *, again: bool = True) -> R:
-        """Do what is safe to do twice, a read or a guarded write, and do it again if its connection broke."""
-        try:
-            connection = self._pool.take()
-        except psycopg.Error as error:
-            raise translate(error, self._options) from None
-        try:
-            return work(connection)
-        except psycopg.Error as error:
-            if not (again and connection.closed):
-                raise translate(error, self._options) from None
-        finally:
-            self._pool.give_back(connection)
-        self._pool.check()  # a restart has broken the idle connections too
-        return self._repeatable(work, again=False)
+        for pool in self._pools:
+            pool.close()
 
     @contextmanager
-    def _translated(self) -> Iterator[None]:
+    def translated(self) -> Iterator[None]:
         try:
             yield
         except psycopg.Error as error:
             raise translate(error, self._options) from None
 
+    def _alone(self, make: Callable[[Query], Statement]) -> list[Row]:
+        """Run a statement as its own transaction. It is a read or a guarded write, and so is safe to send twice."""
 
-class _Transaction(Transaction):
-    def __init__(self, database: Postgres, connection: Connection) -> None:
-        self.connection = connection
-        self._database = database
+        def start(connection: Connection, deadline: float) -> list[Row]:
+            def query(sql: bytes, values: Sequence[Any]) -> list[Row]:
+                return connection.run_alone(self._preamble, sql, values, deadline).rows
+
+            return query(*make(query))
+
+        try:
+            connection, rows = self._pool.take(start)
+        except psycopg.Error as error:
+            raise translate(error, self._options) from None
+        self._pool.give_back(connection)
+        return rows
+
+    @contextmanager
+    def _transaction(self, deadlines: Deadlines) -> Iterator[PostgresTransaction]:
+        # A stricter default would hide, from an erasure, the rows of the write that it waited for.
+        begin = b"BEGIN ISOLATION LEVEL READ COMMITTED; " + preamble_for(deadlines.for_transaction())
+        with self.translated():
+            connection, _ = self._pool.take(lambda taken, deadline: taken.run_script(begin, deadline))
+            try:
+                yield PostgresTransaction(self.sql, connection, deadlines.answer)
+                connection.commit_by(time.monotonic() + deadlines.answer)
+            except BaseException as error:
+                with suppress(psycopg.Error):
+                    connection.run_script(b"ROLLBACK", time.monotonic() + self._deadlines.probe)
+                self._pool.give_back(connection, error)
+                raise
+            self._pool.give_back(connection)
+
+    @contextmanager
+    def _changing_tables(self) -> Iterator[PostgresTransaction]:
+        with self._transaction(NO_DEADLINES) as tx:
+            tx.rows(b"SELECT 1 FROM pg_advisory_xact_lock($1)", [_MIGRATION_LOCK])
+            if self._schema and not tx.rows(b"SELECT 1 FROM pg_namespace WHERE nspname = $1", [self._schema]):
+                tx.rows(f'CREATE SCHEMA "{self._schema}"'.encode(), [])
+            yield tx
+
+    def _leave(self) -> None:
+        """Replace every connection. What broke one, or turned it read-only, has most likely done so to all."""
+        for pool in self._pools:
+            pool.drain()
+
+
+class PostgresTransaction(Transaction):
+    def __init__(self, sql: Compiler, connection: Connection, seconds: float) -> None:
+        self._sql = sql
+        self._connection = connection
+        self._seconds = seconds  # for each statement
 
     def query(self, name: str, params: Params) -> list[Row]:
-        return self._run(name, params).fetchall()
+        return self.rows(*self._sql.named(name, params))
 
     def execute(self, name: str, params: Params) -> int:
-        return self._run(name, params).rowcount
+        return self._run(*self._sql.named(name, params)).changed
 
     def insert(self, table: Table, tenant: str, conversation: str, rows: Sequence[Row]) -> None:
-        marks = ", ".join(f"${number + 1}" for number in range(len(table.columns) + 2))
-        sql = self._database.sql.qualify(insert_sql(table, f"VALUES ({marks})")).encode()
-        self.connection.cursor().executemany(sql, [(tenant, conversation, *row) for row in rows])
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            self._run(*self._sql.insert(table, tenant, conversation, rows[start : start + _ROWS_AT_ONCE], self.rows))
 
     def run_script(self, sql: str) -> None:
-        self.connection.execute(self._database.sql.qualify(sql).encode(), prepare=False)
+        self._connection.run_script(self._sql.qualify(sql).encode(), time.monotonic() + self._seconds)
 
-    def _run(self, name: str, params: Params) -> psycopg.Cursor[Row]:
-        compiled = self._database.sql.named(name)
-        return self.connection.execute(compiled.sql, self._database.values(compiled, params), binary=True)
+    def rows(self, sql: bytes, values: Sequence[Any]) -> list[Row]:
+        return self._run(sql, values).rows
+
+    def _run(self, sql: bytes, values: Sequence[Any]) -> Outcome:
+        return self._connection.run(sql, values, time.monotonic() + self._seconds)
+
+
+def _options(url: str, deadlines: Deadlines) -> ConnectionOptions:
+    try:
+        given = conninfo_to_dict(url)
+    except (psycopg.Error, ValueError):
+        # libpq's own message may quote the password.
+        raise ConfigurationError(
+            "The PostgreSQL URL cannot be read. Check its options, and percent-encode the password."
+        ) from None
+    defaults: ConnectionOptions = {
+        "connect_timeout": deadlines.connect,
+        # With these a dead peer is noticed even in a migration, which has no deadline.
+        "keepalives_idle": 10,
+        "keepalives_interval": 2,
+        "tcp_user_timeout": 20_000,
+        "fallback_application_name": "turnlog",
+    }
+    if "," in str(given.get("host") or given.get("hostaddr")):
+        defaults["target_session_attrs"] = "read-write"  # of several hosts, the primary
+    return defaults | given | {"autocommit": True, "client_encoding": "utf8"}

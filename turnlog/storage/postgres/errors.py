@@ -11,13 +11,23 @@ from psycopg_pool import PoolClosed, PoolTimeout
 
 from turnlog.domain.errors import ConfigurationError, Unavailable
 from turnlog.storage.database import CLOSED, DuplicateRow
+from turnlog.storage.errors import Locked
 
 ConnectionOptions = dict[str, Any]
-_AWAY = (errors.OperationalError, errors.InterfaceError, errors.ReadOnlySqlTransaction)
+_AWAY = (
+    errors.OperationalError,
+    errors.InterfaceError,
+    errors.ReadOnlySqlTransaction,
+    errors.IdleInTransactionSessionTimeout,
+)
 
 
 class MissingTable(ConfigurationError):
     pass
+
+
+class Unanswered(errors.OperationalError):
+    """A deadline passed on our side of the connection. A write may or may not have been stored."""
 
 
 def describe(options: ConnectionOptions) -> str:
@@ -33,6 +43,8 @@ def translate(error: psycopg.Error, options: ConnectionOptions) -> Exception:
         return DuplicateRow()
     if isinstance(error, PoolClosed):
         return ConfigurationError(CLOSED)
+    if isinstance(error, errors.LockNotAvailable):
+        return Locked(f"Another transaction in {describe(options)} held a lock for too long. Try again.")
     fault = f"Cannot use {describe(options)}: {_cause(error, options)}."
     if isinstance(error, errors.InsufficientPrivilege):
         return ConfigurationError(

@@ -1,113 +1,106 @@
-"""Connections to PostgreSQL, and their pool, each with a short way for commits."""
+"""psycopg's pool, made to leave a server that is gone, frozen or read-only."""
 
 from __future__ import annotations
 
+import threading
 import time
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable
+from typing import TypeVar
 
 import psycopg
 from psycopg import errors, pq
-from psycopg_pool import ConnectionPool
+from psycopg_pool import ConnectionPool, PoolTimeout
 
-from turnlog.projections.base import Row
-from turnlog.storage.database import MOST_SHAPES
-from turnlog.storage.postgres.compiler import CompiledStatement
-from turnlog.storage.postgres.errors import ConnectionOptions
+from turnlog.storage.postgres.connection import Connection
+from turnlog.storage.postgres.deadlines import Deadlines
+from turnlog.storage.postgres.errors import ConnectionOptions, Unanswered
 
-WAIT_SECONDS = 5
-_KEEP_SECONDS = 60  # then the pool sees it again, and may retire it
-_IDLE = pq.TransactionStatus.IDLE
-
-
-class Connection(psycopg.Connection[Row]):
-    """Sends a commit through libpq directly. psycopg's adapters would take longer than the rest of an append."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.due_back = 0.0
-        self._writes: set[bytes] = set()
-
-    def write(self, compiled: CompiledStatement, values: Sequence[Any]) -> bool:
-        """Run a statement whose values are text, integers, bytes or None. Returns whether it gave a row."""
-        formats = [type(value) is bytes for value in values]
-        raw: list[Any] = [value if value is None or type(value) is bytes else str(value).encode() for value in values]
-        name = compiled.prepared_as
-        if name not in self._writes:
-            if self.prepare_threshold is None or len(self._writes) >= MOST_SHAPES:
-                return self._rows(self.pgconn.exec_params(compiled.sql, raw, None, formats)) > 0
-            self._rows(self.pgconn.prepare(name, compiled.sql))
-            self._writes.add(name)
-        try:
-            return self._rows(self.pgconn.exec_prepared(name, raw, formats)) > 0
-        except errors.InvalidSqlStatementName:
-            self._writes.remove(name)  # psycopg deallocates all after a rollback
-            return self.write(compiled, values)
-
-    def _rows(self, result: pq.abc.PGresult) -> int:
-        if result.status != pq.ExecStatus.FATAL_ERROR:
-            return result.ntuples
-        if self.closed:
-            raise errors.OperationalError(result.error_message.decode(errors="replace"))
-        raise errors.error_from_result(result)
+R = TypeVar("R")
+Start = Callable[[Connection, float], R]  # given a connection and its deadline
+_RECONNECT_SECONDS = 1.0
 
 
 class Pool:
-    """psycopg's pool, with the last connection kept at hand while nobody waits for one.
+    """Opens its first connection when one is first asked for.
 
-    The queue's bookkeeping is a tenth of an append, and it uses its connections in turn, so that none stays warm.
+    Once a deadline has passed while no connection was answered, callers fail at once, and one of them at a time asks
+    whether the database is back. Otherwise each request that had queued for a thread would wait anew.
     """
 
-    def __init__(self, options: ConnectionOptions, size: int) -> None:
-        self._queue = ConnectionPool(
+    def __init__(
+        self, options: ConnectionOptions, size: int, deadlines: Deadlines, on_stale: Callable[[], None]
+    ) -> None:
+        self._connections = ConnectionPool(
             connection_class=Connection,
             kwargs=options,
-            min_size=1,
+            min_size=0,
             max_size=size,
-            timeout=WAIT_SECONDS,
-            reconnect_timeout=2,  # give up early, so that the next request tries afresh and not after a long back-off
+            reconnect_timeout=0,  # its own tries back off for minutes. `_wait` tries again for as long as it waits.
             name="turnlog",
             open=True,
         )
-        self._queue.wait(WAIT_SECONDS)  # a first request that had to wait would open a second connection
-        # A list's `pop` and `append` are atomic, so these need no lock.
-        self._at_hand: list[Connection] = []
-        self._waiting: list[None] = []
+        self._deadlines = deadlines
+        self._on_stale = on_stale
+        self._answered_at = 0.0
+        self._is_silent = False
+        self._probing = threading.Lock()
 
-    def take(self) -> Connection:
-        try:
-            return self._at_hand.pop()
-        except IndexError:
-            self._waiting.append(None)
-        try:
-            self._release()  # one that came back before we were seen to wait
-            connection = self._queue.getconn()
-        finally:
-            self._waiting.pop()
-        connection.due_back = time.monotonic() + _KEEP_SECONDS
-        return connection
+    def take(self, start: Start[R]) -> tuple[Connection, R]:
+        """Take a connection and do the first work on it, which must be safe to do twice. Then call `give_back`."""
+        if self._is_silent:
+            self._probe()
+        return self._start(start, time.monotonic() + self._deadlines.answer, again=True)
 
-    def give_back(self, connection: Connection) -> None:
-        if self._at_hand or connection.pgconn.transaction_status != _IDLE or time.monotonic() > connection.due_back:
-            self._queue.putconn(connection)
-            return
-        self._at_hand.append(connection)
-        if self._waiting or self._queue.closed:
-            self._release()
+    def give_back(self, connection: Connection, error: BaseException | None = None) -> bool:
+        """Returns whether the error shows that new connections are needed, which may reach another server."""
+        is_stale = isinstance(error, errors.ReadOnlySqlTransaction) or (
+            isinstance(error, psycopg.Error) and connection.closed
+        )
+        if isinstance(error, Unanswered):
+            self._note_silence()
+        elif not connection.closed:
+            self._answered_at = time.monotonic()
+        if is_stale:
+            self._on_stale()
+        if connection.pgconn.transaction_status != pq.TransactionStatus.IDLE:
+            connection.close()  # the pool would roll it back, with no deadline
+        self._connections.putconn(connection)
+        return is_stale
 
-    def check(self) -> None:
-        """Replace the idle connections that are broken."""
-        self._release()
-        self._queue.check()
+    def drain(self) -> None:
+        self._connections.drain()
 
     def close(self) -> None:
-        self._queue.close()
-        self._release()
+        self._connections.close(timeout=1)
 
-    def _release(self) -> None:
+    def _start(self, start: Start[R], deadline: float, *, again: bool) -> tuple[Connection, R]:
+        connection = self._wait(deadline)
+        try:
+            return connection, start(connection, deadline)
+        except BaseException as error:
+            if not (self.give_back(connection, error) and again and time.monotonic() < deadline):
+                raise
+        return self._start(start, deadline, again=False)
+
+    def _wait(self, deadline: float) -> Connection:
         while True:
             try:
-                connection = self._at_hand.pop()
-            except IndexError:
-                return
-            self._queue.putconn(connection)
+                return self._connections.getconn(min(_RECONNECT_SECONDS, deadline - time.monotonic()))
+            except PoolTimeout:
+                if time.monotonic() >= deadline:
+                    self._note_silence()
+                    raise
+
+    def _note_silence(self) -> None:
+        self._is_silent = time.monotonic() > self._answered_at + self._deadlines.probe
+
+    def _probe(self) -> None:
+        if not self._probing.acquire(blocking=False):
+            raise Unanswered("it has stopped answering")
+        try:
+            deadline = time.monotonic() + self._deadlines.probe
+            connection, _ = self._start(lambda taken, by: taken.run_script(b"SELECT", by), deadline, again=True)
+            self.give_back(connection)
+            self._is_silent = False
+        finally:
+            self._probing.release()

@@ -6,6 +6,10 @@ SELECT number FROM turnlog_migrations
 -- name: insert_migration
 INSERT INTO turnlog_migrations VALUES (:number, :name)
 
+-- It locks nothing, but a standby or a read-only primary refuses it.
+-- name: check_writable
+SELECT 1 FROM turnlog_migrations WHERE number < 0 /*postgres FOR UPDATE */
+
 -- name: count_conversations
 SELECT count(*) FROM turnlog_conversations
 
