@@ -1,5 +1,8 @@
 """Edits and windows through a store."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 import turnlog
@@ -8,6 +11,7 @@ from tests.support.chat import CHAT, answer, calls, output, sendable, user
 from tests.transcript.walk import decide
 from turnlog.domain import events as ev
 from turnlog.services.operations import edits
+from turnlog.storage.event_log import EventLog
 
 
 def exchange(n):
@@ -106,3 +110,19 @@ def test_shortening_voids_only_the_reasoning_after_its_first_cut(local):
         local.append(wire.turn(wire.ANTHROPIC, n, size=40 if n == 2 else 1), wire.ANTHROPIC)
     assert [local.shorten(20).epoch, local.shorten(20).epoch, local.shorten(30).epoch] == [1, 1, 1]
     assert shown(local.transcript(wire.ANTHROPIC), "thought2", "thought3", "thought11") == ["thought2"]
+
+
+def test_a_read_that_overlaps_an_erasure_or_a_redaction_leaves_nothing_in_the_cache(local, monkeypatch):
+    local.append(exchange(0), CHAT)
+    transcripts, holds = local._backend.engine.transcripts, EventLog.holds
+    monkeypatch.setattr(EventLog, "holds", lambda *given: transcripts.forget("default/c") or holds(*given))
+    assert local.transcript(CHAT).messages == exchange(0)
+    assert transcripts._views.get("default/c") is None
+
+
+def test_the_guide_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    guide = (Path(__file__).parents[2] / "docs/guides/long-conversations.md").read_text()
+    names = {}
+    exec("".join(re.findall(r"```python\n(.*?)```", guide, re.DOTALL)), names)
+    assert names["summary"]["content"].endswith("Orders 0 to 3 are on their way.")

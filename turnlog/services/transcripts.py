@@ -61,6 +61,7 @@ class Transcripts:
         self._cache_bytes = cache_bytes
         self._views: Cache[_View] = Cache(cache_bytes)
         self._oversize: Cache[_View] = Cache(1)
+        self._forgotten = 0  # counts the calls of `forget`
 
     def read(self, stream: str, head: Head, query: ReadTranscript) -> Transcript | None:
         state = head.state
@@ -81,10 +82,15 @@ class Transcripts:
         return self._with_view(stream, head, lambda view: (tail := self._tail(stream, view, head, need)) and use(tail))
 
     def forget(self, stream: str) -> None:
+        self._forgotten += 1
+        self._drop(stream)
+
+    def _drop(self, stream: str) -> None:
         self._views.drop(stream)
         self._oversize.drop(stream)
 
     def _with_view(self, stream: str, head: Head, use: Callable[[_View], T | None]) -> T | None:
+        forgotten = self._forgotten
         view = self._views.get(stream) or self._oversize.get(stream) or _View()
         with view.lock:
             newest = max(view.messages_head, view.fold_head, key=lambda seen: seen.state.version)
@@ -100,6 +106,8 @@ class Transcripts:
                     view.drop_messages()
                     view.drop_fold()
                 self._keep(stream, view)
+                if self._forgotten != forgotten:  # this read may hold text that was erased or redacted meanwhile
+                    self._drop(stream)
             return result
 
     def _keep(self, stream: str, view: _View) -> None:

@@ -63,7 +63,7 @@ def shorten(engine: Engine, context: Context, command: c.Shorten) -> r.EditResul
 @operation("POST", CONVERSATION + "/rewind", "writer", c.Rewind, r.EditResult)
 def rewind(engine: Engine, context: Context, command: c.Rewind) -> r.EditResult:
     """Make the transcript what it was at a version, and abort the open calls that this takes out of it."""
-    return _edit(engine, context, command, lambda d: rewind_to(engine, d, command.to_version))
+    return edit(engine, context, command, lambda d: rewind_to(engine, d, command.to_version))
 
 
 def rewind_to(engine: Engine, d: ConversationAggregate, to_version: int) -> None:
@@ -91,7 +91,7 @@ def fork(engine: Engine, context: Context, command: c.Fork) -> r.EditResult:
     return engine.decide(context._replace(conversation_id=command.target), act, creates=True)
 
 
-def _edit(
+def edit(
     engine: Engine, context: Context, command: c.Edit, change: Callable[[ConversationAggregate], None]
 ) -> r.EditResult:
     def act(d: ConversationAggregate) -> r.EditResult:
@@ -121,7 +121,7 @@ def _planned(
                 raise _PlanOutdated
             change(d, plan)
 
-        return _edit(engine, context, command, checked)
+        return edit(engine, context, command, checked)
 
     for _ in range(_PLANS):
         with suppress(_PlanOutdated):
