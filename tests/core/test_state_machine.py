@@ -21,6 +21,7 @@ import turnlog
 from tests.core.model import Model, Refused
 from tests.support.chat import CHAT, answer, assert_sendable, calls, output, user
 from turnlog.client.embedded import Embedded
+from turnlog.projections.calls import CALLS
 from turnlog.services.context import Caller
 from turnlog.services.engine import Engine
 from turnlog.services.maintenance import integrity
@@ -45,6 +46,10 @@ def gist(message):
     text = message["content"]
     if found := re.search(r"<.+>", text):
         says = found[0]
+    elif "[Settled" in text:
+        says = "settled ran" if "did run" in text else "settled not_run"
+    elif text.startswith("[The turn was stopped"):
+        says = "stopped"
     else:
         says = "unknown" if "may have run" in text else "not_run" if "was not run" in text else "background"
     return ("tool", message["tool_call_id"], says) if message["role"] == "tool" else ("user", says)
@@ -71,6 +76,7 @@ class Machine(RuleBasedStateMachine):
 
     def both(self, predict, act):
         """Do one thing to the model and to the store. Both must refuse it alike, writing nothing, or neither."""
+        self.model.told_of_a_stop = False
         try:
             expected = predict()
         except Refused as refused:
@@ -111,39 +117,83 @@ class Machine(RuleBasedStateMachine):
         assert self.send(side, writes.append, **request) == first
 
     @rule(
-        side=either, who=actors, states=st.dictionaries(st.sampled_from("abc"), first_states),
-        expires_in=st.sampled_from([None, 30, 600]), based=st.booleans(),
-    )  # fmt: skip
+        side=either,
+        who=actors,
+        states=st.dictionaries(st.sampled_from("abc"), first_states),
+        expires_in=st.sampled_from([None, 30, 600]),
+        based=st.booleans(),
+    )
     def model_responds(self, side, who, states, expires_in, based):
         (turn, turn_id), response = self.actor(who), self.text()
         marks = {mark: [id for id in states if states[id] == mark] for mark in ("waiting", "detached")}
-        expires = self.model.now + expires_in if expires_in and marks["waiting"] else None
+        expires = self.model.now + expires_in if expires_in and any(marks.values()) else None
         based_on = self.last_read.version if based and self.last_read else None
         _, result = self.both(
             lambda: self.model.respond(response, states, turn, expires, based_on is not None),
             lambda: self.send(
-                side, writes.append, format=CHAT, messages=[calls(*states) if states else answer()], turn_id=turn_id,
-                response_id=response, based_on=based_on, expires_at=expires and datetime.fromtimestamp(expires, UTC),
+                side,
+                writes.append,
+                format=CHAT,
+                messages=[calls(*states) if states else answer()],
+                turn_id=turn_id,
+                response_id=response,
+                based_on=based_on,
+                expires_at=expires and datetime.fromtimestamp(expires, UTC),
                 **marks,
             ),
-        )  # fmt: skip
+        )
         if result:
             for call, stored in zip(self.model.calls, self.stored_calls(side), strict=True):
                 call.key = call.key or stored.key
 
     @has_calls
+    @rule(side=either, who=actors, back=recent, job=st.sampled_from([(None, 0), (None, 0), (30, 0), (30, 600)]))
+    def worker_claims(self, side, who, back, job=(None, 0)):
+        (turn, turn_id), call, lease = (
+            self.actor(who),
+            self.call(back),
+            {"lease_seconds": job[0], "resumable_for": job[1]},
+        )
+        _, started = self.both(
+            lambda: self.model.claim(call, turn, *job),
+            lambda: self.send(side, writes.start_call, call.key, turn_id=turn_id, **lease),
+        )
+        call.claim_id = started.claim_id if started else call.claim_id
+
+    @has_calls
     @rule(side=either, who=actors, back=recent)
-    def worker_claims(self, side, who, back):
+    def worker_gives_back(self, side, who, back):
         (turn, turn_id), call = self.actor(who), self.call(back)
         self.both(
-            lambda: self.model.claim(call, turn), lambda: self.send(side, writes.start_call, call.key, turn_id=turn_id)
+            lambda: self.model.release(call, turn),
+            lambda: self.send(side, writes.release_call, call.key, turn_id=turn_id, claim_id=call.claim_id),
         )
 
     @has_calls
+    @rule(side=either, back=recent)
+    def job_beats(self, side, back):
+        call = self.call(back)
+        self.both(lambda: self.model.job_heartbeat(call), lambda: self.send(side, leases.call_heartbeat, call.key))
+
+    @has_calls
+    @rule(side=either, back=recent, ran=st.booleans())
+    def operator_settles(self, side, back, ran):
+        call = self.call(back)
+        self.both(lambda: self.model.settle(call, ran), lambda: self.chat(side).settle(call.key, ran=ran))
+        self.seen.add(f"settled {call.settled}")
+
+    @rule(side=either)
+    def someone_cancels(self, side):
+        self.both(self.model.cancel, self.chat(side).cancel)
+
+    @has_calls
     @rule(
-        side=either, who=actors, back=recent, by=st.sampled_from(["key", "id", "response", "message"]),
+        side=either,
+        who=actors,
+        back=recent,
+        by=st.sampled_from(["key", "id", "response", "message"]),
         text=st.sampled_from(["<paid>", "<declined>"]),
-    )  # fmt: skip
+    )
     def tool_answers(self, side, who, back, by, text):
         (turn, turn_id), call = self.actor(who), self.call(back)
         given = {"turn_id": turn_id, "response_id": call.response if by == "response" else None}
@@ -193,32 +243,42 @@ class Machine(RuleBasedStateMachine):
             )
 
     def check_repair(self, predict, act):
-        was_open = {call.key for call in self.model.open}
+        was_unclosed = {call.key for call in self.model.unclosed}
         _, report = self.both(predict, act)
         still_open = {call.key for call in self.model.open}
-        assert {call.key for call in report.aborted} == was_open - still_open
+        assert {call.key for call in report.aborted} == was_unclosed - {call.key for call in self.model.unclosed}
         assert {call.key for call in report.left_open} == still_open
         version = self.chat(0).info().version
         assert (act().aborted, self.chat(0).info().version) == ([], version)
 
     @rule(side=either)
     def reaper_sweeps(self, side):
+        self.model.told_of_a_stop = False
         self.model.stale(reaper=True)
         assert Reaper(self.backends[side].engine).sweep().failed == 0
 
     @rule(
-        side=either, lease=st.sampled_from([1, 30, 900]), claims=st.booleans(), grace=st.sampled_from([0, 0, 600]),
-        interrupt=st.booleans(), resumes=st.integers(-2, 2),
-    )  # fmt: skip
+        side=either,
+        lease=st.sampled_from([1, 30, 900]),
+        claims=st.booleans(),
+        grace=st.sampled_from([0, 0, 600]),
+        interrupt=st.booleans(),
+        resumes=st.integers(-2, 2),
+    )
     def turn_begins(self, side, lease, claims, grace, interrupt, resumes):
         resume = self.turns[-resumes] if 0 < resumes <= len(self.turns) else None
         _, began = self.both(
             lambda: self.model.begin(lease, claims, grace, interrupt, resume),
             lambda: self.send(
-                side, writes.begin_turn, lease_seconds=lease, claims=claims, resumable_for=grace,
-                on_busy="interrupt" if interrupt else "reject", resume=resume and resume.id,
+                side,
+                writes.begin_turn,
+                lease_seconds=lease,
+                claims=claims,
+                resumable_for=grace,
+                on_busy="interrupt" if interrupt else "reject",
+                resume=resume and resume.id,
             ),
-        )  # fmt: skip
+        )
         if began:
             self.model.turn.id = began.turn_id
             self.turns.append(self.model.turn)
@@ -261,6 +321,17 @@ class Machine(RuleBasedStateMachine):
         self.time_passes(29 + late)
         self.reaper_sweeps(side)
 
+    @rule(side=either, state=st.sampled_from(["issued", "detached"]), beats=st.booleans(), ran=st.booleans())
+    def a_job_falls_silent_and_is_settled(self, side, state, beats, ran):
+        self.model_responds(side, "current", {"a": state}, None, based=False)
+        if self.model.calls:
+            self.worker_claims(side, "nobody", 1, job=(30, 0))
+            self.time_passes(30)
+            if beats:  # through the other store, so that this one's cached lease is too short
+                self.job_beats(1 - side, back=1)
+            self.stale_repair(side, None)
+            self.operator_settles(side, 1, ran)
+
     @rule(side=either, calling=st.booleans())
     def a_message_lands_while_the_model_generates(self, side, calling):
         for call in self.model.open:
@@ -275,9 +346,9 @@ class Machine(RuleBasedStateMachine):
     @invariant()
     def the_other_store_sees_what_the_model_holds(self):
         chat, model = self.chat(1 - self.side), self.model
-        assert [(c.key, c.state, c.turn_id, c.reason, c.outcome) for c in self.stored_calls(1 - self.side)] == [
-            (c.key, c.state, c.turn and c.turn.id, c.reason, c.outcome) for c in model.calls
-        ]
+        assert [
+            (c.key, c.state, c.turn_id, c.reason, c.outcome, c.settled) for c in self.stored_calls(1 - self.side)
+        ] == [(c.key, c.state, c.turn and c.turn.id, c.reason, c.outcome, c.settled) for c in model.calls]
         assert chat.info().turn_id == (model.turn and model.turn.id)
         if model.open:
             with pytest.raises(turnlog.CallsOpen) as refusal:
@@ -308,7 +379,7 @@ class Machine(RuleBasedStateMachine):
     def check_a_rebuild(self):
         def tables():
             return self.db.sql("SELECT * FROM turnlog_conversations"), self.db.sql(
-                "SELECT * FROM turnlog_calls ORDER BY version"
+                f"SELECT {', '.join(CALLS.columns)} FROM turnlog_calls ORDER BY version"
             )
 
         stream, live = f"default/{self.name}", tables()
@@ -329,6 +400,13 @@ def test_the_store_does_what_the_model_does(db, clock):
     finally:
         for backend in backends:
             backend.close()
-    assert seen >= {"recorded", "late", "turn_in_progress", "hanging", "expired", "not_run"}, (
-        "the runs were too shallow"
-    )
+    assert seen >= {
+        "recorded",
+        "late",
+        "turn_in_progress",
+        "hanging",
+        "expired",
+        "not_run",
+        "stopped",
+        "settled ran",
+    }, "the runs were too shallow"
