@@ -355,7 +355,7 @@ class Participant(Reporter, Syncing, Rejections, ShowingMessages):
         )
 
     def rewind(self, to_version: int, *, expected_version: int | None = None) -> r.EditResult:
-        """Take the messages after a version out of the transcript."""
+        """Make the transcript what it was at a version, also on a branch that an earlier rewind left."""
         return edits.rewind(
             self._backend, self._at(), to_version=to_version, turn_id=self._turn_id, expected_version=expected_version
         )

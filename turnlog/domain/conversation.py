@@ -98,7 +98,7 @@ class ConversationAggregate:
 
         # A turn has seen its own input, so that input stands before whatever else has come since the turn read.
         based_on = command.based_on if "model" in roles or command.turn_id is not None else None
-        response_id, previous, outputs = None, None, []
+        response_id, previous, outputs, stored = None, None, [], []
         spared: set[str] = set()
         for index, (entry, message) in enumerate(entries):
             if entry.role == "output":
@@ -113,7 +113,7 @@ class ConversationAggregate:
                     self._drop_hosted_calls()
                 elif previous != "model":
                     response_id = command.response_id or self._mint("resp")
-                self.emit(
+                event = self.emit(
                     ev.MessageAppended,
                     **messages.message_fields(command.format, entry, message),
                     role=entry.role,
@@ -123,12 +123,13 @@ class ConversationAggregate:
                     continues=entry.role == previous == "model",
                     response_id=command.response_id if entry.role == "model" else None,
                 )
+                stored.append(event)
                 if response_id is not None and (entry.calls or entry.settles):
                     self._issue_calls(command, entry, response_id)
             previous = entry.role
         if spared:  # where an id is reused, the output that a call was spared for may have gone to another
             self._make_way_for_user(command.turn_id, spare=self.state.calls.keys() - spared)
-        return Appended(response_id, outputs)
+        return Appended(response_id, outputs, stored)
 
     def _make_way_for_user(self, turn_id: str | None, spare: Collection[str]) -> None:
         self.repair_stale(caller=turn_id, spare=spare)
@@ -477,7 +478,7 @@ class ConversationAggregate:
     ) -> tuple[Appended, list[CallRecord]]:
         """Put a request on record with its response. Returns that append, and the calls that it claimed."""
         self.require_known_turn(command.turn_id)
-        appended = self.append(command.as_append(), entries) if entries else Appended(None, [])
+        appended = self.append(command.as_append(), entries) if entries else Appended(None, [], [])
 
         def marked(field: str, marks: Collection[str]) -> list[CallRecord]:
             calls = [call for call in self.issued if call.response_id == appended.response_id]

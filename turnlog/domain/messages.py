@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from turnlog.domain import events as ev
 from turnlog.domain import jsonio
 from turnlog.domain.commands import Append
 from turnlog.domain.entries import CallSpec, Entry
@@ -21,6 +22,7 @@ _NAME_LENGTH = 256
 class Appended(NamedTuple):
     response_id: str | None  # of the last model response, if there was one
     outputs: list[OutputStatus]
+    messages: list[ev.MessageAppended]  # the caller's own, without any that a repair has added
 
 
 def message_fields(format: str, entry: Entry, message: bytes) -> dict[str, Any]:

@@ -30,6 +30,7 @@ def statements(dialect: str) -> dict[str, str]:
     for file in files(__package__).joinpath("sql").iterdir():
         if file.name.endswith(".sql"):
             _, *pairs = re.split(r"^-- name: (\w+)$", file.read_text("utf-8"), flags=re.MULTILINE)
+            assert not found.keys() & set(pairs[::2]), f"{file.name} repeats the name of another file's statement"
             found.update({name: _for_dialect(sql, dialect) for name, sql in zip(pairs[::2], pairs[1::2], strict=True)})
 
     def inlined(sql: str) -> str:

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from turnlog.domain import commands as c
-from turnlog.domain import jsonio
 from turnlog.domain import results as r
 from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.errors import InvalidRequest, LimitExceeded, quoted
@@ -15,11 +14,11 @@ from turnlog.domain.state import Details
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CONVERSATION, operation
+from turnlog.services.operations.metadata import merged_metadata
 from turnlog.services.operations.presenters import show_state
 from turnlog.services.operations.writes import as_json
 from turnlog.storage.queries.details import DetailQueries
 
-MOST_METADATA_BYTES = 4096
 MOST_ANCESTORS = 100
 
 
@@ -45,9 +44,7 @@ def update_conversation(engine: Engine, context: Context, command: UpdateConvers
 
     def act(conversation: ConversationAggregate) -> r.ConversationInfo:
         before = conversation.state.details
-        merged = {key: value for key, value in ((before.metadata or {}) | patch).items() if value is not None}
-        if (size := len(jsonio.dumps(merged))) > MOST_METADATA_BYTES:
-            raise LimitExceeded(f"The metadata would take {size} bytes as JSON. The limit is {MOST_METADATA_BYTES}.")
+        merged = merged_metadata(before.metadata or {}, patch)
         changed = {name: text or None for name, text in texts.items()}
         conversation.update(Details(**before._asdict() | changed | {"metadata": merged or None}))
         return show_state(conversation.id, conversation.state, conversation.lease_until)

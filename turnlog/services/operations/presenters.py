@@ -75,7 +75,7 @@ def append_fields(conversation: ConversationAggregate, appended: Appended) -> di
         "open_calls": open_calls_of(conversation),
         "response_id": appended.response_id,
         "outputs": appended.outputs,
-        "message_ids": message_ids(conversation.events),
+        "message_ids": message_ids(appended.messages),
         "aborted": report_calls(conversation.id, conversation.aborted),
         "detached": show_calls(conversation.rules.past, conversation.id, detached),
     }
