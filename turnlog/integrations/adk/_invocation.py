@@ -46,26 +46,27 @@ class Invocation:
         self._keys: dict[str, tuple[LeasedRun[Event], str]] = {}  # of the calls that run, by their ids
 
     async def begin(self, message: types.Content | None) -> None:
-        """Take the lease. Before a new message, close what the last run left open, and restore what it lost."""
+        """Take the lease, and restore what the last run lost. A new message also closes the calls that wait."""
         await self.lease.run()
         await self._load_again()
         for event in reversed(self._session.events):
             self._rewound = self._rewound or bool(event.actions.rewind_before_invocation_id)
             if event.content and event.content.role == "model":
                 break
-        answers = (
-            [part.function_response for part in (message.parts or ()) if part.function_response] if message else []
-        )
-        if answers:
-            await self._refuse_late_approvals({answer.id for answer in answers})
-        elif message is not None:
-            for branch in {Branch(), *map(Branch.of, self._last_run())}:
-                run = await self._run(branch)
-                if self._rewound and not run.codec.pieces(self._history()):
-                    await off_loop(self._store, run.clear)
-                run.edits = Edits.FOLLOW if self._rewound else Edits.RESTORE
-                await self._mend(branch, run.open)
-            await self._drop_first_try(message)
+        parts = (message.parts or []) if message else []
+        answers = {part.function_response.id for part in parts if part.function_response}
+        resumes = message is None or bool(answers)
+        await self._refuse_late_approvals(answers)
+        for branch in {Branch(), *map(Branch.of, self._last_run())}:
+            run = await self._run(branch)
+            if resumes and await off_loop(self._store, _has_open_calls, run):
+                continue
+            if self._rewound and not run.codec.pieces(self._history()):
+                await off_loop(self._store, run.clear)
+            run.edits = Edits.FOLLOW if self._rewound else Edits.RESTORE
+            await self._mend(branch, run.open)
+        if not resumes:
+            await self._drop_first_try(parts)
         self._start = len(self._session.events)
 
     async def still_waits(self, branch: Branch) -> bool:
@@ -177,10 +178,10 @@ class Invocation:
             if not answered:
                 return
 
-    async def _drop_first_try(self, message: types.Content) -> None:
+    async def _drop_first_try(self, parts: list[types.Part]) -> None:
         """A message that equals the last one, which nothing has answered, is a retry. The model is to hear it once."""
         last = next((event for event in reversed(self._history()) if parts_of(event)), None)
-        if last is not None and last.author == "user" and parts_of(last) == message.parts and last.invocation_id:
+        if last is not None and last.author == "user" and parts_of(last) == parts and last.invocation_id:
             actions = EventActions(rewind_before_invocation_id=last.invocation_id)
             await self._append(Event(invocation_id=FROM_THE_LOG + Event.new_id(), author="user", actions=actions))
             self._rewound = True
@@ -232,6 +233,11 @@ def _last_shared_response(history: Sequence[Event], mended: Sequence[Event], bra
         if event is mended[place] and Branch.of(event) == branch and event.content and event.content.role == "model":
             return place
     return 0
+
+
+def _has_open_calls(run: LeasedRun[Event]) -> bool:
+    run.journal.require_turn()
+    return bool(run.view.open_calls)
 
 
 def _require_open(run: LeasedRun[Event], call_id: str) -> None:
