@@ -2,10 +2,8 @@
 
 import asyncio
 import json
-import select
-import socket
 import threading
-from contextlib import contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import anyio
@@ -92,8 +90,22 @@ def replying(*replies):
             server.shutdown()
 
 
-@contextmanager
-def silent_model():
-    """A provider that takes a request and never answers. Yields its URL, and a test of whether one has come."""
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        yield f"http://127.0.0.1:{server.getsockname()[1]}", lambda: select.select([server], [], [], 0)[0]
+@asynccontextmanager
+async def stalling_model(text):
+    """A provider that streams some text and then stalls. Yields its URL, and an event that is set by then."""
+    stalled, writers = asyncio.Event(), []
+
+    async def serve(reader, writer):
+        writers.append(writer)
+        await reader.readuntil(b"\r\n\r\n")
+        if text:
+            chunk = {"id": "1", "model": "mock", "choices": [{"index": 0, "delta": {"content": text}}]}
+            writer.write(
+                f"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\ndata: {json.dumps(chunk)}\n\n".encode()
+            )
+        stalled.set()
+
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+        yield f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", stalled
+        for writer in writers:
+            writer.close()

@@ -1,10 +1,12 @@
 import asyncio
 from contextlib import aclosing
 
+import anyio
 import pytest
-from google.adk import Agent, Runner
+from google.adk import Agent, Runner, Workflow
 from google.adk.agents import ParallelAgent
-from google.adk.apps import App
+from google.adk.agents.run_config import RunConfig, StreamingMode
+from google.adk.apps import App, ResumabilityConfig
 from google.adk.integrations.openai import OpenAILlm
 from google.adk.models import Gemini
 from google.adk.sessions import InMemorySessionService
@@ -19,6 +21,7 @@ from tests.adk_and_strands.kit import (
     everything_stored,
     hanging,
     replying,
+    stalling_model,
     states,
     texts,
     until,
@@ -42,8 +45,9 @@ class AdkShop(Shop):
         own = [self.charge, self.hang, FunctionTool(self.refund, require_confirmation=True)]
         return Agent(name=name, tools=[*own, *tools], **options)
 
-    def runner(self, plugin=True, **options):
+    def runner(self, plugin=True, resumable=False, **options):
         app = App(name="shop", root_agent=self.root, plugins=[TurnlogPlugin(self.store, **options)] * plugin)
+        app.resumability_config = ResumabilityConfig(is_resumable=resumable)
         return Runner(app=app, session_service=self.sessions, auto_create_session=True)
 
     async def send(self, *said, **options):
@@ -277,3 +281,110 @@ def test_a_wrong_store_or_option_is_named(store):
         TurnlogPlugin("sqlite:///chat.db")
     with pytest.raises(TypeError, match="lease"):
         TurnlogPlugin(store, lease=5)
+
+
+async def test_a_transfer_stays_in_one_conversation(shop, model):
+    shop.root = shop.agent(sub_agents=[shop.agent(name="billing")])
+    shop.root.before_tool_callback = lambda tool, args, tool_context: args.update(agent_name="billing")
+    await shop.send("call transfer_to_agent")
+    task = asyncio.create_task(shop.send("call charge hang"))
+    await until(lambda: task.done() or states(shop.store).get("charge") == "answered")
+    task.cancel()
+    await asyncio.wait([task])
+
+    events = await shop.send("Was I charged?", on_busy="wait")
+
+    assert events[-1].author == "billing" and "charged 42" in model.outputs("charge")[0]
+    assert states(shop.store, ID) == {"transfer_to_agent": "answered", "charge": "answered", "hang": "aborted"}
+
+
+async def test_an_invocation_that_is_resumed_runs_no_tool_again(shop, model):
+    runner = shop.runner(resumable=True)
+    with anyio.move_on_after(30) as scope:
+        async for event in runner.run_async(**SESSION, new_message=types.UserContent("call charge hang")):
+            waiting = asyncio.create_task(until(lambda: states(shop.store).get("charge") == "answered"))
+            waiting.add_done_callback(lambda _: scope.cancel())
+            invocation_id = event.invocation_id
+    await until(lambda: shop.chat.info().turn_id is None)
+
+    events = [event async for event in runner.run_async(**SESSION, invocation_id=invocation_id)]
+
+    assert shop.ran == ["charge", "hang"] and "Done." in repr(events)
+    assert "charged 42" in model.outputs("charge")[0] and UNKNOWN in model.outputs("hang")[0]
+
+
+async def test_a_workflows_agent_is_logged_and_a_streamed_answer_is_stored_once(shop):
+    shop.root = Workflow(name="flow", edges=[("START", shop.agent())])
+    config = RunConfig(streaming_mode=StreamingMode.SSE)
+
+    async for _ in shop.runner().run_async(**SESSION, new_message=types.UserContent("call charge"), run_config=config):
+        pass
+
+    assert states(shop.store) == {"charge": "answered"}
+    said = [
+        text
+        for each in shop.store.conversations(prefix=ID).conversations
+        for text in texts(shop.store.conversation(each.id))
+    ]
+    assert said.count("Done.") == 1 and "call charge" in said
+
+
+async def test_a_tool_that_raises_fails_the_run_and_its_sibling_is_kept(shop, model):
+    async def crash():
+        """Fail."""
+        await until(lambda: states(shop.store)["charge"] == "answered")
+        raise ConnectionError
+
+    shop.root = shop.agent(crash)
+    with pytest.raises(ConnectionError):
+        await shop.send("call charge crash")
+
+    await shop.send("Was I charged?")
+
+    assert "charged 42" in model.outputs("charge")[0] and UNKNOWN in model.outputs("crash")[0]
+
+
+async def test_a_cancel_stops_a_tool_that_hangs(shop, model):
+    task = await hanging(shop.store, shop.send("call charge hang"))
+
+    shop.chat.cancel()
+    events = await asyncio.wait_for(task, 30)
+    await shop.send("Was I charged?")
+
+    assert events[-1].error_code == "INVOCATION_ABORTED" and len(model.answered) == 2
+    assert "charged 42" in model.outputs("charge")[0] and UNKNOWN in model.outputs("hang")[0]
+
+
+@pytest.mark.parametrize("text", ["", "Well,"])
+async def test_a_cancel_stops_a_model_that_stalls_and_keeps_its_text(shop, model, text):
+    seen, config = [], RunConfig(streaming_mode=StreamingMode.SSE)
+
+    async def run():
+        async for event in shop.runner().run_async(
+            **SESSION, new_message=types.UserContent("Hello?"), run_config=config
+        ):
+            seen.append(event)
+
+    async with stalling_model(text) as (url, stalled):
+        shop.root = shop.agent(model=OpenAILlm(model="mock", base_url=url, api_key="none"))
+        task = asyncio.create_task(run())
+        await until(lambda: seen if text else stalled.is_set())
+        shop.chat.cancel()
+        await asyncio.wait_for(task, 30)
+
+    shop.root = shop.agent()
+    await shop.send("Go on.")
+    assert [said for role, _, said in model.history if role == "assistant"] == [text] * bool(text)
+    assert model.heard("stopped") == 1
+
+
+async def test_a_redaction_and_a_users_erasure_reach_the_sessions_events(shop, model):
+    await shop.sessions.create_session(app_name="shop", **SESSION, state={"user:plan": "gold", "app:open": True})
+    await shop.send("My card is 4111-1111.")
+
+    shop.chat.redact(["4111-1111"])
+    await shop.send("Thanks.")
+
+    assert "4111-1111" not in everything_stored(shop.store) + repr(model.history) and model.heard("My card is")
+    shop.store.erase(owner="ada")
+    assert [each.id for each in shop.store.conversations().conversations] == ["adk-state/shop"]

@@ -28,6 +28,7 @@ async def test_events_and_each_scope_of_state_come_back(any_store):
     events = [change(**{"b": None, "user:plan": "gold", "temp:y": "gone"}), Event(author="user", content=image)]
 
     await sessions.append_events(session, [*events, Event(author="shop", partial=True)])
+    await sessions.append_event(session, events[-1])  # delivered again
 
     got = await sessions.get_session(**ADA, session_id="s")
     assert got.events == events and session.state["temp:y"] == "gone" and "gone" not in everything_stored(any_store)

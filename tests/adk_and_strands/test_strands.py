@@ -16,8 +16,10 @@ from tests.adk_and_strands.kit import (
     everything_stored,
     hanging,
     replying,
+    stalling_model,
     states,
     texts,
+    until,
 )
 from turnlog.integrations.strands import TurnlogSessionManager
 
@@ -223,3 +225,44 @@ async def test_a_context_manager_may_work_beside_it(shop, model):
         await shop.send(text, context_manager="auto")
 
     assert model.only_grew() and texts(shop.chat) == ["call charge", None, "charged 42", "Done.", "Thanks.", "Done."]
+
+
+async def test_a_cancel_stops_a_tool_that_hangs(shop, model):
+    agent = shop.agent()
+    task = await hanging(shop.store, agent.invoke_async("call charge hang"))
+
+    shop.chat.cancel()
+    result = await asyncio.wait_for(task, 30)
+    await agent.invoke_async("Was I charged?")
+
+    assert result.stop_reason == "cancelled" and len(model.answered) == 2
+    assert model.outputs("charge") == ["charged 42"] and UNKNOWN in model.outputs("hang")[0]
+
+
+@pytest.mark.parametrize("text", ["", "Well,"])
+async def test_a_cancel_stops_a_model_that_stalls_and_keeps_its_text(shop, model, text):
+    seen = []
+
+    async def run(agent):
+        async for event in agent.stream_async("Hello?"):
+            seen.append(event)
+
+    async with stalling_model(text) as (url, stalled):
+        task = asyncio.create_task(run(shop.agent(model=OpenAIModel(client_args={"base_url": url}, model_id="mock"))))
+        await until(lambda: any("data" in event for event in seen) if text else stalled.is_set())
+        shop.chat.cancel()
+        await asyncio.wait_for(task, 30)
+
+    await shop.send("Go on.")
+    assert [said for role, _, said in model.history if role == "assistant"] == [text] * bool(text)
+    assert seen[-1]["result"].stop_reason == "cancelled" and model.heard("stopped") == 1
+
+
+async def test_an_owners_erasure_reaches_the_agents_state(shop):
+    shop.chat.update(owner="ada")
+    await shop.send("call refund")
+    assert len(shop.store.conversations().conversations) == 2
+
+    shop.store.erase(owner="ada")
+
+    assert shop.store.conversations().conversations == []

@@ -33,6 +33,10 @@ class Records:
         messages = [{"role": "system", "content": self._label, _FIELD: {"record": record}} for record in records]
         return self._chat.append(messages, "openai-chat", expected_version=expected_version).version
 
+    def belong_to(self, *, parent: str | None = None, owner: str | None = None) -> None:
+        """Let a redaction of the parent, and the erasure of its owner or of this one, reach the records."""
+        self._chat.update(parent=parent, owner=owner)
+
     def version(self) -> int:
         try:
             return self._chat.info().version

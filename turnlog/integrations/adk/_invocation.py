@@ -22,7 +22,7 @@ from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
 from turnlog.domain.errors import AlreadyAborted, AlreadyAnswered, TurnEnded
 from turnlog.integrations._records import path
-from turnlog.integrations._shared.turns import LeasedRun, TurnOptions, off_loop
+from turnlog.integrations._shared.turns import LeasedRun, TurnOptions, conversation, off_loop
 from turnlog.integrations.adk._events import ASKING, FROM_THE_LOG, Branch, Events, is_abort, is_about_asking, parts_of
 from turnlog.integrations.adk._lease import InvocationLease
 from turnlog.integrations.adk._sessions import conversation_id
@@ -79,6 +79,15 @@ class Invocation:
         """Store what is new. Gives what has arrived in the log meanwhile."""
         run = await self._run(branch)
         return await self._mend(branch, run.before_model)
+
+    async def streams(self, event: Event) -> None:
+        """Keep the text of the response under way, in case the turn is cancelled."""
+        if (lease := self._leases.get(Branch.of(event))) and not is_abort(event):
+            run = await lease.run()
+            if event.partial:
+                run.streamed += [part.text for part in parts_of(event) if part.text and not part.thought]
+            else:
+                run.streamed.clear()
 
     async def before_tool(self, call_id: str, *, may_run: bool) -> Event | None:
         """Store the call's response, and claim the call. Gives its output if it is closed, and must not run."""
@@ -137,6 +146,7 @@ class Invocation:
             name = path(f"{agent}-{hashlib.sha256(repr(tuple(branch)).encode()).hexdigest()[:8]}")
             id, options = f"{self._id}/{name}", self._options | {"on_busy": "interrupt"}
             self._leases[branch] = InvocationLease(self._store, id, Events(branch), options, self._context)
+            await off_loop(self._store, conversation(self._store, id).update, parent=self._id)
         return await self._leases[branch].run()
 
     def _history(self, end: int | None = None) -> Sequence[Event]:

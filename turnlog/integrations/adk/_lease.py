@@ -30,12 +30,13 @@ class InvocationLease:
 
     async def run(self) -> LeasedRun[Event]:
         """Wait for the turn to begin. Raises what kept it from that."""
+        if self._taken.done():
+            return self._taken.result()
         either: list[asyncio.Future[Any]] = [self._taken, self.holder]
         try:
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         except asyncio.CancelledError:
-            if not self._taken.done():
-                self.holder.cancel()
+            self.holder.cancel()
             raise
         if not self._taken.done():
             await self.holder

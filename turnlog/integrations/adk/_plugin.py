@@ -23,6 +23,7 @@ from turnlog.domain.texts import IN_BACKGROUND, abort_text
 from turnlog.integrations._shared.turns import TurnOptions, threads_of
 from turnlog.integrations.adk._events import Branch, asks
 from turnlog.integrations.adk._invocation import LOG_ONLY, Invocation
+from turnlog.integrations.adk._sessions import lasting
 
 _Result = dict[str, Any]
 
@@ -56,6 +57,10 @@ class TurnlogPlugin(BasePlugin):
     async def on_run_error_callback(self, *, invocation_context: InvocationContext, error: Exception) -> None:
         if invocation := self._running.get(id(invocation_context.session)):
             await invocation.end(failed=True)
+
+    async def on_event_callback(self, *, invocation_context: InvocationContext, event: Event) -> None:
+        if (invocation := self._running.get(id(invocation_context.session))) and event.content:
+            await invocation.streams(event)
 
     async def before_model_callback(
         self, *, callback_context: CallbackContext, llm_request: LlmRequest
@@ -108,7 +113,7 @@ class TurnlogPlugin(BasePlugin):
                 branch=context.branch,
                 isolation_scope=context.isolation_scope,
                 content=_build_function_response_content(tool, IN_BACKGROUND if answers_later else result, call_id),
-                actions=EventActions(state_delta=_lasting(actions.state_delta), artifact_delta=actions.artifact_delta),
+                actions=EventActions(state_delta=lasting(actions.state_delta), artifact_delta=actions.artifact_delta),
             )
             await invocation.record(call_id, output)
         if not callbacks:
@@ -123,7 +128,3 @@ class TurnlogPlugin(BasePlugin):
         invocation = self._running[key] = Invocation(self._store, self._options, context)
         invocation.lease.holder.add_done_callback(lambda _: self._running.pop(key))
         await invocation.begin(message)
-
-
-def _lasting(state: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in state.items() if not key.startswith("temp:")}

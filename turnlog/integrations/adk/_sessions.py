@@ -89,10 +89,13 @@ class TurnlogSessionService(BaseSessionService):
 
     def _create(self, app_name: str, user_id: str, session_id: str, state: _Values) -> Session:
         record = _SessionRecord(user_id=user_id, session_id=session_id, time=time.time(), state_at=1, state=_own(state))
+        records, main = self._records(app_name, user_id, session_id), conversation_id(app_name, user_id, session_id)
         try:
-            self._records(app_name, user_id, session_id).append([record], expected_version=0)
+            records.append([record], expected_version=0)
         except VersionConflict:
             raise AlreadyExistsError(f"Session with id {session_id} already exists.") from None
+        self._sync.conversation(main).update(owner=user_id)
+        records.belong_to(parent=main)
         self._share(app_name, user_id, state)
         return self._session(app_name, record, 1, [])
 
@@ -131,17 +134,19 @@ class TurnlogSessionService(BaseSessionService):
         newest = next(iter(records.last(1, version)), None)
         if newest is None:
             raise SessionNotFoundError(f"Session {session.id} not found.")
-        stale = StaleSessionError(f"Session {quoted(session.id)} has changed since it was loaded. Get it again.")
+        stale = StaleSessionError(
+            f"Session {quoted(session.id)} was modified in storage after it was loaded. Get it again."
+        )
         last: _SessionRecord = newest.data
-        marker = session._storage_update_marker  # a session that was rebuilt from JSON has none
-        if marker != _marker(last, newest.version) if marker else session.last_update_time < last["time"]:
+        if not _is_current(session, last, newest.version):
             raise stale
+        if [_dump(event) for event in events] == [last.get("event")]:  # it is delivered again
+            return
 
         new, shared, state = [], {}, None
         for number, event in enumerate(events, version + 1):
-            dumped = event.model_dump(mode="json", exclude_none=True)
-            delta = {k: v for k, v in dumped["actions"]["state_delta"].items() if not k.startswith(State.TEMP_PREFIX)}
-            dumped["actions"]["state_delta"] = delta
+            dumped = _dump(event)
+            delta = dumped["actions"]["state_delta"]
             shared.update(delta)
             record = _SessionRecord(
                 user_id=session.user_id, session_id=session.id, time=event.timestamp, state_at=last["state_at"]
@@ -179,7 +184,9 @@ class TurnlogSessionService(BaseSessionService):
     def _share(self, app_name: str, user_id: str, delta: _Values) -> None:
         for prefix, owner in ((State.APP_PREFIX, [app_name]), (State.USER_PREFIX, [app_name, user_id])):
             if changes := {key.removeprefix(prefix): value for key, value in delta.items() if key.startswith(prefix)}:
-                _update(self._state_records(*owner), changes)
+                records = self._state_records(*owner)
+                if _update(records, changes) == 1 and prefix == State.USER_PREFIX:
+                    records.belong_to(owner=user_id)
 
     def _records(self, *session: str) -> Records:
         return Records(self._sync.conversation(path("adk-events", *session)), "[An event of an ADK session]")
@@ -195,16 +202,18 @@ class TurnlogSessionService(BaseSessionService):
             yield from (conversation.id for conversation in page.conversations)
 
 
-def _update(records: Records, changes: _Values) -> None:
-    for tries_left in reversed(range(_TRIES)):
+def _update(records: Records, changes: _Values) -> int:
+    """Change a shared state, and give its new version."""
+
+    def attempt() -> int:
         version = records.version()
         state: _Values = next((record.data for record in records.last(1, version)), {})
-        try:
-            records.append([state | changes], expected_version=version)
-            return
-        except VersionConflict:
-            if not tries_left:
-                raise
+        return records.append([state | changes], expected_version=version)
+
+    for _ in range(_TRIES - 1):
+        with suppress(VersionConflict):
+            return attempt()
+    return attempt()
 
 
 def _own_state(records: Records, last: _SessionRecord) -> _Values:
@@ -221,6 +230,24 @@ def _as_json(state: _Values) -> _Values:
     """As ADK stores a state, which may hold any object."""
     values: _Values = EventActions(state_delta=state).model_dump(mode="json")["state_delta"]
     return values
+
+
+def _dump(event: Event) -> _Values:
+    dumped = event.model_dump(mode="json", exclude_none=True)
+    dumped["actions"]["state_delta"] = lasting(dumped["actions"]["state_delta"])
+    return dumped
+
+
+def lasting(state: _Values) -> _Values:
+    return {key: value for key, value in state.items() if not key.startswith(State.TEMP_PREFIX)}
+
+
+def _is_current(session: Session, last: _SessionRecord, version: int) -> bool:
+    if session._storage_update_marker is not None:
+        return session._storage_update_marker == _marker(last, version)
+    # A session that was rebuilt from JSON has no marker.
+    same_end = bool(session.events) and session.events[-1].id == last.get("event", {}).get("id")
+    return same_end or session.last_update_time >= last["time"]
 
 
 def _marker(record: _SessionRecord, version: int) -> str:

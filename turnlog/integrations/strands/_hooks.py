@@ -7,16 +7,23 @@ import math
 import uuid
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Sequence
 from contextlib import aclosing, contextmanager, suppress
-from itertools import takewhile
 from typing import Any
 
 from strands import Agent
 from strands.hooks import AfterToolCallEvent, BeforeModelCallEvent, MessageAddedEvent
 from strands.interrupt import InterruptException
-from strands.middleware import ExecuteToolContext, ExecuteToolStage, ToolResultEvent
+from strands.middleware import (
+    ExecuteToolContext,
+    ExecuteToolStage,
+    InvokeModelContext,
+    InvokeModelStage,
+    ModelStopReason,
+    ToolResultEvent,
+)
 from strands.tools._tool_helpers import generate_missing_tool_result_content
 from strands.types._events import ToolInterruptEvent
 from strands.types.content import Message
+from strands.types.event_loop import Usage
 from strands.types.exceptions import EventLoopException
 
 from turnlog.client.async_store import AsyncStore
@@ -27,7 +34,6 @@ from turnlog.integrations._shared.turns import LeasedRun, TurnOptions, aholding,
 from turnlog.integrations._stopping import calling_on_cancel
 from turnlog.integrations.strands._messages import StrandsMessages
 from turnlog.integrations.strands._state import SavedAgent
-from turnlog.services.sync import Piece
 
 _LAST = math.inf  # as a hook's order: after those of the application, which may redact
 
@@ -38,11 +44,11 @@ class AgentHooks:
     ) -> None:
         self._store, self._id, self._options, self._agent = store, conversation_id, options, agent
         self._codec = StrandsMessages()
-        self._saved = SavedAgent(records, agent)
-        self._busy = False
+        self._saved = SavedAgent(records, agent, conversation_id)
+        self._busy = self._stopped = False
         self._run: LeasedRun[Message] | None = None
         self._keys: dict[str, str] = {}  # of the calls that run, by their ids
-        self._waits: set[asyncio.Timeout] = set()  # of the tools that run
+        self._waits: set[asyncio.Timeout] = set()  # of the steps under way
         self._unstored = False  # a message has been added since the log last saw the history
 
     def attach(self) -> None:
@@ -54,6 +60,7 @@ class AgentHooks:
         agent.add_hook(self._message_added, MessageAddedEvent, order=_LAST)
         agent.add_hook(self._before_model, BeforeModelCallEvent, order=_LAST)
         agent.add_hook(self._after_tool, AfterToolCallEvent, order=_LAST)
+        agent.add_middleware(InvokeModelStage, self._invoke_model)
         agent.add_middleware(ExecuteToolStage, self._execute_tool)
         # Strands acts on the prompt and the history before its first hook: it refuses a new message during an
         # interrupt, and answers hanging calls as failed. The lease and the repair have to come before that.
@@ -67,16 +74,8 @@ class AgentHooks:
 
     def redact(self, message: Message) -> None:
         """Overwrite the stored form of the last user message, or of the last results."""
-        with self._leased() as run, run.lock:
-            run.journal.require_turn()
-            changes: dict[int, Piece] = {}
-            for piece in self._codec.split(message):
-                if piece.role != "output":
-                    steps = takewhile(lambda step: step.role != "model", run.view.backwards())
-                    changes |= {step.version: piece for step in steps if self._codec.stored_id(step) == piece.id}
-                elif (found := run.journal.newest_call(piece.answers)) and found[1].outputs:
-                    changes[found[1].outputs[-1].version] = piece
-            run.journal.revise(changes, erase=True)
+        with self._leased() as run:
+            run.amend([message])
 
     @contextmanager
     def _leased(self) -> Iterator[LeasedRun[Message]]:
@@ -92,7 +91,7 @@ class AgentHooks:
                 async for event in events:
                     yield event
             return
-        self._busy = True
+        self._busy, self._stopped = True, False
         try:
             async with (
                 aholding(self._store, self._id, self._codec, self._options) as run,
@@ -103,6 +102,7 @@ class AgentHooks:
                 try:
                     async with aclosing(stream(prompt, **options)) as events:
                         async for event in events:
+                            run.streamed += [event["data"]] if "data" in event else []
                             yield event
                 except BaseException as error:
                     with suppress(TurnlogError):
@@ -116,7 +116,8 @@ class AgentHooks:
             self._keys.clear()
 
     def _stop(self) -> None:
-        """Strands' own cancellation waits for the tools that run, so they are cut off too."""
+        """Strands' own cancellation waits for a tool or a stalled model, so those are cut off too."""
+        self._stopped = True
         self._agent.cancel()
         for wait in self._waits:
             wait.reschedule(0)
@@ -159,6 +160,11 @@ class AgentHooks:
         if message["role"] != "assistant":
             self._unstored = True
             return
+        if run is not None and self._stopped:  # Strands' "Cancelled by user". The log will say how the turn ended
+            self._agent.messages.pop()
+            return
+        if run is not None:
+            run.streamed.clear()
         calls = [block["toolUse"]["toolUseId"] for block in message["content"] if "toolUse" in block]
         if not calls:  # an answer, or the end of a direct call such as `agent.tool.lookup()`
             await off_loop(self._store, self.save)
@@ -171,12 +177,18 @@ class AgentHooks:
 
     async def _before_model(self, event: BeforeModelCallEvent) -> None:
         def reconcile(run: LeasedRun[Message]) -> None:
+            run.streamed.clear()  # of a try that failed
             self._adopt(run.before_model(self._agent.messages))
             self._unstored = False
             self._saved.save()
 
         if self._run is not None:
             await off_loop(self._store, reconcile, self._run)
+
+    def _invoke_model(self, context: InvokeModelContext, proceed: Any) -> AsyncGenerator[Any, None]:
+        nothing: Message = {"role": "assistant", "content": []}
+        usage: Usage = {"inputTokens": 0, "outputTokens": 0, "totalTokens": 0}
+        return self._until_stopped(proceed(context), ModelStopReason("cancelled", nothing, usage, {"latencyMs": 0}))
 
     async def _execute_tool(self, context: ExecuteToolContext, proceed: Any) -> AsyncGenerator[Any, None]:
         run, call_id, key = self._run, context.tool_use["toolUseId"], None

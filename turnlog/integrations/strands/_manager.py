@@ -78,7 +78,9 @@ class TurnlogSessionManager(SessionManager):
             source.deserialize_state(decode_bytes_values(newest.data))
 
     def sync_multi_agent(self, source: MultiAgentBase, **kwargs: Any) -> None:
-        self._records("multi-agent", source.id).append([encode_bytes_values(source.serialize_state())])
+        records = self._records("multi-agent", source.id)
+        records.belong_to(parent=self.session_id)
+        records.append([encode_bytes_values(source.serialize_state())])
 
     def _records(self, kind: str, id: str) -> Records:
         chat = conversation(self._store, path("strands-state", self.session_id, kind, id))

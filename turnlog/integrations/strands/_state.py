@@ -19,8 +19,8 @@ _FIELDS: Any = ["state", "conversation_manager_state", "interrupt_state", "model
 class SavedAgent:
     """Keeps one agent's snapshots, without their messages, as records. The newest counts."""
 
-    def __init__(self, records: Records, agent: Agent) -> None:
-        self._records, self._agent = records, agent
+    def __init__(self, records: Records, agent: Agent, conversation_id: str) -> None:
+        self._records, self._agent, self._conversation_id = records, agent, conversation_id
         self._version = 0
         self._saved = self._record()  # an agent that changes nothing needs no record
 
@@ -41,7 +41,9 @@ class SavedAgent:
 
     def save(self) -> None:
         if (record := self._record()) != self._saved:
-            self._version, self._saved = self._records.append([record], expected_version=self._version), record
+            if not self._version:
+                self._records.belong_to(parent=self._conversation_id)
+            self._version, self._saved = self._records.append([record]), record
 
     def withdraw_interrupts(self) -> None:
         snapshot: Snapshot = self._agent.take_snapshot(include=["interrupt_state"])
