@@ -15,9 +15,7 @@ from collections import Counter
 from pathlib import Path
 
 import turnlog
-from turnlog.formats import get_format
 from turnlog.formats.refusals import read_refusal
-from turnlog.formats.rejections import repair_rejected
 
 PROFILES_BY_HOST = {
     "api.mistral.ai": "mistral",
@@ -60,14 +58,23 @@ def disagreement(store: turnlog.Store, name: str, record: dict) -> str | None:
 
 
 def remedy(store: turnlog.Store, name: str, record: dict) -> tuple[str, str]:
-    """Repair a refused history from its error. Returns what came of it, and the details."""
-    history, format, error = record["history"], record["format"], record["error"]
-    refusal = read_refusal(error, record["status"])
-    _, findings = repair_rejected(history, get_format(format), refusal)
-    if not findings:
-        return ("too long" if refusal.is_about_length else "unchanged"), refusal.message[:150]
-    done = [f"messages[{finding.index}]: {finding.action}" for finding in findings]
-    return "changed", "\n    ".join([refusal.message[:150], *done])
+    """Repair a refused history from its error, as a list and in the store. Returns what came of it, and the details."""
+    history, format, profile = record["history"], record["format"], profile_of(record)
+    refusal = read_refusal(record["error"], record["status"])
+    report = turnlog.repair(history, format, profile=profile, error=refusal)
+    done = [f"messages[{found.index}]: {found.action}" for found in report.findings if found.code == "rejected"]
+    chat = store.conversation(name)
+    try:
+        chat.append(history, format)
+    except turnlog.InvalidRequest as error:
+        stored = [f"The store does not take it at all: {error}"]
+    else:
+        result = chat.repair_rejection(refusal, format, profile=profile)
+        if result.changed != bool(done):
+            return "inconsistent", f"The store says: {result.detail}"
+        stored = []
+    outcome = "changed" if done else "too long" if refusal.is_about_length else "unchanged"
+    return outcome, "\n    ".join([repr(refusal.message[:150]), *done, *stored])
 
 
 def main() -> None:
@@ -92,6 +99,8 @@ def main() -> None:
     print(f"\n{counts['disagreements']} of {counts['accepted']} accepted requests are flagged or changed.")
     print(f"{counts['changed']} refused requests are changed from their error.")
     print(f"{counts['unchanged'] + counts['too long']} are not, of which {counts['too long']} were too long.")
+    if counts["inconsistent"]:
+        raise SystemExit(f"The list and the store disagree on {counts['inconsistent']} more.")
 
 
 if __name__ == "__main__":

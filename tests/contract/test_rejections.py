@@ -1,5 +1,8 @@
 """A provider's refusal changes what the store sends, and nothing of what it holds."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 import turnlog
@@ -114,3 +117,11 @@ def test_a_stored_call_keeps_its_id_and_the_answer_names_the_profiles(new_chat):
     chat.append(history, format)
     result = chat.repair_rejection(error, format)
     assert (result.changed, "openai" in result.detail, chat.transcript(format).messages) == (False, True, history)
+
+
+@pytest.mark.parametrize("page", ["guides/rejections.md", "reference/formats.md"])
+def test_the_pages_code_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    code, *_ = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs" / page).read_text(), re.DOTALL)
+    exec(code, names := {})
+    assert names.get("sent") or names["transcript"].omitted

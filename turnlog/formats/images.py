@@ -6,9 +6,6 @@ import base64
 from io import BytesIO
 from typing import NamedTuple
 
-import filetype  # type: ignore[import-untyped, unused-ignore]
-import imagesize  # type: ignore[import-untyped, unused-ignore]
-
 _HEAD = 512 * 1024  # characters of base64. A photo's size comes after its metadata, which can be long
 
 
@@ -20,6 +17,10 @@ class ImageHeader(NamedTuple):
 
 def read_image(data: str) -> ImageHeader | None:
     """Give the type and the pixels of an image in base64, of either alphabet. None if it is no known kind of image."""
+    # Imported here, since most conversations hold no image and both take a while to load.
+    import filetype  # type: ignore[import-untyped, unused-ignore]
+    import imagesize  # type: ignore[import-untyped, unused-ignore]
+
     try:
         head = base64.urlsafe_b64decode(data[:_HEAD] + "==")
     except ValueError:

@@ -51,7 +51,7 @@ class BedrockFormat(BlockFormat):
         return LIMITS
 
     def cache_marks(self, message: Json) -> list[JsonPath]:
-        blocks = message["content"]
+        blocks = self.blocks(message)
         marks: list[JsonPath] = [("content", index) for index, block in enumerate(blocks) if "cachePoint" in block]
         return marks if len(marks) < len(blocks) else []  # no message may be left empty
 
