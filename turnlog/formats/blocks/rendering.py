@@ -12,7 +12,7 @@ from turnlog.domain.errors import quoted
 from turnlog.formats import notes
 from turnlog.formats.blocks.cache_marks import CacheMarks
 from turnlog.formats.blocks.format import BlockFormat, Sort
-from turnlog.formats.blocks.tail import Tail
+from turnlog.formats.blocks.tail import OpenMessage
 from turnlog.formats.findings import Finding
 from turnlog.formats.ids import IdRule
 from turnlog.formats.parts import Json, Text, as_text, joined_text
@@ -34,7 +34,7 @@ class BlockRenderer(Renderer):
 
     def __init__(self, format: BlockFormat, profile: str | None, findings: list[Finding] | None, ids: IdRule) -> None:
         super().__init__(format, profile, findings, ids)
-        self.tail: Tail | None = None
+        self.tail: OpenMessage | None = None
         self.given_up: set[str] = set()  # the ids of hosted calls that were left out
         self._hosted: dict[str, bool] = {}  # by id, whether a hosted call still waits for its result
         self._system: list[Json] = []
@@ -166,9 +166,9 @@ class BlockRenderer(Renderer):
                 continue
             self.begin("user", message, source, made=made).hold_outputs()
 
-    def begin(self, role: Role, message: Json, source: Stored, *, made: bool) -> Tail:
+    def begin(self, role: Role, message: Json, source: Stored, *, made: bool) -> OpenMessage:
         self.seal()
-        self.tail = Tail(self.format, role, message, source, made)
+        self.tail = OpenMessage(self.format, role, message, source, made)
         return self.tail
 
     def seal(self) -> None:
@@ -194,7 +194,7 @@ class BlockRenderer(Renderer):
         list(self._marks.remove_oldest(self.messages, room))
         return self._marks.without_oldest(last, -room)
 
-    def _warn_of_final_answer(self, tail: Tail) -> None:
+    def _warn_of_final_answer(self, tail: OpenMessage) -> None:
         last = self.format.blocks(tail.message)[-1]
         if self.format.sort(last, "model") == "text":  # a turn that paused at a server tool is sent back as it is
             detail = "The history ends on the model's turn, which newer models refuse."

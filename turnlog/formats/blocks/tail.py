@@ -8,7 +8,7 @@ from turnlog.formats.parts import Json
 from turnlog.formats.steps import Stored
 
 
-class Tail:
+class OpenMessage:
     __slots__ = ("_format", "_owned", "has_outputs", "made", "message", "only_outputs", "role", "source")
 
     def __init__(self, format: BlockFormat, role: Role, message: Json, source: Stored, made: bool) -> None:
