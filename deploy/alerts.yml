@@ -61,6 +61,13 @@ groups:
         annotations:
           summary: A background call has had no output for a day. See `turnlog calls --state detached`.
 
+      - alert: TurnlogWebhookBehind
+        expr: max(turnlog_oldest_waiting_delivery_seconds) > 900
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: A webhook's receiver is down or refuses an event. `turnlog webhooks list` shows which, and why.
+
       - alert: TurnlogCallsHanging
         expr: |
           sum(increase(turnlog_aborts_total{reason="hanging"}[15m])) > 20

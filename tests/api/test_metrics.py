@@ -50,6 +50,19 @@ def test_the_metrics_tell_what_happened_and_what_is_stuck(serve, db, clock):
         assert {name: found[name] for name in expected} == expected
 
 
+def test_calls_in_doubt_and_in_the_background_show(serve, db, clock):
+    with client(serve(db)) as http:
+        ok(post_messages(http, calls("a", "b", "c", "d"), detached=["d"]))
+        for call in "abc":
+            ok(http.post(f"{C}/calls/{call}/abort", json={"reason": "cancelled"}))
+            clock.advance(10)
+        ok(http.post(C + "/calls/a/settle", json={"ran": True}))
+        found = scrape(http)
+    assert (found["turnlog_unsettled_calls"], found["turnlog_oldest_unsettled_call_seconds"]) == (2, 20)
+    assert (found["turnlog_background_calls"], found["turnlog_oldest_background_call_seconds"]) == (1, 30)
+    assert (found["turnlog_settlements_total ran"], found["turnlog_settlements_total not_run"]) == (1, 0)
+
+
 def test_a_sweep_by_another_process_shows(serve, db, clock):
     with client(serve(db)) as http, closing(db.open_engine(clock=clock)) as engine:
         for _ in range(2):

@@ -8,8 +8,8 @@ import pytest
 from tests.support.chat import CHAT, assert_sendable, calls, output, user
 from tests.support.http import C, client, ok, post_messages
 from tests.support.servers import TURNLOG, run_turnlog, server_process, wait_until
-from turnlog.services.operations import repair
 from turnlog.services.reaper import Reaper
+from turnlog.storage.queries import sweeps
 from turnlog.storage.queries.sweeps import SweepQueries
 
 
@@ -45,7 +45,7 @@ def test_a_sweep_reaches_every_tenant_in_bounded_batches(db, engine, clock, monk
     for tenant in ("acme", "zeta"):
         hang(db, *"abcde", tenant=tenant, clock=clock)
     clock.advance(601)
-    monkeypatch.setattr(repair, "BATCH", 4)
+    monkeypatch.setattr(sweeps, "BATCH", 4)
     seen = queries_of(engine, monkeypatch)
     assert Reaper(engine).sweep().aborted_total == 10
     assert [rows for name, rows in seen if name == "sweep_candidates"] == [4, 4, 2]
@@ -56,13 +56,13 @@ def test_an_idle_sweep_loads_no_conversation(db, engine, clock, monkeypatch):
     hang(db, *"abc", clock=clock)
     seen = queries_of(engine, monkeypatch)
     Reaper(engine).sweep()
-    assert [query for query in seen if query[0] != "select_clock"] == [("sweep_candidates", 0)]
+    assert ("sweep_candidates", 0) in seen and "select_head" not in dict(seen)
     assert SweepQueries(engine.database).last() == (clock.now * 1e6, 0, 0)
 
 
 def test_a_sweep_goes_on_past_a_damaged_conversation(db, engine, clock, caplog):
     hang(db, *"abc", clock=clock)
-    db.sql("UPDATE turnlog_conversations SET state = substr(state, 1, 5) WHERE conversation = 'b'")
+    db.sql("UPDATE turnlog_conversations SET snapshot = substr(snapshot, 1, 5) WHERE conversation = 'b'")
     clock.advance(601)
     Reaper(engine).sweep()
     assert states(db) == ["aborted", "issued", "aborted"]

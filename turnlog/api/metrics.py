@@ -19,6 +19,7 @@ from turnlog.domain.tool_calls import OPEN, Settled
 from turnlog.services.engine import Engine
 from turnlog.storage.queries.settling import UnsettledQueries
 from turnlog.storage.queries.sweeps import SweepQueries
+from turnlog.storage.queries.webhooks import WebhookQueries
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
@@ -89,7 +90,7 @@ class _Stored(Collector):
 
     def collect(self) -> Iterator[Metric]:
         try:
-            found = [*self._calls(), *self._sweeps()]
+            found = [*self._calls(), *self._sweeps(), *self._webhooks()]
         except TurnlogError:
             found = []  # the counters must still be served in an outage
         yield GaugeMetricFamily("turnlog_database_up", "Whether the database answered this scrape.", bool(found))
@@ -116,6 +117,12 @@ class _Stored(Collector):
         yield GaugeMetricFamily("turnlog_last_sweep_timestamp_seconds", "When any reaper last finished.", at / SECOND)
         yield GaugeMetricFamily("turnlog_last_sweep_failures", "Conversations that it could not repair.", failed)
         yield CounterMetricFamily("turnlog_sweep_aborts", "Calls that any reaper has aborted.", aborted)
+
+    def _webhooks(self) -> Iterator[Metric]:
+        backlogs = WebhookQueries(self._database).backlogs().values()
+        count, age = sum(found.deliveries for found in backlogs), max((found.age for found in backlogs), default=0)
+        yield GaugeMetricFamily("turnlog_waiting_deliveries", "Events that have yet to reach a webhook.", count)
+        yield GaugeMetricFamily("turnlog_oldest_waiting_delivery_seconds", "Since it was queued.", _seconds(age))
 
 
 def _seconds(age: int) -> float:

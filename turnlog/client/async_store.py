@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any, Self
 
+from turnlog.client.reaping import AsyncReaping
 from turnlog.client.settling import AsyncSettling
 from turnlog.client.store import STREAM_PAUSE, Conversation, Participant, Store, Turn
 from turnlog.client.threads import R, Threads, threaded
@@ -20,7 +21,7 @@ from turnlog.services.operations.writes import pauses
 from turnlog.storage.polling import Pauses
 
 
-class AsyncStore:
+class AsyncStore(AsyncReaping):
     """`turnlog.aconnect` makes one. It connects when it is entered with `async with`, or awaited."""
 
     def __init__(self, connect: Callable[[], Store]) -> None:
@@ -68,6 +69,7 @@ class AsyncStore:
     async def __aenter__(self) -> Self:
         if self._store is None:
             self._store = await self._threads.run(self._connect, undo=Store.close)
+            self._lend_loop()
         return self
 
     async def __aexit__(self, *exception: object) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, TypedDict, Unpack
 
 from turnlog.client.async_store import AsyncStore
@@ -11,6 +12,7 @@ from turnlog.domain.errors import ConfigurationError
 from turnlog.domain.limits import Limits
 from turnlog.services.context import DEFAULT_TENANT, Caller, check_tenant
 from turnlog.services.engine import open_engine
+from turnlog.services.reconcilers.questions import ReconcilerFunction, check_reconcilers
 from turnlog.storage.database import Clock
 
 DEFAULT_URL = "sqlite:///turnlog.db"
@@ -23,8 +25,10 @@ class Options(TypedDict, total=False):
     schema: str | None
     migrate: bool
     stale_after: float  # seconds
+    reconcilers: Mapping[str, ReconcilerFunction]  # by tool; asked before a stale call is aborted
     limits: Limits
     pool_size: int
+    db_timeout: float  # seconds until a database that hangs gives Unavailable
     cache_bytes: int
     clock: Clock  # seconds since 1970; stands in for the database's clock, in tests
     # For a server:
@@ -52,7 +56,10 @@ def connect(url: str = DEFAULT_URL, **options: Unpack[Options]) -> Store:
 
         return Store(Remote(url, **given))
     caller = embedded_caller(given.pop("tenant", DEFAULT_TENANT), given.pop("actor", "app"))
-    return Store(Embedded(open_engine(url, **given), caller))
+    check_reconcilers(reconcilers := given.pop("reconcilers", {}))
+    backend = Embedded(open_engine(url, **given), caller)
+    backend.register(reconcilers)
+    return Store(backend)
 
 
 def aconnect(url: str = DEFAULT_URL, **options: Unpack[Options]) -> AsyncStore:

@@ -9,7 +9,7 @@ from typing import Any
 from turnlog.client.jobs import AsyncJob, Job
 from turnlog.client.threads import Threads, threaded
 from turnlog.domain import results as r
-from turnlog.services.operations import settling
+from turnlog.services.operations import settling, verdicts  # noqa: F401 (importing an operation declares its route)
 from turnlog.services.operations.base import Address, Backend
 
 

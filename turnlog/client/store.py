@@ -11,6 +11,7 @@ from typing import Any, Literal, Self
 
 from turnlog.client.heartbeats import HeldLease
 from turnlog.client.messages import Searching, ShowingMessages
+from turnlog.client.reaping import Reaping
 from turnlog.client.rejections import Rejections
 from turnlog.client.reports import Reporter
 from turnlog.client.settling import Settling
@@ -46,7 +47,7 @@ _MOST_CLAIMS = 1000  # that one handle remembers
 logger = logging.getLogger("turnlog")
 
 
-class Store(Searching):
+class Store(Searching, Reaping):
     """A connection to turnlog, which threads may share. `turnlog.connect` makes one."""
 
     def __init__(self, backend: Backend) -> None:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol, TypeVar, cast
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar, cast
 
 from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.errors import ConfigurationError, UnknownConversation
 from turnlog.domain.limits import Limits
 from turnlog.domain.state import Head
-from turnlog.domain.tool_calls import CallRecord, Verdict
+from turnlog.domain.tool_calls import Verdict
 from turnlog.services.context import Context
 from turnlog.services.outages import Outages
+from turnlog.services.reconcilers.registry import Reconcilers
 from turnlog.services.transcripts import Transcripts
 from turnlog.services.writer import MustAsk, Work, Writer
 from turnlog.storage.application import STALE_AFTER_SECONDS, Conversations
@@ -22,16 +23,6 @@ from turnlog.storage.queries.erasure import AnswerQueries
 
 R = TypeVar("R")
 CACHE_BYTES = 96 * 1024 * 1024
-
-
-class Reconciling(Protocol):
-    """Asks the owners of tools what became of stale calls."""
-
-    def knows(self, tenant: str, tool: str) -> bool:
-        """Say whether the tool has a reconciler."""
-
-    def ask(self, stream: str, calls: Sequence[CallRecord]) -> Mapping[str, Verdict]:
-        """Give what is known of the calls, by key, in bounded time. No lock or transaction is held meanwhile."""
 
 
 class Engine:
@@ -56,10 +47,8 @@ class Engine:
         self.transcripts = Transcripts(database, cache_bytes - cache_bytes // 4)
         # Each drops what a cache holds of a conversation that was erased or redacted, by any process.
         self.forgetters: list[Callable[[str], None]] = [self.writer.heads.drop, self.transcripts.forget]
-        self.reconcilers: Reconciling | None = None
-
-    def reconcile_with(self, reconcilers: Reconciling) -> None:
-        self.reconcilers, self.writer.has_reconciler = reconcilers, reconcilers.knows
+        self.reconcilers = Reconcilers(database, self.rules, self.limits)
+        self.writer.has_reconciler = self.reconcilers.knows
 
     def decide(
         self,
@@ -84,7 +73,7 @@ class Engine:
             try:
                 return cast("R", self.writer.submit(work))
             except MustAsk as need:
-                answers = self.reconcilers.ask(context.stream, need.calls) if self.reconcilers else {}
+                answers = self.reconcilers.ask(context.stream, need.calls)
                 work.verdicts = {**work.verdicts, **{call.key: answers.get(call.key) for call in need.calls}}
                 work.asked_about.update({call.key: call for call in need.calls})
 

@@ -1,9 +1,13 @@
-"""The reaper: stale repair on a schedule. Correctness does not need it; it mends what nobody comes back to."""
+"""The reaper: stale repair on a schedule. Correctness does not need it; it mends what nobody comes back to.
+
+It also asks reconcilers about unsettled calls, and delivers webhooks. Both run in lanes, and hold up no sweep.
+"""
 
 from __future__ import annotations
 
 import logging
 import threading
+from collections import Counter
 from collections.abc import Callable
 from datetime import UTC, datetime
 
@@ -12,50 +16,80 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from turnlog.domain.errors import TurnlogError
 from turnlog.domain.results import Call
 from turnlog.services.engine import Engine
+from turnlog.services.lanes import Lanes
 from turnlog.services.maintenance import retention
 from turnlog.services.operations.repair import Sweep
+from turnlog.services.reconcilers.follow_up import FollowUp
+from turnlog.services.search.indexer import keep_up
+from turnlog.services.webhooks.courier import Courier
 from turnlog.storage.notifications import Notifications
+from turnlog.storage.queries.chunks import ChunkQueries
 from turnlog.storage.queries.sweeps import SweepQueries
 
 logger = logging.getLogger("turnlog.reaper")
 
+DELIVER_EVERY_SECONDS = 1
+
 
 class Reaper:
-    def __init__(self, engine: Engine, *, dry_run: bool = False) -> None:
+    def __init__(self, engine: Engine, *, tenant: str | None = None, dry_run: bool = False) -> None:
         self._engine = engine
+        self._tenant = tenant  # or every tenant
         self._dry_run = dry_run
         self._stopping = threading.Event()
         self._scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
+        self._lanes = Lanes()
+        self._follow_up = FollowUp(engine, self._lanes, self._stopping.is_set)
+        self._courier = Courier(engine.database, self._lanes, self._stopping.is_set)
+        # Aborts and failures since the last sweep's record. A lane may outlast the sweep that filled it.
+        self._unrecorded: Counter[str] = Counter()
+        self._counting = threading.Lock()
 
     def start(self, every_seconds: float, purge_older_than: float | None = None, purge_every: float = 3600) -> None:
         """Sweep now and then at intervals, and likewise purge if that is asked for, each on a thread of its own."""
         self._schedule("sweep", self.sweep, every_seconds)
+        if not self._dry_run:
+            self._schedule("delivery", self.deliver, min(every_seconds, DELIVER_EVERY_SECONDS))
         if purge_older_than is not None:
             self._schedule("purge", lambda: self.purge(purge_older_than), purge_every)
         self._scheduler.start()
 
     def stop(self) -> None:
-        """Finish the conversation in hand, and stop."""
+        """Finish the conversations and the requests in hand, and stop."""
         self._stopping.set()
         if self._scheduler.running:
             self._scheduler.shutdown()
+        self._lanes.drain()
 
     def sweep(self) -> Sweep:
+        """Sweep once. Outside a schedule, that includes waiting for reconcilers and for one round of deliveries."""
+        scheduled = self._scheduler.running
         sweep = Sweep(
             self._engine,
             "reaper",
             patient=True,
             dry_run=self._dry_run,
             on_abort=self._log_abort,
+            on_failure=lambda: self._count("failed"),
             should_stop=self._stopping.is_set,
-            servers_seen_at=self._engine.outages.servers_seen_at() if self._scheduler.running else None,
+            servers_seen_at=self._engine.outages.servers_seen_at() if scheduled else None,
+            lanes=self._lanes if scheduled else None,
         )
-        sweep.run()
+        sweep.run(self._tenant)
+        with self._counting:
+            counted, self._unrecorded = self._unrecorded, Counter()
         if not self._dry_run:
-            SweepQueries(self._engine.database).record(aborted=sweep.aborted_total, failed=sweep.failed)
+            SweepQueries(self._engine.database).record(aborted=counted["aborted"], failed=counted["failed"])
+            self._follow_up.start(self._tenant)
+            ChunkQueries(self._engine.database).expire()
             retention.expire_answers(self._engine, self._stopping.is_set)
             Notifications(self._engine.database).catch_up()  # keeps the outbox short where nobody follows the log
-        counts = {"aborted": sweep.aborted_total, "turns_ended": sweep.turns_ended, "failed": sweep.failed}
+            keep_up(self._engine.database)
+            if not scheduled:
+                self._lanes.drain()
+                self.deliver()
+                self._lanes.drain()
+        counts = {"aborted": counted["aborted"], "turns_ended": sweep.turns_ended, "failed": counted["failed"]}
         logger.log(
             logging.INFO if any(counts.values()) else logging.DEBUG,
             "%s: %d call(s) aborted, %d turn(s) ended, %d conversation(s) failed",
@@ -64,6 +98,9 @@ class Reaper:
             extra={"fields": counts},
         )
         return sweep
+
+    def deliver(self) -> None:
+        self._courier.start(self._tenant)
 
     def purge(self, older_than_seconds: float) -> int:
         erased = retention.purge(
@@ -88,7 +125,12 @@ class Reaper:
 
         self._scheduler.add_job(tick, "interval", name=name, seconds=every_seconds, next_run_time=datetime.now(UTC))
 
+    def _count(self, what: str) -> None:
+        with self._counting:
+            self._unrecorded[what] += 1
+
     def _log_abort(self, tenant: str, call: Call) -> None:
+        self._count("aborted")
         fields = {
             "call": call.key,
             "tool": call.name,

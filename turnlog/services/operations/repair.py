@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import logging
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 from turnlog.domain import commands as c
 from turnlog.domain import events as ev
@@ -14,10 +16,9 @@ from turnlog.domain.errors import TurnlogError, Unavailable, UnknownConversation
 from turnlog.domain.times import micros
 from turnlog.services.context import Caller, Context
 from turnlog.services.engine import Engine
+from turnlog.services.lanes import Lanes
 from turnlog.services.operations.base import CONVERSATION, operation
-from turnlog.services.operations.presenters import (
-    report_calls,
-)
+from turnlog.services.operations.presenters import report_calls
 from turnlog.services.operations.reads import find_calls
 from turnlog.services.outages import GAP
 from turnlog.storage.queries.sweeps import SweepQueries
@@ -65,9 +66,16 @@ def admin_repair(engine: Engine, context: Context, command: c.AdminRepair) -> r.
     return engine.once(context, repair_all)
 
 
+class _HasReconciler(Exception):
+    """A repair would have to wait for the reconciler of the tool in `args`."""
+
+
 @dataclass
 class Sweep:
-    """One pass of stale repair. Each conversation is its own commit, so any number of sweeps may run at once."""
+    """One pass of stale repair. Each conversation is its own commit, so any number of sweeps may run at once.
+
+    A conversation that must wait for a reconciler is put in that tool's lane, and the pass goes on without it.
+    """
 
     engine: Engine
     actor: str
@@ -76,42 +84,66 @@ class Sweep:
     servers_seen_at: int | None = None  # given by a reaper that keeps running, and can afford to wait for them
     dry_run: bool = False
     on_abort: Callable[[str, r.Call], None] = lambda tenant, call: None
+    on_failure: Callable[[], None] = lambda: None
     should_stop: Callable[[], bool] = lambda: False
+    lanes: Lanes | None = None  # given by a reaper that keeps running; else `run` waits for lanes of its own
 
     aborted: list[r.Call] = field(default_factory=list)  # the first `LISTED`
     aborted_total: int = 0
     turns_ended: int = 0
     failed: int = 0
+    _counting: threading.Lock = field(default_factory=threading.Lock)
 
     def run(self, tenant: str | None = None) -> None:
         """Repair what is stale in one tenant, or in all. Only an outage stops it."""
         age = self.engine.rules.stale_after if self.older_than is None else self.older_than
-        for found in SweepQueries(self.engine.database).candidates(tenant, age, patient=self.patient):
-            if self.should_stop():
-                return
-            try:
-                self.repair(*found)
-            except UnknownConversation:
-                pass  # erased meanwhile
-            except Unavailable:
-                self.engine.database.now()  # raises if it is the database that is away, and not this conversation
-                self._note_failure(*found, "it stayed busy")
-            except Exception as error:
-                self._note_failure(*found, error.detail if isinstance(error, TurnlogError) else type(error).__name__)
+        lanes = self.lanes or Lanes()
+        try:
+            for found in SweepQueries(self.engine.database).candidates(tenant, age, patient=self.patient):
+                if self.should_stop():
+                    return
+                try:
+                    self._try(*found, asks=self.dry_run)
+                except _HasReconciler as need:
+                    lane, work = ("stale calls", found[0], *need.args), partial(self._try, *found, asks=True)
+                    while not lanes.submit(lane, found, work) and self.lanes is None:
+                        lanes.drain()
+        finally:
+            if self.lanes is None:
+                lanes.drain()
 
-    def repair(self, tenant: str, conversation_id: str) -> None:
+    def repair(self, tenant: str, conversation_id: str, *, asks: bool = True) -> None:
         def act(d: ConversationAggregate) -> ConversationAggregate:
             if not self._may_wait_for_servers(d):
                 d.repair_stale(older_than=self.older_than, patient=self.patient)
+            for call in () if asks else d.aborted:
+                if call.is_unsettled and self.engine.reconcilers.knows(tenant, call.name):
+                    raise _HasReconciler(call.name)
             return d
 
         d = self.engine.decide(Context(Caller(tenant, self.actor, "admin"), conversation_id), act, dry_run=self.dry_run)
         aborted = report_calls(d.id, d.aborted)
-        self.aborted += aborted[: LISTED - len(self.aborted)]
-        self.aborted_total += len(aborted)
-        self.turns_ended += _turns_ended(d)
+        with self._counting:
+            self.aborted += aborted[: LISTED - len(self.aborted)]
+            self.aborted_total += len(aborted)
+            self.turns_ended += _turns_ended(d)
         for call in aborted:
             self.on_abort(tenant, call)
+
+    def _try(self, tenant: str, conversation_id: str, *, asks: bool) -> None:
+        try:
+            if not self.should_stop():
+                self.repair(tenant, conversation_id, asks=asks)
+        except _HasReconciler:
+            raise
+        except UnknownConversation:
+            pass  # erased meanwhile
+        except Unavailable:
+            self.engine.database.now()  # raises if it is the database that is away, and not this conversation
+            self._note_failure(tenant, conversation_id, "it stayed busy")
+        except Exception as error:
+            cause = error.detail if isinstance(error, TurnlogError) else type(error).__name__
+            self._note_failure(tenant, conversation_id, cause)
 
     def _may_wait_for_servers(self, d: ConversationAggregate) -> bool:
         """Say whether a lease was last renewed while servers were up, and none has been seen since it ran out.
@@ -125,7 +157,9 @@ class Sweep:
         return any(seen < until <= d.now and until - length <= seen + GAP for until, length in leases)
 
     def _note_failure(self, tenant: str, conversation_id: str, cause: str) -> None:
-        self.failed += 1
+        with self._counting:
+            self.failed += 1
+        self.on_failure()
         logger.error("Could not repair conversation %r of tenant %s: %s", conversation_id, tenant, cause)
 
 

@@ -1,0 +1,1 @@
+"""Signed deliveries from the notification log: at least once, and in order for each conversation."""
