@@ -13,6 +13,7 @@ from turnlog.client.settling import AsyncSettling
 from turnlog.client.store import STREAM_PAUSE, Conversation, Participant, Store, Turn
 from turnlog.client.threads import R, Threads, threaded
 from turnlog.client.tracing import turn_span
+from turnlog.client.using import AsyncUsing
 from turnlog.domain.commands import FormatName, OnBusy
 from turnlog.domain.errors import ConfigurationError, TurnInProgress
 from turnlog.domain.results import LogEvent
@@ -21,7 +22,7 @@ from turnlog.services.operations.writes import pauses
 from turnlog.storage.polling import Pauses
 
 
-class AsyncStore(AsyncReaping):
+class AsyncStore(AsyncReaping, AsyncUsing):
     """`turnlog.aconnect` makes one. It connects when it is entered with `async with`, or awaited."""
 
     def __init__(self, connect: Callable[[], Store]) -> None:

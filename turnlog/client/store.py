@@ -18,6 +18,7 @@ from turnlog.client.settling import Settling
 from turnlog.client.streams import ChunkBuffer
 from turnlog.client.sync import Syncing
 from turnlog.client.tracing import turn_span
+from turnlog.client.using import Using
 from turnlog.domain import jsonio
 from turnlog.domain import results as r
 from turnlog.domain.commands import DAY, FormatName, OnBusy, StateFilter
@@ -47,7 +48,7 @@ _MOST_CLAIMS = 1000  # that one handle remembers
 logger = logging.getLogger("turnlog")
 
 
-class Store(Searching, Reaping):
+class Store(Searching, Reaping, Using):
     """A connection to turnlog, which threads may share. `turnlog.connect` makes one."""
 
     def __init__(self, backend: Backend) -> None:

@@ -1,0 +1,79 @@
+"""A store whose writes join the caller's own PostgreSQL transaction."""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+import threading
+from typing import TYPE_CHECKING, Any, Self
+
+from turnlog.client.embedded import require_embedded
+from turnlog.domain.commands import BeginTurn, C, StartCall
+from turnlog.domain.errors import ConfigurationError
+from turnlog.domain.times import SECOND
+from turnlog.services.engine import Engine
+from turnlog.services.operations.base import Address, Backend, Operation, R
+
+if TYPE_CHECKING:
+    import psycopg
+
+
+class Using:
+    _backend: Backend
+
+    def using(self, connection: psycopg.Connection[Any]) -> Self:
+        """Get a store whose conversations are read and written in this connection's transaction. You commit it."""
+        return self._joining(connection, None)
+
+    def _joining(self, connection: Any, loop: asyncio.AbstractEventLoop | None) -> Self:
+        joined = copy.copy(self)
+        joined._backend = _JoinedBackend(self._backend, connection, loop)
+        return joined
+
+
+class AsyncUsing:
+    _store: Any
+
+    @property
+    def _sync(self) -> Any:
+        raise NotImplementedError
+
+    def using(self, connection: psycopg.AsyncConnection[Any]) -> Self:
+        """Get a store whose conversations are read and written in this connection's transaction. You commit it."""
+        joined = copy.copy(self)
+        joined._store = self._sync._joining(connection, asyncio.get_running_loop())
+        return joined
+
+
+class _JoinedBackend:
+    """It has an engine of its own, with no cache and no observer, since what it writes may yet be rolled back."""
+
+    def __init__(self, backend: Backend, connection: Any, loop: asyncio.AbstractEventLoop | None) -> None:
+        from turnlog.storage.postgres.database import Postgres  # a store on SQLite need not import psycopg
+        from turnlog.storage.postgres.joined import BorrowedConnection, JoinedPostgres
+
+        self._embedded = require_embedded(backend, "using")
+        own = self._embedded.engine
+        if not isinstance(own.database, Postgres):
+            raise ConfigurationError("`using` needs a store on PostgreSQL.")
+        self._database = JoinedPostgres(own.database, BorrowedConnection(connection, loop))
+        self._engine = Engine(
+            self._database, stale_after=own.rules.stale_after / SECOND, limits=own.limits, cache_bytes=0
+        )
+        # Both would work outside the transaction while it holds its locks. The store's own engine sees to them.
+        self._engine.outages.enabled = False
+        self._engine.writer.has_reconciler = lambda tenant, tool: False
+        self._one_at_a_time = threading.Lock()  # or their savepoints would interleave
+
+    def run(self, operation: Operation[C, R], address: Address, command: C) -> R:
+        self._embedded.require_own_process()
+        if address.conversation_id is None:
+            raise ConfigurationError(f"Only a conversation's own methods can join a transaction, not {operation.name}.")
+        if isinstance(command, BeginTurn) or (isinstance(command, StartCall) and command.lease_seconds is not None):
+            raise ConfigurationError("Others must see a lease at once. Begin a turn or a job on the store itself.")
+        with self._one_at_a_time:
+            self._database.join()
+            return operation.run(self._engine, self._embedded.caller, address, command)
+
+    def close(self) -> None:
+        """Nothing here is ours to close."""
