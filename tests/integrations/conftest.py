@@ -27,3 +27,11 @@ def make(ran):
     from tests.integrations.agents_app import maker  # the other frameworks' tests need not load the SDK
 
     return maker(ran)
+
+
+@pytest.fixture
+def model():
+    from tests.integrations.real_clients import Model
+
+    with Model() as served:
+        yield served

@@ -22,7 +22,8 @@ from openai.types.responses import ResponseFunctionShellToolCall, ResponseReason
 
 import turnlog
 from tests.integrations.agents_app import ID, call, decided, finish, items, kinds, outputs, run, say
-from tests.support.chat import event_types
+from tests.integrations.real_clients import agents_sdk
+from tests.support.chat import event_types, sendable
 from turnlog.integrations.openai_agents import TurnlogSession, turn
 
 pytestmark = pytest.mark.anyio
@@ -226,7 +227,7 @@ async def test_a_handoff_whose_filter_removes_its_call_is_not_reported_as_aborte
     await run(store, make([call("bill")], handoffs=handoffs), "Bill me.", streamed)
 
     assert kinds(billing.model.last_call.input) == ["user"]
-    assert outputs(await items(store)) == {"c1": '{"assistant": "billing"}'}
+    assert outputs(await items(store)) == {} and store.conversation(ID).call("c1").state == "answered"
 
 
 async def test_what_a_tool_guardrail_rejects_is_never_stored(store, make):
@@ -236,3 +237,15 @@ async def test_what_a_tool_guardrail_rejects_is_never_stored(store, make):
     await run(store, make([call("leak")], say(), tools=[leak]), "Go.")
 
     assert outputs(await items(store)) == {"c1": "Withheld."} and "secret" not in repr(store.conversation(ID).events())
+
+
+async def test_the_ids_that_the_agents_sdk_makes_up_for_a_chat_model_reach_no_provider(store, model):
+    def charge() -> str:
+        return "Charged."
+
+    await agents_sdk(store, model, "call charge", tools=[charge])
+
+    chat = store.conversation(ID)
+    sent = str(chat.transcript("openai-responses").messages)
+    assert "__fake_id__" in repr(chat.events()) and "__fake_id__" not in sent and "provider_data" not in sent
+    assert len(sendable(chat)) == 4

@@ -1,16 +1,25 @@
+import asyncio
+import gc
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
+
 import pytest
 from agents import (
+    OpenAIResponsesCompactionSession,
     Runner,
     Session,
     SessionSettings,
     SQLiteSession,
 )
+from agents.extensions.memory import EncryptedSession
 
 import turnlog
 from tests.integrations.agents_app import ID, call, items, kinds, outputs, run, say
-from tests.support.chat import CHAT, calls, output, user
+from tests.support.chat import CHAT, calls, output, sendable, user
 from tests.support.servers import run_turnlog
-from turnlog.integrations.openai_agents import TurnlogSession
+from turnlog.integrations.openai_agents import TurnlogSession, turn
+from turnlog.services.sync.view import View
+from turnlog.storage.event_log import EventLog
 
 pytestmark = pytest.mark.anyio
 
@@ -109,3 +118,116 @@ async def test_a_session_alone_refuses_a_run_while_another_holds_a_live_call(sto
     await Runner.run(agent, "Hello?", session=TurnlogSession(store, ID))
 
     assert "may have run" in outputs(agent.model.last_call.input)["x"]
+
+
+async def test_an_output_without_its_call_and_an_item_of_no_format_come_back_as_they_were(store):
+    given = [{"type": "function_call_output", "call_id": "gone", "output": "Charged."}, {"sealed": 1}, user()]
+    session = TurnlogSession(store, ID)
+
+    await session.add_items(given)
+
+    assert await session.get_items() == given
+    orphan, sealed, _ = sendable(store.conversation(ID))
+    assert orphan["content"].endswith("Charged.") and "sealed" not in str(sealed)
+    with pytest.raises(TypeError, match="object"):
+        await session.add_items([user(object())])
+
+
+async def test_an_encrypted_session_keeps_no_plain_text(store, make):
+    session = EncryptedSession(ID, TurnlogSession(store, ID), "a test's own key")
+    await Runner.run(make([call("charge")], say()), "Charge me.", session=session)
+
+    await Runner.run(agent := make(say()), "Well?", session=session)
+
+    assert kinds(agent.model.last_call.input) == ["user", "call", "call_output", "assistant", "user"]
+    assert "Charge me." not in repr(store.conversation(ID).events())
+
+
+async def test_the_compaction_wrapper_replaces_the_end_of_a_session_with_a_limit(store, make):
+    summary = {"type": "compaction", "encrypted_content": "sealed"}
+    client = SimpleNamespace(
+        responses=SimpleNamespace(compact=AsyncMock(return_value=SimpleNamespace(output=[summary])))
+    )
+    await Runner.run(make([call("charge")], say()), "Go.", session=TurnlogSession(store, ID))
+    before = await items(store)
+    session = OpenAIResponsesCompactionSession(
+        ID,
+        TurnlogSession(store, ID, session_settings=SessionSettings(limit=2)),
+        client=client,
+        compaction_mode="input",
+        should_trigger_compaction=lambda _: True,
+    )
+
+    await Runner.run(agent := make(say()), "More.", session=session)
+
+    assert kinds(agent.model.last_call.input) == ["assistant", "user"]
+    assert await items(store) == [*before, summary]
+
+
+async def test_the_stores_own_limits_apply_to_a_session(sqlite_db, make):
+    id = "x" * 300
+    with sqlite_db.connect(limits=turnlog.Limits(max_id_length=500)) as store:
+        await run(store, make([call("charge", id)], say()), "Go.")
+
+        assert list(outputs(await items(store))) == [id]
+
+
+async def test_an_abort_as_unknown_puts_no_claim_on_record(store):
+    hanging = call("charge").model_dump(exclude_none=True)
+
+    async with turn(store, ID) as t:
+        await t.session.add_items([user(), hanging, user("Well?")])
+
+    aborted = store.conversation(ID).call("c1")
+    assert (aborted.outcome, aborted.started_at) == ("unknown", None)
+
+
+@pytest.mark.parametrize("eraser", ["this store", "another"])
+async def test_no_copy_of_an_erased_conversation_stays_in_memory(store, sqlite_db, clock, eraser):
+    def copies():
+        gc.collect()
+        return sum(isinstance(kept, View) and kept.size > 50_000 for kept in gc.get_objects())
+
+    before = copies()
+    store.conversation(ID).append([user(f"Secret {n}.") for n in range(100)], CHAT)
+    await items(store)
+    assert copies() == before + 1
+
+    with sqlite_db.connect(clock=clock) as other:
+        (store if eraser == "this store" else other).conversation(ID).erase()
+
+    async with asyncio.timeout(60):
+        while copies() > before:
+            await asyncio.sleep(0.5)
+
+
+async def test_the_last_items_cost_only_the_last_events(store, make, monkeypatch):
+    session = TurnlogSession(store, ID)
+    await session.add_items([user(str(n)) for n in range(2000)])
+    read, whole = [], EventLog.read
+    monkeypatch.setattr(EventLog, "read", lambda *a, **k: read.extend(events := whole(*a, **k)) or events)
+
+    limited = SessionSettings(limit=20)
+    await run(store, agent := make([call("charge")], say()), "Go.", session_settings=limited)
+    await session.add_items([user("More.")])
+
+    assert len(agent.model.last_call.input) == 23 and len(await session.get_items(20)) == 20 and len(read) < 200
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 5, 8, 13, 21, 34])
+async def test_a_read_from_the_end_agrees_with_the_whole_after_any_edit(store, count):
+    chat = store.conversation(ID)
+    chat.append([{"role": "system", "content": "Be brief."}, user(), calls("old")], CHAT)
+    chat.abort("old", "hanging")
+    for n in range(12):
+        chat.append([user(f"Turn {n}."), calls("a", "b"), output("b", "x" * 50), output("a")], CHAT)
+        edit = [lambda: chat.shorten(9), lambda: chat.rewind(chat.info().version - 6), lambda: None][n % 3]
+        edit()
+        if n == 7:
+            chat.compact("So far.", keep_last_turns=3)
+    chat.record_output("old", "Late.")
+    chat.append([user("Last.")], CHAT)
+
+    last = await TurnlogSession(store, ID).get_items(count)
+
+    assert last == (await items(store))[-count:]

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import turnlog
 from tests.formats.samples import SAMPLES
+from tests.formats.wire import image_block
 from tests.support.chat import CHAT, answer, assert_sendable, calls, event_types, output, user
 
 FORMATS = ["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock"]
@@ -101,6 +102,27 @@ def test_an_edited_list_is_a_branch(chat, edited):
 
     assert (new.messages, new.epoch) == (edited, 1) and chat.sync(edited, CHAT).version == new.version
     assert chat.fork("before", at_version=old.version).transcript(CHAT).messages == TALK
+
+
+def test_a_changed_system_message_or_output_is_replaced_in_its_place(store, chat):
+    chat.sync([{"role": "system", "content": "It is noon."}, *ROUND], CHAT)
+    changed = [{"role": "system", "content": "It is night."}, *ROUND[:2], output("a", "[cut]"), ROUND[3]]
+
+    transcript = chat.sync(changed, CHAT)
+
+    assert transcript.messages == changed and chat.sync(changed, CHAT).version == transcript.version
+    assert "Rewound" not in event_types(chat) and len(store.calls().calls) == 1
+
+
+def test_what_was_set_aside_stays_so_whatever_the_list_still_holds(chat):
+    picture = user([{"type": "text", "text": "Look."}, image_block(CHAT)])
+    chat.sync([picture], CHAT)
+    assert chat.repair_rejection("Could not process image", CHAT).changed
+
+    repaired = synced(chat, [picture, answer()])
+
+    assert "image_url" not in str(repaired) and synced(chat, repaired) == repaired
+    assert "Rewound" not in event_types(chat)
 
 
 def test_a_message_after_an_answer_that_was_lost_is_no_edit(chat):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Generic, ParamSpec, TypedDict, TypeVar
 from weakref import WeakKeyDictionary
@@ -14,6 +14,7 @@ from turnlog.client.store import Conversation, Store, Turn
 from turnlog.client.threads import Threads
 from turnlog.domain.commands import OnBusy
 from turnlog.domain.errors import ConfigurationError, TurnEnded, TurnlogError
+from turnlog.integrations._shared.rejections import repair_rejection
 from turnlog.services.sync import Codec, Reconciler, view_cache
 from turnlog.services.sync.codec import M
 from turnlog.services.sync.link import Link
@@ -56,6 +57,14 @@ class LeasedRun(Reconciler[M], Generic[M]):
                 with suppress(TurnlogError):
                     if view_cache.give_back(self.view):
                         self.journal.view = View(link)  # a tool may outlive its run
+
+    def repair_rejection(self, error: BaseException, history: Sequence[M]) -> Sequence[M] | None:
+        """Set aside what a provider refused, and give the history to send again. None if that would not help."""
+        if repair_rejection(self.turn, error) is None:
+            return None
+        # Even if nothing changed now: a client may have sent again what an earlier run has set aside.
+        repaired = self.with_replacements(history)
+        return None if repaired is history else repaired
 
     def require_running(self) -> None:
         if self.turn.cancelled:

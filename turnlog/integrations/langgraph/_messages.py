@@ -54,7 +54,7 @@ class MessageCodec(ChatCodec[lc.BaseMessage]):
 
     def dump(self, piece: Piece) -> Any:
         fields = {name: value for name, value in piece.value if value is not None}
-        if isinstance(piece.value.content, str):
+        if isinstance(content := piece.value.content, str) or (content and content == self.to_chat(piece)["content"]):
             fields.pop("content", None)  # the Chat message has it
         return _plain(fields)
 

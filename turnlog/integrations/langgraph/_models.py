@@ -15,6 +15,7 @@ from langchain_core.tracers.context import register_configure_hook
 
 from turnlog.client.tracing import RequestSpan
 from turnlog.domain.results import Usage
+from turnlog.integrations._shared.rejections import MOST_REPAIRS
 from turnlog.integrations._shared.turns import off_loop
 from turnlog.integrations.langgraph._runs import GraphRun, Messages
 
@@ -26,6 +27,14 @@ register_configure_hook(_listener, inheritable=True)  # LangChain adds it to the
 def ask(run: GraphRun, messages: Messages, send: Callable[[Messages], R], *, whole: bool = False) -> tuple[Messages, R]:
     """Give the history as it was sent, and what `send` returned."""
     mended = run.before_model(messages, whole=whole)
+    for _ in range(MOST_REPAIRS):
+        try:
+            with _listening(run):
+                return mended, send(mended)
+        except Exception as error:
+            if (repaired := run.log.repair_rejection(error, mended)) is None:
+                raise
+            mended = repaired
     with _listening(run):
         return mended, send(mended)
 
@@ -34,6 +43,14 @@ async def aask(
     run: GraphRun, messages: Messages, send: Callable[[Messages], Awaitable[R]], *, whole: bool = False
 ) -> tuple[Messages, R]:
     mended = await off_loop(run.store, run.before_model, messages, whole=whole)
+    for _ in range(MOST_REPAIRS):
+        try:
+            with _listening(run):
+                return mended, await send(mended)
+        except Exception as error:
+            if (repaired := await off_loop(run.store, run.log.repair_rejection, error, mended)) is None:
+                raise
+            mended = repaired
     with _listening(run):
         return mended, await send(mended)
 

@@ -212,4 +212,5 @@ def _identified(messages: Sequence[Any]) -> list[lc.BaseMessage]:
 
 
 def _reduced(messages: Messages, written: Messages) -> list[lc.BaseMessage]:
-    return cast("list[lc.BaseMessage]", add_messages([*messages], [*written]))
+    reduce: Callable[..., Any] = add_messages
+    return list(reduce([*messages], [*written]))

@@ -16,10 +16,11 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, Unpack
 
-from agents import RunHooks, SessionSettings
+from agents import Agent, RunHooks, Runner, RunResult, RunResultStreaming, SessionSettings, StreamEvent
 
 from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
+from turnlog.integrations._shared.rejections import MOST_REPAIRS
 from turnlog.integrations._shared.turns import TurnOptions, aholding
 from turnlog.integrations.openai_agents._hooks import WriteAheadHooks
 from turnlog.integrations.openai_agents._items import ItemCodec
@@ -30,10 +31,28 @@ __all__ = ["AgentTurn", "TurnlogSession", "turn"]
 
 @dataclass(frozen=True)
 class AgentTurn:
-    """What to pass to `Runner.run` or `Runner.run_streamed`."""
+    """Pass `session` and `hooks` to `Runner.run` or `Runner.run_streamed`, or let `run` do that."""
 
     session: TurnlogSession
-    hooks: RunHooks[Any]
+    hooks: WriteAheadHooks
+
+    async def run(self, agent: Agent[Any], input: Any, **options: Any) -> RunResult:
+        """Call `Runner.run`. If the provider refuses a part of the history, set it aside and go on without it."""
+        for _ in range(MOST_REPAIRS):
+            try:
+                return await Runner.run(agent, input, session=self.session, hooks=self.hooks, **options)
+            except Exception as error:
+                if (asked := await self.hooks.repair_rejection(error)) is None:
+                    raise
+                agent, input = asked, []  # the session has the input, and all that the run has done
+        return await Runner.run(agent, input, session=self.session, hooks=self.hooks, **options)
+
+    async def stream_events(self, result: RunResultStreaming) -> AsyncIterator[StreamEvent]:
+        """Yield a streamed run's events, and keep its partial text if the turn is cancelled. No hook sees that text."""
+        async for event in result.stream_events():
+            if event.type == "raw_response_event" and event.data.type == "response.output_text.delta":
+                self.hooks.heard(result.current_agent, event.data.delta)
+            yield event
 
 
 @asynccontextmanager

@@ -31,6 +31,7 @@ from turnlog.client.store import Store
 from turnlog.client.tracing import RequestSpan, ToolSpan
 from turnlog.domain.errors import TurnlogError
 from turnlog.domain.results import Usage
+from turnlog.integrations._shared.rejections import repair_rejection
 from turnlog.integrations._shared.turns import LeasedRun, off_loop
 from turnlog.integrations.openai_agents import _items
 
@@ -48,6 +49,7 @@ class WriteAheadHooks(RunHooksBase[Any, Any]):
         self._run = run
         self._inner = inner or RunHooks[Any]()
         self._tools: dict[str, tuple[str, ToolSpan]] = {}  # those that are running, with their keys, by call id
+        self._asking: Any = None  # the agent whose request is under way
         self._request: RequestSpan | None = None
         self._judged: Any = None  # the agent whose last response has come before a handoff's filter or a guardrail
         self._is_final = False
@@ -62,19 +64,36 @@ class WriteAheadHooks(RunHooksBase[Any, Any]):
             self._end_spans(error)
             if isinstance(error, OutputGuardrailTripwireTriggered):
                 await self._store_it(self._run.withhold, held=True, erase=True)
+            elif isinstance(error, Exception):
+                await self.repair_rejection(error)  # for the next run's sake
             raise
         self._end_spans(None)
         await self._store_it(self._withhold)
+
+    async def repair_rejection(self, error: Exception) -> Any:
+        """Set aside what the provider refused in the last request. If that changed anything, give its agent."""
+        agent, self._asking = self._asking, None
+        if agent is None or not await self._store_it(repair_rejection, self._run.turn, error):
+            return None
+        self._end_spans(error)
+        return agent
+
+    def heard(self, agent: Any, text: str) -> None:
+        """The reader of a stream may lag behind the run. No guardrail ever passes a text that was cut off."""
+        if self._asking is not None and not agent.output_guardrails:
+            self._run.streamed.append(text)
 
     async def on_llm_start(self, context: Any, agent: Any, system_prompt: str | None, input_items: Any) -> None:
         await self._store_it(self._before_model)
         await self._inner.on_llm_start(context, agent, system_prompt, input_items)
         self._end_spans(None)
+        self._asking = agent
         self._request = RequestSpan(self._run.turn.conversation_id, *_provider_and_model(agent))
         self._request.sent(lambda: input_items, self._run.codec.format, system_prompt)
 
     async def on_llm_end(self, context: Any, agent: Any, response: ModelResponse) -> None:
         items, (span, self._request) = response.to_input_items(), (self._request, None)
+        self._asking = None
         self._run.streamed.clear()
         if span is not None:
             format = self._run.codec.format

@@ -57,8 +57,13 @@ class TurnlogSession(SessionABC):
     def close(self) -> None:
         """Do nothing, for code that closes its `SQLiteSession`. The store owns the connections."""
 
-    async def _get_compaction_snapshot(self, limit: int) -> _CompactionSnapshot:
-        """Let the SDK's compaction wrapper replace the end of a history that is longer than what the model saw."""
+    async def _get_compaction_snapshot(self, limit: int, *, prune_prefix: object = None) -> _CompactionSnapshot | None:
+        """Let the SDK's compaction wrapper replace the end of a history that is longer than what the model saw.
+
+        Expired items before that end are not pruned, since the log would keep them anyway.
+        """
+        if (type(self).get_items, type(self).add_items) != (TurnlogSession.get_items, TurnlogSession.add_items):
+            return None  # this would go behind a subclass's back
         last = await self._run(lambda run: run.messages(limit + 1))
         items = last[-limit:]
 

@@ -11,10 +11,11 @@ from turnlog.integrations._shared.extras import require
 
 require("pydantic-ai", "pydantic_ai")
 
+import asyncio
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Self
 
-from pydantic_ai import AgentRunResult, DeferredToolRequests, RunContext, UserPromptNode
+from pydantic_ai import AgentRunResult, DeferredToolRequests, RetryModelRequest, RunContext, UserPromptNode
 from pydantic_ai import messages as pm
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, ToolFailed, ToolFailedError, ToolRetryError
@@ -23,6 +24,7 @@ from pydantic_ai.models import ModelRequestContext
 from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
 from turnlog.domain.commands import OnBusy
+from turnlog.integrations._shared.rejections import MOST_REPAIRS
 from turnlog.integrations._shared.turns import LeasedRun, TurnOptions, aholding, off_loop, threads_of
 from turnlog.integrations.pydantic_ai._parts import PartCodec, output_piece, returned
 
@@ -40,6 +42,8 @@ class TurnlogCapability(AbstractCapability[Any]):
     wait_seconds: float = 30
     _run: LeasedRun[pm.ModelMessage] = field(init=False, repr=False, compare=False)
     _codec: PartCodec = field(init=False, repr=False, compare=False)
+    _repairs: int = field(init=False, repr=False, compare=False, default=0)  # of the request under way
+    _messages: list[pm.ModelMessage] = field(init=False, repr=False, compare=False, default_factory=list)
     _response: pm.ModelResponse | None = field(init=False, repr=False, compare=False, default=None)
     _output_calls: list[pm.ToolCallPart] = field(init=False, repr=False, compare=False, default_factory=list)
 
@@ -61,11 +65,12 @@ class TurnlogCapability(AbstractCapability[Any]):
         options = TurnOptions(lease_seconds=self.lease_seconds, on_busy=self.on_busy, wait_seconds=self.wait_seconds)
         self._codec = PartCodec(ctx.conversation_id)
         async with aholding(self.store, ctx.conversation_id or "", self._codec, options) as self._run:
+            loop = asyncio.get_running_loop()
+            self._run.turn.on_cancel(lambda: loop.call_soon_threadsafe(ctx.cancel))
             try:
-                async with self._run.stopping():
-                    result: AgentRunResult[Any] = await handler()
+                result: AgentRunResult[Any] = await handler()
             except BaseException:
-                if ctx.messages and isinstance(last := ctx.messages[-1], pm.ModelResponse):
+                if self._messages and isinstance(last := self._messages[-1], pm.ModelResponse):
                     self._run.streamed = [last.text or ""] if last.state == "interrupted" else []
                 raise
             await off_loop(self.store, self._end, result)
@@ -86,8 +91,29 @@ class TurnlogCapability(AbstractCapability[Any]):
         return node
 
     async def process_history(self, ctx: RunContext[Any], messages: list[pm.ModelMessage]) -> list[pm.ModelMessage]:
+        self._repairs, self._messages = 0, ctx.messages  # the run's own list, which `wrap_run` is not shown
         mended = await off_loop(self.store, self._run.before_model, messages)
         return messages if mended is messages else list(mended)
+
+    async def on_model_request_error(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, error: Exception
+    ) -> pm.ModelResponse:
+        if self._repairs < MOST_REPAIRS:
+            repaired = await off_loop(self.store, self._run.repair_rejection, error, ctx.messages)
+            if repaired is not None:
+                self._repairs += 1
+                ctx.messages[:] = repaired
+                raise RetryModelRequest from error
+        raise error
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        """Each attempt starts again from the messages of the first."""
+        if not self._repairs:
+            return request_context
+        repaired = await off_loop(self.store, self._run.with_replacements, request_context.messages)
+        return replace(request_context, messages=list(repaired))
 
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: pm.ModelResponse

@@ -48,7 +48,10 @@ class PartCodec(ChatCodec[pm.ModelMessage]):
         return [self._joined(group) for group in groups]
 
     def to_chat(self, piece: Piece) -> dict[str, Any]:
-        return to_chat(self.dump(piece))
+        chat = to_chat(self.dump(piece))
+        for place, image in _images(piece.value.parts).items():
+            chat["content"][place] = {"type": "image_url", "image_url": {"url": image.data_uri}}
+        return chat
 
     def from_chat(self, chat: dict[str, Any], id: str, name: str, failed: bool) -> Piece:
         # A time that is the same at each reading, so that the message is known again.
@@ -75,11 +78,27 @@ class PartCodec(ChatCodec[pm.ModelMessage]):
         whole = piece.value.message
         if isinstance(whole, pm.ModelRequest):
             whole = replace(whole, parts=piece.value.parts, state="complete")
-        return jsonio.parse(pm.ModelMessagesTypeAdapter.dump_json([whole], fallback=repr))[0]
+        dumped = jsonio.parse(pm.ModelMessagesTypeAdapter.dump_json([whole], fallback=repr))[0]
+        for place in _images(piece.value.parts):
+            dumped["parts"][0]["content"][place]["data"] = ""  # the Chat message has it
+        return dumped
 
     def load(self, dumped: Any, chat: dict[str, Any]) -> Piece:
         (message,) = pm.ModelMessagesTypeAdapter.validate_json(jsonio.dumps([dumped]))
-        return _piece(Portion(message, tuple(message.parts) if isinstance(message, pm.ModelRequest) else (), True))
+        parts: tuple[Any, ...] = tuple(message.parts) if isinstance(message, pm.ModelRequest) else ()
+        for place, image in _images(parts).items():
+            if not image.data and isinstance(whole := _user_content(chat["content"][place]), pm.BinaryContent):
+                image.data = whole.data
+        return _piece(Portion(message, parts, restored=True))
+
+    def rebuild(self, chat: dict[str, Any], kept: dict[str, Any], name: str, failed: bool) -> Piece:
+        """A message is known by its time, so the old one stays."""
+        (old,) = pm.ModelMessagesTypeAdapter.validate_json(jsonio.dumps([kept["message"]]))
+        new = self.from_chat(chat, kept["id"], name, failed).value.message
+        if isinstance(old, pm.ModelResponse):
+            return _piece(Portion(replace(old, parts=new.parts), restored=True))
+        part = replace(new.parts[0], timestamp=getattr(old.parts[0], "timestamp", old.timestamp))
+        return _piece(Portion(replace(old, parts=[part]), (part,), restored=True))
 
     def _joined(self, group: list[Portion]) -> pm.ModelMessage:
         own = next((portion for portion in reversed(group) if not portion.restored), None)
@@ -127,6 +146,13 @@ def _piece(portion: Portion) -> Piece:
         failed, stand_in = part.outcome != "success", part.outcome == "interrupted"
         return Piece("output", portion, id, answers=part.tool_call_id, failed=failed, stand_in=stand_in)
     return Piece("user" if isinstance(part, pm.UserPromptPart | pm.RetryFeedbackPart) else "system", portion, id)
+
+
+def _images(parts: Sequence[Any]) -> dict[int, pm.BinaryContent]:
+    """The inline images of a user's prompt, by their places in it."""
+    content = parts[0].content if parts and isinstance(parts[0], pm.UserPromptPart) else ()
+    items = enumerate(() if isinstance(content, str) else content)
+    return {place: item for place, item in items if isinstance(item, pm.BinaryContent) and item.is_image}
 
 
 def _text(moment: datetime | None) -> str | None:

@@ -52,11 +52,7 @@ class Aligner(Generic[M]):
         """
         found = self._join_by_id(history)
         if whole and found.start:
-            found.given[:0] = self.codec.pieces(history[: found.start])
-            groups = {group.heads[0]: group for group in self.codec.group(found.given)}
-            found.steps = {groups[group.heads[0]]: step for group, step in found.steps.items()}
-            new = [groups[group.heads[0]] for group in found.new if group.heads[0] in groups]
-            found.start, found.known, found.new = 0, [*groups.values()][: len(groups) - len(new)], new
+            found = self._from_the_start(history, found)
         groups, steps = found.new, found.missing
         responses = [place for place, group in enumerate(groups, 1) if group.role == "model"]
         taken, at = self._walk(found, groups[: max(responses, default=0)], exact=exact)
@@ -110,6 +106,13 @@ class Aligner(Generic[M]):
         view.extend(whole=True)
         given = [piece for pieces in split for piece in pieces]
         return Alignment(0, given, new=codec.group(given), missing=list(view.said))
+
+    def _from_the_start(self, history: Sequence[M], found: Alignment) -> Alignment:
+        given = self.codec.pieces(history[: found.start]) + found.given
+        groups = {group.heads[0]: group for group in self.codec.group(given)}
+        steps = {groups[group.heads[0]]: step for group, step in found.steps.items()}
+        new = [groups.pop(group.heads[0]) for group in found.new if group.heads[0] in groups]
+        return Alignment(0, given, list(groups.values()), new, found.missing, steps)
 
     def _walk(self, found: Alignment, groups: list[PieceGroup], *, exact: bool) -> tuple[int, int]:
         """Match groups with the steps, in order. Gives how many of each the match covers."""

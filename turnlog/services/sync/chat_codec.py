@@ -35,6 +35,10 @@ class ChatCodec(Codec[M]):
     @abstractmethod
     def load(self, dumped: Any, chat: dict[str, Any]) -> Piece: ...
 
+    def rebuild(self, chat: dict[str, Any], kept: dict[str, Any], name: str, failed: bool) -> Piece:
+        """Make a piece, with its old id, of a message in whose Chat form a refused part has been set aside."""
+        return self.from_chat(chat, kept["id"], name, failed)
+
     def write(self, pieces: Sequence[Piece]) -> list[Any]:
         return [keeping(self.to_chat(piece), self.framework, piece.id, self.dump(piece)) for piece in pieces]
 
@@ -70,8 +74,9 @@ class ChatCodec(Codec[M]):
         return self._read(chat, output.message.version, output.call.name, output.is_error)
 
     def _read(self, chat: dict[str, Any], version: int, name: str = "", failed: bool = False) -> Piece:
-        kept = kept_in(chat, self.framework)
-        return self.load(kept["message"], chat) if kept else self.from_chat(chat, f"turnlog-{version}", name, failed)
+        if (kept := kept_in(chat, self.framework)) is None:
+            return self.from_chat(chat, f"turnlog-{version}", name, failed)
+        return self.rebuild(chat, kept, name, failed) if kept.get("replaced") else self.load(kept["message"], chat)
 
     def _kept(self, step: Step) -> dict[str, Any] | None:
         return kept_in(jsonio.loads(step.messages[0].json), self.framework) if step.messages else None

@@ -123,6 +123,24 @@ class HeldHistory(Generic[M]):
                     changes[step.version] = piece
         journal.revise(changes, erase=True)
 
+    def with_replacements(self, history: Sequence[M]) -> Sequence[M]:
+        view, codec = self.view, self.codec
+        view.catch_up()
+        view.extend(whole=True)
+        said = {step.version: step for step in view.said}
+        edited = {
+            codec.stored_id(step): step for step in view.steps if _texts(step) != _texts(said.get(step.version, step))
+        }
+        pieces = codec.pieces(history)
+        new: dict[Piece, Piece] = {}
+        for group in codec.group(pieces):
+            if group.id is not None and group.id in edited:
+                head, *outputs = codec.read(edited[group.id])
+                now = {output.answers: output for output in outputs}
+                pairs = [(group.heads[0], head), *((old, now.get(old.answers, old)) for old in group.outputs)]
+                new |= {old: piece for old, piece in pairs if codec.plain(old) != codec.plain(piece)}
+        return codec.join([new.get(piece, piece) for piece in pieces]) if new else history
+
     def wrote_ahead(self, step: Step) -> None:
         self._ahead = step if self._restored else None  # a session says by itself what it keeps
 
@@ -281,3 +299,7 @@ class HeldHistory(Generic[M]):
                 return step
         aligner = Aligner(self.codec, self.view)
         return next((s for s in self.view.backwards() if s.role == "model" and aligner.alike(response, s)), None)
+
+
+def _texts(step: Step) -> list[bytes]:
+    return [stored.json for stored in (*step.messages, *(output.message for output in step.outputs))]

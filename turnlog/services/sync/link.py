@@ -12,7 +12,7 @@ from turnlog.domain.events import DomainEvent, Reason
 from turnlog.projections.transcript.result import Transcript
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
-from turnlog.services.operations import edits, reads, repair, writes
+from turnlog.services.operations import edits, reads, redaction, repair, writes
 from turnlog.services.operations.base import CONVERSATION, Address, Backend, operation
 from turnlog.services.operations.presenters import read_event
 
@@ -92,7 +92,8 @@ class Link:
         )
 
     def replace(self, messages: Mapping[int, Any], *, erase: bool) -> None:
-        pass
+        listed = [{"version": version, "message": message} for version, message in messages.items()]
+        redaction.withhold(self.backend, self._at(), replacements=listed, erase=erase, turn_id=self.turn_id)
 
     def _at(self, target: str | None = None) -> Address:
         return Address(self.conversation_id, target)

@@ -79,6 +79,11 @@ class Reconciler(Generic[M]):
         self._history.store(history)
 
     @locked
+    def with_replacements(self, history: Sequence[M]) -> Sequence[M]:
+        """Give the history with each message that an edit has replaced in the log, as a provider's refusal does."""
+        return self._history.with_replacements(history)
+
+    @locked
     def messages(self, limit: int | None = None, *, sendable: bool = False) -> list[M]:
         """Give the conversation, or its last `limit` messages.
 
