@@ -22,6 +22,7 @@ from tests.core.model import Model, Refused
 from tests.support.chat import CHAT, answer, assert_sendable, calls, output, user
 from turnlog.client.embedded import Embedded
 from turnlog.projections.calls import CALLS
+from turnlog.projections.conversations import HEADS
 from turnlog.services.context import Caller
 from turnlog.services.engine import Engine
 from turnlog.services.maintenance import integrity
@@ -378,7 +379,8 @@ class Machine(RuleBasedStateMachine):
 
     def check_a_rebuild(self):
         def tables():
-            return self.db.sql("SELECT * FROM turnlog_conversations"), self.db.sql(
+            head = f"{', '.join(HEADS.columns)}, tip, CASE WHEN turn_id IS NOT NULL THEN lease_until END"
+            return self.db.sql(f"SELECT {head} FROM turnlog_conversations"), self.db.sql(
                 f"SELECT {', '.join(CALLS.columns)} FROM turnlog_calls ORDER BY version"
             )
 
