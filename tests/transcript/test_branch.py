@@ -26,4 +26,7 @@ def test_a_branch_is_what_following_the_log_forwards_gives():
         branch, after, until = Branch(rewinds), rng.randrange(30), rng.randrange(30)
         assert live(branch, 29) == branches[-1], seed
         spanned = [version for span, gap in branch.split(after, until) if gap is None for version in span]
+        before = [version for version in branches[-1] if version <= until]
+        counted = [version for version in before if version > branch.back(until, after)]
+        assert counted == before[max(0, len(before) - after) :], seed
         assert spanned == [version for version in branches[-1] if after < version <= until], seed

@@ -8,8 +8,6 @@ import pytest
 import turnlog
 from tests.formats import wire
 from tests.support.chat import CHAT, answer, calls, output, sendable, user
-from tests.transcript.walk import decide
-from turnlog.domain import events as ev
 from turnlog.services.operations import edits
 from turnlog.storage.event_log import EventLog
 
@@ -82,8 +80,8 @@ def test_a_compaction_is_refused_while_its_turns_hold_an_open_call(chat):
 
 def test_a_fork_brings_back_neither_what_was_withheld_nor_reasoning_that_a_redaction_voided(local):
     version = local.append(wire.turn(wire.ANTHROPIC, 0), wire.ANTHROPIC).version
-    decide(local, lambda d: d.replace_messages("withheld", {version: None}))
-    decide(local, lambda d: d.emit(ev.Redacted, receipt_id="receipt", versions=(1,), actor="test"))
+    local.withhold({version: None})
+    local.redact(["Question 0."])
     copy = local.fork("copy", at_version=version).transcript(wire.ANTHROPIC)
     assert shown(copy, "thought0", "Output 0.", "Answer 0.") == ["Output 0."]
 
@@ -110,6 +108,15 @@ def test_shortening_voids_only_the_reasoning_after_its_first_cut(local):
         local.append(wire.turn(wire.ANTHROPIC, n, size=40 if n == 2 else 1), wire.ANTHROPIC)
     assert [local.shorten(20).epoch, local.shorten(20).epoch, local.shorten(30).epoch] == [1, 1, 1]
     assert shown(local.transcript(wire.ANTHROPIC), "thought2", "thought3", "thought11") == ["thought2"]
+
+
+def test_a_redaction_elsewhere_voids_every_cached_view(sqlite_db, local):
+    local.append(exchange(0) + exchange(1), CHAT)
+    reads = [{"format": CHAT}, {"format": CHAT, "last_turns": 1}, {"format": "anthropic"}]
+    assert all(shown(local.transcript(**read), "Question 1.") for read in reads)
+    with sqlite_db.connect() as other:
+        other.conversation("c").redact(["Question 1."])
+    assert not any(shown(local.transcript(**read), "Question 1.") for read in reads)
 
 
 def test_a_read_that_overlaps_an_erasure_or_a_redaction_leaves_nothing_in_the_cache(local, monkeypatch):

@@ -8,7 +8,6 @@ from tests.formats import wire
 from tests.formats.wire import ANTHROPIC, CHAT, FORMATS, RESPONSES, Call
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
-from turnlog.domain.call_lookup import CallRef
 from turnlog.services.context import Context
 
 
@@ -104,8 +103,7 @@ class Walk:
 
     def settle(self):
         if self.calls:
-            call = CallRef(self.some_call().id)
-            decide(self.chat, lambda d: d.settle(d.find_call(call), ran=True, output="It ran.", note=None))
+            self.chat.settle(self.some_call().id, ran=True, output="It ran.")
 
     def host(self):
         if self.format != ANTHROPIC:

@@ -15,7 +15,7 @@ from turnlog.projections.transcript.rewriting import has_longer_text, is_longer
 from turnlog.projections.transcript.sequence import PlacedStep
 from turnlog.projections.transcript.window import start_of_last, start_of_turns
 from turnlog.services.engine import Engine
-from turnlog.services.tails import Need, Tail, call_version
+from turnlog.services.tails import LogTail, Need, call_version
 
 
 class CompactionPlan(NamedTuple):
@@ -34,7 +34,7 @@ def plan_compaction(engine: Engine, stream: str, head: Head, command: c.Compact)
     """Returns None if the log no longer leads to the head."""
     start = _start_of_kept(command, start_of_last)
 
-    def plan(tail: Tail) -> CompactionPlan:
+    def plan(tail: LogTail) -> CompactionPlan:
         steps, end = tail.sequence.kept, start(tail)
         through = next((step.version for step in reversed(steps[:end]) if not step.pinned), 0)
         responses = (step.version for step in steps[end:] if step.role == "model")
@@ -47,7 +47,7 @@ def plan_shortening(engine: Engine, stream: str, head: Head, command: c.Shorten)
     """Returns None if the log no longer leads to the head."""
     start, limit = _start_of_kept(command, start_of_turns), command.max_characters
 
-    def plan(tail: Tail) -> ShorteningPlan:
+    def plan(tail: LogTail) -> ShorteningPlan:
         steps, end = tail.sequence.kept, start(tail)
         spared = [output.message.version for step in steps[end:] for output in step.outputs]
         through = min(spared, default=head.state.version + 1) - 1
@@ -62,14 +62,14 @@ def plan_shortening(engine: Engine, stream: str, head: Head, command: c.Shorten)
 
 def _start_of_kept(
     command: c.Compact | c.Shorten, start: Callable[[Sequence[PlacedStep], int, int], int]
-) -> Callable[[Tail], int]:
+) -> Callable[[LogTail], int]:
     """Turns are counted among the steps that the caller has read or written. All later steps are kept."""
     based_on, turn_id = command.based_on, command.turn_id
 
     def is_known(step: PlacedStep) -> bool:
         return based_on is None or step.version <= based_on or (turn_id is not None and step.turn_id == turn_id)
 
-    def find(tail: Tail) -> int:
+    def find(tail: LogTail) -> int:
         steps, first = tail.sequence.kept, tail.first
         if not tail.is_whole and based_on is not None and steps[first].version > based_on:
             return first  # the caller's reading ended before this tail

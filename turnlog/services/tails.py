@@ -22,7 +22,7 @@ from turnlog.storage.queries.landmarks import LandmarkQueries
 _PROBE = 8  # events, read before the end of what a summary covers
 
 
-class Tail(NamedTuple):
+class LogTail(NamedTuple):
     """The steps from `sequence.kept[first]` on are those of a fold of the whole log."""
 
     sequence: StepSequence
@@ -31,28 +31,27 @@ class Tail(NamedTuple):
     is_whole: bool  # it has every step that a transcript shows
 
     @classmethod
-    def of(cls, fold: Fold) -> Tail | None:
+    def of(cls, fold: Fold) -> LogTail | None:
         foothold, kept = fold.foothold, fold.sequence.kept
         if not fold.after or (foothold is not None and foothold.compacted):
             return cls(fold.sequence, 0, fold.branch, True)
-        return foothold and cls(
-            fold.sequence, next(i for i, step in enumerate(kept) if step is foothold), fold.branch, False
-        )
+        first = next((index for index, step in enumerate(kept) if step is foothold), None)
+        return None if first is None else cls(fold.sequence, first, fold.branch, False)
 
 
 class Need(NamedTuple):
     """How much of a conversation a reader needs."""
 
-    is_met: Callable[[Tail], bool] = lambda tail: False  # the whole of it always does
+    is_met: Callable[[LogTail], bool] = lambda tail: False  # the whole of it always does
     events: int | None = None  # a guess at how many that takes, or None for all since the summary
 
     @classmethod
-    def of_turns(cls, turns: int, start: Callable[[Tail], int]) -> Need:
+    def of_turns(cls, turns: int, start: Callable[[LogTail], int]) -> Need:
         """Ask for some turns, which begin at the index that `start` finds. It gives `first` if it cannot tell."""
         return cls(lambda tail: start(tail) > tail.first, 2 * turns + 4)
 
-    def tail_in(self, fold: Fold) -> Tail | None:
-        tail = Tail.of(fold)
+    def tail_in(self, fold: Fold) -> LogTail | None:
+        tail = LogTail.of(fold)
         return tail if tail is not None and (tail.is_whole or self.is_met(tail)) else None
 
 

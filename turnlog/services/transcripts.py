@@ -14,7 +14,7 @@ from turnlog.projections.transcript.fold import Fold
 from turnlog.projections.transcript.result import Rendering, Transcript
 from turnlog.projections.transcript.window import window_start
 from turnlog.services.cache import Cache
-from turnlog.services.tails import Need, Tail, TailReader, call_version
+from turnlog.services.tails import LogTail, Need, TailReader, call_version
 from turnlog.storage.database import Database
 from turnlog.storage.event_log import EventLog
 from turnlog.storage.queries.landmarks import LandmarkQueries
@@ -67,7 +67,7 @@ class Transcripts:
         state = head.state
         if query.last_turns is not None or query.max_tokens is not None:
 
-            def render(tail: Tail) -> Transcript:
+            def render(tail: LogTail) -> Transcript:
                 steps = tail.sequence.since(window_start(tail.sequence, query, tail.first))
                 return Transcript(state.version, state.epoch, Rendering(query.format, query.profile).catch_up(steps))
 
@@ -77,7 +77,7 @@ class Transcripts:
             return self._with_view(stream, head, lambda view: self._read_stored(stream, view, head))
         return self._with_view(stream, head, lambda view: self._read_whole(stream, view, head, query))
 
-    def use_tail(self, stream: str, head: Head, need: Need, use: Callable[[Tail], T]) -> T | None:
+    def use_tail(self, stream: str, head: Head, need: Need, use: Callable[[LogTail], T]) -> T | None:
         """Call `use` with as much of the conversation's end as it needs. It must neither change nor keep the steps."""
         return self._with_view(stream, head, lambda view: (tail := self._tail(stream, view, head, need)) and use(tail))
 
@@ -140,7 +140,7 @@ class Transcripts:
         rendering = view.renderings.setdefault((query.format, query.profile), fresh)
         return Transcript(head.state.version, head.state.epoch, rendering.catch_up(tail.sequence.since()))
 
-    def _tail(self, stream: str, view: _View, head: Head, need: Need) -> Tail | None:
+    def _tail(self, stream: str, view: _View, head: Head, need: Need) -> LogTail | None:
         if view.fold is None or not self._catch_up(stream, view, head) or not (tail := need.tail_in(view.fold)):
             view.drop_fold()
             if (fold := TailReader(self._log, self.landmarks, stream, head).fold(need)) is None:

@@ -60,8 +60,8 @@ class Branch:
         self.gaps = [gap for gap in gaps if gap]  # the abandoned versions, oldest first
         self._starts = [gap.start for gap in self.gaps]
 
-    def __contains__(self, version: int) -> bool:
-        return self.gap_at(version) is None
+    def __contains__(self, version: object) -> bool:
+        return isinstance(version, int) and self.gap_at(version) is None
 
     def gap_at(self, version: int) -> range | None:
         """Return the run of abandoned versions that holds this one, if it is abandoned."""
