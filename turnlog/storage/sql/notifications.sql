@@ -3,7 +3,7 @@
 -- The newest position, and whether commits wait in the outbox.
 -- name: select_log_end
 /*sqlite SELECT COALESCE(max(position), 0), 0 FROM turnlog_events */
-/*postgres SELECT position, EXISTS (SELECT FROM turnlog_outbox) FROM turnlog_log_end */
+/*postgres SELECT position, (SELECT 1 FROM turnlog_outbox LIMIT 1) IS NOT NULL FROM turnlog_log_end */
 
 -- A page is read twice: first for its sizes alone, and then `whole`.
 -- On SQLite, format 1 may have left a row with no tenant, which only keeps its position from being used again.
@@ -21,9 +21,14 @@ ORDER BY position LIMIT :limit
 -- name: lock_log_end
 SELECT position FROM turnlog_log_end FOR UPDATE
 
+-- It gives only the rows that it has deleted. On Citus, the last reader's deletions may show a moment after its lock
+-- is free, and those rows must not be numbered again.
 -- name: select_outbox
-SELECT number, tenant, conversation, first_version, last_version, commit_id FROM turnlog_outbox
-ORDER BY number LIMIT :limit
+WITH taken AS (
+    DELETE FROM turnlog_outbox WHERE number = ANY (ARRAY(SELECT number FROM turnlog_outbox ORDER BY number LIMIT :limit))
+    RETURNING number, tenant, conversation, first_version, last_version, commit_id
+)
+SELECT * FROM taken ORDER BY number
 
 -- name: insert_log
 INSERT INTO turnlog_log (position, tenant, conversation, version, commit_id)
