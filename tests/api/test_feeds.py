@@ -66,7 +66,7 @@ def test_a_reader_who_keeps_reconnecting_misses_nothing_under_concurrent_writers
     assert versions == {f"c{number}": list(range(1, 121)) for number in range(4)}
 
 
-def test_an_event_that_began_first_and_commits_last_is_not_skipped(postgres_db):
+def test_an_event_that_began_first_and_commits_last_is_not_skipped_and_holds_nothing_up(postgres_db):
     with postgres_db.connect() as store, closing(postgres_db.open_engine()) as engine:
         feed = tenant_feed(engine)
         store.conversation("first").append([user()], CHAT)
@@ -77,11 +77,26 @@ def test_an_event_that_began_first_and_commits_last_is_not_skipped(postgres_db):
                 f"INSERT INTO turnlog_events (tenant, conversation, {columns}) "
                 f"SELECT tenant, 'slow', {columns} FROM turnlog_events"
             )
+            slow.execute(
+                "INSERT INTO turnlog_outbox (tenant, conversation, first_version, last_version, commit_id) "
+                "SELECT tenant, conversation, 1, 1, commit_id FROM turnlog_events WHERE conversation = 'slow'"
+            )
             store.conversation("quick").append([user()], CHAT)
-            assert feed.next_page() == []
-        seen = []
-        wait_until(lambda: seen.extend(feed.next_page()) or len(seen) == 2)
-        assert [event.conversation_id for _, event in seen] == ["slow", "quick"]
+            assert [(event.position, event.conversation_id) for _, event in feed.next_page()] == [(2, "quick")]
+        assert [(event.position, event.conversation_id) for _, event in feed.next_page()] == [(3, "slow")]
+
+
+def test_a_turns_stream_resumes_and_ends_with_the_turn(serve, db):
+    with client(serve(db)) as http:
+        turn = f"{C}/turns/" + ok(http.post(C + "/turns", json={}))["turn_id"]
+        ok(http.post(turn + "/stream", json={"chunks": ["one\n\ndata: still one"]}))
+        with listening(http, C + "/stream") as stream:
+            assert stream.take(1) == ["one\n\ndata: still one"]
+        with listening(http, C + "/stream", stream.last_id) as resumed:
+            ok(http.post(turn + "/stream", json={"chunks": [None, {"any": "JSON"}]}))
+            ok(http.post(turn + "/end", json={}))
+            assert list(resumed) == [None, {"any": "JSON"}, {}]
+        assert http.get(C + "/stream").text.endswith("event: end\ndata: {}\n\n")
 
 
 def test_erasing_ends_a_conversations_feed_and_its_id_never_resumes_into_the_next(serve, db):
@@ -104,7 +119,9 @@ def test_a_tenants_feed_goes_on_past_the_erasure_of_its_last_event(serve, db):
         ok(http.delete(C))
         ok(post_messages(http, user("new")))
         with listening(http, "/v1/feed", feed.last_id) as resumed:
-            assert texts(resumed.take(1)) == ["new"]
+            erased, new = resumed.take(2)
+            assert (erased["type"], erased["conversation_id"], texts([new])) == ("ConversationErased", "c", ["new"])
+            assert erased["position"] < new["position"] and "old" not in str(erased["data"])
 
 
 def test_an_id_that_the_feed_did_not_give_is_refused(http):

@@ -2,7 +2,7 @@ import logging
 
 from tests.support.chat import user
 from tests.support.http import C, client, make_key, ok, post_messages, refused
-from turnlog.services.engine import Engine
+from turnlog.services.operations.base import Operation
 
 
 def test_without_keys_a_foreign_host_is_refused(http):
@@ -38,14 +38,14 @@ def test_no_other_origin_is_granted_access(http):
 
 
 def test_an_unexpected_error_is_a_problem_and_its_words_stay_out_of_the_log(serve, sqlite_db, monkeypatch, caplog):
-    def fail(self, caller, operation, address, command):
+    def fail(self, engine, caller, address, command):
         try:
             raise KeyError(command.messages[0]["content"])
         except KeyError as error:
             raise RuntimeError(command.messages) from error
 
     key, secret = make_key(sqlite_db), "card 4242"
-    monkeypatch.setattr(Engine, "run", fail)
+    monkeypatch.setattr(Operation, "run", fail)
     caplog.set_level(logging.DEBUG)
     with client(serve(sqlite_db), key) as http:
         response = post_messages(http, user(secret))

@@ -1,4 +1,5 @@
 import dataclasses
+import json
 import os
 import re
 from pathlib import Path
@@ -16,6 +17,7 @@ from schemathesis.specs.openapi.checks import (
 
 from tests.support.chat import CHAT, answer, calls, user
 from tests.support.http import client, listening, ok, post_messages
+from turnlog.api.examples import EXAMPLES
 from turnlog.domain.errors import TurnlogError
 from turnlog.domain.events import EVENT_TYPES
 
@@ -41,7 +43,32 @@ def test_every_reference_resolves_and_every_route_is_typed(http):
                 ((media_type, content),) = response["content"].items()
                 assert content["schema"], path
                 assert (media_type == "application/problem+json") == (status != "200"), (path, status)
-    assert "swagger" in http.get("/docs").text
+
+
+def test_the_docs_page_loads_nothing_from_another_host(http):
+    page = http.get("/docs").text
+    linked = re.findall(r'(?:href|src)="([^"]*)"', page)
+    assert len(linked) == 3 and "//" not in page
+    assert all(http.get(path).status_code == 200 for path in linked)
+
+
+def test_the_examples_succeed_in_the_order_of_the_page(serve, db):
+    with client(serve(db)) as http:
+        spec, minted = ok(http.get("/openapi.json")), {}
+        routes = [(method, path, route) for path, routes in spec["paths"].items() for method, route in routes.items()]
+        headings = [tag["name"] for tag in spec["tags"]] + ["Other"]
+        for method, path, route in sorted(routes, key=lambda found: headings.index(found[2]["tags"][0])):
+            route = json.loads(re.sub("TURN_ID|CLAIM_ID", lambda name: minted.get(name[0], ""), json.dumps(route)))
+            given = {"path": {}, "query": {}}
+            for parameter in route.get("parameters", ()):
+                if "example" in parameter:
+                    given[parameter["in"]][parameter["name"]] = parameter["example"]
+            body = route["requestBody"]["content"]["application/json"]["example"] if "requestBody" in route else None
+            with http.stream(method, path.format(**given["path"]), params=given["query"], json=body) as response:
+                assert response.status_code == 200, (route["operationId"], response.read())
+                if name := {"begin_turn": "turn_id", "start_call": "claim_id"}.get(route["operationId"]):
+                    minted[name.upper()] = json.loads(response.read())[name]
+        assert {route["operationId"] for *_, route in routes} >= EXAMPLES.keys()
 
 
 def test_the_answers_match_the_page(http):
@@ -76,6 +103,8 @@ def test_the_answers_match_the_page(http):
     ask("POST", C + "/compact", summary="So far.")
     with listening(http, "/v1/conversations/c/feed") as feed:
         conforms(spec, spec["components"]["schemas"]["FeedEvent"], *feed.take(1))
+    with listening(http, "/v1/feed?start=beginning") as feed:
+        conforms(spec, spec["components"]["schemas"]["LogEvent"], *feed.take(1))
     ask("DELETE", C)
 
 
@@ -117,6 +146,8 @@ def test_schemathesis_finds_no_fault(serve, db, clock):
 
     with client(url) as http:
         schema = schemathesis.openapi.from_dict(ok(http.get("/openapi.json")))
-        for found in schema.include(path_regex="^/v1/").exclude(path_regex="/feed$").get_all_operations():
+        for found in (
+            schema.include(path_regex="^/v1/").exclude(path_regex=r"/feed$|_id\}/stream$").get_all_operations()
+        ):
             fuzz(found.ok())
     assert (200 if db.is_postgres else 422) in {response.status_code for response in sent}

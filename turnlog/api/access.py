@@ -7,7 +7,7 @@ from typing import Any
 from starlette.types import Scope
 
 from turnlog.api.keys import Keyring
-from turnlog.client.threads import Threads
+from turnlog.api.workers import Workers
 from turnlog.domain.errors import Unauthorized
 from turnlog.services.context import DEFAULT_TENANT, Caller
 from turnlog.services.operations.base import Operation, require_role
@@ -31,18 +31,18 @@ def bearer(scope: Scope) -> str | None:
 class Access:
     """The keyring, for the event loop. It takes a thread only when its answer is no longer fresh."""
 
-    def __init__(self, keyring: Keyring, threads: Threads) -> None:
+    def __init__(self, keyring: Keyring, workers: Workers) -> None:
         self._keyring = keyring
-        self._threads = threads
+        self._workers = workers
 
     async def needs_keys(self) -> bool:
         known = self._keyring.recall_required()
-        return await self._threads.run(self._keyring.required) if known is None else known
+        return await self._workers.run(self._keyring.required) if known is None else known
 
     async def admit(self, scope: Scope, operation: Operation[Any, Any]) -> Caller:
         # A key is checked even where none is needed, so that its holder never lands in the default tenant.
         if (secret := bearer(scope)) is not None:
-            caller = self._keyring.recall(secret) or await self._threads.run(lambda: self._keyring.authenticate(secret))
+            caller = self._keyring.recall(secret) or await self._workers.run(lambda: self._keyring.authenticate(secret))
             require_role(caller, operation)
             return caller
         if await self.needs_keys():

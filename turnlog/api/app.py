@@ -7,29 +7,35 @@ from contextlib import asynccontextmanager
 
 from anyio import to_thread
 from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
 
 import turnlog
-from turnlog.api import console, openapi, problems, routes, status
+from turnlog.api import console, examples, files, openapi, problems, routes, status
 from turnlog.api.access import Access
-from turnlog.api.feeds import Feeds
+from turnlog.api.bodies import Bodies
+from turnlog.api.feeds import FEEDS, Feeds
 from turnlog.api.guard import Guard
 from turnlog.api.keys import Keyring
 from turnlog.api.metrics import Metrics
 from turnlog.api.settings import Settings, load_settings
 from turnlog.api.stopping import Stopping
-from turnlog.client.threads import Threads
-from turnlog.domain.results import FeedEvent
+from turnlog.api.workers import Workers
+from turnlog.client.threads import THREADS
 from turnlog.services.engine import Engine
 from turnlog.services.reaper import Reaper
 from turnlog.services.watch import Watch
+
+_URGENT_THREADS = 16
 
 
 def create_app(settings: Settings | None = None, engine: Engine | None = None) -> FastAPI:
     """Make the service. It closes the engine as it shuts down."""
     settings = settings or load_settings()
     engine = engine or settings.open_engine()
-    keyring, threads, stopping, metrics = Keyring(engine), Threads(), Stopping(), Metrics(engine)
-    access = Access(keyring, threads)
+    keyring, stopping, metrics = Keyring(engine), Stopping(), Metrics(engine)
+    # Heartbeats, and the key checks that they need too, wait behind no other request.
+    usual, urgent = _capacity(THREADS, settings, engine), _capacity(_URGENT_THREADS, settings, engine)
+    access = Access(keyring, urgent.workers)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -46,20 +52,29 @@ def create_app(settings: Settings | None = None, engine: Engine | None = None) -
             await to_thread.run_sync(watch.stop)
             engine.close()
 
-    app = FastAPI(
+    app = FastAPIOffline(  # it serves Swagger UI's files itself
         title="turnlog",
         version=turnlog.__version__,
         summary="An event-sourced store for LLM agent conversations that keeps them sendable.",
         lifespan=lifespan,
+        description=examples.INTRODUCTION,
         redoc_url=None,
+        static_url="/docs/static",
+        swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
         redirect_slashes=False,
     )
     app.state.keyring = keyring
-    app.add_middleware(Guard, access=access, metrics=metrics)
+    app.add_middleware(Guard, access=access, metrics=metrics, body_timeout=settings.body_timeout)
     problems.install(app)
-    routes.install(app, engine, access, threads, stopping)
+    routes.install(app, engine, access, stopping, usual, urgent)
+    files.install(app, engine, access, usual.workers)
     Feeds(engine, access, stopping, settings.max_feeds).install(app)
     status.install(app, engine, metrics, settings.metrics_token)
     console.install(app, engine, keyring)
-    openapi.install(app, problems.Problem, FeedEvent)
+    openapi.install(app, problems.Problem, *(feed.item for feed in FEEDS if feed.item))
     return app
+
+
+def _capacity(threads: int, settings: Settings, engine: Engine) -> routes.Capacity:
+    workers = Workers(threads, per_conversation=max(1, min(threads // 4, settings.pool_size // 2)))
+    return routes.Capacity(workers, Bodies(workers, engine.limits, settings.max_values, settings.max_bytes_in_flight))

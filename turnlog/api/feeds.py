@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import anyio
 from anyio import to_thread
-from fastapi import FastAPI, Request, Response
-from starlette.types import Receive, Scope, Send
+from fastapi import Depends, FastAPI, Request
+from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from turnlog.api.access import Access, header
 from turnlog.api.openapi import SCHEMAS, route_options
@@ -20,23 +19,30 @@ from turnlog.api.stopping import IS_FEED, Stopping
 from turnlog.domain import jsonio
 from turnlog.domain.commands import checked
 from turnlog.domain.errors import TurnlogError, Unavailable
+from turnlog.domain.results import FeedEvent, LogEvent
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
-from turnlog.services.operations import feeds
+from turnlog.services.operations import feeds, streams
 from turnlog.services.operations.base import Operation
+from turnlog.storage.polling import Pauses
 
-MEDIA_TYPE = "text/event-stream"
-SHORTEST_PAUSE, LONGEST_PAUSE, KEEP_ALIVE = 0.02, 0.5, 15.0  # seconds
-_HEADERS = {"cache-control": "no-store", "x-accel-buffering": "no"}  # the second is for nginx
+
+class FeedRoute(NamedTuple):
+    operation: Operation[Any, Any]
+    item: type[Any] | None  # what its events hold. None is any JSON.
+    longest_pause: float = 0.5  # seconds between looks, while nothing comes
+
+
+FEEDS = [
+    FeedRoute(feeds.follow_conversation, FeedEvent),
+    FeedRoute(feeds.follow_tenant, LogEvent),
+    FeedRoute(streams.follow_stream, None, longest_pause=0.1),
+]
 _RESUME = {
     "name": "Last-Event-ID",
     "in": "header",
     "description": "The last id received. The feed goes on after it.",
     "schema": {"type": "string"},
-}
-_STREAM = {
-    "description": "Events without a name hold a FeedEvent. One named `problem` holds a Problem, and is the last.",
-    "content": {MEDIA_TYPE: {"schema": {"type": "string", "x-data": {"$ref": SCHEMAS + "FeedEvent"}}}},
 }
 
 
@@ -53,13 +59,14 @@ class Feeds:
     readers: anyio.CapacityLimiter = field(default_factory=lambda: anyio.CapacityLimiter(2))
 
     def install(self, app: FastAPI) -> None:
-        for operation in (feeds.follow_conversation, feeds.follow_tenant):
-            options = route_options(operation, self.engine.limits, _RESUME)
-            options["responses"] = {200: _STREAM} | options["responses"]
-            app.add_api_route(operation.path, self._endpoint(operation), response_class=Response, **options)
+        for route in FEEDS:
+            self._add(app, route)
 
-    def _endpoint(self, operation: Operation[Any, Any]) -> Callable[[Request], Awaitable[Response]]:
-        async def endpoint(request: Request) -> Response:
+    def _add(self, app: FastAPI, route: FeedRoute) -> None:
+        operation = route.operation
+
+        async def opened(request: Request) -> AsyncIterator[feeds.Feed]:
+            """Runs before the response begins, so that a refusal has a status of its own."""
             caller = await self.access.admit(request.scope, operation)
             conversation_id, _ = path_ids(request)
             context = Context(caller, conversation_id or "", header(request.scope, b"last-event-id"))
@@ -67,66 +74,46 @@ class Feeds:
             feed = await to_thread.run_sync(operation.handler, self.engine, context, query, limiter=self.readers)
             if self.open >= self.most:
                 raise Unavailable(f"This process already serves {self.most} feeds, which is TURNLOG_MAX_FEEDS.")
-            return _Stream(self, operation, feed)
+            request.scope[IS_FEED] = True
+            self.open += 1
+            try:
+                yield feed
+            finally:
+                self.open -= 1
 
-        return endpoint
+        async def endpoint(request: Request, feed: Any = Depends(opened)) -> AsyncIterator[ServerSentEvent]:  # noqa: B008
+            # An id comes first, so that a reader who is cut off before any event can still resume.
+            yield ServerSentEvent(id=feed.cursor)
+            pauses = Pauses(longest=route.longest_pause)
+            try:
+                while not self.stopping.begun:
+                    if getattr(feed, "ended", False):
+                        yield ServerSentEvent(event="end", raw_data="{}")  # a browser drops an event with no data
+                        return
+                    await self.access.admit(request.scope, operation)  # a revoked key's feed ends
+                    # The next page is read only once this one has been taken, so a slow reader holds little.
+                    if page := await to_thread.run_sync(_next_page, feed, limiter=self.readers):
+                        pauses.reset()
+                        for event in page:
+                            yield event
+                    else:
+                        await anyio.sleep(pauses.next())
+            except TurnlogError as error:
+                yield ServerSentEvent(event="problem", raw_data=bytes(refusal(error).body).decode())
+
+        options = route_options(operation, self.engine.limits, _RESUME)
+        options["responses"] = {200: _describe(route.item)} | options["responses"]
+        app.add_api_route(operation.path, endpoint, response_class=EventSourceResponse, **options)
 
 
-class _Stream(Response):
-    """Reads a page only when the last has been sent, so a slow reader holds two pages at most."""
+def _next_page(feed: feeds.Feed) -> list[ServerSentEvent]:
+    return [ServerSentEvent(id=id, raw_data=jsonio.dumps(item).lstrip().decode()) for id, item in feed.next_page()]
 
-    def __init__(self, all: Feeds, operation: Operation[Any, Any], feed: feeds.Feed) -> None:
-        self.status_code, self.background, self.media_type = 200, None, MEDIA_TYPE
-        self.init_headers(_HEADERS)
-        self._all = all
-        self._operation = operation
-        self._feed = feed
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def write(body: bytes, more: bool = True) -> None:
-            await send({"type": "http.response.body", "body": body, "more_body": more})
-
-        async def until_stopping() -> None:
-            while not self._all.stopping.begun:
-                await anyio.sleep(LONGEST_PAUSE)
-            group.cancel_scope.cancel()
-
-        async def until_disconnected() -> None:
-            while (await receive())["type"] != "http.disconnect":
-                pass
-            group.cancel_scope.cancel()
-
-        last_words = b""
-        scope[IS_FEED] = True
-        self._all.open += 1
-        try:
-            await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-            async with anyio.create_task_group() as group:
-                group.start_soon(until_stopping)
-                group.start_soon(until_disconnected)
-                try:
-                    await self._pump(scope, write)
-                except TurnlogError as error:
-                    last_words = b"event: problem\ndata: %b\n\n" % bytes(refusal(error).body)
-                    group.cancel_scope.cancel()
-            await write(last_words, more=False)
-        finally:
-            self._all.open -= 1
-
-    async def _pump(self, scope: Scope, write: Callable[[bytes], Awaitable[None]]) -> None:
-        # An id comes first, so that a reader who is cut off before any event can still resume.
-        await write(b"id: %b\n\n" % self._feed.cursor.encode())
-        pause, written = SHORTEST_PAUSE, time.monotonic()
-        while True:
-            await self._all.access.admit(scope, self._operation)  # a revoked key's feed ends
-            page = await to_thread.run_sync(self._next_page, limiter=self._all.readers)
-            if page or time.monotonic() > written + KEEP_ALIVE:
-                await write(page or b":\n\n")
-                pause, written = SHORTEST_PAUSE if page else pause, time.monotonic()
-            else:
-                await anyio.sleep(pause)
-                pause = min(pause * 1.5, LONGEST_PAUSE)
-
-    def _next_page(self) -> bytes:
-        page = self._feed.next_page()
-        return b"".join(b"id: %b\ndata: %b\n\n" % (id.encode(), jsonio.dumps(event).lstrip()) for id, event in page)
+def _describe(item: type[Any] | None) -> dict[str, Any]:
+    held = f"a {item.__name__}" if item else "a chunk's JSON. One named `end` follows the turn's last chunk"
+    schema = {"type": "string", "x-data": {"$ref": SCHEMAS + item.__name__} if item else {}}
+    return {
+        "description": f"Events without a name hold {held}. One named `problem` holds a Problem, and is the last.",
+        "content": {EventSourceResponse.media_type: {"schema": schema}},
+    }

@@ -10,7 +10,7 @@ from fastapi import FastAPI, Request, Response
 from turnlog.api.access import Access
 from turnlog.api.openapi import route_options
 from turnlog.api.routes import path_ids
-from turnlog.client.threads import Threads
+from turnlog.api.workers import Workers
 from turnlog.domain.commands import Nothing, checked
 from turnlog.domain.limits import printable
 from turnlog.formats.display_files import UNKNOWN_TYPE
@@ -25,11 +25,11 @@ _LONGEST_NAME = 200
 _BINARY = {"content": {"*/*": {"schema": {"type": "string", "format": "binary"}}}, "description": "The file."}
 
 
-def install(app: FastAPI, engine: Engine, access: Access, threads: Threads) -> None:
+def install(app: FastAPI, engine: Engine, access: Access, workers: Workers) -> None:
     async def endpoint(request: Request) -> Response:
         caller = await access.admit(request.scope, read_file)
         address, query = Address(*path_ids(request)), checked(Nothing, dict(request.query_params))
-        return file_response(await threads.run(lambda: read_file.run(engine, caller, address, query)))
+        return file_response(await workers.run(lambda: read_file.run(engine, caller, address, query)))
 
     options = route_options(read_file, engine.limits)
     options["responses"] = options["responses"] | {200: _BINARY}

@@ -1,4 +1,4 @@
-"""What every request passes through: the guard of a server without keys, the metrics, and the last catch."""
+"""What every request passes through: the guard of a server without keys, a timeout, the metrics, the last catch."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from time import perf_counter
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from turnlog.api.access import Access, header
+from turnlog.api.bodies import without_stalls
 from turnlog.api.logs import describe_failure
 from turnlog.api.metrics import Metrics
 from turnlog.api.problems import problem, refusal
@@ -28,10 +29,11 @@ def is_loopback(host: str, *, if_a_name: bool = False) -> bool:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, access: Access, metrics: Metrics) -> None:
+    def __init__(self, app: ASGIApp, access: Access, metrics: Metrics, body_timeout: float) -> None:
         self._app = app
         self._access = access
         self._metrics = metrics
+        self._body_timeout = body_timeout
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -50,7 +52,7 @@ class Guard:
                 raise Forbidden(f"{foreign}, and this server has no keys. Use 127.0.0.1, or `turnlog keys create`.")
             # Routing sees the path still encoded, so that an id may hold a slash.
             scope["path"] = scope["raw_path"].decode("latin-1")
-            return await self._app(scope, receive, send_counted)
+            return await self._app(scope, without_stalls(receive, self._body_timeout), send_counted)
         except TurnlogError as error:
             response = refusal(error)
         except Exception as error:

@@ -9,6 +9,7 @@ from typing import Any
 from fastapi import FastAPI
 from pydantic import TypeAdapter
 
+from turnlog.api.examples import CHAPTERS, EXAMPLES, PATH_VALUES
 from turnlog.api.problems import REFUSALS
 from turnlog.domain.limits import Limits
 from turnlog.services.operations.base import Operation
@@ -19,6 +20,8 @@ _PATH_TEXTS = {
     "owner": "The owner that was set on the conversations, percent-encoded.",
     "conversation_id": "Any printable text, percent-encoded.",
     "call": "The call's key, or its provider id.",
+    "file": "The id of a `file` part.",
+    "message": "The message's id.",
     "turn": "The turn's id.",
 }
 _KEY_SCHEME = {
@@ -40,15 +43,38 @@ def install(app: FastAPI, *kinds: type[Any]) -> None:
                 schema = TypeAdapter(kind).json_schema(ref_template=SCHEMAS + "{model}", mode="serialization")
                 components["schemas"] = schema.pop("$defs", {}) | {kind.__name__: schema} | components["schemas"]
             components["securitySchemes"] = {"key": _KEY_SCHEME}
+            _tell_the_story(spec)
         return spec
 
     app.openapi = openapi  # type: ignore[method-assign]
+
+
+def _tell_the_story(spec: dict[str, Any]) -> None:
+    """Put the paths in the order of their examples, and each under the heading of its chapter."""
+    spec["tags"] = [{"name": chapter} for chapter in CHAPTERS]
+    order = {name: number for number, name in enumerate(EXAMPLES)}
+
+    def place(route: dict[str, Any]) -> int:
+        return order.get(route["operationId"], len(order))
+
+    paths = {
+        path: dict(sorted(routes.items(), key=lambda item: place(item[1]))) for path, routes in spec["paths"].items()
+    }
+    spec["paths"] = dict(sorted(paths.items(), key=lambda item: min(map(place, item[1].values()))))
+    for routes in paths.values():
+        for route in routes.values():
+            route["tags"] = [
+                next((title for title, names in CHAPTERS.items() if route["operationId"] in names), "Other")
+            ]
+            for content in route["responses"]["200"]["content"].values():
+                content.pop("itemSchema", None)  # FastAPI adds it to a feed, but it is not in OpenAPI 3.1
 
 
 def route_options(operation: Operation[Any, Any], limits: Limits, *headers: dict[str, Any]) -> dict[str, Any]:
     """The arguments of `add_api_route` that describe an operation."""
     described = _describe_request(operation, limits)
     described["parameters"] += headers
+    _add_example(described, EXAMPLES.get(operation.name, {}))
     return {
         "methods": [operation.method],
         "name": operation.name,
@@ -81,6 +107,16 @@ def _describe_request(operation: Operation[Any, Any], limits: Limits) -> dict[st
         "parameters": parameters,
         "requestBody": {"required": True, "content": {"application/json": {"schema": schema}}},
     }
+
+
+def _add_example(request: dict[str, Any], example: dict[str, Any]) -> None:
+    fields = dict(example)
+    for parameter in request["parameters"]:
+        default = PATH_VALUES[parameter["name"]] if parameter["in"] == "path" else None
+        if (value := fields.pop(parameter["name"], default)) is not None:
+            parameter["example"] = value
+    if "requestBody" in request:
+        request["requestBody"]["content"]["application/json"]["example"] = fields
 
 
 def _inlined(node: Any, definitions: dict[str, Any]) -> Any:

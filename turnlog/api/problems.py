@@ -21,7 +21,11 @@ _CONTENT = {"content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Pr
 _RETRY_AFTER = {"Retry-After": {"description": "Seconds to wait.", "schema": {"type": "integer"}}}
 REFUSALS: dict[int | str, dict[str, Any]] = {
     "4XX": {"description": "Refused. Nothing was written.", **_CONTENT},
-    503: {"description": "The database is away, or the server is stopping.", "headers": _RETRY_AFTER, **_CONTENT},
+    503: {
+        "description": "The database is away, or the server is full or stopping.",
+        "headers": _RETRY_AFTER,
+        **_CONTENT,
+    },
 }
 
 
@@ -43,6 +47,10 @@ class UnsupportedMediaType(TurnlogError, code="unsupported_media_type", status=4
     """A write is not `application/json`."""
 
 
+class RequestTimeout(TurnlogError, code="request_timeout", status=408):
+    """The body of a request stalled."""
+
+
 def _title(status: int) -> str:
     # Python 3.13 renamed these two, and an answer should not depend on the version.
     return {413: "Content Too Large", 422: "Unprocessable Content"}.get(status) or HTTPStatus(status).phrase
@@ -59,6 +67,8 @@ def refusal(error: TurnlogError) -> Response:
         headers["retry-after"] = "1"
     elif isinstance(error, Unauthorized):
         headers["www-authenticate"] = "Bearer"
+    elif isinstance(error, RequestTimeout):
+        headers["connection"] = "close"
     if error.status >= 500:
         logger.log(logging.WARNING if isinstance(error, Unavailable) else logging.ERROR, "%s", error.detail)
     return problem(error.status, error.code, error.detail, headers, **error.fields)

@@ -166,5 +166,7 @@ def _listen(host: str, port: int) -> socket.socket:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise ConfigurationError(f"Cannot listen on {host}:{port}: {cause}. Choose another --port or --host.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if hasattr(socket, "TCP_USER_TIMEOUT"):  # frees an answer that its client has stopped reading
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 60_000)
     listener.set_inheritable(True)
     return listener

@@ -12,13 +12,14 @@ import anyio
 
 P = ParamSpec("P")
 R = TypeVar("R")
+THREADS = 64
 
 
 class Threads:
     """A store's own threads. With the loop's default ones, blocking tools could starve it."""
 
-    def __init__(self) -> None:
-        self._executor = ThreadPoolExecutor(64, thread_name_prefix="turnlog")
+    def __init__(self, size: int = THREADS) -> None:
+        self._executor = ThreadPoolExecutor(size, thread_name_prefix="turnlog")
 
     async def run(self, work: Callable[[], R], undo: Callable[[R], object] | None = None) -> R:
         """Run `work` to its end, even if the caller is cancelled: a finished tool's output must still be stored.

@@ -2,13 +2,16 @@
 
 -- name: select_turn_leases
 SELECT conversation, turn_id, lease, lease_until - clock_us(), cancelled FROM turnlog_conversations
-WHERE tenant = :tenant AND conversation IN (SELECT value FROM listed(:conversations)) AND turn_id IS NOT NULL
+WHERE tenant = :tenant
+  AND conversation /*sqlite IN */ /*postgres = ANY (ARRAY */ (SELECT value FROM listed(:conversations)) /*postgres ) */
+  AND turn_id IS NOT NULL
 
 -- name: select_job_leases
 SELECT conversation, claim_id, lease,
     CASE WHEN renewed_at > since THEN renewed_at ELSE since END + lease - clock_us(), 0
 FROM turnlog_calls /*sqlite INDEXED BY ix_turnlog_calls_open */
-WHERE tenant = :tenant AND conversation IN (SELECT value FROM listed(:conversations))
+WHERE tenant = :tenant
+  AND conversation /*sqlite IN */ /*postgres = ANY (ARRAY */ (SELECT value FROM listed(:conversations)) /*postgres ) */
   AND closed_at IS NULL AND lease IS NOT NULL
 
 -- A head that a writer has locked is skipped, so that it holds up no other lease. Nobody can end its turn meanwhile.

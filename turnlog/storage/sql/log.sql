@@ -73,11 +73,15 @@ WHERE tenant = :tenant AND conversation = :conversation AND digest IN (SELECT va
 -- name: select_attachment_digests
 SELECT digest FROM turnlog_attachments WHERE tenant = :tenant AND conversation = :conversation
 
+-- One look-up for each version. Given a plain IN, either planner may scan the whole conversation instead.
 -- name: select_events_at
-SELECT version, topic, state, at, message FROM turnlog_events
-WHERE tenant = :tenant AND conversation = :conversation AND version > 0
-  AND version IN (SELECT CAST(value AS BIGINT) FROM listed(:versions))
-ORDER BY version
+SELECT e.version, e.topic, e.state, e.at, e.message
+FROM (SELECT DISTINCT CAST(value AS BIGINT) AS version FROM listed(:versions)) AS wanted
+CROSS JOIN /*sqlite turnlog_events AS e ON */ /*postgres LATERAL (SELECT * FROM turnlog_events AS e WHERE */
+    e.tenant = :tenant AND e.conversation = :conversation AND e.version = wanted.version
+    /*postgres LIMIT 1) AS e */
+WHERE wanted.version > 0
+ORDER BY wanted.version
 
 -- name: select_commit_ids
 SELECT version, commit_id FROM turnlog_events

@@ -1,0 +1,117 @@
+"""Reading request bodies in bounded memory. FastAPI's own parser has no size limit, and takes NaN.
+
+A small body is parsed at once. A large one waits for room before it is received. It waits again before it is parsed,
+on a thread, since parsing and storing it take several times its size. So a slow sender holds only its own bytes.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from fastapi import Request
+from starlette.requests import ClientDisconnect
+from starlette.types import Message, Receive
+
+from turnlog.api.budget import Budget
+from turnlog.api.problems import RequestTimeout, UnsupportedMediaType
+from turnlog.api.workers import Workers
+from turnlog.domain import jsonio
+from turnlog.domain.commands import C, checked
+from turnlog.domain.errors import InvalidRequest, LimitExceeded, MalformedJson
+from turnlog.domain.limits import Limits
+
+SMALL = 64 * 1024  # the server buffers as much for every connection anyway
+_SLOWEST = 16 * 1024  # bytes a second
+_VALUE_BYTES = 32  # a parsed value takes about as much memory as this much text does on its way to the database
+_SLICE = 1024 * 1024
+_NO_ROOM = "The server has no room for another large request (TURNLOG_MAX_BYTES_IN_FLIGHT)."
+
+
+class Bodies:
+    def __init__(self, workers: Workers, limits: Limits, max_values: int, max_bytes_in_flight: int) -> None:
+        self._workers = workers
+        self._limits = limits
+        self._max_values = max_values
+        self._received = Budget(max_bytes_in_flight, _NO_ROOM)
+        self._parsed = Budget(max(1, max_bytes_in_flight // 3), _NO_ROOM)
+
+    @asynccontextmanager
+    async def read(self, request: Request, command: type[C]) -> AsyncIterator[C]:
+        """Read a write's body, which counts as in flight until the block ends. An empty one stands for `{}`."""
+        # A web page can send a form or plain text to another origin unasked, but neither JSON nor a DELETE.
+        media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        if media_type != "application/json" and request.method != "DELETE":
+            raise UnsupportedMediaType("A write needs the header Content-Type: application/json.")
+        async with AsyncExitStack() as held:
+            body = await self._receive(request, held)
+            if len(body) <= min(SMALL, self._max_values):
+                yield _parse(body, command)
+                return
+            if (values := await self._workers.run(lambda: count_values(body))) > self._max_values:
+                raise LimitExceeded(
+                    f"The body holds {values} JSON values. The limit is {self._max_values}: send bulky data as text."
+                )
+            await held.enter_async_context(self._parsed.hold(max(len(body), values * _VALUE_BYTES)))
+            yield await self._workers.run(lambda: _parse(body, command))
+
+    async def _receive(self, request: Request, held: AsyncExitStack) -> bytearray:
+        self._limits.check_size(stated := int(request.headers.get("content-length", 0)))
+        body, has_room = bytearray(), False
+        try:
+            async for chunk in request.stream():
+                if not has_room and max(stated, len(body) + len(chunk)) > SMALL:
+                    # All at once: requests that each held a part could wait for each other.
+                    await held.enter_async_context(self._received.hold(stated or self._limits.max_bytes))
+                    has_room = True
+                body += chunk
+                self._limits.check_size(len(body))
+        except ClientDisconnect:
+            raise MalformedJson("The connection closed before the whole body had come.") from None
+        return body
+
+
+def without_stalls(receive: Receive, seconds: float) -> Receive:
+    """Give up on a body that pauses for `seconds`, or that trickles in so slowly that it falls as far behind."""
+    allowance, is_complete = seconds, False
+
+    async def timed() -> Message:
+        nonlocal allowance, is_complete
+        if is_complete:
+            return await receive()  # now it waits for the client to hang up
+        clock = asyncio.get_running_loop().time
+        began = clock()
+        try:
+            async with asyncio.timeout(allowance):
+                message = await receive()
+        except TimeoutError:
+            raise RequestTimeout("The body stopped coming, or came too slowly. Nothing was stored.") from None
+        allowance = min(seconds, allowance - (clock() - began) + len(message.get("body", b"")) / _SLOWEST)
+        is_complete = not message.get("more_body")
+        return message
+
+    return timed
+
+
+def count_values(json: bytes | bytearray) -> int:
+    """Count the values of a JSON text without building them. An empty array or object counts as two."""
+    if b"\\" in json:
+        json = json.replace(b"\\\\", b"").replace(b'\\"', b"")
+    count, in_string = 1, False
+    for start in range(0, len(json), _SLICE):
+        pieces = json[start : start + _SLICE].split(b'"')
+        outside = b"".join(pieces[in_string::2])
+        count += outside.count(b",") + outside.count(b"[") + outside.count(b"{")
+        in_string ^= len(pieces) % 2 == 0
+    return count
+
+
+def _parse(body: bytearray, command: type[C]) -> C:
+    """It empties `body`, whose memory is better spent on what follows."""
+    data = bytes(body)
+    body.clear()
+    fields = jsonio.parse(data) if data and not data.isspace() else {}
+    if not isinstance(fields, dict):
+        raise InvalidRequest("The body must be a JSON object.")
+    return checked(command, fields)
