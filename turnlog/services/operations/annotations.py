@@ -33,7 +33,7 @@ def annotate(engine: Engine, context: Context, command: Annotate) -> AnnotationR
 
     def act(conversation: ConversationAggregate) -> AnnotationResult:
         version = MessageTree(queries, conversation.id, conversation.version).find(context.target)
-        old = Contents(queries, conversation.id, [version]).metadata(version)
+        old = Contents.read(queries, conversation.id, [version]).metadata(version)
         merged = merged_metadata(old, given)
         if jsonio.dumps(merged) != jsonio.dumps(old):
             conversation.annotate(context.target, merged)

@@ -16,7 +16,7 @@ from turnlog.formats.display_files import UNKNOWN_TYPE, file_version
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CONVERSATION, Operation, operation
-from turnlog.services.operations.edits import rewind_to
+from turnlog.services.operations.edits import edit, rewind_to
 from turnlog.services.shown.branches import MessageTree
 from turnlog.services.shown.contents import Contents
 from turnlog.services.shown.pages import read_page
@@ -61,21 +61,18 @@ def rewind_before(engine: Engine, context: Context, command: MoveBranch) -> Edit
 def _move(
     engine: Engine, context: Context, command: MoveBranch, target: Callable[[MessageTree, int], int]
 ) -> EditResult:
-    def act(conversation: ConversationAggregate) -> EditResult:
-        conversation.require_version(command.expected_version)
-        conversation.require_floor(command.turn_id, "an edit")
+    def change(conversation: ConversationAggregate) -> None:
         tree = MessageTree(MessageQueries(engine.database), conversation.id, conversation.version)
         rewind_to(engine, conversation, target(tree, tree.find(command.message_id)))
-        return EditResult(conversation.version, conversation.state.epoch)
 
-    return engine.decide(context, act)
+    return edit(engine, context, command, change)
 
 
 def _read_file(engine: Engine, context: Context, query: c.Nothing) -> FileContent:
     """Get the bytes of a `file` part, by its id."""
     engine.head(context)
     version = file_version(context.target) or 0
-    shown = Contents(MessageQueries(engine.database), context.stream, [version]).displayed(version)
+    shown = Contents.read(MessageQueries(engine.database), context.stream, [version]).displayed(version)
     if shown is None or (file := shown.files.get(context.target)) is None:
         raise UnknownFile(f"This conversation has no file {quoted(context.target)}. Use the id of a `file` part.")
     with suppress(KeyError, ValueError):

@@ -20,7 +20,7 @@ from turnlog.services.shown.results import ShownRole
 from turnlog.storage.database import Database, stream_id
 from turnlog.storage.event_log import EventLog
 from turnlog.storage.queries.messages import MessageQueries
-from turnlog.storage.queries.search import TITLE, IndexMatch, SearchQueries
+from turnlog.storage.queries.search import TITLE, Candidate, IndexMatch, SearchQueries
 
 _MOST_ROUNDS = 5  # of candidates, for one page
 
@@ -56,27 +56,28 @@ class Search:
         hits: list[SearchHit] = []
         for _ in range(_MOST_ROUNDS):
             matches = self._index.matches(self._tenant, wanted, before, limit + 1)
+            candidates = self._index.candidates(self._tenant, matches)
             for match in matches:
                 if len(hits) == limit:
                     return hits, before
                 before = match
                 with suppress(CorruptLog):  # one damaged conversation must not hide the others
-                    hits += filter(None, [self._check(match)])
+                    if (candidate := candidates.get(match[1:])) and (hit := self._check(match, candidate)):
+                        hits.append(hit)
             if len(matches) <= limit:
                 return hits, None
         return hits, before
 
-    def _check(self, match: IndexMatch) -> SearchHit | None:
-        stream = stream_id(self._tenant, match.conversation)
-        state = self._log.load(stream)[0].state
+    def _check(self, match: IndexMatch, candidate: Candidate) -> SearchHit | None:
+        stream, (state, plain) = stream_id(self._tenant, match.conversation), candidate
         owner, title = state.details.owner, state.details.title
-        if self._owner not in (None, owner) or match.version > state.version:
+        if self._owner not in (None, owner):
             return None
         if match.version == TITLE:
             passage, at = snippet(title or "", self._words), to_datetime(state.created_at)
             return SearchHit(match.conversation, owner, title, None, None, at, passage) if passage else None
 
-        contents = Contents(self._messages, stream, [match.version])
+        contents = Contents({match.version: plain}) if plain else Contents.read(self._messages, stream, [match.version])
         if not (passage := snippet(text_at(contents, match.version), self._words)):
             return None
         event, version = contents.events[match.version], match.version
@@ -84,7 +85,7 @@ class Search:
             call = self._log.call_at(stream, minted_version(event.key) or 0)
             version = call.message_version if call else 0
         tree = MessageTree(self._messages, stream, state.version)
-        if not tree.is_live(version):
+        if not (plain or tree.is_live(version)):
             return None
         if not begins_message(event) and (start := tree.beginning([range(1, version + 1)], backwards=True)):
             version = start.version

@@ -7,23 +7,21 @@ in between, so text that is gone from the log cannot come back in the index.
 
 from __future__ import annotations
 
-import logging
 import time
 from contextlib import suppress
 
 from turnlog.domain import events as ev
 from turnlog.domain.errors import CorruptLog
+from turnlog.domain.state import Head
 from turnlog.services.search.texts import OUTPUTS, is_searched, text_at
 from turnlog.services.search.words import owner_word, terms, words_in
 from turnlog.services.shown.contents import Contents
 from turnlog.storage.codec import decode
-from turnlog.storage.database import Database
+from turnlog.storage.database import Database, keys_of, stream_id
 from turnlog.storage.event_log import PAGE_BYTES, EventLog
 from turnlog.storage.notifications import Notifications
 from turnlog.storage.queries.messages import MessageQueries
-from turnlog.storage.queries.search import TITLE, IndexEntry, IndexProgress, IndexUpdate, SearchQueries
-
-logger = logging.getLogger("turnlog.search")
+from turnlog.storage.queries.search import TITLE, IndexEntry, IndexPlace, IndexProgress, IndexUpdate, SearchQueries
 
 BATCH = 500  # events
 _CHANGES = (ev.MessageAppended, *OUTPUTS, ev.ConversationUpdated, ev.MessagesReplaced, ev.Redacted)
@@ -54,14 +52,14 @@ class Indexer:
         deadline, end = time.monotonic() + seconds, self._notifications.end()
         if (place := self._index.place(self._tenant)) is None:
             self._index.switch_on(self._tenant)
-            place = IndexProgress()
-        while place.reached < end:
-            if not self._index.write(self._tenant, place, *self.read_batch(place.reached, end)):
+            place = IndexPlace()
+        while place.position < end:
+            if not self._index.write(self._tenant, place, *self.read_batch(place.position, end)):
                 time.sleep(_PAUSE)
             place = self._index.place(self._tenant) or place
             if time.monotonic() >= deadline:
                 break
-        return place.reached >= end
+        return place.position >= end
 
     def read_batch(self, after: int, end: int) -> tuple[list[IndexUpdate], int]:
         """Return the next updates, and the position that the follower has reached once they are written."""
@@ -71,58 +69,56 @@ class Indexer:
         first: dict[str, int] = {}  # each conversation's first position
         last: dict[str, int] = {}  # and its last version
         for position, _, row in page.events:
-            first.setdefault(stream := str(row.originator_id), position)
-            last[stream] = row.originator_version
+            first.setdefault(id := keys_of(str(row.originator_id))["conversation"], position)
+            last[id] = row.originator_version
 
+        known = self._index.progress(self._tenant, first) if first else {}
         updates: list[IndexUpdate] = []
         entries = size = 0
-        for stream, position in first.items():
+        for id, position in first.items():
             if entries > BATCH or size > PAGE_BYTES:
                 return updates, position - 1
-            try:
-                update = self._read(stream, position)
-            except CorruptLog as error:
-                logger.warning("A conversation is left out of the search index: %s", error)
-                continue
-            if update is not None:
+            if id in known and (update := self._read(stream_id(self._tenant, id), position, *known[id])):
                 updates.append(update)
                 entries += len(update.entries)
                 size += sum(len(entry.terms) for entry in update.entries)
-                if update.progress.reached < min(last[stream], update.head.state.version):
+                if update.progress.version < min(last[id], update.head.state.version):
                     return updates, position - 1
         return updates, page.position
 
-    def _read(self, stream: str, position: int) -> IndexUpdate | None:
-        head, _ = self._log.load(stream)
+    def _read(self, stream: str, position: int, head: Head, progress: IndexProgress | None) -> IndexUpdate | None:
+        """Read on in one conversation. With a new owner, all of it is indexed again."""
         owner = head.state.details.owner
         scope = [] if owner is None else [owner_word(owner)]
         owner_term = "".join(terms(self._tenant, scope))
-        progress = self._index.progress(stream) or IndexProgress(0, owner_term)
-        afresh = progress.owner != owner_term
-        after = 0 if afresh else progress.reached
+        afresh = progress is not None and progress.owner != owner_term
+        after = 0 if progress is None or afresh else progress.version
+        if after >= head.state.version:
+            return None
         rows = self._log.rows(stream, after, head.state.version, BATCH, max_bytes=PAGE_BYTES, attachments=False)
         if not rows:
             return None
 
-        versions, outdated, retitled = set(), set(), None
+        texts: dict[int, tuple[ev.DomainEvent, str]] = {}  # by the entry's version
         for row in rows:
             with suppress(CorruptLog):  # `verify` reports it, and the other events can still be found
-                event = decode(row)
-                if is_searched(event):
-                    versions.add(event.originator_version)
-                elif isinstance(event, ev.MessagesReplaced) and event.cause == "withheld":
-                    outdated |= {replacement["version"] for replacement in event.replacements}
-                elif isinstance(event, ev.ConversationUpdated):
-                    retitled = event
-        contents = Contents(self._messages, stream, versions | outdated)
-        texts = [(v, contents.events[v], text_at(contents, v)) for v in versions | outdated if v in contents.events]
-        if retitled is not None:
-            outdated.add(TITLE)
-            texts.append((TITLE, retitled, retitled.title or ""))
+                texts |= self._texts(decode(row))
         entries = [
             IndexEntry(version, source.originator_version, source.at, " ".join(terms(self._tenant, [*words, *scope])))
-            for version, source, text in texts
+            for version, (source, text) in texts.items()
             if (words := words_in(text))
         ]
+        outdated = [version for version in texts if version <= after] if after else []
         reached = IndexProgress(rows[-1].originator_version, owner_term)
-        return IndexUpdate(stream, head, position, reached, afresh, [] if after == 0 else sorted(outdated), entries)
+        return IndexUpdate(stream, head, position, reached, afresh, outdated, entries)
+
+    def _texts(self, event: ev.DomainEvent) -> dict[int, tuple[ev.DomainEvent, str]]:
+        """The entries that an event makes or changes, each with the event that dates it, and its text."""
+        if isinstance(event, ev.ConversationUpdated):
+            return {TITLE: (event, event.title or "")}
+        if isinstance(event, ev.MessagesReplaced):
+            versions = [replacement["version"] for replacement in event.replacements]
+            contents = Contents.read(self._messages, event.originator_id, versions)
+        else:
+            contents = Contents({event.originator_version: event})
+        return {v: (held, text_at(contents, v)) for v, held in contents.events.items() if is_searched(held)}

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
 from turnlog.formats.display import Displayed, display
+from turnlog.projections.messages import MarkKind
 from turnlog.storage.queries.messages import MessageQueries
 
 
 class Contents:
     """What was withheld is shown as it was replaced. What only a provider rejected is shown as it was written."""
 
-    def __init__(self, queries: MessageQueries, stream: str, versions: Collection[int]) -> None:
-        self._marks = queries.marks(stream, versions)
-        self.events = queries.events(stream, {*versions, *self._marks.values()})
+    def __init__(self, events: dict[int, ev.DomainEvent], marks: Mapping[tuple[int, MarkKind], int] = {}) -> None:
+        self.events = events
+        self._marks = marks
+
+    @classmethod
+    def read(cls, queries: MessageQueries, stream: str, versions: Collection[int]) -> Contents:
+        marks = queries.marks(stream, versions)
+        return cls(queries.events(stream, {*versions, *marks.values()}), marks)
 
     def displayed(self, version: int) -> Displayed | None:
         """Read the message at a version. None if there is none, or if it was withheld with nothing in its place."""

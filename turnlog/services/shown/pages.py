@@ -40,7 +40,7 @@ def read_page(tree: MessageTree, epoch: int, limit: int, before: int | None, aft
 
     versions = [outline.version for group in groups for outline in group]
     outputs = [call.output_version for version in versions for call in calls[version] if call.output_version]
-    contents = Contents(tree.queries, tree.stream, versions + outputs)
+    contents = Contents.read(tree.queries, tree.stream, versions + outputs)
     siblings = _siblings(tree, [older.version if older else 0, *(group[0].version for group in groups)])
     messages = [_message(group, contents, calls, siblings.get(group[0].version, [])) for group in groups]
     return MessagePage(list(filter(None, messages)), older is not None, has_newer, tree.newest, epoch)

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
-from turnlog.domain.state import Head
+from turnlog.domain import events as ev
+from turnlog.domain.errors import CorruptLog
+from turnlog.domain.state import Head, State
+from turnlog.projections.conversations import read_snapshot
+from turnlog.storage.codec import StoredRow, decode
 from turnlog.storage.database import Transaction, keys_of, stream_id
 from turnlog.storage.event_log import EventLog
 from turnlog.storage.queries import Queries
@@ -16,10 +21,18 @@ TITLE = 0  # the version under which a conversation's title is indexed
 _MERGE_PAGES = 200
 
 
-class IndexProgress(NamedTuple):
-    reached: int = 0  # a conversation's version, or a tenant's position in the notification log
-    owner: str = ""
+class IndexPlace(NamedTuple):
+    """How far a tenant's follower has read the notification log."""
+
+    position: int = 0
     round: int = 0
+
+
+class IndexProgress(NamedTuple):
+    """How far a conversation is indexed, and under which owner's term."""
+
+    version: int
+    owner: str
 
 
 class IndexEntry(NamedTuple):
@@ -47,6 +60,11 @@ class IndexMatch(NamedTuple):
     version: int
 
 
+class Candidate(NamedTuple):
+    state: State  # of its conversation
+    plain: ev.DomainEvent | None  # its event, if that is small, and was neither withheld nor touched by any rewind
+
+
 def forget(tx: Transaction, stream: str) -> None:
     """Take a conversation out of the index. Call it in the transaction that erases or overwrites any of its text.
 
@@ -59,13 +77,19 @@ def forget(tx: Transaction, stream: str) -> None:
 
 
 class SearchQueries(Queries):
-    def progress(self, stream: str) -> IndexProgress | None:
-        rows = self.database.query("select_search_progress", keys_of(stream))
-        return IndexProgress(*rows[0]) if rows else None
+    def place(self, tenant: str) -> IndexPlace | None:
+        """None if the tenant has never searched."""
+        rows = self.database.query("select_search_place", {"tenant": tenant})
+        return IndexPlace(*rows[0]) if rows else None
 
-    def place(self, tenant: str) -> IndexProgress | None:
-        """How far the tenant's follower has read, or None if the tenant has never searched."""
-        return self.progress(stream_id(tenant, ""))
+    def progress(self, tenant: str, conversations: Iterable[str]) -> dict[str, tuple[Head, IndexProgress | None]]:
+        """The heads of those conversations that exist and can be read, without their calls."""
+        params, found = {"tenant": tenant, "conversations": json.dumps(list(conversations))}, {}
+        for conversation, tip, snapshot, reached, owner in self.database.query("select_search_progress", params):
+            with suppress(ValueError, TypeError):
+                head = Head(read_snapshot(snapshot)[0], tip)
+                found[conversation] = (head, None if reached is None else IndexProgress(reached, owner))
+        return found
 
     def tenants(self) -> list[str]:
         return [tenant for (tenant,) in self.database.query("select_searching_tenants", {})]
@@ -76,12 +100,12 @@ class SearchQueries(Queries):
                 tx.run_script(statements("sqlite")["create_search_terms"])
             tx.execute("start_search", {"tenant": tenant})
 
-    def write(self, tenant: str, place: IndexProgress, updates: Sequence[IndexUpdate], position: int) -> bool:
+    def write(self, tenant: str, place: IndexPlace, updates: Sequence[IndexUpdate], position: int) -> bool:
         """Store a batch, and move the follower to `position`. Returns False if any of it must be read again."""
         with self.database.transaction() as tx:
             if not tx.execute("claim_search_round", {"tenant": tenant, "round": place.round}):
                 return False
-            entries, whole = [], True
+            entries, progress, whole = [], [], True
             for update in updates:
                 if not _still_holds(tx, update):
                     position, whole = min(position, update.position - 1), False
@@ -91,11 +115,12 @@ class SearchQueries(Queries):
                     tx.execute("delete_search_entries", keys)
                 for version in update.outdated:
                     tx.execute("delete_search_entry", keys | {"version": version})
-                tx.execute("put_search_progress", keys | update.progress._asdict())
+                progress.append((keys["conversation"], *update.progress))
                 entries += [(keys["conversation"], *entry) for entry in update.entries]
             if entries:
                 tx.execute("insert_search_entries", {"tenant": tenant, "entries": json.dumps(entries)})
-            tx.execute("put_search_progress", {"tenant": tenant, "conversation": "", "reached": position, "owner": ""})
+            progress.append(("", position, ""))
+            tx.execute("put_search_progress", {"tenant": tenant, "progress": json.dumps(progress)})
         return whole
 
     def matches(self, tenant: str, terms: Sequence[str], before: IndexMatch, limit: int) -> list[IndexMatch]:
@@ -105,6 +130,19 @@ class SearchQueries(Queries):
         if len(rows) < limit:
             rows = self.database.query("select_search_matches", params)
         return [IndexMatch(*row) for row in rows]
+
+    def candidates(self, tenant: str, matches: Sequence[IndexMatch]) -> dict[tuple[str, int], Candidate]:
+        """Read what matches point to, by conversation and version. What is gone or damaged is left out."""
+        params, found = {"tenant": tenant, "matches": json.dumps([match[1:] for match in matches])}, {}
+        rows = self.database.query("select_search_candidates", params) if matches else []
+        for conversation, version, snapshot, *event in rows:
+            with suppress(ValueError, TypeError, CorruptLog):
+                stored = [StoredRow(stream_id(tenant, conversation), version, *event)]
+                (row,) = EventLog(self.database).unmarked(stored, attachments=False)
+                found[conversation, version] = Candidate(
+                    read_snapshot(snapshot)[0], decode(row) if row.message else None
+                )
+        return found
 
     def drop_deleted_terms(self) -> bool:
         """Do a little of the merge that clears deleted terms out of FTS5's pages. Returns whether more is left."""

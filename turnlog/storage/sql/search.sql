@@ -1,7 +1,13 @@
 -- The search index. See services/search/indexer.py.
 
+-- name: select_search_place
+SELECT reached, round FROM turnlog_search_progress WHERE tenant = :tenant AND conversation = ''
+
 -- name: select_search_progress
-SELECT reached, owner, round FROM turnlog_search_progress WHERE tenant = :tenant AND conversation = :conversation
+SELECT c.conversation, c.tip, c.snapshot, p.reached, p.owner FROM turnlog_conversations AS c
+LEFT JOIN turnlog_search_progress AS p ON p.tenant = c.tenant AND p.conversation = c.conversation
+WHERE c.tenant = :tenant
+  AND c.conversation /*sqlite IN */ /*postgres = ANY (ARRAY */ (SELECT value FROM listed(:conversations)) /*postgres ) */
 
 -- name: select_searching_tenants
 SELECT tenant FROM turnlog_search_progress WHERE conversation = '' ORDER BY tenant
@@ -12,8 +18,17 @@ INSERT INTO turnlog_search_progress VALUES (:tenant, '', 0, '', 0) ON CONFLICT D
 -- name: claim_search_round
 UPDATE turnlog_search_progress SET round = round + 1 WHERE tenant = :tenant AND conversation = '' AND round = :round
 
+-- Each item of :progress is [conversation, reached, owner].
 -- name: put_search_progress
-INSERT INTO turnlog_search_progress VALUES (:tenant, :conversation, :reached, :owner, 0)
+INSERT INTO turnlog_search_progress (tenant, conversation, reached, owner, round)
+/*sqlite
+SELECT :tenant, json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]'), 0
+FROM json_each(:progress) WHERE true
+*/
+/*postgres
+SELECT CAST(:tenant AS text), value->>0, (value->>1)::bigint, value->>2, 0
+FROM json_array_elements(CAST(:progress AS text)::json)
+*/
 ON CONFLICT (tenant, conversation) DO UPDATE SET reached = excluded.reached, owner = excluded.owner
 
 -- This lock and the next exclude each other, and the first lets appends through.
@@ -81,6 +96,28 @@ SELECT recency, conversation, version FROM (
 ) AS recent
 WHERE terms @@ (SELECT replace(:terms, ' ', ' & ')::tsquery)
 ORDER BY recency DESC, conversation DESC, version DESC LIMIT :limit
+
+-- What it takes to check matches, each of which is [conversation, version]. The message is left out where it is
+-- large, or where a rewind or a replacement may have changed it.
+-- name: select_search_candidates
+SELECT w.conversation, w.version, c.snapshot, e.topic, e.state, e.at,
+    CASE WHEN length(e.message) < 65536
+        AND NOT EXISTS (SELECT 1 FROM turnlog_rewinds AS r WHERE r.tenant = c.tenant AND r.conversation = c.conversation)
+        AND NOT EXISTS (
+            SELECT 1 FROM turnlog_message_marks AS m
+            WHERE m.tenant = e.tenant AND m.conversation = e.conversation AND m.message_version = e.version
+              AND m.kind = 'withheld'
+        )
+    THEN e.message END
+FROM (
+    /*sqlite SELECT json_extract(value, '$[0]') AS conversation, json_extract(value, '$[1]') AS version
+    FROM json_each(:matches) */
+    /*postgres SELECT value->>0 AS conversation, (value->>1)::bigint AS version
+    FROM json_array_elements(CAST(:matches AS text)::json) */
+) AS w
+CROSS JOIN turnlog_conversations AS c CROSS JOIN turnlog_events AS e
+WHERE c.tenant = :tenant AND c.conversation = w.conversation AND e.tenant = c.tenant AND e.conversation = c.conversation
+  AND e.version = CASE WHEN w.version = 0 THEN 1 ELSE w.version END
 
 -- The rest is for SQLite alone. FTS5 only marks what is deleted, until a merge of all its segments drops it.
 
