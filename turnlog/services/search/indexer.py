@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import time
 from contextlib import suppress
+from itertools import takewhile
 
 from turnlog.domain import events as ev
 from turnlog.domain.errors import CorruptLog
@@ -19,7 +20,7 @@ from turnlog.services.shown.contents import Contents
 from turnlog.storage.codec import decode
 from turnlog.storage.database import Database, keys_of, stream_id
 from turnlog.storage.event_log import PAGE_BYTES, EventLog
-from turnlog.storage.notifications import Notifications
+from turnlog.storage.notifications import STRIDE, Notifications
 from turnlog.storage.queries.messages import MessageQueries
 from turnlog.storage.queries.search import TITLE, IndexEntry, IndexPlace, IndexProgress, IndexUpdate, SearchQueries
 
@@ -30,10 +31,10 @@ _PAUSE = 0.01  # before reading a batch again
 
 
 def keep_up(database: Database, seconds: float = 5) -> None:
-    """The reaper's share. Each tenant that has searched gets at least one batch."""
+    """The reaper's share. The tenants that are furthest behind come first."""
     queries, deadline = SearchQueries(database), time.monotonic() + seconds
     tenants = queries.tenants()
-    for tenant in tenants:
+    for tenant in takewhile(lambda _: time.monotonic() < deadline, tenants):
         Indexer(database, tenant).catch_up(deadline - time.monotonic())
     while tenants and queries.drop_deleted_terms() and time.monotonic() < deadline:
         pass
@@ -64,7 +65,7 @@ class Indexer:
     def read_batch(self, after: int, end: int) -> tuple[list[IndexUpdate], int]:
         """Return the next updates, and the position that the follower has reached once they are written."""
         page = self._notifications.read(
-            after, BATCH, until=end, tenant=self._tenant, types=_FOLLOWED, attachments=False
+            after, BATCH, until=min(end, after + STRIDE), tenant=self._tenant, types=_FOLLOWED, attachments=False
         )
         first: dict[str, int] = {}  # each conversation's first position
         last: dict[str, int] = {}  # and its last version

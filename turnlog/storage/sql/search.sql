@@ -10,7 +10,7 @@ WHERE c.tenant = :tenant
   AND c.conversation /*sqlite IN */ /*postgres = ANY (ARRAY */ (SELECT value FROM listed(:conversations)) /*postgres ) */
 
 -- name: select_searching_tenants
-SELECT tenant FROM turnlog_search_progress WHERE conversation = '' ORDER BY tenant
+SELECT tenant FROM turnlog_search_progress WHERE conversation = '' ORDER BY reached
 
 -- name: start_search
 INSERT INTO turnlog_search_progress VALUES (:tenant, '', 0, '', 0) ON CONFLICT DO NOTHING
