@@ -73,7 +73,8 @@ class Reaper:
             on_failure=lambda: self._count("failed"),
             should_stop=self._stopping.is_set,
             servers_seen_at=self._engine.outages.servers_seen_at() if scheduled else None,
-            lanes=self._lanes if scheduled else None,
+            lanes=self._lanes,
+            waits=not scheduled,
         )
         sweep.run(self._tenant)
         with self._counting:

@@ -86,7 +86,8 @@ class Sweep:
     on_abort: Callable[[str, r.Call], None] = lambda tenant, call: None
     on_failure: Callable[[], None] = lambda: None
     should_stop: Callable[[], bool] = lambda: False
-    lanes: Lanes | None = None  # given by a reaper that keeps running; else `run` waits for lanes of its own
+    lanes: Lanes = field(default_factory=Lanes)
+    waits: bool = True  # for the lanes to finish; a reaper that keeps running does not
 
     aborted: list[r.Call] = field(default_factory=list)  # the first `LISTED`
     aborted_total: int = 0
@@ -97,26 +98,28 @@ class Sweep:
     def run(self, tenant: str | None = None) -> None:
         """Repair what is stale in one tenant, or in all. Only an outage stops it."""
         age = self.engine.rules.stale_after if self.older_than is None else self.older_than
-        lanes = self.lanes or Lanes()
         try:
             for found in SweepQueries(self.engine.database).candidates(tenant, age, patient=self.patient):
                 if self.should_stop():
                     return
-                try:
-                    self._try(*found, asks=self.dry_run)
-                except _HasReconciler as need:
-                    lane, work = ("stale calls", found[0], *need.args), partial(self._try, *found, asks=True)
-                    while not lanes.submit(lane, found, work) and self.lanes is None:
-                        lanes.drain()
+                self._try(self.repair, *found)
         finally:
-            if self.lanes is None:
-                lanes.drain()
+            if self.waits:
+                self.lanes.drain()
 
-    def repair(self, tenant: str, conversation_id: str, *, asks: bool = True) -> None:
+    def repair(self, tenant: str, conversation_id: str) -> None:
+        try:
+            self._commit(tenant, conversation_id, defers=not self.dry_run)
+        except _HasReconciler as need:
+            lane, work = ("stale calls", tenant, *need.args), partial(self._try, self._commit, tenant, conversation_id)
+            while not self.lanes.submit(lane, conversation_id, work) and self.waits:
+                self.lanes.drain()
+
+    def _commit(self, tenant: str, conversation_id: str, *, defers: bool = False) -> None:
         def act(d: ConversationAggregate) -> ConversationAggregate:
             if not self._may_wait_for_servers(d):
                 d.repair_stale(older_than=self.older_than, patient=self.patient)
-            for call in () if asks else d.aborted:
+            for call in d.aborted if defers else ():
                 if call.is_unsettled and self.engine.reconcilers.knows(tenant, call.name):
                     raise _HasReconciler(call.name)
             return d
@@ -130,12 +133,10 @@ class Sweep:
         for call in aborted:
             self.on_abort(tenant, call)
 
-    def _try(self, tenant: str, conversation_id: str, *, asks: bool) -> None:
+    def _try(self, repair: Callable[[str, str], None], tenant: str, conversation_id: str) -> None:
         try:
-            if not self.should_stop():
-                self.repair(tenant, conversation_id, asks=asks)
-        except _HasReconciler:
-            raise
+            if not self.should_stop():  # it may have waited in a lane
+                repair(tenant, conversation_id)
         except UnknownConversation:
             pass  # erased meanwhile
         except Unavailable:
