@@ -25,7 +25,7 @@ class Annotate(c.Command):
     metadata: dict[str, Any] = Field(description="Each key replaces the one that is there, and null removes it.")
 
 
-@operation("PATCH", MESSAGE, "writer", Annotate, AnnotationResult, routed=False)
+@operation("PATCH", MESSAGE, "writer", Annotate, AnnotationResult)
 def annotate(engine: Engine, context: Context, command: Annotate) -> AnnotationResult:
     """Keep metadata with a message, such as feedback. No provider sees it, and a live turn does not hold it up."""
     given = as_json(engine, command.metadata)
