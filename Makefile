@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint bench chaos dev
+.PHONY: run test test-slow lint bench chaos dev
 
 run: $(VENV)/.runtime  ## Serve on turnlog.db; pass options as ARGS="--port 8080"
 	exec $(BIN)/turnlog serve $(ARGS)
 
 test: dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4 $(ARGS)
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m 'not slow' $(ARGS)
+
+test-slow: dev
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m slow $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .

@@ -13,6 +13,7 @@ import psycopg
 import pytest
 
 import turnlog
+from tests.support import sqlite
 from tests.support.chat import CHAT, user
 from tests.support.postgres import find_binaries
 from tests.support.servers import wait_until
@@ -43,10 +44,8 @@ class Reader:
 
 def dump_and_restore(db, tmp_path, stack):
     if not db.is_postgres:
-        with closing(sqlite3.connect(db.url.removeprefix("sqlite:///"))) as old:
-            dump = "\n".join(old.iterdump())
         with closing(sqlite3.connect(tmp_path / "restored.db")) as new:
-            new.executescript(dump)
+            new.executescript(sqlite.dump(db.url.removeprefix("sqlite:///")))
         return replace(db, url=f"sqlite:///{tmp_path}/restored.db")
     restored, programs = replace(db, schema=f"restored_{secrets.token_hex(4)}"), find_binaries()
     stack.callback(db.sql, f"DROP SCHEMA IF EXISTS {restored.schema} CASCADE")

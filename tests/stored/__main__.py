@@ -1,15 +1,14 @@
 """Store today's format as a new fixture: `python -m tests.stored format-2`. A released one is never rewritten."""
 
 import json
-import sqlite3
 import subprocess
 import sys
 import tempfile
-from contextlib import closing
 from pathlib import Path
 
 from tests.conftest import Db
 from tests.stored import scene
+from tests.support import sqlite
 from tests.support.postgres import PostgresServer
 
 
@@ -24,13 +23,16 @@ def main(name):
     folder.mkdir()
     with tempfile.TemporaryDirectory() as scratch:
         keep(Db(f"sqlite:///{scratch}/stored.db"), folder / "sqlite")
-        with closing(sqlite3.connect(f"{scratch}/stored.db")) as connection:
-            (folder / "sqlite.sql").write_text("".join(line + "\n" for line in connection.iterdump()))
+        (folder / "sqlite.sql").write_text(sqlite.dump(f"{scratch}/stored.db"))
     with PostgresServer() as server:
         keep(Db(server.url, "stored_schema"), folder / "postgres")
         options = ["--schema", "stored_schema", "--inserts", "--no-owner", "--no-privileges", server.url]
         dump = subprocess.check_output([server.binaries / "pg_dump", *options], text=True)
-    lines = [line for line in dump.splitlines() if line and not line.startswith(("--", "\\", "SET ", "SELECT pg_"))]
+    lines = [
+        line
+        for line in dump.splitlines()
+        if line and not line.startswith(("--", "\\", "SET ", "SELECT pg_catalog.set_config"))
+    ]
     (folder / "postgres.sql").write_text("\n".join(lines) + "\n")
 
 

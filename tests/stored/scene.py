@@ -1,18 +1,36 @@
 """What a stored fixture holds, and how it is read."""
 
+import base64
 import json
+import sqlite3
+from contextlib import closing
 from datetime import UTC, datetime
 
 import turnlog
 from tests.formats import wire
 from tests.support.chat import CHAT, answer, calls, output, user
 from tests.support.commands import turnlog as command
+from turnlog.domain import events as ev
 from turnlog.domain import jsonio
 from turnlog.formats import FORMATS
+from turnlog.services.context import Context
 
 NOW = 1_800_000_000.0
 ODD = {"role": "user", "content": "NUL \0, half \ud83c and 🌱", "big": 2**70, "meta": {"_type_": "x", "_data_": 1}}
+HOOK = "http://127.0.0.1:9/never-called"
 KEYED = {"messages": [user("Once.")], "format": CHAT, "idempotency_key": "first-request"}
+
+
+def restore(db, folder):
+    """Load a release's dump into `db`, and return what that release showed of it."""
+    stem = folder / ("postgres" if db.is_postgres else "sqlite")
+    dump = stem.with_suffix(".sql").read_text()
+    if db.is_postgres:
+        db.sql(dump.replace("stored_schema", db.schema))
+    else:
+        with closing(sqlite3.connect(db.url.removeprefix("sqlite:///"))) as connection:
+            connection.executescript(dump)
+    return json.loads(stem.with_suffix(".json").read_text())
 
 
 def write(db):
@@ -26,6 +44,8 @@ def write(db):
             chat.append([*wire.say(format), *wire.respond(format, wire.Call("call_x", "hang", {}))], format)
             chat.repair("own_turn", response_ids=[store.calls(state="open").calls[0].response_id])
         _a_call_that_goes_on(store.conversation("background"))
+        _a_chat(store.conversation("chat"))
+        _a_job_in_doubt(store.conversation("job"))
         store.conversation("keyed").append(**KEYED)
         store.conversation("erased").append([user()], CHAT)
         store.conversation("erased").erase()
@@ -33,6 +53,10 @@ def write(db):
         store.conversation("open").append([user(), calls("a", "b")], CHAT, waiting=["b"], expires_at=expiry)
     history = json.dumps([user(), calls("lost"), user("Well?")]).encode()
     assert command("import", "-", "--id", "imported", *db.arguments, stdin=history).status == 0
+    with db.connect(clock=lambda: NOW) as store:
+        assert store.search("refund", wait_seconds=10).behind is False
+    for receiver in (["webhooks", "add", HOOK, "--event", "ToolCallAborted"], ["reconcilers", "add", "lookup", HOOK]):
+        assert command(*receiver, "--secret", "whsec_" + "A" * 32, *db.arguments).status == 0
     return command("keys", "create", "--tenant", "acme", "--role", "writer", *db.arguments).text.strip()
 
 
@@ -59,6 +83,31 @@ def _edits(chat):
     chat.fork("forked")
 
 
+def _a_chat(chat):
+    chat.update(owner="ann", title="A photo", metadata={"plan": "pro"}, parent="edited")
+    photo = "data:image/png;base64," + base64.b64encode(b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 25).decode()
+    asked = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": photo}}]}
+    first = chat.append([user("My secret."), asked, answer("One.")], CHAT).message_ids[-1]
+    chat.annotate(first, {"liked": True})
+    chat.rewind_before(first)
+    chat.withhold({chat.append([answer("Rude.")], CHAT).version: answer("Two.")})
+    chat.switch(first)
+    chat.redact(["secret"])
+    with chat.turn(messages=[user("More.")], format=CHAT) as turn:
+        turn.publish("Half an ans")
+        chat.cancel()
+    backend = chat._backend
+    backend.engine.decide(Context(backend.caller, chat.id), lambda upgraded: upgraded.emit(ev.RenderingUpgraded))
+
+
+def _a_job_in_doubt(chat):
+    chat.append([user(), calls("j", "k", "l")], CHAT, detached=["j"])
+    chat.start("j", lease_seconds=86_400, resumable_for=60)
+    chat.release(chat.start("k").key)
+    chat.settle(chat.abort("k", "cancelled").key, ran=True, output="Paid.", note="The bank says so.")
+    chat.abort("l", "cancelled")
+
+
 def _a_call_that_goes_on(chat):
     format = "anthropic"
     chat.append([*wire.say(format), *wire.respond(format, wire.Call("toolu_1", "build", {}))], format)
@@ -70,12 +119,16 @@ def _a_call_that_goes_on(chat):
 def read(store):
     """All that the Python face shows of a store, as JSON."""
     seen = {"calls": store.calls(limit=1000).calls, "usage": store.usage().rows, "conversations": {}}
+    seen["log"] = [(e.position, e.conversation_id, e.version, e.type) for e in store.events(limit=1000).events]
+    seen["found"] = store.search("secret redacted").hits, store.search("redacted", owner="ann").hits
     for info in store.conversations().conversations:
         chat = store.conversation(info.id)
         transcripts = {} if info.open_calls else {format: chat.transcript(format) for format in FORMATS}
         seen["conversations"][info.id] = {
             "info": info,
             "events": chat.events(),
+            "messages": chat.messages(limit=100).messages,
+            "chunks": list(chat.stream()),
             # As text, because a prompt cache depends on every byte.
             "transcripts": {f: [t.messages_json.decode(), t.system, t.epoch] for f, t in transcripts.items()},
         }

@@ -1,13 +1,13 @@
 """What a release stored opens, whole, in every later one."""
 
 import json
-import sqlite3
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from tests.stored import scene
+from tests.stored.scene import restore
 from tests.support.chat import CHAT, ids, sendable, user
 from tests.support.commands import turnlog
 from turnlog.api.keys import Keyring
@@ -19,14 +19,7 @@ RELEASES = sorted(Path(__file__).parent.glob("format-*"))
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
 def expected(request, db):
     """Restore a release's dump into `db`, and return what that release showed of it."""
-    stem = request.param / ("postgres" if db.is_postgres else "sqlite")
-    dump = stem.with_suffix(".sql").read_text()
-    if db.is_postgres:
-        db.sql(dump.replace("stored_schema", db.schema))
-    else:
-        with closing(sqlite3.connect(db.url.removeprefix("sqlite:///"))) as connection:
-            connection.executescript(dump)
-    return json.loads(stem.with_suffix(".json").read_text())
+    return restore(db, request.param)
 
 
 def narrowed(shown, like):
@@ -57,5 +50,5 @@ def test_its_conversations_keys_and_idempotency_records_still_work(db, expected)
 
 
 def test_the_newest_fixture_holds_every_event_type():
-    conversations = json.loads((RELEASES[-1] / "sqlite.json").read_text())["shown"]["conversations"].values()
-    assert {event["type"] for conversation in conversations for event in conversation["events"]} == set(EVENT_TYPES)
+    log = json.loads((RELEASES[-1] / "sqlite.json").read_text())["shown"]["log"]
+    assert {type for *_, type in log} == set(EVENT_TYPES)
