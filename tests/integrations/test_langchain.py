@@ -10,6 +10,7 @@ from langchain.agents.middleware import (
     PIIMiddleware,
     SummarizationMiddleware,
     ToolRetryMiddleware,
+    wrap_model_call,
 )
 from langchain.agents.structured_output import ToolStrategy
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
@@ -62,6 +63,26 @@ async def test_one_agent_streams_many_conversations_at_once_on_every_backend(any
         logs = await asyncio.gather(*[converse(opened, id) for id in "abc"])
 
     assert [(log[0]["content"], len(log)) for log in logs] == [(f"I am {id}.", 6) for id in "abc"]
+
+
+@pytest.mark.parametrize("create", [create_agent, create_deep_agent])
+def test_a_message_that_is_sent_again_after_a_failure_is_heard_once(store, create):
+    failures = [ConnectionError("The model is down.")]
+
+    @wrap_model_call
+    def down(request, handler):
+        if failures:
+            raise failures.pop()
+        return handler(request)
+
+    app = App(store, down, create=create, first=True)
+    with pytest.raises(ConnectionError):
+        app.send("Hello.")
+
+    app.send("Hello.")
+    app.send("Thanks.")
+
+    assert app.model.texts == ["Hello.", "Done.", "Thanks."] == app.log[:-1]
 
 
 def test_a_lost_thread_comes_back_with_signatures_and_artifacts(store):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import turnlog
 from tests.formats.samples import SAMPLES
 from tests.formats.wire import image_block
-from tests.support.chat import CHAT, answer, assert_sendable, calls, event_types, output, user
+from tests.support.chat import CHAT, answer, assert_sendable, calls, event_types, output, sendable, user
 
 FORMATS = ["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock"]
 ROUND = [user("Buy it."), calls("a"), output("a", "Charged."), answer()]
@@ -123,6 +123,15 @@ def test_what_was_set_aside_stays_so_whatever_the_list_still_holds(chat):
 
     assert "image_url" not in str(repaired) and synced(chat, repaired) == repaired
     assert "Rewound" not in event_types(chat)
+
+
+def test_a_list_that_still_holds_redacted_text_does_not_put_it_back(chat):
+    held = [user("Card 4242 [x]."), calls("a", arguments='{"card": "4242"}'), output("a", "4242 paid."), answer()]
+    chat.sync(held, CHAT)
+    chat.redact(["4242"])
+
+    assert synced(chat, [*held, user("More.")])[-1] == user("More.") and "4242" not in str(sendable(chat))
+    assert synced(chat, [user("Other.")]) == [user("Other.")]
 
 
 def test_a_message_after_an_answer_that_was_lost_is_no_edit(chat):

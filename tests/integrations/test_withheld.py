@@ -16,7 +16,7 @@ from agents import (
     output_guardrail,
 )
 from agents.extensions.handoff_filters import remove_all_tools
-from langchain.agents.middleware import wrap_tool_call
+from langchain.agents.middleware import after_model, wrap_model_call, wrap_tool_call
 from langchain_core.messages import AIMessage, RemoveMessage
 from openai.types.responses import ResponseReasoningItem
 from pydantic_ai.capabilities import Hooks
@@ -168,6 +168,29 @@ def test_a_result_that_outer_middleware_redacts_leaves_the_log(store):
     app.send("Well?")
 
     assert app.model.texts[2] == "[redacted]" and "charged" not in logged(store)
+
+
+@pytest.mark.parametrize("changed", ["text", "arguments"])
+def test_a_response_is_stored_as_middleware_leaves_it_and_only_redacted_text_is_erased(store, changed):
+    @wrap_model_call
+    def answer(request, handler):
+        if len(request.messages) > 1:
+            return handler(request)
+        return AIMessage(f"It is {CARD}.", tool_calls=[{"name": "charge", "args": {"amount": 7}, "id": "c1"}], id="m1")
+
+    @after_model
+    def change(state, runtime):
+        for asked in (last := state["messages"][-1]).tool_calls:
+            update = {"content": "It is secret."} if changed == "text" else {"tool_calls": [asked | {"args": {}}]}
+            return {"messages": [last.model_copy(update=update)]}
+
+    app = App(store, answer, change, first=True, checkpointer=None)
+
+    app.send("Go.")
+    app.send("Well?")
+
+    assert (CARD in app.model.texts[1]) == (CARD in logged(store)) == (changed == "arguments")
+    assert bool(app.model.seen[1].tool_calls[0]["args"]) == (changed == "text") and '"amount": 7' in logged(store)
 
 
 async def test_a_result_that_a_later_hook_redacts_leaves_the_log(store):

@@ -11,23 +11,25 @@ from pydantic_core import to_json
 
 from turnlog.doctor.shapes.langchain import to_chat
 from turnlog.formats.steps import Output, Step
-from turnlog.services.sync import ChatCodec, Piece
+from turnlog.services.sync import ChatCodec, HistoryPiece
 
 
 class MessageCodec(ChatCodec[lc.BaseMessage]):
     framework = "langchain"
 
-    def split(self, message: lc.BaseMessage) -> list[Piece]:
+    def split(self, message: lc.BaseMessage) -> list[HistoryPiece]:
         if isinstance(message, lc.AIMessage):
-            return [Piece("model", message, message.id, [(c["id"] or "", c["name"]) for c in message.tool_calls])]
+            return [
+                HistoryPiece("model", message, message.id, [(c["id"] or "", c["name"]) for c in message.tool_calls])
+            ]
         if isinstance(message, lc.ToolMessage):
             call_id, failed = message.tool_call_id, message.status == "error"
             # deepagents puts its patch ahead of any middleware of the user's, and marks it by nothing but its words.
             patch = failed and f"with id {call_id} did not complete" in message.text
-            return [Piece("output", message, message.id, answers=call_id, failed=failed, stand_in=patch)]
-        return [Piece("system" if isinstance(message, lc.SystemMessage) else "user", message, message.id)]
+            return [HistoryPiece("output", message, message.id, answers=call_id, failed=failed, stand_in=patch)]
+        return [HistoryPiece("system" if isinstance(message, lc.SystemMessage) else "user", message, message.id)]
 
-    def join(self, pieces: Sequence[Piece]) -> list[lc.BaseMessage]:
+    def join(self, pieces: Sequence[HistoryPiece]) -> list[lc.BaseMessage]:
         return [piece.value for piece in pieces]
 
     def order(self, step: Step, as_sent: list[Output]) -> list[Output]:
@@ -35,12 +37,12 @@ class MessageCodec(ChatCodec[lc.BaseMessage]):
         places = {slot.key: place for place, slot in enumerate(step.calls)}
         return sorted(as_sent, key=lambda output: places.get(output.call.key, len(places)))
 
-    def to_chat(self, piece: Piece) -> dict[str, Any]:
+    def to_chat(self, piece: HistoryPiece) -> dict[str, Any]:
         message = piece.value
         fields = {name: getattr(message, name, None) for name in ("type", "content", "tool_calls", "tool_call_id")}
         return to_chat(_plain(fields))
 
-    def from_chat(self, chat: dict[str, Any], id: str, name: str, failed: bool) -> Piece:
+    def from_chat(self, chat: dict[str, Any], id: str, name: str, failed: bool) -> HistoryPiece:
         content = chat.get("content") or ""
         message: lc.BaseMessage
         if chat["role"] == "tool":
@@ -52,13 +54,13 @@ class MessageCodec(ChatCodec[lc.BaseMessage]):
             message = (lc.HumanMessage if chat["role"] == "user" else lc.SystemMessage)(content, id=id)
         return self.split(message)[0]
 
-    def dump(self, piece: Piece) -> Any:
+    def dump(self, piece: HistoryPiece) -> Any:
         fields = {name: value for name, value in piece.value if value is not None}
         if isinstance(content := piece.value.content, str) or (content and content == self.to_chat(piece)["content"]):
             fields.pop("content", None)  # the Chat message has it
         return _plain(fields)
 
-    def load(self, dumped: Any, chat: dict[str, Any]) -> Piece:
+    def load(self, dumped: Any, chat: dict[str, Any]) -> HistoryPiece:
         data = {"content": chat["content"] or ""} | dumped
         return self.split(lc.messages_from_dict([{"type": dumped["type"], "data": data}])[0])[0]
 

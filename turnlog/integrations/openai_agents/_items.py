@@ -8,7 +8,7 @@ from typing import Any
 from turnlog.domain import jsonio
 from turnlog.domain.entries import CallSpec, Entry
 from turnlog.domain.errors import AlreadyAborted, AlreadyAnswered, InvalidMessage, InvalidRequest
-from turnlog.services.sync import Piece, ProviderCodec, Reconciler
+from turnlog.services.sync import HistoryPiece, ProviderCodec, Reconciler
 from turnlog.services.sync.provider_codec import Share
 
 Run = Reconciler[Any]
@@ -26,21 +26,21 @@ class ItemCodec(ProviderCodec):
     def __init__(self) -> None:
         super().__init__("openai-responses")
 
-    def split(self, message: Any) -> list[Piece]:
+    def split(self, message: Any) -> list[HistoryPiece]:
         try:
             return super().split(message)
         except InvalidRequest as error:
             raise _NotJson(error.detail) from None
 
-    def note(self, piece: Piece) -> Any:
+    def note(self, piece: HistoryPiece) -> Any:
         return super().note(piece) if piece.answers else self.keep(piece.value.whole, _OPAQUE)
 
-    def _split(self, message: Any) -> list[Piece]:
+    def _split(self, message: Any) -> list[HistoryPiece]:
         try:
             return super()._split(message)
         except InvalidMessage:
             stand_in = {"role": "user", "content": jsonio.dumps(message).decode()}
-            return [Piece("output", Share(Entry("output", stand_in), message, 1))]
+            return [HistoryPiece("output", Share(Entry("output", stand_in), message, 1))]
 
 
 def write_ahead(run: Run, response: Sequence[Any], direct: Collection[str], handoffs: bool) -> None:
@@ -98,5 +98,5 @@ def _claim(run: Run, key: str) -> str:
     return key
 
 
-def _calls(pieces: Sequence[Piece]) -> list[CallSpec]:
+def _calls(pieces: Sequence[HistoryPiece]) -> list[CallSpec]:
     return [call for piece in pieces for call in piece.value.entry.calls if not call.hosted]

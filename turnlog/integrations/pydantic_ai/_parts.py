@@ -12,7 +12,7 @@ from pydantic_ai import messages as pm
 
 from turnlog.doctor.shapes.pydantic_ai import message_id, to_chat
 from turnlog.domain import jsonio
-from turnlog.services.sync import ChatCodec, Piece
+from turnlog.services.sync import ChatCodec, HistoryPiece
 
 _EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 
@@ -33,12 +33,12 @@ class PartCodec(ChatCodec[pm.ModelMessage]):
         self.conversation_id = conversation_id
         self.run_id: str | None = None  # restored messages count as this run's, so `new_messages()` has them
 
-    def split(self, message: pm.ModelMessage) -> list[Piece]:
+    def split(self, message: pm.ModelMessage) -> list[HistoryPiece]:
         if isinstance(message, pm.ModelResponse):
             return [_piece(Portion(message))]
         return [_piece(Portion(message, (part,))) for part in message.parts]
 
-    def join(self, pieces: Sequence[Piece]) -> list[pm.ModelMessage]:
+    def join(self, pieces: Sequence[HistoryPiece]) -> list[pm.ModelMessage]:
         groups: list[list[Portion]] = []
         for portion in (piece.value for piece in pieces):
             if portion.parts and groups and groups[-1][-1].parts and _share_a_request(groups[-1][-1], portion):
@@ -47,13 +47,13 @@ class PartCodec(ChatCodec[pm.ModelMessage]):
                 groups.append([portion])
         return [self._joined(group) for group in groups]
 
-    def to_chat(self, piece: Piece) -> dict[str, Any]:
+    def to_chat(self, piece: HistoryPiece) -> dict[str, Any]:
         chat = to_chat(self.dump(piece))
         for place, image in _images(piece.value.parts).items():
             chat["content"][place] = {"type": "image_url", "image_url": {"url": image.data_uri}}
         return chat
 
-    def from_chat(self, chat: dict[str, Any], id: str, name: str, failed: bool) -> Piece:
+    def from_chat(self, chat: dict[str, Any], id: str, name: str, failed: bool) -> HistoryPiece:
         # A time that is the same at each reading, so that the message is known again.
         moment = _EPOCH + timedelta(microseconds=int.from_bytes(blake2b(id.encode(), digest_size=4).digest()))
         content = chat.get("content") or ""
@@ -74,7 +74,7 @@ class PartCodec(ChatCodec[pm.ModelMessage]):
             part = pm.SystemPromptPart(text, timestamp=moment)
         return _piece(Portion(pm.ModelRequest([part]), (part,), restored=True))
 
-    def dump(self, piece: Piece) -> Any:
+    def dump(self, piece: HistoryPiece) -> Any:
         whole = piece.value.message
         if isinstance(whole, pm.ModelRequest):
             whole = replace(whole, parts=piece.value.parts, state="complete")
@@ -83,7 +83,7 @@ class PartCodec(ChatCodec[pm.ModelMessage]):
             dumped["parts"][0]["content"][place]["data"] = ""  # the Chat message has it
         return dumped
 
-    def load(self, dumped: Any, chat: dict[str, Any]) -> Piece:
+    def load(self, dumped: Any, chat: dict[str, Any]) -> HistoryPiece:
         (message,) = pm.ModelMessagesTypeAdapter.validate_json(jsonio.dumps([dumped]))
         parts: tuple[Any, ...] = tuple(message.parts) if isinstance(message, pm.ModelRequest) else ()
         for place, image in _images(parts).items():
@@ -91,7 +91,7 @@ class PartCodec(ChatCodec[pm.ModelMessage]):
                 image.data = whole.data
         return _piece(Portion(message, parts, restored=True))
 
-    def rebuild(self, chat: dict[str, Any], kept: dict[str, Any], name: str, failed: bool) -> Piece:
+    def rebuild(self, chat: dict[str, Any], kept: dict[str, Any], name: str, failed: bool) -> HistoryPiece:
         """A message is known by its time, so the old one stays."""
         (old,) = pm.ModelMessagesTypeAdapter.validate_json(jsonio.dumps([kept["message"]]))
         new = self.from_chat(chat, kept["id"], name, failed).value.message
@@ -115,11 +115,11 @@ class PartCodec(ChatCodec[pm.ModelMessage]):
         return message
 
 
-def output_piece(*parts: Any) -> Piece:
+def output_piece(*parts: Any) -> HistoryPiece:
     return _piece(Portion(pm.ModelRequest([]), parts))
 
 
-def returned(call: pm.ToolCallPart, result: Any) -> Piece:
+def returned(call: pm.ToolCallPart, result: Any) -> HistoryPiece:
     """What pydantic-ai will make of a tool's result, once every other tool has finished too."""
     given = result if isinstance(result, pm.ToolReturn) else pm.ToolReturn(result)
     part = pm.ToolReturnPart(
@@ -133,19 +133,19 @@ def returned(call: pm.ToolCallPart, result: Any) -> Piece:
     return output_piece(part, pm.UserPromptPart(given.content)) if given.content else output_piece(part)
 
 
-def _piece(portion: Portion) -> Piece:
+def _piece(portion: Portion) -> HistoryPiece:
     message = portion.message
     if isinstance(message, pm.ModelResponse):
         fields = {"timestamp": _text(message.timestamp), "provider_response_id": message.provider_response_id}
         calls = [(call.tool_call_id, call.tool_name) for call in message.tool_calls]
-        return Piece("model", portion, message_id({"kind": "response", **fields}), calls)
+        return HistoryPiece("model", portion, message_id({"kind": "response", **fields}), calls)
     part = portion.parts[0]
     fields = {"timestamp": _text(getattr(part, "timestamp", message.timestamp)), "part_kind": part.part_kind}
     id = message_id({"kind": "request", "parts": [fields]})
     if isinstance(part, pm.ToolReturnPart):
         failed, stand_in = part.outcome != "success", part.outcome == "interrupted"
-        return Piece("output", portion, id, answers=part.tool_call_id, failed=failed, stand_in=stand_in)
-    return Piece("user" if isinstance(part, pm.UserPromptPart | pm.RetryFeedbackPart) else "system", portion, id)
+        return HistoryPiece("output", portion, id, answers=part.tool_call_id, failed=failed, stand_in=stand_in)
+    return HistoryPiece("user" if isinstance(part, pm.UserPromptPart | pm.RetryFeedbackPart) else "system", portion, id)
 
 
 def _images(parts: Sequence[Any]) -> dict[int, pm.BinaryContent]:

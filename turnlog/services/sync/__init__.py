@@ -12,9 +12,11 @@
 """
 
 from turnlog.services.sync.chat_codec import ChatCodec
-from turnlog.services.sync.codec import Codec, Piece
+from turnlog.services.sync.codec import Codec, HistoryPiece
 from turnlog.services.sync.history import Edits
 from turnlog.services.sync.provider_codec import ProviderCodec
 from turnlog.services.sync.reconciler import Reconciler
 
-__all__ = ["ChatCodec", "Codec", "Edits", "Piece", "ProviderCodec", "Reconciler"]
+Piece = HistoryPiece
+
+__all__ = ["ChatCodec", "Codec", "Edits", "HistoryPiece", "Piece", "ProviderCodec", "Reconciler"]

@@ -15,7 +15,7 @@ from typing import Generic
 
 from turnlog.formats.parts import Text
 from turnlog.formats.steps import Step
-from turnlog.services.sync.codec import Codec, Gist, M, Piece, PieceGroup
+from turnlog.services.sync.codec import Codec, Gist, HistoryPiece, M, PieceGroup, could_have_been
 from turnlog.services.sync.step_messages import rendered
 from turnlog.services.sync.view import View
 
@@ -26,7 +26,7 @@ _SYSTEM: Gist = ("system",)
 @dataclass
 class Alignment:
     start: int = 0  # the history's messages before this index were not looked at
-    given: list[Piece] = field(default_factory=list)  # the others, in the history's own order
+    given: list[HistoryPiece] = field(default_factory=list)  # the others, in the history's own order
     known: list[PieceGroup] = field(default_factory=list)  # those of them that the log has
     new: list[PieceGroup] = field(default_factory=list)  # the rest of the history
     missing: list[Step] = field(default_factory=list)  # the rest of the log
@@ -166,7 +166,9 @@ class Aligner(Generic[M]):
 
     def _match(self, group: PieceGroup, steps: Sequence[Step], at: int) -> int | None:
         """Match a group with the step at an index, or with several that a transcript joins. Gives the next index."""
-        side, *rest = self._gist(group)
+        side, *rest = gist = self._gist(group)
+        if at < len(steps) and self.view.is_redacted(steps[at]) and could_have_been(self._step_gist(steps[at]), gist):
+            return at + 1  # or a list that still holds the text would put it back
         for end in range(at, len(steps)):
             step_side, *atoms = self._step_gist(steps[end])
             if step_side != side or rest[: len(atoms)] != atoms:

@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 from turnlog.domain import jsonio
 from turnlog.formats.openai_chat.calls import KEPT_FIELD
 from turnlog.formats.steps import Output, Step
-from turnlog.services.sync.codec import Codec, M, Piece
+from turnlog.services.sync.codec import Codec, HistoryPiece, M
 from turnlog.services.sync.step_messages import keeping, kept_in, shown
 
 
@@ -22,27 +22,27 @@ class ChatCodec(Codec[M]):
     framework: ClassVar[str]
 
     @abstractmethod
-    def to_chat(self, piece: Piece) -> dict[str, Any]: ...
+    def to_chat(self, piece: HistoryPiece) -> dict[str, Any]: ...
 
     @abstractmethod
-    def from_chat(self, chat: dict[str, Any], id: str, name: str, failed: bool) -> Piece:
+    def from_chat(self, chat: dict[str, Any], id: str, name: str, failed: bool) -> HistoryPiece:
         """Make a piece of a message that someone else stored. `name` and `failed` are of an output."""
 
     @abstractmethod
-    def dump(self, piece: Piece) -> Any:
+    def dump(self, piece: HistoryPiece) -> Any:
         """Give the framework's message as JSON."""
 
     @abstractmethod
-    def load(self, dumped: Any, chat: dict[str, Any]) -> Piece: ...
+    def load(self, dumped: Any, chat: dict[str, Any]) -> HistoryPiece: ...
 
-    def rebuild(self, chat: dict[str, Any], kept: dict[str, Any], name: str, failed: bool) -> Piece:
+    def rebuild(self, chat: dict[str, Any], kept: dict[str, Any], name: str, failed: bool) -> HistoryPiece:
         """Make a piece, with its old id, of a message in whose Chat form a refused part has been set aside."""
         return self.from_chat(chat, kept["id"], name, failed)
 
-    def write(self, pieces: Sequence[Piece]) -> list[Any]:
+    def write(self, pieces: Sequence[HistoryPiece]) -> list[Any]:
         return [keeping(self.to_chat(piece), self.framework, piece.id, self.dump(piece)) for piece in pieces]
 
-    def plain(self, piece: Piece) -> Any:
+    def plain(self, piece: HistoryPiece) -> Any:
         return self.to_chat(piece)
 
     def owns(self, step: Step) -> bool:
@@ -53,18 +53,18 @@ class ChatCodec(Codec[M]):
         id: str | None = kept["id"] if kept else self.read(step)[0].id
         return id
 
-    def read(self, step: Step) -> list[Piece]:
+    def read(self, step: Step) -> list[HistoryPiece]:
         head = jsonio.loads(step.messages[0].json) if step.messages else {}
         if kept_in(head, self.framework) is None:
             head = next(iter(shown(step, self.format)), {"role": "assistant", "content": ""})
         outputs = [self._read_output(step, output) for output in step.outputs if step.role == "model"]
         return [self._read(head, step.version), *outputs]
 
-    def error_output(self, response: Piece, call_id: str, name: str, text: str) -> Piece:
+    def error_output(self, response: HistoryPiece, call_id: str, name: str, text: str) -> HistoryPiece:
         chat = {"role": "tool", "tool_call_id": call_id, "content": text}
         return self.from_chat(chat, f"turnlog-{response.id}-{call_id}", name, True)
 
-    def _read_output(self, step: Step, output: Output) -> Piece:
+    def _read_output(self, step: Step, output: Output) -> HistoryPiece:
         if output.message.format == self.format and output.max_characters is None:
             chat = jsonio.loads(output.message.json)
         else:
@@ -73,7 +73,7 @@ class ChatCodec(Codec[M]):
             chat = (chat or tools[step.outputs.index(output)]) | {KEPT_FIELD: None}
         return self._read(chat, output.message.version, output.call.name, output.is_error)
 
-    def _read(self, chat: dict[str, Any], version: int, name: str = "", failed: bool = False) -> Piece:
+    def _read(self, chat: dict[str, Any], version: int, name: str = "", failed: bool = False) -> HistoryPiece:
         if (kept := kept_in(chat, self.framework)) is None:
             return self.from_chat(chat, f"turnlog-{version}", name, failed)
         return self.rebuild(chat, kept, name, failed) if kept.get("replaced") else self.load(kept["message"], chat)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import glob
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import Any, Generic, TypeVar
 
 from turnlog.domain.commands import FormatName
@@ -12,13 +15,14 @@ from turnlog.domain.entries import Role
 from turnlog.formats import get_format
 from turnlog.formats.parts import Media, Text, Use
 from turnlog.formats.steps import Output, Step
+from turnlog.services.operations.redaction import REPLACEMENT
 
 M = TypeVar("M")
 Gist = tuple[Hashable, ...]
 
 
 @dataclass(eq=False)
-class Piece:
+class HistoryPiece:
     """A message, or the share of one that holds a single tool output."""
 
     role: Role
@@ -36,8 +40,8 @@ class Piece:
 class PieceGroup:
     """An input, a response with the outputs of its calls, or an output that stands apart from its call."""
 
-    heads: list[Piece]  # several only in a format that spreads one response over several messages
-    outputs: list[Piece] = field(default_factory=list)
+    heads: list[HistoryPiece]  # several only in a format that spreads one response over several messages
+    outputs: list[HistoryPiece] = field(default_factory=list)
 
     @property
     def role(self) -> Role:
@@ -48,7 +52,7 @@ class PieceGroup:
         return self.heads[0].id
 
     @property
-    def pieces(self) -> list[Piece]:
+    def pieces(self) -> list[HistoryPiece]:
         return self.heads + self.outputs
 
     @property
@@ -70,18 +74,18 @@ class Codec(ABC, Generic[M]):
     format: FormatName
 
     @abstractmethod
-    def split(self, message: M) -> list[Piece]: ...
+    def split(self, message: M) -> list[HistoryPiece]: ...
 
     @abstractmethod
-    def join(self, pieces: Sequence[Piece]) -> list[M]:
+    def join(self, pieces: Sequence[HistoryPiece]) -> list[M]:
         """Undo `split`, for any run of pieces."""
 
     @abstractmethod
-    def write(self, pieces: Sequence[Piece]) -> list[Any]:
+    def write(self, pieces: Sequence[HistoryPiece]) -> list[Any]:
         """Give the messages to store."""
 
     @abstractmethod
-    def read(self, step: Step) -> list[Piece]:
+    def read(self, step: Step) -> list[HistoryPiece]:
         """Give a step's messages, and then its outputs in the step's order."""
 
     @abstractmethod
@@ -89,18 +93,18 @@ class Codec(ABC, Generic[M]):
         """Say whether this codec may have written a step."""
 
     @abstractmethod
-    def error_output(self, response: Piece, call_id: str, name: str, text: str) -> Piece:
+    def error_output(self, response: HistoryPiece, call_id: str, name: str, text: str) -> HistoryPiece:
         """Make an output for a call that has none."""
 
     def stored_id(self, step: Step) -> str | None:
         """The `id` of a step's first piece."""
         return None
 
-    def plain(self, piece: Piece) -> Any:
+    def plain(self, piece: HistoryPiece) -> Any:
         """A piece as a message in `format`, for comparing. It need not hold all that `write` keeps."""
         return self.write([piece])[0]
 
-    def note(self, piece: Piece) -> Any:
+    def note(self, piece: HistoryPiece) -> Any:
         """An OpenAI Chat message that keeps an output whose call the log lacks, or None to leave it unstored."""
         return None
 
@@ -111,13 +115,13 @@ class Codec(ABC, Generic[M]):
     def messages_of(self, step: Step) -> list[M]:
         return self.join(self.read(step))
 
-    def pieces(self, messages: Iterable[M]) -> list[Piece]:
+    def pieces(self, messages: Iterable[M]) -> list[HistoryPiece]:
         return [piece for message in messages for piece in self.split(message)]
 
-    def gist(self, pieces: Iterable[Piece]) -> Gist:
+    def gist(self, pieces: Iterable[HistoryPiece]) -> Gist:
         return tuple(atom for piece in pieces for atom in gist_of(self.format, self.plain(piece)))
 
-    def group(self, pieces: Iterable[Piece]) -> list[PieceGroup]:
+    def group(self, pieces: Iterable[HistoryPiece]) -> list[PieceGroup]:
         """Put each output with the newest response that has its call, however far from it the output stands.
 
         A call's second output is dropped, unless the first was a stand-in.
@@ -156,7 +160,16 @@ def gist_of(format: str, message: Any) -> Gist:
     return tuple(atoms)
 
 
-def _add_output(response: PieceGroup, output: Piece) -> None:
+def could_have_been(redacted: Gist, gist: Gist) -> bool:
+    """Say whether a gist differs from a redacted one only where that has been overwritten."""
+    return len(redacted) == len(gist) and all(map(_fills_the_blanks, map(json.dumps, redacted), map(json.dumps, gist)))
+
+
+def _fills_the_blanks(redacted: str, text: str) -> bool:
+    return fnmatchcase(text, "*".join(map(glob.escape, redacted.split(REPLACEMENT))))
+
+
+def _add_output(response: PieceGroup, output: HistoryPiece) -> None:
     given = [piece for piece in response.outputs if piece.answers == output.answers]
     if len(given) < sum(id == output.answers for id, _ in response.calls):
         response.outputs.append(output)

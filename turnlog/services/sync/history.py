@@ -11,7 +11,7 @@ from turnlog.domain.errors import AlreadyAborted, AlreadyAnswered, Conflict
 from turnlog.domain.texts import abort_text
 from turnlog.formats.steps import Step
 from turnlog.services.sync.alignment import Aligner, Alignment
-from turnlog.services.sync.codec import M, Piece, PieceGroup
+from turnlog.services.sync.codec import HistoryPiece, M, PieceGroup, could_have_been
 from turnlog.services.sync.journal import Journal
 from turnlog.services.sync.view import View
 
@@ -86,12 +86,13 @@ class HeldHistory(Generic[M]):
                 if self.codec.gist([output]) not in aligner.sent:
                     changed[call.outputs[-1].version] = output
             if group.role == "system" and (current := view.current(step)):
-                said = self.codec.gist(group.heads)
-                if said != self.codec.gist(self.codec.read(current)):
+                said, stored = self.codec.gist(group.heads), self.codec.gist(self.codec.read(current))
+                if said != stored and not (view.is_redacted(step) and could_have_been(stored, said)):
                     changed[step.version] = group.heads[0]
         journal.revise(changed)
         missing = self._present(found.missing)
-        unstored = self._without_retry(found, missing)
+        # A list that holds the log's last message, and then the same words again, means them twice.
+        unstored = self._without_retry(found, missing) if missing else found.new
         if unstored and unstored[0] is found.new[0] and self._branches(found, missing, aligner):
             journal.rewind(next(step for step in found.missing if self.codec.owns(step)))
         elif based_on is not None:
@@ -104,9 +105,9 @@ class HeldHistory(Generic[M]):
                     journal.abort(call, "hanging", "unknown")
         journal.store(unstored, waiting=False)
 
-    def amend(self, replaced: Sequence[Piece], removed: Sequence[Piece]) -> None:
+    def amend(self, replaced: Sequence[HistoryPiece], removed: Sequence[HistoryPiece]) -> None:
         journal, codec = self.journal, self.codec
-        changes: dict[int, Piece | None] = {}
+        changes: dict[int, HistoryPiece | None] = {}
         for piece in (*replaced, *removed):
             if piece.role == "output":
                 found = journal.newest_call(piece.answers)
@@ -132,7 +133,7 @@ class HeldHistory(Generic[M]):
             codec.stored_id(step): step for step in view.steps if _texts(step) != _texts(said.get(step.version, step))
         }
         pieces = codec.pieces(history)
-        new: dict[Piece, Piece] = {}
+        new: dict[HistoryPiece, HistoryPiece] = {}
         for group in codec.group(pieces):
             if group.id is not None and group.id in edited:
                 head, *outputs = codec.read(edited[group.id])
@@ -167,7 +168,8 @@ class HeldHistory(Generic[M]):
             step = None
         if step is None:
             self.store(history)
-            step = self._find(PieceGroup([response]))
+            return self._find(PieceGroup([response]))
+        self.journal.merge_response(step, response)
         return step
 
     def _align(self, history: Sequence[M], *, whole: bool = False) -> tuple[Alignment, int]:
@@ -179,6 +181,7 @@ class HeldHistory(Generic[M]):
         for group in [group for group in (*found.known, *found.new) if group.role == "model"][-1:]:
             group.outputs = [output for output in group.outputs if not output.stand_in]
         if (last := found.last_response) is not None and last.calls and (step := self._step(found, last)):
+            journal.merge_response(step, last.heads[0])
             journal.merge_outputs(step, last.outputs)
         return found, seen
 
@@ -225,8 +228,7 @@ class HeldHistory(Generic[M]):
         if not found.new or last is None or last.role != "user":
             return list(found.new)
         aligner = Aligner(self.codec, self.view)
-        said_twice = found.new[0].id is None and found.known and not missing  # the history has the first one too
-        if said_twice or not aligner.alike(found.new[0], last):
+        if not aligner.alike(found.new[0], last):
             return list(found.new)
         if missing:
             missing.pop()

@@ -21,8 +21,9 @@ from turnlog.domain.errors import (
 )
 from turnlog.domain.events import Outcome, Reason
 from turnlog.domain.tool_calls import OPEN
+from turnlog.formats.parts import Text
 from turnlog.formats.steps import Step
-from turnlog.services.sync.codec import Codec, Gist, M, Piece, PieceGroup, gist_of
+from turnlog.services.sync.codec import Codec, Gist, HistoryPiece, M, PieceGroup, could_have_been, gist_of
 from turnlog.services.sync.view import View, ViewedCall
 
 logger = logging.getLogger("turnlog")
@@ -58,7 +59,7 @@ class Journal(Generic[M]):
         if (turn_id := self.view.link.turn_id) in self.view.cancelled:
             raise TurnEnded(f"Turn {turn_id} was cancelled, so this run stops. The outputs of its tools are kept.")
 
-    def read(self, step: Step) -> list[Piece]:
+    def read(self, step: Step) -> list[HistoryPiece]:
         return self.codec.read(self.in_order(step))
 
     def in_order(self, step: Step) -> Step:
@@ -66,7 +67,7 @@ class Journal(Generic[M]):
             return step
         return replace(step, outputs=self.codec.order(step, self.view.outputs_as_sent(step)))
 
-    def write_ahead(self, response: Sequence[Piece], waiting: Collection[str], *, watched: bool) -> Step:
+    def write_ahead(self, response: Sequence[HistoryPiece], waiting: Collection[str], *, watched: bool) -> Step:
         """Store a response before any of its tools runs. `waiting` names the calls that may need a person."""
         response_id = (_WATCHED if watched else "resp_") + secrets.token_hex(8)
         self._append(self.codec.write(response), response_id=response_id, based_on=self.seen, waiting=[*waiting])
@@ -84,14 +85,24 @@ class Journal(Generic[M]):
         versions = [*self.in_play.values(), *(call.issued.message_version for call in self.view.open_calls)]
         return min(versions, default=self.view.version)
 
-    def merge_outputs(self, step: Step, outputs: Sequence[Piece]) -> None:
+    def merge_outputs(self, step: Step, outputs: Sequence[HistoryPiece]) -> None:
         """Take the framework's outputs for a response. While that is in play, they replace those that differ."""
         in_play = self.is_in_play(step)
         differing = self.take_outputs(step, outputs)
         if in_play:
             self.revise({call.outputs[-1].version: output for call, output in differing}, erase=True)
 
-    def revise(self, changes: Mapping[int, Piece | None], *, erase: bool = False) -> None:
+    def merge_response(self, step: Step, response: HistoryPiece) -> None:
+        """Take the framework's form of a response in play. Changed arguments are an edit, and stay on record."""
+        codec, current = self.codec, self.view.current(step)
+        if current is None or len(current.messages) > 1 or not self.is_in_play(current):
+            return
+        stored = codec.read(current)[0]
+        before, after = codec.gist([stored]), codec.gist([response])
+        if before != after and [*stored.calls] == [*response.calls]:
+            self.revise({step.version: response}, erase=any(isinstance(atom, Text) for atom in {*before} - {*after}))
+
+    def revise(self, changes: Mapping[int, HistoryPiece | None], *, erase: bool = False) -> None:
         """Put pieces, or nothing, in the place of the messages with these versions. `erase` deletes the old text."""
         if changes:
             written = {version: piece and self.codec.write([piece])[0] for version, piece in changes.items()}
@@ -114,7 +125,7 @@ class Journal(Generic[M]):
             self._store_batch(batch, self.seen if answer else None, waiting=waiting or following is not None)
             batch, reason = [], "hanging"
 
-    def take_outputs(self, step: Step, outputs: Sequence[Piece]) -> list[tuple[ViewedCall, Piece]]:
+    def take_outputs(self, step: Step, outputs: Sequence[HistoryPiece]) -> list[tuple[ViewedCall, HistoryPiece]]:
         """Record the outputs that no tool hook saw. Gives those that differ from their call's stored one."""
         calls, strange = self.view.calls(step), []
         for output in outputs:
@@ -135,11 +146,13 @@ class Journal(Generic[M]):
                 self._store_apart(output)
         return differing
 
-    def has_output(self, call: ViewedCall, output: Piece, step: Step | None = None) -> bool:
+    def has_output(self, call: ViewedCall, output: HistoryPiece, step: Step | None = None) -> bool:
         """Say whether the log has this output of a call: as it was stored, or as an edit shows it in its step."""
         gist = self.codec.gist([output])
-        if any(gist == gist_of(stored.format, jsonio.loads(stored.json)) for stored in call.outputs):
-            return True
+        for stored in call.outputs:
+            said = gist_of(stored.format, jsonio.loads(stored.json))
+            if said == gist or (stored.version in self.view.redacted and could_have_been(said, gist)):
+                return True
         return bool(call.outputs) and step is not None and gist in self._shown_outputs(step, call)
 
     def claim(self, key: str) -> bool:
@@ -158,13 +171,13 @@ class Journal(Generic[M]):
         self.in_play[key] = self.view.call(key).issued.message_version
         return True
 
-    def record(self, key: str, output: Piece) -> None:
+    def record(self, key: str, output: HistoryPiece) -> None:
         """Store a call's output. After an abort it is kept as late."""
         response_id = self.view.call(key).issued.response_id
         self.view.link.append(self.codec.write([output]), self.codec.format, response_id=response_id)
         self.require_turn()
 
-    def finished(self, key: str, output: Piece) -> None:
+    def finished(self, key: str, output: HistoryPiece) -> None:
         """Record what a tool has just returned. If the store is away, the framework keeps it and offers it again."""
         try:
             self.record(key, output)
@@ -245,7 +258,7 @@ class Journal(Generic[M]):
             else:
                 raise
 
-    def _store_apart(self, output: Piece) -> None:
+    def _store_apart(self, output: HistoryPiece) -> None:
         if found := self.newest_call(output.answers):
             if not self.has_output(found[1], output, found[0]):
                 self.record(found[1].key, output)

@@ -14,7 +14,7 @@ from turnlog.formats import get_format
 from turnlog.formats.parts import joined_text
 from turnlog.formats.steps import Step
 from turnlog.projections.transcript.sequence import PlacedStep
-from turnlog.services.sync.codec import Codec, Piece
+from turnlog.services.sync.codec import Codec, HistoryPiece
 from turnlog.services.sync.step_messages import keeping, kept_in, shown
 
 
@@ -31,11 +31,11 @@ class ProviderCodec(Codec[Any]):
         self.format = format
         self._rules = get_format(format)
 
-    def split(self, message: Any) -> list[Piece]:
+    def split(self, message: Any) -> list[HistoryPiece]:
         # The store applies its own limits when the message is appended.
         return self._split(jsonio.loads(jsonio.dumps_checked(jsonio.plain(message), MOST_DEPTH)))
 
-    def join(self, pieces: Sequence[Piece]) -> list[Any]:
+    def join(self, pieces: Sequence[HistoryPiece]) -> list[Any]:
         messages = []
         for _, run in groupby((piece.value for piece in pieces), key=lambda share: id(share.whole)):
             shares = list(run)
@@ -43,13 +43,13 @@ class ProviderCodec(Codec[Any]):
             messages += [shares[0].whole] if whole else [share.entry.message for share in shares]
         return messages
 
-    def write(self, pieces: Sequence[Piece]) -> list[Any]:
+    def write(self, pieces: Sequence[HistoryPiece]) -> list[Any]:
         return self.join(pieces)
 
-    def plain(self, piece: Piece) -> Any:
+    def plain(self, piece: HistoryPiece) -> Any:
         return piece.value.entry.message
 
-    def read(self, step: Step) -> list[Piece]:
+    def read(self, step: Step) -> list[HistoryPiece]:
         return [piece for message in self.messages_of(step) for piece in self._split(message)]
 
     def messages_of(self, step: Step) -> list[Any]:
@@ -61,12 +61,12 @@ class ProviderCodec(Codec[Any]):
             return False
         return bool(step.messages) and step.messages[0].format == self.format and self._kept(step) is None
 
-    def error_output(self, response: Piece, call_id: str, name: str, text: str) -> Piece:
+    def error_output(self, response: HistoryPiece, call_id: str, name: str, text: str) -> HistoryPiece:
         calls: Sequence[CallSpec] = response.value.entry.calls
         call = next(call for call in calls if (call.call_id or call.name) == call_id)
         return self._split(self._rules.output_message(call, text, True))[0]
 
-    def note(self, piece: Piece) -> Any:
+    def note(self, piece: HistoryPiece) -> Any:
         entry = piece.value.entry
         label = texts.orphan_label(entry.name or "", entry.call_id, is_error=entry.is_error)
         return self.keep(entry.message, f"{label}\n{joined_text(self._rules.parts(entry.message))}")
@@ -80,10 +80,10 @@ class ProviderCodec(Codec[Any]):
             return None
         return kept_in(jsonio.loads(step.messages[0].json), self.format)
 
-    def _split(self, message: Any) -> list[Piece]:
+    def _split(self, message: Any) -> list[HistoryPiece]:
         entries = self._rules.read(message)
         return [
-            Piece(
+            HistoryPiece(
                 entry.role,
                 Share(entry, message, len(entries)),
                 calls=[(c.call_id or c.name, c.name) for c in entry.calls if not c.hosted and not c.background],

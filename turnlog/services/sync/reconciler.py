@@ -16,7 +16,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from turnlog.domain.errors import UnknownCall, quoted
 from turnlog.formats.steps import Step
-from turnlog.services.sync.codec import Codec, M, Piece
+from turnlog.services.sync.codec import Codec, HistoryPiece, M
 from turnlog.services.sync.history import Edits, HeldHistory
 from turnlog.services.sync.journal import Journal
 from turnlog.services.sync.session import Session
@@ -131,12 +131,11 @@ class Reconciler(Generic[M]):
         *,
         started: Collection[str] = (),
         watched: bool = True,
-        alongside: bool = False,
     ) -> list[str]:
         """Store a response if it has calls, and give their keys. Text alone is left until the framework accepts it.
 
         `waiting` has the ids of the calls that may need a person, and `started` of those to claim at once. `watched`
-        promises that no tool can run unclaimed. With `alongside`, the open calls of earlier responses stay open.
+        promises that no tool can run unclaimed.
         """
         journal = self.journal
         journal.require_turn()
@@ -144,8 +143,7 @@ class Reconciler(Generic[M]):
         pieces = self.codec.pieces(response)
         if not any(piece.calls for piece in pieces):
             return []
-        if not alongside:
-            journal.close_calls()
+        journal.close_calls()
         step = journal.write_ahead(pieces, waiting, watched=watched)
         self._history.wrote_ahead(step)
         calls = self.view.calls(step)
@@ -176,9 +174,9 @@ class Reconciler(Generic[M]):
         return claimed
 
     @locked
-    def record(self, key: str, output: M | Piece) -> None:
+    def record(self, key: str, output: M | HistoryPiece) -> None:
         """Store the output that a tool has just given."""
-        self.journal.finished(key, output if isinstance(output, Piece) else self.codec.split(output)[0])
+        self.journal.finished(key, output if isinstance(output, HistoryPiece) else self.codec.split(output)[0])
 
     @locked
     def amend(self, replaced: Sequence[M], removed: Sequence[M] = ()) -> None:

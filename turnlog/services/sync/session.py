@@ -15,7 +15,7 @@ from turnlog.domain import jsonio
 from turnlog.domain.texts import abort_text
 from turnlog.formats import get_format
 from turnlog.formats.steps import Output, Step, Stored
-from turnlog.services.sync.codec import M, Piece, PieceGroup
+from turnlog.services.sync.codec import HistoryPiece, M, PieceGroup
 from turnlog.services.sync.journal import Journal
 from turnlog.services.sync.view import FIRST_READ, View
 
@@ -147,12 +147,12 @@ class Session(Generic[M]):
         journal.store(self.codec.group(self.codec.pieces(messages[:-count])))
         return messages[-count:]
 
-    def _merge_response(self, step: Step, heads: Sequence[Piece]) -> list[Piece]:
+    def _merge_response(self, step: Step, heads: Sequence[HistoryPiece]) -> list[HistoryPiece]:
         """Let a response's messages replace their stored forms where they differ. Gives those that have none."""
         codec = self.codec
         stored = dict(zip((m.version for m in step.messages), codec.read(replace(step, outputs=[])), strict=False))
 
-        def kind(piece: Piece) -> object:
+        def kind(piece: HistoryPiece) -> object:
             return [*piece.calls], codec.plain(piece).get("type")
 
         changed, extra = {}, []
@@ -207,7 +207,7 @@ class Session(Generic[M]):
     def _is_stored(self, response: PieceGroup, step: Step) -> bool:
         """Some servers number each response's calls from zero. Other arguments or outputs tell of another call."""
         journal, codec = self.journal, self.codec
-        stored: list[Piece] = codec.read(step)
+        stored: list[HistoryPiece] = codec.read(step)
         answered = {call.call_id: call for call in self.view.calls(step) if call.state == "answered"}
         return set(codec.gist(head for head in response.heads if head.calls)) <= set(codec.gist(stored)) and all(
             journal.has_output(answered[output.answers], output, step)

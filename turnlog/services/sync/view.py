@@ -57,6 +57,7 @@ class View:
         self.version = self._after = after
         self.turn_id: str | None = None  # of the turn that has not ended
         self.cancelled: set[str] = set()  # the turns that were asked to stop
+        self.redacted: set[int] = set()  # the versions in which text was overwritten
         self.last_death = 0  # the version at which a turn last had to be ended by someone else
         self.last_message = 0  # the version of the last message that is no output
         self.last_speaker: str | None = None  # the last turn to append a message
@@ -139,6 +140,9 @@ class View:
         if self._by_version is None:
             self._by_version = {candidate.version: candidate for candidate in steps}
         return self._by_version.get(step.version)
+
+    def is_redacted(self, step: Step) -> bool:
+        return any(message.version in self.redacted for message in step.messages)
 
     def backwards(self) -> Iterator[Step]:
         """Yield the steps from the newest, reading further back as needed."""
@@ -240,6 +244,8 @@ class View:
                 call.state = "detached" if call.state == "detached" else "running"
             case ev.ToolCallReleased():
                 self._calls[event.key].state = "waiting"
+            case ev.Redacted():
+                self.redacted.update(event.versions)
             case ev.CancelRequested():
                 self.cancelled.add(event.turn_id)
             case ev.WithOutput():
