@@ -11,7 +11,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import turnlog
-from tests.support.postgres import PostgresServer, find_binaries
+from tests.support.postgres import PostgresServer, distribute_if_citus, find_binaries
 from tests.support.servers import serving
 from turnlog.api.app import create_app
 from turnlog.api.settings import Settings
@@ -124,6 +124,7 @@ def postgres_db():
     if not os.environ.get(POSTGRES):
         pytest.skip(NO_POSTGRES)
     db = Db(os.environ[POSTGRES], f"test_{secrets.token_hex(6)}")
+    distribute_if_citus(db.url, db.schema)
     yield db
     db.sql(f"DROP SCHEMA IF EXISTS {db.schema} CASCADE")
 

@@ -31,6 +31,8 @@ def visit(http, method, path, spec, **ids):
     """Send a well-formed request, and return its status and its body. A feed's body is left unread."""
     schema = spec.get("requestBody", {}).get("content", {}).get("application/json", {}).get("schema")
     body = schema and {name: example(name, schema["properties"][name]) for name in schema.get("required", ())}
+    if body and (shown := spec["requestBody"]["content"]["application/json"]["example"]).keys() == body.keys():
+        body = shown
     required = [p for p in spec["parameters"] if p["in"] == "query" and p["required"]]
     query = {p["name"]: example(p["name"], p["schema"]) for p in required}
     url = re.sub(r"\{(\w+)\}", lambda name: ids.get(name[1], "x"), path)
@@ -76,9 +78,11 @@ def test_no_route_shows_or_changes_another_tenants_conversation(serve, db, clock
         clock.advance(3600)
         before = db.sql("SELECT * FROM turnlog_events WHERE tenant = 'acme' ORDER BY conversation, version")
         for method, path, spec in routes(zeta):
-            status, text = visit(zeta, method, path, spec, conversation_id="c", call="a", turn=turn)
+            status, text = visit(
+                zeta, method, path, spec, conversation_id="c", call="a", turn=turn, message="msg_1", file="file_1_0"
+            )
             assert SECRET not in text, path
-            if status == 200 and method == "POST" and "{conversation_id}" in path:
+            if status == 200 and method in ("POST", "PATCH") and "{conversation_id}" in path:
                 assert SECRET not in zeta.get(C + "/events").text  # it began one of its own, with the same id
                 ok(zeta.delete(C))
             elif "{conversation_id}" in path:

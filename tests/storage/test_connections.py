@@ -1,12 +1,19 @@
 """A commit as one statement, and the connections that send it."""
 
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 import turnlog
 from tests.support.chat import CHAT, calls, output, sendable, user
+from tests.support.postgres import has_citus
+from tests.support.servers import run_turnlog, wait_until
+from turnlog.storage import database
+from turnlog.storage.connect import open_database
 from turnlog.storage.postgres import connection
+from turnlog.storage.sqlite.database import has_wal_reset_bug
 
 
 def test_writes_of_more_shapes_than_are_kept_prepared_all_commit(db, monkeypatch):
@@ -46,7 +53,15 @@ def test_more_threads_than_connections_all_get_their_turn(postgres_db, pool_size
 
 @pytest.mark.parametrize(
     "options",
-    [{"stale_after": "10m"}, {"pool_size": 0}, {"cache_bytes": "1"}, {"limits": {}}, {"clock": 5}, {"schema": 5}],
+    [
+        {"stale_after": "10m"},
+        {"pool_size": 0},
+        {"db_timeout": 0},
+        {"cache_bytes": "1"},
+        {"limits": {}},
+        {"clock": 5},
+        {"schema": 5},
+    ],
 )
 def test_an_option_that_is_not_usable_is_named(options):
     with pytest.raises(turnlog.ConfigurationError, match=f"^{next(iter(options))} must be"):
@@ -68,3 +83,48 @@ def test_a_url_that_would_miss_its_database_is_refused(url, mend, tmp_path, monk
     with pytest.raises(turnlog.ConfigurationError, match=mend):
         turnlog.connect(url)
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_a_locked_sqlite_file_is_unavailable_whoever_holds_it(sqlite_db, tmp_path):
+    with sqlite_db.connect(db_timeout=0.2) as store, ThreadPoolExecutor(1) as threads:
+        chat = store.conversation("c")
+        with closing(sqlite3.connect(tmp_path / "turnlog.db")) as foreign:
+            foreign.execute("BEGIN IMMEDIATE")
+            with pytest.raises(turnlog.Unavailable, match="locked"):
+                chat.append([user()], CHAT)
+        with store._backend.engine.database.transaction(), pytest.raises(turnlog.Unavailable, match="locked"):
+            threads.submit(chat.append, [user()], CHAT).result()
+        assert chat.append([user()], CHAT).version == 1
+
+
+def test_a_process_waits_for_anothers_migration_past_its_timeout_and_says_so(db, monkeypatch, caplog):
+    def migrate():
+        with closing(open_database(db.url, schema=db.schema, db_timeout=1)) as second, second.migrating():
+            return "migrated"
+
+    monkeypatch.setattr(database, "TELL_EVERY_SECONDS", 1)
+    with closing(open_database(db.url, schema=db.schema)) as first, ThreadPoolExecutor(1) as threads:
+        with first.migrating():
+            waiting = threads.submit(migrate)
+            wait_until(lambda: "Waiting for another process" in caplog.text or waiting.done())
+        assert waiting.result() == "migrated"
+
+
+def test_the_sqlite_releases_with_the_wal_reset_bug_are_known():
+    assert all(map(has_wal_reset_bug, [(3, 40, 1), (3, 44, 5), (3, 45, 0), (3, 50, 6), (3, 51, 2)]))
+    assert not any(map(has_wal_reset_bug, [(3, 44, 6), (3, 50, 7), (3, 51, 3), (3, 53, 0)]))
+
+
+def test_migrating_with_citus_distributes_what_is_stored_or_says_what_is_missing(db):
+    with db.connect() as store:
+        store.conversation("c").append([user("Kept."), calls("a"), output("a")], CHAT)
+    distributed = "SELECT count(*) FROM pg_dist_partition WHERE logicalrelid = 'turnlog_events'::regclass"
+    if is_cluster := db.is_postgres and has_citus(db.url):
+        db.sql("SELECT undistribute_table('turnlog_events')")
+    result = run_turnlog("migrate", "--citus", *db.arguments)
+    if is_cluster:
+        assert "Distributed turnlog_events." in result.stdout and db.sql(distributed) == [(1,)]
+    else:
+        assert result.returncode != 0 and "CREATE EXTENSION citus" in result.stderr
+    with db.connect() as store:
+        assert sendable(store.conversation("c"))[0] == user("Kept.")

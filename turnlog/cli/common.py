@@ -37,11 +37,11 @@ ReapEvery = Annotated[
 DryRun = Annotated[bool, option("--dry-run", "Only say what would be done.")]
 
 
-def open_existing(db: str | None, schema: str | None) -> Engine:
+def open_existing(db: str | None, schema: str | None, **options: Any) -> Engine:
     """Open a database without migrating it. A mistyped path must not leave an empty database behind."""
     from turnlog.api.settings import load_settings
 
-    settings = load_settings(db=db, db_schema=schema, no_migrate=True)
+    settings = load_settings(db=db, db_schema=schema, no_migrate=True, **options)
     path = settings.db.removeprefix("sqlite:///")
     if path != settings.db and not os.path.exists(path):
         raise ConfigurationError(f"There is no SQLite file {path}. Name the database with --db.")

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
+_LONG_TIMEOUT = "1h"  # `verify` and `rebuild` hold a conversation's lock while they replay all of it
+
 
 @commands.command()
 def migrate(
@@ -82,7 +84,7 @@ def _for_each_conversation(
     from turnlog.storage.rebuild import count_conversations, streams
 
     seen = faulty = 0
-    with closing(open_existing(db, schema)) as engine:
+    with closing(open_existing(db, schema, db_timeout=_LONG_TIMEOUT)) as engine:
         for stream in progress(streams(engine.database), "Conversations", count_conversations(engine.database)):
             faults = act(engine, stream)
             for fault in faults:

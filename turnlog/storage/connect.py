@@ -30,7 +30,7 @@ def open_database(
             raise ConfigurationError("An SQLite URL takes no options. Leave out the '?' and what follows it.")
         from turnlog.storage.sqlite.database import SQLite
 
-        return SQLite(rest[1:], clock)
+        return SQLite(rest[1:], clock, db_timeout)
     if scheme in ("postgresql", "postgres") or (not found and "=" in url):
         from turnlog.storage.postgres.database import Postgres
 

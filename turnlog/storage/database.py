@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -12,14 +13,14 @@ from typing import Any, ClassVar
 from turnlog.domain.times import micros
 from turnlog.projections.base import Row, Table
 
+logger = logging.getLogger("turnlog.migrate")
+
 Clock = Callable[[], float]
 Params = dict[str, Any]
-Shape = tuple[Any, ...]
 
 NO_LIMIT = 2**62
+TELL_EVERY_SECONDS = 5.0
 CLOSED = "The store is closed. Connect again."
-MOST_SHAPES = 64  # that one connection keeps prepared
-_MOST_ROWS = 24  # in one statement
 
 
 def stream_id(tenant: str, conversation: str) -> str:
@@ -30,6 +31,16 @@ def stream_id(tenant: str, conversation: str) -> str:
 def keys_of(stream: str) -> Params:
     tenant, _, conversation = stream.partition("/")
     return {"tenant": tenant, "conversation": conversation}
+
+
+def wait_to_migrate(try_lock: Callable[[], bool], description: str) -> None:
+    """Wait for as long as another process migrates, and say so, since that can take minutes."""
+    told = time.monotonic()
+    while not try_lock():
+        if time.monotonic() > told + TELL_EVERY_SECONDS:
+            told = time.monotonic()
+            logger.warning("Waiting for another process, which is upgrading %s or has it locked", description)
+        time.sleep(0.02)
 
 
 class DuplicateRow(Exception):
@@ -43,22 +54,6 @@ class Write:
     statement: str
     params: Params  # with `tenant` and `conversation`
     rows: list[tuple[Table, list[Row]]]
-
-    def shape(self) -> Shape | None:
-        """What decides the SQL that commits this in one statement, or None if it has too many rows for one."""
-        shape: Shape = (self.statement,)
-        total = 0
-        for table, rows in self.rows:
-            shape += (table, len(rows))
-            total += len(rows)
-        return shape if total <= _MOST_ROWS else None
-
-    def with_cells(self, values: list[Any]) -> list[Any]:
-        """Add the values of every row to those of the head."""
-        for _, rows in self.rows:
-            for row in rows:
-                values += row
-        return values
 
 
 class Transaction(ABC):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 from turnlog.domain.times import micros
@@ -15,6 +16,8 @@ from turnlog.storage.tables import insert_sql
 Query = Callable[[bytes, Sequence[Any]], list[Row]]  # runs SQL on the connection that the statement is meant for
 
 _MOST_LISTED = 8  # rows of one table. More are sent as one array for each column.
+_MOST_INSERTED, _MOST_ON_CITUS = 1000, 50  # rows in one INSERT of a transaction
+_GIVEN_KEYS = "(SELECT $1::text, $2::text) AS head"
 _MOST_SHAPES = 1000  # of commits, whose SQL is kept
 _COLUMN_TYPES = b"SELECT attname::text, format_type(atttypid, NULL) FROM pg_attribute WHERE attrelid = $1::regclass"
 
@@ -26,6 +29,7 @@ class Statement(NamedTuple):
 
 class Compiler:
     def __init__(self, schema: str | None, clock: Clock | None, *, has_citus: bool) -> None:
+        self.has_citus = has_citus
         self._schema = schema
         self._clock = clock
         # Citus refuses a function in an UPDATE if its value can change during the statement.
@@ -67,12 +71,21 @@ class Compiler:
                 self._writes[shape] = sql
         for _, rows in write.rows:
             values += _cells(rows)
-        # As text, an integer has one type whatever its size, so one prepared statement serves every commit.
-        return Statement(sql, [str(value) if type(value) is int else value for value in values])
+        return Statement(sql, _untyped(values))
 
-    def insert(self, table: Table, tenant: str, conversation: str, rows: Sequence[Row], query: Query) -> Statement:
-        sql = self._insert(table, "(SELECT $1::text, $2::text) AS head", len(rows), 2, query)
-        return Statement(sql.encode(), [tenant, conversation, *_cells(rows)])
+    def inserts(
+        self, table: Table, tenant: str, conversation: str, rows: Sequence[Row], query: Query
+    ) -> Iterator[Statement]:
+        at_once = _MOST_ON_CITUS if self.has_citus else _MOST_INSERTED
+        for start in range(0, len(rows), at_once):
+            some = rows[start : start + at_once]
+            if self.has_citus:  # it would copy the rows of a SELECT, which is slow and hides the kind of an error
+                numbers = (range(row * len(some[0]) + 3, (row + 1) * len(some[0]) + 3) for row in range(len(some)))
+                listed = ", ".join(f"($1, $2{''.join(f', ${n}' for n in row)})" for row in numbers)
+                sql, cells = self.qualify(insert_sql(table, f"VALUES {listed}")), list(chain(*some))
+            else:
+                sql, cells = self._insert(table, _GIVEN_KEYS, len(some), 2, query), _cells(some)
+            yield Statement(sql.encode(), _untyped([tenant, conversation, *cells]))
 
     def _insert(self, table: Table, head: str, rows: int, used: int, query: Query) -> str:
         if table not in self._column_types:
@@ -92,4 +105,9 @@ class Compiler:
 def _cells(rows: Sequence[Row]) -> list[Any]:
     if len(rows) > _MOST_LISTED:
         return [list(column) for column in zip(*rows, strict=True)]
-    return [cell for row in rows for cell in row]
+    return list(chain(*rows))
+
+
+def _untyped(values: list[Any]) -> list[Any]:
+    """As text, an integer has one type whatever its size, so one prepared statement serves all values."""
+    return [str(value) if type(value) is int else value for value in values]

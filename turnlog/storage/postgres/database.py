@@ -14,7 +14,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from turnlog.domain.errors import ConfigurationError
 from turnlog.projections.base import Row, Table
-from turnlog.storage.database import Clock, Database, Params, Transaction, Write
+from turnlog.storage.database import Clock, Database, Params, Transaction, Write, wait_to_migrate
 from turnlog.storage.postgres import citus
 from turnlog.storage.postgres.compiler import Compiler, Query, Statement
 from turnlog.storage.postgres.connection import Connection, Outcome, preamble_for
@@ -23,8 +23,8 @@ from turnlog.storage.postgres.errors import ConnectionOptions, MissingTable, des
 from turnlog.storage.postgres.pool import Pool
 
 RESERVED_CONNECTIONS = 2  # at most; the second serves while the first waits for a lock
-_ROWS_AT_ONCE = 1000
 _MIGRATION_LOCK = int.from_bytes(b"turnlog")
+_TRY_LOCK = b"SELECT pg_try_advisory_xact_lock($1)"
 _SERVER = b"SELECT pg_backend_pid(), EXISTS (SELECT FROM pg_extension WHERE extname = 'citus')"
 
 
@@ -58,6 +58,9 @@ class Postgres(Database):
         return self._alone(lambda _: self.sql.named(name, params))
 
     def write(self, write: Write) -> bool:
+        if self.has_citus:
+            with self.transaction() as tx:
+                return tx.write(write)
         return bool(self._alone(lambda query: self.sql.write(write, query)))
 
     def transaction(self) -> AbstractContextManager[PostgresTransaction]:
@@ -134,7 +137,7 @@ class Postgres(Database):
     @contextmanager
     def _changing_tables(self) -> Iterator[PostgresTransaction]:
         with self._transaction(NO_DEADLINES) as tx:
-            tx.rows(b"SELECT 1 FROM pg_advisory_xact_lock($1)", [_MIGRATION_LOCK])
+            wait_to_migrate(lambda: tx.rows(_TRY_LOCK, [_MIGRATION_LOCK])[0][0], self.description)
             if self._schema and not tx.rows(b"SELECT 1 FROM pg_namespace WHERE nspname = $1", [self._schema]):
                 tx.rows(f'CREATE SCHEMA "{self._schema}"'.encode(), [])
             yield tx
@@ -158,8 +161,13 @@ class PostgresTransaction(Transaction):
         return self._run(*self._sql.named(name, params)).changed
 
     def insert(self, table: Table, tenant: str, conversation: str, rows: Sequence[Row]) -> None:
-        for start in range(0, len(rows), _ROWS_AT_ONCE):
-            self._run(*self._sql.insert(table, tenant, conversation, rows[start : start + _ROWS_AT_ONCE], self.rows))
+        for statement in self._sql.inserts(table, tenant, conversation, rows, self.rows):
+            self._run(*statement)
+
+    def write(self, write: Write) -> bool:
+        if self._sql.has_citus:
+            return super().write(write)  # Citus hands each of these statements to one worker, but not their chain
+        return bool(self.rows(*self._sql.write(write, self.rows)))
 
     def run_script(self, sql: str) -> None:
         self._connection.run_script(self._sql.qualify(sql).encode(), time.monotonic() + self._seconds)

@@ -15,23 +15,28 @@ from turnlog.domain.errors import ConfigurationError, Unavailable
 from turnlog.domain.times import micros
 from turnlog.projections.base import Row, Table
 from turnlog.storage.batcher import Batcher, Ticket
-from turnlog.storage.database import CLOSED, Clock, Database, DuplicateRow, Params, Transaction, Write
+from turnlog.storage.database import CLOSED, Clock, Database, DuplicateRow, Params, Transaction, Write, wait_to_migrate
 from turnlog.storage.statements import statements
 from turnlog.storage.tables import insert_sql
 
 _OLDEST = (3, 37)  # the first with STRICT tables
-_BUSY_SECONDS = 30
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.008
 _MEMORY = ":memory:"
 
 _BATCH_SECONDS = 0.05  # then a batch commits, so that heartbeats and other processes get the file's lock
 
 
+def has_wal_reset_bug(version: tuple[int, ...] = sqlite3.sqlite_version_info) -> bool:
+    """Say whether two processes that write and checkpoint at the same instant could damage the file."""
+    return version < {(3, 44): (3, 44, 6), (3, 50): (3, 50, 7)}.get((version[0], version[1]), (3, 51, 3))
+
+
 class SQLite(Database):
     dialect = "sqlite"
 
-    def __init__(self, path: str, clock: Clock | None) -> None:
+    def __init__(self, path: str, clock: Clock | None, timeout: float) -> None:
         super().__init__(f"the SQLite file {path}", clock)
+        self.patience = 0.8 * timeout  # seconds for which it waits for the write lock
         if sqlite3.sqlite_version_info < _OLDEST:
             raise ConfigurationError(f"turnlog needs SQLite 3.37 or newer. This Python has {sqlite3.sqlite_version}.")
         self._path = path if path == _MEMORY else os.path.abspath(path)
@@ -40,8 +45,8 @@ class SQLite(Database):
         self._writes = Batcher(self._commit_together)
         self._closed = False
         try:
-            self._writer = _Writer(self, self._connect())
-            self._writer.run_when_free("PRAGMA journal_mode = WAL")
+            self._writer = _Writer(self, self._connect(), threading.RLock())
+            self._writer.run_when_free("PRAGMA journal_mode = WAL", time.monotonic() + self.patience)
             self._writer.connection.execute("PRAGMA busy_timeout = 0")
         except sqlite3.Error as error:
             foreign = getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_NOTADB
@@ -69,12 +74,11 @@ class SQLite(Database):
         return {number for (number,) in self._read("SELECT number FROM turnlog_migrations", {})}
 
     def migrating(self) -> _Writer:
-        return self._writer
+        return _Migration(self, self._writer.connection, self._writer.lock)
 
     def scrub(self) -> None:
-        # A reading connection waits for others in SQLite's own way, holding new writers off meanwhile.
-        deadline = time.monotonic() + _BUSY_SECONDS
-        while self._read("PRAGMA wal_checkpoint(TRUNCATE)", {})[0][0]:
+        deadline = time.monotonic() + self.patience
+        while self._checkpoint_is_blocked(deadline):
             if time.monotonic() > deadline:
                 raise Unavailable(f"The rows are deleted, but the WAL of {self.description} is still in use. Retry.")
             time.sleep(_LONGEST_PAUSE)
@@ -90,6 +94,15 @@ class SQLite(Database):
         if self._closed:
             return ConfigurationError(CLOSED)
         return Unavailable(f"Cannot use {self.description}: {error}.")
+
+    def _checkpoint_is_blocked(self, deadline: float) -> bool:
+        # A reading connection waits for others in SQLite's own way, holding new writers off meanwhile. The lock keeps
+        # this process from writing beside a checkpoint, which is the race behind SQLite's WAL-reset bug.
+        self._writer.acquire(deadline)
+        try:
+            return bool(self._read("PRAGMA wal_checkpoint(TRUNCATE)", {})[0][0])
+        finally:
+            self._writer.lock.release()
 
     def _commit_together(self, batch: list[Ticket[Write]]) -> None:
         """Let the writes that have queued, of any conversations, share a transaction and so one sync."""
@@ -127,7 +140,7 @@ class SQLite(Database):
             raise self.unavailable(error) from None
 
     def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self._path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(self._path, timeout=self.patience, isolation_level=None, check_same_thread=False)
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA fullfsync = ON")  # without it, macOS leaves a commit in the drive's cache
         # Always on, since a page that splits leaves copies of rows that a later erasure could not find.
@@ -138,15 +151,16 @@ class SQLite(Database):
 class _Writer(Transaction):
     """The writing connection. Entering it begins a transaction, for one thread at a time."""
 
-    def __init__(self, database: SQLite, connection: sqlite3.Connection) -> None:
+    def __init__(self, database: SQLite, connection: sqlite3.Connection, lock: threading.RLock) -> None:
         self.connection = connection
-        self.lock = threading.RLock()
+        self.lock = lock
+        self._next_in_line = threading.Lock()
         self._database = database
 
     def __enter__(self) -> _Writer:
-        self.lock.acquire()
+        self.acquire(deadline := time.monotonic() + self._database.patience)
         try:
-            self.run_when_free("BEGIN IMMEDIATE")
+            self._begin(deadline)
         except BaseException as error:
             self.__exit__(type(error), error, None)
             raise
@@ -171,15 +185,24 @@ class _Writer(Transaction):
         if isinstance(error, sqlite3.Error):
             raise self._database.unavailable(error) from None
 
-    def run_when_free(self, sql: str) -> None:
-        tries, began = 0, time.monotonic()
-        while True:
+    def acquire(self, deadline: float) -> None:
+        """Take the lock behind whoever waits for it. A lock alone lets a busy thread pass a heartbeat each time."""
+        if self._next_in_line.acquire(timeout=max(0, deadline - time.monotonic())):
             try:
-                self.connection.execute(sql)
-                return
-            except sqlite3.Error as error:
-                if not _waited(error, tries := tries + 1, began):
-                    raise
+                if self.lock.acquire(timeout=max(0, deadline - time.monotonic())):
+                    return
+            finally:
+                self._next_in_line.release()
+        raise Unavailable(f"Another write kept {self._database.description} locked for too long.")
+
+    def run_when_free(self, sql: str, deadline: float) -> None:
+        """While another process has the file's write lock, try again in short steps.
+
+        SQLite's own wait backs off to 100 ms, so a busy process would keep others out for seconds, heartbeats too.
+        """
+        tries = 0
+        while not self._ran(sql, last_try=time.monotonic() > deadline):
+            time.sleep(random.uniform(0, min(_LONGEST_PAUSE, _FIRST_PAUSE * (tries := tries + 1))))
 
     def query(self, name: str, params: Params) -> list[Row]:
         return self._run(name, params).fetchall()
@@ -198,16 +221,22 @@ class _Writer(Transaction):
         params["clock"] = self._database.estimate_now()
         return self.connection.execute(self._database._sql[name], params)
 
+    def _begin(self, deadline: float) -> None:
+        self.run_when_free("BEGIN IMMEDIATE", deadline)
 
-def _waited(error: sqlite3.Error, tries: int, began: float) -> bool:
-    """If another process has the file's write lock, wait a short step, and say to try again.
+    def _ran(self, sql: str, *, last_try: bool = False) -> bool:
+        try:
+            self.connection.execute(sql)
+        except sqlite3.Error as error:
+            if last_try or getattr(error, "sqlite_errorcode", 0) & 0xFF != sqlite3.SQLITE_BUSY:
+                raise
+            return False
+        return True
 
-    SQLite's own wait backs off to 100 ms, so a busy process would keep others out for seconds, heartbeats too.
-    """
-    if getattr(error, "sqlite_errorcode", 0) & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > began + _BUSY_SECONDS:
-        return False
-    time.sleep(random.uniform(0, min(_LONGEST_PAUSE, _FIRST_PAUSE * tries)))
-    return True
+
+class _Migration(_Writer):
+    def _begin(self, deadline: float) -> None:
+        wait_to_migrate(lambda: self._ran("BEGIN IMMEDIATE"), self._database.description)
 
 
 @cache
