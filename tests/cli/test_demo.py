@@ -12,7 +12,7 @@ def test_the_demo_kills_a_real_worker_keeps_its_finished_tool_and_leaves_nothing
     done = run_turnlog("demo", cwd=tmp_path, env=environment)
     assert (done.returncode, done.stderr) == (0, "")
 
-    _, killing, before, repair, after = re.split(r"\n\d\. ", done.stdout)
+    _, killing, before, repair, after, charging, reconciled = re.split(r"\n\d\. ", done.stdout)
     worker = re.search(r"SIGKILL to process (\d+) \(exit status -9\)", killing)
     with pytest.raises(ProcessLookupError):
         os.kill(int(worker[1]), 0)
@@ -20,4 +20,6 @@ def test_the_demo_kills_a_real_worker_keeps_its_finished_tool_and_leaves_nothing
     assert "[call_2] email_customer: reason hanging, outcome unknown" in repair
     assert "output   [call_1] Refunded" in after
     assert re.search(r"output   \[call_2\] .* may have run.*\n   user     Did that go through", after)
+    key = re.search(r"idempotency key (\w+)\n.*exit status -9", charging)[1]
+    assert key in reconciled and "output   [call_1] Charged $19.00." in reconciled and "unknown" not in reconciled
     assert not list(tmp_path.iterdir())

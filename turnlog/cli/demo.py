@@ -1,8 +1,15 @@
-"""`turnlog demo`: a worker really dies between two parallel tools, and the next turn repairs what it left."""
+"""`turnlog demo`: workers really die.
+
+The first dies between two parallel tools, and the next turn repairs what it left. The second dies just after a
+charge, and a reconciler finds the charge.
+"""
 
 from __future__ import annotations
 
-import os
+import json
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Final
 
 import typer
@@ -17,57 +24,56 @@ if TYPE_CHECKING:
     from rich.console import Console
 
     from turnlog.client.store import Conversation
+    from turnlog.domain.results import Call
+    from turnlog.domain.tool_calls import Verdict
 
 commands = typer.Typer()
 
-_ID = "ticket-42"
+_ID, _PAYMENT_ID = "ticket-42", "ticket-43"
 _FORMAT: Final = "openai-chat"
 _PATIENCE_SECONDS = 120
-_TOOLS = {"refund_order": '{"order": 7}', "email_customer": '{"template": "refund"}'}
-_REPLY = {
-    "role": "assistant",
-    "content": None,
-    "tool_calls": [
-        {"id": f"call_{number}", "type": "function", "function": {"name": name, "arguments": arguments}}
-        for number, (name, arguments) in enumerate(_TOOLS.items(), start=1)
-    ],
-}
+_TOOLS = {"refund_order": {"order": 7}, "email_customer": {"template": "refund"}}
 
 
 @commands.command()
 def demo() -> None:
-    """Kill a worker between two parallel tools, and see the history before and after repair. Needs no key."""
+    """Kill workers in the middle of their tools, and see the history repaired and a charge found. Needs no key."""
     from tempfile import TemporaryDirectory
 
     console = open_console()
     with TemporaryDirectory(prefix="turnlog-demo-") as folder:
-        url = f"sqlite:///{os.path.join(folder, 'demo.db')}"
-        with turnlog.connect(url, actor="next-worker") as store:
+        url, bank = f"sqlite:///{Path(folder, 'demo.db')}", Path(folder)
+        reconcilers = {"charge_card": partial(_ask_bank, console, bank)}
+        with turnlog.connect(url, actor="next-worker", reconcilers=reconcilers) as store:
             _heading(console, "1. A worker process runs two tools in parallel (the model is scripted)")
-            _run_and_kill(console, url)
+            _run_and_kill(console, partial(_work, url), "output")
             _show_damage(console, store.conversation(_ID))
             _show_repair(console, store.conversation(_ID))
+            _heading(console, "5. Another worker charges a card (at a mock bank), and dies before it can say so")
+            _run_and_kill(console, partial(_charge, url, bank), "bank")
+            _show_reconciling(console, store.conversation(_PAYMENT_ID))
     console.print("\nTry it on a history of your own: turnlog check FILE")
 
 
-def _run_and_kill(console: Console, url: str) -> None:
+def _run_and_kill(console: Console, work: Callable[[Connection], None], last_label: str) -> None:
+    """Show what a worker process reports, and kill it once it reports a row with that label."""
     import multiprocessing
 
     spawning = multiprocessing.get_context("spawn")
     ours, theirs = spawning.Pipe()
-    worker = spawning.Process(target=_work, args=(url, theirs))
+    worker = spawning.Process(target=_as_worker, args=(work, theirs))
     worker.start()
     theirs.close()
     try:
         while ours.poll(_PATIENCE_SECONDS):
             row = ours.recv()
             _say(console, row)
-            if row.label == "output":
+            if row.label == last_label:
                 break
         else:
             raise EOFError
     except EOFError:
-        raise TurnlogError("The demo's worker process stopped or hung before its first tool finished.") from None
+        raise TurnlogError("The demo's worker process stopped or hung before it could be killed.") from None
     finally:
         worker.kill()
         worker.join()
@@ -78,21 +84,25 @@ def _run_and_kill(console: Console, url: str) -> None:
     )
 
 
-def _work(url: str, parent: Connection) -> None:
-    """One turn of an agent. Its second tool is slow: it goes on for as long as the parent process does."""
+def _as_worker(work: Callable[[Connection], None], parent: Connection) -> None:
     import signal
-    from concurrent.futures import ThreadPoolExecutor
     from contextlib import suppress
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    with suppress(EOFError):  # the parent has gone
+        work(parent)
+
+
+def _work(url: str, parent: Connection) -> None:
+    """One turn of an agent. Its second tool is slow: it goes on for as long as the parent process does."""
+    from concurrent.futures import ThreadPoolExecutor
+
     with (
         turnlog.connect(url, actor="first-worker") as store,
         store.conversation(_ID).turn(lease_seconds=1, claims=True) as turn,
         ThreadPoolExecutor() as pool,
-        suppress(EOFError),
     ):
-        turn.append([{"role": "user", "content": "Refund order 7 and email the customer."}], _FORMAT)
-        refund, email = turn.append([_REPLY], _FORMAT).open_calls
+        refund, email = turn.append(_exchange("Refund order 7 and email the customer.", _TOOLS), _FORMAT).open_calls
         for call in (refund, email):
             turn.start(call.key)
             parent.send(TerminalRow("call", f"{call.name} is running"))
@@ -100,6 +110,36 @@ def _work(url: str, parent: Connection) -> None:
         turn.record_output(refund.key, pool.submit(lambda: "Refunded $42.00 to the card ending 4242.").result())
         parent.send(TerminalRow("output", f"{refund.name} has finished, and its result is stored"))
         slow.result()
+
+
+def _charge(url: str, bank: Path, parent: Connection) -> None:
+    """A turn whose tool has its side effect, and then stalls. The bank is a folder, with a file for each key."""
+    with (
+        turnlog.connect(url, actor="second-worker") as store,
+        store.conversation(_PAYMENT_ID).turn(lease_seconds=1, claims=True) as turn,
+    ):
+        (issued,) = turn.append(_exchange("Pay for order 8.", {"charge_card": {"dollars": 19}}), _FORMAT).open_calls
+        call = turn.start(issued.key)
+        parent.send(TerminalRow("call", f"{call.name} is running"))
+        (bank / call.idempotency_key).write_text(f"Charged ${call.parse_arguments()['dollars']:.2f}.")
+        parent.send(TerminalRow("bank", f"charged it, with idempotency key {call.idempotency_key}"))
+        parent.recv()
+
+
+def _ask_bank(console: Console, bank: Path, call: Call) -> Verdict:
+    """The reconciler of charge_card."""
+    _say(console, TerminalRow("bank", f"is asked about the idempotency key {call.idempotency_key}"))
+    charge = bank / call.idempotency_key
+    return turnlog.Ran(charge.read_text()) if charge.exists() else turnlog.NotRun()
+
+
+def _exchange(request: str, tools: dict[str, Any]) -> list[dict[str, Any]]:
+    """A user's message, and the scripted model's calls."""
+    calls = [
+        {"id": f"call_{number}", "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
+        for number, (name, arguments) in enumerate(tools.items(), start=1)
+    ]
+    return [{"role": "user", "content": request}, {"role": "assistant", "content": None, "tool_calls": calls}]
 
 
 def _show_damage(console: Console, chat: Conversation) -> None:
@@ -124,6 +164,12 @@ def _show_repair(console: Console, chat: Conversation) -> None:
         messages = turn.transcript(_FORMAT).messages
     _heading(console, "4. After repair: the history is sendable, and it still holds the refund")
     _print_messages(console, messages)
+
+
+def _show_reconciling(console: Console, chat: Conversation) -> None:
+    _heading(console, "6. This tool has a reconciler: the next turn asks the bank for the real result")
+    with chat.turn(on_busy="wait") as turn:
+        _print_messages(console, turn.transcript(_FORMAT).messages)
 
 
 def _print_messages(console: Console, messages: list[Any]) -> None:
