@@ -1,9 +1,10 @@
 """Check that people are shown all of what providers accepted, and nothing that only a provider can read.
 
-    python benchmarks/shown_recordings.py requests.jsonl.gz
+    python -m benchmarks.shown_recordings requests.jsonl.gz
 
-Each line of the file is an object with a `format`, a `history` and the provider's `status`. What must be shown is
-found by walking the JSON for the usual keys, with none of turnlog's knowledge of the formats.
+Each line of the file is an object with a `format`, a `history` and the provider's `status`. Each history is
+stored, and read with `messages()`. What must be shown is found by walking the JSON for the usual keys, with none of
+turnlog's knowledge of the formats.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ import re
 from collections import Counter
 from dataclasses import asdict
 
-from turnlog.formats.display import display
+import turnlog
 
 TEXT_KEYS = {"text", "content", "thinking", "reasoning", "reasoning_content", "refusal", "output", "cited_text"}
 OPAQUE_KEY = re.compile("signature|encrypted|redactedContent|^bytes$|file_data|^data$", re.IGNORECASE)
@@ -65,19 +66,29 @@ def check(history, parts, totals):
         yield f"base64 shown as text: {run[0][:40]}"
 
 
-def parts_of(record):
-    return [part for message in record["history"] for part in display(record["format"], message).parts]
+def parts_of(chat, record):
+    chat.append(record["history"], record["format"])
+    parts = [part for message in chat.messages(limit=1000).messages for part in message.parts]
+    for file in [*parts, *(file for part in parts if part.type == "tool_call" for file in part.files)]:
+        if file.type == "file" and file.id is not None:
+            assert len(chat.file(file.id)) == file.size
+    return parts
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("recordings", help="JSON lines, gzipped")
     totals, kinds, others = Counter(faults=0), Counter(), Counter()
-    with gzip.open(parser.parse_args().recordings) as lines:
+    with gzip.open(parser.parse_args().recordings) as lines, turnlog.connect("sqlite:///:memory:") as store:
         for number, record in enumerate(map(json.loads, lines), 1):
             if record["status"] != 200:
                 continue
-            parts = parts_of(record)
+            try:
+                parts = parts_of(store.conversation(str(number)), record)
+            except turnlog.TurnlogError as error:
+                totals["faults"] += 1
+                print(f"line {number} ({record['format']}): {error.detail}")
+                continue
             totals["histories"] += 1
             kinds.update(part.type for part in parts)
             others.update(f"{record['format']} {part.kind}" for part in parts if part.type == "other")

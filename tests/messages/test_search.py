@@ -10,6 +10,7 @@ from tests.support.chat import CHAT, answer, calls, output, user
 from turnlog.services.reaper import Reaper
 from turnlog.services.search import hits, indexer, words
 from turnlog.services.search.indexer import Indexer
+from turnlog.storage.queries import search
 from turnlog.storage.queries.search import SearchQueries, forget
 
 CARD = "4111222233334444"
@@ -87,9 +88,26 @@ def test_only_the_live_branch_is_found_and_pages_miss_nothing(store):
     assert found(store, "parcel 29") == [("c", ids[29])]
 
 
+def test_words_of_every_frequency_are_found_in_order(db, monkeypatch):
+    monkeypatch.setattr(search, "_SAMPLE", 8)
+    monkeypatch.setattr(search, "_LONGEST_WALK", 20)
+    with db.connect() as store:
+        texts = [" ".join(f"each{step}" for step in (1, 3, 4, 11) if n % step == 0) for n in range(40)]
+        ids = store.conversation("c").append([user(text) for text in texts], CHAT).message_ids
+        for step in (1, 3, 4, 11):
+            assert [id for _, id in found(store, f"each{step}", limit=5)] == ids[::step][::-1][:5]
+
+
+def test_a_message_with_more_words_than_the_index_takes_is_found_by_its_first(db):
+    with db.connect() as store:
+        (chat := store.conversation("c")).append([user(" ".join(f"w{n}" for n in range(60_000)))], CHAT)
+        chat.update(owner="ann")
+        assert (found(store, "w19999", owner="ann"), found(store, "w20000")) == ([("c", "msg_1")], [])
+
+
 def test_words_that_share_a_term_are_told_apart_also_across_tenants(db, monkeypatch):
     for module in (indexer, hits):
-        monkeypatch.setattr(module, "terms", lambda tenant, given: ["0"] if list(given) else [])
+        monkeypatch.setattr(module, "terms", lambda tenant, owner, given: ["0"])
     with db.connect(tenant="acme") as theirs, db.connect() as ours:
         for store, id, text in ((theirs, "x", "parcel"), (ours, "a", "parcel"), (ours, "b", "letter")):
             store.conversation(id).append([user(text)], CHAT)
@@ -145,7 +163,7 @@ def test_an_erasure_leaves_no_row_and_no_byte_and_the_reaper_drops_the_digests(d
             def stored():
                 return b"".join(path.read_bytes() for path in Path(db.url.removeprefix("sqlite:///")).parent.iterdir())
 
-            digest = words.terms("default", [CARD])[0][2:].encode()  # FTS5 stores a shared prefix once
+            digest = words.terms("default", None, [CARD])[0][2:].encode()  # FTS5 stores a shared prefix once
             assert CARD[4:].encode() not in stored() and digest in stored()
             Indexer(engine.database, "default").catch_up(10)
             indexer.keep_up(engine.database, 10)

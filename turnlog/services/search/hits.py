@@ -12,7 +12,7 @@ from turnlog.domain.ids import minted_version
 from turnlog.domain.times import to_datetime
 from turnlog.projections.messages import begins_message, message_id
 from turnlog.services.search.texts import text_at
-from turnlog.services.search.words import owner_word, snippet, terms
+from turnlog.services.search.words import snippet, terms
 from turnlog.services.shown.branches import MessageTree
 from turnlog.services.shown.contents import Contents
 from turnlog.services.shown.pages import role_of
@@ -52,7 +52,7 @@ class Search:
 
     def find(self, before: IndexMatch, limit: int) -> tuple[list[SearchHit], IndexMatch | None]:
         """Return hits, and the place to go on from if there may be more."""
-        wanted = terms(self._tenant, [*self._words, *([] if self._owner is None else [owner_word(self._owner)])])
+        wanted = terms(self._tenant, self._owner, self._words)
         hits: list[SearchHit] = []
         for _ in range(_MOST_ROUNDS):
             matches = self._index.matches(self._tenant, wanted, before, limit + 1)

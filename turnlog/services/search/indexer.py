@@ -15,7 +15,7 @@ from turnlog.domain import events as ev
 from turnlog.domain.errors import CorruptLog
 from turnlog.domain.state import Head
 from turnlog.services.search.texts import OUTPUTS, is_searched, text_at
-from turnlog.services.search.words import owner_word, terms, words_in
+from turnlog.services.search.words import terms, words_in
 from turnlog.services.shown.contents import Contents
 from turnlog.storage.codec import decode
 from turnlog.storage.database import Database, keys_of, stream_id
@@ -90,8 +90,7 @@ class Indexer:
     def _read(self, stream: str, position: int, head: Head, progress: IndexProgress | None) -> IndexUpdate | None:
         """Read on in one conversation. With a new owner, all of it is indexed again."""
         owner = head.state.details.owner
-        scope = [] if owner is None else [owner_word(owner)]
-        owner_term = "".join(terms(self._tenant, scope))
+        (owner_term,) = terms(self._tenant, owner, [""])
         afresh = progress is not None and progress.owner != owner_term
         after = 0 if progress is None or afresh else progress.version
         if after >= head.state.version:
@@ -105,13 +104,17 @@ class Indexer:
             with suppress(CorruptLog):  # `verify` reports it, and the other events can still be found
                 texts |= self._texts(decode(row))
         entries = [
-            IndexEntry(version, source.originator_version, source.at, " ".join(terms(self._tenant, [*words, *scope])))
+            IndexEntry(version, source.originator_version, source.at, self._terms(owner, words))
             for version, (source, text) in texts.items()
             if (words := words_in(text))
         ]
         outdated = [version for version in texts if version <= after] if after else []
         reached = IndexProgress(rows[-1].originator_version, owner_term)
         return IndexUpdate(stream, head, position, reached, afresh, outdated, entries)
+
+    def _terms(self, owner: str | None, words: set[str]) -> str:
+        """An owner's message is indexed twice: for a search of the tenant, and for one of that owner."""
+        return " ".join(term for scope in {None, owner} for term in terms(self._tenant, scope, words))
 
     def _texts(self, event: ev.DomainEvent) -> dict[int, tuple[ev.DomainEvent, str]]:
         """The entries that an event makes or changes, each with the event that dates it, and its text."""

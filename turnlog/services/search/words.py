@@ -27,14 +27,9 @@ def words_in(text: str) -> set[str]:
     return set(islice(dict.fromkeys(word for word, _ in _words(text)), MOST_WORDS))
 
 
-def terms(tenant: str, words: Iterable[str]) -> list[str]:
-    """Each tenant has terms of its own, so that a search does not pay for other tenants' messages."""
-    return sorted({blake2b(f"{tenant}/{word}".encode(), digest_size=4).hexdigest() for word in words})
-
-
-def owner_word(owner: str) -> str:
-    """The word that each of an owner's messages is indexed under. No text has it, as it holds a space."""
-    return f"owner {owner}"
+def terms(tenant: str, owner: str | None, words: Iterable[str]) -> list[str]:
+    """Each tenant and each owner has terms of its own, so that a search pays for nobody else's messages."""
+    return sorted({blake2b(f"{tenant}/{owner or ''}/{word}".encode(), digest_size=4).hexdigest() for word in words})
 
 
 def snippet(text: str, wanted: set[str]) -> str | None:

@@ -10,15 +10,17 @@ from typing import NamedTuple
 from turnlog.domain import events as ev
 from turnlog.domain.errors import CorruptLog
 from turnlog.domain.state import Head, State
+from turnlog.projections.base import Row
 from turnlog.projections.conversations import read_snapshot
 from turnlog.storage.codec import StoredRow, decode
-from turnlog.storage.database import Transaction, keys_of, stream_id
+from turnlog.storage.database import Params, Transaction, keys_of, stream_id
 from turnlog.storage.event_log import EventLog
 from turnlog.storage.queries import Queries
 from turnlog.storage.statements import statements
 
 TITLE = 0  # the version under which a conversation's title is indexed
-_MERGE_PAGES = 200
+_MERGE_PAGES = 2000
+_SAMPLE, _LONGEST_WALK = 500, 20_000  # entries
 
 
 class IndexPlace(NamedTuple):
@@ -126,7 +128,7 @@ class SearchQueries(Queries):
     def matches(self, tenant: str, terms: Sequence[str], before: IndexMatch, limit: int) -> list[IndexMatch]:
         """Find the newest entries that have all these terms."""
         params = before._asdict() | {"tenant": tenant, "terms": " ".join(terms), "limit": limit}
-        rows = [] if self._has_fts5 else self.database.query("select_recent_search_matches", params)
+        rows = [] if self._has_fts5 else self._recent_matches(params, limit)
         if len(rows) < limit:
             rows = self.database.query("select_search_matches", params)
         return [IndexMatch(*row) for row in rows]
@@ -154,6 +156,13 @@ class SearchQueries(Queries):
             worked = tx.query("select_search_merge", {})[0][2] > changes + 1  # FTS5's own way to tell
             tx.execute("update_search_merge", {"due": int(due and running), "running": int(worked)})
         return bool(worked or (due and running))
+
+    def _recent_matches(self, params: Params, limit: int) -> list[Row]:
+        """Walk the newest entries, and walk on if the words turn out to be common enough to fill a page that way."""
+        rows = self.database.query("select_recent_search_matches", params | {"among": _SAMPLE})
+        if 1 < len(rows) < limit:
+            return self.database.query("select_recent_search_matches", params | {"among": _LONGEST_WALK})
+        return rows
 
     @property
     def _has_fts5(self) -> bool:

@@ -92,7 +92,7 @@ ORDER BY recency DESC, conversation DESC, version DESC LIMIT :limit
 SELECT recency, conversation, version FROM (
     SELECT recency, conversation, version, terms FROM turnlog_search_entries
     WHERE tenant = :tenant AND (recency, conversation, version) < (:recency, :conversation, :version)
-    ORDER BY recency DESC, conversation DESC, version DESC LIMIT 1000
+    ORDER BY recency DESC, conversation DESC, version DESC LIMIT :among
 ) AS recent
 WHERE terms @@ (SELECT replace(:terms, ' ', ' & ')::tsquery)
 ORDER BY recency DESC, conversation DESC, version DESC LIMIT :limit
@@ -125,6 +125,8 @@ WHERE c.tenant = :tenant AND c.conversation = w.conversation AND e.tenant = c.te
 CREATE VIRTUAL TABLE IF NOT EXISTS turnlog_search_terms USING fts5(
     terms, content = turnlog_search_entries, content_rowid = recency, tokenize = ascii, detail = none, columnsize = 0
 );
+-- Small pages let a search skip through a common word's entries, where it would else step through them.
+INSERT INTO turnlog_search_terms (turnlog_search_terms, rank) VALUES ('pgsz', 250);
 CREATE TABLE IF NOT EXISTS turnlog_search_merge (id INTEGER PRIMARY KEY, due INTEGER, running INTEGER) STRICT;
 INSERT OR IGNORE INTO turnlog_search_merge VALUES (1, 0, 0);
 CREATE TRIGGER IF NOT EXISTS turnlog_search_added AFTER INSERT ON turnlog_search_entries BEGIN
