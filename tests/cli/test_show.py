@@ -105,6 +105,15 @@ def test_reasoning_files_and_hosted_calls_are_shown_and_their_base64_is_not(sqli
     ]
 
 
+def test_messages_off_the_live_branch_are_marked(sqlite_db):
+    with sqlite_db.connect() as store:
+        chat = store.conversation("c")
+        chat.rewind_before(chat.append([user("Q"), answer("A")], CHAT).message_ids[1])
+        chat.append([answer("B")], CHAT)
+    rows = [line[22:] for line in show(sqlite_db).splitlines()[3:7]]
+    assert rows == ["Q", "[rewound] A", "app rewound to event 1", "B"]
+
+
 def test_another_tenants_conversation_is_unknown(sqlite_db):
     with sqlite_db.connect(tenant="acme") as store:
         store.conversation("c").append([user("ours")], CHAT)

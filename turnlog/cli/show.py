@@ -47,12 +47,17 @@ def show(
 
 def _print_events(console: Console, events: list[Event], skip: int, full: bool) -> None:
     from turnlog.cli.narrator import Narrator
+    from turnlog.projections.transcript.branch import Branch, Jump
 
+    rewinds = [event for event in events if event.type == "Rewound"]
+    live = Branch(Jump(event.version, event.data["to_version"], event.data["restores"]) for event in rewinds)
     narrator, day, digits = Narrator(), None, len(str(len(events)))
     for index, event in enumerate(events):
         row = narrator.tell(event)
         if index < skip:
             continue
+        if event.type == "MessageAppended" and event.version not in live:
+            row = row._replace(text=f"[rewound] {row.text}")
         if event.at.date() != day:
             day = event.at.date()
             console.print(f"\n{day} UTC", style="dim")

@@ -19,7 +19,7 @@ _EMBEDDED = re.compile(
     rf"data:(?P<type>[\w.+-]{{1,99}}/[\w.+-]{{1,99}});base64,(?P<labelled>{_REFERENCE}|{_DIGIT}{{64,}}=*)"
     rf"|(?<!{_DIGIT})(?P<bare>{_REFERENCE}|{_DIGIT}{{1024,}}=*)"
 )
-_BARE = re.compile(rf"{_REFERENCE}|{_DIGIT}+=*")
+_BARE = re.compile(rf"{_REFERENCE}|{_DIGIT}{{64,}}=*|{_DIGIT}+=+")  # too long for a file's id, or padded
 _FILE_ID = re.compile("file_([1-9][0-9]{0,14})_[0-9]+")
 _PLAIN_DATA_URL = re.compile(r"data:([^;,]*)[^,]*,")
 _TYPES = mimetypes.MimeTypes()  # Python's own table, so that every machine gives the same answer
