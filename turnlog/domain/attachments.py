@@ -15,7 +15,9 @@ from typing import NamedTuple
 import filetype
 
 SMALLEST = 8192  # characters of base64
-_CANDIDATE = re.compile(rb'(?:(?<=;base64,)|(?<="))[A-Za-z0-9+/]{%d,}+={0,2}(?=")' % SMALLEST)
+_CANDIDATE = re.compile(rb'([",])(?:(?<=")|(?<=;base64,))([A-Za-z0-9+/]{%d,}+={0,2})(?=")' % SMALLEST)
+_BLOCK = SMALLEST // 2
+_BASE64_BLOCK = re.compile(rb"[A-Za-z0-9+/]{%d}" % _BLOCK)
 _MARK = re.compile(rb"\0([0-9a-f]{32}):([0-9]+)\0")
 _REFERENCE = re.compile(r"turnlog-attachment:([0-9a-f]{32}):([0-9]{1,15})\Z")
 
@@ -29,15 +31,18 @@ def take_out(json: bytes, files: dict[str, bytes]) -> bytes:
     """Move the attachments of some JSON into `files`, by digest, and return the rest."""
 
     def mark(found: re.Match[bytes]) -> bytes:
-        text = found[0]
-        if len(text) % 4 or not (json.endswith(b",", 0, found.start()) or filetype.guess(_decode(text[:SMALLEST]))):
-            return text
+        before, text = found.groups()
+        if len(text) % 4 or not (before == b"," or filetype.guess(_decode(text[:SMALLEST]))):
+            return found[0]
         if _encode(file := _decode(text)) != text:
-            return text
+            return found[0]
         files[digest := blake2b(file, digest_size=16).hexdigest()] = file
-        return b"\0%b:%d\0" % (digest.encode(), len(file))
+        return b"%b\0%b:%d\0" % (before, digest.encode(), len(file))
 
-    return json if len(json) < SMALLEST else _CANDIDATE.sub(mark, json)
+    # A scan stops all other threads. Every attachment fills one of these blocks, so most texts need none.
+    if len(json) < SMALLEST or not any(_BASE64_BLOCK.match(json, start) for start in range(0, len(json), _BLOCK)):
+        return json
+    return _CANDIDATE.sub(mark, json)
 
 
 def marks_in(stored: bytes | None) -> list[AttachmentRef]:

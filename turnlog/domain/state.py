@@ -63,7 +63,7 @@ class State:
         return state
 
     def copy(self, recalled: Iterable[CallRecord] = ()) -> State:
-        twin = State(**vars(self))
+        twin = State(*vars(self).values())
         twin.calls, twin.recalled = dict(self.calls), {call.key: call for call in recalled}
         return twin
 

@@ -166,44 +166,56 @@ def issued(event: ev.ToolCallIssued) -> CallRecord:
 
 
 def evolve_call(call: CallRecord, event: ev.DomainEvent) -> CallRecord:
+    changes = _changes(call, event)
     if isinstance(event, ev.WithOutput):
-        call = call._replace(output_version=event.originator_version)
+        changes["output_version"] = event.originator_version
+    return call._replace(**changes)
+
+
+def _changes(call: CallRecord, event: ev.DomainEvent) -> dict[str, Any]:
     match event:
         case ev.ToolOutputRecorded():
-            return call._replace(state=next_state(call, type(event)), closed_at=event.at, digest=event.digest)
+            return {"state": next_state(call, type(event)), "closed_at": event.at, "digest": event.digest}
         case ev.ToolCallStarted():
-            return call._replace(
-                state=next_state(call, type(event)),
-                claimed=True,
-                claim_id=event.claim_id,
-                since=event.at,
-                turn_id=event.turn_id,
-                lease=None if event.lease_seconds is None else micros(event.lease_seconds),
-                resumable_for=micros(event.resumable_for),
-            )
+            return {
+                "state": next_state(call, type(event)),
+                "claimed": True,
+                "claim_id": event.claim_id,
+                "since": event.at,
+                "turn_id": event.turn_id,
+                "lease": None if event.lease_seconds is None else micros(event.lease_seconds),
+                "resumable_for": micros(event.resumable_for),
+            }
         case ev.ToolCallReleased():
             require_unclosed(call)
             if event.resumable_for is not None:
-                return call._replace(claim_id=None, since=event.at, lease=0, resumable_for=micros(event.resumable_for))
+                return {"claim_id": None, "since": event.at, "lease": 0, "resumable_for": micros(event.resumable_for)}
             state: CallState = "detached" if call.state == "detached" else "waiting"
-            return call._replace(state=state, claimed=False, claim_id=None, released=True, lease=None, retry_at=None)
+            return {
+                "state": state,
+                "claimed": False,
+                "claim_id": None,
+                "released": True,
+                "lease": None,
+                "retry_at": None,
+            }
         case ev.ToolCallAborted():
             state = next_state(call, type(event))
-            return call._replace(state=state, closed_at=event.at, reason=event.reason, outcome=event.outcome)
+            return {"state": state, "closed_at": event.at, "reason": event.reason, "outcome": event.outcome}
         case ev.ToolCallDetached():
             # An approval's deadline is not the background work's.
             expires_at = call.expires_at if call.state == "detached" else None
-            return call._replace(state=next_state(call, type(event)), claims=False, expires_at=expires_at)
+            return {"state": next_state(call, type(event)), "claims": False, "expires_at": expires_at}
         case ev.RetryScheduled():
-            return call._replace(retry_at=event.due_at)
+            return {"retry_at": event.due_at}
         case ev.LateOutputRecorded():
             if call.state != "aborted" or call.digest is not None:
                 raise refusal(call, AlreadyAnswered)
-            return call._replace(digest=event.digest, settled="ran")
+            return {"digest": event.digest, "settled": "ran"}
         case ev.CallSettled():
             if call.state != "aborted" or call.settled is not None:
                 raise Conflict(f"Call {call.key} is not waiting to be settled.")
-            return call._replace(settled="ran" if event.ran else "not_run", settlement=event.digest)
+            return {"settled": "ran" if event.ran else "not_run", "settlement": event.digest}
         case ev.TurnBegan():
-            return call._replace(turn_id=event.turn_id, claims=call.claims and event.claims)
-    return call
+            return {"turn_id": event.turn_id, "claims": call.claims and event.claims}
+    return {}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Protocol
 
 from turnlog.domain import events as ev
@@ -39,25 +40,30 @@ class Projector:
     """Collects the rows that a run of one conversation's events leaves in each table."""
 
     def __init__(self, projections: Sequence[Projection]) -> None:
-        self._projections = projections
+        self._projections = tuple(projections)
         self._rows: dict[Table, dict[Row, Row]] = {}
 
     def take(self, event: ev.DomainEvent, state: State) -> None:
-        for projection in self._projections:
-            if type(event) is ev.Forked and not projection.copied_by_forks:
-                self._rows.pop(projection.table, None)
-            if isinstance(event, projection.follows):
-                self._add(projection, event, state)
+        if type(event) is ev.Forked:
+            for projection in self._projections:
+                if not projection.copied_by_forks:
+                    self._rows.pop(projection.table, None)
+        self._add(_followers(self._projections, type(event)), event, state)
 
     def finish(self, last: ev.DomainEvent, state: State) -> dict[Table, list[Row]]:
-        for projection in self._projections:
-            if not projection.follows:
-                self._add(projection, last, state)
+        self._add(_followers(self._projections, None), last, state)
         return {table: list(rows.values()) for table, rows in self._rows.items()}
 
-    def _add(self, projection: Projection, event: ev.DomainEvent, state: State) -> None:
-        table = projection.table
-        for row in projection.rows(event, state):
-            held = self._rows.setdefault(table, {})
-            if not (table.keeps_first and row[: table.key] in held):
-                held[row[: table.key]] = row
+    def _add(self, projections: Iterable[Projection], event: ev.DomainEvent, state: State) -> None:
+        for projection in projections:
+            table = projection.table
+            for row in projection.rows(event, state):
+                held = self._rows.setdefault(table, {})
+                if not (table.keeps_first and row[: table.key] in held):
+                    held[row[: table.key]] = row
+
+
+@cache
+def _followers(projections: tuple[Projection, ...], event_type: type[ev.DomainEvent] | None) -> list[Projection]:
+    """The projections that follow a type of event, or with None, those that follow a commit's end."""
+    return [p for p in projections if (not p.follows if event_type is None else issubclass(event_type, p.follows))]

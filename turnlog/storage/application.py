@@ -84,7 +84,11 @@ class Conversations(Application[str]):
     def save(self, *objs: Any, **kwargs: Any) -> list[Recording[str]]:
         """Commit one conversation's pending events. Raises `IntegrityError` if its head was out of date."""
         write = plan_write(objs, kwargs.get("answers", ()), guessed_time=kwargs.get("guessed_time", False))
-        return super().save(*objs, write=write)
+        # The library would sort its arguments by runtime protocol checks, which cost a tenth of an append.
+        events = [event for conversation in objs for event in conversation.collect_events()]
+        recordings = self.events.put(events, write=write)
+        self.notify(events)
+        return recordings
 
     def close(self) -> None:
         super().close()

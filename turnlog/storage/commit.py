@@ -31,8 +31,9 @@ class Answer(NamedTuple):
 
 def head_after(conversation: ConversationAggregate) -> Head:
     """Where the log ends once the aggregate is saved."""
-    c = conversation
-    return Head(c.state.copy(), c.nonce if c.events else c.head.tip, c.lease_until, c.head.renewals)
+    state, head = conversation.state, conversation.head
+    tip = conversation.nonce if conversation.events else head.tip
+    return Head(state.copy() if state.recalled else state, tip, conversation.lease_until, head.renewals)
 
 
 def plan_write(run: Sequence[ConversationAggregate], answers: Sequence[Answer], *, guessed_time: bool) -> Write:
@@ -109,7 +110,8 @@ def _turn_has_lapsed(head: Head, now: int) -> bool:
 
 
 def _job_has_lapsed(head: Head, now: int) -> bool:
-    return any(call.lease is not None and (call.lease_until or 0) <= now for call in head.state.calls.values())
+    calls = head.state.calls
+    return bool(calls) and any(call.lease is not None and (call.lease_until or 0) <= now for call in calls.values())
 
 
 def _project(run: Sequence[ConversationAggregate]) -> dict[Table, list[Row]]:

@@ -69,15 +69,16 @@ def open_calls_of(conversation: ConversationAggregate) -> list[Call]:
 
 
 def append_fields(conversation: ConversationAggregate, appended: Appended) -> dict[str, Any]:
-    detached = [call for call in conversation.issued if call.state == "detached"]
+    touched = conversation.state.recalled  # any call that this command has closed is among these
+    detached = [call for call in conversation.issued if call.state == "detached"] if appended.response_id else []
     return {
         "version": conversation.version,
-        "open_calls": open_calls_of(conversation),
+        "open_calls": open_calls_of(conversation) if conversation.state.calls else [],
         "response_id": appended.response_id,
         "outputs": appended.outputs,
         "message_ids": message_ids(appended.messages),
-        "aborted": report_calls(conversation.id, conversation.aborted),
-        "detached": show_calls(conversation.rules.past, conversation.id, detached),
+        "aborted": report_calls(conversation.id, conversation.aborted) if touched else [],
+        "detached": show_calls(conversation.rules.past, conversation.id, detached) if detached else [],
     }
 
 
