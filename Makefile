@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+PARTS ?= peers writes windows load chat unsettled integrations
 BIN := $(VENV)/bin
 
 .PHONY: run test test-slow lint bench chaos dev
@@ -19,8 +20,8 @@ lint: dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: dev  ## Alone on the machine; docs/reference/performance.md lists the other benchmarks
-	$(BIN)/python -m benchmarks.peers $(ARGS)
+bench: dev  ## Alone on the machine; PARTS=peers runs one, with its options in ARGS
+	for part in $(PARTS); do $(BIN)/python -m benchmarks.$$part $(ARGS) || failed=1; done; exit $${failed:-0}
 
 chaos: dev
 	$(BIN)/python -m benchmarks.chaos $(ARGS)

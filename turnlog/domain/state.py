@@ -29,7 +29,7 @@ class Details(NamedTuple):
 
 @dataclass
 class State:
-    """Stored by field name, and a default is not stored. A new field needs a migration that rebuilds."""
+    """Stored by field name. A new field needs a migration that rebuilds."""
 
     version: int = 0
     created_at: int = 0

@@ -28,7 +28,6 @@ _COLUMNS = (
     "snapshot",
 )
 HEADS = Table("turnlog_conversations", _COLUMNS, key=0, changing=_COLUMNS)
-_EMPTY = vars(State())
 _NO_TURN = (None, 0, 0, 0)
 
 
@@ -45,20 +44,16 @@ class ConversationsProjection(Projection):
 
 def write_snapshot(state: State) -> bytes:
     """The calls have a table of their own, so the snapshot only counts the open ones."""
-    fields = {name: value for name, value in vars(state).items() if value != _EMPTY[name] and name != "recalled"}
-    for name in fields.keys() & ("turn", "details"):
-        fields[name] = fields[name]._asdict()
-    if fields.pop("calls", None):
-        fields["open_calls"] = len(state.open_calls)
+    fields = vars(state) | {"turn": state.turn and state.turn._asdict(), "details": state.details._asdict()}
+    fields["open_calls"] = len(state.open_calls)
+    del fields["calls"], fields["recalled"]
     return jsonio.dumps(fields)
 
 
 def read_snapshot(data: bytes) -> tuple[State, int]:
     """Return the state without its calls, and how many are open. Raises `ValueError` or `TypeError`."""
     fields: dict[str, Any] = dict(jsonio.loads(data))
-    if "turn" in fields:
-        fields["turn"] = TurnRecord(**fields["turn"])
-    if "details" in fields:
-        fields["details"] = Details(**fields["details"])
+    fields["turn"] = fields.get("turn") and TurnRecord(**fields["turn"])
+    fields["details"] = Details(**fields.get("details", {}))
     open_calls = fields.pop("open_calls", 0)
     return State(**fields), open_calls

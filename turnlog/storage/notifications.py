@@ -101,7 +101,6 @@ def _number_the_outbox(tx: Transaction) -> tuple[int, bool]:
     if rows:
         names = ("positions", "tenants", "conversations", "versions", "commit_ids")
         tx.execute("insert_log", dict(zip(names, map(list, zip(*rows, strict=True)), strict=True)))
-        tx.execute("delete_outbox", {"numbers": [commit[0] for commit in commits]})
         tx.execute("update_log_end", {"position": end})
     for erasure in erased:
         tx.execute("delete_log_of_erased", erasure)

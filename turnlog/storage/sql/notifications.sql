@@ -36,9 +36,6 @@ SELECT * FROM unnest(
     :positions::bigint[], :tenants::text[], :conversations::text[], :versions::bigint[], :commit_ids::bigint[]
 )
 
--- name: delete_outbox
-DELETE FROM turnlog_outbox WHERE number = ANY (:numbers::bigint[])
-
 -- name: update_log_end
 UPDATE turnlog_log_end SET position = :position
 
