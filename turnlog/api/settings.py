@@ -69,7 +69,7 @@ class Settings(BaseSettings):
     port: Annotated[int, Field(ge=0, le=65535)] = 8000
     workers: Positive = 1
     max_bytes: Positive = _LIMITS.max_bytes
-    max_bytes_in_flight: Positive = 6 * _LIMITS.max_bytes
+    max_bytes_in_flight: Positive = 4 * _LIMITS.max_bytes
     max_values: Positive = 1_000_000
     body_timeout: Annotated[Duration, Field(gt=0)] = 15
     max_depth: Positive = _LIMITS.max_depth
