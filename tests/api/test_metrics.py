@@ -5,12 +5,15 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.settling.receiver import Receiver
 from tests.support.chat import CHAT, calls, user
 from tests.support.http import C, client, ok, post_messages, refused
 from tests.support.servers import server_process, serving, wait_until
 from turnlog.api.app import create_app
 from turnlog.api.settings import Settings
+from turnlog.services.endpoints import new_endpoint
 from turnlog.services.reaper import Reaper
+from turnlog.services.webhooks.subscriptions import add_webhook
 
 ROOT = Path(__file__).parents[2]
 
@@ -61,6 +64,18 @@ def test_calls_in_doubt_and_in_the_background_show(serve, db, clock):
     assert (found["turnlog_unsettled_calls"], found["turnlog_oldest_unsettled_call_seconds"]) == (2, 20)
     assert (found["turnlog_background_calls"], found["turnlog_oldest_background_call_seconds"]) == (1, 30)
     assert (found["turnlog_settlements_total ran"], found["turnlog_settlements_total not_run"]) == (1, 0)
+
+
+def test_deliveries_that_wait_show(serve, sqlite_db, clock):
+    receiver = Receiver()
+    receiver.down()
+    with client(serve(sqlite_db)) as http, closing(sqlite_db.open_engine(clock=clock)) as engine:
+        add_webhook(engine.database, "default", new_endpoint(receiver.url), ["MessageAppended"])
+        ok(post_messages(http, user(), user()))
+        Reaper(engine).sweep()
+        clock.advance(30)
+        found = scrape(http)
+    assert (found["turnlog_waiting_deliveries"], found["turnlog_oldest_waiting_delivery_seconds"]) == (2, 30)
 
 
 def test_a_sweep_by_another_process_shows(serve, db, clock):

@@ -153,6 +153,23 @@ def test_repairs_stop_waiting_for_a_reconciler_that_stays_silent(sqlite_db, cloc
     assert caplog.text.count("no answer within") == 8 and caplog.text.count("questions unanswered") == 2
 
 
+def test_an_async_reconciler_that_hangs_is_cancelled(sqlite_db, clock, monkeypatch):
+    monkeypatch.setattr(questions, "ANSWER_SECONDS", 0.01)
+    cancelled = threading.Event()
+
+    async def ask(call):
+        try:
+            await asyncio.Event().wait()
+        finally:
+            cancelled.set()
+
+    with sqlite_db.connect(clock=clock, reconcilers={"charge": ask}) as store:
+        chat = abandon(store)
+        clock.advance(601)
+        assert [call.outcome for call in chat.repair().aborted] == ["unknown"]
+    assert cancelled.wait(60)
+
+
 def test_a_verdict_says_nothing_of_a_worker_that_came_after_the_question(db, clock):
     charged = []
 
@@ -172,6 +189,14 @@ def test_a_verdict_says_nothing_of_a_worker_that_came_after_the_question(db, clo
         clock.advance(6)
         chat.repair()
         assert sendable(chat)[2] == output("a", "ch_1")
+
+
+def test_a_reconciler_that_raises_keeps_its_arguments_out_of_the_log(sqlite_db, clock, caplog):
+    with sqlite_db.connect(clock=clock, reconcilers={"charge": lambda call: {}[call.arguments]}) as store:
+        chat = abandon(store)
+        clock.advance(601)
+        chat.repair()
+    assert "KeyError" in caplog.text and "test_reconcilers.py" in caplog.text and "cents" not in caplog.text
 
 
 def test_an_embedded_reaper_keeps_to_its_tenant(db, clock):

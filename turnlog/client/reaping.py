@@ -33,9 +33,10 @@ class Reaping:
 class AsyncReaping:
     _threads: Threads
 
-    @property
-    def _sync(self) -> Any:
-        raise NotImplementedError
+    if TYPE_CHECKING:
+
+        @property
+        def _sync(self) -> Any: ...
 
     @asynccontextmanager
     async def reaper(self, *, every_seconds: float = 15) -> AsyncIterator[None]:

@@ -34,9 +34,10 @@ class Using:
 class AsyncUsing:
     _store: Any
 
-    @property
-    def _sync(self) -> Any:
-        raise NotImplementedError
+    if TYPE_CHECKING:
+
+        @property
+        def _sync(self) -> Any: ...
 
     def using(self, connection: psycopg.AsyncConnection[Any]) -> Self:
         """Get a store whose conversations are read and written in this connection's transaction. You commit it."""

@@ -23,7 +23,6 @@ from turnlog.services.operations.cursors import AFTER_ANY_ID
 from turnlog.services.operations.settling import SettleCall, settle_call
 from turnlog.storage.database import NO_LIMIT
 from turnlog.storage.queries.lists import CallRow, ListFilter, ListQueries
-from turnlog.storage.queries.settling import UnsettledQueries
 
 logger = logging.getLogger("turnlog.reconcilers")
 
@@ -39,9 +38,9 @@ class FollowUp:
         self._asked_at: dict[tuple[str, str], int] = {}  # when each tool's last whole round began
 
     def start(self, tenant: str | None) -> None:
-        """Begin a round for each tool that has a reconciler and an unsettled call."""
-        for found in UnsettledQueries(self._engine.database).tools(tenant):
-            if self._engine.reconcilers.knows(*found):
+        """Begin a round for each tool that has a reconciler, in one tenant or in all."""
+        for found in self._engine.reconcilers.tools():
+            if tenant in (None, found[0]):
                 self._lanes.submit(("unsettled calls", *found), None, partial(self._round, *found))
 
     def _round(self, tenant: str, tool: str) -> None:

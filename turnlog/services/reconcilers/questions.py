@@ -7,6 +7,7 @@ import inspect
 import logging
 import threading
 import time
+import traceback
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from concurrent.futures import Future, wait
@@ -103,15 +104,12 @@ class Questions:
 
 
 def log_no_verdict(call: Call, error: BaseException) -> None:
-    raised = not isinstance(error, NoVerdict)
-    logger.warning(
-        "The reconciler of %r gave no verdict on call %s of conversation %r: %s",
-        call.name,
-        call.key,
-        call.conversation_id,
-        f"it raised {type(error).__name__}" if raised else error,
-        exc_info=error if raised else None,
-    )
+    cause = str(error)
+    if not isinstance(error, NoVerdict):  # its text may quote the call's arguments, which no log holds
+        frames = (f"{frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)[-5:])
+        cause = f"it raised {type(error).__name__}, by way of {', '.join(frames)}"
+    text = "The reconciler of %r gave no verdict on call %s of conversation %r: %s"
+    logger.warning(text, call.name, call.key, call.conversation_id, cause)
 
 
 def check_reconcilers(reconcilers: object) -> None:

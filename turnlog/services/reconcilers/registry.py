@@ -37,6 +37,10 @@ class Reconcilers:
     def knows(self, tenant: str, tool: str) -> bool:
         return self._find(tenant, tool) is not None
 
+    def tools(self) -> set[tuple[str, str]]:
+        """Each tenant and tool that has a reconciler."""
+        return {*self._functions, *self._current_addresses()}
+
     def ask(self, stream: str, calls: Sequence[CallRecord]) -> dict[str, Verdict]:
         """Give what is known of a conversation's calls, by key, in bounded time. Hold no lock meanwhile."""
         tenant, conversation_id = keys_of(stream).values()
@@ -74,11 +78,14 @@ class Reconcilers:
     def _find(self, tenant: str, tool: str) -> ReconcilerFunction | None:
         if (function := self._functions.get((tenant, tool))) is not None:
             return function
-        if time.monotonic() >= self._fresh_until:
-            self._addresses = {(row.tenant, row.tool): row for row in self._queries.all()}
-            self._fresh_until = time.monotonic() + _FRESH_SECONDS
-        if (row := self._addresses.get((tenant, tool))) is None:
+        if (row := self._current_addresses().get((tenant, tool))) is None:
             return None
         from turnlog.services.reconcilers.over_http import ask_over_http  # most stores never need an HTTP client
 
         return partial(ask_over_http, row, self._limits.max_bytes)
+
+    def _current_addresses(self) -> dict[tuple[str, str], ReconcilerRow]:
+        if time.monotonic() >= self._fresh_until:
+            self._addresses = {(row.tenant, row.tool): row for row in self._queries.all()}
+            self._fresh_until = time.monotonic() + _FRESH_SECONDS
+        return self._addresses

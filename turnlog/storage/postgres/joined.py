@@ -112,7 +112,7 @@ class JoinedPostgres(Database):
 
     def write(self, write: Write) -> bool:
         with self.transaction() as tx:
-            return bool(tx.rows(*self._postgres.sql.write(write, tx.rows)))
+            return tx.write(write)
 
     @contextmanager
     def transaction(self) -> Iterator[PostgresTransaction]:
