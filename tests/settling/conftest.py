@@ -1,8 +1,18 @@
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from tests.settling.receiver import Receiver
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Starting a server or a schema costs more than these tests do, so a quick run has their SQLite cases."""
+    for item in items:
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        if item.path.parent == Path(__file__).parent and params.get("store", params.get("db", "sqlite")) != "sqlite":
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture
