@@ -1,6 +1,7 @@
 """Tools for both frameworks, and ways to look at the log."""
 
 import asyncio
+import base64
 import json
 import threading
 from contextlib import asynccontextmanager, contextmanager
@@ -9,6 +10,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import anyio
 
 UNKNOWN = "The outcome is unknown"
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYPhfDwAChwGA60e6kgAAAABJRU5ErkJggg=="
+)
 NOT_RUN = "The tool was not run"
 
 

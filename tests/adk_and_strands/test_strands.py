@@ -11,6 +11,7 @@ from strands.multiagent import GraphBuilder
 import turnlog
 from tests.adk_and_strands.kit import (
     NOT_RUN,
+    PNG,
     UNKNOWN,
     Shop,
     everything_stored,
@@ -202,6 +203,17 @@ async def test_bedrock_gets_signed_reasoning_and_files_back(shop):
     assert shop.chat.transcript("anthropic").messages[0]["content"][1]["source"]["data"] == "iVBORw=="
 
 
+async def test_what_a_guardrail_redacts_leaves_the_log(shop):
+    found = {"g": {"topicPolicy": {"topics": [{"name": "cards", "action": "BLOCKED", "detected": True}]}}}
+    blocked = converse({"text": "No."}, stop="guardrail_intervened", trace={"guardrail": {"inputAssessment": found}})
+    with replying(blocked, converse({"text": "Hello."})) as (url, requests):
+        for text in ("My card is 4111.", "Hi."):
+            await shop.send(text, model=bedrock(url, guardrail_id="g", guardrail_version="1"))
+
+    assert "4111." not in repr(requests[1]) + everything_stored(shop.store)
+    assert texts(shop.chat) == ["[User input redacted.]", "No.", "Hi.", "Hello."]
+
+
 async def test_each_agent_has_its_conversation_and_a_graph_its_state(shop):
     manager = TurnlogSessionManager(shop.store, "s")
     for name in ("one", "two"):
@@ -266,3 +278,16 @@ async def test_an_owners_erasure_reaches_the_agents_state(shop):
     shop.store.erase(owner="ada")
 
     assert shop.store.conversations().conversations == []
+
+
+async def test_an_image_that_bedrock_refuses_is_set_aside_for_good(shop):
+    refusal, image = (
+        (400, {"message": "Could not process image"}),
+        {"image": {"format": "png", "source": {"bytes": PNG}}},
+    )
+    with replying(refusal, converse({"text": "I cannot see it."}), converse({"text": "Bye."})) as (url, requests):
+        await shop.send([{"text": "Look."}, image], model=bedrock(url))
+        await shop.send("Never mind.", model=bedrock(url))
+
+    assert ["bytes" in repr(request) for request in requests] == [True, False, False]
+    assert requests[2]["messages"][0] == requests[1]["messages"][0] and len(texts(shop.chat)) == 4

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 from google.adk.events import Event, EventActions
@@ -13,20 +14,20 @@ from pydantic_core import to_jsonable_python
 from turnlog.doctor.shapes.pieces import chat_output, chat_response
 from turnlog.domain.texts import background_label
 from turnlog.integrations._media import chat_content, chat_file, data_in
-from turnlog.services.sync import ChatCodec, Piece
+from turnlog.services.sync import ChatCodec, HistoryPiece
 
 ASKING = "adk_request_"  # begins the names of the calls by which ADK asks its client something. No model sees them
 FROM_THE_LOG = "turnlog-"  # begins the id of an event that is made of another writer's message
 
 
-class Branch(NamedTuple):
+class AgentBranch(NamedTuple):
     """The part of a session that one line of agents writes. Parallel agents, and delegated tasks, each have one."""
 
     name: str | None = None
     scope: str | None = None
 
     @classmethod
-    def of(cls, event: Event) -> Branch:
+    def of(cls, event: Event) -> AgentBranch:
         return cls(event.branch or None, event.isolation_scope)
 
 
@@ -35,11 +36,11 @@ class Events(ChatCodec[Event]):
 
     framework = "adk"
 
-    def __init__(self, branch: Branch) -> None:
+    def __init__(self, branch: AgentBranch) -> None:
         self._branch = branch
 
-    def split(self, message: Event) -> list[Piece]:
-        if Branch.of(message) != self._branch:
+    def split(self, message: Event) -> list[HistoryPiece]:
+        if AgentBranch.of(message) != self._branch:
             return []
         parts = [part for part in parts_of(message) if not is_about_asking(part, message)]
         # A response from the client is a long-running tool's later word. Its call has had its one output.
@@ -47,10 +48,10 @@ class Events(ChatCodec[Event]):
         others = [part for part in parts if not part.function_response or message.author == "user"]
         return [_piece(_with_parts(message, share)) for share in (*([part] for part in outputs), others) if share]
 
-    def join(self, pieces: Sequence[Piece]) -> list[Event]:
+    def join(self, pieces: Sequence[HistoryPiece]) -> list[Event]:
         return [piece.value for piece in pieces]
 
-    def to_chat(self, piece: Piece) -> dict[str, Any]:
+    def to_chat(self, piece: HistoryPiece) -> dict[str, Any]:
         event: Event = piece.value
         parts = [part for part in parts_of(event) if not part.thought]
         if piece.role == "output":
@@ -60,7 +61,7 @@ class Events(ChatCodec[Event]):
         calls = [(call.id or "", call.name or "", _json(call.args or {})) for call in event.get_function_calls()]
         return chat_response("".join(part.text or "" for part in parts), calls)
 
-    def from_chat(self, chat: dict[str, Any], id: str, name: str, failed: bool) -> Piece:
+    def from_chat(self, chat: dict[str, Any], id: str, name: str, failed: bool) -> HistoryPiece:
         content = chat.get("content") or ""
         if chat["role"] == "tool":
             result = {"error" if failed else "result": content}
@@ -76,10 +77,10 @@ class Events(ChatCodec[Event]):
         id = "-".join(filter(None, [id, branch, scope]))  # each branch's conversation counts its versions from 1
         return _piece(Event(id=id, invocation_id=id, author=author, content=said, branch=branch, isolation_scope=scope))
 
-    def dump(self, piece: Piece) -> Any:
+    def dump(self, piece: HistoryPiece) -> Any:
         return piece.value.model_dump(mode="json", exclude_none=True, fallback=repr)
 
-    def load(self, dumped: Any, chat: dict[str, Any]) -> Piece:
+    def load(self, dumped: Any, chat: dict[str, Any]) -> HistoryPiece:
         return _piece(Event.model_validate(dumped))
 
 
@@ -108,20 +109,47 @@ def response_part(call_id: str, name: str, response: dict[str, Any]) -> types.Pa
     return types.Part(function_response=types.FunctionResponse(id=call_id, name=name, response=response))
 
 
+def replace_in(request: list[types.Content], replaced: Sequence[tuple[Event, Event]]) -> bool:
+    """Put replacements into a request, which ADK builds from the originals. Says whether it held any of those."""
+    found = False
+    for (old, new), content in product(replaced, request):
+        parts, wanted = content.parts or [], [_without_id(part) for part in parts_of(old)]
+        for start in range(len(parts) - len(wanted) + 1):
+            end = start + len(wanted)
+            if [_without_id(part) for part in parts[start:end]] == wanted:
+                has_ids = parts[start:end] == parts_of(old)
+                content.parts = parts[:start] + [p if has_ids else _without_id(p) for p in parts_of(new)] + parts[end:]
+                found = True
+                break
+    return found
+
+
+def _without_id(part: types.Part) -> types.Part:
+    """ADK takes the call ids that it has made out of a request."""
+    inner = {name: getattr(part, name) for name in ("function_call", "function_response")}
+    return part.model_copy(
+        update={name: value.model_copy(update={"id": None}) for name, value in inner.items() if value}
+    )
+
+
 def _with_parts(event: Event, parts: list[types.Part]) -> Event:
     if event.content is None or len(parts) == len(parts_of(event)):
         return event
     return event.model_copy(update={"content": types.Content(role=event.content.role, parts=parts)})
 
 
-def _piece(event: Event) -> Piece:
+def _piece(event: Event) -> HistoryPiece:
     responses = event.get_function_responses()
     if responses and event.author != "user":
         failed = "error" in (responses[0].response or {})
-        return Piece("output", event, event.id, answers=responses[0].id or "", failed=failed, stand_in=is_abort(event))
+        return HistoryPiece(
+            "output", event, event.id, answers=responses[0].id or "", failed=failed, stand_in=is_abort(event)
+        )
     if event.author == "user":
-        return Piece("user", event, event.id)
-    return Piece("model", event, event.id, [(call.id or "", call.name or "") for call in event.get_function_calls()])
+        return HistoryPiece("user", event, event.id)
+    return HistoryPiece(
+        "model", event, event.id, [(call.id or "", call.name or "") for call in event.get_function_calls()]
+    )
 
 
 def _response_text(response: types.FunctionResponse) -> str:

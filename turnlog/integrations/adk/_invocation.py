@@ -23,7 +23,15 @@ from turnlog.client.store import Store
 from turnlog.domain.errors import AlreadyAborted, AlreadyAnswered, TurnEnded
 from turnlog.integrations._records import path
 from turnlog.integrations._shared.turns import LeasedRun, TurnOptions, conversation, off_loop
-from turnlog.integrations.adk._events import ASKING, FROM_THE_LOG, Branch, Events, is_abort, is_about_asking, parts_of
+from turnlog.integrations.adk._events import (
+    ASKING,
+    FROM_THE_LOG,
+    AgentBranch,
+    Events,
+    is_abort,
+    is_about_asking,
+    parts_of,
+)
 from turnlog.integrations.adk._lease import InvocationLease
 from turnlog.integrations.adk._sessions import conversation_id
 from turnlog.services.sync import Edits
@@ -36,11 +44,12 @@ class Invocation:
         self._store, self._options, self._context = store, options, context
         self._session = session = context.session
         self._id = conversation_id(session.app_name, session.user_id, session.id)
-        self.lease = InvocationLease(store, self._id, Events(Branch()), options, context)
-        self._leases = {Branch(): self.lease}
+        self.lease = InvocationLease(store, self._id, Events(AgentBranch()), options, context)
+        self._leases = {AgentBranch(): self.lease}
         self._start = len(session.events)  # the events from here on are this run's
         self._rewound = False
         self._written_ahead: set[str] = set()
+        self.replaced: list[tuple[Event, Event]] = []  # what providers have refused in this run
         self._paused: set[str] = set()
         self._writing = asyncio.Lock()
         self._keys: dict[str, tuple[LeasedRun[Event], str]] = {}  # of the calls that run, by their ids
@@ -57,7 +66,7 @@ class Invocation:
         answers = {part.function_response.id for part in parts if part.function_response}
         resumes = message is None or bool(answers)
         await self._refuse_late_approvals(answers)
-        for branch in {Branch(), *map(Branch.of, self._last_run())}:
+        for branch in {AgentBranch(), *map(AgentBranch.of, self._last_run())}:
             run = await self._run(branch)
             if resumes and await off_loop(self._store, _has_open_calls, run):
                 continue
@@ -69,20 +78,27 @@ class Invocation:
             await self._drop_first_try(parts)
         self._start = len(self._session.events)
 
-    async def still_waits(self, branch: Branch) -> bool:
+    async def still_waits(self, branch: AgentBranch) -> bool:
         """Say whether a call of the last response is waiting for a confirmation that has not come."""
         run = await self._run(branch)
         await off_loop(self._store, run.after_run, self._history())
         return any(call.state == "waiting" or call.key in self._paused for call in run.view.open_calls)
 
-    async def before_model(self, branch: Branch) -> list[Event]:
+    async def before_model(self, branch: AgentBranch) -> list[Event]:
         """Store what is new. Gives what has arrived in the log meanwhile."""
         run = await self._run(branch)
         return await self._mend(branch, run.before_model)
 
+    async def repair_rejection(self, branch: AgentBranch, error: Exception) -> list[tuple[Event, Event]]:
+        """Set aside what a provider has refused. Gives each event that the log has replaced, with its replacement."""
+        run, history = await self._run(branch), self._history()
+        repaired = await off_loop(self._store, run.repair_rejection, error, history)
+        pairs = zip(run.codec.join(run.codec.pieces(history)), repaired, strict=True) if repaired else ()
+        return [(old, new) for old, new in pairs if old.content != new.content]
+
     async def streams(self, event: Event) -> None:
         """Keep the text of the response under way, in case the turn is cancelled."""
-        if (lease := self._leases.get(Branch.of(event))) and not is_abort(event):
+        if (lease := self._leases.get(AgentBranch.of(event))) and not is_abort(event):
             run = await lease.run()
             if event.partial:
                 run.streamed += [part.text for part in parts_of(event) if part.text and not part.thought]
@@ -96,7 +112,7 @@ class Invocation:
         if place is None:  # a workflow's node runs this tool, and no model has called it
             return None
         response = events[place]
-        run = await self._run(Branch.of(response))
+        run = await self._run(AgentBranch.of(response))
         async with self._writing:
             if place >= self._start and response.id not in self._written_ahead:
                 if events[place - 1].content and events[place - 1].author != "user":
@@ -128,7 +144,7 @@ class Invocation:
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._release)
             if not self.lease.holder.done():
-                for branch in set(map(Branch.of, filter(parts_of, self._session.events[self._start :]))):
+                for branch in set(map(AgentBranch.of, filter(parts_of, self._session.events[self._start :]))):
                     with suppress(*[TurnEnded] if failed or self._context.is_aborted else []):
                         await off_loop(self._store, (await self._run(branch)).after_run, self._history())
 
@@ -137,7 +153,7 @@ class Invocation:
             for lease in self._leases.values():
                 stack.push_async_callback(lease.release)
 
-    async def _run(self, branch: Branch) -> LeasedRun[Event]:
+    async def _run(self, branch: AgentBranch) -> LeasedRun[Event]:
         """A conversation is one line of messages, so each branch has its own. The session's lease covers them all."""
         if branch not in self._leases:
             await off_loop(self._store, (await self.lease.run()).journal.require_turn)
@@ -184,7 +200,7 @@ class Invocation:
                 answered.remove(question.id)
                 original = (question.args or {}).get("originalFunctionCall", {}).get("id")
                 if original and (question.name or "").startswith(ASKING):
-                    await off_loop(self._store, _require_open, await self._run(Branch.of(event)), original)
+                    await off_loop(self._store, _require_open, await self._run(AgentBranch.of(event)), original)
             if not answered:
                 return
 
@@ -196,7 +212,7 @@ class Invocation:
             await self._append(Event(invocation_id=FROM_THE_LOG + Event.new_id(), author="user", actions=actions))
             self._rewound = True
 
-    async def _mend(self, branch: Branch, reconcile: Callable[[Sequence[Event]], Sequence[Event]]) -> list[Event]:
+    async def _mend(self, branch: AgentBranch, reconcile: Callable[[Sequence[Event]], Sequence[Event]]) -> list[Event]:
         """Reconcile a branch, and append to the session what it turns out to lack."""
         history = self._history()
         mended = await off_loop(self._store, reconcile, history)
@@ -236,11 +252,16 @@ def _has_call(event: Event, call_id: str) -> bool:
     return any(call.id == call_id for call in event.get_function_calls())
 
 
-def _last_shared_response(history: Sequence[Event], mended: Sequence[Event], branch: Branch) -> int:
+def _last_shared_response(history: Sequence[Event], mended: Sequence[Event], branch: AgentBranch) -> int:
     """The place from which a branch's mended history differs. It is near the end, so the search is short."""
     for place in reversed(range(min(len(history), len(mended)))):
         event = history[place]
-        if event is mended[place] and Branch.of(event) == branch and event.content and event.content.role == "model":
+        if (
+            event is mended[place]
+            and AgentBranch.of(event) == branch
+            and event.content
+            and event.content.role == "model"
+        ):
             return place
     return 0
 

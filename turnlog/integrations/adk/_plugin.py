@@ -20,8 +20,9 @@ from google.genai import types
 from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
 from turnlog.domain.texts import IN_BACKGROUND, abort_text
+from turnlog.integrations._shared.rejections import MOST_REPAIRS
 from turnlog.integrations._shared.turns import TurnOptions, threads_of
-from turnlog.integrations.adk._events import Branch, asks
+from turnlog.integrations.adk._events import AgentBranch, asks, replace_in
 from turnlog.integrations.adk._invocation import LOG_ONLY, Invocation
 from turnlog.integrations.adk._sessions import lasting
 
@@ -68,11 +69,34 @@ class TurnlogPlugin(BasePlugin):
         if (invocation := self._running.get(id(callback_context.session))) is None:
             return None
         context = callback_context.get_invocation_context()
-        branch = Branch(context.branch or None, context.isolation_scope)
+        branch = AgentBranch(context.branch or None, context.isolation_scope)
         if await invocation.still_waits(branch):
             return LlmResponse()  # ends the run, without an event
         arrived = await invocation.before_model(branch)
         llm_request.contents += [event.content for event in arrived if event.content and event.author == "user"]
+        replace_in(llm_request.contents, invocation.replaced)
+        return None
+
+    async def on_model_error_callback(
+        self, *, callback_context: CallbackContext, llm_request: LlmRequest, error: Exception
+    ) -> LlmResponse | None:
+        """ADK has no retry, but takes an answer in an error's place. So the mended request is sent from here."""
+        invocation = self._running.get(id(callback_context.session))
+        context = callback_context.get_invocation_context()
+        if invocation is None or not isinstance(context.agent, LlmAgent) or not isinstance(error, Exception):
+            return None
+        branch = AgentBranch(context.branch or None, context.isolation_scope)
+        for _ in range(MOST_REPAIRS):
+            replaced = await invocation.repair_rejection(branch, error)
+            if not replace_in(llm_request.contents, replaced):
+                break
+            invocation.replaced += replaced
+            try:
+                return [answer async for answer in context.agent.canonical_model.generate_content_async(llm_request)][
+                    -1
+                ]
+            except Exception as again:
+                error = again
         return None
 
     async def before_tool_callback(

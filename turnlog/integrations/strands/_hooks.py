@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import math
+import re
 import uuid
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Sequence
 from contextlib import aclosing, contextmanager, suppress
 from typing import Any
 
 from strands import Agent
-from strands.hooks import AfterToolCallEvent, BeforeModelCallEvent, MessageAddedEvent
+from strands.hooks import AfterModelCallEvent, AfterToolCallEvent, BeforeModelCallEvent, MessageAddedEvent
 from strands.interrupt import InterruptException
 from strands.middleware import (
     ExecuteToolContext,
@@ -30,11 +31,13 @@ from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
 from turnlog.domain.errors import TurnEnded, TurnlogError
 from turnlog.integrations._records import Records
+from turnlog.integrations._shared.rejections import MOST_REPAIRS
 from turnlog.integrations._shared.turns import LeasedRun, TurnOptions, aholding, holding, off_loop, unleased
 from turnlog.integrations._stopping import calling_on_cancel
 from turnlog.integrations.strands._messages import StrandsMessages
 from turnlog.integrations.strands._state import SavedAgent
 
+_PLACE = re.compile(r"messages[\[./]\d")
 _LAST = math.inf  # as a hook's order: after those of the application, which may redact
 
 
@@ -59,6 +62,7 @@ class AgentHooks:
         self._drop_partial_results()
         agent.add_hook(self._message_added, MessageAddedEvent, order=_LAST)
         agent.add_hook(self._before_model, BeforeModelCallEvent, order=_LAST)
+        agent.add_hook(self._after_model, AfterModelCallEvent, order=_LAST)
         agent.add_hook(self._after_tool, AfterToolCallEvent, order=_LAST)
         agent.add_middleware(InvokeModelStage, self._invoke_model)
         agent.add_middleware(ExecuteToolStage, self._execute_tool)
@@ -184,6 +188,22 @@ class AgentHooks:
 
         if self._run is not None:
             await off_loop(self._store, reconcile, self._run)
+
+    async def _after_model(self, event: AfterModelCallEvent) -> None:
+        """If the provider has refused a part of the history, set that aside, and ask again."""
+        error, agent = event.exception, self._agent
+        if self._run is None or error is None or event.retry or event.attempt_count > MOST_REPAIRS:
+            return
+        # Bedrock counts from the start of what it was sent. Its error lacks the request, by which to correct that.
+        if (
+            agent.conversation_manager.removed_message_count
+            and _PLACE.search(str(error))
+            and not hasattr(error, "request")
+        ):
+            return
+        if repaired := await off_loop(self._store, self._run.repair_rejection, error, agent.messages):
+            self._adopt(repaired)
+            event.retry = True
 
     def _invoke_model(self, context: InvokeModelContext, proceed: Any) -> AsyncGenerator[Any, None]:
         nothing: Message = {"role": "assistant", "content": []}

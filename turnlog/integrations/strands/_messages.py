@@ -15,7 +15,7 @@ from strands.types.session import decode_bytes_values, encode_bytes_values
 from turnlog.doctor.shapes.pieces import chat_output, chat_response
 from turnlog.domain.texts import LEFT_OUT
 from turnlog.integrations._media import chat_content, chat_file, data_in
-from turnlog.services.sync import ChatCodec, Piece
+from turnlog.services.sync import ChatCodec, HistoryPiece
 
 _Json = dict[str, Any]
 
@@ -30,13 +30,13 @@ class _Blocks(NamedTuple):
 class StrandsMessages(ChatCodec[Message]):
     framework = "strands"
 
-    def split(self, message: Message) -> list[Piece]:
+    def split(self, message: Message) -> list[HistoryPiece]:
         whole = cast(_Json, message)
         results = [[block] for block in whole["content"] if "toolResult" in block]
         others = [block for block in whole["content"] if "toolResult" not in block]
         return [_piece(_Blocks(whole, content)) for content in (results + [others] * bool(others or not results))]
 
-    def join(self, pieces: Sequence[Piece]) -> list[Message]:
+    def join(self, pieces: Sequence[HistoryPiece]) -> list[Message]:
         """The results of one response stand in one message. A message that is left whole is the same object."""
         messages: list[Any] = []
         for _, run in groupby(pieces, key=lambda piece: piece.role == "output" or piece):
@@ -45,7 +45,7 @@ class StrandsMessages(ChatCodec[Message]):
             messages.append(first if first["content"] == content else first | {"content": content})
         return messages
 
-    def to_chat(self, piece: Piece) -> _Json:
+    def to_chat(self, piece: HistoryPiece) -> _Json:
         content = piece.value.content
         if piece.role == "output":
             return chat_output(piece.answers, "\n".join(map(_result_text, content[0]["toolResult"]["content"])))
@@ -56,7 +56,7 @@ class StrandsMessages(ChatCodec[Message]):
         calls = [(use["toolUseId"], use["name"], _json(use["input"])) for use in uses]
         return chat_response("".join(block.get("text", "") for block in content), calls)
 
-    def from_chat(self, chat: _Json, id: str, name: str, failed: bool) -> Piece:
+    def from_chat(self, chat: _Json, id: str, name: str, failed: bool) -> HistoryPiece:
         said = chat.get("content") or []
         content: list[_Json] = [{"text": said}] if isinstance(said, str) else [_block(part) for part in said]
         if chat["role"] == "tool":
@@ -68,23 +68,23 @@ class StrandsMessages(ChatCodec[Message]):
         role = "assistant" if chat["role"] == "assistant" else "user"
         return _piece(_Blocks({"role": role, "content": content, "tracking_id": id}, content))
 
-    def dump(self, piece: Piece) -> Any:
+    def dump(self, piece: HistoryPiece) -> Any:
         return json.loads(_json(piece.value.message | {"content": piece.value.content}))
 
-    def load(self, dumped: Any, chat: _Json) -> Piece:
+    def load(self, dumped: Any, chat: _Json) -> HistoryPiece:
         message = decode_bytes_values(dumped)
         return _piece(_Blocks(message, message["content"]))
 
 
-def _piece(share: _Blocks) -> Piece:
+def _piece(share: _Blocks) -> HistoryPiece:
     id = share.message.get("tracking_id")
     if share.content and (result := share.content[0].get("toolResult")):
         call_id, failed = result["toolUseId"], result.get("status") == "error"
         stand_in = share.content == generate_missing_tool_result_content([call_id])
-        return Piece("output", share, id, answers=call_id, failed=failed, stand_in=stand_in)
+        return HistoryPiece("output", share, id, answers=call_id, failed=failed, stand_in=stand_in)
     uses = [block["toolUse"] for block in share.content if "toolUse" in block]
     role = "model" if share.message["role"] == "assistant" else "user"
-    return Piece(cast(Any, role), share, id, [(use["toolUseId"], use["name"]) for use in uses])
+    return HistoryPiece(cast(Any, role), share, id, [(use["toolUseId"], use["name"]) for use in uses])
 
 
 def _result_text(block: _Json) -> str:

@@ -17,6 +17,4 @@ from turnlog.services.sync.history import Edits
 from turnlog.services.sync.provider_codec import ProviderCodec
 from turnlog.services.sync.reconciler import Reconciler
 
-Piece = HistoryPiece
-
-__all__ = ["ChatCodec", "Codec", "Edits", "HistoryPiece", "Piece", "ProviderCodec", "Reconciler"]
+__all__ = ["ChatCodec", "Codec", "Edits", "HistoryPiece", "ProviderCodec", "Reconciler"]
