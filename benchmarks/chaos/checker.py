@@ -1,47 +1,26 @@
-"""Holds what the clients were told against the log. It uses the standard library only, and no code of turnlog's."""
+"""Holds what the clients were told against the log. It uses the standard library only, and no code of turnlog's.
+
+Each rule takes one conversation's history, and yields what it finds wrong. None fails because something was slow.
+"""
 
 import json
 import re
-from collections import Counter, defaultdict
-from dataclasses import dataclass, field
-from datetime import datetime
+from collections import Counter
+
+from benchmarks.chaos.evidence import seconds
+from benchmarks.chaos.leases import GAP, leases_of
 
 _TEXT = re.compile(r"chaos:[^;]*;")
 _CLOSINGS = ("ToolOutputRecorded", "ToolCallAborted")
 _SLACK = 0.005  # seconds, between two readings of one machine's clock
-
-
-@dataclass
-class History:
-    """All that is known of one conversation."""
-
-    requests: list = field(default_factory=list)  # with a `status` and an `answer`, unless its worker was killed
-    events: list = field(default_factory=list)
-    transcript: dict = field(default_factory=dict)  # read after the run
-    stale_after: float = 0
-
-    def of(self, *types):
-        return [event for event in self.events if event["type"] in types]
-
-    def granted(self, ending):
-        return [r for r in self.requests if r.get("status") == 200 and r["path"].partition("?")[0].endswith(ending)]
-
-
-def load(folder):
-    """Read a run's evidence: the workers' records, and the dump of the log."""
-    requests, histories = defaultdict(dict), defaultdict(History)
-    for path in folder.glob("*.records"):
-        for line in path.read_text().split("\n")[:-1]:  # a kill can cut the last line short
-            record = json.loads(line)
-            requests[record["id"]].update(record)
-    for request in requests.values():
-        histories[request["conversation"]].requests.append(request)
-    for line in (folder / "log.jsonl").read_text().splitlines():
-        dumped = json.loads(line)
-        history = histories[dumped["id"]]
-        history.transcript, history.stale_after = dumped["transcript"], dumped["stale_after"]
-        history.events = [e["data"] | e | {"at": _seconds(e["at"])} for e in dumped["events"]]
-    return dict(histories)
+_COUNTED = {
+    "calls": "ToolCallIssued",
+    "aborted": "ToolCallAborted",
+    "late outputs": "LateOutputRecorded",
+    "settlements": "CallSettled",
+    "cancellations": "CancelRequested",
+    "compactions": "Compacted",
+}
 
 
 def check(histories):
@@ -52,19 +31,24 @@ def check(histories):
 def count(histories):
     """Say what the run exercised."""
     counts = Counter()
-    for history in histories.values():
-        counts["calls"] += len(history.of("ToolCallIssued"))
-        counts["aborted"] += len(history.of("ToolCallAborted"))
-        counts["late outputs"] += len(history.of("LateOutputRecorded"))
-        counts["leases run out"] += sum(event["reason"] == "expired" for event in history.of("TurnEnded"))
-        counts["requests"] += len(history.requests)
-        counts["sent again"] += sum(request.get("tries", 1) > 1 for request in history.requests)
-        counts["never answered"] += sum("status" not in request for request in history.requests)
+    for h in histories.values():
+        types, leases = Counter(event["type"] for event in h.events), leases_of(h).values()
+        jobs = [event["key"] for event in h.of("ToolCallStarted") if event["lease_seconds"]]
+        counts.update({name: types[kind] for name, kind in _COUNTED.items()})
+        counts["jobs"] += len(set(jobs))
+        counts["redeliveries"] += len(jobs) - len(set(jobs))
+        counts["leases run out"] += sum(lease.taken for lease in leases)
+        counts["leases that met an outage"] += sum(any(map(lease.was_running_at, h.outages)) for lease in leases)
+        counts["windows"] += len(h.transcripts()) - len(h.transcripts(whole=True))
+        counts["events followed"] += len(h.followed)
+        counts["requests"] += len(h.requests)
+        counts["sent again"] += sum(request.get("tries", 1) > 1 for request in h.requests)
+        counts["never answered"] += sum("status" not in request for request in h.requests)
     return counts
 
 
 def one_output_per_call(h):
-    for types in (_CLOSINGS, ("LateOutputRecorded",), ("ToolCallStarted",)):
+    for types in (_CLOSINGS, ("LateOutputRecorded",)):
         for key, times in Counter(event["key"] for event in h.of(*types)).items():
             if times > 1:
                 yield f"{key} has {times} of {' or '.join(types)}"
@@ -72,9 +56,22 @@ def one_output_per_call(h):
     for event in h.of("LateOutputRecorded"):
         if aborted.get(event["key"], event["version"]) >= event["version"]:
             yield f"{event['key']} has a late output and no abort before it"
-    for path, times in Counter(request["path"] for request in h.granted("/start")).items():
+
+
+def one_claimant_at_a_time(h):
+    taken = set()  # the calls that nobody may claim again. `nothing_live_aborted` judges when a job may be.
+    for event in h.of("ToolCallStarted", *_CLOSINGS):
+        if event["type"] == "ToolCallStarted" and event["key"] in taken:
+            yield f"{event['key']} was claimed though it was closed, or another's for good"
+        if not event.get("lease_seconds"):
+            taken.add(event["key"])
+    grants = [request["answer"] for request in h.granted("/start")]
+    for claim, times in Counter(grant["claim_id"] for grant in grants).items():
         if times > 1:
-            yield f"{times} workers were granted {path}"
+            yield f"{times} workers were granted {claim}"
+    for key, times in Counter(key for key, _ in {(g["key"], g["idempotency_key"]) for g in grants}).items():
+        if times > 1:
+            yield f"the deliveries of {key} got {times} idempotency keys"
 
 
 def nothing_lost(h):
@@ -84,11 +81,11 @@ def nothing_lost(h):
 
     def output(text, key, status):
         event = stored.get(text, {})
-        if not event or event["key"] != key or event["type"] != kinds.get(status, event["type"]):
+        if not event or event.get("key") != key or event["type"] != kinds.get(status, event["type"]):
             yield f"the output {text} was acknowledged as {status} for {key}, and is not stored so"
 
     for request in h.granted("/messages"):
-        body, statuses = request["body"], iter(json.loads(request["answer"])["outputs"])
+        body, statuses = request["body"], iter(request["answer"]["outputs"])
         for message in body["messages"]:
             if message["role"] == "tool":
                 key = calls.get((body["response_id"], message["tool_call_id"]))
@@ -96,25 +93,32 @@ def nothing_lost(h):
             elif stored.get(message["content"], {}).get("message") != message:
                 yield f"the message {message['content']} was acknowledged, and is not stored as it was sent"
     for request in h.granted("/output"):
-        yield from output(request["body"]["output"], _named(request), json.loads(request["answer"])["status"])
-    for ending, kind, name in (("/start", "ToolCallStarted", "key"), ("/turns", "TurnBegan", "turn_id")):
-        logged = {event[name] for event in h.of(kind)}
+        yield from output(request["body"]["output"], _named(request), request["answer"]["status"])
+    for ending, kind, name in (
+        ("/start", "ToolCallStarted", "claim_id"),
+        ("/turns", "TurnBegan", "turn_id"),
+        ("/cancel", "CancelRequested", "turn_id"),
+    ):
+        logged = {None, *(event[name] for event in h.of(kind))}
         for request in h.granted(ending):
-            if json.loads(request["answer"])[name] not in logged:
+            if request["answer"][name] not in logged:
                 yield f"{request['path']} was granted to {request['id']}, and has no {kind}"
-    shown = set(_texts(h.transcript.get("messages", [])))
-    for text in _texts(event["message"] for event in stored.values()):
-        if text not in shown and "messages" in h.transcript:
-            yield f"{text} is stored, and missing from the last transcript"
+    if "messages" in h.transcript:
+        shown, summarised = set(_texts(h.transcript["messages"])), _summarised(h)
+        kept = [event["message"] for event in stored.values() if event["version"] not in summarised]
+        for text in _texts(kept) + [event["summary"] for event in h.of("Compacted")[-1:]]:
+            if text not in shown:
+                yield f"{text} is stored, and missing from the last transcript"
 
 
 def nothing_doubled_or_invented(h):
     # A request that was refused at its only try must have left nothing.
     may_be_stored = [r for r in h.requests if r.get("status", 200) == 200 or r["tries"] > 1]
     sent = {text for request in may_be_stored for text in _TEXT.findall(json.dumps(request["body"]))}
-    stored = [event["message"] for event in h.events if event.get("message")]
-    for place, messages in (("log", stored), ("last transcript", h.transcript.get("messages", []))):
-        for text, times in Counter(_texts(messages)).items():
+    stored = _texts(event["message"] for event in h.events if event.get("message"))
+    stored += [event["summary"] for event in h.of("Compacted")]
+    for place, texts in (("log", stored), ("last transcript", _texts(h.transcript.get("messages", [])))):
+        for text, times in Counter(texts).items():
             if times > 1 or text not in sent:
                 yield f"{text} is in the {place} {times} time(s), and was {'sent once' if text in sent else 'refused'}"
     if [event["version"] for event in h.events] != list(range(1, len(h.events) + 1)):
@@ -122,29 +126,29 @@ def nothing_doubled_or_invented(h):
 
 
 def nothing_live_aborted(h):
-    # A lease lasts at least its length from when the request that renewed it was sent.
-    renewed, leases, current, calls = defaultdict(float), {}, None, {}
-    for request in h.granted("/turns") + h.granted("/heartbeat"):
-        turn = json.loads(request["answer"])["turn_id"]
-        renewed[turn] = max(renewed[turn], request["sent_at"])
+    for lease in leases_of(h).values():
+        if lease.taken and lease.ended_at < lease.until - _SLACK:
+            yield f"{lease.holder} lost its lease {lease.until - lease.ended_at:.3f} s before it ran out"
+    current, calls = None, {}
     for event in h.events:
         kind, turn = event["type"], event.get("turn_id")
         if kind == "TurnBegan":
             if current is not None:
                 yield f"{turn} began during {current}"
-            current, leases[turn] = turn, event["lease_seconds"]
+            current = turn
         elif turn not in (None, current):
             yield f"event {event['version']} comes from the fenced {turn}"
         elif kind == "TurnEnded":
-            if event["reason"] == "expired" and event["at"] < renewed[turn] + leases[turn] - _SLACK:
-                yield f"{turn} was reaped {event['at'] - renewed[turn]:.3f} s after it renewed its lease"
             current = None
         if kind in ("ToolCallIssued", "ToolCallStarted"):
             calls[event["key"]] = event
         elif kind == "ToolCallAborted" and event["scope"] in ("stale", "own_turn", "interrupt"):
             call = calls[event["key"]]
-            if call.get("state") == "waiting":
-                early = event["at"] <= _seconds(call["expires_at"])
+            if call.get("lease_seconds"):
+                continue  # a job, which goes by its lease
+            if call.get("state") in ("waiting", "detached"):
+                may_stop = call["state"] == "waiting" and event["reason"] == "stopped"
+                early = not may_stop and event["at"] <= seconds(call["expires_at"])
             elif call["turn_id"] is None:
                 early = event["at"] - call["at"] < h.stale_after - _SLACK
             else:
@@ -153,11 +157,59 @@ def nothing_live_aborted(h):
                 yield f"{event['key']} was aborted by {event['scope']} repair while it was alive"
 
 
+def outages_fence_nobody(h):
+    for lease in leases_of(h).values():
+        for outage in filter(lease.was_running_at, h.outages if lease.taken else ()):
+            owed = outage.ended + lease.length
+            if outage.of == "servers":  # a reaper waits for them only for stale_after from their last pulse
+                owed = min(owed, outage.began - GAP + h.stale_after)
+            if lease.ended_at < owed - _SLACK:
+                yield (
+                    f"{lease.holder} lost its lease {lease.ended_at - outage.began:.3f} s after an outage of the "
+                    f"{outage.of} began, which lasted {outage.ended - outage.began:.3f} s"
+                )
+
+
+def stops_are_obeyed(h):
+    cancelled = set()
+    for event in h.events:
+        kind, turn = event["type"], event.get("turn_id")
+        if kind == "CancelRequested":
+            cancelled.add(turn)
+        elif kind == "ToolCallStarted" and turn in cancelled:
+            yield f"{turn} started {event['key']} after it was cancelled"
+        elif kind == "TurnEnded" and (event["reason"] == "cancelled") != (turn in cancelled):
+            yield f"{turn} ended as {event['reason']}, and was {'' if turn in cancelled else 'never '}cancelled"
+        elif kind == "ToolCallAborted" and event["reason"] == "stopped" and not cancelled:
+            yield f"{event['key']} was aborted as stopped, and no turn was cancelled"
+
+
+def one_consistent_settlement(h):
+    in_doubt, settled, settlements = set(), {}, {}
+    for event in h.of("ToolCallAborted", "LateOutputRecorded", "CallSettled"):
+        key = event["key"]
+        if event["type"] == "ToolCallAborted":
+            if event["outcome"] == "unknown":
+                in_doubt.add(key)
+        elif event["type"] == "LateOutputRecorded":
+            settled[key] = "ran"
+        else:
+            if key in settled or key not in in_doubt:
+                yield f"{key} was settled while it was not in doubt"
+            settled[key] = "ran" if event["ran"] else "not_run"
+            settlements[key] = {"ran": event["ran"], "output": event["message"]["content"]}
+    for request in h.granted("/settle"):
+        if settlements.get(_named(request)) != request["body"]:
+            yield f"the settlement {request['body']} of {_named(request)} was acknowledged, and is not the one stored"
+    for key in in_doubt:
+        if h.settled.get(key) != settled.get(key):
+            yield f"{key} is listed as settled {h.settled.get(key)}, and its events say {settled.get(key)}"
+
+
 def every_transcript_sendable(h):
-    transcripts = [json.loads(request["answer"]) for request in h.granted("/transcript")]
-    for transcript in [*transcripts, h.transcript]:
+    for transcript in h.transcripts():
         awaited = []
-        for message in [*transcript.get("messages", []), {"role": "end"}]:
+        for message in [*transcript["messages"], {"role": "end"}]:
             if message["role"] == "tool" and message["tool_call_id"] in awaited:
                 awaited.remove(message["tool_call_id"])
             elif message["role"] == "tool" or awaited:
@@ -167,33 +219,65 @@ def every_transcript_sendable(h):
                 awaited = [call["id"] for call in message.get("tool_calls", [])]
 
 
+def nothing_unseen_dropped(h):
+    background = _background(h)
+    inputs = [
+        event
+        for event in h.of("MessageAppended", "LateOutputRecorded", "CallSettled", "ToolOutputRecorded")
+        if (event["key"] in background if event["type"] == "ToolOutputRecorded" else event.get("role") != "model")
+    ]
+    responses = _responses(h)
+    for transcript in h.transcripts():
+        version, shown = transcript["version"], set(_texts(transcript["messages"]))
+        seen = max((response["based_on"] for response in responses if response["version"] <= version), default=0)
+        for text in _texts(event["message"] for event in inputs if seen < event["version"] <= version):
+            if text not in shown:
+                yield f"no model had seen {text}, and a transcript at version {version} leaves it out"
+
+
 def answered_history_unchanged(h):
-    answered, previous = set(), 0
-    for event in h.of("MessageAppended"):
-        if event["role"] == "model":
-            if event["based_on"] >= previous:  # else two models ran at once, as they may without turns
-                answered.add(event["based_on"])
-            previous = event["version"]
-    for request in h.granted("/transcript") if "messages" in h.transcript else ():
-        read = json.loads(request["answer"])
-        if read["version"] in answered and h.transcript["messages"][: len(read["messages"])] != read["messages"]:
-            yield f"a model answered version {read['version']}, which is no prefix of the last transcript"
+    answered, previous = {}, 0  # by a transcript's version, that of the response to it
+    for response in _responses(h):
+        if response["based_on"] >= previous:  # else two models ran at once, as they may without turns
+            answered[response["based_on"]] = response["version"]
+        previous = response["version"]
+    whole = sorted(h.transcripts(whole=True), key=lambda transcript: transcript["version"])
+    newest = {transcript["epoch"]: transcript for transcript in whole}
+    for read in whole:
+        last = newest[read["epoch"]]
+        is_answered = answered.get(read["version"], float("inf")) <= last["version"]
+        if is_answered and last["messages"][: len(read["messages"])] != read["messages"]:
+            yield f"a model answered version {read['version']}, which is no prefix of version {last['version']}"
+    if whole and len(newest) > 1 + len(h.of("Compacted")):
+        yield "the epoch rose without a compaction"
 
 
 def repairs_honest(h):
-    ran = {_named(request) for request in h.granted("/start")}
-    must_claim = {event["key"] for event in h.of("ToolCallIssued") if event["claims"]}
-    # Nothing is stored before the first request is sent, or after the log is dumped.
-    first = min((request["sent_at"] for request in h.requests), default=0) - 1
+    ran = {_named(request) for request in h.granted("/start")} | {event["key"] for event in h.of("ToolCallStarted")}
+    must_claim = {event["key"] for event in h.of("ToolCallIssued") if event["claims"] or event["state"] == "waiting"}
     for event in h.of("ToolCallAborted"):
         key, unknown = event["key"], event["outcome"] == "unknown"
         if not unknown and (key in ran or not (key in must_claim or event["reason"] == "denied")):
             yield f"{key} is on record as not run, which nobody could know"
         if not (event["actor"] and event["scope"]) or ("may have run" in event["text"]) != unknown:
             yield f"the record of {key}'s abort is incomplete or misleading"
+    # Nothing is stored before the first request is sent, or after the log is dumped.
+    first = min((request.get("sent_at", 0) for request in h.requests), default=0) - 1
     for event in h.events:
         if not first <= event["at"] <= h.transcript["read_at"]:
             yield f"event {event['version']} bears the time of a wrong clock"
+
+
+def followed_once_and_in_order(h):
+    for event in h.followed:
+        if event.position <= event.previous:
+            yield f"the follower got position {event.position} after it had reached {event.previous}"
+    got = [(event.version, event.fingerprint) for event in h.followed]
+    stored = [(event["version"], event["fingerprint"]) for event in h.events]
+    if got != stored:
+        same = next((n for n, (one, other) in enumerate(zip(got, stored, strict=False)) if one != other), None)
+        where = "" if same is None else f", which differ from version {same + 1} on"
+        yield f"the follower got {len(got)} events and the log has {len(stored)}{where}"
 
 
 def nothing_left_hanging(h):
@@ -213,24 +297,51 @@ def no_unexpected_answer(h):
 
 RULES = (
     one_output_per_call,
+    one_claimant_at_a_time,
     nothing_lost,
     nothing_doubled_or_invented,
     nothing_live_aborted,
+    outages_fence_nobody,
+    stops_are_obeyed,
+    one_consistent_settlement,
     every_transcript_sendable,
+    nothing_unseen_dropped,
     answered_history_unchanged,
     repairs_honest,
+    followed_once_and_in_order,
     nothing_left_hanging,
     no_unexpected_answer,
 )
 
 
+def _summarised(h):
+    """The versions of the messages that a summary may stand in for. `nothing_unseen_dropped` narrows that."""
+    response_of = {event["key"]: event["message_version"] for event in h.of("ToolCallIssued")}
+    background, versions = _background(h), set()
+    for compaction in h.of("Compacted"):
+        earlier = [event for event in h.events if event["version"] < compaction["version"]]
+        through = compaction["through"]
+        # A response stands before the input that it had not read, and an output stands with its response.
+        versions |= {
+            e["version"] for e in earlier if e["version"] <= through or (e.get("based_on") or through) < through
+        }
+        for event in earlier:
+            if event["type"] in _CLOSINGS and (response_of[event["key"]] in versions or event["key"] in background):
+                versions.add(event["version"])
+    return versions
+
+
+def _background(h):
+    return {event["key"] for event in h.of("ToolCallIssued") if event["state"] == "detached"}
+
+
+def _responses(h):
+    return [event for event in h.of("MessageAppended") if event["role"] == "model"]
+
+
 def _texts(messages):
-    return [text for message in messages for text in _TEXT.findall(message["content"])]
+    return [text for message in messages for text in _TEXT.findall(str(message["content"]))]
 
 
 def _named(request):
     return request["path"].split("/")[2]
-
-
-def _seconds(moment):
-    return datetime.fromisoformat(moment).timestamp()

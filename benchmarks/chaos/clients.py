@@ -1,61 +1,26 @@
-"""Backends that share conversations over plain HTTP, and write down each request and each answer."""
+"""Backends that share conversations: turns, parallel tools, jobs, windows, compactions, settlements and stops."""
 
-import http.client
-import itertools
-import json
 import os
-import random
 import threading
 import time
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
-LEASE = 1
-STALE_AFTER = 2
+from benchmarks.chaos.caller import Caller, Site, open_journal
+
+LEASE = 1  # of turns and of jobs
+STALE_AFTER = 8  # a reaper waits no longer for servers, so this must outlast an outage of them
 THREADS = 4  # clients in one worker process
-MARK = "chaos:"  # begins each text, so that the proxy knows a write
 
 _AT_ONCE = 24  # conversations in use at a time
-_CALLS_EACH = 80
+_CALLS_EACH = 240
+_EXPIRY = 2  # seconds for which a call waits, or a job can be delivered again
+_HANDS = 8  # threads that answer a wide response's calls at once
+_TRANSCRIPT = "/transcript?format=openai-chat"
 
 
-class Client:
-    """One backend. It sends a request again, under the same key and to either server, until it is answered."""
-
-    def __init__(self, name, ports, journal, tally, slot):
-        self.name, self.journal, self.tally, self.slot = name, journal, tally, slot
-        self.random = random.Random(name)
-        self.numbers = itertools.count()
-        self.servers = [http.client.HTTPConnection("127.0.0.1", port, timeout=60) for port in ports]
-        self.beating = None  # the conversation and turn to send heartbeats for
-        self.conversation = None
-
-    def note(self, **record):
-        os.write(self.journal, json.dumps(record).encode() + b"\n")  # unbuffered, so it survives SIGKILL
-
-    def text(self):
-        return f"{MARK}{self.name}.{next(self.numbers)};"
-
-    def request(self, method, path, body=None):
-        """Return the answer's JSON, which holds a `code` if it is a refusal."""
-        id, headers = f"{self.name}.{next(self.numbers)}", {"Content-Type": "application/json"}
-        if method != "GET" and not path.endswith("/heartbeat"):
-            headers["Idempotency-Key"] = id
-        self.note(id=id, conversation=self.conversation, path=path, body=body, sent_at=time.time())
-        data = None if body is None else json.dumps(body).encode()
-        for tries in itertools.count(1):
-            server = self.random.choice(self.servers)
-            try:
-                server.request(method, f"/v1/conversations/{self.conversation}{path}", data, headers)
-                response = server.getresponse()
-                status, answer = response.status, response.read().decode()
-            except (OSError, http.client.HTTPException):
-                server.close()
-            else:
-                if status != 503:
-                    self.note(id=id, status=status, answer=answer, tries=tries)
-                    return json.loads(answer)
-                self.tally.unavailable[self.slot] += 1
-            time.sleep(min(0.2, 0.005 * tries))
+class Backend(Caller):
+    """The requests that every kind of client makes."""
 
     def append(self, messages, **fields):
         return self.request("POST", "/messages", {"format": "openai-chat", "messages": messages, **fields})
@@ -66,20 +31,82 @@ class Client:
     def claim(self, call, turn_id):
         return "code" not in self.request("POST", f"/calls/{call['key']}/start", {"turn_id": turn_id})
 
-    def answer(self, call, text):
-        self.request("PUT", f"/calls/{call['key']}/output", {"output": text})
+    def claim_job(self, call):
+        return self.request("POST", f"/calls/{call['key']}/start", {"lease_seconds": LEASE, "resumable_for": _EXPIRY})
 
-    def chance(self, share):
-        return self.random.random() < share
+    def answer(self, call, text=None):
+        self.request("PUT", f"/calls/{call['key']}/output", {"output": text or self.text()})
+
+    def settle(self, call, *, ran):
+        body = {"ran": ran, "output": self.text()}
+        for _ in range(2 if self.chance(0.2) else 1):
+            self.request("POST", f"/calls/{call['key']}/settle", body)
+
+    def beside(self, work, *arguments):
+        """Start `work` on a thread, with a backend of its own in the same conversation."""
+        helper = Backend(self.unique(), self.site, self.slot, self.conversation)
+
+        def run():
+            with closing(helper):
+                work(helper, *arguments)
+
+        thread = threading.Thread(target=run)
+        thread.start()
+        return thread
+
+    def answer_each(self, calls):
+        for call in calls:
+            self.answer(call)
+
+    def run_job(self, call, claim):
+        """Work on a claimed job. Some deliveries fail, and the queue then delivers the job again."""
+        while "code" not in claim:
+            holder = {"claim_id": claim["claim_id"]}
+            for _ in range(self.random.randrange(6)):
+                time.sleep(LEASE / 4)
+                self.request("POST", f"/calls/{call['key']}/heartbeat", holder)
+            if self.chance(0.5):
+                self.answer(call)
+                return
+            if self.chance(0.3):
+                self.request("POST", f"/calls/{call['key']}/leave", holder)
+            if self.chance(0.2):
+                return  # the queue has lost it
+            while (claim := self.claim_job(call)).get("code") == "already_started":
+                time.sleep(LEASE / 2)
+
+    def hold_turns(self):
+        """Keep a lease in a conversation of one's own, so that every outage meets a live holder."""
+        while True:
+            self.conversation = f"held-{self.unique()}"
+            turn_id = self.request("POST", "/turns", {"lease_seconds": LEASE})["turn_id"]
+            while "code" not in self.request("POST", f"/turns/{turn_id}/heartbeat", {}):
+                time.sleep(LEASE / 4)
+
+
+class Client(Backend):
+    """A backend that takes turns in the shared conversations, and meddles where another holds the turn."""
+
+    beating = None  # the conversation and turn to send heartbeats for
+    stopped = None  # the last turn that a heartbeat has found cancelled
 
     def run(self):
         while True:
-            generation = sum(self.tally.calls) // (_AT_ONCE * _CALLS_EACH)
+            generation = sum(self.site.tally.calls) // (_AT_ONCE * _CALLS_EACH)
             self.conversation = f"c{generation}-{self.random.randrange(_AT_ONCE)}"
             if self.chance(0.1):
                 self.exchange(None, claims=False)
             else:
                 self.take_a_turn()
+
+    def beat(self):
+        heart = Caller(f"{self.name}h", self.site, self.slot)
+        while True:
+            time.sleep(LEASE / 4)
+            if beating := self.beating:
+                heart.conversation, turn_id = beating
+                if heart.request("POST", f"/turns/{turn_id}/heartbeat", {}).get("cancelled"):
+                    self.stopped = turn_id
 
     def take_a_turn(self):
         claims, on_busy = self.chance(0.2), "interrupt" if self.chance(0.1) else "reject"
@@ -91,6 +118,7 @@ class Client:
         for call in began["open_calls"]:
             if call["state"] == "waiting":
                 self.decide_on(call, began["turn_id"])
+        self.dispute([call for call in began["aborted"] if call["outcome"] == "unknown"])
         self.exchange(began["turn_id"], claims)
         self.beating = None
         self.request("POST", f"/turns/{began['turn_id']}/end", {})
@@ -99,44 +127,76 @@ class Client:
         if self.chance(0.3):
             self.request("POST", f"/calls/{call['key']}/abort", {"reason": "denied", "turn_id": turn_id})
         elif self.claim(call, turn_id):
-            self.answer(call, self.text())
+            self.answer(call)
+
+    def dispute(self, unsettled):
+        """Settle one of the calls, while a rival settles it the other way."""
+        if unsettled:
+            call, ran = self.random.choice(unsettled), self.chance(0.5)
+            rival = self.beside(lambda other: other.settle(call, ran=not ran))
+            self.settle(call, ran=ran)
+            rival.join()
+
+    def read(self):
+        """Read the whole transcript, or a window."""
+        windows = (f"&last_turns={self.random.randint(1, 2)}", f"&max_tokens={self.random.randint(1, 2000)}")
+        return self.request("GET", _TRANSCRIPT + (self.random.choice(windows) if self.chance(0.4) else ""))
 
     def exchange(self, turn_id, claims):
         """A user's message, a response with several calls, and their tools."""
         self.say(turn_id)
-        transcript = self.request("GET", "/transcript?format=openai-chat")
-        if "code" in transcript:
+        if "code" in (transcript := self.read()):
             return
-        # Every response reuses the same ids, as some providers' do.
-        ids = [
-            f"call_{number}" for number in range(self.random.randint(2, 6) if claims else self.random.randint(4, 36))
-        ]
+        read = {"turn_id": turn_id, "based_on": transcript["version"]}
+        if turn_id is not None and self.stopped == turn_id:
+            self.append([{"role": "assistant", "content": self.text()}], partial=True, **read)
+        elif self.chance(0.06):
+            summary = {"summary": self.text(), "keep_last_turns": self.random.randrange(3)}
+            self.request("POST", "/compact", summary | read)
+            self.read()
+        else:
+            self.respond(read, claims)
+
+    def respond(self, read, claims):
+        is_wide = not claims and self.chance(0.08)
+        count = self.random.randint(*((2, 6) if claims else (100, 300) if is_wide else (4, 60)))
+        ids = [f"call_{number}" for number in range(count)]  # every response reuses them, as some providers' do
         listed = [{"id": id, "type": "function", "function": {"name": "work", "arguments": "{}"}} for id in ids]
-        fields = {"turn_id": turn_id, "response_id": self.text()}
-        waits = {"waiting": ids[:1], "expires_at": (datetime.now(UTC) + timedelta(seconds=STALE_AFTER)).isoformat()}
-        issued = self.append(
-            [{"role": "assistant", "content": self.text(), "tool_calls": listed}], based_on=transcript["version"],
-            **fields, **(waits if self.chance(0.1) else {}),
-        )  # fmt: skip
-        if "code" in issued:
+        fields = {"turn_id": read["turn_id"], "response_id": self.text()}
+        marks = {}
+        if self.chance(0.2):
+            expires_at = datetime.now(UTC) + timedelta(seconds=_EXPIRY)
+            marks = {self.random.choice(("waiting", "detached")): ids[:1], "expires_at": expires_at.isoformat()}
+        response = {"role": "assistant", "content": self.text(), "tool_calls": listed}
+        if "code" in (issued := self.append([response], **read | fields | marks)):
             return
-        self.tally.calls[self.slot] += len(ids)
-        if self.chance(0.02):
-            time.sleep(STALE_AFTER * 1.1)  # a slow tool, which only its lease protects
+        self.site.tally.calls[self.slot] += count
         mine = [c for c in issued["open_calls"] if (c["response_id"], c["state"]) == (fields["response_id"], "issued")]
+        for call in issued["detached"] or ([mine.pop()] if mine and self.chance(0.04) else []):
+            self.beside(Backend.run_job, call, self.claim_job(call))
+        if self.chance(0.01):
+            time.sleep(STALE_AFTER * 1.1)  # a slow tool, which only its lease protects
+        if is_wide:
+            at_once, mine = mine[: 4 * _HANDS], mine[4 * _HANDS :]
+            for hand in [self.beside(Backend.answer_each, at_once[number::_HANDS]) for number in range(_HANDS)]:
+                hand.join()
         self.run_tools(mine, claims, fields)
 
     def run_tools(self, calls, claims, fields):
-        singly = len(calls) if claims else 2
+        singly = len(calls) if claims else 1
         for call in calls[:singly]:
             if self.claim(call, fields["turn_id"]):
                 self.answer(call, text := self.text())
                 if self.chance(0.05):
                     self.answer(call, text)
         outputs = [{"role": "tool", "tool_call_id": call["call_id"], "content": self.text()} for call in calls[singly:]]
-        if outputs and "code" in self.append(outputs, **fields):
-            for call, output in zip(calls[singly:], outputs, strict=True):  # a rival has answered one of them
-                self.answer(call, output["content"])
+        self.deliver(outputs, fields)
+
+    def deliver(self, outputs, fields):
+        """Send outputs together. If a rival has answered one of the calls, that refuses them all, so send each half."""
+        if outputs and "code" in self.append(outputs, **fields) and (half := len(outputs) // 2):
+            self.deliver(outputs[:half], fields)
+            self.deliver(outputs[half:], fields)
 
     def meddle(self):
         """Race the turn that holds the conversation."""
@@ -144,25 +204,24 @@ class Client:
             self.say()
         elif self.chance(0.2):
             self.request("POST", "/repair", {"scope": "stale"})
-        elif self.chance(0.4):
-            calls = self.request("GET", "/transcript?format=openai-chat").get("calls")
-            if calls and (self.chance(0.5) or self.claim(calls[0], None)):
-                self.answer(calls[0], self.text())
-
-    def beat_for(self, other):
-        while True:
-            time.sleep(LEASE / 4)
-            if beating := other.beating:
-                self.conversation, turn_id = beating
-                self.request("POST", f"/turns/{turn_id}/heartbeat", {})
+        elif self.chance(0.1):
+            self.request("POST", "/cancel", {})
+        elif self.chance(0.1):
+            unsettled = self.request("GET", f"/v1/calls?unsettled=true&limit=5&conversation_id={self.conversation}")
+            self.dispute(unsettled.get("calls"))
+        elif self.chance(0.4) and (calls := self.read().get("calls")):
+            if self.chance(0.3):
+                self.beside(Backend.run_job, calls[-1], self.claim_job(calls[-1]))
+            elif self.chance(0.5) or self.claim(calls[0], None):
+                self.answer(calls[0])
 
 
 def work(name, ports, folder, tally, first_slot):
     """Run one worker process's clients. If any of them fails, so does the process."""
     threading.excepthook = lambda failure: (threading.__excepthook__(failure), os._exit(1))
-    journal = os.open(folder / f"{name}.records", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    site = Site(ports, open_journal(folder / f"{name}.records"), tally)
     for slot in range(first_slot, first_slot + THREADS):
-        client, heart = (Client(f"{name}.{slot}{part}", ports, journal, tally, slot) for part in ("", "h"))
+        client = Client(f"{name}.{slot}", site, slot)
         threading.Thread(target=client.run).start()
-        threading.Thread(target=heart.beat_for, args=(client,)).start()
-    threading.Event().wait()
+        threading.Thread(target=client.beat).start()
+    Backend(f"{name}.holder", site, first_slot).hold_turns()

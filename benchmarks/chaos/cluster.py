@@ -1,4 +1,4 @@
-"""One configuration's processes: a database, two servers, two reapers and the workers."""
+"""One configuration's processes: a database, two servers, two reapers, the workers and a follower."""
 
 import http.client
 import itertools
@@ -11,11 +11,12 @@ import subprocess
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any, NamedTuple
 
-from benchmarks.chaos import clients, hosts, proxy
-from tests.support.postgres import PostgresServer, find_binaries, free_port, unprivileged
+from benchmarks.chaos import clients, follower, hosts, proxy
+from benchmarks.chaos.patroni import PatroniPair
+from tests.support.postgres import PGBOUNCER, PostgresServer, find_binaries, free_port, unprivileged
 from tests.support.servers import wait_until
 
-CONFIGURATIONS = ("sqlite", "postgres", "pgbouncer")
+CONFIGURATIONS = ("sqlite", "postgres", "pgbouncer", "patroni")
 SERVERS, REAPERS, WORKERS = ("server0", "server1"), ("reaper0", "reaper1"), ("worker0", "worker1", "worker2")
 
 # Each process is forked from one that has only imported turnlog, so that a restart does not cost a second of CPU.
@@ -24,21 +25,21 @@ processes.set_forkserver_preload(["turnlog.cli.main", "turnlog.api.app", "turnlo
 
 
 class Tally(NamedTuple):
-    """Counts in shared memory, one for each client. There is no lock for a killed process to hold."""
+    """Counts in shared memory. There is no lock for a killed process to hold."""
 
-    calls: Any
-    unavailable: Any
-
-
-def find_pgbouncer():
-    return shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+    calls: Any  # for each client
+    unavailable: Any  # for each client
+    empty_pages: Any  # the times that the follower was at the log's end
 
 
 def lacking(configuration):
-    """Name the program that a configuration needs and this machine does not have."""
-    if configuration != "sqlite" and not find_binaries():
-        return "postgresql"
-    return "pgbouncer" if configuration == "pgbouncer" and not find_pgbouncer() else None
+    """Name the Debian packages that a configuration needs and this machine does not have."""
+    needed = {} if configuration == "sqlite" else {"postgresql": find_binaries()}
+    if configuration == "pgbouncer":
+        needed["pgbouncer"] = PGBOUNCER
+    elif configuration == "patroni":
+        needed |= {"patroni": shutil.which("patroni"), "etcd-server": shutil.which("etcd")}
+    return [package for package, found in needed.items() if not found]
 
 
 class Cluster(ExitStack):
@@ -46,13 +47,19 @@ class Cluster(ExitStack):
         super().__init__()
         self.configuration, self.folder, self.seed, self.bug = configuration, folder, seed, bug
         self.running, self.logs, self._starts = {}, {}, itertools.count()
-        self.tally = Tally(*(processes.RawArray("q", len(WORKERS) * clients.THREADS) for _ in Tally._fields))
+        slots = len(WORKERS) * clients.THREADS
+        self.tally = Tally(processes.RawArray("q", slots), processes.RawArray("q", slots), processes.RawValue("q"))
+        self.outages = []
         self.skews = {name: processes.RawValue("q") for name in SERVERS + REAPERS}
 
     def open(self):
         self.file = self.folder / "turnlog.db"
         self.url = f"sqlite:///{self.file}"
-        if self.configuration != "sqlite":
+        if self.configuration == "patroni":
+            self.pair = self.enter_context(PatroniPair(self.folder))
+            self.pair.open()
+            self.url = self.pair.url
+        elif self.configuration != "sqlite":
             self.postgres = self.enter_context(PostgresServer())
             port = self.postgres.port
             if self.configuration == "pgbouncer":
@@ -63,15 +70,22 @@ class Cluster(ExitStack):
         self.callback(lambda: [self.kill(name) for name in list(self.running)])
         for name in SERVERS + REAPERS + WORKERS:
             self.start(name)
+        self._spawn("follower", follower.follow, self.ports, self.folder, self.tally)
+
+    @property
+    def ports(self):
+        return [front.port for front in self.fronts.values()]
 
     def start(self, name):
         """Start a process, and wait until it is at work."""
         if name in WORKERS:
-            ports, slot = [front.port for front in self.fronts.values()], WORKERS.index(name) * clients.THREADS
-            self._spawn(name, clients.work, f"{self.seed}-{next(self._starts)}", ports, self.folder, self.tally, slot)
+            seed, slot = f"{self.seed}-{next(self._starts)}", WORKERS.index(name) * clients.THREADS
+            self._spawn(name, clients.work, seed, self.ports, self.folder, self.tally, slot)
             return
         role = ["serve", "--port", "0", "--no-reaper"] if name in SERVERS else ["reap", "--reap-every", "500ms"]
-        arguments = [*role, "--db", self.url, "--stale-after", f"{clients.STALE_AFTER}s"]
+        is_named = self.configuration in ("postgres", "pgbouncer")  # so that a fault can find its transactions
+        url = f"{self.url}?application_name={name}" if is_named else self.url
+        arguments = [*role, "--db", url, "--stale-after", f"{clients.STALE_AFTER}s"]
         log = self._spawn(name, hosts.run_turnlog, arguments, self.skews[name], self.bug)
         sign = r"http://127\.0\.0\.1:(\d+)" if name in SERVERS else "Sweeping"
         found = wait_until(lambda: self.require_alive() and re.search(sign, log.read_text()))
@@ -96,6 +110,12 @@ class Cluster(ExitStack):
         with closing(http.client.HTTPConnection("127.0.0.1", self.fronts[server].target, timeout=60)) as connection:
             connection.request("GET", path)
             return json.load(connection.getresponse())
+
+    def await_calls(self, wanted=0):
+        """Wait for a new call, and until there are so many. A minute without a new one fails the run."""
+        wanted = max(wanted, sum(self.tally.calls) + 1)
+        while (made := sum(self.tally.calls)) < wanted:
+            wait_until(lambda: self.require_alive() and sum(self.tally.calls) > made)
 
     def verify(self):
         """Run `turnlog verify`, and return its output if it finds a fault."""
@@ -131,7 +151,7 @@ def _pgbouncer(postgres, log):
 
     with (
         log.open("w") as output,
-        subprocess.Popen([find_pgbouncer(), settings], stderr=output, **unprivileged()) as process,
+        subprocess.Popen([PGBOUNCER, settings], stderr=output, **unprivileged()) as process,
     ):
         try:
             wait_until(listens)

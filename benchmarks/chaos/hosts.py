@@ -5,7 +5,9 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple
 
 
 def enter(log, target, *arguments):
@@ -26,7 +28,7 @@ def run_turnlog(arguments, skew=None, bug=None):
         for name, unit in (("time", 1), ("time_ns", 10**9), ("monotonic_ns", 10**9)):
             _wrap(time, name, lambda real, unit=unit: real() + skew.value * unit)
     if bug is not None:
-        BUGS[bug]()
+        BUGS[bug].plant()
     sys.argv = ["turnlog", *arguments]
     main()
 
@@ -66,8 +68,32 @@ def _forget_idempotency_keys():
     _wrap(Operation, "run", keyless)
 
 
+def _drop_riders():
+    """Of the commands that commit together, all are acknowledged and only the first is stored."""
+    from turnlog.storage.application import Conversations
+
+    def partial(real, application, first, *riders, **options):
+        return real(application, first, **options | ({"answers": options["answers"][:1]} if riders else {}))
+
+    _wrap(Conversations, "save", partial)
+
+
+def _ignore_outages():
+    """The time of an outage counts against every lease."""
+    from turnlog.services.outages import Outages
+
+    _wrap(Outages, "account", lambda real, *arguments: False)
+
+
+class Bug(NamedTuple):
+    plant: Callable[[], None]
+    caught_by: str  # the checker's rule
+
+
 BUGS = {
-    "skipped-version-check": _skip_the_version_check,
-    "ignored-lease": _ignore_leases,
-    "forgotten-idempotency-key": _forget_idempotency_keys,
+    "skipped-version-check": Bug(_skip_the_version_check, "nothing_lost"),
+    "ignored-lease": Bug(_ignore_leases, "nothing_live_aborted"),
+    "forgotten-idempotency-key": Bug(_forget_idempotency_keys, "nothing_doubled_or_invented"),
+    "dropped-riders": Bug(_drop_riders, "nothing_lost"),
+    "ignored-outage": Bug(_ignore_outages, "outages_fence_nobody"),
 }

@@ -4,7 +4,7 @@ import asyncio
 import threading
 from typing import NamedTuple
 
-from benchmarks.chaos.clients import MARK
+from benchmarks.chaos.caller import MARK
 
 
 class Wire(NamedTuple):
