@@ -12,6 +12,7 @@ LEASE = 1  # of turns and of jobs
 STALE_AFTER = 8  # a reaper waits no longer for servers, so this must outlast an outage of them
 THREADS = 4  # clients in one worker process
 
+_LONG_LEASE = 2.5  # still shorter than an outage, and a slow machine can keep it
 _AT_ONCE = 24  # conversations in use at a time
 _CALLS_EACH = 240
 _EXPIRY = 2  # seconds for which a call waits, or a job can be delivered again
@@ -75,11 +76,11 @@ class Backend(Caller):
             while (claim := self.claim_job(call)).get("code") == "already_started":
                 time.sleep(LEASE / 2)
 
-    def hold_turns(self):
+    def hold_turns(self, lease):
         """Keep a lease in a conversation of one's own, so that every outage meets a live holder."""
         while True:
             self.conversation = f"held-{self.unique()}"
-            turn_id = self.request("POST", "/turns", {"lease_seconds": LEASE})["turn_id"]
+            turn_id = self.request("POST", "/turns", {"lease_seconds": lease})["turn_id"]
             while "code" not in self.request("POST", f"/turns/{turn_id}/heartbeat", {}):
                 time.sleep(LEASE / 4)
 
@@ -118,7 +119,8 @@ class Client(Backend):
         for call in began["open_calls"]:
             if call["state"] == "waiting":
                 self.decide_on(call, began["turn_id"])
-        self.dispute([call for call in began["aborted"] if call["outcome"] == "unknown"])
+        if self.chance(0.15):
+            self.dispute()
         self.exchange(began["turn_id"], claims)
         self.beating = None
         self.request("POST", f"/turns/{began['turn_id']}/end", {})
@@ -129,9 +131,10 @@ class Client(Backend):
         elif self.claim(call, turn_id):
             self.answer(call)
 
-    def dispute(self, unsettled):
-        """Settle one of the calls, while a rival settles it the other way."""
-        if unsettled:
+    def dispute(self):
+        """Settle a call that is in doubt, while a rival settles it the other way."""
+        listed = self.request("GET", f"/v1/calls?unsettled=true&limit=5&conversation_id={self.conversation}")
+        if unsettled := listed.get("calls"):
             call, ran = self.random.choice(unsettled), self.chance(0.5)
             rival = self.beside(lambda other: other.settle(call, ran=not ran))
             self.settle(call, ran=ran)
@@ -207,8 +210,7 @@ class Client(Backend):
         elif self.chance(0.1):
             self.request("POST", "/cancel", {})
         elif self.chance(0.1):
-            unsettled = self.request("GET", f"/v1/calls?unsettled=true&limit=5&conversation_id={self.conversation}")
-            self.dispute(unsettled.get("calls"))
+            self.dispute()
         elif self.chance(0.4) and (calls := self.read().get("calls")):
             if self.chance(0.3):
                 self.beside(Backend.run_job, calls[-1], self.claim_job(calls[-1]))
@@ -224,4 +226,6 @@ def work(name, ports, folder, tally, first_slot):
         client = Client(f"{name}.{slot}", site, slot)
         threading.Thread(target=client.run).start()
         threading.Thread(target=client.beat).start()
-    Backend(f"{name}.holder", site, first_slot).hold_turns()
+    for lease in (LEASE, _LONG_LEASE):
+        threading.Thread(target=Backend(f"{name}.holder{lease}", site, first_slot).hold_turns, args=(lease,)).start()
+    threading.Event().wait()
