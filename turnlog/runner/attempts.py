@@ -18,6 +18,7 @@ from pydantic_core import to_jsonable_python
 
 from turnlog.client.tracing import ToolSpan
 from turnlog.domain.errors import Conflict, InvalidRequest, TurnEnded, TurnlogError
+from turnlog.domain.events import Reason
 from turnlog.domain.results import Call, StartedCall
 from turnlog.runner.call_outcomes import abort, error_text, failure_facts, record_failure, record_output
 from turnlog.runner.callbacks import call_back
@@ -115,7 +116,17 @@ class _Attempt:
     async def _invoke(self) -> Any:
         run, call, function = self._run, self._call, self._tool.function
         most = max(self.number, allowed_attempts(self._tool.retry, call.idempotency_key))
-        context = ToolContext(run.chat.id, run.turn.id, call.key, self.number, most, call.idempotency_key, run.context)
+        context = ToolContext(
+            run.chat.id,
+            run.turn.id,
+            call.key,
+            self.number,
+            most,
+            call.idempotency_key,
+            run.context,
+            run.turn,
+            run.child,
+        )
         bound = partial(function, **self._tool._bind(self._arguments, context))
         if inspect.iscoroutinefunction(function):
             return await bound()
@@ -213,7 +224,8 @@ async def _wait_for_retry(run: Run, call: Call, failed: FailedAttempt) -> bool:
 
 async def _abort_between_attempts(run: Run, call: Call, message: str) -> None:
     with suppress(TurnlogError):
-        await run.turn.abort(call.key, "cancelled", note=one_line(f"Its last attempt had failed: {message}"))
+        reason: Reason = "stopped" if run.turn.cancelled else "cancelled"
+        await run.turn.abort(call.key, reason, note=one_line(f"Its last attempt had failed: {message}"))
 
 
 def _in_thread(function: Callable[[], Any]) -> Any:

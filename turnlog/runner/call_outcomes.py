@@ -51,14 +51,16 @@ async def record_failure(run: Run, call: Call, failure: Failure, **facts: Any) -
         await run.closed(call.key, status="error", output=text, attempts=facts.get("attempt", 0), failure=failure)
 
 
-async def abort(run: Run, call: Call, reason: Reason, failure: Failure | None = None, attempts: int = 0) -> None:
+async def abort(
+    run: Run, call: Call, reason: Reason, failure: Failure | None = None, attempts: int = 0, *, never_ran: bool = False
+) -> None:
     note = None if failure is None else one_line(failure.message)
     try:
-        aborted = await run.turn.abort(call.key, reason, note=note)
+        aborted = await run.turn.abort(call.key, reason, note=note, never_ran=never_ran)
     except AlreadyAnswered:
         return await read_closed_calls(run)
     text = abort_text(aborted.reason or reason, aborted.outcome or "unknown", note)
-    if call.key in run.unclosed():
+    if run.calls[call.key].status in ("pending", "waiting", "detached"):
         await run.closed(call.key, status="aborted", output=text, attempts=attempts, failure=failure)
     return None
 

@@ -15,6 +15,7 @@ from turnlog.runner.providers.base import Provider, Request
 from turnlog.runner.recovery_rules import NOTES, RECIPES, RecoveryDecision
 from turnlog.runner.summary import excerpts
 from turnlog.runner.tools import Tool
+from turnlog.services.reconcilers.questions import Questions, ReconcilerFunction
 
 ACTIONS = ("retry_once", "refresh_runtime_profile", "reduce_prompt_budget", "compact_history", "repair_history")
 RecoveryStep = str | Callable[[AsyncTurn, RecoveryDecision], Awaitable[str | None] | str | None]
@@ -71,7 +72,10 @@ class RunnerConfig:
     streaming: bool
     parallel_tools: int
     client_wait_seconds: float
+    publish: bool
+    reconcilers: Mapping[str, ReconcilerFunction]  # by tool
     sleep: Callable[[float], Awaitable[object]]
     context_window: int | None  # `refresh_runtime_profile` changes it
     # Threads are made as they are needed. A small pool would let hung tools hold up every other conversation.
     threads: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1024, "turnlog-tool"))
+    questions: Questions = field(default_factory=Questions)

@@ -14,6 +14,8 @@ from turnlog.domain.texts import abort_text
 from turnlog.runner.attempts import execute
 from turnlog.runner.call_outcomes import abort, read_closed_calls, record_failure
 from turnlog.runner.callbacks import call_back
+from turnlog.runner.jobs import NOT_ENQUEUED
+from turnlog.runner.reconcilers import close_adopted
 from turnlog.runner.recovery import raise_scenario
 from turnlog.runner.retries import Failure
 from turnlog.runner.run_state import Run, StopLoop
@@ -68,7 +70,7 @@ async def _dispatch(run: Run, call: Call) -> None:
         return await execute(run, tool, *run.started.pop(call.key))
     adopted = call.state == "running"
     if adopted and not (tool and tool.on_client) and (tool is None or tool.retry.policy == "never"):
-        return await abort(run, call, "hanging")
+        return await close_adopted(run, call)
     if tool is None:
         if call.state == "issued":
             known = ", ".join(run.config.tools) or "none"
@@ -78,6 +80,8 @@ async def _dispatch(run: Run, call: Call) -> None:
     if (arguments := await _checked_arguments(run, call)) is None:
         return None
     await run.announce(call.key)
+    if tool.enqueue is not None:  # it was not stored as detached, and cannot become so now
+        return await abort(run, call, "cancelled", NOT_ENQUEUED)
     if tool.on_client or (call.state == "waiting" and call.key != run.approved):
         return None
     try:

@@ -1,12 +1,13 @@
-"""The recovery step for a history that a provider has refused as badly paired."""
+"""Recovering from a history that a provider has refused: as badly paired, or for a part of it."""
 
 from __future__ import annotations
 
 import re
 
 from turnlog import doctor
+from turnlog.formats.refusals import read_refusal
 from turnlog.runner.compaction import compact
-from turnlog.runner.providers.base import Provider, ProviderError, Request
+from turnlog.runner.providers.base import PolicyRefusal, Provider, ProviderError, Request
 from turnlog.runner.run_state import Run
 
 _ID = re.compile(r"[\w.:-]+")
@@ -30,6 +31,18 @@ async def repair_history(run: Run, error: ProviderError | None) -> None:
             if later_turns >= run.progress.turns:
                 await compact(run, later_turns)
             return
+
+
+async def set_aside_rejected(run: Run, error: ProviderError) -> bool:
+    """Have the store set aside the part that the error names. Returns whether the history has changed."""
+    provider, request = run.config.provider, run.request
+    # The error counts the messages that were sent. If a hook has changed those, it would point at the wrong ones.
+    if isinstance(error, PolicyRefusal) or request is None or not request._is_as_stored:
+        return False
+    refusal = provider._in_terms_of_the_history(error.refusal or read_refusal(error.detail), request)
+    if refusal is None:
+        return False
+    return (await run.turn.repair_rejection(refusal, provider.format, profile=provider.profile)).changed
 
 
 def mend(request: Request, provider: Provider) -> None:

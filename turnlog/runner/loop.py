@@ -8,6 +8,7 @@ from turnlog.domain.errors import CallsOpen, TurnEnded
 from turnlog.domain.results import Call
 from turnlog.projections.transcript.result import Transcript
 from turnlog.runner.dispatch import close_calls
+from turnlog.runner.jobs import enqueue_left_over
 from turnlog.runner.model_requests import ask_model
 from turnlog.runner.providers.base import ProviderError, ending, text_of
 from turnlog.runner.recovery import add_note, recover_from_calls, recover_request, relieve_pressure
@@ -18,11 +19,12 @@ from turnlog.runner.run_state import Run, StopLoop, notify
 async def run_rounds(run: Run, calls: Sequence[Call], *, has_input: bool) -> FinishReason:
     """Returns why the model stopped, or raises `StopLoop`."""
     provider = run.config.provider
+    await enqueue_left_over(run)
     while True:
         await close_calls(run, calls)
         calls = ()
         # Checked here, so that no request is paid for whose response the store would refuse.
-        if run.had_late_output and (await run.chat.info()).turn_id != run.turn.id:
+        if run.turn.cancelled or (run.had_late_output and (await run.chat.info()).turn_id != run.turn.id):
             raise TurnEnded(f"Turn {run.turn.id} was ended by someone else while its tools ran.")
         if has_input or run.calls:  # a resumed turn may be finished already, and then no budget applies
             await _check_budget(run)

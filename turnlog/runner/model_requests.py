@@ -20,6 +20,7 @@ from turnlog.projections.transcript.result import Transcript
 from turnlog.runner.budgets import add_usage
 from turnlog.runner.callbacks import call_back
 from turnlog.runner.history_recovery import mend
+from turnlog.runner.jobs import calls_to_detach, hand_over
 from turnlog.runner.logs import one_line
 from turnlog.runner.providers.base import (
     INTERRUPTED,
@@ -48,9 +49,11 @@ class _StreamListener:
             await call_back(hook, event)
         if reasoning:
             self.reasoning.append(reasoning)
+            await self._run.publish("reasoning", text=reasoning)
             await notify(self._run.sink, "reasoning", reasoning)
         if text:
             self.text.append(text)
+            await self._run.publish("text", text=text)
             await notify(self._run.sink, "text", text)
 
 
@@ -71,6 +74,8 @@ async def ask_model(run: Run, transcript: Transcript) -> list[Call] | None:
     except (Exception, asyncio.CancelledError) as error:
         result.text, result.reasoning = map(_joined, (listener.text, listener.reasoning))
         result.partial = bool(result.text) and not isinstance(error, PolicyRefusal)
+        if isinstance(error, PolicyRefusal):
+            await run.publish("reset")
         run.progress.count_request(Usage(), None, stored=False)
         cancelled = isinstance(error, asyncio.CancelledError)
         detail = error.detail if isinstance(error, ProviderError) else type(error).__name__
@@ -92,17 +97,23 @@ async def ask_model(run: Run, transcript: Transcript) -> list[Call] | None:
     )
     result.text, result.reasoning = _joined([reply.text]), _joined([reply.reasoning])
     result.partial = bool(result.text) and reply.finish_reason in INTERRUPTED
+    pieces = [("reasoning", listener.reasoning, reply.reasoning), ("text", listener.text, reply.text)]
+    unstreamed = [(kind, whole) for kind, heard, whole in pieces if whole and not heard]
+    for kind, whole in unstreamed:  # before the commit: text that is published after it counts as the next response's
+        await run.publish(kind, text=whole)
     open_calls = await _store(run, reply, report)
-    await listener(None, "" if listener.text else reply.text, "" if listener.reasoning else reply.reasoning)
+    for kind, whole in unstreamed:
+        await notify(run.sink, kind, whole)
     return open_calls
 
 
 async def keep_partial(run: Run) -> None:
-    """If a turn ends on half an answer, store that text with a mark, since the user has read it."""
-    if run.result.partial and run.result.text.strip():
-        message = {"role": "assistant", "content": f"{run.result.text}\n{PARTIAL_MARK}"}
-        with suppress(TurnlogError):
-            await run.turn.append([message], run.config.provider.format)
+    """If a turn ends on half an answer, store that text, since the user has read it."""
+    result = run.result
+    if result.partial and result.text.strip():
+        text = result.text if result.stopped else f"{result.text}\n{PARTIAL_MARK}"  # a stop has a notice of its own
+        with suppress(TurnlogError):  # an interrupted turn can store nothing; the store has kept what it published
+            await run.turn.append([{"role": "assistant", "content": text}], run.config.provider.format, partial=True)
 
 
 async def _respond(run: Run, request: Request, listener: _StreamListener) -> Reply:
@@ -139,18 +150,25 @@ async def _store(run: Run, reply: Reply, report: partial[Any]) -> list[Call] | N
             if ended != "refusal":
                 raise ProviderError("The response has no text and no calls.", "empty_model_response")
             reply = replace(reply, messages=[])
+        if not reply.messages:
+            await run.publish("reset")
         specs = [spec for spec in specs if not spec.hosted]
         is_last = ended == "refusal" or not (specs or ended == "pause")
-        ready = {} if is_last else _calls_to_claim(run, reply, specs)
+        sound = [] if is_last else _sound_calls(run, reply, specs)
+        ready, detached = _calls_to_claim(run, specs, sound), await calls_to_detach(run, sound)
+        # A stream's last chunk says how the turn ended, so a turn that publishes ends in a commit of its own.
+        run.is_ending = is_last and not run.config.publish
         stored = await report(
             messages=reply.messages,
             format=format,
             waiting=_calls_that_wait(run, specs),
+            detached=detached,
             cut_off=[spec.call_id for spec in specs if spec.call_id in reply.cut_off],
             start=list(ready),
-            ends_turn=is_last,
+            ends_turn=run.is_ending,
         )
     except (ProviderError, InvalidRequest, TurnEnded) as error:  # the tokens were spent all the same
+        run.is_ending = False
         run.progress.count_request(reply.usage, None, stored=False)
         await report(
             outcome="error", error=one_line(error.detail), partial_text=run.result.text if run.result.partial else None
@@ -162,6 +180,9 @@ async def _store(run: Run, reply: Reply, report: partial[Any]) -> list[Call] | N
     run.progress.tool_calls += len(specs)
     if is_last:
         return None
+    for call in stored.detached:
+        if call.call_id in detached:
+            await hand_over(run, call)
     run.started = {call.key: (call, ready[call.call_id]) for call in stored.started}
     arguments = {spec.call_id: spec.arguments for spec in specs}
     return [*stored.open_calls, *[replace(call, arguments=arguments.get(call.call_id)) for call in stored.aborted]]
@@ -172,18 +193,26 @@ def _calls_that_wait(run: Run, specs: Sequence[CallSpec]) -> list[str]:
     return [s.call_id or s.name for s in specs if (t := tools.get(s.name)) and (t.on_client or t.needs_approval)]
 
 
-def _calls_to_claim(run: Run, reply: Reply, specs: Sequence[CallSpec]) -> dict[str, dict[str, Any]]:
-    """The arguments of the calls that will run at once, by id. Others stay unclaimed, free to run after a crash."""
-    config, progress, ids = run.config, run.progress, [spec.call_id for spec in specs]
+def _sound_calls(run: Run, reply: Reply, specs: Sequence[CallSpec]) -> list[CallSpec]:
+    """The calls that the response's own commit may act on: within the budget, whole, and with an id of their own."""
+    progress, ids = run.progress, [spec.call_id for spec in specs]
     usage = add_usage(progress.usage, reply.usage)
-    if config.hooks.before_tool or config.budget.exceeded(progress.rounds + 1, progress.tool_calls + len(specs), usage):
+    if run.config.budget.exceeded(progress.rounds + 1, progress.tool_calls + len(specs), usage):
+        return []
+    return [s for s in specs if s.call_id and ids.count(s.call_id) == 1 and s.call_id not in reply.cut_off]
+
+
+def _calls_to_claim(run: Run, specs: Sequence[CallSpec], sound: Sequence[CallSpec]) -> dict[str, dict[str, Any]]:
+    """The arguments of the calls that will run at once, by id. Others stay unclaimed, free to run after a crash."""
+    config = run.config
+    if config.hooks.before_tool:
         return {}
     ready: dict[str, dict[str, Any]] = {}
     for spec in specs[: config.parallel_tools]:
         tool = config.tools.get(spec.name)
-        if tool is None or tool.on_client or tool.needs_approval or (tool.serial and ready):
+        if spec not in sound or tool is None or tool.on_client or tool.needs_approval or tool.enqueue is not None:
             break
-        if not spec.call_id or ids.count(spec.call_id) > 1 or spec.call_id in reply.cut_off:
+        if tool.serial and ready:
             break
         try:
             ready[spec.call_id] = tool._read_arguments(spec.arguments)

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from turnlog.projections.transcript.result import Transcript
 from turnlog.runner import compaction
 from turnlog.runner.callbacks import call_back
-from turnlog.runner.history_recovery import repair_history
+from turnlog.runner.history_recovery import repair_history, set_aside_rejected
 from turnlog.runner.logs import one_line
 from turnlog.runner.providers.base import ProviderError
 from turnlog.runner.recovery_rules import NOTES, RecoveryDecision, decide, note_text
@@ -21,13 +21,18 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 8
 
 async def recover_request(run: Run, error: ProviderError) -> None:
     """Return if the request is to be made again."""
-    if error.scenario is None:
+    scenario = error.scenario
+    is_unsolved = scenario is None or (scenario == "broken_history" and not _has_attempt(run, scenario))
+    if is_unsolved and _has_attempt(run, "rejected_history") and await set_aside_rejected(run, error):
+        scenario = "rejected_history"
+    if scenario is None:
         raise StopLoop("error", RunError("provider_error", one_line(error.detail)))
-    decision = await _decide(run, error.scenario, error.detail, error.retry_after)
+    decision = await _decide(run, scenario, error.detail, error.retry_after)
     if decision.action == "recover":
         run.result.text, run.result.reasoning, run.result.partial = "", "", False
-        await notify(run.sink, "error", RunError(error.scenario, decision.reason, retrying=True, decision=decision))
-    await _take_steps(run, error.scenario, error)
+        await run.publish("reset")
+        await notify(run.sink, "error", RunError(scenario, decision.reason, retrying=True, decision=decision))
+    await _take_steps(run, scenario, error)
 
 
 async def raise_scenario(run: Run, scenario: str | None, cause: str) -> None:
@@ -61,6 +66,10 @@ async def relieve_pressure(run: Run, transcript: Transcript) -> bool:
 async def add_note(run: Run, scenario: str, notes: list[str]) -> None:
     await run.turn.append([{"role": "user", "content": note_text(scenario, notes)}], run.config.provider.format)
     run.progress.count_input()
+
+
+def _has_attempt(run: Run, scenario: str) -> bool:
+    return decide(run.config.recovery.all_recipes, run.progress.recoveries, scenario, "").action == "recover"
 
 
 async def _decide(run: Run, scenario: str, cause: str, retry_after: float | None = None) -> RecoveryDecision:

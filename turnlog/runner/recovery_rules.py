@@ -21,9 +21,11 @@ RECIPES: Mapping[str, tuple[str, ...]] = {
     "recent_file_evidence_missing": ("inspect_target_file",),
     "exact_line_window_required": ("inspect_exact_line_window",),
     "broken_history": ("repair_history", "retry_once"),
+    "rejected_history": ("retry_once",),
 }
 TRANSIENT = ("provider_degraded", "empty_model_response")  # these share one budget
 TRANSIENT_RETRIES = 3
+_ATTEMPTS = {"rejected_history": 3}  # a provider names one fault at a time. Any other scenario has one attempt
 SAME_RESULTS, ERRORS_IN_A_ROW = 3, 4
 
 # The steps that tell the model something. A note is sent as a user's message, so no tool's text goes into it.
@@ -72,7 +74,7 @@ def decide(
     made = sum(spent.get(name, 0) for name in (TRANSIENT if transient else (scenario,)))
     if not (steps := tuple(recipes.get(scenario, ()))):
         why = "It has no recipe."
-    elif made >= (TRANSIENT_RETRIES if transient else 1):
+    elif made >= (TRANSIENT_RETRIES if transient else _ATTEMPTS.get(scenario, 1)):
         why = "The turn has no attempt left."
     elif retry_after is not None and retry_after > longest_wait:
         why = f"The provider asks for a wait of {retry_after:g} s, and the limit is {longest_wait:g} s."

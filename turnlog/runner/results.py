@@ -21,7 +21,7 @@ class ToolActivity:
     call_id: str
     name: str
     arguments: str  # as the model wrote them
-    status: Literal["pending", "waiting", "ok", "error", "aborted"]
+    status: Literal["pending", "waiting", "detached", "ok", "error", "aborted"]
     on_client: bool = False
     needs_approval: bool = False
     output: Any = None  # what the model gets
@@ -55,3 +55,4 @@ class RunResult:
     budget: BudgetName | None = None  # the one that was exceeded
     recoveries: list[RecoveryDecision] = field(default_factory=list)
     error: RunError | None = None
+    stopped: bool = False  # from outside: by `chat.cancel()`, by an interrupting turn, or by a repair of its lease

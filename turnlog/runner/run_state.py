@@ -5,10 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from turnlog.client.async_store import AsyncConversation, AsyncTurn
+from turnlog.client.async_store import AsyncConversation, AsyncStore, AsyncTurn
+from turnlog.client.store import Store
+from turnlog.domain.errors import TurnEnded, TurnlogError
 from turnlog.domain.results import Call, StartedCall, Usage
 from turnlog.runner.budgets import BudgetName
 from turnlog.runner.callbacks import call_back
+from turnlog.runner.client_events import tool_result_fields, tool_use_fields
 from turnlog.runner.config import RunnerConfig
 from turnlog.runner.logs import logger
 from turnlog.runner.progress import Progress
@@ -48,6 +51,34 @@ class Run:
     approved: str | None = None  # the key of a waiting call that is to run
     request: Request | None = None  # the last one
     had_late_output: bool = False  # its call was aborted meanwhile, so someone may have ended the turn
+    is_ending: bool = False  # the commit that is under way ends the turn
+    stream_failed: bool = False
+    children: dict[str, AsyncConversation] = field(default_factory=dict)  # that its tools have made, by id
+
+    @property
+    def store(self) -> AsyncStore:
+        """The store that the conversation came from."""
+        store = AsyncStore(lambda: Store(self.chat._sync._backend))
+        store._store, store._threads = store._connect(), self.chat._threads
+        return store
+
+    async def child(self, id: str) -> AsyncConversation:
+        child = self.children[id] = self.store.conversation(id)
+        await child.update(parent=self.chat.id)
+        if self.turn.cancelled:
+            raise TurnEnded(f"Turn {self.turn.id} was stopped, so it may start no sub-agent.")
+        return child
+
+    async def publish(self, type: str, **fields: Any) -> None:
+        """Add a chunk to the turn's stream, if the runner keeps one. A stream that fails does not fail the turn."""
+        if self.config.publish and not self.stream_failed:
+            try:
+                await self.turn.publish({"type": type, **fields})
+            except TurnEnded:
+                pass  # the loop hears of it by itself
+            except TurnlogError as error:
+                self.stream_failed = True
+                logger.warning("Turn %s publishes no more chunks: %s", self.turn.id, error.detail)
 
     def over_budget(self) -> BudgetName | None:
         return self.config.budget.exceeded(self.progress.rounds, self.progress.tool_calls, self.progress.usage)
@@ -56,12 +87,13 @@ class Run:
         if call.key in self.calls:
             return
         tool = self.config.tools.get(call.name)
+        waits = call.state == "waiting" and call.key != self.approved
         self.calls[call.key] = ToolActivity(
             call.key,
             call.call_id,
             call.name,
             call.arguments or "",
-            "waiting" if call.state == "waiting" and call.key != self.approved else "pending",
+            "waiting" if waits else "detached" if call.state == "detached" else "pending",
             on_client=bool(tool and tool.on_client),
             needs_approval=bool(tool and tool.needs_approval),
         )
@@ -69,6 +101,7 @@ class Run:
     async def announce(self, key: str) -> None:
         if key not in self.announced:
             self.announced.add(key)
+            await self.publish("tool_use", **tool_use_fields(self.calls[key]))
             await notify(self.sink, "tool_use", self.calls[key])
 
     def unclosed(self) -> list[str]:
@@ -81,4 +114,5 @@ class Run:
         failed = call.status == "error" or call.failure is not None
         if call.status != "aborted" or failed:
             self.progress.count_result(key, call.name, call.arguments, call.output, failed=failed)
+        await self.publish("tool_result", **tool_result_fields(call))
         await notify(self.sink, "tool_result", call)

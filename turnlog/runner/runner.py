@@ -23,20 +23,25 @@ from turnlog.domain.errors import (
     quoted,
 )
 from turnlog.domain.results import Call
+from turnlog.runner import jobs
 from turnlog.runner.budgets import Budget
 from turnlog.runner.call_outcomes import read_closed_calls
 from turnlog.runner.cancellation import cancelled_once, uninterrupted
+from turnlog.runner.client_events import error_fields
 from turnlog.runner.config import Hooks, Recovery, RunnerConfig
 from turnlog.runner.loop import run_rounds
 from turnlog.runner.model_requests import keep_partial
 from turnlog.runner.providers.base import Provider
+from turnlog.runner.reconcilers import reconcile_before_turn
 from turnlog.runner.recovery_rules import RecoveryDecision, decide
 from turnlog.runner.results import RunError, RunResult
 from turnlog.runner.resume import last_turn, read_progress
 from turnlog.runner.run_state import Run, StopLoop, notify
 from turnlog.runner.sinks import Sink
-from turnlog.runner.sse import ModelSSESink, SSESink
+from turnlog.runner.sse import ModelSSESink, OnDisconnect, SSESink
+from turnlog.runner.stopping import until_stopped, was_cancelled
 from turnlog.runner.tools import Tool
+from turnlog.services.reconcilers.questions import ReconcilerFunction
 
 Message = str | Sequence[Any]
 _NOT_WAITING: dict[str, type[Conflict]] = {"answered": AlreadyAnswered, "aborted": AlreadyAborted}
@@ -63,6 +68,7 @@ class Runner:
         on_busy: OnBusy = "reject",
         lease_seconds: float = 30,
         resumable_for: float = 120,
+        publish: bool | None = None,
         sleep: Callable[[float], Awaitable[object]] = asyncio.sleep,
     ) -> None:
         listed = [tool if isinstance(tool, Tool) else Tool(tool) for tool in tools]
@@ -90,9 +96,17 @@ class Runner:
             streaming=streaming,
             parallel_tools=parallel_tools,
             client_wait_seconds=client_wait_seconds,
+            # An interrupted turn can store nothing more, so only what it has published can be kept of its text.
+            publish=on_busy == "interrupt" if publish is None else publish,
+            reconcilers={tool.name: tool.reconcile for tool in listed if tool.reconcile is not None},
             sleep=sleep,
             context_window=recovery.context_window,
         )
+
+    @property
+    def reconcilers(self) -> dict[str, ReconcilerFunction]:
+        """Those of its tools, by name. Pass them to `aconnect`, so that a reaper knows them before the first turn."""
+        return dict(self._config.reconcilers)
 
     async def run(
         self, chat: AsyncConversation, message: Message = (), *, sink: Sink | None = None, context: Any = None
@@ -109,10 +123,16 @@ class Runner:
         return await self._run_turn(chat, begin, start, sink, context, has_input=bool(messages))
 
     def stream(
-        self, chat: AsyncConversation, message: Message = (), *, context: Any = None
+        self,
+        chat: AsyncConversation,
+        message: Message = (),
+        *,
+        context: Any = None,
+        on_disconnect: OnDisconnect = "cancel",
     ) -> AsyncGenerator[bytes, None]:
-        """Run a turn as server-sent events, for an `EventSourceResponse`. A client that disconnects cancels it."""
-        return SSESink().stream(lambda sink: self.run(chat, message, sink=sink, context=context))
+        """Run a turn as server-sent events, for an `EventSourceResponse`."""
+        sink = SSESink(on_disconnect=on_disconnect)
+        return sink.stream(lambda sink: self.run(chat, message, sink=sink, context=context))
 
     async def resume(
         self, chat: AsyncConversation, turn_id: str | None = None, *, sink: Sink | None = None, context: Any = None
@@ -158,6 +178,14 @@ class Runner:
 
         return await self._run_turn(chat, lambda stack: self._resume_for_call(stack, chat, call), start, sink, context)
 
+    async def requeue(self, store: AsyncStore, *, older_than_seconds: float = 60) -> int:
+        """Enqueue again the calls that no worker has claimed, in all conversations. Returns how many."""
+        count = 0
+        async for call in jobs.unclaimed(self._config, store, seconds=older_than_seconds):
+            await jobs.enqueue(self._config, call)
+            count += 1
+        return count
+
     async def preview(self, chat: AsyncConversation, scenario: str, turn_id: str | None = None) -> RecoveryDecision:
         """Say what a turn, by default the newest, would decide on a scenario. It spends and stores nothing."""
         progress = await read_progress(chat, turn_id or await last_turn(chat))
@@ -166,18 +194,22 @@ class Runner:
     async def _begin(
         self, stack: AsyncExitStack, chat: AsyncConversation, on_busy: OnBusy, resume: str | None, messages: Any = None
     ) -> AsyncTurn:
-        provider = self._config.provider
-        turn = chat.turn(
-            lease_seconds=self._turn.lease_seconds,
-            on_busy=on_busy,
-            wait_seconds=self._wait_seconds,
-            claims=True,
-            resume=resume,
-            resumable_for=self._turn.resumable_for,
-            messages=messages,
-            format=provider.format,
-        )
-        return await stack.enter_async_context(turn)
+        reconcilers = self._config.reconcilers if resume is None else {}  # a resumed turn adopts the calls, and asks
+
+        async def begin() -> AsyncTurn:
+            await reconcile_before_turn(chat, reconcilers, on_busy)
+            turn = chat.turn(
+                lease_seconds=self._turn.lease_seconds,
+                on_busy="reject" if on_busy == "wait" else on_busy,
+                claims=True,
+                resume=resume,
+                resumable_for=self._turn.resumable_for,
+                messages=messages,
+                format=self._config.provider.format,
+            )
+            return await stack.enter_async_context(turn)
+
+        return await wait_for_turn(begin, on_busy, self._wait_seconds)
 
     async def _resume_for_call(self, stack: AsyncExitStack, chat: AsyncConversation, call: str) -> AsyncTurn:
         """Resume a waiting call's turn. If two callers try, the second is refused once the first claims the call."""
@@ -214,12 +246,8 @@ class Runner:
                     run = Run(config=self._config, chat=chat, turn=turn, sink=sink, result=result, context=context)
                     stack.push_async_callback(keep_partial, run)
                     await _run_loop(run, start, has_input)
-            except asyncio.CancelledError:
-                result.finish_reason = "cancelled"
-                raise
-            except Exception as error:
-                cause = error if isinstance(error, TurnlogError) else TurnlogError(type(error).__name__)
-                result.finish_reason, result.error = "error", RunError(cause.code, cause.detail)
+            except (Exception, asyncio.CancelledError) as error:
+                _note_failure(result, error)
                 raise
             finally:
                 await uninterrupted(_report_result(run, result, sink))
@@ -256,14 +284,31 @@ def stream_models(
 async def _run_loop(run: Run, start: Callable[[Run], Awaitable[Sequence[Call]]], has_input: bool) -> None:
     result = run.result
     with turn_span(run.chat.id, run.turn.id) as span:
+        await run.publish("began", turn_id=run.turn.id)
         await notify(run.sink, "began", run.chat.id, run.turn.id)
         try:
-            result.finish_reason = await run_rounds(run, await start(run), has_input=has_input)
+            async with until_stopped(run):
+                result.finish_reason = await run_rounds(run, await start(run), has_input=has_input)
         except StopLoop as stop:
             result.finish_reason, result.error = stop.reason, stop.error
+        except (Exception, asyncio.CancelledError) as error:
+            _note_failure(result, error)
+            raise
+        finally:
+            if result.error is not None:
+                await run.publish("error", **error_fields(result.error))
+            await run.publish("finish", reason=result.finish_reason)
         span.finished(result.finish_reason, run.own_usage)
         if result.error is not None:
             span.failed(result.error.code)
+
+
+def _note_failure(result: RunResult, error: BaseException) -> None:
+    if isinstance(error, asyncio.CancelledError):
+        result.finish_reason = "cancelled"
+    else:
+        cause = error if isinstance(error, TurnlogError) else TurnlogError(type(error).__name__)
+        result.finish_reason, result.error = "error", RunError(cause.code, cause.detail)
 
 
 async def _take_over(run: Run) -> Sequence[Call]:
@@ -283,6 +328,8 @@ async def _report_result(run: Run | None, result: RunResult, sink: Sink) -> None
     if run is not None:
         with suppress(TurnlogError):
             await read_closed_calls(run)  # ending the turn may have aborted some
+            if result.finish_reason == "suspended" and not run.unclosed() and await was_cancelled(run):
+                result.finish_reason, result.stopped = "cancelled", True  # just before a heartbeat could tell it
         progress = run.progress
         result.tools, result.rounds, result.tool_calls = list(run.calls.values()), progress.rounds, progress.tool_calls
         result.usage, result.unknown_requests = progress.usage, progress.unknown_requests

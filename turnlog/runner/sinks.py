@@ -14,7 +14,7 @@ MaybeAwaitable = Awaitable[None] | None
 class Sink:
     """The silent sink. Override what you want to hear, with sync or async methods.
 
-    An exception in one is logged, and the turn goes on. To stop a turn, cancel its task.
+    An exception in one is logged, and the turn goes on. To stop a turn, cancel its task or its conversation.
     """
 
     def began(self, conversation_id: str, turn_id: str) -> MaybeAwaitable:

@@ -6,32 +6,38 @@ import asyncio
 import json
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from typing import Any
+from typing import Any, Literal
 
 from fastapi.sse import format_sse_event
 
-from turnlog.domain.errors import Conflict, InvalidRequest, NotFound
+from turnlog.domain.errors import ConfigurationError, Conflict, InvalidRequest, NotFound, quoted
 from turnlog.runner.cancellation import cancel_and_wait
+from turnlog.runner.client_events import error_fields, tool_result_fields, tool_use_fields
 from turnlog.runner.logs import logger
 from turnlog.runner.results import FinishReason, RunError, ToolActivity
 from turnlog.runner.sinks import Sink
 
 _DONE = format_sse_event(data_str="[DONE]")
 _KEEP_ALIVE = format_sse_event(comment="keep-alive")
-# Only these errors are explained to the client. Others may quote a provider or a database, and go to the log.
-_EXPLAINED = ("invalid_request", "invalid_message", "limit_exceeded", "too_large", "turn_in_progress")
+_unwatched: set[asyncio.Future[None]] = set()  # turns whose client has gone; the event loop holds a task only weakly
+
+OnDisconnect = Literal["cancel", "continue"]
 
 
 class SSESink(Sink):
     """Writes OpenAI-style chunks, `tool_use` and `tool_result` events, and then `[DONE]`."""
 
-    def __init__(self, *, keep_alive_seconds: float = 5) -> None:
+    def __init__(self, *, keep_alive_seconds: float = 5, on_disconnect: OnDisconnect = "cancel") -> None:
+        if on_disconnect not in ("cancel", "continue"):
+            raise ConfigurationError(f"on_disconnect is cancel or continue, not {quoted(on_disconnect)}.")
+        self._on_disconnect = on_disconnect
+        self._gone = asyncio.Event()  # the client has, so frames are dropped
         self._frames: asyncio.Queue[bytes | None] = asyncio.Queue()
         self._keep_alive_seconds = keep_alive_seconds
         self._labels: dict[str, Any] = {"created": int(time.time())}
 
     async def stream(self, work: Callable[[SSESink], Awaitable[object]]) -> AsyncGenerator[bytes, None]:
-        """Run `work` with this sink, and yield the frames. Closing or cancelling the iterator cancels the work."""
+        """Run `work` with this sink, and yield the frames. Closing or cancelling the iterator is a disconnect."""
 
         async def run() -> None:
             try:
@@ -49,7 +55,12 @@ class SSESink(Sink):
                 yield frame
             yield _DONE  # once, however many turns `work` ran, and also if it ran none
         finally:
-            await cancel_and_wait(task)
+            self._gone.set()
+            if self._on_disconnect == "cancel":
+                await cancel_and_wait(task)
+            else:
+                _unwatched.add(task)
+                task.add_done_callback(_unwatched.discard)
 
     def began(self, conversation_id: str, turn_id: str) -> None:
         self._labels |= {"id": turn_id, "conversation_id": conversation_id}
@@ -62,12 +73,10 @@ class SSESink(Sink):
         self._chunk({"reasoning_content": delta})
 
     def tool_use(self, call: ToolActivity) -> None:
-        self._call_event(
-            "tool_use", call, arguments=call.arguments, on_client=call.on_client, needs_approval=call.needs_approval
-        )
+        self._event("tool_use", **tool_use_fields(call))
 
     def tool_result(self, call: ToolActivity) -> None:
-        self._call_event("tool_result", call, output=call.output)
+        self._event("tool_result", **tool_result_fields(call))
 
     def error(self, error: RunError) -> None:
         if error.retrying:
@@ -75,8 +84,7 @@ class SSESink(Sink):
         else:
             if error.decision is not None or error.code == "provider_error":  # nothing is raised, so nothing else logs
                 logger.warning("The streamed turn %s failed: %s: %s", self._labels.get("id"), error.code, error.detail)
-            message = error.detail if error.code in _EXPLAINED else f"The turn failed: {error.code}."
-            self._event("error", error={"code": error.code, "message": message})
+            self._event("error", **error_fields(error))
 
     def round_limit(self, rounds: int) -> None:
         self._event("round_limit", rounds=rounds)
@@ -88,13 +96,12 @@ class SSESink(Sink):
         choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
         self._write(None, {"object": "chat.completion.chunk", "choices": [choice]})
 
-    def _call_event(self, event: str, call: ToolActivity, **more: Any) -> None:
-        self._event(event, key=call.key, call_id=call.call_id, name=call.name, status=call.status, **more)
-
     def _event(self, event: str, **fields: Any) -> None:
         self._write(event, {"type": event, **fields, "choices": []})
 
     def _write(self, event: str | None, data: dict[str, Any]) -> None:
+        if self._gone.is_set():
+            return
         # ASCII only, so that no reader can take a character for the end of a line.
         text = json.dumps(self._labels | data, separators=(",", ":"))
         self._frames.put_nowait(format_sse_event(event=event, data_str=text))
@@ -114,5 +121,5 @@ class ModelSSESink(SSESink):
 
     def __init__(self, shared: SSESink, model_display: str) -> None:
         super().__init__()
-        self._frames = shared._frames
+        self._frames, self._gone = shared._frames, shared._gone
         self._labels["model_display"] = model_display

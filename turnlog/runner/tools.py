@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 from typing import Annotated, Any, TypedDict, Unpack, get_args, overload
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.fields import FieldInfo
 
+from turnlog.client.async_store import AsyncConversation, AsyncTurn
 from turnlog.domain import jsonio
 from turnlog.domain.commands import ReportAttempt, checked
 from turnlog.domain.errors import ConfigurationError, InvalidRequest, quoted
 from turnlog.domain.events import FailureKind
+from turnlog.domain.results import Call
 from turnlog.runner.retries import Failure, Retry
+from turnlog.services.reconcilers.questions import ReconcilerFunction
 
 Function = Callable[..., Any]
 _NEVER = Retry()
@@ -55,6 +58,19 @@ class ToolContext:
     max_attempts: int
     idempotency_key: str  # the same on every attempt, and after a crash
     context: Any  # what the caller gave to `run`
+    _turn: AsyncTurn | None = field(default=None, repr=False, compare=False)
+    _child: Callable[[str], Awaitable[AsyncConversation]] | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def stopped(self) -> bool:
+        """Whether the turn was stopped. An async tool is then cancelled; one on a thread can look here."""
+        return self._turn is not None and self._turn.cancelled
+
+    async def child(self, name: str = "") -> AsyncConversation:
+        """Make a conversation for a sub-agent, which stops when this turn does. Every attempt gets the same one."""
+        if self._child is None:
+            raise ConfigurationError("Only a context that a runner has made can make a child conversation.")
+        return await self._child("/".join(filter(None, (self.conversation_id[:100], self.call_key, name))))
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +102,8 @@ class Tool:
         needs_approval: bool = False,
         effect: Effect | None = None,
         on_client: bool = False,
+        reconcile: ReconcilerFunction | None = None,
+        enqueue: Callable[[Call], object] | None = None,
     ) -> None:
         self.function = function
         self.name: str = name or getattr(function, "__name__", "") or ""
@@ -96,10 +114,18 @@ class Tool:
         self.needs_approval = needs_approval
         self.effect = effect
         self.on_client = on_client
+        self.reconcile = reconcile
+        self.enqueue = enqueue
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
             raise ConfigurationError(f"A tool's name is 1 to 64 letters, digits, _ or -, not {quoted(self.name)}.")
         if not isinstance(retry, Retry) or not isinstance(effect, Effect | None):
             raise ConfigurationError(f'The tool {self.name} takes retry=Retry("safe") and effect=Effect("name").')
+        if not all(given is None or callable(given) for given in (reconcile, enqueue)):
+            raise ConfigurationError(f"reconcile and enqueue of the tool {self.name} must be functions of a call.")
+        if enqueue is not None and (needs_approval or on_client or serial or effect or retry != _NEVER):
+            raise ConfigurationError(
+                f"A queue's worker runs the tool {self.name}, so it takes no needs_approval, serial, effect or retry."
+            )
         if timeout_seconds is not None and not timeout_seconds > 0:
             raise ConfigurationError(f"The timeout of the tool {self.name} must be above 0, or None.")
         try:
@@ -138,6 +164,8 @@ class _ServerOptions(_Options, total=False):
     timeout_seconds: float | None  # for each attempt
     serial: bool  # it runs alone, after the calls before it
     effect: Effect
+    reconcile: ReconcilerFunction  # finds out what became of a call whose worker died
+    enqueue: Callable[[Call], object]  # hands the call to a queue, in place of running it
 
 
 @overload

@@ -10,6 +10,7 @@ from typing import Any, Literal, Protocol
 from turnlog.domain import jsonio
 from turnlog.domain.commands import FormatName
 from turnlog.domain.results import Usage
+from turnlog.formats.refusals import Refusal
 from turnlog.projections.transcript.result import Transcript
 from turnlog.runner.tools import Tool
 
@@ -47,12 +48,14 @@ class ProviderError(Exception):
         *,
         retry_after: float | None = None,
         context_window: int | None = None,
+        refusal: Refusal | None = None,
     ) -> None:
         super().__init__(detail)
         self.detail = detail
         self.scenario = scenario
         self.retry_after = retry_after  # seconds
         self.context_window = context_window  # tokens, if the error named the model's limit
+        self.refusal = refusal  # the provider's own answer, if there was one
 
 
 class PolicyRefusal(ProviderError):
@@ -86,6 +89,10 @@ class Request:
         """The messages as a JSON array. Unless someone has read `messages`, they are never parsed."""
         return self._transcript.messages_json if self._messages is None else jsonio.dumps(self._messages).lstrip()
 
+    @property
+    def _is_as_stored(self) -> bool:
+        return self._messages is None or self._messages == jsonio.parse(self._transcript.messages_json)
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Reply:
@@ -115,6 +122,10 @@ class Provider(ABC):
     @abstractmethod
     async def respond(self, request: Request, listener: Listener) -> Reply:
         """Ask the model once, with no retry. Raises `ProviderError`, also for a stream without its final event."""
+
+    def _in_terms_of_the_history(self, refusal: Refusal, request: Request) -> Refusal | None:
+        """Count the places that a refusal names as the transcript does. None if they are not in the transcript."""
+        return refusal
 
 
 def text_of(content: Any) -> str:

@@ -44,7 +44,9 @@ def classify(body: Any, status: int | None = None, headers: Mapping[str, str] | 
     scenario = _scenario(refusal)
     limit = _LIMIT.search(refusal.message) if scenario == "context_window" and refusal.status != 413 else None
     window = int(limit[1]) if limit else None
-    return ProviderError(detail, scenario, retry_after=_retry_after(headers or {}), context_window=window)
+    return ProviderError(
+        detail, scenario, retry_after=_retry_after(headers or {}), context_window=window, refusal=refusal
+    )
 
 
 def _scenario(refusal: Refusal) -> str | None:

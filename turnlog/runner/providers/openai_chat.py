@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import re
 import secrets
+from functools import partial
 from typing import Any
 
 from turnlog.domain import jsonio
 from turnlog.domain.results import Usage
+from turnlog.formats.refusals import Refusal
 from turnlog.runner.providers.base import Reply, Request, ending, is_json, text_of, tokens
 from turnlog.runner.providers.errors import classify
 from turnlog.runner.providers.sdk import OpenAIProvider
 
 _CHUNK_LABELS = ("role", "channel")  # they describe one chunk. Groq refuses a message that has a `channel`
+_MESSAGE_NUMBER = re.compile(r"(?<=\bmessages[\[./])\d{1,9}\b")
 _TEXT_FIELDS = ("content", "refusal", "reasoning", "reasoning_content")
 _DETAIL_TEXT = {"reasoning.text": "text", "reasoning.summary": "summary"}  # the field that grows, by a detail's type
 
@@ -35,6 +39,14 @@ class OpenAIChat(OpenAIProvider):
             return history
         system = jsonio.dumps({"role": "system", "content": request.instructions})
         return b"".join((b"[", system, b"," if len(history) > 2 else b"", memoryview(history)[1:]))
+
+    def _in_terms_of_the_history(self, refusal: Refusal, request: Request) -> Refusal | None:
+        if not request.instructions:
+            return refusal
+        if "0" in _MESSAGE_NUMBER.findall(f"{refusal.param} {refusal.message}"):  # the instructions, which come first
+            return None
+        shift = partial(_MESSAGE_NUMBER.sub, lambda number: str(int(number[0]) - 1))
+        return refusal._replace(message=shift(refusal.message), param=refusal.param and shift(refusal.param))
 
     def _assembler(self) -> _CompletionAssembler:
         return _CompletionAssembler()

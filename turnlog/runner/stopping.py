@@ -1,0 +1,64 @@
+"""Stopping a run whose turn was cancelled or ended by someone else, and its sub-agents with it."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from turnlog.domain.errors import TurnEnded, TurnlogError
+from turnlog.domain.ids import minted_version
+from turnlog.runner.cancellation import uninterrupted
+from turnlog.runner.run_state import Run, StopLoop
+
+
+@asynccontextmanager
+async def until_stopped(run: Run) -> AsyncIterator[None]:
+    """Cancel the block once the turn is lost.
+
+    It then raises `StopLoop` if the turn was cancelled, and `TurnEnded` if it was interrupted or reaped.
+    """
+    try:
+        async with _cancelled_with_the_turn(run):
+            yield
+    except TurnEnded:  # the store may refuse a write before a heartbeat brings the news
+        run.result.stopped = True
+        await uninterrupted(_stop_children(run))
+        if await was_cancelled(run):
+            raise StopLoop("cancelled") from None
+        raise
+    except asyncio.CancelledError:
+        await uninterrupted(_stop_children(run))
+        raise
+
+
+async def was_cancelled(run: Run) -> bool:
+    events = await run.chat.events(after=minted_version(run.turn.id) or 0)
+    return any(event.type == "CancelRequested" and event.data["turn_id"] == run.turn.id for event in events)
+
+
+@asynccontextmanager
+async def _cancelled_with_the_turn(run: Run) -> AsyncIterator[None]:
+    scope, inside = asyncio.timeout(None), True  # a timeout is asyncio's way to cancel a block, and not its whole task
+
+    def stop() -> None:
+        if inside and not run.is_ending:  # a heartbeat that crosses the last commit finds the turn ended too
+            scope.reschedule(0)
+
+    try:
+        async with scope:
+            run.turn.on_cancel(stop)
+            yield
+    except TimeoutError:
+        if scope.expired():
+            raise TurnEnded(f"Turn {run.turn.id} was ended by someone else.") from None
+        raise
+    finally:
+        inside = False
+
+
+async def _stop_children(run: Run) -> None:
+    """`cancel` reaches them by itself. An interrupt, a lost lease and a disconnect do not."""
+    for child in list(run.children.values()):
+        with suppress(TurnlogError):
+            await child.cancel()
