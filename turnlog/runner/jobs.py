@@ -66,10 +66,8 @@ async def enqueue(config: RunnerConfig, call: Call) -> None:
     tool = config.tools[call.name]
     assert tool.enqueue is not None
     async with asyncio.timeout(tool.timeout_seconds):
-        if inspect.iscoroutinefunction(tool.enqueue):
-            sent = tool.enqueue(call)
-        else:
-            sent = await asyncio.get_running_loop().run_in_executor(config.threads, tool.enqueue, call)
+        # An async function only makes its coroutine on the thread, and runs here.
+        sent = await asyncio.get_running_loop().run_in_executor(config.threads, tool.enqueue, call)
         if inspect.isawaitable(sent):
             await sent
 
