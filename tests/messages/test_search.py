@@ -98,6 +98,7 @@ def test_words_of_every_frequency_are_found_in_order(db, monkeypatch):
             assert [id for _, id in found(store, f"each{step}", limit=5)] == ids[::step][::-1][:5]
 
 
+@pytest.mark.slow
 def test_a_message_with_more_words_than_the_index_takes_is_found_by_its_first(db):
     with db.connect() as store:
         (chat := store.conversation("c")).append([user(" ".join(f"w{n}" for n in range(60_000)))], CHAT)
@@ -203,6 +204,7 @@ def test_the_indexer_passes_over_a_conversation_that_is_being_forgotten(postgres
         assert len(found(store, CARD)) == 2
 
 
+@pytest.mark.slow
 def test_searches_at_once_index_each_message_once(db):
     with db.connect() as store:
         for id in range(20):
