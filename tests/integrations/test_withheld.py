@@ -102,6 +102,20 @@ async def test_arguments_that_a_filter_redacts_after_an_approval_leave_the_log(s
     assert CARD not in logged(store) and store.conversation(ID).call("c1").state == "answered"
 
 
+async def test_text_that_a_filter_removes_after_a_refused_approval_leaves_the_log(store, make):
+    def drop_text(data):
+        return data.clone(pre_handoff_items=tuple(i for i in data.pre_handoff_items if i.type != "message_output_item"))
+
+    bill = handoff(make(say("Billed."), name="billing"), input_filter=drop_text)
+    asked = [*say(f"It is {CARD}."), call("refund"), call("transfer_to_billing", "c2")]
+    agent = make(asked, handoffs=[bill], output_guardrails=PASSES, tool_use_behavior={"stop_at_tool_names": ["end"]})
+    paused = await run(store, agent, "Go.")
+
+    await run(store, agent, await decided(agent, paused, approve=False))
+
+    assert CARD not in logged(store) and list(outputs(await items(store))) == ["c1", "c2"]
+
+
 @pytest.mark.parametrize("reasons", [False, True])
 @pytest.mark.parametrize("owner", ["agent", "run"])
 async def test_what_a_guardrail_blocks_beside_a_terminal_tool_leaves_the_log(store, make, compare, reasons, owner):

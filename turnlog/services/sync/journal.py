@@ -42,7 +42,9 @@ class Journal(Generic[M]):
         self.seen: int | None = None  # the version that the model's next response answers
         self._last_message: int | None = None
         self.claimed: set[str] = set()  # by this run
-        self.in_play: dict[str, int] = {}  # the calls that this run made or claimed, with their messages' versions
+        self.in_play: dict[
+            str, int
+        ] = {}  # the calls that this run made, claimed or answered, with their messages' versions
 
     def write_alone(self) -> None:
         """Raise `VersionConflict` in place of storing a message, if another writer stores one from now on."""
@@ -173,8 +175,10 @@ class Journal(Generic[M]):
 
     def record(self, key: str, output: HistoryPiece) -> None:
         """Store a call's output. After an abort it is kept as late."""
-        response_id = self.view.call(key).issued.response_id
-        self.view.link.append(self.codec.write([output]), self.codec.format, response_id=response_id)
+        call = self.view.call(key)
+        if call.state in OPEN:
+            self.in_play[key] = call.issued.message_version
+        self.view.link.append(self.codec.write([output]), self.codec.format, response_id=call.issued.response_id)
         self.require_turn()
 
     def finished(self, key: str, output: HistoryPiece) -> None:
