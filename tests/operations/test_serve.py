@@ -152,7 +152,7 @@ def test_a_worker_reads_the_same_settings_as_its_parent(monkeypatch):
     assert load_settings().model_dump() == settings.model_dump()
 
 
-def test_the_operations_page_lists_every_setting():
-    page = (Path(__file__).parents[2] / "docs/guides/operations.md").read_text()
+def test_the_settings_page_lists_every_setting():
+    page = (Path(__file__).parents[2] / "docs/reference/settings.md").read_text()
     listed = set(re.findall(r"^\| `TURNLOG_(\w+)`", page, re.MULTILINE))
     assert listed == {name.upper() for name in Settings.model_fields}

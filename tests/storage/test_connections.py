@@ -124,6 +124,7 @@ def test_migrating_with_citus_distributes_what_is_stored_or_says_what_is_missing
     result = run_turnlog("migrate", "--citus", *db.arguments)
     if is_cluster:
         assert "Distributed turnlog_events." in result.stdout and db.sql(distributed) == [(1,)]
+        assert db.sql("SELECT pg_relation_size('turnlog_events')") == [(0,)]  # no copy is left on the coordinator
     else:
         assert result.returncode != 0 and "CREATE EXTENSION citus" in result.stderr
     with db.connect() as store:

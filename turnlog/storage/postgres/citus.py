@@ -17,6 +17,8 @@ WHERE c.relnamespace = (SELECT relnamespace FROM pg_class WHERE oid = $1::regcla
 ORDER BY c.oid <> $1::regclass, c.relname
 """
 _DISTRIBUTE = b"SELECT 1 FROM create_distributed_table($1::regclass, 'conversation', colocate_with => $2)"
+# Citus leaves the rows that it has copied on the coordinator, out of sight, where no erasure would reach them.
+_DROP_COPIES = b"SELECT 1 FROM truncate_local_data_after_distributing_table($1::regclass)"
 
 
 def is_distributed(query: Query, sql: Compiler) -> bool:
@@ -31,8 +33,8 @@ def allow_changes(query: Query) -> None:
 
 def distribute(query: Query, sql: Compiler) -> list[str]:
     """Distribute each table that has rows of conversations, and return those that were not distributed before."""
-    allow_changes(query)
     tables = [name for (name,) in query(_UNDISTRIBUTED, [sql.qualify(_HEADS)])]
     for name in tables:
         query(_DISTRIBUTE, [sql.qualify(name), "default" if name == _HEADS else sql.qualify(_HEADS)])
+        query(_DROP_COPIES, [sql.qualify(name)])
     return tables

@@ -83,8 +83,8 @@ class Postgres(Database):
             if was_distributed:
                 citus.allow_changes(tx.rows)
             yield tx
-            if was_distributed:
-                citus.distribute(tx.rows, self.sql)
+        if was_distributed:
+            self.distribute()  # apart, as Citus cannot copy a table's rows over one connection a worker
 
     def distribute(self) -> list[str]:
         """Spread the tables over Citus's workers. Returns those that were not spread before."""
