@@ -8,6 +8,7 @@ import pytest
 from tests.support.chat import CHAT, assert_sendable, calls, output, user
 from tests.support.http import C, client, ok, post_messages
 from tests.support.servers import TURNLOG, run_turnlog, server_process, wait_until
+from turnlog import Unavailable
 from turnlog.services.reaper import Reaper
 from turnlog.storage.queries import sweeps
 from turnlog.storage.queries.sweeps import SweepQueries
@@ -68,6 +69,21 @@ def test_a_sweep_goes_on_past_a_damaged_conversation(db, engine, clock, caplog):
     assert states(db) == ["aborted", "issued", "aborted"]
     assert SweepQueries(engine.database).last().failed == 1
     assert "Could not repair conversation 'b'" in caplog.text
+
+
+def test_a_reaper_logs_nothing_when_idle_and_an_outage_once(sqlite_db, monkeypatch, caplog):
+    caplog.set_level("INFO")
+    rounds = []
+
+    def deliver(self):
+        rounds.append(None)
+        if len(rounds) > 2:
+            raise Unavailable("The database is away.")
+
+    monkeypatch.setattr(Reaper, "deliver", deliver)
+    with sqlite_db.connect() as store, store.reaper(every_seconds=0.001):
+        wait_until(lambda: len(rounds) > 5)
+    assert caplog.messages == ["The delivery stopped, and the next will try again: The database is away."]
 
 
 def test_reap_once_and_its_dry_run(postgres_db):

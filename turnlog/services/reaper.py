@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Callable
 from datetime import UTC, datetime
 
+from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from turnlog.domain.errors import TurnlogError
@@ -29,6 +30,7 @@ from turnlog.storage.queries.sweeps import SweepQueries
 logger = logging.getLogger("turnlog.reaper")
 
 DELIVER_EVERY_SECONDS = 1
+_EXECUTOR = "turnlog"
 
 
 class Reaper:
@@ -37,7 +39,7 @@ class Reaper:
         self._tenant = tenant  # or every tenant
         self._dry_run = dry_run
         self._stopping = threading.Event()
-        self._scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
+        self._scheduler = _quiet_scheduler()
         self._lanes = Lanes()
         self._follow_up = FollowUp(engine, self._lanes, self._stopping.is_set)
         self._courier = Courier(engine.database, self._lanes, self._stopping.is_set)
@@ -118,13 +120,20 @@ class Reaper:
         return erased
 
     def _schedule(self, name: str, job: Callable[[], object], every_seconds: float) -> None:
+        failing = False
+
         def tick() -> None:
+            nonlocal failing
             try:
                 job()
+                failing = False
             except TurnlogError as error:
-                logger.warning("The %s stopped, and the next will try again: %s", name, error.detail)
+                level, failing = logging.DEBUG if failing else logging.WARNING, True
+                logger.log(level, "The %s stopped, and the next will try again: %s", name, error.detail)
 
-        self._scheduler.add_job(tick, "interval", name=name, seconds=every_seconds, next_run_time=datetime.now(UTC))
+        self._scheduler.add_job(
+            tick, "interval", name=name, seconds=every_seconds, next_run_time=datetime.now(UTC), executor=_EXECUTOR
+        )
 
     def _count(self, what: str) -> None:
         with self._counting:
@@ -146,3 +155,15 @@ class Reaper:
             *fields.values(),
             extra={"fields": fields},
         )
+
+
+def _quiet_scheduler() -> BackgroundScheduler:
+    """APScheduler logs every run, and warns when one outlasts its interval. A host's log needs only its errors."""
+    own_logger = logging.getLogger(f"apscheduler.executors.{_EXECUTOR}")  # the name that it gives our executor's
+    own_logger.setLevel(logging.ERROR)
+    return BackgroundScheduler(
+        timezone=UTC,
+        job_defaults={"misfire_grace_time": None},
+        executors={_EXECUTOR: ThreadPoolExecutor()},
+        logger=own_logger,
+    )
