@@ -18,7 +18,7 @@ from agents import (
     tool_output_guardrail,
 )
 from agents.extensions.handoff_filters import remove_all_tools
-from openai.types.responses import ResponseFunctionShellToolCall, ResponseReasoningItem
+from openai.types.responses import ResponseFunctionShellToolCall, ResponseFunctionWebSearch, ResponseReasoningItem
 
 import turnlog
 from tests.integrations.agents_app import ID, call, decided, finish, items, kinds, outputs, run, say
@@ -69,6 +69,16 @@ async def test_a_tool_that_raises_costs_no_finished_result(store, make):
 
     seen = outputs(agent.model.last_call.input)
     assert seen["c1"] == "{'charged': 1}" and "may have run" in seen["c2"]
+
+
+async def test_a_providers_own_call_beside_a_tool_that_raises_is_stored_once(store, make):
+    action = {"type": "search", "query": "courier"}
+    search = ResponseFunctionWebSearch(id="ws_1", type="web_search_call", status="completed", action=action)
+
+    with pytest.raises(UserError, match="boom"):
+        await run(store, make([search, call("explode")]), "Go.")
+
+    assert kinds(await items(store)) == ["user", "web_search_call", "call", "call_output"]
 
 
 async def test_a_call_id_that_an_earlier_run_used_is_a_new_call(store, make, ran):

@@ -144,7 +144,7 @@ class WriteAheadHooks(RunHooksBase[Any, Any]):
         outputs = {entry.tool_name: entry.get_transfer_message(to_agent) for entry in offered}
         await self._store_it(_items.record_first, self._run, outputs)
         self._judged, self._is_final = from_agent, False
-        await self._inner.on_handoff(context, from_agent, to_agent)
+        await self._inner.on_handoff(context=context, from_agent=from_agent, to_agent=to_agent)
 
     def _end_spans(self, error: BaseException | None) -> None:
         """No hook hears of a request or a tool that fails."""

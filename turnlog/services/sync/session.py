@@ -191,9 +191,13 @@ class Session(Generic[M]):
         return tail[-len(messages) :] == [*messages]
 
     def _counterpart(self, response: PieceGroup) -> Step | None:
-        """Find the stored form of a response with calls, which a filter may have changed or thinned."""
-        journal, view = self.journal, self.view
+        """Find the stored form of a response, which a filter or a failure may have changed or thinned."""
+        journal, view, codec = self.journal, self.view, self.codec
         calls = set(response.calls)
+        if response.role == "model" and not calls and journal.in_play:
+            ahead = view.step_of(next(reversed(journal.in_play)))
+            stored = [codec.plain(piece) for piece in codec.read(ahead)] if ahead else []
+            return ahead if all(codec.plain(head) in stored for head in response.heads) else None
         spoken = False  # a user has spoken since
         for step in view.backwards() if calls else ():
             in_play = journal.is_in_play(step)
