@@ -23,6 +23,7 @@ FRAMEWORKS = {
     "LangChain": ("langchain", "deepagents"),
     "LangChain, no `turn`": ("langchain", "deepagents"),
     "deepagents": ("langchain", "deepagents"),
+    "`StateGraph`": ("langgraph", "langchain_openai"),
     "pydantic-ai": ("pydantic_ai", "pydantic_ai"),
     "ADK": ("adk", "google.adk"),
     "Strands": ("strands", "strands"),
@@ -51,7 +52,8 @@ def server(root):
 def observe(root, scenario, framework, store_url):
     folder = Path(tempfile.mkdtemp(prefix=f"{scenario.__name__} {framework} ", dir=root))
     with MockModel() as model, closing(Trial(framework, module(framework), folder, model, store_url)) as trial:
-        return scenario(trial)
+        seen = scenario(trial)
+    return seen + "; a request was no prefix of the next" * bool(store_url and not model.only_grew())
 
 
 def main():
