@@ -8,7 +8,7 @@ import pytest
 import turnlog
 from tests.runner.kit import Heard, add, adding, history, logged, outputs, scripted
 from turnlog.client import heartbeats
-from turnlog.runner import Hooks, ProviderError, SSESink, ToolContext, client_tool
+from turnlog.runner import Hooks, ProviderError, SSESink, ToolContext, client_tool, tool
 
 pytestmark = pytest.mark.anyio
 
@@ -87,6 +87,15 @@ async def test_a_cancel_that_no_heartbeat_has_brought_yet_starts_no_tool(achat, 
     assert "The tool was not run" in (await outputs(achat))[0]
 
 
+async def test_a_call_that_comes_after_a_cancel_goes_to_no_queue(astore, achat, monkeypatch):
+    monkeypatch.setattr(heartbeats, "EVERY_SECONDS", 60)
+    queue, hooks = [], Hooks(before_request=lambda request: achat.cancel())
+    runner = scripted(adding(), "Too late.", tools=[tool(add.function, enqueue=queue.append)], hooks=hooks)
+    result = await runner.run(achat, "Go.")
+    assert result.stopped and (await achat.call(result.tools[0].key)).outcome == "not_run"
+    assert await runner.requeue(astore, older_than_seconds=0) == 0 and queue == []
+
+
 async def test_an_interrupt_ends_a_stream_and_its_text_stands_before_the_new_message(achat):
     hang, heard = Hang(), Heard()
     runner = scripted("Once upon a time", "Fine.", hooks=hang.at("a "), on_busy="interrupt")
@@ -123,6 +132,23 @@ async def test_a_sub_agent_stops_with_its_parent_though_it_runs_apart(astore, ac
     assert [child.id for child in (await astore.conversations(parent=achat.id)).conversations] == [
         result.conversation_id
     ]
+
+
+async def test_a_sub_agent_inside_a_tool_is_stopped_and_so_is_its_own(astore, achat):
+    hang = Hang()
+
+    def delegating_to(runner):
+        async def delegate(context: ToolContext):
+            return (await runner.run(await context.child("helper"), "Go on.")).text
+
+        return scripted(("delegate", {}), tools=[delegate])
+
+    runner = delegating_to(delegating_to(scripted(("wait", {}), tools=[hang.wait])))
+    task = await hang.start(runner.run(achat, "Go."))
+    await achat.cancel()
+    assert (await task).stopped and hang.cancelled
+    assert [chat.turn_id for chat in (await astore.conversations()).conversations] == [None] * 3
+    assert [call.state for call in (await astore.calls(tool="wait")).calls] == ["aborted"]
 
 
 async def test_a_tool_on_a_thread_can_see_the_stop(achat):

@@ -14,7 +14,7 @@ from datetime import UTC, datetime
 
 from turnlog.client.async_store import AsyncStore
 from turnlog.domain.entries import CallSpec
-from turnlog.domain.errors import InvalidRequest, TurnInProgress
+from turnlog.domain.errors import InvalidRequest, TurnEnded, TurnInProgress
 from turnlog.domain.results import Call
 from turnlog.runner.call_outcomes import abort
 from turnlog.runner.callbacks import call_back
@@ -22,6 +22,7 @@ from turnlog.runner.config import RunnerConfig
 from turnlog.runner.logs import logger
 from turnlog.runner.retries import Failure
 from turnlog.runner.run_state import Run
+from turnlog.runner.stopping import was_cancelled
 from turnlog.runner.tools import ToolError
 
 NOT_ENQUEUED = Failure("unavailable", "It could not be handed to its queue.")
@@ -40,10 +41,20 @@ async def calls_to_detach(run: Run, specs: Sequence[CallSpec]) -> list[str]:
     return passed
 
 
-async def hand_over(run: Run, call: Call) -> None:
-    """Enqueue a call that has just been stored. If that fails, the call is aborted, so the model knows."""
-    run.opened(call)
-    await run.announce(call.key)
+async def hand_over(run: Run, calls: Sequence[Call]) -> None:
+    """Enqueue calls that have just been stored. One that the queue does not take is aborted, so the model knows."""
+    for call in calls:
+        run.opened(call)
+        await run.announce(call.key)
+    if calls and await was_cancelled(run):  # no heartbeat has said so yet, and a job would outlive the stop
+        for call in calls:
+            await abort(run, call, "stopped")
+        raise TurnEnded(f"Turn {run.turn.id} was cancelled, so it may start no job.")
+    for call in calls:
+        await _enqueue_or_abort(run, call)
+
+
+async def _enqueue_or_abort(run: Run, call: Call) -> None:
     try:
         await enqueue(run.config, call)
     except Exception:

@@ -180,9 +180,7 @@ async def _store(run: Run, reply: Reply, report: partial[Any]) -> list[Call] | N
     run.progress.tool_calls += len(specs)
     if is_last:
         return None
-    for call in stored.detached:
-        if call.call_id in detached:
-            await hand_over(run, call)
+    await hand_over(run, [call for call in stored.detached if call.call_id in detached])
     run.started = {call.key: (call, ready[call.call_id]) for call in stored.started}
     arguments = {spec.call_id: spec.arguments for spec in specs}
     return [*stored.open_calls, *[replace(call, arguments=arguments.get(call.call_id)) for call in stored.aborted]]
