@@ -1,11 +1,14 @@
 """A console to test, conversations for it to show, and a reader of its pages."""
 
+import re
+from html import unescape
 from html.parser import HTMLParser
 
 import httpx
 import pytest
 
 from tests.support.chat import CHAT, calls, user
+from tests.support.servers import wait_until
 from turnlog.api.keys import Keyring
 from turnlog.client.embedded import Embedded
 from turnlog.client.store import Store
@@ -23,11 +26,17 @@ class Scene:
         self.backend = Embedded(engine, Caller(tenant, "backend", "admin"))
         self.store = Store(self.backend)
 
-    def hang(self, id, *call_ids, name="charge", **options):
+    def hang(self, id, *call_ids, name="charge", arguments="{}", **options):
         """Leave calls open, and return the conversation."""
-        messages = [user(), calls(*call_ids or ["c1"], name=name)]
+        messages = [user(), calls(*call_ids or ["c1"], name=name, arguments=arguments)]
         writes.append(self.backend, Address(id), format=CHAT, messages=messages, **options)
         return self.store.conversation(id)
+
+    def doubt(self, id, **options):
+        """Leave the call `c1` aborted with an unknown outcome, and return the conversation."""
+        chat = self.hang(id, **options)
+        chat.abort("c1", "hanging")
+        return chat
 
     def begin(self, id, **options):
         """Begin a turn that sends no heartbeat, and return its id."""
@@ -35,11 +44,11 @@ class Scene:
 
 
 class Page(HTMLParser):
-    """A page's text, its links by their text, and the hidden fields of its forms by their action."""
+    """A page's text, its links by their text and label, and the hidden fields of each action's first form."""
 
     def __init__(self, response):
         super().__init__()
-        self.status, self.html = response.status_code, response.text
+        self.status, self.html, self.url = response.status_code, response.text, response.url
         self.links, self.forms, self._pieces, self._form, self._link = {}, {}, [], {}, None
         self.feed(self.html)
         self.text = " ".join(" ".join(self._pieces).split())
@@ -47,10 +56,19 @@ class Page(HTMLParser):
     def handle_starttag(self, tag, attributes):
         given = dict(attributes)
         if tag == "form":
-            self._form = self.forms.setdefault(given["action"], {}) if given.get("method") == "post" else {}
+            self._form = {}
+            if given.get("method") == "post":
+                self.forms.setdefault(given["action"], self._form)
         elif tag == "input" and given.get("type") == "hidden":
             self._form[given["name"]] = given["value"]
         self._link = given["href"] if tag == "a" else None
+        if self._link and "aria-label" in given:
+            self.links[given["aria-label"]] = self._link
+
+    @property
+    def sample(self):
+        """The command that the page offers to copy."""
+        return unescape(re.search(r"<pre[^>]*><code>(.*?)</code>", self.html, re.DOTALL)[1])
 
     def handle_data(self, data):
         self._pieces.append(data)
@@ -69,6 +87,11 @@ class Visitor:
 
     def submit(self, page, action, headers=None, **fields):
         return Page(self.http.post(action, data=page.forms[action] | fields, headers=headers))
+
+    def repair(self, preview, **fields):
+        """Confirm a preview, and reload as the page would until the repair has ended."""
+        address = self.submit(preview, "/console/repair", **fields).url
+        return wait_until(lambda: 'http-equiv="refresh"' not in (page := self.open(address)).html and page)
 
     def sign_in(self, key, path="/console/sign-in"):
         return self.submit(self.open(path), "/console/sign-in", key=key)

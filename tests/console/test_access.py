@@ -1,6 +1,7 @@
 import pytest
 
 from tests.console.scenes import Scene, Visitor, on_one_database
+from tests.support.servers import wait_until
 from turnlog.api.console import ROUTES
 
 REPAIR, ABORT, SIGN_IN = "/console/repair", "/console/abort", "/console/sign-in"
@@ -14,7 +15,7 @@ def test_once_a_key_exists_every_page_asks_for_one(scene, visitor):
     token = visitor.open().forms[SIGN_IN]["csrf"]
 
     for method, path, _ in ROUTES:
-        fields = {"id": "secret-id", "call": "c1", "csrf": token}
+        fields = {"id": "secret-id", "call": "c1", "csrf": token, "span": "bad"}
         response = visitor.http.request(method, path, **{"params" if method == "GET" else "data": fields})
         assert response.url.path == SIGN_IN and "charge" not in response.text, path
 
@@ -67,13 +68,19 @@ def test_another_tenants_conversation_is_nowhere(scene, visitor, clock):
     clock.advance(601)
     visitor.sign_in(scene.keyring.create("default", "admin", "ops"))
 
-    for path in ("/", "/console/calls", "/console/calls?show=aborted", "/console/conversations", REPAIR):
+    for page in ("", "calls", "calls?show=aborted", "unsettled", "conversations", "conversations?q=Hello", "repair"):
+        path = f"/console/{page}"
         assert "their" not in visitor.open(path).html, path
     assert "theirs" not in visitor.open("/console/conversations", q="t").html
-    for path in ("/console/conversation", "/console/event", REPAIR, ABORT):
+    for path in ("/console/conversation", "/console/event", "/console/unsettled", REPAIR, ABORT):
         assert visitor.open(path, id="theirs", call="c1").status == 404, path
-    visitor.submit(visitor.open(REPAIR), REPAIR, seen=f'{{"theirs": ["{theirs.call("c1").key}"]}}')
-    assert theirs.call("c1").state == "issued"
+    done = visitor.repair(visitor.open(REPAIR), named='{"theirs": 1}')
+    form = {"csrf": done.forms["/console/sign-out"]["csrf"], "id": "theirs", "call": "c2", "ran": "no"}
+    assert visitor.http.post("/console/settle", data=form).status_code == 404
+    assert (theirs.call("c1").state, theirs.call("c2").settled) == ("issued", None)
+
+    visitor.sign_in(scene.keyring.create("other", "admin", "them"))
+    assert visitor.open(done.url).status == 404
 
 
 @on_one_database
@@ -95,6 +102,7 @@ def test_each_role_mends_only_what_it_may_through_the_api(scene, visitor, url, c
     assert statuses("reader") == [403, 403, 403, 403]
     assert not {"Preview repair", "Abort…"} & visitor.open("/console/conversation", id="stale").links.keys()
     assert statuses("writer") == [403, 403, 403, 200]
+    wait_until(lambda: stale.call("c1").state == "aborted")
     assert stale.events()[-1].data["actor"] == "writer"
     assert leased.call("c1").state == "issued"
 
@@ -122,7 +130,7 @@ def test_a_form_needs_its_token_and_its_own_origin(scene, visitor, url, clock, w
     assert chat.call("c1").state == "issued"
 
     visitor.submit(page, REPAIR, {"origin": url})
-    assert chat.call("c1").state == "aborted"
+    assert wait_until(lambda: chat.call("c1").state == "aborted")
 
 
 @on_one_database

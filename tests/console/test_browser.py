@@ -1,5 +1,6 @@
 """The console in a real Chromium."""
 
+import re
 import shutil
 
 import pytest
@@ -10,13 +11,19 @@ from playwright.sync_api import expect, sync_playwright
 from tests.console.scenes import on_one_database
 from tests.support.chat import CHAT, calls, sendable, user
 from tests.support.servers import serving
+from turnlog.services.operations import writes
+from turnlog.services.operations.base import Address
 
 pytestmark = on_one_database
 
 QUIET = [
-    "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-    "--disable-component-update", "--disable-sync",
-]  # fmt: skip
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
 SCRIPT = "\"'></title></textarea></svg><script>window.ran=1</script><img src=x onerror=window.ran=1>{{7*7}}"
 
 
@@ -75,6 +82,7 @@ def test_an_operator_finds_a_hanging_call_previews_and_repairs_it_by_keyboard(sc
     expect(page.get_by_role("heading", name="This will close 1 call")).to_be_visible()
     assert stuck.call("c1").state == "issued"
     press(page, "Repair")
+    expect(page.get_by_role("heading", name="Repair done")).to_be_visible()
     press(page, "Back to the conversation")
 
     expect(page.get_by_role("listitem").filter(has_text="Repaired")).to_contain_text("by ana")
@@ -90,6 +98,7 @@ def test_markup_in_messages_tool_names_and_ids_stays_text(scene, clock, open_pag
     first, second, _ = chat.append([user(SCRIPT), asking], format=CHAT).open_calls
     chat.abort(first.key, "hanging", note=SCRIPT)
     chat.record_output(first.key, SCRIPT)
+    chat.update(owner=SCRIPT, title=SCRIPT)
     clock.advance(601)
     key = scene.keyring.create("default", "admin", SCRIPT)
     page = open_page(bypass_csp=True)  # so that this tests the escaping, and not the policy behind it
@@ -115,6 +124,11 @@ def test_markup_in_messages_tool_names_and_ids_stays_text(scene, clock, open_pag
     follow("button", "Abort call")
     follow("link", "Preview repair")
     follow("button", "Repair")
+    follow("link", "Settle it")
+    page.get_by_label("Output for the model").first.fill(SCRIPT)
+    page.get_by_label("Note for the record").first.fill(SCRIPT)
+    page.get_by_label("It ran").first.check()
+    follow("button", "Settle")
 
     assert (chat.call(second.key).reason, chat.call("c3").reason) == ("cancelled", "hanging")
 
@@ -138,13 +152,17 @@ def test_a_page_on_another_port_cannot_send_a_form_even_with_its_token(scene, cl
 
 def test_pages_follow_dark_mode_and_fit_a_phone(scene, clock, open_page):
     id = "x" * 200
-    scene.hang(id, "c1", "c2", name="y" * 200).abort("c2", "hanging", note="z" * 500)
+    chat = scene.hang(id, *[f"c{number}" for number in range(9)], name="y" * 200, arguments="w" * 500)
+    chat.abort("c2", "hanging", note="z" * 500)
+    chat.update(owner="o" * 200, title="t" * 200)
     clock.advance(601)
     page = open_page(viewport={"width": 360, "height": 700})
 
-    for path in ("calls", "conversations", f"conversation?id={id}", f"repair?id={id}", f"abort?id={id}&call=c1", ""):
-        assert page.goto(f"/console/{path}" if path else "/").ok
+    lists = ["", "calls", "calls?show=aborted", "unsettled", "conversations", "conversations?q=hello"]
+    for path in [*lists, f"repair?id={id}", f"abort?id={id}&call=c1", f"conversation?id={id}"]:
+        assert page.goto(f"/console/{path}").ok
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+    assert page.locator(".lanes8 .user .text").evaluate("text => text.parentElement.clientWidth") >= 230
 
     for scheme, is_dark in (("light", False), ("dark", True)):
         page.emulate_media(color_scheme=scheme)
@@ -152,3 +170,45 @@ def test_pages_follow_dark_mode_and_fit_a_phone(scene, clock, open_page):
             "['backgroundColor', 'color'].map(name => +getComputedStyle(document.body)[name].match(/\\d+/)[0])"
         )
         assert (paper < 60 < 200 < ink) if is_dark else (ink < 60 < 200 < paper)
+
+
+@pytest.mark.slow
+def test_from_500_hanging_calls_to_the_80_charges_that_may_have_run_to_none_unsettled(
+    scene, clock, open_page, monkeypatch
+):
+    monkeypatch.setattr("turnlog.api.console.repair_runs.WAIT_SECONDS", 0)
+    bank = {}  # whether it made the charge, by idempotency key
+    for number in range(500):
+        # Every turn dies. It had started 80 of the 200 charges, and none of the other tools.
+        id, name = f"order-{number}", "charge" if number % 5 < 2 else "search"
+        turn_id = scene.begin(id, claims=True)
+        chat = scene.hang(id, name=name, arguments=f'{{"order": {number}}}', turn_id=turn_id)
+        if name == "charge" and number < 200:
+            started = writes.start_call(scene.backend, Address(id, "c1"), turn_id=turn_id)
+            bank[started.idempotency_key] = number % 3 == 0
+    clock.advance(60)
+    page = open_page()
+
+    page.goto("/")
+    expect(page.get_by_role("link", name="Overdue calls")).to_contain_text("500")
+    page.get_by_role("link", name="Preview repair").click()
+    expect(page.get_by_role("heading", name="This will close 500 calls and 500 dead turns")).to_be_visible()
+    page.get_by_role("button", name="Repair").dblclick()
+    expect(page.get_by_role("heading", name="Repair done", exact=True)).to_be_visible()  # by its own reloads
+    expect(page.get_by_role("status")).to_contain_text("Closed 500 calls and 500 dead turns")
+    page.get_by_role("link", name="charge, may have run: 80").click()
+
+    for left in range(80, 0, -1):
+        expect(page.get_by_role("heading", level=1)).to_have_text(re.compile(f"^{left} unsettled calls? of charge"))
+        call = page.get_by_role("listitem").first
+        expect(call.locator(".arguments")).to_contain_text('{"order": ')
+        call.get_by_label("It ran" if bank[call.locator(".key").inner_text()] else "It did not run").check()
+        call.get_by_role("button", name="Settle").click()
+
+    expect(page.get_by_role("heading", name="No unsettled calls")).to_be_visible()
+    page.get_by_role("link", name="Overview").click()
+    expect(page.get_by_role("link", name="Unsettled calls")).to_contain_text("None is in doubt")
+    expect(page.get_by_role("link", name="Overdue calls")).to_contain_text("Nothing is stuck")
+    settled = scene.store.calls(outcome="unknown", limit=500).calls
+    assert {call.idempotency_key: call.settled == "ran" for call in settled if call.settled} == bank
+    assert len(sendable(chat)) == 3

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable
 from fastapi import FastAPI, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from turnlog.api.console import pages, repair_pages, sign_in, templating
+from turnlog.api.console import call_pages, pages, repair_pages, sign_in, templating
 from turnlog.api.console.visit import Visit, read_fields
 from turnlog.api.keys import Keyring
 from turnlog.domain.errors import TurnlogError, Unauthorized
@@ -20,37 +20,49 @@ PageHandler = Callable[[Visit], Response]
 
 ROUTES: list[tuple[str, str, PageHandler]] = [
     ("GET", "/", pages.overview),
-    ("GET", "/console/calls", pages.calls),
+    ("GET", "/console", pages.overview),
+    ("GET", "/console/", pages.overview),
+    ("GET", "/console/calls", call_pages.calls),
+    ("GET", "/console/unsettled", call_pages.unsettled),
+    ("POST", "/console/settle", call_pages.settle),
     ("GET", "/console/conversations", pages.conversations),
     ("GET", "/console/conversation", pages.conversation),
     ("GET", "/console/event", pages.event),
     ("GET", "/console/repair", repair_pages.preview_repair),
     ("POST", "/console/repair", repair_pages.confirm_repair),
+    ("GET", "/console/repaired", repair_pages.show_repair),
     ("GET", "/console/abort", repair_pages.preview_abort),
     ("POST", "/console/abort", repair_pages.confirm_abort),
     ("GET", "/console/sign-in", sign_in.sign_in_form),
     ("POST", "/console/sign-in", sign_in.sign_in),
     ("POST", "/console/sign-out", sign_in.sign_out),
+    ("GET", "/console/{page:path}", pages.missing),
 ]
+_PUBLIC = {sign_in.sign_in_form, sign_in.sign_in, sign_in.sign_out}
 
 
-def install(app: FastAPI, engine: Engine, keyring: Keyring) -> None:
-    """Add the console's routes to `app`. They stay out of its OpenAPI spec."""
-    endpoints = [(method, path, _endpoint(view, engine, keyring)) for method, path, view in ROUTES]
-    for method, path, endpoint in [*endpoints, ("GET", "/console/static/{name}", templating.static_file)]:
+def install(app: FastAPI, engine: Engine, keyring: Keyring, reap_every: float = 15) -> None:
+    """Add the console's routes to `app`. They stay out of its OpenAPI spec.
+
+    `reap_every` is the time between sweeps, in seconds, by which the overview tells that the reaper is late.
+    """
+    endpoints = [(method, path, _endpoint(view, engine, keyring, reap_every)) for method, path, view in ROUTES]
+    for method, path, endpoint in [("GET", "/console/static/{name}", templating.static_file), *endpoints]:
         methods = ["GET", "HEAD"] if method == "GET" else [method]
         # The metrics learn a route's name only where it is FastAPI's own kind.
         app.add_api_route(path, endpoint, methods=methods, name="console", include_in_schema=False)
 
 
-def _endpoint(view: PageHandler, engine: Engine, keyring: Keyring) -> Callable[[Request], Awaitable[Response]]:
+def _endpoint(
+    view: PageHandler, engine: Engine, keyring: Keyring, reap_every: float
+) -> Callable[[Request], Awaitable[Response]]:
     async def endpoint(request: Request) -> Response:
-        visit = Visit(request, engine, keyring)
+        visit = Visit(request, engine, keyring, reap_every)
         try:
             visit.fields = await read_fields(request)
             if request.method == "POST":
                 sign_in.refuse_forgery(visit)
-            response = await run_in_threadpool(view, visit)
+            response = await run_in_threadpool(visit.answer, view, is_public=view in _PUBLIC)
         except Unauthorized:
             response = sign_in.to_sign_in(visit)
         except TurnlogError as error:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import NamedTuple
 
-from turnlog.api.console.queries.overview import AbortCounts
+from turnlog.api.console.queries.calls import AbortCounts
 
 HEIGHT = 150  # of the plot, in pixels
 

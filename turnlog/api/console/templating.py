@@ -12,8 +12,10 @@ from urllib.parse import urlencode
 from fastapi import HTTPException, Request, Response
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from turnlog.api.console.clipping import MOST_CHARACTERS
 from turnlog.domain.jsonio import without_surrogates
 from turnlog.domain.times import SECOND, from_datetime, to_datetime
+from turnlog.projections.messages import message_version
 
 HEADERS = {
     "content-security-policy": "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; "
@@ -83,13 +85,13 @@ def _environment() -> Environment:
         undefined=StrictUndefined,
         auto_reload=False,
         trim_blocks=True,
-        lstrip_blocks=True,
     )
-    environment.globals.update(url=url, static=_static_url)
+    environment.globals.update(url=url, static=_static_url, MOST_CHARACTERS=MOST_CHARACTERS)
     environment.filters.update(
         duration=duration,
         plural=plural,
         micros=_micros,
+        message_version=message_version,
         number="{:,}".format,
         utc=lambda time, layout="%Y-%m-%d %H:%M:%S UTC": to_datetime(_micros(time)).strftime(layout),
         words=lambda name: name.replace("_", " "),

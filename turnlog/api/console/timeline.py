@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import re
 from dataclasses import dataclass, field, fields
 from typing import Literal, NamedTuple
 
-from turnlog.api.console.content import Block, Content, arguments_in, as_json, fit, read_message
+from turnlog.api.console.clipping import Clipped, clip_text
 from turnlog.api.console.queries.excerpts import Excerpt, Logged
 from turnlog.domain import events as ev
-from turnlog.domain import jsonio
 from turnlog.domain.tool_calls import CallRecord
 
 LANES = 8  # more calls at once than this get their rows and no line
@@ -22,7 +22,7 @@ class Stroke(NamedTuple):
 
     lane: int
     tone: str
-    above: Literal["", "solid", "ghost"]  # a ghost leads from an abort to its late output
+    above: Literal["", "solid", "ghost"]  # a ghost leads from an abort to its late output or its settlement
     below: Literal["", "solid", "ghost"]
 
 
@@ -30,7 +30,8 @@ class Stroke(NamedTuple):
 class TimelineRow:
     logged: Logged
     call: CallRecord | None
-    content: Content
+    content: Clipped
+    is_rewound: bool
     strokes: list[Stroke] = field(default_factory=list)
     lane: int | None = None  # of its own call
     tone: str = ""
@@ -56,11 +57,10 @@ class TimelinePage(NamedTuple):
 
 
 def draw_timeline(excerpt: Excerpt) -> TimelinePage:
-    arguments: dict[int, list[str]] = {}
     rows = []
     for logged in excerpt.logged:
         call = excerpt.calls.get(str(getattr(logged.event, "key", "")))
-        rows.append(TimelineRow(logged, call, _content(logged.event, excerpt, arguments)))
+        rows.append(TimelineRow(logged, call, _content(logged, excerpt), _is_rewound(logged, call, excerpt)))
 
     ends: list[int] = []  # by lane, the last row that is taken
     tails = []
@@ -95,11 +95,12 @@ def draw_timeline(excerpt: Excerpt) -> TimelinePage:
 def tone_of(call: CallRecord, excerpt: Excerpt) -> str:
     if call.key in excerpt.overdue:
         return "overdue"
-    return "working" if call.state in ("issued", "running") else call.state
+    return {"issued": "working", "running": "working", "detached": "background"}.get(call.state, call.state)
 
 
 def _briefly(value: object) -> str:
-    text = value if isinstance(value, str) else as_json(round(value, 3) if isinstance(value, float) else value)
+    plain = round(value, 3) if isinstance(value, float) else value
+    text = value if isinstance(value, str) else json.dumps(plain, ensure_ascii=False, default=str)
     return text if len(text) <= _FACT_CHARACTERS else text[:_FACT_CHARACTERS] + "…"
 
 
@@ -107,28 +108,26 @@ def _life(call: CallRecord, events: dict[type, int], rows: list[TimelineRow]) ->
     """The rows on which a call begins, closes and is last heard of: -1 is before the page, `len(rows)` after it."""
     first = max(-1, call.version - rows[0].logged.version)
     closed = events.get(ev.ToolOutputRecorded, events.get(ev.ToolCallAborted))
-    late = events.get(ev.LateOutputRecorded)
+    late = events.get(ev.LateOutputRecorded, events.get(ev.CallSettled))
     if closed is None:
         outlasts = call.closed_at is None or call.closed_at >= rows[-1].logged.at
         closed = len(rows) if late is None and (first >= 0 or outlasts) else -1
-    if late is None and call.state == "aborted" and call.digest is not None and closed >= 0:
+    if late is None and call.state == "aborted" and call.settled is not None and closed >= 0:
         late = len(rows)
     return first, closed, closed if late is None else late
 
 
-def _content(event: ev.DomainEvent | None, excerpt: Excerpt, arguments: dict[int, list[str]]) -> Content:
-    match event:
-        case ev.ToolCallAborted():
-            return fit([Block("text", event.text)])
-        case ev.Compacted():
-            return fit([Block("text", event.summary)])
-        case ev.WithMessage(message=bytes() as message):
-            return read_message(jsonio.loads(message))
-        case ev.ToolCallIssued(message_version=version):
-            if version not in arguments:
-                place = version - excerpt.logged[0].version
-                source = excerpt.logged[place].event if place >= 0 else None
-                known = isinstance(source, ev.MessageAppended) and source.message
-                arguments[version] = arguments_in(event.format, known) if known else []
-            return fit([Block("data", text) for text in arguments[version][event.position :][:1]])
-    return Content([])
+def _is_rewound(logged: Logged, call: CallRecord | None, excerpt: Excerpt) -> bool:
+    """Whatever becomes of a call goes with the message that made it, before a rewind or after."""
+    if call is not None:
+        return call.message_version in excerpt.rewound
+    return logged.type in ("MessageAppended", "Compacted") and logged.version in excerpt.rewound
+
+
+def _content(logged: Logged, excerpt: Excerpt) -> Clipped:
+    match logged.event:
+        case ev.ToolCallAborted(text=text) | ev.Compacted(summary=text):
+            return clip_text("text", text)
+        case ev.ToolCallIssued(key=key):
+            return clip_text("data", excerpt.arguments.get(key, ""))
+    return excerpt.contents.get(logged.version, Clipped([]))

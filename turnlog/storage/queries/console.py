@@ -2,35 +2,64 @@
 
 from __future__ import annotations
 
+import json
+import re
+from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
 from turnlog.domain.tool_calls import CallRecord
 from turnlog.projections.calls import call_from_row
 from turnlog.storage.codec import StoredRow
-from turnlog.storage.database import keys_of
-from turnlog.storage.event_log import EventLog, whole_size
+from turnlog.storage.database import Params, keys_of
+from turnlog.storage.event_log import EventLog
 from turnlog.storage.queries import Queries
 from turnlog.storage.queries.lists import CallRow, ConversationRow, call_rows, conversation_rows
 
-Standing = Literal["overdue", "working", "waiting"]
-STANDINGS: tuple[Standing, ...] = ("overdue", "working", "waiting")  # numbered in this order by the query
+Standing = Literal["overdue", "working", "waiting", "background"]
+STANDINGS: tuple[Standing, ...] = ("overdue", "working", "waiting", "background")  # the query numbers them so
+
+
+class StaleAsOf(NamedTuple):
+    """The moment at which a tenant's calls are judged."""
+
+    tenant: str
+    now: int
+    age: int  # at which a call with no lease is stale
+
+    @property
+    def params(self) -> Params:
+        return {"tenant": self.tenant, "now": self.now, "cutoff": self.now - self.age}
+
+
+class CallSlice(NamedTuple):
+    tool: str  # empty for all
+    limit: int
+    offset: int
+
+
+class ToolTotal(NamedTuple):
+    tool: str
+    group: str  # a standing or an outcome
+    calls: int
+    oldest: int
 
 
 class OpenCall(NamedTuple):
-    standing: Standing
-    since: int
     conversation_id: str
-    version: int
-    name: str
-    state: str
-    turn_id: str | None
-    due_at: int | None
+    call: CallRecord
+    standing: Standing
 
 
-class OpenCalls(NamedTuple):
-    calls: list[OpenCall]
-    counts: dict[Standing, int]
-    oldest: dict[Standing, int]
+class StaleConversation(NamedTuple):
+    id: str
+    calls: int
+    turns: int
+
+
+class BacklogSize(NamedTuple):
+    conversations: int
+    calls: int
+    turns: int
 
 
 class AbortCount(NamedTuple):
@@ -40,41 +69,79 @@ class AbortCount(NamedTuple):
     calls: int
 
 
+class CreationPlace(NamedTuple):
+    created_at: int
+    conversation: str
+
+
 class SizedRow(NamedTuple):
     version: int
     topic: str
     at: int
-    size: int
+    size: int  # without its attachments
     row: StoredRow | None  # None if even its fields are too large. A large message alone may be missing too.
 
 
 class ConsoleQueries(Queries):
-    def open_calls(self, tenant: str, age: int, standing: Standing | None, limit: int, offset: int) -> OpenCalls:
-        now = self.database.now()
+    def open_calls(
+        self, as_of: StaleAsOf, standing: Standing | None, page: CallSlice
+    ) -> tuple[list[OpenCall], list[ToolTotal]]:
+        """A page of the unclosed calls, and the totals of all of them."""
         wanted = range(len(STANDINGS)) if standing is None else [STANDINGS.index(standing)]
-        params = {"tenant": tenant, "now": now, "cutoff": now - age, "limit": limit, "offset": offset}
-        found = OpenCalls([], dict.fromkeys(STANDINGS, 0), {})
-        for number, *fields in self.database.query(
-            "console_open_calls", params | {"least": wanted[0], "most": wanted[-1]}
-        ):
-            row = OpenCall(STANDINGS[number], *fields)
-            if row.conversation_id:
-                found.calls.append(row)
+        params = as_of.params | page._asdict() | {"least": wanted[0], "most": wanted[-1]}
+        calls, totals = [], []
+        for number, tool, count, since, conversation_id, *call in self.database.query("console_open_calls", params):
+            if conversation_id is None:
+                totals.append(ToolTotal(tool, STANDINGS[number], count, since))
             else:
-                found.counts[row.standing], found.oldest[row.standing] = row.version, row.since
-        return found
+                calls.append(OpenCall(conversation_id, call_from_row(call), STANDINGS[number]))
+        return calls, totals
+
+    def backlog(self, as_of: StaleAsOf, after: str, limit: int) -> list[StaleConversation]:
+        rows = self.database.query("console_backlog", as_of.params | {"after": after, "limit": limit})
+        return [StaleConversation(*row) for row in rows]
+
+    def backlog_size(self, as_of: StaleAsOf) -> BacklogSize:
+        return BacklogSize(*self.database.query("console_backlog_size", as_of.params | {"after": ""})[0])
+
+    def overdue_among(self, as_of: StaleAsOf, ids: Collection[str]) -> dict[str, int]:
+        return dict(self.database.query("console_overdue_among", as_of.params | {"ids": json.dumps([*ids])}))
 
     def abort_counts(self, tenant: str, start: int, step: int, steps: int) -> list[AbortCount]:
         params = {"tenant": tenant, "start": start, "end": start + steps * step, "step": step}
         return [AbortCount(*row) for row in self.database.query("console_abort_counts", params)]
 
-    def aborted_calls(self, tenant: str, start: int, tool: str, limit: int, offset: int) -> list[CallRow]:
-        params = {"tenant": tenant, "start": start, "tool": tool, "limit": limit, "offset": offset}
+    def abort_totals(self, tenant: str, start: int) -> list[ToolTotal]:
+        rows = self.database.query("console_abort_totals", {"tenant": tenant, "start": start})
+        return [ToolTotal(*row) for row in rows]
+
+    def aborted_calls(self, tenant: str, start: int, outcome: str, page: CallSlice) -> list[CallRow]:
+        params = {"tenant": tenant, "start": start, "outcome": outcome} | page._asdict()
         return call_rows(self.database.query("console_aborted_calls", params))
 
-    def newest_conversations(self, tenant: str, before: int, before_id: str, limit: int) -> list[ConversationRow]:
-        params = {"tenant": tenant, "created_at": before, "conversation": before_id, "limit": limit}
-        return conversation_rows(self.database.query("console_newest_conversations", params))
+    def unsettled_totals(self, tenant: str, ids: tuple[str, str]) -> list[ToolTotal]:
+        params = {"tenant": tenant, "first": ids[0], "last": ids[1]}
+        return [ToolTotal(*row) for row in self.database.query("console_unsettled_totals", params)]
+
+    def unsettled_calls(self, tenant: str, ids: tuple[str, str], page: CallSlice) -> list[CallRow]:
+        params = {"tenant": tenant, "first": ids[0], "last": ids[1]} | page._asdict()
+        return call_rows(self.database.query("console_unsettled_calls", params))
+
+    def newest_ids(
+        self, tenant: str, pieces: Sequence[str], before: CreationPlace, limit: int, stride: int
+    ) -> list[CreationPlace]:
+        """Look through `stride` conversations, newest first, for ids that hold these pieces in this order."""
+        pattern = "%".join(["", *(re.sub("[!%_]", r"!\g<0>", piece) for piece in pieces), ""])
+        params = before._asdict() | {"tenant": tenant, "pattern": pattern, "limit": limit, "stride": stride}
+        return [CreationPlace(*row) for row in self.database.query("console_newest_ids", params)]
+
+    def stride_end(self, tenant: str, before: CreationPlace, stride: int) -> CreationPlace | None:
+        rows = self.database.query("console_stride_end", before._asdict() | {"tenant": tenant, "stride": stride})
+        return CreationPlace(*rows[0]) if rows else None
+
+    def conversations_among(self, tenant: str, ids: Collection[str]) -> list[ConversationRow]:
+        params = {"tenant": tenant, "ids": json.dumps([*ids])}
+        return conversation_rows(self.database.query("console_conversations_among", params))
 
     def small_events(self, stream: str, after: int, until: int, most_bytes: int) -> list[SizedRow]:
         """Read events without their attachments, and without any payload above a size."""
@@ -82,7 +149,6 @@ class ConsoleQueries(Queries):
         params = keys_of(stream) | {"after": after, "until": until, "most": most_bytes}
         for version, topic, state, at, message, size in self.database.query("console_events", params):
             rows = [] if state is None else [StoredRow(stream, version, topic, state, at, message)]
-            size = max([size, *map(whole_size, rows)])
             row = next(iter(EventLog(self.database).unmarked(rows, attachments=False)), None)
             found.append(SizedRow(version, topic, at, size, row))
         return found
@@ -90,3 +156,8 @@ class ConsoleQueries(Queries):
     def calls_alive(self, stream: str, after: int, until: int, at: int, limit: int) -> list[CallRecord]:
         params = keys_of(stream) | {"after": after, "until": until, "at": at, "limit": limit}
         return [call_from_row(row) for row in self.database.query("console_calls_alive", params)]
+
+    def update_answer(self, stream: str, key: str, answer: bytes) -> None:
+        """Replace the answer in an idempotency record, for work that goes on after its request."""
+        with self.database.transaction() as tx:
+            tx.execute("overwrite_answer", keys_of(stream) | {"key": key, "answer": answer})

@@ -8,6 +8,7 @@ from turnlog.domain.commands import C
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import Operation, R, operation
+from turnlog.storage.queries.console import StaleAsOf
 from turnlog.storage.queries.keys import KeyRole
 
 
@@ -15,3 +16,8 @@ def console_operation(
     role: KeyRole, command: type[C], result: type[R]
 ) -> Callable[[Callable[[Engine, Context, C], R]], Operation[C, R]]:
     return operation("", "", role, command, result, routed=False)
+
+
+def stale_as_of(engine: Engine, context: Context) -> StaleAsOf:
+    """Judge the caller's tenant now, at the server's own age limit."""
+    return StaleAsOf(context.caller.tenant, engine.database.now(), engine.rules.stale_after)
