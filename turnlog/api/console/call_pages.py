@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from fastapi import Response
 from fastapi.responses import RedirectResponse
 
@@ -20,7 +22,7 @@ UNSETTLED_ROWS = 20
 def calls(visit: Visit) -> Response:
     show = visit.choice("show", ["open", *STANDINGS, "aborted"]) or "open"
     outcome, span = visit.choice("outcome", ["unknown", "not_run"]), visit.choice("span", queries.SPANS)
-    page = {"tool": visit.fields.get("tool"), "limit": ROWS, "offset": visit.number("offset") or 0}
+    page: dict[str, Any] = {"tool": visit.fields.get("tool"), "limit": ROWS, "offset": visit.number("offset") or 0}
     found: queries.AbortedCalls | queries.OpenCalls
     if show == "aborted":
         group, found = outcome, visit.run(queries.aborted_calls, span=span, outcome=outcome, **page)
@@ -45,7 +47,7 @@ def calls(visit: Visit) -> Response:
 def unsettled(visit: Visit, refusal: str | None = None) -> Response:
     """The queue. After a form, it begins with what the log now says of that form's call."""
     get = visit.fields.get
-    page = {"tool": get("tool"), "limit": UNSETTLED_ROWS, "offset": visit.number("offset") or 0}
+    page: dict[str, Any] = {"tool": get("tool"), "limit": UNSETTLED_ROWS, "offset": visit.number("offset") or 0}
     word = visit.run(queries.last_word, visit.required("id"), get("call")) if "call" in visit.fields else None
     found = visit.run(queries.unsettled_calls, get("within"), **page)
     summaries = visit.run(describe, ids=[row.conversation_id for row in found.calls]).by_id
