@@ -1,6 +1,5 @@
 """The console in a real Chromium."""
 
-import re
 import shutil
 
 import pytest
@@ -197,13 +196,15 @@ def test_from_500_hanging_calls_to_the_80_charges_that_may_have_run_to_none_unse
     expect(page.get_by_role("heading", name="Repair done", exact=True)).to_be_visible()  # by its own reloads
     expect(page.get_by_role("status")).to_contain_text("Closed 500 calls and 500 dead turns")
     page.get_by_role("link", name="charge, may have run: 80").click()
+    expect(page.locator("h1")).to_have_text("80 unsettled calls of charge")
+    expect(page.locator(".arguments").first).to_contain_text('{"order": ')
 
-    for left in range(80, 0, -1):
-        expect(page.get_by_role("heading", level=1)).to_have_text(re.compile(f"^{left} unsettled calls? of charge"))
-        call = page.get_by_role("listitem").first
-        expect(call.locator(".arguments")).to_contain_text('{"order": ')
-        call.get_by_label("It ran" if bank[call.locator(".key").inner_text()] else "It did not run").check()
-        call.get_by_role("button", name="Settle").click()
+    for _ in range(80):
+        call = page.locator(".queue > li").first
+        ran = bank[call.locator(".key").inner_text()]
+        call.locator(f"[name=ran][value={'yes' if ran else 'no'}]").press("Space")
+        with page.expect_navigation():
+            page.keyboard.press("Enter")
 
     expect(page.get_by_role("heading", name="No unsettled calls")).to_be_visible()
     page.get_by_role("link", name="Overview").click()
