@@ -12,6 +12,7 @@ from turnlog.services.context import Caller
 from turnlog.services.operations import leases, writes
 from turnlog.services.operations.base import Address
 from turnlog.services.operations.repair import Sweep
+from turnlog.storage.sqlite.database import _Writer
 
 
 @pytest.fixture
@@ -95,6 +96,18 @@ def test_an_embedded_store_that_went_unanswered_makes_up_for_it(process, clock):
     assert store.repair().aborted == []
     clock.advance(30)
     assert ids(store.repair().aborted) == ["a"]
+
+
+@pytest.mark.parametrize("db", ["sqlite"], indirect=True)
+def test_a_locked_sqlite_file_is_an_outage_though_it_answers_reads(process, clock, monkeypatch):
+    store = process()
+    hang(store, "a")
+    begin, waits = _Writer.run_when_free, [100]
+    monkeypatch.setattr(
+        _Writer, "run_when_free", lambda *given: (clock.advance(sum(waits)), waits.clear(), begin(*given))
+    )
+    store._backend.engine.outages.account()  # as the store's watch does each second
+    assert store.repair().aborted == []
 
 
 def test_a_restart_of_the_database_is_evidence_even_to_a_new_process(postgres_db):

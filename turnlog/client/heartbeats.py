@@ -24,6 +24,7 @@ class HeldLease:
         self.name = leases.LeaseName(conversation_id=conversation_id, holder=holder)
         self.interval = min(EVERY_SECONDS, seconds / 4)
         self.lost = False  # it was cancelled, or somebody else has ended it
+        self.is_ending = False  # its holder is ending it, so that it has ended is no news
         self._lock = threading.Lock()
         self._callbacks: list[Callable[[], object]] = []
         with _registry_lock:
@@ -101,7 +102,7 @@ class _Heartbeats:
     def _beat(self, backend: Backend, held: list[HeldLease]) -> None:
         answer = leases.heartbeats(backend, Address(), leases=[lease.name for lease in held])
         for lease, status in zip(held, answer.statuses, strict=True):
-            if status != "live" and lease in self._held:  # else its own holder has ended it meanwhile
+            if status != "live" and lease in self._held and not lease.is_ending:
                 lease.lose()
 
 

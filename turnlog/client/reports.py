@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import fields
 from typing import Any, Literal
 
@@ -50,34 +51,33 @@ class Reporter:
         if not isinstance(usage, r.Usage):
             raise InvalidRequest("usage must be a `Usage`. Pass the provider's own object as raw_usage.")
         self._flush()
-        result = reports.report_request(
-            self._backend,
-            self._at(None, idempotency_key),
-            provider=provider,
-            model=model,
-            outcome=outcome,
-            seconds=seconds,
-            attempt=attempt,
-            turn_id=self._turn_id,
-            finish_reason=finish_reason,
-            error=error,
-            partial_text=partial_text,
-            provider_response_id=provider_response_id,
-            raw_usage=raw_usage,
-            messages=messages,
-            format=format,
-            based_on=self._answering(idempotency_key),
-            waiting=waiting,
-            detached=detached,
-            partial=partial,
-            cut_off=cut_off,
-            start=start,
-            ends_turn=ends_turn,
-            **{name: getattr(usage, name) for name in _TOKENS},
-        )
+        with self._ending() if ends_turn else nullcontext():
+            result = reports.report_request(
+                self._backend,
+                self._at(None, idempotency_key),
+                provider=provider,
+                model=model,
+                outcome=outcome,
+                seconds=seconds,
+                attempt=attempt,
+                turn_id=self._turn_id,
+                finish_reason=finish_reason,
+                error=error,
+                partial_text=partial_text,
+                provider_response_id=provider_response_id,
+                raw_usage=raw_usage,
+                messages=messages,
+                format=format,
+                based_on=self._answering(idempotency_key),
+                waiting=waiting,
+                detached=detached,
+                partial=partial,
+                cut_off=cut_off,
+                start=start,
+                ends_turn=ends_turn,
+                **{name: getattr(usage, name) for name in _TOKENS},
+            )
         self._has_claimed(result.started)
-        if ends_turn:
-            self._has_ended()
         return result
 
     def report_attempt(
@@ -147,5 +147,6 @@ class Reporter:
     def _flush(self) -> None:
         """Store the chunks that were published, before a message that they lead up to."""
 
-    def _has_ended(self) -> None:
-        pass
+    def _ending(self) -> AbstractContextManager[None]:
+        """A block whose write ends the turn."""
+        return nullcontext()

@@ -551,8 +551,14 @@ class Turn(Participant):
     def _flush(self) -> None:
         self._chunks.flush()
 
-    def _has_ended(self) -> None:
-        self._lease.release()
+    @contextmanager
+    def _ending(self) -> Iterator[None]:
+        self._lease.is_ending = True
+        try:
+            yield
+            self._lease.release()
+        finally:
+            self._lease.is_ending = False
         self._ended = True
 
     def _leave(self) -> None:

@@ -48,16 +48,16 @@ class Outages:
         if self.enabled and self._database.estimate_now() - began > GAP:
             self._missed_since = min(began, self._missed_since or began)
 
-    def account(self, before_judging: int | None = None) -> bool:
+    def account(self, lapsed_at: int | None = None) -> bool:
         """Make up for any outage that has ended. Returns whether leases may have moved.
 
-        `before_judging` is the time at which a lease was seen to have run out.
+        With `lapsed_at`, the end of a lease that is to be judged, it does nothing if it has run since then.
         """
-        if not self.enabled or (before_judging is not None and before_judging - self._accounted_at < PULSE // 2):
+        if not self.enabled or (lapsed_at is not None and lapsed_at <= self._accounted_at):
             return False
         leases = LeaseQueries(self._database.reserved())
         with self.witness():
-            now, servers_seen_at, started_at = leases.pulse()
+            now, servers_seen_at, started_at = leases.pulse_when_writable()
         restarted = started_at != self._known_start and now - started_at < _LONGEST_LEASE
         if restarted:
             leases.extend(0, started_at)
@@ -69,9 +69,10 @@ class Outages:
             logger.info(
                 "After an outage of %d s, the leases that were running start afresh", (now - min(starts)) / SECOND
             )
-        if self.serves and (servers_seen_at is None or now - servers_seen_at > PULSE // 2):
-            leases.write_pulse()
         self._accounted_at, self._known_start, self._missed_since = now, started_at, None
+        if self.serves and (servers_seen_at is None or now - servers_seen_at > PULSE // 2):
+            with self.witness():  # a pulse that had to wait would hide the gap
+                leases.write_pulse()
         return restarted or bool(starts)
 
     def servers_seen_at(self) -> int | None:

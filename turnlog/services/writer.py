@@ -25,7 +25,7 @@ from turnlog.services.context import Context
 from turnlog.services.outages import Outages
 from turnlog.storage.application import Conversations
 from turnlog.storage.batcher import Batcher, Ticket
-from turnlog.storage.commit import Answer, has_lapsed_lease, head_after
+from turnlog.storage.commit import Answer, head_after, lapsed_at
 from turnlog.storage.database import Database
 from turnlog.storage.event_log import EventLog
 
@@ -111,7 +111,7 @@ class Writer:
     def load(self, stream: str) -> ConversationAggregate:
         """Load a conversation, which may be new. No lease in it has run out for an outage's sake."""
         conversation: ConversationAggregate = self._app.repository.get(stream, or_new=True)
-        if has_lapsed_lease(conversation.head, conversation.now) and self._outages.account(conversation.now):
+        if (end := lapsed_at(conversation.head, conversation.now)) is not None and self._outages.account(end):
             conversation = self._app.repository.get(stream, or_new=True)
         return conversation
 
@@ -119,7 +119,7 @@ class Writer:
         stream = tickets[0].work.context.stream
         if (head := self.heads.get(stream)) is not None:
             now = self._database.estimate_now()
-            if not has_lapsed_lease(head, now):
+            if lapsed_at(head, now) is None:
                 self._try(stream, tickets, head, now, cached=True)
 
         lost, deadline = 0, time.monotonic() + _CONTENTION_SECONDS

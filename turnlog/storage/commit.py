@@ -91,8 +91,12 @@ def commit_in(tx: Transaction, conversation: ConversationAggregate, *, outbox: b
         raise CorruptLog(f"The stored state of {quoted(conversation.id)} changed under its lock.")
 
 
-def has_lapsed_lease(head: Head, now: int) -> bool:
-    return _turn_has_lapsed(head, now) or _job_has_lapsed(head, now)
+def lapsed_at(head: Head, now: int) -> int | None:
+    """When the latest of the leases that have run out did so, if any has."""
+    ends = [call.lease_until for call in head.state.calls.values() if call.lease is not None]
+    if head.state.turn is not None:
+        ends.append(head.lease_until)
+    return max((end for end in ends if end is not None and end <= now), default=None) if ends else None
 
 
 def _guard(head: Head, now: int, guessed_time: bool) -> Params:

@@ -60,6 +60,13 @@ class LeaseQueries(Queries):
     def pulse(self) -> Pulse:
         return Pulse(*self.database.query("select_pulse", {})[0])
 
+    def pulse_when_writable(self) -> Pulse:
+        """Like `pulse`, but it waits as a heartbeat would. SQLite answers reads even while nobody can write."""
+        if self.database.dialect != "sqlite":
+            return self.pulse()
+        with self.database.transaction() as tx:
+            return Pulse(*tx.query("select_pulse", {})[0])
+
     def write_pulse(self) -> None:
         with self.database.transaction() as tx:
             tx.execute("write_pulse", {})
