@@ -2,14 +2,15 @@
 
 import argparse
 import secrets
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from statistics import median
 from time import perf_counter
 
 import turnlog
 from benchmarks.peers.places import Place
 from tests.support.chat import CHAT, user
-from tests.support.postgres import distribute_if_citus, has_citus
+from tests.support.postgres import has_citus
+from turnlog.storage.connect import open_prepared
 
 BLOCK = 20  # appends before the other database has its go
 
@@ -26,7 +27,9 @@ def main():
     with ExitStack() as stack:
         for name, url in (("PostgreSQL", options.plain), ("Citus", options.coordinator)):
             stack.callback(Place(url).sql, f"DROP SCHEMA IF EXISTS {schema} CASCADE")
-            distribute_if_citus(url, schema)
+            if name == "Citus":
+                with closing(open_prepared(url, migrate=True, schema=schema)) as database:
+                    database.distribute()
             chats[name] = stack.enter_context(turnlog.connect(url, schema=schema)).conversation("ticket-42")
         times = {name: [] for name in chats}
         for _ in range(options.appends // BLOCK):

@@ -11,11 +11,12 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import turnlog
-from tests.support.postgres import PostgresServer, distribute_if_citus, find_binaries
+from tests.support.postgres import PostgresServer, find_binaries, has_citus
 from tests.support.servers import serving
 from turnlog.api.app import create_app
 from turnlog.api.settings import Settings
 from turnlog.services.engine import open_engine
+from turnlog.storage.postgres import citus
 
 POSTGRES = "TURNLOG_TEST_POSTGRES"
 NO_POSTGRES = f"PostgreSQL was NOT tested: install its server binaries, or set {POSTGRES} to a libpq URL."
@@ -120,11 +121,12 @@ def sqlite_db(tmp_path):
 
 
 @pytest.fixture
-def postgres_db():
+def postgres_db(monkeypatch):
     if not os.environ.get(POSTGRES):
         pytest.skip(NO_POSTGRES)
     db = Db(os.environ[POSTGRES], f"test_{secrets.token_hex(6)}")
-    distribute_if_citus(db.url, db.schema)
+    if has_citus(db.url):  # then each migration ends by distributing its tables
+        monkeypatch.setattr(citus, "is_distributed", lambda query, sql: True)
     yield db
     db.sql(f"DROP SCHEMA IF EXISTS {db.schema} CASCADE")
 

@@ -7,14 +7,13 @@ import signal
 import socket
 import subprocess
 import tempfile
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 import psycopg
 
 from tests.support.servers import wait_until
-from turnlog.storage.connect import open_prepared
 
 PGBOUNCER = shutil.which("pgbouncer", path=os.environ.get("PATH", "") + os.pathsep + "/usr/sbin")
 
@@ -40,13 +39,6 @@ def unprivileged():
 def has_citus(url):
     with psycopg.connect(url) as connection:
         return connection.execute("SELECT FROM pg_extension WHERE extname = 'citus'").rowcount > 0
-
-
-def distribute_if_citus(url, schema):
-    """On a Citus cluster, make the schema's tables and spread them over the workers."""
-    if has_citus(url):
-        with closing(open_prepared(url, migrate=True, schema=schema)) as database:
-            database.distribute()
 
 
 class PostgresServer:

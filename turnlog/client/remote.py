@@ -24,6 +24,7 @@ from turnlog.services.operations import writes
 from turnlog.services.operations.base import Address, Operation, R, request_fields
 
 _RETRIED = {408, 429, 502, 503, 504}
+_HEARTBEAT_SECONDS = 5  # then the next is sent, perhaps to another replica, while the leases still have time
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
 
 
@@ -45,6 +46,7 @@ class Remote:
             raise ConfigurationError("The server's URL cannot be read. It looks like http://127.0.0.1:8000.")
         self._server = f"{base.scheme}://{base.netloc.decode()}"
         self._retry_for = retry_for
+        self._heartbeat_timeout = min(timeout, _HEARTBEAT_SECONDS)
         self._http = httpx.Client(
             base_url=base,
             headers={"authorization": f"Bearer {api_key.strip()}"} if api_key else {},
@@ -93,7 +95,8 @@ class Remote:
             key = secrets.token_urlsafe(18) if address.idempotency_key is None else address.idempotency_key
             headers[b"idempotency-key"] = check_printable("idempotency key", key).strip().encode()
         body = jsonio.dumps_checked(fields, MOST_DEPTH + 2)
-        return self._http.build_request(operation.method, path, content=body, headers=headers)
+        timeout = self._heartbeat_timeout if operation.urgent else self._http.timeout
+        return self._http.build_request(operation.method, path, content=body, headers=headers, timeout=timeout)
 
     def _result(self, operation: Operation[C, R], response: httpx.Response) -> R:
         if response.status_code == 200:

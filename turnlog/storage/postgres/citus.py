@@ -11,10 +11,10 @@ _HEADS = "turnlog_conversations"
 _UNDISTRIBUTED = rb"""
 SELECT c.relname::text FROM pg_class AS c
 JOIN pg_attribute AS a ON a.attrelid = c.oid AND a.attname = 'conversation'
-WHERE c.relnamespace = (SELECT relnamespace FROM pg_class WHERE oid = $1::regclass)
+WHERE c.relnamespace = (SELECT relnamespace FROM pg_class WHERE oid = to_regclass($1))
   AND c.relkind = 'r' AND c.relname ~ '^turnlog_[a-z_]+$' AND c.relname <> 'turnlog_log'
   AND NOT EXISTS (SELECT FROM pg_dist_partition WHERE logicalrelid = c.oid AND partmethod = 'h')
-ORDER BY c.oid <> $1::regclass, c.relname
+ORDER BY c.oid <> to_regclass($1), c.relname
 """
 _DISTRIBUTE = b"SELECT 1 FROM create_distributed_table($1::regclass, 'conversation', colocate_with => $2)"
 # Citus leaves the rows that it has copied on the coordinator, out of sight, where no erasure would reach them.

@@ -12,8 +12,8 @@ from collections.abc import Generator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import psycopg
-from psycopg import errors, pq
-from psycopg.adapt import PyFormat, Transformer
+from psycopg import adapt, errors, pq
+from psycopg.abc import Transformer
 from psycopg.pq.abc import PGresult
 from psycopg.waiting import Ready, Wait
 
@@ -21,6 +21,7 @@ from turnlog.projections.base import Row
 from turnlog.storage.postgres.errors import Unanswered
 
 MOST_PREPARED = 256  # statements on one connection
+_AS_BINARY, _AS_FITS = adapt.PyFormat.BINARY, adapt.PyFormat.AUTO
 
 
 class Outcome(NamedTuple):
@@ -77,9 +78,9 @@ class Connection(psycopg.Connection[Row]):
         self.run_script(b"COMMIT", deadline)
 
     def _dump(self, values: Sequence[Any]) -> tuple[Transformer, Sequence[Any]]:
-        adapter = Transformer(self)
+        adapter = adapt.Transformer(self)
         # As text, an array of payloads would be escaped, and double in size.
-        formats = [PyFormat.BINARY if type(value) is list and value else PyFormat.AUTO for value in values]
+        formats = [_AS_BINARY if type(value) is list and value else _AS_FITS for value in values]
         return adapter, adapter.dump_sequence(values, formats)
 
     def _next_name(self) -> bytes:
@@ -100,7 +101,7 @@ class Connection(psycopg.Connection[Row]):
 
     def _exchange(self, deadline: float) -> Generator[Wait, Ready | int, list[PGresult]]:
         """Send what is queued and read its results. psycopg wakes this when the socket is ready, and every 0.1 s."""
-        pgconn, results = self.pgconn, []
+        pgconn, results = self.pgconn, list[PGresult]()
         while True:
             while (unsent := pgconn.flush()) or pgconn.is_busy():
                 if (yield Wait.RW if unsent else Wait.R):
