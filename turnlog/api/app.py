@@ -70,7 +70,7 @@ def create_app(settings: Settings | None = None, engine: Engine | None = None) -
     files.install(app, engine, access, usual.workers)
     Feeds(engine, access, stopping, settings.max_feeds).install(app)
     status.install(app, engine, metrics, settings.metrics_token)
-    console.install(app, engine, keyring)
+    console.install(app, engine, keyring, settings.reap_every)
     openapi.install(app, problems.Problem, *(feed.item for feed in FEEDS if feed.item))
     return app
 
