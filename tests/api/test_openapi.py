@@ -119,7 +119,9 @@ def test_the_reference_lists_every_route_and_error_code(http):
 
 
 def test_the_reference_lists_every_event_with_fields_that_it_has():
-    rows = dict(re.findall(r"^\| `([A-Z]\w+)` \|.*\|(.*)\|$", REFERENCE.read_text(), re.MULTILINE))
+    rows = dict(
+        re.findall(r"^\| `([A-Z]\w+)` \|.*\|(.*)\|$", REFERENCE.with_name("events.md").read_text(), re.MULTILINE)
+    )
     assert rows.keys() == EVENT_TYPES.keys()
     for name, listed in rows.items():
         assert set(re.findall(r"`(\w+)`", listed)) <= {field.name for field in dataclasses.fields(EVENT_TYPES[name])}

@@ -59,6 +59,8 @@ CHAPTERS: dict[str, dict[str, dict[str, Any]]] = {
         "leave_job": {"claim_id": "CLAIM_ID", "resumable": True},
         "record_output": {"output": "It ships today."},
         "abort_call": {"call": "call_2", "reason": "cancelled", "may_have_run": True},
+        "find_doubts": {"tools": ["find_order"]},
+        "record_verdicts": {"verdicts": []},
         "settle_call": {"call": "call_2", "ran": False},
         "admin_abort_call": {"call": "call_3", "reason": "cancelled"},
         "read_transcript": _CHAT,
