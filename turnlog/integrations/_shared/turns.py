@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Generic, ParamSpec, TypedDict, TypeVar
@@ -70,9 +71,26 @@ class LeasedRun(Reconciler[M], Generic[M]):
         if self.turn.cancelled:
             raise self._stopped()
 
+    def on_stop(self, callback: Callable[[], object]) -> None:
+        """Call this, on another thread, after `chat.cancel()`.
+
+        A turn that was reaped or interrupted is not stopped, since its tools may still bring results to keep as late.
+        """
+        turn = self.turn
+
+        def check() -> None:
+            with suppress(TurnlogError, RuntimeError):  # the store or the event loop may have closed meanwhile
+                with self.lock:
+                    self.view.catch_up()
+                    asked = turn.id in self.view.cancelled
+                if asked:
+                    callback()
+
+        turn.on_cancel(lambda: threading.Thread(target=check, name="turnlog-stop", daemon=True).start())
+
     @asynccontextmanager
     async def stopping(self) -> AsyncIterator[None]:
-        """Cancel the block's task once the turn is cancelled or taken away, and raise `TurnEnded` from the block."""
+        """Cancel the block's task once the turn is cancelled, and raise `TurnEnded` from the block."""
         loop, inside = asyncio.get_running_loop(), True
 
         def stop() -> None:
@@ -81,7 +99,7 @@ class LeasedRun(Reconciler[M], Generic[M]):
 
         try:
             async with asyncio.timeout(None) as deadline:
-                self.turn.on_cancel(lambda: inside and loop.call_soon_threadsafe(stop))
+                self.on_stop(lambda: inside and loop.call_soon_threadsafe(stop))
                 yield
         except TimeoutError:
             if not deadline.expired():

@@ -66,7 +66,7 @@ class TurnlogCapability(AbstractCapability[Any]):
         self._codec = PartCodec(ctx.conversation_id)
         async with aholding(self.store, ctx.conversation_id or "", self._codec, options) as self._run:
             loop = asyncio.get_running_loop()
-            self._run.turn.on_cancel(lambda: loop.call_soon_threadsafe(ctx.cancel))
+            self._run.on_stop(lambda: loop.call_soon_threadsafe(ctx.cancel))
             try:
                 result: AgentRunResult[Any] = await handler()
             except BaseException:
