@@ -61,6 +61,22 @@ def test_a_fork_keeps_the_owner_and_names_its_source(store, chat):
     assert listed(store, parent=chat.id) == ["copy"]
 
 
+def test_a_fork_from_before_the_owner_was_set_is_that_owners_too(chat):
+    chat.append([user()], CHAT)
+    chat.update(owner="ann")
+    assert chat.fork("copy", at_version=1).info().owner == "ann"
+
+
+def test_an_id_that_is_used_again_does_not_inherit_the_erased_conversations_forks(store, chat, clock):
+    chat.update(owner="ann")
+    chat.fork("anns copy")
+    chat.erase()
+    clock.advance(1)
+    chat.update(owner="bob")
+    chat.fork("bobs copy").update(owner="")
+    assert (store.erase(owner="bob").conversations, listed(store)) == (2, ["anns copy"])
+
+
 def test_bad_details_are_refused_and_change_nothing(store, chat):
     before = chat.update(metadata={"a": "x" * 3000})
     store.conversation("child").update(parent=chat.id)

@@ -63,11 +63,21 @@ def test_the_text_of_a_killed_turn_is_kept_but_not_what_it_had_stored_or_taken_b
     writes.append(chat._backend, Address(chat.id), format=CHAT, messages=[answer("Stored.")], turn_id=turn_id)
     pieces = ["False start", {"type": "reset"}, "Your refund", {"type": "text", "text": " is"}, {"type": "status"}]
     streams.publish(chat._backend, Address(chat.id, turn_id), chunks=pieces)
-    clock.advance(31)
+    clock.advance(59)
+    assert not chat._chunks(None).ended
+    clock.advance(1)
     assert len(list(chat.stream())) == 6  # a dead turn's stream ends
     with chat.turn():
         assert sendable(chat) == [user(), answer("Stored."), answer("Your refund is")]
     assert [event.data["partial"] for event in chat.events() if "partial" in event.data] == [False, False, True]
+
+
+def test_streamed_text_that_was_then_stored_by_sync_is_not_kept_twice(chat):
+    with chat.turn() as turn:
+        turn.publish("Done.")
+        turn.sync([user(), answer("Done.")], CHAT)
+        chat.cancel()
+    assert sendable(chat) == [user(), answer("Done."), user(TURN_STOPPED)]
 
 
 def test_a_cancelled_turn_hears_of_it_keeps_what_it_has_and_starts_nothing(chat):

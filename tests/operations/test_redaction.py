@@ -13,6 +13,8 @@ from tests.support.chat import CHAT, answer, calls, event_types, output, sendabl
 from tests.support.commands import turnlog as command
 from tests.support.servers import wait_until
 from turnlog.formats import FORMATS
+from turnlog.services.operations import writes
+from turnlog.services.operations.base import Address
 
 CARD = "4111111111111111"
 PNG = b"\x89PNG\r\n\x1a\n" + random.Random(1).randbytes(300_000)
@@ -101,6 +103,35 @@ def test_it_is_found_in_arguments_that_were_cut_off_and_a_file_is_left_whole(cha
     chat.append([photo(), calls("a", arguments='{"who": "Zo\\u00EB \\u0041 and'), output("a")], CHAT)
     chat.redact(["Zoë A", inside])
     assert chat.call("a").arguments == '{"who": "[redacted] and' and sendable(chat)[0] == photo()
+
+
+@pytest.mark.parametrize(
+    ("texts", "before", "after"),
+    [
+        (["2019"], r'{"a": "it\u2019s", "pin": 2019, "n": 1.10}', r'{"a": "it\u2019s", "pin": "X", "n": 1.10}'),
+        (["a@x", "b@x"], '{"a@x": 10, "b@x": 20}', '{"X": 10, "X 2": 20}'),
+        (["key"], json.dumps({"path": "/key/" + "a" * 300}), json.dumps({"path": "/X/" + "a" * 300})),
+        (['"pin": 12'], '{"pin": 12}', "{X}"),
+    ],
+)
+def test_what_stands_beside_a_text_in_arguments_is_left_as_it_was(chat, texts, before, after):
+    chat.append([user() | {"name": texts[0]}, calls("a", arguments=before)], CHAT)
+    chat.redact(texts, "X")
+    assert (chat.call("a").arguments, chat.events()[0].data["message"]["name"]) == (after, "X")
+
+
+def test_the_time_for_which_a_redaction_holds_a_conversation_does_not_count_against_its_leases(db, clock, monkeypatch):
+    with db.connect(clock=clock) as store:
+        chat = store.conversation("c")
+        turn_id = writes.begin_turn(chat._backend, Address("c")).turn_id
+        writes.append(chat._backend, Address("c"), format=CHAT, messages=[user(CARD), calls("a", "b")], turn_id=turn_id)
+        chat.start("b", lease_seconds=30)
+        monkeypatch.setattr("turnlog.storage.overwrite._overwrite_answers", lambda *_: clock.advance(100))
+        chat.redact([CARD])
+        clock.advance(29)
+        assert chat.repair().aborted == []
+        clock.advance(1)
+        assert len(chat.repair().aborted) == 2
 
 
 def test_bad_redactions_are_refused_without_repeating_the_text(chat):

@@ -42,7 +42,7 @@ def test_a_rebuild_mends_each_damaged_projection_that_verify_finds(filled):
         ("UPDATE turnlog_calls SET state = 'issued', closed_at = NULL", "turnlog_calls"),
         ("DELETE FROM turnlog_conversations", "is missing"),
         ("UPDATE turnlog_conversations SET tip = 7", "tip"),
-        ("UPDATE turnlog_conversations SET snapshot = <junk>", "state"),
+        ("UPDATE turnlog_conversations SET snapshot = <junk>", "snapshot"),
     ]:
         damage(filled, statement)
         code, said = run("verify", filled)
@@ -102,7 +102,8 @@ def test_a_rebuild_keeps_a_live_turn_alive_even_if_its_lease_was_lost(db):
         turn.append([user(), calls("a")], CHAT)
         before = chat.info()
         run("rebuild", db)
-        assert chat.info() == before
+        after = chat.info()  # the time for which the rebuild held the conversation is added to its lease
+        assert after.turn_id == before.turn_id and 0 <= (after.lease_expires_at - before.lease_expires_at).seconds < 60
         damage(db, "DELETE FROM turnlog_conversations")
         run("rebuild", db)
         assert store.repair().aborted == []

@@ -98,7 +98,10 @@ class _Sender:
             if self._due:
                 self._set_timer()
         for buffer in ready:
-            self._threads.submit(self._flush, buffer)
+            try:
+                self._threads.submit(self._flush, buffer)
+            except RuntimeError:  # the main thread has returned, and Python starts no more work in a pool
+                self._flush(buffer)
 
     def _flush(self, buffer: ChunkBuffer) -> None:
         try:

@@ -25,6 +25,7 @@ class Syncing:
         """
         if isinstance(messages, Mapping | str) or hasattr(messages, "model_dump") or not isinstance(messages, Iterable):
             raise InvalidRequest("messages must be a list: all that your loop holds of the conversation.")
+        self._flush()
         at = Address(self._conversation_id)
         transcript = sync(
             self._backend,
@@ -37,6 +38,9 @@ class Syncing:
         )
         self._has_seen(transcript.version)
         return transcript
+
+    def _flush(self) -> None:
+        """A turn stores the chunks that it has published."""
 
     def _has_seen(self, version: int) -> None:
         """Only a turn takes note."""

@@ -45,6 +45,8 @@ class State:
     last_doubt_at: int | None = None  # when a call was last aborted with an unknown outcome
     last_turn: str | None = None  # the id of the newest turn, whether or not it has ended
     source: str | None = None  # the conversation that it was forked from
+    source_since: int = 0  # when it was forked
+    parent_since: int = 0  # when it was given its parent
     forked_at: int = 0  # the events before this version are copies
     # The format whose transcript is just the stored messages in log order, if there is one. A read in that
     # format needs no fold. The timeline gives the same answer the long way, and `verify` compares the two.
@@ -109,9 +111,11 @@ class State:
             case ev.RenderingUpgraded():
                 self.epoch += 1
             case ev.ConversationUpdated():
+                self.parent_since = self.parent_since if event.parent == self.details.parent else event.at
                 self.details = Details(event.owner, event.title, event.metadata, event.parent)
             case ev.Forked():
                 self.source, self.forked_at = event.source, self.version
+                self.source_since = self.parent_since = event.at
                 self.details = self.details._replace(parent=event.source)
                 for call in [*self.calls.values(), *self.recalled.values()]:
                     self.put(call._replace(inherited=True))

@@ -23,6 +23,13 @@ class Table:
     changing: tuple[str, ...] = ()  # what a later row with the same key overwrites
     keeps_first: bool = False  # a later row with the same key is ignored. With neither of the two, it is an error.
 
+    def merged(self, first: Row, later: Row) -> Row:
+        """What the database makes of two rows with one key."""
+        if not (self.changing or self.keeps_first):
+            raise ValueError(f"{self.name} was given two rows with one key, and declares nothing as changing")
+        cells = zip(self.columns, first, later, strict=True)
+        return tuple(new if column in self.changing else old for column, old, new in cells)
+
 
 class Projection(Protocol):
     """A pure function from events to rows. It may not read the database or a clock."""
@@ -59,8 +66,9 @@ class Projector:
             table = projection.table
             for row in projection.rows(event, state):
                 held = self._rows.setdefault(table, {})
-                if not (table.keeps_first and row[: table.key] in held):
-                    held[row[: table.key]] = row
+                first = held.setdefault(row[: table.key], row)
+                if first is not row:
+                    held[row[: table.key]] = table.merged(first, row)
 
 
 @cache

@@ -11,7 +11,7 @@ from turnlog.domain import events as ev
 from turnlog.domain.state import State
 from turnlog.projections.base import Projection, Row, Table
 
-_COLUMNS = ("owner", "parent", "source", "last_message_at", "labels")
+_COLUMNS = ("owner", "parent", "parent_since", "source", "source_since", "last_message_at", "labels")
 
 
 class DetailsProjection(Projection):
@@ -21,7 +21,15 @@ class DetailsProjection(Projection):
     def rows(self, event: ev.DomainEvent, state: State) -> Iterable[Row]:
         owner, _, metadata, parent = state.details
         if owner or parent or metadata or state.source or isinstance(event, ev.ConversationUpdated):
-            yield (owner, parent, state.source, state.last_message_at, " ".join(labels(metadata or {})))
+            yield (
+                owner,
+                parent,
+                state.parent_since,
+                state.source,
+                state.source_since,
+                state.last_message_at,
+                " ".join(labels(metadata or {})),
+            )
 
 
 def labels(metadata: Mapping[str, Any]) -> list[str]:

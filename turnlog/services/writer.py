@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import random
 import time
+from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, cast
@@ -30,6 +31,7 @@ from turnlog.storage.database import Database
 from turnlog.storage.event_log import EventLog
 
 _CONTENTION_SECONDS = 30
+_MOST_TRIES_ON_ONE_HEAD = 20
 _HEAD_BYTES, _CALL_BYTES = 1200, 1100  # rough weights of the Python objects
 _MOST_BYTES = 1024 * 1024  # of messages; a commit takes no further command once it has this much
 _jitter = random.Random()
@@ -122,12 +124,16 @@ class Writer:
             if lapsed_at(head, now) is None:
                 self._try(stream, tickets, head, now, cached=True)
 
+        tips: deque[int] = deque(maxlen=_MOST_TRIES_ON_ONE_HEAD)
         lost, deadline = 0, time.monotonic() + _CONTENTION_SECONDS
         while tickets := [ticket for ticket in tickets if not ticket.done]:
             loaded = self.load(stream)
             if self._try(stream, tickets, loaded.head, loaded.now, cached=False):
                 continue
             self._check_head(stream, loaded.head)
+            tips.append(loaded.head.tip)
+            if tips.count(loaded.head.tip) == _MOST_TRIES_ON_ONE_HEAD:  # so no other writer is the cause
+                raise CorruptLog(f"A new row of {quoted(stream)} collides with a projection's. Run `turnlog rebuild`.")
             if time.monotonic() > deadline:
                 raise Unavailable(
                     f"Other writers kept the conversation busy for {_CONTENTION_SECONDS} s. Nothing was stored."

@@ -35,8 +35,8 @@ def overwrite(
 ) -> int | None:
     """Rewrite one conversation in one transaction. Returns how many events changed, or None if it does not exist."""
     keys = keys_of(stream)
-    with database.transaction() as tx:
-        if rebuild.lock_head(tx, stream) is None:
+    with database.transaction() as tx, rebuild.holding(tx, stream) as locked:
+        if locked is None:
             return None
         log = EventLog(tx)
         head, now = log.load(stream)

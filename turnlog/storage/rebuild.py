@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from turnlog.domain import events as ev
@@ -20,6 +21,8 @@ from turnlog.storage.database import Database, Transaction, keys_of, stream_id
 from turnlog.storage.event_log import EventLog
 from turnlog.storage.rules import rules_for
 from turnlog.storage.tables import projected_tables
+
+_BRIEF = 50_000  # microseconds
 
 
 @dataclass
@@ -50,10 +53,21 @@ def streams(source: Database | Transaction) -> Iterator[str]:
         yield stream_id(*place)
 
 
-def lock_head(tx: Transaction, stream: str) -> tuple[int, int] | None:
-    """Hold the conversation's writers off until the transaction ends. Returns its version and its tip."""
-    rows = tx.query("lock_head", keys_of(stream))
-    return (rows[0][0], rows[0][1]) if rows else None
+@contextmanager
+def holding(tx: Transaction, stream: str) -> Iterator[tuple[int, int] | None]:
+    """Hold the conversation's writers off until the transaction ends. Yields its version and its tip.
+
+    Heartbeats are held off too, so the time inside the block is added to the leases that were running.
+    """
+    keys = keys_of(stream)
+    rows = tx.query("lock_head", keys)
+    (locked_at,) = tx.query("select_clock", {})[0]
+    yield (rows[0][0], rows[0][1]) if rows else None
+    if (held := tx.query("select_clock", {})[0][0] - locked_at) > _BRIEF:
+        span = keys | {"since": locked_at, "held": held}
+        tx.execute("postpone_turn", span)
+        if tx.execute("postpone_jobs", span):
+            tx.execute("count_renewal", keys)
 
 
 def stored_rows(tx: Transaction, stream: str) -> dict[Table, list[Row]]:

@@ -6,7 +6,9 @@ CREATE TABLE turnlog_details (
     conversation    TEXT    NOT NULL COLLATE "C",
     owner           TEXT COLLATE "C",
     parent          TEXT COLLATE "C",
+    parent_since    BIGINT  NOT NULL,
     source          TEXT COLLATE "C",  -- the conversation that it was forked from
+    source_since    BIGINT  NOT NULL,
     last_message_at BIGINT  NOT NULL,
     labels          TEXT    NOT NULL,  -- a digest of each pair in the metadata
     PRIMARY KEY (tenant, conversation)

@@ -6,7 +6,9 @@ CREATE TABLE turnlog_details (
     conversation    TEXT    NOT NULL,
     owner           TEXT,
     parent          TEXT,
+    parent_since    INTEGER NOT NULL,
     source          TEXT,  -- the conversation that it was forked from
+    source_since    INTEGER NOT NULL,
     last_message_at INTEGER NOT NULL,
     labels          TEXT    NOT NULL,  -- a digest of each pair in the metadata
     PRIMARY KEY (tenant, conversation)

@@ -17,8 +17,8 @@ from turnlog.storage.event_log import EventLog
 def verify(engine: Engine, stream: str) -> list[str]:
     """Return each way in which a conversation breaks a promise, or its projections differ from its events."""
     try:
-        with engine.database.transaction() as tx:
-            log, head = EventLog(tx), projections.lock_head(tx, stream)
+        with engine.database.transaction() as tx, projections.holding(tx, stream) as head:
+            log = EventLog(tx)
             events, stored = log.read(stream), projections.stored_rows(tx, stream)
             tip = log.commit_id(stream, len(events))
             lost = log.missing_attachments(stream)
@@ -50,8 +50,7 @@ def verify(engine: Engine, stream: str) -> list[str]:
 
 def rebuild(engine: Engine, stream: str) -> None:
     """Replace a conversation's projections by what its events say. A live lease stays as it is."""
-    with engine.database.transaction() as tx:
-        projections.lock_head(tx, stream)
+    with engine.database.transaction() as tx, projections.holding(tx, stream):
         events = EventLog(tx).read(stream)
         if fault := next(audit(events), None):
             raise CorruptLog(f"Its log is damaged, and was left alone: {fault}.")

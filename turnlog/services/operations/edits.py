@@ -32,15 +32,15 @@ def compact(engine: Engine, context: Context, command: c.Compact) -> r.EditResul
     """Let a summary stand in for all but the last turns, and for any earlier summary. System messages stay."""
     engine.limits.check_size(len(command.summary))
 
-    def change(d: ConversationAggregate, plan: CompactionPlan) -> None:
+    def change(conversation: ConversationAggregate, plan: CompactionPlan) -> None:
         if not plan.through:
             return
-        if waits_for := [call for call in d.state.open_calls if call.message_version < plan.first_kept]:
+        if waits_for := [call for call in conversation.state.open_calls if call.message_version < plan.first_kept]:
             raise CallsOpen(
                 "The turns to compact hold open calls. Record their outputs, or keep more turns.",
-                calls=show_calls(engine.log, d.id, waits_for),
+                calls=show_calls(engine.log, conversation.id, waits_for),
             )
-        d.compact(plan.through, command.summary)
+        conversation.compact(plan.through, command.summary)
 
     return _planned(
         engine, context, command, lambda head: plan_compaction(engine, context.stream, head, command), change
@@ -51,9 +51,9 @@ def compact(engine: Engine, context: Context, command: c.Compact) -> r.EditResul
 def shorten(engine: Engine, context: Context, command: c.Shorten) -> r.EditResult:
     """Cut the tool outputs of all but the last turns to a length."""
 
-    def change(d: ConversationAggregate, plan: ShorteningPlan) -> None:
+    def change(conversation: ConversationAggregate, plan: ShorteningPlan) -> None:
         if plan.since:
-            d.shorten(plan.through, command.max_characters, plan.since)
+            conversation.shorten(plan.through, command.max_characters, plan.since)
 
     return _planned(
         engine, context, command, lambda head: plan_shortening(engine, context.stream, head, command), change
@@ -63,19 +63,19 @@ def shorten(engine: Engine, context: Context, command: c.Shorten) -> r.EditResul
 @operation("POST", CONVERSATION + "/rewind", "writer", c.Rewind, r.EditResult)
 def rewind(engine: Engine, context: Context, command: c.Rewind) -> r.EditResult:
     """Make the transcript what it was at a version, and abort the open calls that this takes out of it."""
-    return edit(engine, context, command, lambda d: rewind_to(engine, d, command.to_version))
+    return edit(engine, context, command, lambda conversation: rewind_to(engine, conversation, command.to_version))
 
 
-def rewind_to(engine: Engine, d: ConversationAggregate, to_version: int) -> None:
-    jumps = engine.transcripts.landmarks.jumps(d.id, to_version)
-    d.rewind(to_version, kept=Branch([*jumps, Jump(max(d.version, to_version) + 1, to_version)]))
+def rewind_to(engine: Engine, conversation: ConversationAggregate, to_version: int) -> None:
+    jumps = engine.transcripts.landmarks.jumps(conversation.id, to_version)
+    conversation.rewind(to_version, kept=Branch([*jumps, Jump(max(conversation.version, to_version) + 1, to_version)]))
 
 
 @operation("POST", CONVERSATION + "/fork", "writer", c.Fork, r.EditResult)
 def fork(engine: Engine, context: Context, command: c.Fork) -> r.EditResult:
     """Copy a conversation, up to a version, into a new one. Calls that are open there are aborted in the copy."""
 
-    def act(d: ConversationAggregate) -> r.EditResult:
+    def act(conversation: ConversationAggregate) -> r.EditResult:
         head = engine.head(context)
         version = command.at_version or head.state.version
         require_reached(version, head.state.version)
@@ -84,9 +84,12 @@ def fork(engine: Engine, context: Context, command: c.Fork) -> r.EditResult:
             raise context.unknown()
         while version < len(events) and _belongs_to_its_message(events[version]):
             version += 1
-        d.fork(context.conversation_id, events[:version])
-        _carry_over(d, events[version:], version)
-        return r.EditResult(d.version, d.state.epoch)
+        conversation.fork(context.conversation_id, events[:version])
+        _carry_over(conversation, events[version:], version)
+        conversation.update(
+            conversation.state.details._replace(owner=head.state.details.owner)
+        )  # it may have been set after that version
+        return r.EditResult(conversation.version, conversation.state.epoch)
 
     return engine.decide(context._replace(conversation_id=command.target), act, creates=True)
 
@@ -94,12 +97,12 @@ def fork(engine: Engine, context: Context, command: c.Fork) -> r.EditResult:
 def edit(
     engine: Engine, context: Context, command: c.Edit, change: Callable[[ConversationAggregate], None]
 ) -> r.EditResult:
-    def act(d: ConversationAggregate) -> r.EditResult:
-        d.require_version(command.expected_version)
-        d.require_floor(command.turn_id, "an edit")
-        require_reached(command.based_on or 0, d.version)
-        change(d)
-        return r.EditResult(d.version, d.state.epoch)
+    def act(conversation: ConversationAggregate) -> r.EditResult:
+        conversation.require_version(command.expected_version)
+        conversation.require_floor(command.turn_id, "an edit")
+        require_reached(command.based_on or 0, conversation.version)
+        change(conversation)
+        return r.EditResult(conversation.version, conversation.state.epoch)
 
     return engine.decide(context, act)
 
@@ -116,10 +119,14 @@ def _planned(
     def attempt(head: Head) -> r.EditResult:
         plan = make_plan(head)
 
-        def checked(d: ConversationAggregate) -> None:
-            if plan is None or d.state.epoch != head.state.epoch or not engine.log.holds(d.id, head):
+        def checked(conversation: ConversationAggregate) -> None:
+            if (
+                plan is None
+                or conversation.state.epoch != head.state.epoch
+                or not engine.log.holds(conversation.id, head)
+            ):
                 raise _PlanOutdated
-            change(d, plan)
+            change(conversation, plan)
 
         return edit(engine, context, command, checked)
 
@@ -134,11 +141,11 @@ def _belongs_to_its_message(event: ev.DomainEvent) -> bool:
     return isinstance(event, ev.ToolCallIssued) or (isinstance(event, ev.ToolOutputRecorded) and event.message is None)
 
 
-def _carry_over(d: ConversationAggregate, later: Sequence[ev.DomainEvent], copied: int) -> None:
+def _carry_over(conversation: ConversationAggregate, later: Sequence[ev.DomainEvent], copied: int) -> None:
     """Repeat in a fork what no rewind undoes either: later redactions of its messages, and what was withheld."""
     for event in later:
         if isinstance(event, ev.MessagesReplaced) and event.cause == "withheld":
             if own := {item["version"]: item["message"] for item in event.replacements if item["version"] <= copied}:
-                d.replace_messages(event.cause, own, event.detail)
+                conversation.replace_messages(event.cause, own, event.detail)
         elif isinstance(event, ev.Redacted) and (versions := tuple(v for v in event.versions if v <= copied)):
-            d.emit(ev.Redacted, receipt_id=event.receipt_id, versions=versions, actor=event.actor)
+            conversation.emit(ev.Redacted, receipt_id=event.receipt_id, versions=versions, actor=event.actor)

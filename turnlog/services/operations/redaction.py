@@ -15,6 +15,7 @@ from turnlog.domain import commands as c
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
 from turnlog.domain import results as r
+from turnlog.domain.chunks import answer_text
 from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.errors import InvalidRequest
 from turnlog.domain.messages import message_fields
@@ -159,8 +160,13 @@ def _erasing(replacements: dict[int, Any]) -> Overwrite:
     def erased(event: ev.DomainEvent) -> ev.DomainEvent:
         if isinstance(event, ev.ToolCallIssued) and event.message_version in replacements:
             keys.add(event.key)
+        if isinstance(event, ev.MessagesReplaced):  # what stood in for the same messages before
+            listed = [one | {"message": replacements.get(one["version"], one["message"])} for one in event.replacements]
+            return replace(event, replacements=tuple(listed))
         if not isinstance(event, ev.WithMessage) or event.originator_version not in replacements:
             return event
+        if isinstance(event, ev.ToolCallAborted):
+            event = replace(event, text=REPLACEMENT)
         original, message = jsonio.loads(event.message or b"null"), replacements[event.originator_version]
         return _with_message(event, message or blank.message(original))
 
@@ -203,4 +209,4 @@ def _streamed_texts(chunks: Collection[Any]) -> list[str]:
 
     for chunk in chunks:
         walk(chunk, (str(chunk.get("type")),) if isinstance(chunk, dict) else ())
-    return ["".join(pieces) for pieces in joined.values()]
+    return [answer_text(chunks), *("".join(pieces) for pieces in joined.values())]

@@ -32,12 +32,16 @@ LISTED = 1000
 def repair(engine: Engine, context: Context, command: c.Repair) -> r.RepairResult:
     """Abort hanging calls: the caller's own at any age, or anyone's that are stale."""
 
-    def act(d: ConversationAggregate) -> r.RepairResult:
+    def act(conversation: ConversationAggregate) -> r.RepairResult:
         if command.scope == "own_turn":
-            d.repair_own_turn(command.turn_id, command.response_ids)
+            conversation.repair_own_turn(command.turn_id, command.response_ids)
         else:
-            d.repair_stale(caller=command.turn_id)
-        return r.RepairResult(d.version, report_calls(d.id, d.aborted), report_calls(d.id, d.state.open_calls))
+            conversation.repair_stale(caller=command.turn_id)
+        return r.RepairResult(
+            conversation.version,
+            report_calls(conversation.id, conversation.aborted),
+            report_calls(conversation.id, conversation.state.open_calls),
+        )
 
     return engine.decide(context, act)
 
@@ -48,10 +52,15 @@ def admin_repair(engine: Engine, context: Context, command: c.AdminRepair) -> r.
     age = None if command.older_than_seconds is None else micros(command.older_than_seconds)
     tenant, name, dry_run = context.caller.tenant, command.conversation_id or "", command.dry_run
 
-    def repair_one(d: ConversationAggregate) -> r.SweepResult:
-        d.repair_stale(older_than=age)
-        aborted, left = report_calls(d.id, d.aborted), report_calls(d.id, d.state.open_calls)
-        return r.SweepResult(aborted[:LISTED], left[:LISTED], len(aborted), len(left), _turns_ended(d), 0, dry_run)
+    def repair_one(conversation: ConversationAggregate) -> r.SweepResult:
+        conversation.repair_stale(older_than=age)
+        aborted, left = (
+            report_calls(conversation.id, conversation.aborted),
+            report_calls(conversation.id, conversation.state.open_calls),
+        )
+        return r.SweepResult(
+            aborted[:LISTED], left[:LISTED], len(aborted), len(left), _turns_ended(conversation), 0, dry_run
+        )
 
     def repair_all() -> r.SweepResult:
         sweep = Sweep(engine, context.caller.actor, older_than=age, dry_run=dry_run)
@@ -116,20 +125,22 @@ class Sweep:
                 self.lanes.drain()
 
     def _commit(self, tenant: str, conversation_id: str, *, defers: bool = False) -> None:
-        def act(d: ConversationAggregate) -> ConversationAggregate:
-            if not self._may_wait_for_servers(d):
-                d.repair_stale(older_than=self.older_than, patient=self.patient)
-            for call in d.aborted if defers else ():
+        def act(conversation: ConversationAggregate) -> ConversationAggregate:
+            if not self._may_wait_for_servers(conversation):
+                conversation.repair_stale(older_than=self.older_than, patient=self.patient)
+            for call in conversation.aborted if defers else ():
                 if call.is_unsettled and self.engine.reconcilers.knows(tenant, call.name):
                     raise _HasReconciler(call.name)
-            return d
+            return conversation
 
-        d = self.engine.decide(Context(Caller(tenant, self.actor, "admin"), conversation_id), act, dry_run=self.dry_run)
-        aborted = report_calls(d.id, d.aborted)
+        conversation = self.engine.decide(
+            Context(Caller(tenant, self.actor, "admin"), conversation_id), act, dry_run=self.dry_run
+        )
+        aborted = report_calls(conversation.id, conversation.aborted)
         with self._counting:
             self.aborted += aborted[: LISTED - len(self.aborted)]
             self.aborted_total += len(aborted)
-            self.turns_ended += _turns_ended(d)
+            self.turns_ended += _turns_ended(conversation)
         for call in aborted:
             self.on_abort(tenant, call)
 
@@ -146,16 +157,18 @@ class Sweep:
             cause = error.detail if isinstance(error, TurnlogError) else type(error).__name__
             self._note_failure(tenant, conversation_id, cause)
 
-    def _may_wait_for_servers(self, d: ConversationAggregate) -> bool:
+    def _may_wait_for_servers(self, conversation: ConversationAggregate) -> bool:
         """Say whether a lease was last renewed while servers were up, and none has been seen since it ran out.
 
         Its holder may only have lost its server. The first server that comes back starts the lease afresh.
         """
-        if (seen := self.servers_seen_at) is None or d.now - seen > d.rules.stale_after:
+        if (seen := self.servers_seen_at) is None or conversation.now - seen > conversation.rules.stale_after:
             return False
-        leases = [(call.lease_until or 0, call.lease) for call in d.state.calls.values() if call.lease is not None]
-        leases += [(d.lease_until, d.state.turn.lease)] if d.state.turn else []
-        return any(seen < until <= d.now and until - length <= seen + GAP for until, length in leases)
+        leases = [
+            (call.lease_until or 0, call.lease) for call in conversation.state.calls.values() if call.lease is not None
+        ]
+        leases += [(conversation.lease_until, conversation.state.turn.lease)] if conversation.state.turn else []
+        return any(seen < until <= conversation.now and until - length <= seen + GAP for until, length in leases)
 
     def _note_failure(self, tenant: str, conversation_id: str, cause: str) -> None:
         with self._counting:
@@ -164,8 +177,8 @@ class Sweep:
         logger.error("Could not repair conversation %r of tenant %s: %s", conversation_id, tenant, cause)
 
 
-def _turns_ended(d: ConversationAggregate) -> int:
-    return sum(isinstance(event, ev.TurnEnded) for event in d.events)
+def _turns_ended(conversation: ConversationAggregate) -> int:
+    return sum(isinstance(event, ev.TurnEnded) for event in conversation.events)
 
 
 def _left_open(engine: Engine, tenant: str, sweep: Sweep) -> tuple[list[r.Call], int]:

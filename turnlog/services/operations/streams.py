@@ -68,8 +68,9 @@ def read_chunks(engine: Engine, context: Context, query: ReadChunks) -> ChunkPag
     turn_id, number = _read_id(query.after) if query.after else (conversation.state.last_turn, 0)
     if turn_id is None:
         return ChunkPage([], None, True)
-    live = conversation.situation.live_turn
-    is_live = live is not None and live.id == turn_id
+    # A late heartbeat still renews, so a turn that nobody has ended is given one lease more before it counts as dead.
+    turn = conversation.state.turn
+    is_live = turn is not None and turn.id == turn_id and conversation.now < conversation.lease_until + turn.lease
     if query.after and not is_live:
         conversation.require_known_turn(turn_id)
     rows, more = ChunkQueries(engine.database).read(context.stream, turn_id, number)

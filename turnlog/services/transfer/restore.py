@@ -34,11 +34,11 @@ def restore_log(engine: Engine, context: Context, shown: Sequence[r.Event]) -> b
     events = [replace(read_event(event), originator_id=context.stream) for event in shown]
     _vet(events)
 
-    def act(d: ConversationAggregate) -> bool:
-        if not d.version:
-            d.restore(events)
+    def act(conversation: ConversationAggregate) -> bool:
+        if not conversation.version:
+            conversation.restore(events)
             return True
-        if engine.log.read(d.id, until=len(events)) != events:
+        if engine.log.read(conversation.id, until=len(events)) != events:
             raise ConversationExists("It exists with other events. Import under another --id or --prefix, or erase it.")
         return False
 

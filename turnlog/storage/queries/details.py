@@ -34,7 +34,9 @@ class DetailQueries(Queries):
 
     def children(self, tenant: str, conversation_id: str, *, forks: bool) -> list[str]:
         """A fork counts as its source's, whatever parent it has been given since."""
-        rows = self.database.query("select_children", {"tenant": tenant, "conversation": conversation_id})
+        keys = {"tenant": tenant, "conversation": conversation_id}
+        (erased_at,) = self.database.query("select_last_erasure", keys)[0]
+        rows = self.database.query("select_children", keys | {"erased_at": erased_at})
         return [id for id, source in rows if forks or source != conversation_id]
 
     def family(self, tenant: str, conversation_id: str, *, forks: bool) -> Iterator[str]:

@@ -1,10 +1,17 @@
 -- Owners and parents, chunks, and redaction.
 
+-- A link that is older than an erasure of the id led to the conversation that was erased, and not to its namesake.
 -- name: select_children
-SELECT conversation, COALESCE(source, '') FROM turnlog_details WHERE tenant = :tenant AND parent = :conversation
+SELECT conversation, COALESCE(source, '') FROM turnlog_details
+WHERE tenant = :tenant AND parent = :conversation AND parent_since > :erased_at
 UNION
-SELECT conversation, source FROM turnlog_details WHERE tenant = :tenant AND source = :conversation
+SELECT conversation, source FROM turnlog_details
+WHERE tenant = :tenant AND source = :conversation AND source_since > :erased_at
 ORDER BY 1
+
+-- name: select_last_erasure
+SELECT COALESCE(max(at), -1) FROM turnlog_erasures
+WHERE tenant = :tenant AND conversation = :conversation AND kind = 'erasure'
 
 -- name: select_parent
 SELECT parent FROM turnlog_details WHERE tenant = :tenant AND conversation = :conversation

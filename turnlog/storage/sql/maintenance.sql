@@ -43,3 +43,12 @@ WHERE tenant = :tenant AND conversation = :conversation
 
 -- name: select_any_erasure
 SELECT 1 FROM turnlog_erasures WHERE tenant = :tenant AND conversation = :conversation LIMIT 1
+
+-- name: postpone_turn
+UPDATE turnlog_conversations SET lease_until = lease_until + :held
+WHERE tenant = :tenant AND conversation = :conversation AND turn_id IS NOT NULL AND lease_until > :since
+
+-- name: postpone_jobs
+UPDATE turnlog_calls SET renewed_at = CASE WHEN renewed_at > since THEN renewed_at ELSE since END + :held
+WHERE tenant = :tenant AND conversation = :conversation AND closed_at IS NULL
+  AND (since + lease > :since OR renewed_at + lease > :since)
