@@ -4,6 +4,7 @@ import argparse
 import math
 import random
 import shutil
+import signal
 import sys
 import tempfile
 import time
@@ -57,6 +58,7 @@ def plan_for(configuration, options):
 
 def main():
     options = parse()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the databases are stopped too
     root = options.keep.resolve() if options.keep else Path(tempfile.mkdtemp(prefix="turnlog-chaos-"))
     print(f"Seed {options.seed}. The evidence is in {root}, and stays there if the run fails.", flush=True)
     totals = sum((attempt(plan_for(name, options), root / name) for name in options.configurations), Counter())

@@ -21,7 +21,7 @@ class Site(NamedTuple):
 
 
 def open_journal(path: Path):
-    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
 
 
 class Caller:

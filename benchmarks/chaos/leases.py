@@ -34,7 +34,7 @@ class Lease:
 def leases_of(history):
     """Return each lease by its holder."""
     leases, jobs, calls, cancelled = {}, {}, {}, {}  # `jobs` has the lease that each call is under
-    stopped_by_repair = set()
+    claimed_at, stopped_by_repair = {}, set()
     for event in history.events:
         kind, key, turn = event["type"], event.get("key"), event.get("turn_id")
         if key in jobs and kind in ("ToolCallStarted", "ToolCallAborted", "ToolCallReleased", "ToolOutputRecorded"):
@@ -44,6 +44,7 @@ def leases_of(history):
             calls[key] = turn
             if event.get("lease_seconds"):
                 jobs[key] = leases[event["claim_id"]] = Lease(event["claim_id"], event["lease_seconds"])
+                claimed_at[event["claim_id"]] = event["at"]
         elif kind == "TurnBegan":
             leases[turn] = Lease(turn, event["lease_seconds"])
         elif kind == "CancelRequested":
@@ -64,7 +65,7 @@ def leases_of(history):
         answer, is_heartbeat = request["answer"], request["path"].endswith("/heartbeat")
         holder = request["body"].get("claim_id") or answer.get("claim_id") or answer["turn_id"]
         if (lease := leases.get(holder)) and not answer.get("cancelled"):
-            # A heartbeat renews at each try. Any other request may be answered with what its first try did.
-            since = request["tried_at" if is_heartbeat else "sent_at"]
+            # A heartbeat renews at each try. A turn may have begun at the first, and a job's lease runs from its event.
+            since = request["tried_at"] if is_heartbeat else claimed_at.get(holder, request["sent_at"])
             lease.renewals.append(Renewal(since + lease.length, request["answered_at"]))
     return leases
