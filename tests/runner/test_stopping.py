@@ -165,15 +165,16 @@ async def test_a_tool_on_a_thread_can_see_the_stop(achat):
 
 
 async def test_a_heartbeat_that_crosses_the_last_commit_is_no_stop(achat, monkeypatch):
-    ended = turnlog.Turn._has_ended
+    release = heartbeats.HeldLease.release
 
-    def after_a_heartbeat(turn):
-        heard = threading.Event()
-        turn.on_cancel(heard.set)
-        heard.wait(1)
-        ended(turn)
+    def after_a_heartbeat(lease):
+        if threading.current_thread().name != "turnlog-heartbeats":
+            heard = threading.Event()
+            lease.when_lost(heard.set)
+            heard.wait(0.5)
+        release(lease)
 
-    monkeypatch.setattr(turnlog.Turn, "_has_ended", after_a_heartbeat)
+    monkeypatch.setattr(heartbeats.HeldLease, "release", after_a_heartbeat)
     result = await scripted("Done.").run(achat, "Go.")
     assert (result.finish_reason, result.stopped, result.rounds) == ("stop", False, 1)
 

@@ -21,7 +21,7 @@ from turnlog.runner.callbacks import call_back
 from turnlog.runner.config import RunnerConfig
 from turnlog.runner.logs import logger
 from turnlog.runner.retries import Failure
-from turnlog.runner.run_state import Run
+from turnlog.runner.run_state import Run, store_of
 from turnlog.runner.stopping import was_cancelled
 from turnlog.runner.tools import ToolError
 
@@ -65,7 +65,7 @@ async def _enqueue_or_abort(run: Run, call: Call) -> None:
 
 async def enqueue_left_over(run: Run) -> None:
     """Enqueue again what an earlier turn of the conversation may have died with."""
-    async for call in unclaimed(run.config, run.store, conversation_id=run.chat.id):
+    async for call in unclaimed(run.config, store_of(run.chat), conversation_id=run.chat.id):
         try:
             await enqueue(run.config, call)
         except Exception:  # it stays as it is, since its first message may be in the queue

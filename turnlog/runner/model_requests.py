@@ -157,7 +157,7 @@ async def _store(run: Run, reply: Reply, report: partial[Any]) -> list[Call] | N
         sound = [] if is_last else _sound_calls(run, reply, specs)
         ready, detached = _calls_to_claim(run, specs, sound), await calls_to_detach(run, sound)
         # A stream's last chunk says how the turn ended, so a turn that publishes ends in a commit of its own.
-        run.is_ending = is_last and not run.config.publish
+        ends_turn = is_last and not run.config.publish
         stored = await report(
             messages=reply.messages,
             format=format,
@@ -165,10 +165,9 @@ async def _store(run: Run, reply: Reply, report: partial[Any]) -> list[Call] | N
             detached=detached,
             cut_off=[spec.call_id for spec in specs if spec.call_id in reply.cut_off],
             start=list(ready),
-            ends_turn=run.is_ending,
+            ends_turn=ends_turn,
         )
     except (ProviderError, InvalidRequest, TurnEnded) as error:  # the tokens were spent all the same
-        run.is_ending = False
         run.progress.count_request(reply.usage, None, stored=False)
         await report(
             outcome="error", error=one_line(error.detail), partial_text=run.result.text if run.result.partial else None

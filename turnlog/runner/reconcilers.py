@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 
 from turnlog.client.async_store import AsyncConversation
@@ -14,30 +15,35 @@ from turnlog.domain.results import Call
 from turnlog.domain.tool_calls import NotRun, Ran
 from turnlog.runner.call_outcomes import abort, read_closed_calls
 from turnlog.runner.logs import logger
-from turnlog.runner.run_state import Run
+from turnlog.runner.run_state import Run, store_of
+from turnlog.services.operations.base import Address
+from turnlog.services.operations.verdicts import find_doubts
 from turnlog.services.reconcilers.questions import ReconcilerFunction
 
 
-async def reconcile_before_turn(
-    chat: AsyncConversation, reconcilers: Mapping[str, ReconcilerFunction], on_busy: OnBusy
-) -> None:
-    """Ask about the conversation's calls in doubt, as the last thing before a try to begin a turn."""
-    if not reconcilers:
-        return
-    # A waiting turn tries often. It must not ask each time, nor begin unasked just as the other's lease runs out.
-    if on_busy != "interrupt" and await _has_live_turn(chat):
-        raise TurnInProgress("A turn holds this conversation's lease. Try later, or set on_busy to wait or interrupt.")
-    await reconcile_first(chat, reconcilers)
+class Doubts:
+    """The calls to ask about before one turn begins. A turn that waits tries often, and asks about each call once."""
 
+    def __init__(self, chat: AsyncConversation, reconcilers: Mapping[str, ReconcilerFunction]) -> None:
+        self._chat, self._reconcilers = chat, reconcilers
+        self._asked: set[str] | None = None
 
-async def _has_live_turn(chat: AsyncConversation) -> bool:
-    """Only the database's clock can judge a lease, and it does so for whoever reads the end of a turn's stream."""
-    try:
-        if (turn_id := (await chat.info()).turn_id) is None:
-            return False
-        return not (await chat._threads.run(partial(chat._sync._chunks, f"{turn_id}:999999999"))).ended
-    except UnknownConversation:
-        return False
+    async def ask(self, on_busy: OnBusy) -> None:
+        """Call this just before each try."""
+        if not self._reconcilers:
+            return
+        chat, running, doubts = self._chat, set(), set()
+        with suppress(UnknownConversation):
+            if on_busy != "interrupt" and (turn_id := (await chat.info()).turn_id) is not None:
+                page = await store_of(chat).calls(state="running", conversation_id=chat.id)
+                running = {c.key for c in page.calls if c.turn_id == turn_id and c.name in self._reconcilers}
+            find = partial(find_doubts, chat._sync._backend, Address(chat.id), tools=list(self._reconcilers))
+            doubts = {call.key for call in (await chat._threads.run(find)).calls}
+        if running - doubts:  # their lease is live. If it ran out before the try, they would be aborted unasked
+            raise TurnInProgress("A turn is running a tool. Try later, or set on_busy to wait or interrupt.")
+        if self._asked is None or doubts - self._asked:
+            self._asked = doubts
+            await reconcile_first(chat, self._reconcilers)
 
 
 async def close_adopted(run: Run, call: Call) -> None:

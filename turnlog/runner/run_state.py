@@ -35,6 +35,13 @@ async def notify(sink: Sink, method: str, *arguments: Any) -> None:
         logger.exception("The sink failed in %s", method)
 
 
+def store_of(chat: AsyncConversation) -> AsyncStore:
+    """Another handle on the open store that a conversation came from."""
+    store = AsyncStore(lambda: Store(chat._sync._backend))
+    store._store, store._threads = store._connect(), chat._threads
+    return store
+
+
 @dataclass(kw_only=True)
 class Run:
     config: RunnerConfig
@@ -51,19 +58,11 @@ class Run:
     approved: str | None = None  # the key of a waiting call that is to run
     request: Request | None = None  # the last one
     had_late_output: bool = False  # its call was aborted meanwhile, so someone may have ended the turn
-    is_ending: bool = False  # the commit that is under way ends the turn
     stream_failed: bool = False
     children: dict[str, AsyncConversation] = field(default_factory=dict)  # that its tools have made, by id
 
-    @property
-    def store(self) -> AsyncStore:
-        """The store that the conversation came from."""
-        store = AsyncStore(lambda: Store(self.chat._sync._backend))
-        store._store, store._threads = store._connect(), self.chat._threads
-        return store
-
     async def child(self, id: str) -> AsyncConversation:
-        child = self.children[id] = self.store.conversation(id)
+        child = self.children[id] = store_of(self.chat).conversation(id)
         await child.update(parent=self.chat.id)
         if self.turn.cancelled:
             raise TurnEnded(f"Turn {self.turn.id} was stopped, so it may start no sub-agent.")

@@ -32,7 +32,7 @@ from turnlog.runner.config import Hooks, Recovery, RunnerConfig
 from turnlog.runner.loop import run_rounds
 from turnlog.runner.model_requests import keep_partial
 from turnlog.runner.providers.base import Provider
-from turnlog.runner.reconcilers import reconcile_before_turn
+from turnlog.runner.reconcilers import Doubts
 from turnlog.runner.recovery_rules import RecoveryDecision, decide
 from turnlog.runner.results import RunError, RunResult
 from turnlog.runner.resume import last_turn, read_progress
@@ -194,10 +194,10 @@ class Runner:
     async def _begin(
         self, stack: AsyncExitStack, chat: AsyncConversation, on_busy: OnBusy, resume: str | None, messages: Any = None
     ) -> AsyncTurn:
-        reconcilers = self._config.reconcilers if resume is None else {}  # a resumed turn adopts the calls, and asks
+        doubts = Doubts(chat, {} if resume else self._config.reconcilers)  # a resumed turn adopts the calls, and asks
 
         async def begin() -> AsyncTurn:
-            await reconcile_before_turn(chat, reconcilers, on_busy)
+            await doubts.ask(on_busy)
             turn = chat.turn(
                 lease_seconds=self._turn.lease_seconds,
                 on_busy="reject" if on_busy == "wait" else on_busy,

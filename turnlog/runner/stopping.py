@@ -42,7 +42,7 @@ async def _cancelled_with_the_turn(run: Run) -> AsyncIterator[None]:
     scope, inside = asyncio.timeout(None), True  # a timeout is asyncio's way to cancel a block, and not its whole task
 
     def stop() -> None:
-        if inside and not run.is_ending:  # a heartbeat that crosses the last commit finds the turn ended too
+        if inside:
             scope.reschedule(0)
 
     try:
