@@ -25,13 +25,13 @@ _JSON_TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?|-?[0-9][0-9.eE+-]*')
 _SHORT_ESCAPES = {'"': '"', "\\": "\\", "/": "/", "\b": "b", "\f": "f", "\n": "n", "\r": "r", "\t": "t"}
 _MOST_PASSES = 10
 
-Change = Callable[[str], str]
+TextChange = Callable[[str], str]
 
 
 class Overwriter:
     """Applies a change to each text of a value. A file in base64 is no text."""
 
-    def __init__(self, change: Change, *, keys: bool, across_tokens: Change = str) -> None:
+    def __init__(self, change: TextChange, *, keys: bool, across_tokens: TextChange = str) -> None:
         self._change = change
         self._keys = keys
         self._across_tokens = across_tokens
@@ -100,7 +100,7 @@ def blanking(replacement: str) -> Overwriter:
     return Overwriter(lambda text: text and replacement, keys=False)
 
 
-def _replacer(texts: Sequence[str], replacement: str) -> Change:
+def _replacer(texts: Sequence[str], replacement: str) -> TextChange:
     pattern = re.compile("|".join("".join(map(_spellings, text)) for text in sorted(texts, key=len, reverse=True)))
 
     def change(text: str) -> str:

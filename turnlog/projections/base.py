@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from turnlog.domain import events as ev
 from turnlog.domain.state import State
@@ -47,7 +47,7 @@ class Projector:
     """Collects the rows that a run of one conversation's events leaves in each table."""
 
     def __init__(self, projections: Sequence[Projection]) -> None:
-        self._projections = tuple(projections)
+        self._projections: tuple[Any, ...] = tuple(projections)
         self._rows: dict[Table, dict[Row, Row]] = {}
 
     def take(self, event: ev.DomainEvent, state: State) -> None:
@@ -55,7 +55,7 @@ class Projector:
             for projection in self._projections:
                 if not projection.copied_by_forks:
                     self._rows.pop(projection.table, None)
-        self._add(_followers(self._projections, type(event)), event, state)
+        self._add(_followers(self._projections, cast("Hashable", type(event))), event, state)
 
     def finish(self, last: ev.DomainEvent, state: State) -> dict[Table, list[Row]]:
         self._add(_followers(self._projections, None), last, state)
@@ -72,6 +72,6 @@ class Projector:
 
 
 @cache
-def _followers(projections: tuple[Projection, ...], event_type: type[ev.DomainEvent] | None) -> list[Projection]:
+def _followers(projections: tuple[Any, ...], event_type: Any) -> list[Projection]:
     """The projections that follow a type of event, or with None, those that follow a commit's end."""
     return [p for p in projections if (not p.follows if event_type is None else issubclass(event_type, p.follows))]

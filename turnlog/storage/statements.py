@@ -26,7 +26,7 @@ _LISTED = {"sqlite": r"json_each(\1)", "postgres": r"json_array_elements_text(CA
 
 @cache
 def statements(dialect: str) -> dict[str, str]:
-    found = {}
+    found: dict[str, str] = {}
     for file in files(__package__).joinpath("sql").iterdir():
         if file.name.endswith(".sql"):
             _, *pairs = re.split(r"^-- name: (\w+)$", file.read_text("utf-8"), flags=re.MULTILINE)

@@ -10,7 +10,6 @@ from turnlog.domain import commands as c
 from turnlog.domain import results as r
 from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.errors import InvalidRequest, LimitExceeded, quoted
-from turnlog.domain.state import Details
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CONVERSATION, operation
@@ -45,8 +44,8 @@ def update_conversation(engine: Engine, context: Context, command: UpdateConvers
     def act(conversation: ConversationAggregate) -> r.ConversationInfo:
         before = conversation.state.details
         merged = merged_metadata(before.metadata or {}, patch)
-        changed = {name: text or None for name, text in texts.items()}
-        conversation.update(Details(**before._asdict() | changed | {"metadata": merged or None}))
+        changed: dict[str, Any] = {name: text or None for name, text in texts.items()}
+        conversation.update(before._replace(**changed, metadata=merged or None))
         return show_state(conversation.id, conversation.state, conversation.lease_until)
 
     return engine.decide(context, act, creates=True, shares=True)
