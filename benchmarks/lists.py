@@ -52,11 +52,11 @@ REQUESTS = [
     "/console/unsettled?tool=charge_card",
     "/console/conversations",
     "/console/conversations?state=waiting",
-    "/console/conversation?id=c3-overdue-0",
-    "/console/repair?id=c3-overdue-0",
+    "/console/conversation?id=c0-overdue-0",
+    "/console/repair?id=c0-overdue-0",
     "/console/repair",
     "/v1/conversations",
-    "/v1/conversations?prefix=c3-",
+    "/v1/conversations?prefix=c0-",
     "/v1/conversations?state=open",
     "/v1/conversations?state=waiting&limit=50",
     "/v1/conversations?state=aborted",
@@ -71,7 +71,7 @@ REQUESTS = [
     "/v1/calls?state=aborted",
     "/v1/calls?unsettled=true",
     "/v1/calls?tool=run_sql",
-    "/v1/calls?conversation_id=c3-overdue-0",
+    "/v1/calls?conversation_id=c0-overdue-0",
     "/v1/conversations?tool=no_such_tool",
     "/v1/conversations?older_than_seconds=99999999",
     "/v1/calls?tool=no_such_tool",
@@ -79,7 +79,7 @@ REQUESTS = [
     "/v1/calls?state=aborted&tool=no_such_tool",
 ]
 # With `cursor`, a search of ids leaves the words out. This one starts from the newest conversation.
-WALKS_IDS = [f"/console/conversations?q=c3-overdue&cursor={write_cursor(NO_LIMIT, '')}"]
+WALKS_IDS = [f"/console/conversations?q=c0-overdue&cursor={write_cursor(NO_LIMIT, '')}"]
 
 
 def write_originals(url, schema):
