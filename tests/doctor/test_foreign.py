@@ -32,6 +32,8 @@ UNREAD = {
     "OpenTelemetry": [{"role": "user", "parts": [{"type": "text", "content": "Hi."}]}],
     "Google ADK": [{"author": "user", "content": {"role": "user", "parts": [{"text": "Hi."}]}}],
     "wraps each message": [{"time": 1, "message": user()}],
+    "Haystack": [user(), {"role": "assistant", "content": [{"tool_call": {"tool_name": "count", "id": "a"}}]}],
+    "type toolCall": [user(), {"role": "assistant", "content": [{"type": "toolCall", "id": "a", "name": "count"}]}],
     "JavaScript SDK": [user(), answer() | {"toolCalls": [{"id": "a"}]}],
 }
 

@@ -40,6 +40,8 @@ _ALPACA = ForeignShape("Alpaca training data", _CONVERT)
 _CHATGPT = ForeignShape("a ChatGPT data export", _CONVERT)
 _CLAUDE_AI = ForeignShape("a claude.ai data export", _CONVERT)
 _OPENTELEMETRY = ForeignShape("an OpenTelemetry GenAI message", _CONVERT)
+_HAYSTACK = ForeignShape("a Haystack ChatMessage", _CONVERT)
+_TOOL_CALL_PART = ForeignShape("a framework's own message: no provider takes a part of the type toolCall", _CONVERT)
 _ADK = ForeignShape("a Google ADK event", "Save each event's content, which is gemini")
 _WRAPPED = ForeignShape("a log that wraps each message", "Save the messages alone")
 
@@ -149,6 +151,10 @@ def _by_content(content: Any) -> ForeignShape | None:
                 return AI_SDK
             if kind in _LLAMA_FACTORY_PARTS and "value" in part and "text" not in part:
                 return _LLAMA_FACTORY
+            if kind == "toolCall":
+                return _TOOL_CALL_PART
+            if kind is None and ("tool_call" in part or "tool_call_result" in part):
+                return _HAYSTACK
     return None
 
 
