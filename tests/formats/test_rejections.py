@@ -137,6 +137,29 @@ CASES = {
         "/old",
         "/new",
     ),
+    "a dead link that begins as another does": (
+        GEMINI,
+        links("1", "12"),
+        "Error while downloading https://example.com/12.",
+        "/12",
+        '/1"',
+    ),
+    "a dead link, quoted without its query": (
+        GEMINI,
+        links("old?key=1", "new"),
+        "Error while downloading https://example.com/old.",
+        "/old",
+        "/new",
+    ),
+    "a limit before the count": (CHAT, two_images(CHAT), "Too many images: the limit is 1, got 2", OLD, NEW),
+    "a limit after the count": (CHAT, two_images(CHAT), "Too much media: 0 document pages + 2 images > 1", OLD, NEW),
+    "an image's detail": (
+        CHAT,
+        changed(show(CHAT, image_block(CHAT)), (0, "content", 1, "image_url"), detail="original"),
+        "messages[0].content[1].image_url.detail: Input should be 'auto', 'low' or 'high'",
+        "original",
+        wire.PIXEL,
+    ),
     "an expired file": (
         RESPONSES,
         show(RESPONSES, *[{"type": "input_file", "file_id": f"file-{n}"} for n in (1111, 2222)]),
@@ -277,6 +300,9 @@ NOT_THE_HISTORY = [
     "messages.1: `tool_use` ids were found without `tool_result` blocks immediately after",
     "messages[0]: roles must alternate between user and assistant",
     "messages.99.content.0: bad",
+    "messages[0].role: Input should be 'human'",
+    "openai.RateLimitError: Error code: 429 - {'error': {'message': 'Images per minute exceeds 5'}}",
+    "503 UNAVAILABLE. {'error': {'message': 'Unable to process input image.'}}",
     "",
     None,
     7,
@@ -306,6 +332,28 @@ def test_what_a_refusal_names_or_describes_is_changed_and_no_more(format, histor
 def test_any_other_refusal_changes_nothing(format, error):
     history = two_images(format) + THOUGHTS[format]
     assert repair_rejected(history, get_format(format), error) == (history, [])
+
+
+@pytest.mark.parametrize(
+    "error",
+    ["TypeError: Failed to fetch", "Unable to retrieve credentials", "Error while downloading https://example.com/x."],
+)
+def test_links_stay_when_something_else_could_not_be_fetched(error):
+    history = links("old", "new")
+    assert repair_rejected(history, get_format(GEMINI), error) == (history, [])
+
+
+def test_a_text_stays_when_only_its_form_is_refused():
+    history = [{"role": "user", "content": "Hi."}]
+    error = "messages.0.content: Input should be a valid list"
+    assert repair_rejected(history, get_format(CHAT), error) == (history, [])
+
+
+def test_of_many_large_screenshots_only_the_oldest_go():
+    shots = [show(BEDROCK, image_block(BEDROCK, png(2500, 10 + n))) + answer(BEDROCK) for n in range(22)]
+    error = CASES["many large images"][2]
+    _, findings = repair_rejected([message for shot in shots for message in shot], get_format(BEDROCK), error)
+    assert [finding.index for finding in findings] == [0, 2]
 
 
 def test_a_role_that_cannot_be_read_is_mended_first():

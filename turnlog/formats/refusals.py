@@ -12,6 +12,7 @@ from turnlog.domain.errors import InvalidRequest
 
 _LONGEST = 8000  # characters of a message. Some servers echo the whole request after the cause
 _MOST_WRAPPINGS = 8
+_PRINTED_STATUS = re.compile(r"(?:[\w.]+: )?(?:Error code: |(?=\d{3} [A-Z{]))([45]\d\d)\b")  # as SDKs print an error
 _LENGTH_CODES = frozenset({"context_length_exceeded", "exceed_context_size_error", "too_many_prompt_tokens"})
 _LENGTH = re.compile(
     r"context (window|length|size|limit)|(prompt|input)( is)? too long|maximum (model|prompt|input) length"
@@ -58,6 +59,8 @@ def read_refusal(error: object, status: int | None = None) -> Refusal:
         status = status or next((code for code in named if type(code) is int and 400 <= code < 600), None)
         param = error["param"] if isinstance(error.get("param"), str) else param
         error = _inner(error)
+    if status is None and (printed := _PRINTED_STATUS.match(message)):
+        status = int(printed[1])
     return Refusal(status, jsonio.without_surrogates(message[:_LONGEST]), tuple(dict.fromkeys(codes)), param)
 
 

@@ -24,6 +24,7 @@ from turnlog.formats.rejections.remedies import REMOVE, SET_ASIDE
 
 CAUSES = Wordings()
 _ESSENTIAL = ("role", "type", "content", "parts", "text", "tool_calls", "source", "image_url", "data", "thinking")
+_WANTS_A_LIST = re.compile(r"(should be|must be|expected) (an? )?(valid )?(list|array|sequence)", re.IGNORECASE)
 
 
 # Reasoning and signatures
@@ -226,12 +227,16 @@ def at_named_place(case: Case) -> list[Change]:
         "reasoning",
     ):
         return [Change(named, remedies.drop_field(inner[:1]))]
+    if piece.kind == "image" and inner[-1:] == ("detail",):
+        return [Change(named, remedies.drop_field(inner))]
+    if isinstance(piece.value, str) and _WANTS_A_LIST.search(case.text):  # a note would be refused just the same
+        return []
     if piece.kind == "call":
         return [Change(named, SET_ASIDE)] if field == "arguments" else []
     if piece.kind not in ("message", "output"):
         return set_aside(case, named)
     # Of a message or an output, the least that may be at fault goes first.
     for kinds in (FILES, ("other",), ("reasoning",)):
-        if spots := case.within_named(*kinds):
+        if spots := [spot for spot in case.within_named(*kinds) if spot.piece.path[: len(case.path)] == case.path]:
             return [change for spot in spots for change in set_aside(case, spot)]
     return [Change(named, SET_ASIDE)] if field == "content" else []

@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from mimetypes import guess_type
 
+from turnlog.formats.anthropic.limits import LIMITS as ANTHROPIC_LIMITS
 from turnlog.formats.images import read_image
 from turnlog.formats.parts import PDF, type_of
 from turnlog.formats.pieces import FILES, Piece, PieceKind
@@ -90,13 +91,17 @@ def _refused_kind(case: Case, match: re.Match[str]) -> list[Change]:
 
 @FILE_CAUSES.cause(r"dimensions? exceeds?.{0,80}?(\d{3,6}) pixels")
 def _too_many_pixels(case: Case, match: re.Match[str]) -> list[Change]:
-    headers = ((spot, read_image(spot.piece.data or "")) for spot in case.of_kind("image"))
-    return each(spot for spot, header in headers if header and max(header.width, header.height) > int(match[1]))
+    images = case.of_kind("image")
+    headers = ((spot, read_image(spot.piece.data or "")) for spot in images)
+    large = [spot for spot, header in headers if header and max(header.width, header.height) > int(match[1])]
+    # Claude's limit for many images is also met by sending fewer, which keeps the newest screenshots.
+    oldest = images[: -ANTHROPIC_LIMITS.enforced.many_images[0]] if "many-image" in match[0] else []
+    return each(oldest if 0 < len(oldest) < len(large) else large)
 
 
 @FILE_CAUSES.cause(
     rf"(?:at most|more than|up to|maximum of) (\d{{1,6}}) {_KIND}",
-    rf"too (?:many|much) {_KIND}.{{0,60}}\b(\d{{1,6}})\b",
+    rf"too (?:many|much) {_KIND}.{{0,80}}?(?:max|limit|allow|only|up to|at most|>)\D{{0,30}}(\d{{1,6}})\b",
 )
 def _too_many_files(case: Case, match: re.Match[str]) -> list[Change]:
     files = case.of_kind(*_kinds_in(match[0]))
@@ -110,11 +115,16 @@ def _too_large(case: Case, match: re.Match[str]) -> list[Change]:
 
 
 @FILE_CAUSES.cause(
-    r"(?:cannot|unable to|failed to|could not) (?:fetch|download|retrieve)|while downloading|invalid_image_url"
+    # "Failed to fetch" alone is also how JavaScript reports a lost connection.
+    r"(?:cannot|unable to|failed to|could not) (?:fetch|download|retrieve)"
+    rf"(?=.{{0,60}}(?:{_KIND}|ur[li]|link|content|resource|://))|while downloading|invalid_image_url"
 )
 def _dead_link(case: Case, match: re.Match[str]) -> list[Change]:
     links = [spot for spot in case.of_kind(*FILES) if spot.piece.url]
-    quoted = [spot for spot in links if str(spot.piece.url) in case.text]
+    quoted = [spot for spot in links if re.search(rf"{re.escape(str(spot.piece.url))}(?!\.?[\w/%-])", case.text)]
+    if not quoted and (named := re.match(r"\W+(https?://[^\s?'\"]*[\w/])", case.text[match.end() :])):
+        # It may leave a link's query out. If the link is not in the history, the others are not to blame.
+        return each(spot for spot in links if str(spot.piece.url).partition("?")[0] == named[1])
     return each(quoted or [spot for spot in links if spot in case.within_named(*FILES)] or case.unanswered_first(links))
 
 
