@@ -20,7 +20,7 @@ export interface FeedItem<Data> {
 const RECONNECT_PAUSE_MS = 250;
 const LONGEST_EVENT = 2 ** 28; // characters
 
-/** Ends when the signal aborts. It throws if the server refuses, or stays away for `retryForSeconds`. */
+/** Ends when the signal aborts or the server says `end`. It throws if the server refuses, or stays away for `retryForSeconds`. */
 export async function* follow<Data>(
   transport: Transport,
   operation: FeedOperation,
@@ -37,7 +37,7 @@ export async function* follow<Data>(
         if (!stopped()) throw error;
       });
     for await (const event of body ? events(body, options.silenceSeconds ?? 45) : []) {
-      if (stopped()) return;
+      if (stopped() || event.event === "end") return;
       id = event.id ?? id;
       if (event.event === "problem") {
         const error = new TurnlogError(JSON.parse(event.data) as Schemas["Problem"]);

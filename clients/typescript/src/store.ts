@@ -78,6 +78,31 @@ export class Conversation {
     return this.request("read_transcript", fields, options);
   }
 
+  /** A page of the messages as people see them. */
+  messages(fields: ChatFields<"read_messages"> = {}, options?: RequestOptions) {
+    return this.request("read_messages", fields, options);
+  }
+
+  /** Changes the owner, the title, the metadata or the parent. */
+  update(fields: ChatFields<"update_conversation">, options?: RequestOptions) {
+    return this.request("update_conversation", fields, options);
+  }
+
+  /** Records whether the tool of a call that was aborted as unknown had run. */
+  settle(call: string, fields: Omit<ChatFields<"settle_call">, "call">, options?: RequestOptions) {
+    return this.request("settle_call", { ...fields, call }, options);
+  }
+
+  /** Stops the live turn, in whichever process it runs, and those of child conversations. */
+  cancel(options?: RequestOptions) {
+    return this.request("cancel", {}, options);
+  }
+
+  /** The chunks of the live or last turn, until that turn ends. `after` is the `id` of the last one that you have. */
+  stream(fields: ChatFields<"follow_stream"> = {}, options?: FeedOptions) {
+    return this.follow("follow_stream", fields, options);
+  }
+
   /** The events after a version, up to now. A conversation that does not exist has none. */
   async *events(after = 0, options?: RequestOptions) {
     const fields = { conversation_id: this.id, after };

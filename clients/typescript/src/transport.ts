@@ -57,7 +57,7 @@ export class Transport {
     if (!Object.hasOwn(routes, operation)) throw refusal("invalid_request", `There is no operation ${operation}.`);
     const headers: Record<string, string> = {};
     // A heartbeat that was replayed would renew nothing.
-    if (routes[operation].method !== "GET" && operation !== "heartbeat") {
+    if (routes[operation].method !== "GET" && !operation.includes("heartbeat")) {
       headers["idempotency-key"] = options.idempotencyKey ?? crypto.randomUUID();
       if (!VISIBLE_ASCII.test(headers["idempotency-key"])) {
         throw refusal("invalid_request", "An idempotency key must be ASCII text without spaces.");
@@ -204,7 +204,7 @@ function segment(name: string, value: unknown): string {
   return encodeURIComponent(value);
 }
 
-function toJson(body: object): string {
+export function toJson(body: object): string {
   try {
     return JSON.stringify(body);
   } catch (cause) {

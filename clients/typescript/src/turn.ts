@@ -1,6 +1,7 @@
-import { hasCode } from "./errors.js";
+import { holdLease } from "./heartbeats.js";
 import type { Answer, Fields, Operation, Schemas } from "./operations.js";
-import { sleep, type RequestOptions, type Transport } from "./transport.js";
+import { Publisher } from "./publisher.js";
+import type { RequestOptions, Transport } from "./transport.js";
 
 type TurnFields<O extends Operation> = Omit<Fields<O>, "conversation_id" | "turn" | "turn_id" | "call">;
 
@@ -9,7 +10,8 @@ export class Turn {
   readonly id: string;
   readonly #transport: Transport;
   readonly #lost = new AbortController();
-  readonly #ended = new AbortController();
+  readonly #release: () => void;
+  readonly #publisher = new Publisher((batch) => this.#send("publish", { ...batch, turn: this.id }));
   #basedOn: number | undefined;
 
   constructor(
@@ -20,10 +22,11 @@ export class Turn {
   ) {
     this.id = began.turn_id;
     this.#transport = transport;
-    void this.#keepAlive(began.lease_seconds);
+    const name = { conversation_id: conversationId, holder: this.id };
+    this.#release = holdLease(transport, { name, seconds: began.lease_seconds, lost: this.#lost });
   }
 
-  /** Aborts when a heartbeat learns that the turn was ended or cancelled by someone else. Pass it to your work. */
+  /** Aborts about a second after someone else has cancelled or ended the turn. Pass it to your work. */
   get signal(): AbortSignal {
     return this.#lost.signal;
   }
@@ -35,12 +38,24 @@ export class Turn {
     return transcript;
   }
 
-  append(fields: TurnFields<"append">, options?: RequestOptions) {
+  /** Adds a chunk of any JSON to the turn's stream. It is sent a moment later, and throws if an earlier one was lost. */
+  publish(data: unknown): Promise<void> {
+    return this.#publisher.add(data);
+  }
+
+  /** Waits until every chunk is stored, and throws if one was lost. */
+  flush(): Promise<void> {
+    return this.#publisher.flush();
+  }
+
+  async append(fields: TurnFields<"append">, options?: RequestOptions) {
+    await this.#publisher.drain(); // text that came after its own message would be kept again, as a partial one
     return this.#send("append", { based_on: this.#basedOn, ...fields, turn_id: this.id }, options);
   }
 
   /** Records a model request with its usage, and appends its response in the same commit. */
-  reportRequest(fields: TurnFields<"report_request">, options?: RequestOptions) {
+  async reportRequest(fields: TurnFields<"report_request">, options?: RequestOptions) {
+    await this.#publisher.drain();
     return this.#send("report_request", { based_on: this.#basedOn, ...fields, turn_id: this.id }, options);
   }
 
@@ -58,8 +73,9 @@ export class Turn {
   }
 
   /** Aborts the turn's open calls, but for those that wait, and gives up the lease. Ending twice is harmless. */
-  end(options?: RequestOptions) {
-    this.#ended.abort();
+  async end(options?: RequestOptions) {
+    await this.#publisher.drain();
+    this.#release();
     return this.#send("end_turn", { turn: this.id }, options);
   }
 
@@ -79,32 +95,5 @@ export class Turn {
   #send<O extends Operation>(operation: O, fields: Omit<Fields<O>, "conversation_id">, options?: RequestOptions) {
     const addressed = { ...fields, conversation_id: this.conversationId };
     return this.#transport.json(operation, addressed, options) as Promise<Answer<O>>;
-  }
-
-  async #keepAlive(leaseSeconds: number): Promise<void> {
-    const interval = leaseSeconds / 4;
-    const signal = this.#ended.signal;
-    // One heartbeat that hangs must leave time for another.
-    const options = { signal, retryForSeconds: 0, timeoutSeconds: Math.max(interval, 1) };
-    for (let pause = interval; ;) {
-      await sleep(pause * 1000, signal);
-      if (signal.aborted) return;
-      try {
-        const beat: Answer<"heartbeat"> & { cancelled?: boolean } = await this.#send(
-          "heartbeat",
-          { turn: this.id },
-          options,
-        );
-        // A cancelled turn keeps its lease while its holder winds up.
-        if (beat.cancelled) this.#lost.abort(new DOMException("The turn was cancelled.", "AbortError"));
-        pause = interval;
-      } catch (error) {
-        if (hasCode(error, "turn_ended", "unknown_turn", "unknown_conversation")) {
-          this.#lost.abort(error);
-          return;
-        }
-        pause = Math.min(interval, 1); // any other fault may pass, and giving up would let a live turn be reaped
-      }
-    }
   }
 }

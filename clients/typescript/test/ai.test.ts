@@ -5,6 +5,7 @@ import * as ai from "ai";
 import { connect, type Conversation } from "turnlog";
 import { claimedCall, generateText, loadUIMessages, streamText } from "turnlog/ai";
 import { z } from "zod";
+import { History } from "../src/ai/history.js";
 import { anthropicModel, chatModel, MockModel } from "./support/model.js";
 import { collect, TurnlogServer, waitUntil } from "./support/servers.js";
 
@@ -223,6 +224,61 @@ both("a stopped run leaves its running call unknown, and frees the conversation"
   await waitUntil(async () => (await chat.request("read_conversation")).turn_id === null);
   await send({ prompt: "Well?" });
   assert.match(mock.outputs("hang").join(), /cancelled.*outcome is unknown/);
+});
+
+both("a cancel stops a running tool, and keeps the result of a finished one", async ({ mock, chat, send, calls }) => {
+  const hang = giving(async (_, { abortSignal }) => {
+    await waitUntil(async () => (await calls()).some(({ state }) => state === "answered"));
+    await Promise.all([once(abortSignal as AbortSignal, "abort"), chat.cancel()]);
+    abortSignal?.throwIfAborted();
+  });
+  await assert.rejects(send({ prompt: "call charge hang", tools: { charge: giving(() => "42"), hang } }), /cancelled/);
+  await waitUntil(async () => (await chat.request("read_conversation")).turn_id === null);
+  await send({ prompt: "Well?" });
+  assert.deepEqual(mock.outputs("charge"), ["42"]);
+  assert.match(mock.outputs("hang").join(), /outcome is unknown/);
+  assert.equal((await calls())[1]?.reason, "stopped");
+});
+
+const textsOf = async (chat: Conversation) =>
+  (await loadUIMessages(chat)).map(({ parts }) => parts.map((part) => ("text" in part ? part.text : "")).join(""));
+
+test("a cancelled stream keeps its text, and regenerating drops it but runs no tool twice", async (t) => {
+  const { mock, chat, send } = await setUp(t, true);
+  let runs = 0;
+  const tools = { charge: giving(() => ((mock.stalls = true), ++runs)) };
+  const messages: ai.UIMessage[] = [{ id: "m1", role: "user", parts: [{ type: "text", text: "call charge" }] }];
+  const settings = { model: chatModel(mock.url), stopWhen: ai.stepCountIs(5), tools };
+  const result = await streamText(chat, { ...settings, ui: { messages } });
+  for await (const part of result.fullStream) if (part.type === "text-delta") await chat.cancel();
+  assert.equal((await chat.request("read_conversation")).turn_id, null);
+  assert.match(JSON.stringify((await chat.messages()).messages.find(({ partial }) => partial)), /Done\./);
+  assert.deepEqual(await textsOf(chat), ["call charge", "Done."]);
+  await send({ ui: { messages, trigger: "regenerate-message" }, tools });
+  assert.deepEqual([runs, mock.history.map(({ role }) => role)], [1, ["user", "assistant", "tool"]]);
+});
+
+test("the history follows a restored branch, a withheld message and a redaction", async () => {
+  const chat = store.conversation("edits");
+  const say = (...texts: string[]) => chat.append({ format: "openai-chat", messages: texts.map(user) });
+  await say("one", "two", "three");
+  await chat.request("rewind", { to_version: 1 });
+  await say("other");
+  assert.deepEqual(await textsOf(chat), ["one", "other"]);
+  await chat.request("rewind", { to_version: 3 });
+  assert.deepEqual(await textsOf(chat), ["one", "two", "three"]);
+  const replacements = [
+    { version: 1, message: user("a secret") },
+    { version: 2, message: null },
+  ];
+  await chat.request("withhold", { replacements });
+  assert.deepEqual(await textsOf(chat), ["a secret", "three"]);
+  const history = await new History(chat).catchUp();
+  await chat.request("redact", { texts: ["secret"], replacement: "blank" });
+  assert.deepEqual(
+    (await history.catchUp()).messages.map(({ message }) => message.content),
+    ["a blank", "three"],
+  );
 });
 
 for (const [what, fails] of [

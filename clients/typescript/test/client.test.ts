@@ -60,7 +60,7 @@ test("a turn whose work throws aborts its calls", async () => {
 test("heartbeats bear no key, go on after a failure, and tell of an interruption", async () => {
   const keys: unknown[] = [];
   const flaky = meddled((send, request) => {
-    if (!request.url.endsWith("/heartbeat")) return send();
+    if (!request.url.endsWith("/heartbeats")) return send();
     return keys.push(request.headers.get("idempotency-key")) === 1 ? Promise.reject(new Error("lost")) : send();
   });
   const chat = store.conversation("beats");
@@ -73,14 +73,55 @@ test("heartbeats bear no key, go on after a failure, and tell of an interruption
   await turn.end();
 });
 
-test("a heartbeat that says `cancelled` aborts the turn's signal", async () => {
-  const cancelling = meddled(async (send) =>
-    Response.json({ ...((await (await send()).json()) as object), cancelled: true }),
-  );
-  await cancelling.conversation("cancel").turn({ lease_seconds: 1 }, async ({ signal }) => {
-    await once(signal, "abort");
-    assert.match(String(signal.reason), /cancelled/);
+test("a cancel aborts the signal of its own turn alone, whose published text is kept", async () => {
+  const [chat, other] = [store.conversation("cancel"), store.conversation("goes-on")];
+  await other.turn({}, async ({ signal }) => {
+    await chat.turn(say("Go."), async (turn) => {
+      await turn.publish("So far");
+      const [, cancelled] = await Promise.all([once(turn.signal, "abort"), turn.flush().then(() => chat.cancel())]);
+      assert.equal(cancelled.turn_id, turn.id);
+      assert.match(String(turn.signal.reason), /cancelled/);
+    });
+    assert.equal(signal.aborted, false);
   });
+  assert.match(JSON.stringify((await chat.messages()).messages.find(({ partial }) => partial)), /So far/);
+});
+
+test("chunks go in batches, once each, and a stream ends with its turn and goes on from an id", async () => {
+  const paths: string[] = [];
+  const lossy = meddled(async (send, request) => {
+    const response = await send();
+    const path = request.url.split("/").at(-1) ?? "";
+    if (path !== "heartbeats" && paths.push(path) === 2) throw new TypeError("reset");
+    return response;
+  });
+  const chat = store.conversation("chunks");
+  const sent = ["", null, { type: "text", text: "a\n\nb" }, ...Array.from({ length: 1000 }, (_, n) => n)];
+  const turn = await lossy.conversation(chat.id).beginTurn(say("Go."));
+  const live = collect(chat.stream());
+  await turn.run(async () => {
+    await assert.rejects(turn.publish(1n), { code: "invalid_request" });
+    for (const data of sent) await turn.publish(data);
+    await turn.append({ format, messages: [{ role: "assistant", content: "Done." }] });
+    await turn.publish("last");
+  });
+  assert.deepEqual(paths, ["turns", "stream", "stream", "stream", "messages", "stream", "end"]);
+  const chunks = await live;
+  assert.deepEqual(
+    chunks.map(({ data }) => data),
+    [...sent, "last"],
+  );
+  assert.deepEqual(await collect(chat.stream({ after: chunks.at(-3)?.id })), chunks.slice(-2));
+  await turn.publish("too late");
+  await assert.rejects(turn.flush(), { code: "turn_ended" });
+  await assert.rejects(turn.publish("later still"), { code: "turn_ended" });
+});
+
+test("a conversation is updated, and a call in doubt is settled", async () => {
+  const chat = store.conversation("settle");
+  await chat.turn(say("Go."), (turn) => turn.append({ format, messages: [asking] }));
+  assert.equal((await chat.update({ title: "Refund" })).title, "Refund");
+  assert.equal((await chat.settle("c1", { ran: true, output: "ok" })).settled, "ran");
 });
 
 test("a write whose answers are lost is stored once", async () => {

@@ -8,7 +8,10 @@ import { callsOf, FORMAT, readMessage, readOutput, type ChatMessage } from "./co
 export interface StoredMessage {
   version: number;
   format: string;
+  /** A notice of turnlog's counts as `system`, though a model gets it from the user. */
   role: "system" | "user" | "model";
+  /** A model's text that was cut short, or the notice of a stop. */
+  stopped: boolean;
   message: ChatMessage;
   calls: StoredCall[];
 }
@@ -21,7 +24,7 @@ export interface StoredCall {
   denied: boolean;
   /** Its output, or the text of its abort. */
   result?: StoredResult;
-  /** An output that came after the abort. */
+  /** An output that came after the abort, or that settled it. */
   late?: StoredResult;
 }
 
@@ -41,21 +44,42 @@ interface EventData {
   state: string;
   reason?: string;
   is_error: boolean;
+  ran?: boolean;
   to_version: number;
+  restores?: boolean;
+  message_version: number;
+  partial?: boolean;
+  notice?: boolean;
+  cause: string;
+  replacements: { version: number; message: ChatMessage | null }[];
 }
 
 export class History {
-  /** In the order of the log, without what was rewound. */
+  /** In the order of the log, without what was rewound or withheld. */
   messages: StoredMessage[] = [];
   version = 0;
   readonly #calls = new Map<string, StoredCall>();
+  /** By version, on every branch. */
+  readonly #stored = new Map<number, StoredMessage>();
+  readonly #results = new Map<number, StoredResult>();
+  #rewinds: { version: number; to: number; restores: boolean }[] = [];
 
   constructor(readonly chat: Conversation) {}
 
   /** Reads the events that it has not seen. */
   async catchUp(): Promise<this> {
-    for await (const event of this.chat.events(this.version)) this.#apply(event);
+    const known = this.version;
+    for await (const event of this.chat.events(known)) {
+      if (event.type === "Redacted" && known > 0) return this.#readAnew(); // what was read has been overwritten
+      this.#apply(event);
+    }
     return this;
+  }
+
+  #readAnew(): Promise<this> {
+    [this.messages, this.#rewinds, this.version] = [[], [], 0];
+    for (const map of [this.#calls, this.#stored, this.#results]) map.clear();
+    return this.catchUp();
   }
 
   /**
@@ -108,22 +132,27 @@ export class History {
     // An output may have been sent under its call's key. A transcript gives it the provider's id.
     const result = call &&
       data.message && { message: { ...data.message, tool_call_id: call.id }, failed: data.is_error };
+    if (result) this.#results.set(event.version, result);
     switch (event.type) {
-      case "MessageAppended":
+      case "MessageAppended": {
         if (!data.message) break;
-        this.messages.push({
+        const stored: StoredMessage = {
           version: event.version,
           format: data.format,
-          role: data.role,
+          role: data.notice ? "system" : data.role,
+          stopped: data.partial === true || data.notice === true,
           message: data.message,
           calls: [],
-        });
+        };
+        this.#stored.set(event.version, stored);
+        this.messages.push(stored);
         break;
+      }
       case "ToolCallIssued": {
         const waiting = data.state === "waiting";
         const issued = { key: data.key, id: data.call_id, name: data.name, waiting, denied: false };
         this.#calls.set(data.key, issued);
-        this.messages.at(-1)?.calls.push(issued); // a call's event follows that of its message
+        this.#stored.get(data.message_version)?.calls.push(issued);
         break;
       }
       case "ToolCallStarted":
@@ -136,9 +165,40 @@ export class History {
       case "LateOutputRecorded":
         if (call) call.late = result ?? undefined;
         break;
+      case "CallSettled":
+        if (call && data.ran) call.late ??= result ?? undefined;
+        break;
+      case "MessagesReplaced":
+        // What a provider rejected is still shown as written. `restore` reads its replacement from the transcript.
+        if (data.cause !== "withheld") break;
+        for (const { version, message } of data.replacements) this.#withhold(version, message);
+        this.messages = this.#liveBranch();
+        break;
       case "Rewound":
-        this.messages = this.messages.filter((message) => message.version <= data.to_version);
+        this.#rewinds.push({ version: event.version, to: data.to_version, restores: data.restores ?? false });
+        this.messages = this.#liveBranch();
     }
+  }
+
+  #withhold(version: number, message: ChatMessage | null): void {
+    const result = this.#results.get(version);
+    const stored = this.#stored.get(version);
+    if (result) result.message = { role: "tool", content: "", ...message, tool_call_id: result.message.tool_call_id };
+    else if (stored && message) stored.message = message;
+    else this.#stored.delete(version);
+  }
+
+  /** A rewind that `restores` goes on from the branch as it was at its target. An older kind only cuts the live one. */
+  #liveBranch(): StoredMessage[] {
+    const spans: [after: number, last: number][] = [];
+    let [cursor, last] = [this.version, this.version];
+    for (const { version, to, restores } of this.#rewinds.toReversed()) {
+      if (version > cursor) continue;
+      spans.push([version, last]);
+      [cursor, last] = [restores ? to : version - 1, Math.min(last, to)];
+    }
+    spans.push([0, last]);
+    return [...this.#stored.values()].filter(({ version }) => spans.some(([a, b]) => a < version && version <= b));
   }
 }
 

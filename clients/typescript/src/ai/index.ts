@@ -33,7 +33,7 @@ export async function generateText<Tools extends ai.ToolSet, Out extends Output 
 
 /**
  * The same for `streamText`. It resolves once the lease is taken and the request is stored. The run then goes on to
- * its end even if nobody reads the stream; `abortSignal` stops it.
+ * its end even if nobody reads the stream; `abortSignal` or `chat.cancel()` stops it.
  */
 export async function streamText<Tools extends ai.ToolSet, Out extends Output = Text>(
   chat: Conversation,
@@ -46,6 +46,8 @@ export async function streamText<Tools extends ai.ToolSet, Out extends Output = 
   const endTurn: ai.StreamTextTransform<Tools> = () =>
     new TransformStream({
       async transform(part, controller) {
+        if (part.type === "text-delta") run.streamed += part.text;
+        if (part.type === "finish-step") run.streamed = "";
         if (part.type === "finish") {
           await run.end().catch((error: unknown) => {
             controller.enqueue({ type: "error", error });

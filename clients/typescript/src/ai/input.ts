@@ -142,7 +142,7 @@ export async function storeNew(
 /** Says whether the model has had the last word. */
 export function isAnswered(messages: StoredMessage[]): boolean {
   const last = messages.at(-1);
-  return last?.role === "model" && last.calls.length === 0;
+  return last?.role === "model" && last.calls.length === 0 && !last.stopped;
 }
 
 /** The SDK's request and response for each verdict, which make it run an approved tool or report a denial. */
@@ -176,7 +176,10 @@ function compare(stored: StoredMessage[], users: ChatMessage[], regenerate: bool
     if (!saysTheSame(sent, twin.message)) return { known: known - 1, rewindTo: twin.version - 1 }; // it was edited
     // Trying again after a failure goes on from where the run stopped, so that no finished tool runs twice.
     const unfinished = twin === storedUsers.at(-1) && !isAnswered(stored);
-    return regenerate && !unfinished ? { known, rewindTo: twin.version } : { known };
+    if (!regenerate) return { known };
+    if (!unfinished) return { known, rewindTo: twin.version };
+    const stop = stored[stored.findLastIndex((each) => !each.stopped) + 1]; // the text that was cut short goes
+    return { known, rewindTo: stop && stop.version - 1 };
   }
   // Without ids, the request may begin with messages of failed requests. Its last is a retry only if unanswered.
   const most = Math.min(storedUsers.length, stored.at(-1)?.role === "user" ? users.length : users.length - 1);

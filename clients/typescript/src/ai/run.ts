@@ -47,6 +47,8 @@ export function claimedCall(options: ToolExecutionOptions): Schemas["StartedCall
 }
 
 export class Run {
+  /** The text that the reader has been given of a response that is still coming. */
+  streamed = "";
   readonly #history: History;
   readonly #given: RunSettings;
   /** System messages among the caller's are sent first, like `system`, and not stored. */
@@ -55,6 +57,7 @@ export class Run {
   #messages: ModelMessage[] = [];
   #step: Step | undefined;
   readonly #taken = new Set<string>();
+  readonly #writes = new Set<Promise<unknown>>();
   #responseMessages = 0;
   #failure: { error: unknown } | undefined;
   #ended: Promise<unknown> | undefined;
@@ -114,8 +117,15 @@ export class Run {
 
   /** Ends the turn, for a caller that has an error of its own to report. */
   async abandon(): Promise<void> {
-    this.#ended ??= this.#storing(() => this.turn.end()).catch(() => undefined);
+    this.#ended ??= this.#windUp().catch(() => undefined);
     await this.#ended;
+  }
+
+  async #windUp(): Promise<void> {
+    await Promise.allSettled(this.#writes); // a result on its way to the log must not become a late one
+    // A cancelled turn has a few seconds to store its text. One that has ended is refused, and is ended all the same.
+    if (this.turn.signal.aborted) await this.#step?.stop(this.streamed).catch(() => undefined);
+    await this.#storing(() => this.turn.end());
   }
 
   async #start(): Promise<void> {
@@ -254,12 +264,16 @@ export class Run {
   }
 
   async #storing<T>(write: () => Promise<T>): Promise<T> {
+    const writing = write();
+    this.#writes.add(writing);
     try {
-      return await write();
+      return await writing;
     } catch (error) {
       // A call that someone else has closed has its output in the log, so the run can go on.
       if (!hasCode(error, "already_aborted", "already_answered")) this.#failure ??= { error };
       throw error;
+    } finally {
+      this.#writes.delete(writing);
     }
   }
 }

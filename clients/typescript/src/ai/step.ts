@@ -69,6 +69,14 @@ export class Step {
     else await this.#turn.reportRequest({ ...this.#request(), outcome: "error", partial_text: text || null });
   }
 
+  /** Keeps the text of a response that was stopped, unless the whole response is stored. */
+  async stop(text: string): Promise<void> {
+    if (this.#stored || !text.trim()) return;
+    this.#stored = Promise.resolve([]);
+    const messages = [writeResponse({ role: "assistant", content: text })];
+    await this.#turn.append({ format: FORMAT, messages, partial: true });
+  }
+
   async #write(response: AssistantModelMessage): Promise<Schemas["Call"][]> {
     const written = this.#content.flatMap((part) => (part.type === "tool-call" && !part.providerExecuted ? part : []));
     const ids = callsOf(response).map((call) => call.toolCallId);

@@ -6,48 +6,74 @@ export const routes = {
   abort_call: {"method":"POST","path":"/v1/conversations/{conversation_id}/calls/{call}/abort","query":[],"body":true},
   admin_abort_call: {"method":"POST","path":"/v1/admin/conversations/{conversation_id}/calls/{call}/abort","query":[],"body":true},
   admin_repair: {"method":"POST","path":"/v1/admin/repair","query":[],"body":true},
+  annotate: {"method":"PATCH","path":"/v1/conversations/{conversation_id}/messages/{message}","query":[],"body":true},
   append: {"method":"POST","path":"/v1/conversations/{conversation_id}/messages","query":[],"body":true},
   begin_turn: {"method":"POST","path":"/v1/conversations/{conversation_id}/turns","query":[],"body":true},
+  call_heartbeat: {"method":"POST","path":"/v1/conversations/{conversation_id}/calls/{call}/heartbeat","query":[],"body":true},
+  cancel: {"method":"POST","path":"/v1/conversations/{conversation_id}/cancel","query":[],"body":true},
   check_history: {"method":"POST","path":"/v1/check","query":[],"body":true},
   compact: {"method":"POST","path":"/v1/conversations/{conversation_id}/compact","query":[],"body":true},
   end_turn: {"method":"POST","path":"/v1/conversations/{conversation_id}/turns/{turn}/end","query":[],"body":true},
   erase: {"method":"DELETE","path":"/v1/conversations/{conversation_id}","query":[],"body":false},
+  erase_owner: {"method":"DELETE","path":"/v1/owners/{owner}","query":[],"body":false},
+  find_doubts: {"method":"POST","path":"/v1/conversations/{conversation_id}/doubts","query":[],"body":true},
   follow_conversation: {"method":"GET","path":"/v1/conversations/{conversation_id}/feed","query":["after"],"body":false},
+  follow_stream: {"method":"GET","path":"/v1/conversations/{conversation_id}/stream","query":["after"],"body":false},
   follow_tenant: {"method":"GET","path":"/v1/feed","query":["start"],"body":false},
   fork: {"method":"POST","path":"/v1/conversations/{conversation_id}/fork","query":[],"body":true},
   healthz: {"method":"GET","path":"/healthz","query":[],"body":false},
   heartbeat: {"method":"POST","path":"/v1/conversations/{conversation_id}/turns/{turn}/heartbeat","query":[],"body":true},
-  list_calls: {"method":"GET","path":"/v1/calls","query":["limit","cursor","state","tool","older_than_seconds","conversation_id"],"body":false},
-  list_conversations: {"method":"GET","path":"/v1/conversations","query":["limit","cursor","state","tool","older_than_seconds","prefix"],"body":false},
+  heartbeats: {"method":"POST","path":"/v1/heartbeats","query":[],"body":true},
+  leave_job: {"method":"POST","path":"/v1/conversations/{conversation_id}/calls/{call}/leave","query":[],"body":true},
+  list_calls: {"method":"GET","path":"/v1/calls","query":["limit","cursor","state","tool","older_than_seconds","conversation_id","outcome","unsettled"],"body":false},
+  list_conversations: {"method":"GET","path":"/v1/conversations","query":["limit","cursor","state","tool","older_than_seconds","prefix","owner","parent","metadata","order"],"body":false},
   metrics: {"method":"GET","path":"/metrics","query":[],"body":false},
+  publish: {"method":"POST","path":"/v1/conversations/{conversation_id}/turns/{turn}/stream","query":[],"body":true},
   read_call: {"method":"GET","path":"/v1/conversations/{conversation_id}/calls/{call}","query":[],"body":false},
+  read_chunks: {"method":"GET","path":"/v1/conversations/{conversation_id}/chunks","query":["after"],"body":false},
   read_claim: {"method":"GET","path":"/v1/conversations/{conversation_id}/calls/{call}/claim","query":["turn_id"],"body":false},
   read_conversation: {"method":"GET","path":"/v1/conversations/{conversation_id}","query":[],"body":false},
-  read_events: {"method":"GET","path":"/v1/conversations/{conversation_id}/events","query":["limit","cursor","after"],"body":false},
+  read_events: {"method":"GET","path":"/v1/conversations/{conversation_id}/events","query":["limit","cursor","after","before"],"body":false},
+  read_file: {"method":"GET","path":"/v1/conversations/{conversation_id}/files/{file}","query":[],"body":false},
   read_health: {"method":"GET","path":"/v1/health","query":["since_seconds"],"body":false},
+  read_log: {"method":"GET","path":"/v1/events","query":["after","limit"],"body":false},
+  read_messages: {"method":"GET","path":"/v1/conversations/{conversation_id}/messages","query":["limit","before","after"],"body":false},
   read_transcript: {"method":"GET","path":"/v1/conversations/{conversation_id}/transcript","query":["format","profile","last_turns","max_tokens"],"body":false},
   read_usage: {"method":"GET","path":"/v1/usage","query":["limit","cursor","by","conversation_id","since_seconds"],"body":false},
   readyz: {"method":"GET","path":"/readyz","query":[],"body":false},
   record_output: {"method":"PUT","path":"/v1/conversations/{conversation_id}/calls/{call}/output","query":[],"body":true},
+  record_verdicts: {"method":"POST","path":"/v1/conversations/{conversation_id}/verdicts","query":[],"body":true},
+  redact: {"method":"POST","path":"/v1/conversations/{conversation_id}/redact","query":[],"body":true},
+  release_call: {"method":"POST","path":"/v1/conversations/{conversation_id}/calls/{call}/release","query":[],"body":true},
   repair: {"method":"POST","path":"/v1/conversations/{conversation_id}/repair","query":[],"body":true},
   repair_history: {"method":"POST","path":"/v1/repair","query":[],"body":true},
+  repair_rejection: {"method":"POST","path":"/v1/conversations/{conversation_id}/rejections","query":[],"body":true},
   report_attempt: {"method":"POST","path":"/v1/conversations/{conversation_id}/calls/{call}/attempts","query":[],"body":true},
   report_recovery: {"method":"POST","path":"/v1/conversations/{conversation_id}/recoveries","query":[],"body":true},
   report_request: {"method":"POST","path":"/v1/conversations/{conversation_id}/requests","query":[],"body":true},
   rewind: {"method":"POST","path":"/v1/conversations/{conversation_id}/rewind","query":[],"body":true},
+  rewind_before: {"method":"POST","path":"/v1/conversations/{conversation_id}/rewind-before","query":[],"body":true},
+  search: {"method":"GET","path":"/v1/search","query":["query","owner","limit","cursor","wait_seconds"],"body":false},
+  settle_call: {"method":"POST","path":"/v1/conversations/{conversation_id}/calls/{call}/settle","query":[],"body":true},
   shorten: {"method":"POST","path":"/v1/conversations/{conversation_id}/shorten","query":[],"body":true},
   start_call: {"method":"POST","path":"/v1/conversations/{conversation_id}/calls/{call}/start","query":[],"body":true},
+  switch: {"method":"POST","path":"/v1/conversations/{conversation_id}/switch","query":[],"body":true},
+  sync: {"method":"POST","path":"/v1/conversations/{conversation_id}/sync","query":[],"body":true},
+  update_conversation: {"method":"PATCH","path":"/v1/conversations/{conversation_id}","query":[],"body":true},
+  withhold: {"method":"POST","path":"/v1/conversations/{conversation_id}/withhold","query":[],"body":true},
 } as const;
 
 /** What each event of a feed holds. */
 export interface FeedData {
   follow_conversation: components["schemas"]["FeedEvent"];
-  follow_tenant: components["schemas"]["FeedEvent"];
+  follow_stream: unknown;
+  follow_tenant: components["schemas"]["LogEvent"];
 }
 
 export type ErrorCode =
   | "already_aborted"
   | "already_answered"
+  | "already_settled"
   | "already_started"
   | "ambiguous_call"
   | "call_expired"
@@ -64,7 +90,9 @@ export type ErrorCode =
   | "limit_exceeded"
   | "malformed_json"
   | "not_found"
+  | "not_in_doubt"
   | "position_lost"
+  | "request_timeout"
   | "too_large"
   | "turn_ended"
   | "turn_in_progress"
@@ -72,6 +100,8 @@ export type ErrorCode =
   | "unavailable"
   | "unknown_call"
   | "unknown_conversation"
+  | "unknown_file"
+  | "unknown_message"
   | "unknown_turn"
   | "unsupported_media_type"
   | "version_conflict";

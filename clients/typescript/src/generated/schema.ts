@@ -50,7 +50,7 @@ export interface paths {
         };
         /**
          * Readyz
-         * @description The database answers.
+         * @description The database answers, and takes writes.
          */
         get: operations["readyz"];
         put?: never;
@@ -150,7 +150,7 @@ export interface paths {
         };
         /**
          * List Conversations
-         * @description List conversations by id.
+         * @description List conversations by id, or by their last message.
          */
         get: operations["list_conversations"];
         put?: never;
@@ -182,7 +182,11 @@ export interface paths {
         delete: operations["erase"];
         options?: never;
         head?: never;
-        patch?: never;
+        /**
+         * Update Conversation
+         * @description Set a conversation's owner, title, metadata or parent. It is created if it is new.
+         */
+        patch: operations["update_conversation"];
         trace?: never;
     };
     "/v1/conversations/{conversation_id}/calls/{call}": {
@@ -265,6 +269,46 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/conversations/{conversation_id}/calls/{call}/heartbeat": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Call Heartbeat
+         * @description Renew a job's lease. It is refused once the call has closed, or another worker has claimed it.
+         */
+        post: operations["call_heartbeat"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{conversation_id}/calls/{call}/leave": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Leave Job
+         * @description End a job's lease now, with no output, so that a retry need not wait for it to run out.
+         */
+        post: operations["leave_job"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/conversations/{conversation_id}/calls/{call}/output": {
         parameters: {
             query?: never;
@@ -279,6 +323,46 @@ export interface paths {
          */
         put: operations["record_output"];
         post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{conversation_id}/calls/{call}/release": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Release Call
+         * @description Give a claim back. The call then waits for a person or a client, and can be claimed again.
+         */
+        post: operations["release_call"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{conversation_id}/calls/{call}/settle": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Settle Call
+         * @description Record whether an aborted call's tool had run. The abort stays, and the model gets a notice.
+         */
+        post: operations["settle_call"];
         delete?: never;
         options?: never;
         head?: never;
@@ -305,6 +389,46 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/conversations/{conversation_id}/cancel": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Cancel
+         * @description Stop the conversation's turn, and those of its children. Forks go on.
+         */
+        post: operations["cancel"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{conversation_id}/chunks": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Read Chunks
+         * @description Get the next chunks of the live or last turn, or of the turn that `after` belongs to, without waiting.
+         */
+        get: operations["read_chunks"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/conversations/{conversation_id}/compact": {
         parameters: {
             query?: never;
@@ -325,6 +449,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/conversations/{conversation_id}/doubts": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Find Doubts
+         * @description List these tools' unsettled calls, and those that stale repair would abort as unknown. Nothing changes.
+         */
+        post: operations["find_doubts"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/conversations/{conversation_id}/events": {
         parameters: {
             query?: never;
@@ -334,7 +478,7 @@ export interface paths {
         };
         /**
          * Read Events
-         * @description List a conversation's events, oldest first.
+         * @description List a conversation's events, oldest first. A page also ends once it has passed 4 MiB.
          */
         get: operations["read_events"];
         put?: never;
@@ -357,6 +501,26 @@ export interface paths {
          * @description Stream a conversation's events, past and new.
          */
         get: operations["follow_conversation"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{conversation_id}/files/{file}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Read File
+         * @description Get the bytes of a `file` part, by its id.
+         */
+        get: operations["read_file"];
         put?: never;
         post?: never;
         delete?: never;
@@ -392,7 +556,11 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        get?: never;
+        /**
+         * Read Messages
+         * @description Get a page of messages for people, the newest by default. Open calls do not hold it up.
+         */
+        get: operations["read_messages"];
         put?: never;
         /**
          * Append
@@ -403,6 +571,26 @@ export interface paths {
         options?: never;
         head?: never;
         patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{conversation_id}/messages/{message}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        /**
+         * Annotate
+         * @description Keep metadata with a message, such as feedback. No provider sees it, and a live turn does not hold it up.
+         */
+        patch: operations["annotate"];
         trace?: never;
     };
     "/v1/conversations/{conversation_id}/recoveries": {
@@ -419,6 +607,48 @@ export interface paths {
          * @description Put a decision to recover or to escalate on record, so that its count outlives the process.
          */
         post: operations["report_recovery"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{conversation_id}/redact": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Redact
+         * @description Overwrite texts wherever they are stored, in forks and children too. It is safe to repeat.
+         *
+         *     It keeps no idempotency record, since that would hold a digest of the texts.
+         */
+        post: operations["redact"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{conversation_id}/rejections": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Repair Rejection
+         * @description Set aside the part of the history that a provider's refusal names or describes. Any other changes nothing.
+         */
+        post: operations["repair_rejection"];
         delete?: never;
         options?: never;
         head?: never;
@@ -476,9 +706,29 @@ export interface paths {
         put?: never;
         /**
          * Rewind
-         * @description Take the messages after a version out of the transcript, aborting their open calls.
+         * @description Make the transcript what it was at a version, and abort the open calls that this takes out of it.
          */
         post: operations["rewind"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{conversation_id}/rewind-before": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Rewind Before
+         * @description Go back to just before a message, to edit or regenerate it. What is appended next becomes its sibling.
+         */
+        post: operations["rewind_before"];
         delete?: never;
         options?: never;
         head?: never;
@@ -499,6 +749,68 @@ export interface paths {
          * @description Cut the tool outputs of all but the last turns to a length.
          */
         post: operations["shorten"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{conversation_id}/stream": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Follow Stream
+         * @description Stream the chunks of the live or last turn, until that turn ends. Last-Event-ID overrides `after`.
+         */
+        get: operations["follow_stream"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{conversation_id}/switch": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Switch
+         * @description Make a message's branch the live one, as it was when it was last live.
+         */
+        post: operations["switch"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{conversation_id}/sync": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Sync
+         * @description Store what is new in a list, once, and get the transcript, with what the list had lost.
+         *
+         *     A list that was edited makes a branch. Sending it again changes nothing, so it needs no idempotency key.
+         */
+        post: operations["sync"];
         delete?: never;
         options?: never;
         head?: never;
@@ -585,6 +897,86 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/conversations/{conversation_id}/turns/{turn}/stream": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Publish
+         * @description Add chunks to a turn's stream.
+         */
+        post: operations["publish"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{conversation_id}/verdicts": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Record Verdicts
+         * @description Store what reconcilers said of calls in doubt. A stale call is repaired with it, and an aborted one settled.
+         */
+        post: operations["record_verdicts"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{conversation_id}/withhold": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Withhold
+         * @description Take messages out of the transcript, or put others in their place, as a guardrail or a filter does.
+         */
+        post: operations["withhold"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/events": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Read Log
+         * @description List the events of all the tenant's conversations, in the order of their positions. An empty page is the end.
+         */
+        get: operations["read_log"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/feed": {
         parameters: {
             query?: never;
@@ -625,6 +1017,46 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/heartbeats": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Heartbeats
+         * @description Say of many leases whether they stand, and renew those that have used a fifth of their time.
+         */
+        post: operations["heartbeats"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/owners/{owner}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /**
+         * Erase Owner
+         * @description Erase an owner's conversations, with their forks and children. It is safe to repeat.
+         */
+        delete: operations["erase_owner"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/repair": {
         parameters: {
             query?: never;
@@ -639,6 +1071,26 @@ export interface paths {
          * @description Make a history sendable, and say what was wrong with it. Nothing is stored.
          */
         post: operations["repair_history"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/search": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Search
+         * @description Find messages and titles by their words, newest first. A tenant's first search begins its index.
+         */
+        get: operations["search"];
+        put?: never;
+        post?: never;
         delete?: never;
         options?: never;
         head?: never;
@@ -682,6 +1134,11 @@ export interface components {
             /** Expires At */
             expires_at: string | null;
             /**
+             * Idempotency Key
+             * @default
+             */
+            idempotency_key?: string;
+            /**
              * Issued At
              * Format: date-time
              */
@@ -698,6 +1155,8 @@ export interface components {
             response_id: string;
             /** Resumable */
             resumable: boolean;
+            /** Settled */
+            settled?: ("ran" | "not_run") | null;
             /** Started At */
             started_at: string | null;
             /**
@@ -708,10 +1167,25 @@ export interface components {
             /** Turn Id */
             turn_id: string | null;
         };
+        /** AnnotationResult */
+        AnnotationResult: {
+            /** Message Id */
+            message_id: string;
+            /** Metadata */
+            metadata: {
+                [key: string]: unknown;
+            };
+            /** Version */
+            version: number;
+        };
         /** AppendResult */
         AppendResult: {
             /** Aborted */
             aborted: components["schemas"]["Call"][];
+            /** Detached */
+            detached?: components["schemas"]["Call"][];
+            /** Message Ids */
+            message_ids?: string[];
             /** Open Calls */
             open_calls: components["schemas"]["Call"][];
             /** Outputs */
@@ -737,6 +1211,11 @@ export interface components {
             /** Expires At */
             expires_at: string | null;
             /**
+             * Idempotency Key
+             * @default
+             */
+            idempotency_key?: string;
+            /**
              * Issued At
              * Format: date-time
              */
@@ -751,6 +1230,8 @@ export interface components {
             reason: ("hanging" | "replaced" | "cancelled" | "stopped" | "denied" | "expired" | "budget_exceeded" | "invalid_arguments") | null;
             /** Response Id */
             response_id: string;
+            /** Settled */
+            settled?: ("ran" | "not_run") | null;
             /** Started At */
             started_at: string | null;
             /**
@@ -761,12 +1242,26 @@ export interface components {
             /** Turn Id */
             turn_id: string | null;
         };
+        /** CallHeartbeatResult */
+        CallHeartbeatResult: {
+            /** Key */
+            key: string;
+            /** Lease Seconds */
+            lease_seconds: number;
+        };
         /** CallPage */
         CallPage: {
             /** Calls */
             calls: components["schemas"]["Call"][];
             /** Next Cursor */
             next_cursor: string | null;
+        };
+        /** CancelResult */
+        CancelResult: {
+            /** Children */
+            children: string[];
+            /** Turn Id */
+            turn_id: string | null;
         };
         /** CheckResult */
         CheckResult: {
@@ -776,6 +1271,31 @@ export interface components {
             format: string;
             /** Ok */
             ok: boolean;
+        };
+        /** Chunk */
+        Chunk: {
+            /** Data */
+            data: unknown;
+            /** Id */
+            id: string;
+        };
+        /** ChunkPage */
+        ChunkPage: {
+            /** After */
+            after: string | null;
+            /** Chunks */
+            chunks: components["schemas"]["Chunk"][];
+            /** Ended */
+            ended: boolean;
+        };
+        /** Citation */
+        Citation: {
+            /** Text */
+            text?: string | null;
+            /** Title */
+            title?: string | null;
+            /** Url */
+            url?: string | null;
         };
         /** ConversationInfo */
         ConversationInfo: {
@@ -788,10 +1308,22 @@ export interface components {
             epoch: number;
             /** Id */
             id: string;
+            /** Last Message At */
+            last_message_at?: string | null;
             /** Lease Expires At */
             lease_expires_at: string | null;
+            /** Metadata */
+            metadata?: {
+                [key: string]: unknown;
+            };
             /** Open Calls */
             open_calls: number;
+            /** Owner */
+            owner?: string | null;
+            /** Parent */
+            parent?: string | null;
+            /** Title */
+            title?: string | null;
             /** Turn Id */
             turn_id: string | null;
             /**
@@ -858,6 +1390,32 @@ export interface components {
             version: number;
         };
         /**
+         * FilePart
+         * @description An attachment, without its bytes. It has an `id` if turnlog holds it, and else a `url` or a `reference`.
+         */
+        FilePart: {
+            /** Id */
+            id?: string | null;
+            /** Media Type */
+            media_type: string;
+            /** Name */
+            name?: string | null;
+            /** Reference */
+            reference?: string | null;
+            /** Size */
+            size?: number | null;
+            /** Text */
+            text?: string | null;
+            /**
+             * Type
+             * @default file
+             * @constant
+             */
+            type?: "file";
+            /** Url */
+            url?: string | null;
+        };
+        /**
          * Finding
          * @description One fault: where it is in the input, and what a repair does about it.
          */
@@ -870,7 +1428,7 @@ export interface components {
              * Code
              * @enum {string}
              */
-            code: "unanswered_call" | "unfinished_hosted_call" | "duplicate_call" | "orphan_output" | "duplicate_output" | "misplaced_output" | "split_output" | "invalid_output" | "empty_id" | "reused_id" | "mismatched_id" | "illegal_id" | "illegal_name" | "invalid_arguments" | "stranded_reasoning" | "unsigned_reasoning" | "missing_reasoning" | "missing_signature" | "empty_block" | "lone_surrogate" | "misplaced_system" | "missing_turn" | "split_turn" | "refused_field";
+            code: "unanswered_call" | "unfinished_hosted_call" | "duplicate_call" | "orphan_output" | "duplicate_output" | "misplaced_output" | "split_output" | "invalid_output" | "empty_id" | "reused_id" | "mismatched_id" | "illegal_id" | "illegal_name" | "invalid_arguments" | "stranded_reasoning" | "unsigned_reasoning" | "missing_reasoning" | "missing_signature" | "empty_block" | "lone_surrogate" | "misplaced_system" | "missing_turn" | "split_turn" | "refused_field" | "over_limit" | "invalid_media" | "declined_block" | "final_model_turn" | "rejected" | "broken_link";
             /** Detail */
             detail: string;
             /** Index */
@@ -912,10 +1470,77 @@ export interface components {
         };
         /** HeartbeatResult */
         HeartbeatResult: {
+            /**
+             * Cancelled
+             * @default false
+             */
+            cancelled?: boolean;
             /** Lease Seconds */
             lease_seconds: number;
             /** Turn Id */
             turn_id: string;
+        };
+        /** HeartbeatsResult */
+        HeartbeatsResult: {
+            /** Statuses */
+            statuses: ("live" | "cancelled" | "ended")[];
+        };
+        /**
+         * LogEvent
+         * @description An event at its place in the notification log.
+         */
+        LogEvent: {
+            /**
+             * At
+             * Format: date-time
+             */
+            at: string;
+            /** Conversation Id */
+            conversation_id: string;
+            /** Data */
+            data: {
+                [key: string]: unknown;
+            };
+            /** Position */
+            position: number;
+            /** Type */
+            type: string;
+            /** Version */
+            version: number;
+        };
+        /** LogPage */
+        LogPage: {
+            /** Events */
+            events: components["schemas"]["LogEvent"][];
+            /** Position */
+            position: number;
+        };
+        /** MessagePage */
+        MessagePage: {
+            /** Epoch */
+            epoch: number;
+            /** Has Newer */
+            has_newer: boolean;
+            /** Has Older */
+            has_older: boolean;
+            /** Messages */
+            messages: components["schemas"]["ShownMessage"][];
+            /** Version */
+            version: number;
+        };
+        /**
+         * NoticePart
+         * @description Word of something that happened to the conversation. Neither the user nor the model said it.
+         */
+        NoticePart: {
+            /** Text */
+            text: string;
+            /**
+             * Type
+             * @default notice
+             * @constant
+             */
+            type?: "notice";
         };
         /**
          * Omission
@@ -928,6 +1553,22 @@ export interface components {
             kind: string;
             /** Version */
             version: number;
+        };
+        /**
+         * OtherPart
+         * @description Something that is none of the other parts, such as a list of tools or a block of a new kind.
+         */
+        OtherPart: {
+            /** Json */
+            json: string;
+            /** Kind */
+            kind: string;
+            /**
+             * Type
+             * @default other
+             * @constant
+             */
+            type?: "other";
         };
         /** OutputResult */
         OutputResult: {
@@ -942,6 +1583,18 @@ export interface components {
             status: "recorded" | "duplicate" | "late";
             /** Version */
             version: number;
+        };
+        /**
+         * OwnerReceipt
+         * @description Proof that a person's conversations were erased. Each has a receipt of its own.
+         */
+        OwnerReceipt: {
+            /** Conversations */
+            conversations: number;
+            /** Events */
+            events: number;
+            /** Receipts */
+            receipts: components["schemas"]["Receipt"][];
         };
         /** ProbeStatus */
         ProbeStatus: {
@@ -979,6 +1632,25 @@ export interface components {
              */
             version?: number | null;
         };
+        /** Published */
+        Published: {
+            /** Chunks */
+            chunks: number;
+        };
+        /**
+         * ReasoningPart
+         * @description The model's reasoning, or a summary of it. The text is empty where the provider encrypted it.
+         */
+        ReasoningPart: {
+            /** Text */
+            text: string;
+            /**
+             * Type
+             * @default reasoning
+             * @constant
+             */
+            type?: "reasoning";
+        };
         /**
          * Receipt
          * @description Proof of an erasure. It holds nothing of the conversation's content.
@@ -997,6 +1669,40 @@ export interface components {
             events: number;
             /** Receipt Id */
             receipt_id: string;
+        };
+        /**
+         * RedactionReceipt
+         * @description Proof of a redaction. It holds nothing of the texts.
+         */
+        RedactionReceipt: {
+            /** Actor */
+            actor: string;
+            /** Conversation Id */
+            conversation_id: string;
+            /** Conversations */
+            conversations: number;
+            /** Events */
+            events: number;
+            /** Receipt Id */
+            receipt_id: string;
+            /**
+             * Redacted At
+             * Format: date-time
+             */
+            redacted_at: string;
+        };
+        /** RejectionResult */
+        RejectionResult: {
+            /** Changed */
+            changed: boolean;
+            /** Changes */
+            changes: components["schemas"]["SetAside"][];
+            /** Detail */
+            detail: string;
+            /** Epoch */
+            epoch: number;
+            /** Version */
+            version: number;
         };
         /** RepairResult */
         RepairResult: {
@@ -1017,6 +1723,8 @@ export interface components {
             messages: unknown[];
             /** Ok */
             ok: boolean;
+            /** Rejection Note */
+            rejection_note?: string | null;
         };
         /** ReportResult */
         ReportResult: {
@@ -1033,6 +1741,10 @@ export interface components {
         RequestResult: {
             /** Aborted */
             aborted: components["schemas"]["Call"][];
+            /** Detached */
+            detached?: components["schemas"]["Call"][];
+            /** Message Ids */
+            message_ids?: string[];
             /** Open Calls */
             open_calls: components["schemas"]["Call"][];
             /** Outputs */
@@ -1041,6 +1753,79 @@ export interface components {
             response_id: string | null;
             /** Started */
             started: components["schemas"]["StartedCall"][];
+            /** Version */
+            version: number;
+        };
+        /** SearchHit */
+        SearchHit: {
+            /** Conversation Id */
+            conversation_id: string;
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            /** Message Id */
+            message_id: string | null;
+            /** Owner */
+            owner: string | null;
+            /** Role */
+            role: ("user" | "assistant" | "system" | "tool") | null;
+            /** Snippet */
+            snippet: string;
+            /** Title */
+            title: string | null;
+        };
+        /** SearchPage */
+        SearchPage: {
+            /** Behind */
+            behind: boolean;
+            /** Hits */
+            hits: components["schemas"]["SearchHit"][];
+            /** Next Cursor */
+            next_cursor: string | null;
+        };
+        /**
+         * SetAside
+         * @description One change to what a provider is sent. The log keeps the original, in the event with this version.
+         */
+        SetAside: {
+            /** Detail */
+            detail: string;
+            /** Kind */
+            kind: string;
+            /** Version */
+            version: number;
+        };
+        /**
+         * ShownMessage
+         * @description A message for people. The outputs of its calls are in its `tool_call` parts.
+         */
+        ShownMessage: {
+            /**
+             * Created At
+             * Format: date-time
+             */
+            created_at: string;
+            /** Id */
+            id: string;
+            /** Metadata */
+            metadata: {
+                [key: string]: unknown;
+            };
+            /** Partial */
+            partial: boolean;
+            /** Parts */
+            parts: (components["schemas"]["TextPart"] | components["schemas"]["ReasoningPart"] | components["schemas"]["FilePart"] | components["schemas"]["ToolCallPart"] | components["schemas"]["NoticePart"] | components["schemas"]["OtherPart"])[];
+            /**
+             * Role
+             * @enum {string}
+             */
+            role: "user" | "assistant" | "system" | "tool";
+            /** Siblings */
+            siblings: string[];
+            /** Turn Id */
+            turn_id: string | null;
             /** Version */
             version: number;
         };
@@ -1053,6 +1838,8 @@ export interface components {
             arguments: string | null;
             /** Call Id */
             call_id: string;
+            /** Claim Id */
+            claim_id?: string | null;
             /** Closed At */
             closed_at: string | null;
             /** Conversation Id */
@@ -1076,6 +1863,8 @@ export interface components {
             reason: ("hanging" | "replaced" | "cancelled" | "stopped" | "denied" | "expired" | "budget_exceeded" | "invalid_arguments") | null;
             /** Response Id */
             response_id: string;
+            /** Settled */
+            settled?: ("ran" | "not_run") | null;
             /** Started At */
             started_at: string | null;
             /**
@@ -1105,6 +1894,71 @@ export interface components {
             left_open_total: number;
             /** Turns Ended */
             turns_ended: number;
+        };
+        /** TextPart */
+        TextPart: {
+            /** Citations */
+            citations?: components["schemas"]["Citation"][];
+            /** Text */
+            text: string;
+            /**
+             * Type
+             * @default text
+             * @constant
+             */
+            type?: "text";
+        };
+        /**
+         * ToolCallPart
+         * @description A call, with its output once it has one.
+         */
+        ToolCallPart: {
+            /** Arguments */
+            arguments?: string | null;
+            /**
+             * Call Id
+             * @default
+             */
+            call_id?: string;
+            /** Files */
+            files?: components["schemas"]["FilePart"][];
+            /**
+             * Hosted
+             * @default false
+             */
+            hosted?: boolean;
+            /**
+             * Is Error
+             * @default false
+             */
+            is_error?: boolean;
+            /** Key */
+            key?: string | null;
+            /**
+             * Name
+             * @default
+             */
+            name?: string;
+            /** Outcome */
+            outcome?: ("not_run" | "unknown") | null;
+            /** Output */
+            output?: string | null;
+            /** Reason */
+            reason?: ("hanging" | "replaced" | "cancelled" | "stopped" | "denied" | "expired" | "budget_exceeded" | "invalid_arguments") | null;
+            /** Settled */
+            settled?: ("ran" | "not_run") | null;
+            /**
+             * State
+             * @default issued
+             * @enum {string}
+             */
+            state?: "issued" | "running" | "waiting" | "detached" | "answered" | "aborted";
+            /**
+             * Type
+             * @default tool_call
+             * @constant
+             */
+            type?: "tool_call";
         };
         /**
          * TranscriptBody
@@ -1253,7 +2107,7 @@ export interface operations {
                     "application/json": components["schemas"]["ProbeStatus"];
                 };
             };
-            /** @description The database is away, or the server is stopping. */
+            /** @description The database is away, or the server is full or stopping. */
             503: {
                 headers: {
                     /** @description Seconds to wait. */
@@ -1274,16 +2128,38 @@ export interface operations {
                 "Idempotency-Key"?: string;
             };
             path: {
-                /** @description The call's key, or its provider id. */
+                /**
+                 * @description The call's key, or its provider id.
+                 * @example call_3
+                 */
                 call: string;
-                /** @description Any printable text, percent-encoded. */
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
                 conversation_id: string;
             };
             cookie?: never;
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "reason": "cancelled"
+                 *     }
+                 */
                 "application/json": {
+                    /**
+                     * Claim Id
+                     * @description What the claim gave. It shows who owns a call with no turn.
+                     */
+                    claim_id?: string | null;
+                    /**
+                     * May Have Run
+                     * @description The tool may have run, though nobody claimed the call.
+                     * @default false
+                     */
+                    may_have_run?: boolean;
                     /**
                      * Never Ran
                      * @description The call's owner knows that the tool did not run.
@@ -1324,7 +2200,7 @@ export interface operations {
                     "application/json": components["schemas"]["AbortedCall"];
                 };
             };
-            /** @description The database is away, or the server is stopping. */
+            /** @description The database is away, or the server is full or stopping. */
             503: {
                 headers: {
                     /** @description Seconds to wait. */
@@ -1349,6 +2225,11 @@ export interface operations {
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "dry_run": true
+                 *     }
+                 */
                 "application/json": {
                     /** Conversation Id */
                     conversation_id?: string | null;
@@ -1381,7 +2262,7 @@ export interface operations {
                     "application/json": components["schemas"]["SweepResult"];
                 };
             };
-            /** @description The database is away, or the server is stopping. */
+            /** @description The database is away, or the server is full or stopping. */
             503: {
                 headers: {
                     /** @description Seconds to wait. */
@@ -1401,8 +2282,10 @@ export interface operations {
                 cursor?: string;
                 limit?: number;
                 older_than_seconds?: number;
+                outcome?: "not_run" | "unknown";
                 state?: "open" | "issued" | "running" | "waiting" | "detached" | "answered" | "aborted";
                 tool?: string;
+                unsettled?: boolean;
             };
             header?: never;
             path?: never;
@@ -1428,7 +2311,7 @@ export interface operations {
                     "application/json": components["schemas"]["CallPage"];
                 };
             };
-            /** @description The database is away, or the server is stopping. */
+            /** @description The database is away, or the server is full or stopping. */
             503: {
                 headers: {
                     /** @description Seconds to wait. */
@@ -1453,6 +2336,34 @@ export interface operations {
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "format": "openai-chat",
+                 *       "messages": [
+                 *         {
+                 *           "role": "user",
+                 *           "content": "Where is order A1?"
+                 *         },
+                 *         {
+                 *           "role": "assistant",
+                 *           "tool_calls": [
+                 *             {
+                 *               "id": "call_1",
+                 *               "type": "function",
+                 *               "function": {
+                 *                 "name": "find_order",
+                 *                 "arguments": "{\"order\": \"A1\"}"
+                 *               }
+                 *             }
+                 *           ]
+                 *         },
+                 *         {
+                 *           "role": "user",
+                 *           "content": "Hello?"
+                 *         }
+                 *       ]
+                 *     }
+                 */
                 "application/json": {
                     /**
                      * Allow Final Call
@@ -1494,7 +2405,7 @@ export interface operations {
                     "application/json": components["schemas"]["CheckResult"];
                 };
             };
-            /** @description The database is away, or the server is stopping. */
+            /** @description The database is away, or the server is full or stopping. */
             503: {
                 headers: {
                     /** @description Seconds to wait. */
@@ -1512,7 +2423,11 @@ export interface operations {
             query?: {
                 cursor?: string;
                 limit?: number;
+                metadata?: string;
                 older_than_seconds?: number;
+                order?: "id" | "recent";
+                owner?: string;
+                parent?: string;
                 prefix?: string;
                 state?: "open" | "issued" | "running" | "waiting" | "detached" | "answered" | "aborted";
                 tool?: string;
@@ -1541,7 +2456,7 @@ export interface operations {
                     "application/json": components["schemas"]["ConversationPage"];
                 };
             };
-            /** @description The database is away, or the server is stopping. */
+            /** @description The database is away, or the server is full or stopping. */
             503: {
                 headers: {
                     /** @description Seconds to wait. */
@@ -1559,7 +2474,10 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
-                /** @description Any printable text, percent-encoded. */
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
                 conversation_id: string;
             };
             cookie?: never;
@@ -1584,7 +2502,7 @@ export interface operations {
                     "application/json": components["schemas"]["ConversationInfo"];
                 };
             };
-            /** @description The database is away, or the server is stopping. */
+            /** @description The database is away, or the server is full or stopping. */
             503: {
                 headers: {
                     /** @description Seconds to wait. */
@@ -1605,7 +2523,10 @@ export interface operations {
                 "Idempotency-Key"?: string;
             };
             path: {
-                /** @description Any printable text, percent-encoded. */
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example-synced
+                 */
                 conversation_id: string;
             };
             cookie?: never;
@@ -1630,7 +2551,86 @@ export interface operations {
                     "application/json": components["schemas"]["Receipt"];
                 };
             };
-            /** @description The database is away, or the server is stopping. */
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    update_conversation: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same request under this key gets the first answer again, for at least 24 hours. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "owner": "example-customer",
+                 *       "title": "Late orders"
+                 *     }
+                 */
+                "application/json": {
+                    /**
+                     * Metadata
+                     * @description Merged key by key. A null removes its key.
+                     */
+                    metadata?: {
+                        [key: string]: unknown;
+                    } | null;
+                    /**
+                     * Owner
+                     * @description Whose conversation it is, such as a user's id.
+                     */
+                    owner?: string | null;
+                    /**
+                     * Parent
+                     * @description The conversation that this one works for.
+                     */
+                    parent?: string | null;
+                    /** Title */
+                    title?: string | null;
+                };
+            };
+        };
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ConversationInfo"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
             503: {
                 headers: {
                     /** @description Seconds to wait. */
@@ -1648,9 +2648,15 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
-                /** @description The call's key, or its provider id. */
+                /**
+                 * @description The call's key, or its provider id.
+                 * @example call_1
+                 */
                 call: string;
-                /** @description Any printable text, percent-encoded. */
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
                 conversation_id: string;
             };
             cookie?: never;
@@ -1675,7 +2681,7 @@ export interface operations {
                     "application/json": components["schemas"]["Call"];
                 };
             };
-            /** @description The database is away, or the server is stopping. */
+            /** @description The database is away, or the server is full or stopping. */
             503: {
                 headers: {
                     /** @description Seconds to wait. */
@@ -1696,16 +2702,39 @@ export interface operations {
                 "Idempotency-Key"?: string;
             };
             path: {
-                /** @description The call's key, or its provider id. */
+                /**
+                 * @description The call's key, or its provider id.
+                 * @example call_2
+                 */
                 call: string;
-                /** @description Any printable text, percent-encoded. */
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
                 conversation_id: string;
             };
             cookie?: never;
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "reason": "cancelled",
+                 *       "may_have_run": true
+                 *     }
+                 */
                 "application/json": {
+                    /**
+                     * Claim Id
+                     * @description What the claim gave. It shows who owns a call with no turn.
+                     */
+                    claim_id?: string | null;
+                    /**
+                     * May Have Run
+                     * @description The tool may have run, though nobody claimed the call.
+                     * @default false
+                     */
+                    may_have_run?: boolean;
                     /**
                      * Never Ran
                      * @description The call's owner knows that the tool did not run.
@@ -1746,7 +2775,7 @@ export interface operations {
                     "application/json": components["schemas"]["AbortedCall"];
                 };
             };
-            /** @description The database is away, or the server is stopping. */
+            /** @description The database is away, or the server is full or stopping. */
             503: {
                 headers: {
                     /** @description Seconds to wait. */
@@ -1767,15 +2796,28 @@ export interface operations {
                 "Idempotency-Key"?: string;
             };
             path: {
-                /** @description The call's key, or its provider id. */
+                /**
+                 * @description The call's key, or its provider id.
+                 * @example call_4
+                 */
                 call: string;
-                /** @description Any printable text, percent-encoded. */
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
                 conversation_id: string;
             };
             cookie?: never;
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "turn_id": "TURN_ID",
+                 *       "outcome": "error",
+                 *       "error": "The warehouse did not answer."
+                 *     }
+                 */
                 "application/json": {
                     /**
                      * Attempt
@@ -1837,7 +2879,7 @@ export interface operations {
                     "application/json": components["schemas"]["ReportResult"];
                 };
             };
-            /** @description The database is away, or the server is stopping. */
+            /** @description The database is away, or the server is full or stopping. */
             503: {
                 headers: {
                     /** @description Seconds to wait. */
@@ -1853,13 +2895,20 @@ export interface operations {
     read_claim: {
         parameters: {
             query: {
+                /** @example TURN_ID */
                 turn_id: string;
             };
             header?: never;
             path: {
-                /** @description The call's key, or its provider id. */
+                /**
+                 * @description The call's key, or its provider id.
+                 * @example call_4
+                 */
                 call: string;
-                /** @description Any printable text, percent-encoded. */
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
                 conversation_id: string;
             };
             cookie?: never;
@@ -1884,7 +2933,148 @@ export interface operations {
                     "application/json": components["schemas"]["StartedCall"];
                 };
             };
-            /** @description The database is away, or the server is stopping. */
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    call_heartbeat: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same request under this key gets the first answer again, for at least 24 hours. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /**
+                 * @description The call's key, or its provider id.
+                 * @example call_1
+                 */
+                call: string;
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /** @example {} */
+                "application/json": {
+                    /**
+                     * Claim Id
+                     * @description What the claim gave. Without it, whoever holds the call is meant.
+                     */
+                    claim_id?: string | null;
+                };
+            };
+        };
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CallHeartbeatResult"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    leave_job: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same request under this key gets the first answer again, for at least 24 hours. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /**
+                 * @description The call's key, or its provider id.
+                 * @example call_1
+                 */
+                call: string;
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "claim_id": "CLAIM_ID",
+                 *       "resumable": true
+                 *     }
+                 */
+                "application/json": {
+                    /**
+                     * Claim Id
+                     * @description What the claim gave.
+                     */
+                    claim_id: string;
+                    /**
+                     * Resumable
+                     * @description Another worker may claim the call. Else it is repaired at once.
+                     * @default true
+                     */
+                    resumable?: boolean;
+                };
+            };
+        };
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Call"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
             503: {
                 headers: {
                     /** @description Seconds to wait. */
@@ -1905,15 +3095,26 @@ export interface operations {
                 "Idempotency-Key"?: string;
             };
             path: {
-                /** @description The call's key, or its provider id. */
+                /**
+                 * @description The call's key, or its provider id.
+                 * @example call_1
+                 */
                 call: string;
-                /** @description Any printable text, percent-encoded. */
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
                 conversation_id: string;
             };
             cookie?: never;
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "output": "It ships today."
+                 *     }
+                 */
                 "application/json": {
                     /**
                      * Is Error
@@ -1951,7 +3152,157 @@ export interface operations {
                     "application/json": components["schemas"]["OutputResult"];
                 };
             };
-            /** @description The database is away, or the server is stopping. */
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    release_call: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same request under this key gets the first answer again, for at least 24 hours. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /**
+                 * @description The call's key, or its provider id.
+                 * @example call_4
+                 */
+                call: string;
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "turn_id": "TURN_ID"
+                 *     }
+                 */
+                "application/json": {
+                    /**
+                     * Claim Id
+                     * @description What the claim gave. Needed if it was made with no turn.
+                     */
+                    claim_id?: string | null;
+                    /** Turn Id */
+                    turn_id?: string | null;
+                };
+            };
+        };
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Call"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    settle_call: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same request under this key gets the first answer again, for at least 24 hours. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /**
+                 * @description The call's key, or its provider id.
+                 * @example call_2
+                 */
+                call: string;
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "ran": false
+                 *     }
+                 */
+                "application/json": {
+                    /**
+                     * Note
+                     * @description For the record. No model reads it.
+                     */
+                    note?: string | null;
+                    /**
+                     * Output
+                     * @description What the model reads with that: text, the format's own parts, or any JSON.
+                     */
+                    output?: unknown;
+                    /**
+                     * Ran
+                     * @description Whether the tool's side effect happened.
+                     */
+                    ran: boolean;
+                };
+            };
+        };
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Call"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
             503: {
                 headers: {
                     /** @description Seconds to wait. */
@@ -1972,16 +3323,39 @@ export interface operations {
                 "Idempotency-Key"?: string;
             };
             path: {
-                /** @description The call's key, or its provider id. */
+                /**
+                 * @description The call's key, or its provider id.
+                 * @example call_1
+                 */
                 call: string;
-                /** @description Any printable text, percent-encoded. */
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
                 conversation_id: string;
             };
             cookie?: never;
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "lease_seconds": 3600,
+                 *       "resumable_for": 3600
+                 *     }
+                 */
                 "application/json": {
+                    /**
+                     * Lease Seconds
+                     * @description Gives the call a lease of its own, for a queue's worker.
+                     */
+                    lease_seconds?: number | null;
+                    /**
+                     * Resumable For
+                     * @description For how long after that lease another worker may claim the call.
+                     * @default 0
+                     */
+                    resumable_for?: number;
                     /** Turn Id */
                     turn_id?: string | null;
                 };
@@ -2006,7 +3380,109 @@ export interface operations {
                     "application/json": components["schemas"]["StartedCall"];
                 };
             };
-            /** @description The database is away, or the server is stopping. */
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    cancel: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same request under this key gets the first answer again, for at least 24 hours. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /** @example {} */
+                "application/json": Record<string, never>;
+            };
+        };
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CancelResult"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    read_chunks: {
+        parameters: {
+            query?: {
+                after?: string;
+            };
+            header?: never;
+            path: {
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ChunkPage"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
             503: {
                 headers: {
                     /** @description Seconds to wait. */
@@ -2027,14 +3503,27 @@ export interface operations {
                 "Idempotency-Key"?: string;
             };
             path: {
-                /** @description Any printable text, percent-encoded. */
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
                 conversation_id: string;
             };
             cookie?: never;
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "summary": "The customer asked about three orders."
+                 *     }
+                 */
                 "application/json": {
+                    /**
+                     * Based On
+                     * @description The transcript version that the caller has read.
+                     */
+                    based_on?: number | null;
                     /** Expected Version */
                     expected_version?: number | null;
                     /**
@@ -2068,7 +3557,70 @@ export interface operations {
                     "application/json": components["schemas"]["EditResult"];
                 };
             };
-            /** @description The database is away, or the server is stopping. */
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    find_doubts: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same request under this key gets the first answer again, for at least 24 hours. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "tools": [
+                 *         "find_order"
+                 *       ]
+                 *     }
+                 */
+                "application/json": {
+                    /** Tools */
+                    tools: string[];
+                };
+            };
+        };
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CallPage"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
             503: {
                 headers: {
                     /** @description Seconds to wait. */
@@ -2085,12 +3637,16 @@ export interface operations {
         parameters: {
             query?: {
                 after?: number;
+                before?: number;
                 cursor?: string;
                 limit?: number;
             };
             header?: never;
             path: {
-                /** @description Any printable text, percent-encoded. */
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
                 conversation_id: string;
             };
             cookie?: never;
@@ -2115,7 +3671,7 @@ export interface operations {
                     "application/json": components["schemas"]["EventPage"];
                 };
             };
-            /** @description The database is away, or the server is stopping. */
+            /** @description The database is away, or the server is full or stopping. */
             503: {
                 headers: {
                     /** @description Seconds to wait. */
@@ -2138,7 +3694,10 @@ export interface operations {
                 "Last-Event-ID"?: string;
             };
             path: {
-                /** @description Any printable text, percent-encoded. */
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
                 conversation_id: string;
             };
             cookie?: never;
@@ -2163,7 +3722,58 @@ export interface operations {
                     "text/event-stream": string;
                 };
             };
-            /** @description The database is away, or the server is stopping. */
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    read_file: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+                /**
+                 * @description The id of a `file` part.
+                 * @example file_1_0
+                 */
+                file: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description The file. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "*/*": string;
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
             503: {
                 headers: {
                     /** @description Seconds to wait. */
@@ -2184,13 +3794,21 @@ export interface operations {
                 "Idempotency-Key"?: string;
             };
             path: {
-                /** @description Any printable text, percent-encoded. */
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
                 conversation_id: string;
             };
             cookie?: never;
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "target": "example-copy"
+                 *     }
+                 */
                 "application/json": {
                     /** At Version */
                     at_version?: number | null;
@@ -2218,7 +3836,57 @@ export interface operations {
                     "application/json": components["schemas"]["EditResult"];
                 };
             };
-            /** @description The database is away, or the server is stopping. */
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    read_messages: {
+        parameters: {
+            query?: {
+                after?: string;
+                before?: string;
+                limit?: number;
+            };
+            header?: never;
+            path: {
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["MessagePage"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
             503: {
                 headers: {
                     /** @description Seconds to wait. */
@@ -2239,13 +3907,67 @@ export interface operations {
                 "Idempotency-Key"?: string;
             };
             path: {
-                /** @description Any printable text, percent-encoded. */
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
                 conversation_id: string;
             };
             cookie?: never;
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "format": "openai-chat",
+                 *       "messages": [
+                 *         {
+                 *           "role": "user",
+                 *           "content": [
+                 *             {
+                 *               "type": "text",
+                 *               "text": "Where are orders A1, A2 and A3?"
+                 *             },
+                 *             {
+                 *               "type": "image_url",
+                 *               "image_url": {
+                 *                 "url": "data:image/gif;base64,R0lGODlhAQABAIAAAP///wAAACwAAAAAAQABAAACAkQBADs="
+                 *               }
+                 *             }
+                 *           ]
+                 *         },
+                 *         {
+                 *           "role": "assistant",
+                 *           "tool_calls": [
+                 *             {
+                 *               "id": "call_1",
+                 *               "type": "function",
+                 *               "function": {
+                 *                 "name": "find_order",
+                 *                 "arguments": "{\"order\": \"A1\"}"
+                 *               }
+                 *             },
+                 *             {
+                 *               "id": "call_2",
+                 *               "type": "function",
+                 *               "function": {
+                 *                 "name": "find_order",
+                 *                 "arguments": "{\"order\": \"A2\"}"
+                 *               }
+                 *             },
+                 *             {
+                 *               "id": "call_3",
+                 *               "type": "function",
+                 *               "function": {
+                 *                 "name": "find_order",
+                 *                 "arguments": "{\"order\": \"A3\"}"
+                 *               }
+                 *             }
+                 *           ]
+                 *         }
+                 *       ]
+                 *     }
+                 */
                 "application/json": {
                     /**
                      * Based On
@@ -2265,7 +3987,7 @@ export interface operations {
                     expected_version?: number | null;
                     /**
                      * Expires At
-                     * @description When the waiting calls may be aborted.
+                     * @description When the waiting calls, or else the detached ones, expire.
                      */
                     expires_at?: string | null;
                     /**
@@ -2278,6 +4000,12 @@ export interface operations {
                      * @description In the provider's own JSON.
                      */
                     messages: unknown[];
+                    /**
+                     * Partial
+                     * @description The model's text was cut short, as by a stop.
+                     * @default false
+                     */
+                    partial?: boolean;
                     /** Response Id */
                     response_id?: string | null;
                     /** Turn Id */
@@ -2310,7 +4038,80 @@ export interface operations {
                     "application/json": components["schemas"]["AppendResult"];
                 };
             };
-            /** @description The database is away, or the server is stopping. */
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    annotate: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same request under this key gets the first answer again, for at least 24 hours. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+                /**
+                 * @description The message's id.
+                 * @example msg_1
+                 */
+                message: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "metadata": {
+                 *         "feedback": "good"
+                 *       }
+                 *     }
+                 */
+                "application/json": {
+                    /**
+                     * Metadata
+                     * @description Each key replaces the one that is there, and null removes it.
+                     */
+                    metadata: {
+                        [key: string]: unknown;
+                    };
+                };
+            };
+        };
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["AnnotationResult"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
             503: {
                 headers: {
                     /** @description Seconds to wait. */
@@ -2331,13 +4132,25 @@ export interface operations {
                 "Idempotency-Key"?: string;
             };
             path: {
-                /** @description Any printable text, percent-encoded. */
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
                 conversation_id: string;
             };
             cookie?: never;
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "turn_id": "TURN_ID",
+                 *       "scenario": "outage",
+                 *       "action": "escalate",
+                 *       "attempts": 1,
+                 *       "reason": "It is down."
+                 *     }
+                 */
                 "application/json": {
                     /**
                      * Action
@@ -2379,7 +4192,160 @@ export interface operations {
                     "application/json": components["schemas"]["ReportResult"];
                 };
             };
-            /** @description The database is away, or the server is stopping. */
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    redact: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same request under this key gets the first answer again, for at least 24 hours. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "texts": [
+                 *         "It ships today."
+                 *       ]
+                 *     }
+                 */
+                "application/json": {
+                    /**
+                     * Replacement
+                     * @default [redacted]
+                     */
+                    replacement?: string;
+                    /** Texts */
+                    texts: string[];
+                };
+            };
+        };
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RedactionReceipt"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    repair_rejection: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same request under this key gets the first answer again, for at least 24 hours. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "format": "openai-chat",
+                 *       "error": {
+                 *         "error": {
+                 *           "code": "invalid_image_format",
+                 *           "message": "Invalid image."
+                 *         }
+                 *       }
+                 *     }
+                 */
+                "application/json": {
+                    /**
+                     * Error
+                     * @description The body of the provider's error, or its text.
+                     */
+                    error: unknown;
+                    /** Expected Version */
+                    expected_version?: number | null;
+                    /**
+                     * Format
+                     * @enum {string}
+                     */
+                    format: "openai-chat" | "openai-responses" | "anthropic" | "gemini" | "bedrock";
+                    /** Last Turns */
+                    last_turns?: number | null;
+                    /** Max Tokens */
+                    max_tokens?: number | null;
+                    /** Profile */
+                    profile?: string | null;
+                    /** Turn Id */
+                    turn_id?: string | null;
+                };
+            };
+        };
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RejectionResult"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
             503: {
                 headers: {
                     /** @description Seconds to wait. */
@@ -2400,13 +4366,22 @@ export interface operations {
                 "Idempotency-Key"?: string;
             };
             path: {
-                /** @description Any printable text, percent-encoded. */
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
                 conversation_id: string;
             };
             cookie?: never;
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "turn_id": "TURN_ID",
+                 *       "scope": "own_turn"
+                 *     }
+                 */
                 "application/json": {
                     /** Response Ids */
                     response_ids?: string[] | null;
@@ -2439,7 +4414,7 @@ export interface operations {
                     "application/json": components["schemas"]["RepairResult"];
                 };
             };
-            /** @description The database is away, or the server is stopping. */
+            /** @description The database is away, or the server is full or stopping. */
             503: {
                 headers: {
                     /** @description Seconds to wait. */
@@ -2460,13 +4435,42 @@ export interface operations {
                 "Idempotency-Key"?: string;
             };
             path: {
-                /** @description Any printable text, percent-encoded. */
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
                 conversation_id: string;
             };
             cookie?: never;
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "format": "openai-chat",
+                 *       "turn_id": "TURN_ID",
+                 *       "provider": "openai",
+                 *       "model": "example",
+                 *       "messages": [
+                 *         {
+                 *           "role": "assistant",
+                 *           "tool_calls": [
+                 *             {
+                 *               "id": "call_4",
+                 *               "type": "function",
+                 *               "function": {
+                 *                 "name": "find_order",
+                 *                 "arguments": "{\"order\": \"A4\"}"
+                 *               }
+                 *             }
+                 *           ]
+                 *         }
+                 *       ],
+                 *       "start": [
+                 *         "call_4"
+                 *       ]
+                 *     }
+                 */
                 "application/json": {
                     /**
                      * Attempt
@@ -2486,6 +4490,11 @@ export interface operations {
                      * @default []
                      */
                     cut_off?: string[];
+                    /**
+                     * Detached
+                     * @default []
+                     */
+                    detached?: string[];
                     /**
                      * Ends Turn
                      * @description End the turn in the same commit.
@@ -2522,6 +4531,11 @@ export interface operations {
                      * @description Reasoning too.
                      */
                     output_tokens?: number | null;
+                    /**
+                     * Partial
+                     * @default false
+                     */
+                    partial?: boolean;
                     /**
                      * Partial Text
                      * @description The text that had come when the stream broke.
@@ -2575,7 +4589,7 @@ export interface operations {
                     "application/json": components["schemas"]["RequestResult"];
                 };
             };
-            /** @description The database is away, or the server is stopping. */
+            /** @description The database is away, or the server is full or stopping. */
             503: {
                 headers: {
                     /** @description Seconds to wait. */
@@ -2596,14 +4610,27 @@ export interface operations {
                 "Idempotency-Key"?: string;
             };
             path: {
-                /** @description Any printable text, percent-encoded. */
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
                 conversation_id: string;
             };
             cookie?: never;
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "to_version": 1
+                 *     }
+                 */
                 "application/json": {
+                    /**
+                     * Based On
+                     * @description The transcript version that the caller has read.
+                     */
+                    based_on?: number | null;
                     /** Expected Version */
                     expected_version?: number | null;
                     /** To Version */
@@ -2632,7 +4659,77 @@ export interface operations {
                     "application/json": components["schemas"]["EditResult"];
                 };
             };
-            /** @description The database is away, or the server is stopping. */
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    rewind_before: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same request under this key gets the first answer again, for at least 24 hours. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "message_id": "msg_1"
+                 *     }
+                 */
+                "application/json": {
+                    /**
+                     * Based On
+                     * @description The transcript version that the caller has read.
+                     */
+                    based_on?: number | null;
+                    /** Expected Version */
+                    expected_version?: number | null;
+                    /** Message Id */
+                    message_id: string;
+                    /** Turn Id */
+                    turn_id?: string | null;
+                };
+            };
+        };
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EditResult"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
             503: {
                 headers: {
                     /** @description Seconds to wait. */
@@ -2653,14 +4750,27 @@ export interface operations {
                 "Idempotency-Key"?: string;
             };
             path: {
-                /** @description Any printable text, percent-encoded. */
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
                 conversation_id: string;
             };
             cookie?: never;
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "max_characters": 1000
+                 *     }
+                 */
                 "application/json": {
+                    /**
+                     * Based On
+                     * @description The transcript version that the caller has read.
+                     */
+                    based_on?: number | null;
                     /** Expected Version */
                     expected_version?: number | null;
                     /**
@@ -2694,7 +4804,229 @@ export interface operations {
                     "application/json": components["schemas"]["EditResult"];
                 };
             };
-            /** @description The database is away, or the server is stopping. */
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    follow_stream: {
+        parameters: {
+            query?: {
+                after?: string;
+            };
+            header?: {
+                /** @description The last id received. The feed goes on after it. */
+                "Last-Event-ID"?: string;
+            };
+            path: {
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Events without a name hold a chunk's JSON. One named `end` follows the turn's last chunk. One named `problem` holds a Problem, and is the last. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/event-stream": string;
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    switch: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same request under this key gets the first answer again, for at least 24 hours. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "message_id": "msg_1"
+                 *     }
+                 */
+                "application/json": {
+                    /**
+                     * Based On
+                     * @description The transcript version that the caller has read.
+                     */
+                    based_on?: number | null;
+                    /** Expected Version */
+                    expected_version?: number | null;
+                    /** Message Id */
+                    message_id: string;
+                    /** Turn Id */
+                    turn_id?: string | null;
+                };
+            };
+        };
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EditResult"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    sync: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same request under this key gets the first answer again, for at least 24 hours. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example-synced
+                 */
+                conversation_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "format": "openai-chat",
+                 *       "messages": [
+                 *         {
+                 *           "role": "user",
+                 *           "content": "Where is order A1?"
+                 *         },
+                 *         {
+                 *           "role": "assistant",
+                 *           "tool_calls": [
+                 *             {
+                 *               "id": "call_1",
+                 *               "type": "function",
+                 *               "function": {
+                 *                 "name": "find_order",
+                 *                 "arguments": "{\"order\": \"A1\"}"
+                 *               }
+                 *             }
+                 *           ]
+                 *         },
+                 *         {
+                 *           "role": "user",
+                 *           "content": "Hello?"
+                 *         }
+                 *       ]
+                 *     }
+                 */
+                "application/json": {
+                    /**
+                     * Based On
+                     * @description The transcript version that a new response answers.
+                     */
+                    based_on?: number | null;
+                    /**
+                     * Format
+                     * @enum {string}
+                     */
+                    format: "openai-chat" | "openai-responses" | "anthropic" | "gemini" | "bedrock";
+                    /**
+                     * Messages
+                     * @description The caller's whole list, in the provider's own JSON.
+                     */
+                    messages: unknown[];
+                    /** Profile */
+                    profile?: string | null;
+                    /** Turn Id */
+                    turn_id?: string | null;
+                };
+            };
+        };
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["TranscriptBody"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
             503: {
                 headers: {
                     /** @description Seconds to wait. */
@@ -2710,6 +5042,7 @@ export interface operations {
     read_transcript: {
         parameters: {
             query: {
+                /** @example openai-chat */
                 format: "openai-chat" | "openai-responses" | "anthropic" | "gemini" | "bedrock";
                 last_turns?: number;
                 max_tokens?: number;
@@ -2717,7 +5050,10 @@ export interface operations {
             };
             header?: never;
             path: {
-                /** @description Any printable text, percent-encoded. */
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
                 conversation_id: string;
             };
             cookie?: never;
@@ -2742,7 +5078,7 @@ export interface operations {
                     "application/json": components["schemas"]["TranscriptBody"];
                 };
             };
-            /** @description The database is away, or the server is stopping. */
+            /** @description The database is away, or the server is full or stopping. */
             503: {
                 headers: {
                     /** @description Seconds to wait. */
@@ -2763,13 +5099,28 @@ export interface operations {
                 "Idempotency-Key"?: string;
             };
             path: {
-                /** @description Any printable text, percent-encoded. */
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
                 conversation_id: string;
             };
             cookie?: never;
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "format": "openai-chat",
+                 *       "lease_seconds": 3600,
+                 *       "messages": [
+                 *         {
+                 *           "role": "user",
+                 *           "content": "And order A4?"
+                 *         }
+                 *       ]
+                 *     }
+                 */
                 "application/json": {
                     /**
                      * Claims
@@ -2834,7 +5185,7 @@ export interface operations {
                     "application/json": components["schemas"]["TurnResult"];
                 };
             };
-            /** @description The database is away, or the server is stopping. */
+            /** @description The database is away, or the server is full or stopping. */
             503: {
                 headers: {
                     /** @description Seconds to wait. */
@@ -2855,15 +5206,22 @@ export interface operations {
                 "Idempotency-Key"?: string;
             };
             path: {
-                /** @description Any printable text, percent-encoded. */
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
                 conversation_id: string;
-                /** @description The turn's id. */
+                /**
+                 * @description The turn's id.
+                 * @example TURN_ID
+                 */
                 turn: string;
             };
             cookie?: never;
         };
         requestBody: {
             content: {
+                /** @example {} */
                 "application/json": Record<string, never>;
             };
         };
@@ -2886,7 +5244,7 @@ export interface operations {
                     "application/json": components["schemas"]["TurnResult"];
                 };
             };
-            /** @description The database is away, or the server is stopping. */
+            /** @description The database is away, or the server is full or stopping. */
             503: {
                 headers: {
                     /** @description Seconds to wait. */
@@ -2907,15 +5265,22 @@ export interface operations {
                 "Idempotency-Key"?: string;
             };
             path: {
-                /** @description Any printable text, percent-encoded. */
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
                 conversation_id: string;
-                /** @description The turn's id. */
+                /**
+                 * @description The turn's id.
+                 * @example TURN_ID
+                 */
                 turn: string;
             };
             cookie?: never;
         };
         requestBody: {
             content: {
+                /** @example {} */
                 "application/json": Record<string, never>;
             };
         };
@@ -2938,7 +5303,298 @@ export interface operations {
                     "application/json": components["schemas"]["HeartbeatResult"];
                 };
             };
-            /** @description The database is away, or the server is stopping. */
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    publish: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same request under this key gets the first answer again, for at least 24 hours. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+                /**
+                 * @description The turn's id.
+                 * @example TURN_ID
+                 */
+                turn: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "chunks": [
+                 *         "I could not ",
+                 *         "look that up."
+                 *       ]
+                 *     }
+                 */
+                "application/json": {
+                    /**
+                     * After
+                     * @description How many chunks the turn has published before these. It makes a repeat harmless.
+                     */
+                    after?: number | null;
+                    /**
+                     * Chunks
+                     * @description Each is any JSON.
+                     */
+                    chunks: unknown[];
+                };
+            };
+        };
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Published"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    record_verdicts: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same request under this key gets the first answer again, for at least 24 hours. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "verdicts": []
+                 *     }
+                 */
+                "application/json": {
+                    /** Verdicts */
+                    verdicts: {
+                        /** Key */
+                        key: string;
+                        /** Output */
+                        output?: unknown;
+                        /**
+                         * Ran
+                         * @description Null if the reconciler cannot say.
+                         */
+                        ran: boolean | null;
+                        /**
+                         * Started At
+                         * @description As it was listed. A verdict is void once the call is claimed anew.
+                         */
+                        started_at: string | null;
+                    }[];
+                };
+            };
+        };
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RepairResult"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    withhold: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same request under this key gets the first answer again, for at least 24 hours. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "replacements": [
+                 *         {
+                 *           "version": 1,
+                 *           "message": {
+                 *             "role": "user",
+                 *             "content": "Where are my orders?"
+                 *           }
+                 *         }
+                 *       ]
+                 *     }
+                 */
+                "application/json": {
+                    /**
+                     * Based On
+                     * @description The transcript version that the caller has read.
+                     */
+                    based_on?: number | null;
+                    /**
+                     * Erase
+                     * @description Overwrite the originals in the log too.
+                     * @default false
+                     */
+                    erase?: boolean;
+                    /** Expected Version */
+                    expected_version?: number | null;
+                    /** Replacements */
+                    replacements: {
+                        /**
+                         * Message
+                         * @description What stands in its place, with the same calls. Null leaves it out.
+                         */
+                        message?: unknown;
+                        /**
+                         * Version
+                         * @description Of the event that holds the message or the output.
+                         */
+                        version: number;
+                    }[];
+                    /** Turn Id */
+                    turn_id?: string | null;
+                };
+            };
+        };
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EditResult"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    read_log: {
+        parameters: {
+            query?: {
+                after?: number;
+                limit?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["LogPage"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
             503: {
                 headers: {
                     /** @description Seconds to wait. */
@@ -2974,7 +5630,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description Events without a name hold a FeedEvent. One named `problem` holds a Problem, and is the last. */
+            /** @description Events without a name hold a LogEvent. One named `problem` holds a Problem, and is the last. */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -2983,7 +5639,7 @@ export interface operations {
                     "text/event-stream": string;
                 };
             };
-            /** @description The database is away, or the server is stopping. */
+            /** @description The database is away, or the server is full or stopping. */
             503: {
                 headers: {
                     /** @description Seconds to wait. */
@@ -3025,7 +5681,124 @@ export interface operations {
                     "application/json": components["schemas"]["Health"];
                 };
             };
-            /** @description The database is away, or the server is stopping. */
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    heartbeats: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same request under this key gets the first answer again, for at least 24 hours. */
+                "Idempotency-Key"?: string;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "leases": [
+                 *         {
+                 *           "conversation_id": "example",
+                 *           "holder": "TURN_ID"
+                 *         }
+                 *       ]
+                 *     }
+                 */
+                "application/json": {
+                    /** Leases */
+                    leases: {
+                        /** Conversation Id */
+                        conversation_id: string;
+                        /**
+                         * Holder
+                         * @description A turn's id, or the claim_id of a job.
+                         */
+                        holder: string;
+                    }[];
+                };
+            };
+        };
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["HeartbeatsResult"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    erase_owner: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same request under this key gets the first answer again, for at least 24 hours. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /**
+                 * @description The owner that was set on the conversations, percent-encoded.
+                 * @example example-customer
+                 */
+                owner: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["OwnerReceipt"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
             503: {
                 headers: {
                     /** @description Seconds to wait. */
@@ -3050,6 +5823,34 @@ export interface operations {
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "format": "openai-chat",
+                 *       "messages": [
+                 *         {
+                 *           "role": "user",
+                 *           "content": "Where is order A1?"
+                 *         },
+                 *         {
+                 *           "role": "assistant",
+                 *           "tool_calls": [
+                 *             {
+                 *               "id": "call_1",
+                 *               "type": "function",
+                 *               "function": {
+                 *                 "name": "find_order",
+                 *                 "arguments": "{\"order\": \"A1\"}"
+                 *               }
+                 *             }
+                 *           ]
+                 *         },
+                 *         {
+                 *           "role": "user",
+                 *           "content": "Hello?"
+                 *         }
+                 *       ]
+                 *     }
+                 */
                 "application/json": {
                     /**
                      * Allow Final Call
@@ -3057,6 +5858,11 @@ export interface operations {
                      * @default false
                      */
                     allow_final_call?: boolean;
+                    /**
+                     * Error
+                     * @description The provider's refusal of these messages: its body, or its text.
+                     */
+                    error?: unknown;
                     /**
                      * Format
                      * @description Detected if it is not given.
@@ -3091,7 +5897,54 @@ export interface operations {
                     "application/json": components["schemas"]["Report"];
                 };
             };
-            /** @description The database is away, or the server is stopping. */
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    search: {
+        parameters: {
+            query: {
+                cursor?: string;
+                limit?: number;
+                owner?: string;
+                /** @example orders */
+                query: string;
+                wait_seconds?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SearchPage"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
             503: {
                 headers: {
                     /** @description Seconds to wait. */
@@ -3137,7 +5990,7 @@ export interface operations {
                     "application/json": components["schemas"]["UsagePage"];
                 };
             };
-            /** @description The database is away, or the server is stopping. */
+            /** @description The database is away, or the server is full or stopping. */
             503: {
                 headers: {
                     /** @description Seconds to wait. */

@@ -39,6 +39,8 @@ export class MockModel {
   down = false;
   /** The next stream ends in an error, after its text. */
   breaksOff = false;
+  /** The next stream stays open after its text. */
+  stalls = false;
   /** The id of every call, as some servers give. */
   fixedId: string | undefined;
   arguments = "{}";
@@ -96,6 +98,12 @@ export class MockModel {
     const ending = { index: 0, finish_reason: calls.length ? "tool_calls" : "stop" };
     const usage = { prompt_tokens: 11, completion_tokens: 3 };
     if (!stream) return reply(response, { choices: [{ ...ending, message }], usage });
+    if (this.stalls) {
+      this.stalls = false;
+      response.writeHead(200, { "content-type": "text/event-stream" });
+      response.write(`data: ${JSON.stringify({ choices: [{ index: 0, delta: message }] })}\n\n`);
+      return response;
+    }
     const last = this.breaksOff
       ? { error: { message: "Overloaded." } }
       : { choices: [{ ...ending, delta: {} }], usage };
