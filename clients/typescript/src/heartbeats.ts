@@ -1,7 +1,7 @@
 /** Keeps a client's leases alive with one request for all, and hears when one is cancelled or has ended. */
 
 import { refusal } from "./errors.js";
-import type { Answer, Schemas } from "./operations.js";
+import type { Answer } from "./operations.js";
 import type { Transport } from "./transport.js";
 
 const TICK_MS = 250; // a quarter of the shortest lease
@@ -9,7 +9,7 @@ const MOST_TICKS = 3; // between beats, so a holder hears of a stop within about
 const MOST_LEASES = 1000; // in a request
 
 interface Lease {
-  name: Schemas["LeaseName"];
+  name: { conversation_id: string; holder: string };
   seconds: number;
   lost: AbortController;
 }
