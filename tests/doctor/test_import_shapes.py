@@ -41,6 +41,16 @@ def test_a_valid_history_is_not_called_repaired(sqlite_db, tmp_path, way):
     assert imported(sqlite_db, tmp_path, SAVED[way][1](SOUND)) == "Imported 1 conversation.\n"
 
 
+def test_a_langchain_output_keeps_its_data_and_tells_of_its_files(sqlite_db, tmp_path):
+    history = langchain_objects(SOUND[:5])
+    image = {"type": "image", "url": "https://example.com/a.png"}
+    history[2].content = ["one", {"type": "text", "text": "two"}, {"title": "Crates"}, image]
+    imported(sqlite_db, tmp_path, lc.messages_to_dict(history))
+    with sqlite_db.connect() as store:
+        outputs = [message["content"] for message in sendable(store.conversation("c")) if message["role"] == "tool"]
+    assert 'one\ntwo\n{"title":"Crates"}\n[An attachment was left out here.]' in outputs
+
+
 def test_langchains_integration_gets_its_own_messages_back(sqlite_db, tmp_path):
     history = langchain_objects(SOUND[:5])
     history[2].artifact = {"rows": 12}

@@ -17,6 +17,7 @@ from turnlog.doctor.shapes.pieces import (
     objects_in,
     text_in,
 )
+from turnlog.domain import texts
 from turnlog.domain.entries import CallSpec
 from turnlog.domain.errors import InvalidMessage, quoted
 from turnlog.formats.parts import Json, as_text, child, type_of, without
@@ -68,7 +69,8 @@ class LangChainShape(PieceShape):
 
     def as_user_message(self, output: ChatPiece, text: str, message: Json) -> Json:
         old = fields_of(output.value)
-        others = [block for block in _blocks(old) if type_of(block) != "text"]
+        if others := [block for block in _blocks(old) if type_of(block) not in ("text", "")]:
+            text = text.replace(f"\n{texts.LEFT_OUT}", "")  # here they are not left out
         fields = without(old, ("type", "name", "tool_call_id", "status", "artifact"))
         fields["content"] = [{"type": "text", "text": text}, *others] if others else text
         if old.get("artifact") is not None:  # no model sees it, there or here
@@ -123,7 +125,7 @@ def to_chat(fields: Json) -> Json:
         ]
         return chat_response(_text(fields), calls)
     if kind == "tool":
-        return chat_output(text_in(fields, "tool_call_id"), _text(fields))
+        return chat_output(text_in(fields, "tool_call_id"), _output_text(fields))
     is_system = kind == "system" or (kind == "chat" and fields.get("role") in ("system", "developer"))
     only_text = all(type_of(block) == "text" for block in _blocks(fields))
     content = _text(fields, "\n") if only_text else [_chat_part(block) for block in fields["content"]]
@@ -159,8 +161,19 @@ def _text(fields: Json, separator: str = "") -> str:
     content = fields.get("content") or ""
     if isinstance(content, str):
         return content
-    texts = (block.get("text") if isinstance(block, dict) and type_of(block) == "text" else block for block in content)
-    return separator.join(text for text in texts if isinstance(text, str))
+    found = (block.get("text") if isinstance(block, dict) and type_of(block) == "text" else block for block in content)
+    return separator.join(text for text in found if isinstance(text, str))
+
+
+def _output_text(fields: Json) -> str:
+    """Give a line for each block. One without a type is the tool's own data, such as a search result."""
+    if not isinstance(content := fields.get("content") or "", list):
+        return as_text(content)
+    lines = []
+    for block in content:
+        kind = type_of(block) if isinstance(block, dict) else ""
+        lines.append(as_text(block.get("text", "")) if kind == "text" else texts.LEFT_OUT if kind else as_text(block))
+    return "\n".join(lines)
 
 
 def _arguments(args: Any) -> str:
