@@ -12,8 +12,10 @@ from tests.support.commands import turnlog as command
 from tests.support.servers import wait_until
 from turnlog import NotRun, Ran
 from turnlog.client.reconciling import reconcile_first
+from turnlog.domain.conversation import ConversationAggregate
+from turnlog.domain.errors import CorruptLog
 from turnlog.services.reaper import Reaper
-from turnlog.services.reconcilers import questions
+from turnlog.services.reconcilers import questions, registry
 
 
 def abandon(store, id="c", *call_ids, name="charge"):
@@ -313,3 +315,30 @@ def test_addresses_are_listed_without_secrets_and_checked(db):
     assert "has no reconciler" in reconcilers("remove", "charge").errors
     assert reconcilers("remove", "charge", "--tenant", "acme").status == 0
     assert reconcilers("list").text == "There are no reconcilers.\n"
+
+
+@pytest.mark.parametrize("step", ["show_calls", "settle"])
+def test_a_damaged_conversation_keeps_no_other_call_unsettled(sqlite_db, clock, monkeypatch, caplog, step):
+    owner = registry if step == "show_calls" else ConversationAggregate
+    real, asked = getattr(owner, step), []
+
+    def damaged(first, second, *rest, **options):
+        if "default/a" in (second, getattr(first, "id", None)):
+            raise CorruptLog("Event 2 cannot be read.")
+        return real(first, second, *rest, **options)
+
+    def ask(call):
+        asked.append(call.conversation_id)
+        return Ran("ch_1")
+
+    with sqlite_db.connect(clock=clock, reconcilers={"charge": ask}) as store:
+        for id in "ab":
+            abandon(store, id).abort("a", "cancelled")
+        monkeypatch.setattr(owner, step, damaged)
+        clock.advance(11)
+        reaper = reaper_of(store)
+        reaper.sweep()
+        assert store.conversation("b").call("a").settled == "ran" and "Event 2 cannot be read" in caplog.text
+        asked.clear()
+        reaper.sweep()
+        assert asked == []  # the damaged one keeps to its backoff

@@ -8,11 +8,10 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import partial
 from itertools import islice
 
-from turnlog.domain.errors import Conflict, NotFound
+from turnlog.domain.errors import Conflict, CorruptLog, InvalidRequest, NotFound
 from turnlog.domain.times import SECOND
 from turnlog.domain.tool_calls import Ran, Verdict
 from turnlog.services.context import Caller
@@ -49,10 +48,22 @@ class FollowUp:
         while rows := list(islice(due, WIDTH)):
             if self._should_stop():
                 return
-            verdicts = self._engine.reconcilers.ask_across(tenant, rows, patient=True)
-            for row, verdict in zip(rows, verdicts, strict=True):
-                self._settle(tenant, row, verdict)
+            self._follow_up(tenant, rows)
         self._asked_at[tenant, tool] = now
+
+    def _follow_up(self, tenant: str, rows: list[CallRow]) -> None:
+        """Ask about calls side by side. If that fails, go one by one, so that a damaged call holds up no other."""
+        try:
+            verdicts = self._engine.reconcilers.ask_across(tenant, rows, patient=True)
+        except (CorruptLog, InvalidRequest) as error:
+            if len(rows) == 1:
+                _log_failure(tenant, rows[0], error)
+            else:
+                for row in rows:
+                    self._follow_up(tenant, [row])
+            return
+        for row, verdict in zip(rows, verdicts, strict=True):
+            self._settle(tenant, row, verdict)
 
     def _unsettled(self, tenant: str, tool: str) -> Iterator[CallRow]:
         where, after = ListFilter(tenant, NO_LIMIT, _PAGE, tool=tool, unsettled=True), ("", 0)
@@ -65,10 +76,20 @@ class FollowUp:
             return
         command = SettleCall(ran=True, output=verdict.output) if isinstance(verdict, Ran) else SettleCall(ran=False)
         caller, at = Caller(tenant, "reconciler", "writer"), Address(row.conversation_id, row.call.key)
-        with suppress(Conflict, NotFound):  # it was settled or erased meanwhile
+        try:
             call = settle_call.run(self._engine, caller, at, command)
+        except (Conflict, NotFound):
+            pass  # it was settled or erased meanwhile
+        except (CorruptLog, InvalidRequest) as error:
+            _log_failure(tenant, row, error)
+        else:
             text = "Settled call %s (%r) in conversation %r of tenant %s as %s"
             logger.info(text, call.key, call.name, call.conversation_id, tenant, call.settled)
+
+
+def _log_failure(tenant: str, row: CallRow, error: CorruptLog | InvalidRequest) -> None:
+    text = "Call %s in conversation %r of tenant %s stays unsettled: %s"
+    logger.warning(text, row.call.key, row.conversation_id, tenant, error.detail)
 
 
 def _times_due(row: CallRow, now: int) -> int:
