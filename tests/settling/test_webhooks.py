@@ -2,6 +2,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import httpx
 import pytest
 
 from tests.settling.receiver import SECRET
@@ -217,3 +218,26 @@ def test_a_server_delivers_what_its_reaper_aborts(sqlite_db, tmp_path, receiver)
         subscribe(sqlite_db, receiver)
         store.conversation("c").append([user(), calls("a")], CHAT)
         wait_until(lambda: taken(receiver) == {"c": ["a"]})
+
+
+def test_content_that_is_a_bare_number_is_left_out_too(db, store, engine, receiver):
+    subscribe(db, receiver, events=["EffectPublished"])
+    chat = store.conversation("c")
+    chat.append([user(), calls("a")], CHAT)
+    chat.report_attempt("a", outcome="ok", output="Saved.", effect="card.saved", effect_data=4111111111111111)
+    Reaper(engine).sweep()
+    (payload,) = receiver.taken
+    assert "4111111111111111" not in json.dumps(payload)
+
+
+def test_credentials_in_an_address_stay_out_of_the_hosts_log(db, store, engine, receiver, caplog):
+    caplog.set_level("INFO")
+    own = receiver.url
+    receiver.url = own.replace("//", "//me:hunter2@") + "?token=hunter2"
+    subscribe(db, receiver)
+    abort(store, "c", "a")
+    Reaper(engine).sweep()
+    assert taken(receiver) == {"c": ["a"]} and "hunter2" not in caplog.text
+
+    httpx.get(own)
+    assert own in caplog.text  # the host's own requests are logged as before

@@ -7,8 +7,10 @@ from __future__ import annotations
 
 import asyncio
 import base64
+import logging
 import secrets
 import ssl
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any, NamedTuple
@@ -20,6 +22,10 @@ from turnlog.domain import jsonio
 from turnlog.domain.errors import InvalidRequest
 
 _PREFIX = "whsec_"
+
+# httpx logs each request's whole URL, and an address may carry credentials. The host's own requests are still logged.
+_sending = ContextVar("turnlog_sending", default=False)
+logging.getLogger("httpx").addFilter(lambda _: not _sending.get())
 
 
 class RequestFailed(Exception):
@@ -41,6 +47,7 @@ class Endpoint(NamedTuple):
             "webhook-timestamp": str(int(now.timestamp())),
             "webhook-signature": Webhook(self.secret).sign(id, now, body.decode()),
         }
+        token = _sending.set(True)
         try:
             async with (
                 asyncio.timeout(seconds),  # httpx's own timeouts start anew with every byte
@@ -53,6 +60,8 @@ class Endpoint(NamedTuple):
         except httpx.HTTPError as error:
             cause = f": {error}" if isinstance(error, httpx.ConnectError) else ""
             raise RequestFailed(f"{type(error).__name__}{cause}") from None
+        finally:
+            _sending.reset(token)
 
 
 def new_endpoint(url: str, secret: str | None = None) -> Endpoint:

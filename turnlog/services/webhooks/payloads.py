@@ -18,6 +18,7 @@ _LABELS = {
     *("name", "actor", "provider", "model", "format", "expires_at", "due_at"),
     *("role", "state", "scope", "outcome", "cause", "failure", "disposition", "action", "scenario"),
 }
+_ANY_JSON = {"data", "metadata", "original", "raw_usage"}  # content, even where it is a bare number
 _WORDED_REASONS = (ev.ToolCallAborted, ev.TurnEnded)  # elsewhere a reason is free text
 
 
@@ -27,7 +28,7 @@ def payload_of(log: EventLog, webhook: WebhookRow, delivery: Delivery, event: ev
     data = {
         name: value
         for name, value in shown.data.items()
-        if webhook.with_content or name in labels or isinstance(value, int | float)
+        if webhook.with_content or name in labels or (isinstance(value, int | float) and name not in _ANY_JSON)
     }
     if (version := minted_version(data.get("key") or "")) and (call := log.call_at(stream, version)):
         data |= {"name": call.name, "call_id": call.call_id, "idempotency_key": idempotency_key(stream, call)}
