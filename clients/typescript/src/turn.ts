@@ -59,6 +59,11 @@ export class Turn {
     return this.#send("report_request", { based_on: this.#basedOn, ...fields, turn_id: this.id }, options);
   }
 
+  /** Sets aside the part of the history that a provider's refusal names. */
+  repairRejection(fields: TurnFields<"repair_rejection">, options?: RequestOptions) {
+    return this.#send("repair_rejection", { ...fields, turn_id: this.id }, options);
+  }
+
   /** Claims a call. Run its tool only if this succeeds. */
   start(call: string, options?: RequestOptions) {
     return this.#send("start_call", { call, turn_id: this.id }, options);

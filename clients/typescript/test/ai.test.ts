@@ -240,6 +240,35 @@ both("a cancel stops a running tool, and keeps the result of a finished one", as
   assert.equal((await calls())[1]?.reason, "stopped");
 });
 
+both("a part that the provider refuses is set aside, three times a step at most", async ({ mock, send }) => {
+  const showing = (...names: string[]): ai.ModelMessage[] =>
+    names.map((name) => ({
+      role: "user",
+      content: [
+        { type: "text", text: name },
+        { type: "image", image: new URL(`${mock.url}/${name}.png`) },
+      ],
+    }));
+  const settings = {
+    system: "Be brief.",
+    experimental_download: (files: unknown[]) => Promise.resolve(files.map(() => null)),
+  };
+  mock.refuses = (messages) => {
+    const place = messages.findIndex((message) => /bad\d\.png/.test(JSON.stringify(message)));
+    return place < 0 ? undefined : `messages[${place}].content[1].image_url.url: bad`;
+  };
+  await send({ ...settings, messages: showing("bad0", "good") });
+  assert.equal(mock.requests.length, 2);
+  assert.match(JSON.stringify(mock.history), /Be brief.*The provider refused it.*good\.png/);
+
+  mock.requests.length = 0;
+  await assert.rejects(send({ ...settings, messages: showing("bad1", "bad2", "bad3", "bad4") }), /: bad/);
+  assert.equal(mock.requests.splice(0).length, 4);
+  mock.refuses = () => "The temperature is too high.";
+  await assert.rejects(send({ ...settings, prompt: "Well?" }), /temperature/);
+  assert.equal(mock.requests.length, 1);
+});
+
 const textsOf = async (chat: Conversation) =>
   (await loadUIMessages(chat)).map(({ parts }) => parts.map((part) => ("text" in part ? part.text : "")).join(""));
 

@@ -15,6 +15,7 @@ import {
   type ToolExecutionOptions,
   type ToolSet,
 } from "ai";
+import { convertToLanguageModelPrompt } from "ai/internal";
 import { hasCode, refusal } from "../errors.js";
 import type { Schemas } from "../operations.js";
 import type { Conversation, TurnOptions } from "../store.js";
@@ -24,13 +25,19 @@ import { FORMAT, readMessage, type ChatMessage } from "./codec.js";
 import { History } from "./history.js";
 import { approvalMessages, importEarlier, isAnswered, readInput, storeNew, type Input, type Verdict } from "./input.js";
 import { errorOutput, modelOutput, storeOutput } from "./outputs.js";
-import { Step, type Model } from "./step.js";
+import { repairRejection } from "./rejections.js";
+import { Step, type Model, type Prompt } from "./step.js";
 
 export type RunOptions = Pick<TurnOptions, "lease_seconds" | "on_busy" | "wait_seconds">;
+
+type Conversion = Parameters<typeof convertToLanguageModelPrompt>[0];
+type System = Conversion["prompt"]["system"];
 
 /** The SDK's settings that a run reads or wraps. */
 export interface RunSettings extends Input {
   tools?: ToolSet;
+  system?: System;
+  experimental_download?: Conversion["download"];
   abortSignal?: AbortSignal;
   prepareStep?: PrepareStepFunction;
   experimental_prepareStep?: PrepareStepFunction;
@@ -170,9 +177,23 @@ export class Run {
     const messages = this.#messages;
     const theirs = this.#given.prepareStep ?? this.#given.experimental_prepareStep;
     const prepared = await theirs?.({ ...options, messages });
-    this.#step = new Step(this.turn, resolveModel(prepared?.model ?? options.model));
+    const model = resolveModel(prepared?.model ?? options.model);
+    const mend = (error: unknown) => this.#mend(error, model, prepared?.system ?? this.#given.system);
+    // A refusal of the caller's own list says nothing sure about the log's.
+    this.#step = new Step(this.turn, model, (prepared?.messages ?? messages) === messages ? mend : undefined);
     return { ...prepared, model: this.#step.model, messages: prepared?.messages ?? messages };
   };
+
+  async #mend(error: unknown, model: Model, system: System): Promise<Prompt | undefined> {
+    if (!(await repairRejection(this.turn, error))) return undefined;
+    await this.#readTranscript();
+    return convertToLanguageModelPrompt({
+      prompt: { system, messages: this.#messages },
+      supportedUrls: await model.supportedUrls,
+      download: this.#given.experimental_download,
+      abortSignal: anySignal(this.turn.signal, this.#given.abortSignal),
+    });
+  }
 
   readonly #onStepFinish = async (result: StepResult<ToolSet>) => {
     const step = this.#step;

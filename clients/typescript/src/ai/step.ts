@@ -11,6 +11,14 @@ type Content = Generated["content"][number];
 type TextBlock = Extract<Content, { type: "text" | "reasoning" }>;
 type StreamPart = Awaited<ReturnType<Model["doStream"]>>["stream"] extends ReadableStream<infer Part> ? Part : never;
 
+type Request = Parameters<Model["doGenerate"]>[0];
+export type Prompt = Request["prompt"];
+
+/** Gives the prompt to send in the place of one that failed, if there is a better one. */
+type Mend = (error: unknown) => Promise<Prompt | undefined>;
+
+const MOST_REPAIRS = 3; // for one step
+
 export class Step {
   /** The model to give the SDK. It notes what the real one answers. */
   readonly model: Model;
@@ -26,20 +34,32 @@ export class Step {
   #began = performance.now();
   #stored: Promise<Schemas["Call"][]> | undefined;
 
-  constructor(turn: Turn, model: Model) {
+  constructor(turn: Turn, model: Model, mend?: Mend) {
     this.#turn = turn;
+    let repairs = 0;
+    let mended: Prompt | undefined; // the SDK's own retries still bring the prompt that was refused
+    const ask = async <T>(request: Request, send: (request: Request) => PromiseLike<T>): Promise<T> => {
+      this.#began = performance.now();
+      try {
+        return await send({ ...request, prompt: mended ?? request.prompt });
+      } catch (error) {
+        // If the repair fails too, the provider's error says more.
+        const better = repairs < MOST_REPAIRS && (await mend?.(error).catch(() => undefined));
+        if (!better) throw error;
+        [mended, repairs] = [better, repairs + 1];
+        return ask(request, send);
+      }
+    };
     const middleware: LanguageModelMiddleware = {
       specificationVersion: "v3",
-      wrapGenerate: async ({ doGenerate }) => {
-        this.#began = performance.now();
-        const result = await doGenerate();
+      wrapGenerate: async ({ params }) => {
+        const result = await ask(params, (request) => model.doGenerate(request));
         this.#content = result.content;
         this.#end(result);
         return result;
       },
-      wrapStream: async ({ doStream }) => {
-        this.#began = performance.now();
-        const result = await doStream();
+      wrapStream: async ({ params }) => {
+        const result = await ask(params, (request) => model.doStream(request));
         const watch = new TransformStream<StreamPart, StreamPart>({
           transform: (part, controller) => {
             this.#note(part);

@@ -37,6 +37,8 @@ export class MockModel {
   /** The messages of each request. */
   readonly requests: Message[][] = [];
   down = false;
+  /** Why a request is refused, if it is. */
+  refuses: (messages: Message[]) => string | undefined = () => undefined;
   /** The next stream ends in an error, after its text. */
   breaksOff = false;
   /** The next stream stays open after its text. */
@@ -51,7 +53,7 @@ export class MockModel {
       const { messages, stream } = (await json(request)) as { messages: Message[]; stream?: boolean };
       const turn = this.requests.push(messages);
       const chat = request.url === "/chat/completions";
-      const fault = this.down ? "The model is down." : chat && findFault(messages);
+      const fault = this.down ? "The model is down." : (this.refuses(messages) ?? (chat && findFault(messages)));
       if (fault) return reply(response, { error: { message: fault } }, this.down ? 500 : 400);
       const last = messages.at(-1);
       const [verb, ...names] = last?.role === "user" ? textOf(last).split(" ") : [];
