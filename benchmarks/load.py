@@ -10,7 +10,7 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import orjson
@@ -62,13 +62,22 @@ def large_appends(place, count, megabytes):
 
 async def live_turns(url, count, seconds):
     """Hold the turns open in one async store. Returns its process's threads, and its share of a core while idle."""
-    async with turnlog.aconnect(url) as store, AsyncExitStack() as stack:
-        begins = (store.conversation(f"live-{number}").turn(lease_seconds=LEASE_SECONDS) for number in range(count))
-        turns = await asyncio.gather(*map(stack.enter_async_context, begins))
+    all_live, may_end = asyncio.Barrier(count + 1), asyncio.Event()
+
+    async def hold(chat):
+        async with chat.turn(lease_seconds=LEASE_SECONDS) as turn:
+            await all_live.wait()
+            await may_end.wait()
+            assert not turn.cancelled, "a live turn was lost"
+
+    async with turnlog.aconnect(url) as store, asyncio.TaskGroup() as tasks:
+        for number in range(count):
+            tasks.create_task(hold(store.conversation(f"live-{number}")))
+        await all_live.wait()
         began = time.process_time()
         await asyncio.sleep(seconds)
         share, threads = (time.process_time() - began) / seconds, threading.active_count()
-        assert not any(turn.cancelled for turn in turns), "a live turn was lost"
+        may_end.set()
     return f"{threads}; {share:.0%}"
 
 
