@@ -33,7 +33,7 @@ from langgraph.prebuilt import tools_condition
 from pydantic_ai.models.function import FunctionModel
 
 import turnlog
-from turnlog.client.store import Turn
+from turnlog.client.conversation import Turn
 from turnlog.integrations import openai_agents
 from turnlog.integrations._shared.turns import LeasedRun
 from turnlog.integrations.langchain import TurnlogMiddleware

@@ -5,11 +5,11 @@ from .client.async_store import AsyncStore as AsyncStore
 from .client.async_store import AsyncTurn as AsyncTurn
 from .client.connect import aconnect as aconnect
 from .client.connect import connect as connect
+from .client.conversation import Conversation as Conversation
+from .client.conversation import Turn as Turn
 from .client.jobs import AsyncJob as AsyncJob
 from .client.jobs import Job as Job
-from .client.store import Conversation as Conversation
 from .client.store import Store as Store
-from .client.store import Turn as Turn
 from .doctor import Report as Report
 from .doctor import check as check
 from .doctor import repair as repair
@@ -19,7 +19,6 @@ from .domain.errors import AlreadySettled as AlreadySettled
 from .domain.errors import AlreadyStarted as AlreadyStarted
 from .domain.errors import AmbiguousCall as AmbiguousCall
 from .domain.errors import CallExpired as CallExpired
-from .domain.errors import CallsOpen as CallsOpen
 from .domain.errors import ConfigurationError as ConfigurationError
 from .domain.errors import Conflict as Conflict
 from .domain.errors import ConversationExists as ConversationExists
@@ -50,6 +49,7 @@ from .domain.results import AbortedCall as AbortedCall
 from .domain.results import AppendResult as AppendResult
 from .domain.results import Call as Call
 from .domain.results import CallPage as CallPage
+from .domain.results import CallsOpen as CallsOpen
 from .domain.results import ConversationInfo as ConversationInfo
 from .domain.results import ConversationPage as ConversationPage
 from .domain.results import EditResult as EditResult

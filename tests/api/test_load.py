@@ -109,7 +109,7 @@ async def test_a_body_that_trickles_times_out_though_it_never_pauses_for_long():
 
 @pytest.mark.anyio
 async def test_a_budget_is_whole_again_however_its_waiters_leave(monkeypatch):
-    shared, order = budget.Budget(10, "Full."), []
+    shared, order = budget.ByteBudget(10, "Full."), []
 
     async def use(amount):
         async with shared.hold(amount):

@@ -132,3 +132,12 @@ async def test_a_queue_that_fails_aborts_the_call_unless_a_worker_has_it(achat, 
 def test_options_that_cannot_work_are_refused(options):
     with pytest.raises(turnlog.ConfigurationError, match="export"):
         tool(export, **options)
+
+
+async def test_a_fork_does_not_run_its_sources_job_again(achat):
+    queue = []
+    runner = scripted(("export", {"rows": 9}), "Started.", "Again.", tools=[tool(export, enqueue=queue.append)])
+    await runner.run(achat, "Export.")
+    fork = await achat.fork("f")
+    await runner.run(fork, "Hello.")
+    assert len(queue) == 1 and (await fork.call(queue[0].key)).state == "aborted"

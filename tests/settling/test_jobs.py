@@ -113,3 +113,12 @@ async def test_a_cancelled_async_job_can_be_claimed_again(sqlite_db):
             await chat.abort("a", "cancelled", claim_id=job.call.claim_id)
             await asyncio.wait_for(lost.wait(), 30)
         assert (await chat.settle("a", ran=False)).settled == "not_run"
+
+
+def test_a_second_worker_cannot_say_that_the_first_did_not_run(store):
+    chat = store.conversation("again")
+    chat.append([user(), calls("a")], CHAT)
+    with pytest.raises(KeyError), chat.job("a"):
+        raise KeyError
+    with chat.job("a") as job:
+        assert chat.abort("a", "cancelled", never_ran=True, claim_id=job.call.claim_id).outcome == "unknown"

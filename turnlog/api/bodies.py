@@ -14,7 +14,7 @@ from fastapi import Request
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive
 
-from turnlog.api.budget import Budget
+from turnlog.api.budget import ByteBudget
 from turnlog.api.problems import RequestTimeout, UnsupportedMediaType
 from turnlog.api.workers import Workers
 from turnlog.domain import jsonio
@@ -34,8 +34,8 @@ class Bodies:
         self._workers = workers
         self._limits = limits
         self._max_values = max_values
-        self._received = Budget(max_bytes_in_flight, _NO_ROOM)
-        self._parsed = Budget(max(1, max_bytes_in_flight // 3), _NO_ROOM)
+        self._received = ByteBudget(max_bytes_in_flight, _NO_ROOM)
+        self._parsed = ByteBudget(max(1, max_bytes_in_flight // 3), _NO_ROOM)
 
     @asynccontextmanager
     async def read(self, request: Request, command: type[C]) -> AsyncIterator[C]:

@@ -12,7 +12,7 @@ from turnlog.domain.errors import Unavailable
 WAIT_SECONDS = 20.0
 
 
-class Budget:
+class ByteBudget:
     """For one event loop. A request that needs more than the whole budget gets all of it, and so runs alone."""
 
     def __init__(self, size: int, shortage: str) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import TypeVar
 
-from turnlog.api.budget import Budget
+from turnlog.api.budget import ByteBudget
 from turnlog.client.threads import Threads
 from turnlog.storage.errors import Locked
 
@@ -15,9 +15,9 @@ R = TypeVar("R")
 class Workers:
     def __init__(self, size: int, per_conversation: int) -> None:
         self._threads = Threads(size)
-        self._free = Budget(size, "All of the server's threads stayed busy.")
+        self._free = ByteBudget(size, "All of the server's threads stayed busy.")
         self._per_conversation = per_conversation
-        self._lanes: dict[Hashable, Budget] = {}  # of the conversations that are being written to
+        self._lanes: dict[Hashable, ByteBudget] = {}  # of the conversations that are being written to
 
     async def run(self, work: Callable[[], R]) -> R:
         async with self._free.hold():
@@ -26,7 +26,7 @@ class Workers:
     async def write(self, conversation: Hashable, work: Callable[[], R]) -> R:
         """Run work that may wait for the conversation's lock, and would hold a thread and a connection meanwhile."""
         if (lane := self._lanes.get(conversation)) is None:
-            lane = self._lanes[conversation] = Budget(self._per_conversation, "The conversation stayed busy.")
+            lane = self._lanes[conversation] = ByteBudget(self._per_conversation, "The conversation stayed busy.")
         try:
             async with lane.hold():
                 try:

@@ -16,14 +16,15 @@ import typer
 
 import turnlog
 from turnlog.cli.timeline import TerminalRow, open_console, print_row
-from turnlog.domain.errors import CallsOpen, TurnlogError
+from turnlog.domain.errors import TurnlogError
+from turnlog.domain.results import CallsOpen
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
     from rich.console import Console
 
-    from turnlog.client.store import Conversation
+    from turnlog.client.conversation import Conversation
     from turnlog.domain.results import Call
     from turnlog.domain.tool_calls import Verdict
 

@@ -22,14 +22,19 @@ commands.add_typer(reconcilers, name="reconcilers")
 commands.add_typer(webhooks, name="webhooks")
 
 Url = Annotated[str, typer.Argument(help="An http:// or https:// address.")]
-Tool = Annotated[str, typer.Argument(help="The tool's name.")]
+ToolArgument = Annotated[str, typer.Argument(help="The tool's name.")]
 Secret = Annotated[str | None, option("--secret", "Sign with this.", metavar="whsec_…", show_default="a new one")]
 AsJson = Annotated[bool, option("--json", "Print JSON.")]
 
 
 @reconcilers.command("add")
 def add_reconciler(
-    tool: Tool, url: Url, secret: Secret = None, tenant: Tenant = "default", db: Db = None, db_schema: DbSchema = None
+    tool: ToolArgument,
+    url: Url,
+    secret: Secret = None,
+    tenant: Tenant = "default",
+    db: Db = None,
+    db_schema: DbSchema = None,
 ) -> None:
     """Set a tool's reconciler, in place of any that it had, and print its signing secret alone on standard output."""
     from turnlog.domain.limits import check_printable
@@ -60,7 +65,9 @@ def list_reconcilers(as_json: AsJson = False, db: Db = None, db_schema: DbSchema
 
 
 @reconcilers.command("remove")
-def remove_reconciler(tool: Tool, tenant: Tenant = "default", db: Db = None, db_schema: DbSchema = None) -> None:
+def remove_reconciler(
+    tool: ToolArgument, tenant: Tenant = "default", db: Db = None, db_schema: DbSchema = None
+) -> None:
     """Remove a tool's reconciler. Every process stops asking it within a second."""
     from turnlog.storage.queries.reconcilers import ReconcilerQueries
 

@@ -19,7 +19,8 @@ from turnlog.cli.terminal import count, safe
 from turnlog.doctor import check_options
 from turnlog.doctor.files.output import same_file, write_json
 from turnlog.doctor.files.source import SQLITE
-from turnlog.domain.errors import CallsOpen, CorruptLog, InvalidRequest, UnknownConversation, quoted
+from turnlog.domain.errors import CorruptLog, InvalidRequest, UnknownConversation, quoted
+from turnlog.domain.results import CallsOpen
 from turnlog.formats import format_with_profile, get_format
 
 if TYPE_CHECKING:

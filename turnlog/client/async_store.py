@@ -8,9 +8,11 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any, Self
 
+from turnlog.client.conversation import STREAM_PAUSE, Conversation, Turn
+from turnlog.client.participant import Participant
 from turnlog.client.reaping import AsyncReaping
 from turnlog.client.settling import AsyncSettling
-from turnlog.client.store import STREAM_PAUSE, Conversation, Participant, Store, Turn
+from turnlog.client.store import Store
 from turnlog.client.threads import R, Threads, threaded
 from turnlog.client.tracing import turn_span
 from turnlog.client.using import AsyncUsing

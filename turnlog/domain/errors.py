@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
-
-if TYPE_CHECKING:
-    from turnlog.domain.results import Call
+from typing import Any, ClassVar
 
 
 class TurnlogError(Exception):
@@ -95,14 +92,6 @@ class VersionConflict(Conflict, code="version_conflict"):
 
 class ConversationExists(Conflict, code="conversation_exists"):
     """The target of a fork or an import is taken."""
-
-
-class CallsOpen(Conflict, code="calls_open"):
-    """The transcript waits for calls that have no output yet."""
-
-    @property
-    def calls(self) -> Sequence[Call]:
-        return tuple(self.fields["calls"])
 
 
 class AlreadyStarted(Conflict, code="already_started"):

@@ -114,7 +114,8 @@ def named(
     abort = _abort(call, reason, scope)
     if ran:
         return abort._replace(outcome="unknown")
-    return abort._replace(outcome="not_run") if ran is False and owns(holder, call) else abort
+    knows = owns(holder, call) and not (call.released and call.turn_id is None)  # an earlier worker may have run it
+    return abort._replace(outcome="not_run") if ran is False and knows else abort
 
 
 def interrupted(at: Situation, turn: TurnRecord) -> list[Abort]:
@@ -140,7 +141,9 @@ def rewound(calls: Iterable[CallRecord]) -> list[Abort]:
 
 def forked(state: State) -> list[Abort]:
     """What was under way belongs to the source, which may yet run it."""
-    under_way = [call for call in state.calls.values() if call.state != "detached" or not call.hosted]
+    background = [call for call in state.recalled.values() if call.state == "detached"]  # the state holds none
+    held = [call for call in state.calls.values() if call.state != "detached" or not call.hosted]
+    under_way = sorted(held + background)
     return [Abort(call, "cancelled", "fork", "unknown") for call in under_way]
 
 

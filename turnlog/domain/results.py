@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
 from turnlog.domain import jsonio
+from turnlog.domain.errors import Conflict
 from turnlog.domain.events import Outcome, Reason
 from turnlog.domain.tool_calls import CallState, Settled
 
@@ -35,6 +37,15 @@ class Call:
     def parse_arguments(self) -> Any:
         """Read the arguments as JSON. Raises `MalformedJson` if they were cut off."""
         return jsonio.parse(self.arguments or "{}")
+
+
+# This error is here and not in `errors.py`, because it holds calls.
+class CallsOpen(Conflict, code="calls_open"):
+    """The transcript waits for calls that have no output yet."""
+
+    @property
+    def calls(self) -> Sequence[Call]:
+        return tuple(self.fields["calls"])
 
 
 @dataclass(frozen=True, slots=True)

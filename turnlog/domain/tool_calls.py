@@ -65,7 +65,7 @@ class CallRecord(NamedTuple):
 
     claimed: bool = False
     claim_id: str | None = None
-    released: bool = False  # a claimant gave it back, so its tool may have begun
+    released: bool = False  # a claimant gave it back or lost it, so its tool may have begun
     lease: int | None = None  # the length of a job's own lease
     resumable_for: int = 0
 
@@ -180,6 +180,7 @@ def _changes(call: CallRecord, event: ev.DomainEvent) -> dict[str, Any]:
             return {
                 "state": next_state(call, type(event)),
                 "claimed": True,
+                "released": call.released or call.claimed,
                 "claim_id": event.claim_id,
                 "since": event.at,
                 "turn_id": event.turn_id,

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from turnlog.client.store import Conversation
+from turnlog.client.conversation import Conversation
 from turnlog.domain.errors import UnknownConversation
 from turnlog.domain.results import Event
 from turnlog.services.operations import reads

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from turnlog.domain.errors import CallsOpen, TurnEnded
-from turnlog.domain.results import Call
+from turnlog.domain.errors import TurnEnded
+from turnlog.domain.results import Call, CallsOpen
 from turnlog.projections.transcript.result import Transcript
 from turnlog.runner.dispatch import close_calls
 from turnlog.runner.jobs import enqueue_left_over

@@ -36,27 +36,31 @@ _PAIRING = re.compile(
 )
 
 
-class Verdict(NamedTuple):
+class RejectionVerdict(NamedTuple):
     changes: list[Change]  # each of which changes its message
     detail: str
 
 
-def judge(messages: list[Any], format: Format, refusal: Refusal) -> Verdict:
+def judge(messages: list[Any], format: Format, refusal: Refusal) -> RejectionVerdict:
     """Decide what to change in a history, given as it was sent."""
     if refusal.is_about_length:
-        return Verdict([], _TOO_LONG)
+        return RejectionVerdict([], _TOO_LONG)
     field = re.split(r"[.\[]", refusal.param or format.history_field)[0]
     if refusal.status in _OTHER_STATUSES or field not in HISTORY_FIELDS or {*refusal.codes} & {*_ABOUT_THE_ANSWER}:
-        return Verdict([], _NOT_THE_HISTORY)
+        return RejectionVerdict([], _NOT_THE_HISTORY)
     if _ORDER.search(refusal.message):
-        return Verdict([], f"The provider refuses the order of the messages, not a part.{profile_advice(format)}")
+        return RejectionVerdict(
+            [], f"The provider refuses the order of the messages, not a part.{profile_advice(format)}"
+        )
     case = Case(messages, format, refusal)
     for proposed in _proposals(case, refusal):
         if changes := [change for change in proposed if _is_effective(case, change)]:
-            return Verdict(changes, f"The provider refused a part of the history: {quoted(refusal.message)}")
+            return RejectionVerdict(changes, f"The provider refused a part of the history: {quoted(refusal.message)}")
     if _PAIRING.search(refusal.message):
-        return Verdict([], "The provider refuses how calls and outputs are paired, which the rules mend by themselves.")
-    return Verdict([], _NOT_THE_HISTORY)
+        return RejectionVerdict(
+            [], "The provider refuses how calls and outputs are paired, which the rules mend by themselves."
+        )
+    return RejectionVerdict([], _NOT_THE_HISTORY)
 
 
 def repair_rejected(messages: list[Any], format: Format, error: object) -> tuple[list[Any], list[Finding]]:

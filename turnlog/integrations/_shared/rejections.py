@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from turnlog.client.store import Turn
+from turnlog.client.conversation import Turn
 from turnlog.domain import jsonio
 from turnlog.domain.commands import FormatName
 from turnlog.formats import get_format

@@ -11,7 +11,8 @@ from typing import Generic, ParamSpec, TypedDict, TypeVar
 from weakref import WeakKeyDictionary
 
 from turnlog.client.async_store import AsyncConversation, AsyncStore
-from turnlog.client.store import Conversation, Store, Turn
+from turnlog.client.conversation import Conversation, Turn
+from turnlog.client.store import Store
 from turnlog.client.threads import Threads
 from turnlog.domain.commands import OnBusy
 from turnlog.domain.errors import ConfigurationError, TurnEnded, TurnlogError

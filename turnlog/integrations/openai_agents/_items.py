@@ -11,7 +11,7 @@ from turnlog.domain.errors import AlreadyAborted, AlreadyAnswered, InvalidMessag
 from turnlog.services.sync import HistoryPiece, ProviderCodec, Reconciler
 from turnlog.services.sync.provider_codec import Share
 
-Run = Reconciler[Any]
+AgentRun = Reconciler[Any]
 _CLAIMED_KINDS = ("function", "custom")
 _OPAQUE = "[An item that only the application can read is left out here.]"
 
@@ -43,14 +43,14 @@ class ItemCodec(ProviderCodec):
             return [HistoryPiece("output", Share(Entry("output", stand_in), message, 1))]
 
 
-def write_ahead(run: Run, response: Sequence[Any], direct: Collection[str], handoffs: bool) -> None:
+def write_ahead(run: AgentRun, response: Sequence[Any], direct: Collection[str], handoffs: bool) -> None:
     """Store a response that holds calls. All but those of the `direct` tools may have to wait for a person."""
     calls = _calls(run.codec.pieces(response))
     waiting = [call.call_id for call in calls if call.name not in direct and not call.background]
     run.write_ahead(response, waiting, watched=not handoffs and all(call.kind in _CLAIMED_KINDS for call in calls))
 
 
-def claim(run: Run, item: Any) -> str:
+def claim(run: AgentRun, item: Any) -> str:
     """Claim the call that an item makes, and give its key. Raises if its tool must not run."""
     with run.lock:
         run.view.catch_up()
@@ -61,7 +61,7 @@ def claim(run: Run, item: Any) -> str:
         return _claim(run, key)
 
 
-def claim_kind(run: Run, kind: str) -> None:
+def claim_kind(run: AgentRun, kind: str) -> None:
     """Claim every open call of a kind, as the SDK does not say which of them is starting."""
     with run.lock:
         run.view.catch_up()
@@ -71,7 +71,7 @@ def claim_kind(run: Run, kind: str) -> None:
             run.pause(_claim(run, call.key))
 
 
-def record_first(run: Run, outputs: Mapping[str, str]) -> None:
+def record_first(run: AgentRun, outputs: Mapping[str, str]) -> None:
     """Answer the first open call to any of some tools, with that tool's output."""
     with run.lock:
         run.view.catch_up()
@@ -80,7 +80,7 @@ def record_first(run: Run, outputs: Mapping[str, str]) -> None:
             run.record(call.key, output)
 
 
-def _find(run: Run, item: Any) -> str | None:
+def _find(run: AgentRun, item: Any) -> str | None:
     """An approval that is sent again may name an id that a later call has too. So the arguments must match."""
     (wanted,) = _calls(run.codec.split(item))
     for step in run.view.backwards():
@@ -90,7 +90,7 @@ def _find(run: Run, item: Any) -> str | None:
     return None
 
 
-def _claim(run: Run, key: str) -> str:
+def _claim(run: AgentRun, key: str) -> str:
     if not run.claim_key(key):
         call = run.view.call(key)
         error = AlreadyAborted if call.state == "aborted" else AlreadyAnswered

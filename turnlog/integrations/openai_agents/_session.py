@@ -11,7 +11,7 @@ from agents.memory.session import _CompactionSnapshot
 from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
 from turnlog.integrations._shared.turns import off_loop, threads_of, unleased
-from turnlog.integrations.openai_agents._items import ItemCodec, Run
+from turnlog.integrations.openai_agents._items import AgentRun, ItemCodec
 
 R = TypeVar("R")
 RunContext = RunContextWrapper[Any] | None  # the SDK passes it from within a run, to a session that asks for it
@@ -27,7 +27,7 @@ class TurnlogSession(SessionABC):
         self.session_id = session_id
         self.session_settings: SessionSettings | None = SessionSettings().resolve(session_settings)
         self._store = store
-        self._in_turn: Run | None = None
+        self._in_turn: AgentRun | None = None
 
     async def get_items(self, limit: int | None = None, *, wrapper: RunContext = None) -> list[TResponseInputItem]:
         """Get the items as they were added, or the last `limit` of them."""
@@ -72,7 +72,7 @@ class TurnlogSession(SessionABC):
 
         return _CompactionSnapshot(items, len(last) <= limit, replace_suffix)
 
-    async def _run(self, work: Callable[[Run], R]) -> R:
+    async def _run(self, work: Callable[[AgentRun], R]) -> R:
         def run() -> R:
             if self._in_turn is not None:
                 return work(self._in_turn)

@@ -10,7 +10,8 @@ from turnlog.domain import commands as c
 from turnlog.domain import events as ev
 from turnlog.domain import results as r
 from turnlog.domain.conversation import ConversationAggregate, require_reached
-from turnlog.domain.errors import CallsOpen, Unavailable
+from turnlog.domain.errors import Unavailable
+from turnlog.domain.results import CallsOpen
 from turnlog.domain.state import Head
 from turnlog.projections.transcript.branch import Branch, Jump
 from turnlog.services.context import Context

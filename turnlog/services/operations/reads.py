@@ -10,7 +10,8 @@ from turnlog.domain import commands as c
 from turnlog.domain import jsonio
 from turnlog.domain import results as r
 from turnlog.domain.call_lookup import CallRef
-from turnlog.domain.errors import CallsOpen, CorruptLog, InvalidRequest, quoted
+from turnlog.domain.errors import CorruptLog, InvalidRequest, quoted
+from turnlog.domain.results import CallsOpen
 from turnlog.domain.times import micros
 from turnlog.projections.transcript.result import Transcript
 from turnlog.services.context import Context

@@ -24,7 +24,7 @@ MOST_PREPARED = 256  # statements on one connection
 _AS_BINARY, _AS_FITS = adapt.PyFormat.BINARY, adapt.PyFormat.AUTO
 
 
-class Outcome(NamedTuple):
+class StatementOutcome(NamedTuple):
     rows: list[Row]
     changed: int
 
@@ -36,7 +36,7 @@ class Connection(psycopg.Connection[Row]):
         super().__init__(*args, **kwargs)
         self._names: dict[tuple[bytes, tuple[int, ...] | None], bytes] = {}
 
-    def run(self, sql: bytes, values: Sequence[Any], deadline: float) -> Outcome:
+    def run(self, sql: bytes, values: Sequence[Any], deadline: float) -> StatementOutcome:
         """Run a statement inside a transaction."""
         adapter, params = self._dump(values)
         if (name := self._names.get((sql, adapter.types))) is None:
@@ -48,7 +48,7 @@ class Connection(psycopg.Connection[Row]):
         self.pgconn.send_query_prepared(name, params, adapter.formats, pq.Format.BINARY)
         return _outcome(adapter, self._results(deadline))
 
-    def run_alone(self, preamble: bytes, sql: bytes, values: Sequence[Any], deadline: float) -> Outcome:
+    def run_alone(self, preamble: bytes, sql: bytes, values: Sequence[Any], deadline: float) -> StatementOutcome:
         """Run a statement behind a preamble, as one transaction and in one round trip."""
         (adapter, params), pgconn = self._dump(values), self.pgconn
         if (preamble, ()) not in self._names and self._next_name():
@@ -133,7 +133,7 @@ def _check(results: list[PGresult]) -> None:
             raise errors.error_from_result(result)
 
 
-def _outcome(adapter: Transformer, results: list[PGresult]) -> Outcome:
+def _outcome(adapter: Transformer, results: list[PGresult]) -> StatementOutcome:
     _check(results)
     adapter.set_pgresult(result := results[-1])
-    return Outcome(adapter.load_rows(0, result.ntuples, tuple), result.command_tuples or 0)
+    return StatementOutcome(adapter.load_rows(0, result.ntuples, tuple), result.command_tuples or 0)

@@ -17,7 +17,7 @@ from turnlog.projections.base import Row, Table
 from turnlog.storage.database import Clock, Database, Params, Transaction, Write, wait_to_migrate
 from turnlog.storage.postgres import citus
 from turnlog.storage.postgres.compiler import Compiler, Query, Statement
-from turnlog.storage.postgres.connection import Connection, Outcome, preamble_for
+from turnlog.storage.postgres.connection import Connection, StatementOutcome, preamble_for
 from turnlog.storage.postgres.deadlines import NO_DEADLINES, Deadlines
 from turnlog.storage.postgres.errors import ConnectionOptions, MissingTable, describe, translate
 from turnlog.storage.postgres.pool import Pool
@@ -175,7 +175,7 @@ class PostgresTransaction(Transaction):
     def rows(self, sql: bytes, values: Sequence[Any]) -> list[Row]:
         return self._run(sql, values).rows
 
-    def _run(self, sql: bytes, values: Sequence[Any]) -> Outcome:
+    def _run(self, sql: bytes, values: Sequence[Any]) -> StatementOutcome:
         return self._connection.run(sql, values, time.monotonic() + self._seconds)
 
 

@@ -19,7 +19,7 @@ from psycopg.rows import tuple_row
 from turnlog.domain.errors import ConfigurationError
 from turnlog.projections.base import Row
 from turnlog.storage.database import Database, Params, Write
-from turnlog.storage.postgres.connection import Connection, Outcome
+from turnlog.storage.postgres.connection import Connection, StatementOutcome
 from turnlog.storage.postgres.database import Postgres, PostgresTransaction
 
 AnyConnection = psycopg.Connection[Any] | psycopg.AsyncConnection[Any]
@@ -64,7 +64,7 @@ class BorrowedConnection:
         if self._connection.autocommit and status == pq.TransactionStatus.IDLE:
             raise ConfigurationError("There is no transaction to join. Write inside `connection.transaction()`.")
 
-    def run(self, sql: bytes, values: Sequence[Any] | None = None, deadline: float = math.inf) -> Outcome:
+    def run(self, sql: bytes, values: Sequence[Any] | None = None, deadline: float = math.inf) -> StatementOutcome:
         """The connection's own timeouts apply, and `deadline` does not: meeting it would close the connection."""
         binary = values is not None  # only the text protocol takes several statements at once
         try:
@@ -73,7 +73,7 @@ class BorrowedConnection:
                 return asyncio.run_coroutine_threadsafe(_run_async(connection, sql, values, binary), loop).result()
             with psycopg.RawCursor(connection, row_factory=tuple_row) as cursor:
                 cursor.execute(sql, values, binary=binary)
-                return Outcome(cursor.fetchall() if cursor.description else [], cursor.rowcount)
+                return StatementOutcome(cursor.fetchall() if cursor.description else [], cursor.rowcount)
         except (errors.SerializationFailure, errors.DeadlockDetected) as error:
             raise _MustRetry from error
 
@@ -156,7 +156,7 @@ class JoinedPostgres(Database):
 
 async def _run_async(
     connection: psycopg.AsyncConnection[Any], sql: bytes, values: Sequence[Any] | None, binary: bool
-) -> Outcome:
+) -> StatementOutcome:
     async with psycopg.AsyncRawCursor(connection, row_factory=tuple_row) as cursor:
         await cursor.execute(sql, values, binary=binary)
-        return Outcome(await cursor.fetchall() if cursor.description else [], cursor.rowcount)
+        return StatementOutcome(await cursor.fetchall() if cursor.description else [], cursor.rowcount)

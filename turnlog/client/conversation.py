@@ -1,0 +1,225 @@
+"""The Python face of one conversation, and of a turn in it."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from turnlog.client.heartbeats import HeldLease
+from turnlog.client.participant import Participant
+from turnlog.client.settling import Settling
+from turnlog.client.streams import ChunkBuffer
+from turnlog.client.tracing import turn_span
+from turnlog.domain import results as r
+from turnlog.domain.commands import FormatName, OnBusy
+from turnlog.domain.errors import NotFound, Unavailable
+from turnlog.services.operations import (
+    cancellation,
+    details,
+    edits,
+    erasure,
+    reads,
+    redaction,
+    reports,
+    streams,
+    writes,
+)
+from turnlog.services.operations.base import Backend
+from turnlog.storage.polling import Pauses
+
+STREAM_PAUSE = 0.2  # the longest that a reader of chunks sleeps
+logger = logging.getLogger("turnlog")
+
+
+class Conversation(Participant, Settling):
+    """One conversation. Making one costs nothing, so make as many as is handy."""
+
+    def __init__(self, backend: Backend, id: str) -> None:
+        super().__init__(backend, id, None)
+        self.id = id
+
+    @contextmanager
+    def turn(
+        self,
+        *,
+        lease_seconds: float = 30,
+        on_busy: OnBusy = "reject",
+        wait_seconds: float = 30,
+        claims: bool = False,
+        resume: str | None = None,
+        resumable_for: float = 0,
+        messages: Sequence[Any] | None = None,
+        format: FormatName | None = None,
+    ) -> Iterator[Turn]:
+        """Hold the conversation's lease: repair what is stale, heartbeat, and repair this turn's calls on any exit.
+
+        `messages`, in `format`, are appended in the commit that begins the turn.
+        """
+        begin = self._beginning(lease_seconds, on_busy, wait_seconds, claims, resume, resumable_for, messages, format)
+        turn = writes.block_for_turn(begin, on_busy, wait_seconds)
+        with turn_span(self.id, turn.id):
+            try:
+                yield turn
+            finally:
+                turn._leave()
+
+    def info(self) -> r.ConversationInfo:
+        """Get the conversation's version, times and turn."""
+        return reads.read_conversation(self._backend, self._at())
+
+    def events(self, *, after: int = 0, before: int | None = None) -> list[r.Event]:
+        """Get every event with a version above `after`, and below `before`."""
+        page = reads.read_events(self._backend, self._at(), after=after, before=before)
+        events = page.events
+        while page.next_cursor is not None:
+            page = reads.read_events(self._backend, self._at(), cursor=page.next_cursor, before=before)
+            events += page.events
+        return events
+
+    def update(
+        self,
+        *,
+        owner: str | None = None,
+        title: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        parent: str | None = None,
+    ) -> r.ConversationInfo:
+        """Set what is given. An empty text clears a field. `metadata` is merged, and None removes a key of it."""
+        return details.update_conversation(
+            self._backend, self._at(), owner=owner, title=title, metadata=metadata, parent=parent
+        )
+
+    def cancel(self) -> cancellation.CancelResult:
+        """Stop the live turn, and those of the child conversations. Any process may do this."""
+        return cancellation.cancel(self._backend, self._at())
+
+    def stream(self, after: str | None = None) -> Iterator[streams.Chunk]:
+        """Yield the chunks of the live or last turn, or those after a chunk's id, until that turn ends."""
+        pauses = Pauses(longest=STREAM_PAUSE)
+        while True:
+            page = self._chunks(after)
+            yield from page.chunks
+            if page.ended:
+                return
+            after = page.after
+            if page.chunks:
+                pauses.reset()
+            time.sleep(pauses.next())
+
+    def redact(self, texts: Sequence[str], replacement: str = redaction.REPLACEMENT) -> redaction.RedactionReceipt:
+        """Overwrite these texts wherever they are stored, in forks and children too."""
+        return redaction.redact(self._backend, self._at(), texts=texts, replacement=replacement)
+
+    def fork(self, target: str, *, at_version: int | None = None) -> Conversation:
+        """Copy the conversation, up to a version, into a new one with the id `target`."""
+        edits.fork(self._backend, self._at(), target=target, at_version=at_version)
+        return Conversation(self._backend, target)
+
+    def erase(self) -> r.Receipt:
+        """Delete all that is stored of the conversation. Its forks are conversations of their own, and stay."""
+        return erasure.erase(self._backend, self._at())
+
+    def _chunks(self, after: str | None) -> streams.ChunkPage:
+        return streams.read_chunks(self._backend, self._at(), after=after)
+
+    def _beginning(
+        self,
+        lease_seconds: float,
+        on_busy: OnBusy,
+        wait_seconds: float,
+        claims: bool,
+        resume: str | None,
+        resumable_for: float,
+        messages: Sequence[Any] | None = None,
+        format: FormatName | None = None,
+    ) -> Callable[[], Turn]:
+        """Return one try at beginning a turn. Waiting is done here, so that no server has to hold a request."""
+
+        def begin() -> Turn:
+            began = writes.begin_turn(
+                self._backend,
+                self._at(),
+                lease_seconds=lease_seconds,
+                wait_seconds=wait_seconds,
+                claims=claims,
+                on_busy="reject" if on_busy == "wait" else on_busy,
+                resume=resume,
+                resumable_for=resumable_for,
+                messages=messages or [],
+                format=format,
+            )
+            return Turn(self._backend, self.id, began)
+
+        return begin
+
+
+class Turn(Participant):
+    """A conversation under a lease. `Conversation.turn` makes one."""
+
+    def __init__(self, backend: Backend, conversation_id: str, began: r.TurnResult) -> None:
+        super().__init__(backend, conversation_id, began.turn_id)
+        self.id = began.turn_id
+        self.conversation_id = conversation_id
+        self.aborted = began.aborted  # by the repair that ran as the turn began
+        self.open_calls = began.open_calls  # as the turn began: adopted, waiting, or someone else's
+        self._seen: int | None = None
+        self._seen_by_key: dict[str, int | None] = {}
+        self._ended = False
+        self._chunks = ChunkBuffer(backend, self._at(self.id))
+        self._lease = HeldLease(backend, conversation_id, self.id, began.lease_seconds)
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether the turn should stop: it was cancelled, or somebody else has ended it. It knows within a second."""
+        return self._lease.lost
+
+    def on_cancel(self, callback: Callable[[], object]) -> None:
+        """Call this once `cancelled` is true. It runs on the store's heartbeat thread, so it must not block."""
+        self._lease.when_lost(callback)
+
+    def publish(self, data: Any) -> None:
+        """Add a chunk, of any JSON, to the turn's stream. It is stored within moments, with those that follow it."""
+        self._chunks.add(data)
+
+    def end(self) -> r.TurnResult:
+        """End the turn before its block does, and see what that aborted."""
+        self._lease.release()
+        self._flush()
+        ended = writes.end_turn(self._backend, self._at(self.id))
+        self._ended = True
+        return ended
+
+    def claimed(self, call: str) -> r.StartedCall:
+        """Get a running call that this turn has claimed or adopted, with its key. Else it raises a `Conflict`."""
+        return reports.read_claim(self._backend, self._at(call), turn_id=self.id)
+
+    def _flush(self) -> None:
+        self._chunks.flush()
+
+    @contextmanager
+    def _ending(self) -> Iterator[None]:
+        self._lease.is_ending = True
+        try:
+            yield
+            self._lease.release()
+        finally:
+            self._lease.is_ending = False
+        self._ended = True
+
+    def _leave(self) -> None:
+        try:
+            if not self._ended:
+                self.end()
+        except (Unavailable, NotFound) as error:
+            # All that the turn stored is safe, and its lease will run out. So this must not mask its own result.
+            logger.warning("Turn %s could not be ended: %s", self.id, error.detail)
+
+    def _answering(self, idempotency_key: str | None) -> int | None:
+        # A repeated request must be the same request, whatever the turn has read since.
+        return self._seen if idempotency_key is None else self._seen_by_key.setdefault(idempotency_key, self._seen)
+
+    def _has_seen(self, version: int) -> None:
+        self._seen = max(version, self._seen or 0)
