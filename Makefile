@@ -9,7 +9,7 @@ run: $(VENV)/.runtime  ## Serve on turnlog.db; pass options as ARGS="--port 8080
 	exec $(BIN)/turnlog serve $(ARGS)
 
 test: dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4 -m 'not slow' $(ARGS)
+	$(BIN)/pytest -q -n 4 -m 'not slow' $(ARGS)
 
 test-slow: dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4 -m slow $(ARGS)

@@ -102,7 +102,7 @@ def test_on_sqlite_other_conversations_share_the_transaction_and_a_taken_key_fai
         first = store.conversation("0").append([user()], CHAT, idempotency_key="k")
         monkeypatch.setattr("turnlog.storage.sqlite.database._BATCH_SECONDS", 60)
         begin = _Writer.run_when_free
-        monkeypatch.setattr(_Writer, "run_when_free", lambda self, sql: (begun.append(sql), begin(self, sql)))
+        monkeypatch.setattr(_Writer, "run_when_free", lambda *given: (begun.append(given), begin(*given)))
         with database._writer.lock:
             futures = [threads.submit(store.conversation("lead").append, [user()], CHAT)]
             wait_until(lambda: None in database._writes._lanes)

@@ -13,6 +13,7 @@ from turnlog.migrations import migrations
 from turnlog.services.maintenance import integrity
 from turnlog.services.operations import writes
 from turnlog.services.operations.base import Address
+from turnlog.storage.rebuild import streams
 
 RACERS, ROUNDS = 4, 20
 
@@ -102,6 +103,6 @@ def test_processes_that_start_together_on_an_empty_database_race_safely(db, cloc
                 for number in range(ROUNDS):
                     race(field, store, store.conversation(f"{race.__name__}-{number}"))
             engine = store._backend.engine
-            assert [integrity.verify(engine, stream) for stream in integrity.streams(engine)] == [[]] * ROUNDS * len(
+            assert [integrity.verify(engine, stream) for stream in streams(engine.database)] == [[]] * ROUNDS * len(
                 RACES
             )

@@ -229,7 +229,7 @@ class ListConversations(Paged):
     prefix: ShortText = ""
     owner: Id | None = None
     parent: Id | None = None
-    metadata: Annotated[str, Field(max_length=8192)] | None = Field(
+    metadata: Annotated[str, Field(max_length=2000)] | None = Field(
         None, description="A JSON object. Only conversations whose metadata has all its pairs."
     )
     order: Literal["id", "recent"] = Field("id", description="recent begins with the newest last message.")
