@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.console.scenes import Page, Scene, on_one_database
+from tests.console.scenes import Page, Scene, Visitor, on_one_database
 from tests.support.chat import sendable
 from tests.support.servers import serving, wait_until
 from turnlog import NotRun, Ran
@@ -158,10 +158,17 @@ def test_a_conversation_that_fails_is_named_and_holds_up_no_other(scene, visitor
     assert whole.call("c1").state == "aborted"
 
 
+@pytest.fixture
+def impatient(db, serve):
+    """A visitor of a server that soon gives up on a locked database."""
+    visitor = Visitor(serve(db, db_timeout=1))
+    with visitor.http:
+        yield visitor
+
+
 @on_one_database
-def test_a_locked_database_is_never_reported_as_a_repair(scene, visitor, db, clock, monkeypatch):
-    monkeypatch.setattr("turnlog.storage.sqlite.database._BUSY_SECONDS", 0.05)
-    chat = scene.hang("a")
+def test_a_locked_database_is_never_reported_as_a_repair(scene, impatient, db, clock):
+    visitor, chat = impatient, scene.hang("a")
     clock.advance(601)
     preview = visitor.open(REPAIR)
 
@@ -175,8 +182,8 @@ def test_a_locked_database_is_never_reported_as_a_repair(scene, visitor, db, clo
 
 
 @on_one_database
-def test_a_lock_in_mid_run_stops_the_repair_after_one_batch(scene, visitor, db, clock, monkeypatch, caplog):
-    monkeypatch.setattr("turnlog.storage.sqlite.database._BUSY_SECONDS", 0.05)
+def test_a_lock_in_mid_run_stops_the_repair_after_one_batch(scene, impatient, db, clock, monkeypatch, caplog):
+    visitor = impatient
     monkeypatch.setattr("turnlog.api.console.repair_runs._WIDTH", 1)
     for id in "abc":
         scene.hang(id)
