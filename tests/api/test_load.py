@@ -21,7 +21,6 @@ from turnlog.api.problems import RequestTimeout
 from turnlog.api.settings import Settings
 from turnlog.domain import jsonio
 from turnlog.domain.errors import Unavailable
-from turnlog.storage.rebuild import lock_head
 
 LARGE = user("word " * 40_000)
 TEXTS = st.text('\\",[{ a')
@@ -146,5 +145,7 @@ def test_a_locked_conversation_leaves_threads_and_connections_to_the_others(post
     with serving(create_app(Settings(no_reaper=True), engine)) as url, client(url) as http:
         ok(post_messages(http, user()))
         with closing(postgres_db.open_engine(db_timeout=120)) as other:
-            lock_head((holder := other.database.transaction()).__enter__(), "default/c")
+            (holder := other.database.transaction()).__enter__().query(
+                "lock_head", {"tenant": "default", "conversation": "c"}
+            )
             asyncio.run(crowd(url))

@@ -3,8 +3,10 @@ import json
 import os
 import re
 from pathlib import Path
+from urllib.parse import urlencode
 
 import jsonschema
+import pytest
 import schemathesis
 from hypothesis import Phase, given, settings
 from schemathesis import GenerationMode
@@ -127,6 +129,7 @@ def test_the_reference_lists_every_event_with_fields_that_it_has():
         assert set(re.findall(r"`(\w+)`", listed)) <= {field.name for field in dataclasses.fields(EVENT_TYPES[name])}
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_fault(serve, db, clock):
     # Valid requests reach the database, where PostgreSQL is the stricter. Invalid ones mostly stop before it.
     mode = GenerationMode.POSITIVE if db.is_postgres else GenerationMode.NEGATIVE
@@ -136,6 +139,8 @@ def test_schemathesis_finds_no_fault(serve, db, clock):
         @settings(max_examples=int(os.environ.get("TURNLOG_TEST_EXAMPLES", 4)), phases=[Phase.generate])
         @given(operation.as_strategy(generation_mode=mode))
         def check(case):
+            if len(urlencode(case.query or {}, doseq=True)) > 60_000:
+                return  # the HTTP parser refuses an address of over 64 KB, before turnlog sees it
             clock.advance(86_401)  # ends any lease, for which a request could wait
             sent.append(case.call_and_validate(base_url=url, checks=CHECKS))
             if case.path_parameters:  # again on what exists, since an invented id ends at a 404

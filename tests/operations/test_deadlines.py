@@ -21,7 +21,6 @@ from turnlog.client.embedded import Embedded
 from turnlog.client.store import Store
 from turnlog.services.context import Caller
 from turnlog.storage.errors import Locked
-from turnlog.storage.rebuild import lock_head
 
 WAITING = "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
 
@@ -101,7 +100,7 @@ def test_a_server_answers_a_crowd_and_ends_on_sigterm_while_its_database_is_froz
 def test_a_writer_that_freezes_inside_a_transaction_loses_its_locks(reached):
     with closing(reached.open_engine(db_timeout=2)) as engine, impatient(reached) as store:
         with pytest.raises(turnlog.Unavailable), engine.database.transaction() as tx:
-            lock_head(tx, "default/c")
+            tx.query("lock_head", {"tenant": "default", "conversation": "c"})
             assert wait_until(lambda: appends(store.conversation("c"))).version == 2
         assert engine.log.load("default/c")[0].state.version == 2
 

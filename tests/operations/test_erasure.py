@@ -41,8 +41,10 @@ def test_an_erasure_leaves_only_a_receipt_in_any_table(serve, db, clock):
         tables = db.sql(f"SELECT table_name FROM information_schema.columns WHERE {where}")
     else:
         tables = db.sql("SELECT s.name FROM sqlite_schema s, pragma_table_info(s.name) c WHERE c.name = 'conversation'")
-    holding = [table for (table,) in tables if db.sql(f"SELECT 1 FROM {table} WHERE tenant = 'default'")]
-    assert holding == ["turnlog_erasures"]
+    # The log tells of the erasure. On PostgreSQL the outbox holds the ids of commits until the log is next read.
+    holding = {table for (table,) in tables if db.sql(f"SELECT 1 FROM {table}")} - {"turnlog_outbox"}
+    assert holding == {"turnlog_erasures", "turnlog_events"}
+    assert db.sql("SELECT topic, message FROM turnlog_events") == [("ConversationErased.1", None)]
 
 
 def test_on_sqlite_the_text_leaves_the_file_and_its_wal(serve, sqlite_db, tmp_path):
@@ -129,7 +131,7 @@ def aged(db, clock):
 
 
 def test_a_purge_erases_what_is_idle_in_one_tenant_or_all(db, aged, monkeypatch):
-    monkeypatch.setattr(retention, "BATCH", 1)
+    monkeypatch.setattr("turnlog.storage.queries.erasure.BATCH", 1)
     assert retention.purge(aged, 31 * DAY) == 0
     assert retention.purge(aged, 30 * DAY, dry_run=True) == 3
     assert retention.purge(aged, 30 * DAY, tenant="acme") == 2

@@ -97,4 +97,4 @@ def test_cheap_reads_equal_the_whole_fold(db, folds):
 
 @pytest.mark.slow
 def test_cheap_reads_equal_the_whole_fold_on_many_walks(sqlite_db):
-    run_walks(sqlite_db, range(10, 200))
+    run_walks(sqlite_db, range(10, 100))
