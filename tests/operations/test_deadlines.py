@@ -157,3 +157,12 @@ def test_a_primary_that_turns_read_only_is_left_for_the_next_and_readyz_tells(se
                 set_read_only(server, "off")
             ok(http.get("/readyz"))
             ok(post_messages(http, user()))
+
+
+def test_a_store_opens_behind_a_pooler_that_gives_each_transaction_another_connection(server, direct):
+    with server.pgbouncer() as url:
+        with psycopg.connect(url) as first, psycopg.connect(url) as second:  # so that the pooler has two to rotate
+            first.execute("SELECT 1")
+            second.execute("SELECT 1")
+        with impatient(Db(url, direct.schema)) as store:
+            assert store.conversation("c").append([user()], CHAT)

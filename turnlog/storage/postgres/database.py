@@ -40,7 +40,8 @@ class Postgres(Database):
         self._options, self._schema = _options(url, self._deadlines), schema
         super().__init__(describe(self._options), clock)
         with self.translated(), Connection.connect(**self._options, prepare_threshold=None) as probe:
-            ((process, self.has_citus),) = probe.run(_SERVER, [], time.monotonic() + self._deadlines.answer).rows
+            deadline = time.monotonic() + self._deadlines.answer
+            ((process, self.has_citus),) = probe.run_alone(self._preamble, _SERVER, [], deadline).rows
             is_pooled = process != probe.info.backend_pid  # a pooler gives its clients an invented process id
         self.sql = Compiler(schema, clock, has_citus=self.has_citus)
         options = self._options | {"prepare_threshold": None if is_pooled else 0}
