@@ -11,6 +11,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import turnlog
+from tests.support.offline import NO_TELEMETRY
 from tests.support.postgres import PostgresServer, find_binaries, has_citus
 from tests.support.servers import serving
 from turnlog.api.app import create_app
@@ -23,13 +24,7 @@ NO_POSTGRES = f"PostgreSQL was NOT tested: install its server binaries, or set {
 
 for name in [name for name in os.environ if name.startswith("TURNLOG_") and not name.startswith("TURNLOG_TEST_")]:
     del os.environ[name]
-os.environ.update(
-    OPENAI_AGENTS_DISABLE_TRACING="1",
-    LANGSMITH_TRACING="false",
-    LANGCHAIN_TRACING_V2="false",
-    OTEL_SDK_DISABLED="true",
-    DO_NOT_TRACK="1",
-)
+os.environ.update(NO_TELEMETRY)
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
 
