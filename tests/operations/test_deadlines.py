@@ -20,7 +20,11 @@ from turnlog.api.settings import Settings
 from turnlog.client.embedded import Embedded
 from turnlog.client.store import Store
 from turnlog.services.context import Caller
+from turnlog.services.operations import writes
+from turnlog.services.operations.base import Address
 from turnlog.storage.errors import Locked
+from turnlog.storage.postgres.pool import Pool
+from turnlog.storage.queries.leases import LeaseKey, LeaseQueries
 
 WAITING = "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
 
@@ -89,8 +93,8 @@ def test_a_server_answers_a_crowd_and_ends_on_sigterm_while_its_database_is_froz
         server.frozen(),
         ThreadPoolExecutor(90) as threads,
     ):
-        writes = [threads.submit(post_messages, http, user(), to=f"{C}{number}") for number in range(200)]
-        for response in [http.get(C), http.get("/readyz"), *(write.result() for write in writes)]:
+        sent = [threads.submit(post_messages, http, user(), to=f"{C}{number}") for number in range(200)]
+        for response in [http.get(C), http.get("/readyz"), *(write.result() for write in sent)]:
             assert refused(response) == (503, "unavailable")
         assert "turnlog_database_up 0.0" in http.get("/metrics").text
         process.send_signal(signal.SIGTERM)
@@ -166,3 +170,40 @@ def test_a_store_opens_behind_a_pooler_that_gives_each_transaction_another_conne
             second.execute("SELECT 1")
         with impatient(Db(url, direct.schema)) as store:
             assert store.conversation("c").append([user()], CHAT)
+
+
+def test_a_database_that_takes_no_writes_is_an_outage_though_it_answers_reads(server, direct, clock, monkeypatch):
+    monkeypatch.setattr("turnlog.services.watch.EVERY_SECONDS", 3600)
+    with impatient(direct, clock=clock) as store:
+        store._backend.engine.outages.enabled = True
+        writes.begin_turn(store._backend, Address("c"), lease_seconds=5)
+        set_read_only(server, "on")
+        try:
+            for _ in range(10):
+                clock.advance(1)
+                store._backend._watch._look()
+        finally:
+            set_read_only(server, "off")
+        assert store.repair().turns_ended == 0
+        clock.advance(5)
+        assert store.repair().turns_ended == 1
+
+
+def test_a_store_that_only_reads_keeps_its_connections_to_a_standby(server, direct, monkeypatch):
+    monkeypatch.setattr("turnlog.services.watch.EVERY_SECONDS", 3600)
+    set_read_only(server, "on")
+    try:
+        with impatient(direct, migrate=False) as store:
+            monkeypatch.delattr(Pool, "drain")
+            assert store._backend._watch._look() and store.conversation("c").info().version == 1
+    finally:
+        set_read_only(server, "off")
+
+
+def test_a_heartbeat_does_not_wait_for_a_locked_conversation(direct, reached):
+    with impatient(reached) as store:
+        turn = writes.begin_turn(store._backend, Address("c")).turn_id
+        queries, key = LeaseQueries(store._backend.engine.database), LeaseKey("c", turn)
+        with holding(direct, "SELECT FROM turnlog_conversations FOR UPDATE"):
+            assert queries.renew("default", [key]) == queries.renew("default", [key, key]) == {}
+        assert queries.renew("default", [key]) == {key: 30_000_000}

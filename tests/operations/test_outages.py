@@ -1,6 +1,7 @@
 """Time during which nobody could heartbeat does not count against a lease."""
 
 from contextlib import ExitStack, suppress
+from unittest import mock
 
 import pytest
 
@@ -12,6 +13,7 @@ from turnlog.services.context import Caller
 from turnlog.services.operations import leases, writes
 from turnlog.services.operations.base import Address
 from turnlog.services.operations.repair import Sweep
+from turnlog.storage.queries.leases import LeaseQueries
 from turnlog.storage.sqlite.database import _Writer
 
 
@@ -96,6 +98,20 @@ def test_an_embedded_store_that_went_unanswered_makes_up_for_it(process, clock):
     assert store.repair().aborted == []
     clock.advance(30)
     assert ids(store.repair().aborted) == ["a"]
+
+
+@pytest.mark.parametrize(("every", "aborted"), [(1, []), (10, ["a"])])
+def test_heartbeats_that_keep_failing_are_an_outage_though_reads_are_answered(process, clock, every, aborted):
+    store = process()
+    turn = hang(store, "a")
+    with mock.patch.object(LeaseQueries, "renew", side_effect=turnlog.Unavailable("The disk is full.")):
+        for _ in range(40 // every):
+            with pytest.raises(turnlog.Unavailable):
+                leases.heartbeat(store._backend, turn)
+            with store._backend.engine.outages.witness():
+                store.conversation("a").info()
+            clock.advance(every)
+    assert ids(store.repair().aborted) == aborted
 
 
 @pytest.mark.parametrize("db", ["sqlite"], indirect=True)

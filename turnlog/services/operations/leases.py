@@ -100,8 +100,10 @@ def _renew(engine: Engine, context: Context, holder: str) -> LeaseRow | None:
     key = LeaseKey(context.conversation_id, holder)
     for _ in range(_TRIES):
         with engine.outages.witness():
+            if length := queries.renew(tenant, [key]).get(key):
+                return LeaseRow(length, length, cancelled=False)
             lease = queries.find(tenant, [key]).get(key)
-            if lease is None or lease.cancelled or queries.renew(tenant, [key]):
+            if lease is None or lease.cancelled:
                 return lease
         time.sleep(_PAUSE)
     raise Unavailable("A writer kept the conversation locked, so the lease was not renewed. Send the heartbeat again.")

@@ -6,6 +6,7 @@ import json
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from turnlog.storage.database import Database, Transaction
 from turnlog.storage.queries import Queries
 
 _RENEWALS_AT_ONCE = 100
@@ -30,6 +31,7 @@ class Pulse(NamedTuple):
     now: int
     servers_seen_at: int | None
     database_started_at: int  # 0 where it has no start
+    is_read_only: bool
 
 
 class LeaseQueries(Queries):
@@ -43,18 +45,15 @@ class LeaseQueries(Queries):
                     found[LeaseKey(conversation, holder)] = LeaseRow(length, left, bool(cancelled))
         return found
 
-    def renew(self, tenant: str, keys: Sequence[LeaseKey]) -> set[LeaseKey]:
-        """Return those that were renewed. The others have ended, were cancelled, or are locked by a writer."""
-        renewed = set()
+    def renew(self, tenant: str, keys: Sequence[LeaseKey]) -> dict[LeaseKey, int]:
+        """Return the length of each that was renewed. The others have ended, were cancelled, or are locked."""
+        if len(keys) == 1 and not keys[0].is_job and self.database.dialect != "sqlite":
+            return _renew(self.database, tenant, keys[0])  # one statement needs no transaction around it
+        renewed = {}
         for start in range(0, len(keys), _RENEWALS_AT_ONCE):
             with self.database.transaction() as tx:
                 for key in keys[start : start + _RENEWALS_AT_ONCE]:
-                    params = {"tenant": tenant, "conversation": key.conversation, "holder": key.holder}
-                    statement = "renew_job" if key.is_job else "renew_turn"
-                    if tx.query("try_lock_head", params) and tx.execute(statement, params):
-                        renewed.add(key)
-                        if key.is_job:
-                            tx.execute("count_renewal", params)
+                    renewed |= _renew(tx, tenant, key)
         return renewed
 
     def pulse(self) -> Pulse:
@@ -80,3 +79,12 @@ class LeaseQueries(Queries):
                 keys = {"tenant": tenant, "conversation": conversation}
                 tx.execute("count_renewal", keys)
                 tx.execute("extend_jobs", keys | span)
+
+
+def _renew(source: Database | Transaction, tenant: str, key: LeaseKey) -> dict[LeaseKey, int]:
+    params = {"tenant": tenant, "conversation": key.conversation, "holder": key.holder}
+    if not key.is_job:
+        rows = source.query("renew_turn", params)
+    elif rows := source.query("try_lock_head", params) and source.query("renew_job", params):
+        source.query("count_renewal", params)
+    return {key: rows[0][0]} if rows else {}

@@ -22,19 +22,23 @@ WHERE tenant = :tenant AND conversation = :conversation /*postgres FOR UPDATE SK
 -- name: renew_turn
 UPDATE turnlog_conversations SET lease_until = clock_us() + lease
 WHERE tenant = :tenant AND conversation = :conversation AND turn_id = :holder AND cancelled = 0
+  AND EXISTS (try_lock_head())
+RETURNING lease
 
 -- name: renew_job
 UPDATE turnlog_calls /*sqlite INDEXED BY ix_turnlog_calls_open */ SET renewed_at = clock_us()
 WHERE tenant = :tenant AND conversation = :conversation AND closed_at IS NULL AND claim_id = :holder
   AND lease IS NOT NULL
+RETURNING lease
 
 -- name: count_renewal
 UPDATE turnlog_conversations SET renewals = renewals + 1 WHERE tenant = :tenant AND conversation = :conversation
 
--- The time, the servers' last pulse, and when the database started.
+-- The time, the servers' last pulse, when the database started, and whether it is read-only.
 -- name: select_pulse
 SELECT clock_us(), (SELECT at FROM turnlog_pulse),
-    /*sqlite 0 */ /*postgres (date_part('epoch', pg_postmaster_start_time()) * 1000000)::bigint */
+    /*sqlite 0 */ /*postgres (date_part('epoch', pg_postmaster_start_time()) * 1000000)::bigint */,
+    /*sqlite 0 */ /*postgres current_setting('transaction_read_only') = 'on' */
 
 -- name: write_pulse
 INSERT INTO turnlog_pulse (id, at) VALUES (1, clock_us()) ON CONFLICT (id) DO UPDATE SET at = excluded.at
