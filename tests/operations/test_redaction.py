@@ -157,6 +157,131 @@ def test_what_is_withheld_leaves_the_transcript_and_with_erase_the_log(db):
     assert command("verify", *db.arguments).status == 0
 
 
+def encoded(data):
+    return base64.b64encode(data).decode()
+
+
+def document(format, data, media_type="text/csv"):
+    url = f"data:{media_type};base64,{encoded(data)}"
+    return {
+        CHAT: {"type": "file", "file": {"filename": "a.csv", "file_data": url}},
+        wire.RESPONSES: {"type": "input_file", "filename": "a.csv", "file_data": url},
+        wire.ANTHROPIC: {
+            "type": "document",
+            "source": {"type": "base64", "media_type": media_type, "data": encoded(data)},
+        },
+        wire.GEMINI: {"inlineData": {"mimeType": media_type, "data": encoded(data)}},
+        wire.BEDROCK: {"document": {"format": "csv", "name": "a", "source": {"bytes": encoded(data)}}},
+    }[format]
+
+
+def files_of(chat):
+    return [chat.file(part.id) for message in chat.messages().messages for part in message.parts if part.type == "file"]
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_it_is_found_in_a_text_file_which_keeps_its_encoding(db, format):
+    def files(card):
+        rows = f"name;card\r\nZoë;{card}\r\n"
+        saved = [rows.encode(name) for name in ("utf-8", "utf-8-sig", "utf-16", "cp1252")]
+        return [*saved, (rows * 2000).encode(), json.dumps({"card": card}).encode()]
+
+    others = [b"%PDF-1.4 " + CARD.encode(), b"\0\1" + CARD.encode()]
+    with db.connect() as store:
+        chat = store.conversation("c")
+        chat.append(wire.show(format, *(document(format, data) for data in files(CARD))), format)
+        chat.redact([CARD], "[card]")
+        assert files_of(chat) == files("[card]") and CARD.encode() not in stored_bytes(db)
+        chat.append(wire.show(format, *(document(format, data) for data in others)), format)
+        assert chat.redact([CARD]).events == 0
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [
+        lambda text: f"Saved as data:text/plain;base64,{encoded(text.encode())} just now.",
+        lambda text: f"data:text/plain,{text.replace(' ', '%20')}",
+        lambda text: json.dumps({"data": encoded(text.encode())}),
+        lambda text: json.dumps({"content": encoded(text.encode() * 30)}),
+    ],
+)
+def test_it_is_found_in_a_text_file_within_an_output(chat, hold):
+    chat.append([user(), calls("a"), output("a", hold("card 4111 1111 end"))], CHAT)
+    chat.redact(["4111 1111"], "X")
+    assert sendable(chat)[-1]["content"] == hold("card X end")
+
+
+def reasoned(format, number, seal):
+    """A response whose reasoning is sealed, with its call's output."""
+    call = wire.Call(f"call_{number}")
+    response = json.loads(json.dumps(wire.respond(format, call, thought=f"t{number}")).replace(wire.SIGNATURE, seal))
+    if format == CHAT:
+        response[0]["reasoning_details"] = [{"type": "reasoning.encrypted", "data": seal}]
+        response[0]["tool_calls"][0]["extra_content"] = {"google": {"thought_signature": seal}}
+    elif format == wire.RESPONSES:
+        response[1]["id"] = f"fc_{seal}"
+    elif format == wire.ANTHROPIC:
+        response[0]["content"].insert(0, {"type": "redacted_thinking", "data": seal})
+    elif format == wire.GEMINI:
+        response[0]["parts"].append({"text": "", "thoughtSignature": seal})
+    else:
+        response[0]["content"].insert(0, {"reasoningContent": {"redactedContent": seal}})
+    return [*response, *wire.results(format, (call, "Fine.")), *wire.answer(format)]
+
+
+@pytest.mark.parametrize("how", ["redact", "withhold"])
+@pytest.mark.parametrize("format", FORMATS)
+def test_sealed_reasoning_that_could_repeat_it_leaves_the_log_and_every_transcript(db, format, how):
+    with db.connect() as store:
+        chat = store.conversation("c")
+        chat.append([*wire.say(format), *reasoned(format, 1, "SealedEarlier000")], format)
+        version = chat.append(wire.say(format, CARD), format).version
+        chat.append([*reasoned(format, 2, "SealedAfterwards"), *wire.say(format)], format)
+        copy = chat.fork("copy")
+        if how == "redact":
+            chat.redact([CARD])
+        else:
+            chat.withhold({version: wire.say(format, "No card.")[0]}, erase=True)
+        assert b"SealedAfterwards" not in stored_bytes(db)
+        for one in (chat, copy):
+            assert "SealedEarlier000" in str(one.transcript(format).messages)
+            assert [part.output for m in one.messages().messages for part in m.parts if part.type == "tool_call"] == [
+                "Fine."
+            ] * 2
+            for target in FORMATS:
+                assert turnlog.check(one.transcript(target).messages, target).ok
+        assert str(chat.transcript(format).messages).count("'type': 'reasoning'") == (format == wire.RESPONSES)
+        assert chat.redact([CARD]).events == 0
+    assert command("verify", *db.arguments).status == 0
+
+
+def test_the_reasoning_of_the_response_that_first_says_it_goes_too(chat):
+    chat.append([user(), *wire.respond(wire.RESPONSES, text=CARD, thought="t")], wire.RESPONSES)
+    chat.redact([CARD])
+    assert chat.transcript(wire.RESPONSES).messages == [user(), answer("[redacted]")]
+    assert [message.text for message in chat.messages().messages] == [user()["content"], "[redacted]"]
+
+
+def test_what_is_withheld_and_erased_leaves_forks_summaries_and_an_imports_original(db):
+    said = f'My "card" is {CARD}.'
+    history = [user("Yes"), calls("lost"), photo(), user(said), answer("Yesterday."), user("Well?"), answer()]
+    assert command("import", "-", "--id", "c", *db.arguments, stdin=json.dumps(history).encode()).status == 0
+    with db.connect() as store:
+        chat = store.conversation("c")
+        yes, picture, card = (m.version for m in chat.messages().messages[:4] if m.role == "user")
+        chat.compact(f"Yesterday they wrote: {said}")
+        copy, early = chat.fork("copy").fork("copy of the copy"), chat.fork("early", at_version=card - 1)
+        assert early.append([user("Its own.")], CHAT).version > card
+        chat.withhold({yes: user("No"), picture: None, card: user("No card.")}, erase=True)
+
+        assert CARD.encode() not in stored_bytes(db) and PNG[2000:2040] not in stored_bytes(db)
+        for one, last in ((chat, "No card."), (copy, "No card."), (early, "Its own.")):
+            assert [m.text for m in one.messages().messages if m.role == "user"][:2] == ["No", last]
+            assert "Yesterday." in str(one.events()[0].data["original"]) and "'Yes'" not in str(one.events())
+        assert "Yesterday they wrote: [redacted]" in str(sendable(copy))
+    assert command("verify", *db.arguments).status == 0
+
+
 def test_a_file_is_stored_once_and_comes_back_byte_for_byte(db):
     text = base64.b64encode(PNG).decode()
     lookalikes = [user("A" * 20_000), user(text[:-1] + "B"), user("\0" + "0" * 32 + ":5\0"), user(text + " ")]

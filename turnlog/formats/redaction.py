@@ -7,20 +7,26 @@ import json
 import re
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
+from urllib.parse import quote, unquote
 
 import filetype
 
 from turnlog.domain import jsonio
 from turnlog.domain.errors import InvalidRequest
+from turnlog.formats.text_files import change_text_file
 
 # Under these keys stands an application's own JSON, in which any key or value may be the text.
-_PAYLOADS = frozenset({"input", "args", "arguments", "response", "json", "metadata", "attributes"})
+PAYLOADS = frozenset({"input", "args", "arguments", "response", "json", "metadata", "attributes"})
 # Outside a payload, these keys and those with these endings hold a message's structure, and no text of anyone's.
 _STRUCTURE = frozenset({"role", "type", "id", "status", "format", "detail", "ttl", "signature", "encrypted_content"})
 _STRUCTURE_ENDINGS = ("_id", "Id", "_type", "Type", "_signature", "Signature")
 _OF_A_TOOL = re.compile("tool|call|function|custom", re.IGNORECASE)
 _FILE_KEYS = frozenset({"data", "bytes", "file_data"})
-_BASE64 = re.compile(r"(data:[^,]{0,200};base64,)?([A-Za-z0-9+/_-]++)={0,2}")
+_BASE64 = re.compile(r"[A-Za-z0-9+/_\r\n-]++={0,2}\s*")
+_DATA_URL = re.compile(r"(data:[^,]{0,200};base64,)([A-Za-z0-9+/_-]++={0,2})")
+_PLAIN_DATA_URL = re.compile(r"(data:[^,\s]{0,200}(?<!;base64),)(.*)", re.DOTALL)
+_SHORTEST_FILE = 256  # characters of base64
+_SHORTEST_QUOTE = 8  # characters
 _JSON_TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?|-?[0-9][0-9.eE+-]*')
 _SHORT_ESCAPES = {'"': '"', "\\": "\\", "/": "/", "\b": "b", "\f": "f", "\n": "n", "\r": "r", "\t": "t"}
 _MOST_PASSES = 10
@@ -29,9 +35,12 @@ TextChange = Callable[[str], str]
 
 
 class Overwriter:
-    """Applies a change to each text of a value. A file in base64 is no text."""
+    """Applies a change to each text of a value. A file that is no text goes to `binary`, in base64."""
 
-    def __init__(self, change: TextChange, *, keys: bool, across_tokens: TextChange = str) -> None:
+    def __init__(
+        self, change: TextChange, *, keys: bool, across_tokens: TextChange = str, binary: TextChange = str
+    ) -> None:
+        self._binary = binary
         self._change = change
         self._keys = keys
         self._across_tokens = across_tokens
@@ -47,7 +56,7 @@ class Overwriter:
             if key in _STRUCTURE or key.endswith(_STRUCTURE_ENDINGS) or (key == "name" and names_a_tool):
                 changed[key] = child
             else:
-                changed[key] = self.payload(child) if key in _PAYLOADS else self.message(child, key)
+                changed[key] = self.payload(child) if key in PAYLOADS else self.message(child, key)
         return changed
 
     def payload(self, value: Any, under: str = "") -> Any:
@@ -59,7 +68,7 @@ class Overwriter:
         if isinstance(value, list | tuple):
             return type(value)(self.payload(item, under) for item in value)
         if isinstance(value, str):
-            return value if _is_file(value, under) else self._text(value)
+            return self._string(value, under)
         if type(value) in (int, float) and (number := self._change(str(value))) != str(value):
             return number
         return value
@@ -69,16 +78,42 @@ class Overwriter:
         changed = self._change(key) if self._keys else key
         return f"{changed} {len(taken) + 1}" if changed != key and changed in taken else changed
 
+    def _string(self, text: str, under: str) -> str:
+        if _is_file(text, under):
+            return self._file(text)
+        if found := _PLAIN_DATA_URL.fullmatch(text):
+            before = unquote(found[2], errors="surrogateescape")
+            after = self._text(before)
+            return text if after == before else found[1] + quote(after.encode(errors="replace"))
+        if (found := _DATA_URL.match(text)) and _BASE64.fullmatch(text, found.start(2)):  # perhaps in several lines
+            return found[1] + self._file(text[found.start(2) :])
+        may_be_file = (under in _FILE_KEYS or len(text) >= _SHORTEST_FILE) and _BASE64.fullmatch(text)
+        if (after := self._text(text)) == text and may_be_file:
+            return change_text_file(text, self._text) or text
+        return after
+
+    def _file(self, digits: str) -> str:
+        after = change_text_file(digits, self._text)
+        return self._binary(digits) if after is None else after
+
+    def _prose(self, text: str) -> str:
+        *pieces, rest = _DATA_URL.split(text)
+        around = zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True)
+        return "".join(self._change(words) + url + self._file(file) for words, url, file in around) + self._change(rest)
+
     def _text(self, text: str) -> str:
         """In a text that is JSON, only the strings and numbers concerned are written anew. So it stays JSON."""
         if not _is_json(text):
-            return self._change(text)
+            return self._prose(text)
         keys: list[str] = []
+        under = ""
 
         def token(found: re.Match[str]) -> str:
+            nonlocal under
             quoted, colon = found.groups()
             before = json.loads(quoted) if quoted else found[0]
-            after = self._key(before, keys) if colon else self.payload(before)
+            after = self._key(before, keys) if colon else self.payload(before, under)
+            under = before if colon else ""
             if colon and after != before:
                 keys.append(after)
             return found[0] if after == before else json.dumps(after, ensure_ascii=False) + (colon or "")
@@ -96,8 +131,36 @@ def replacing(texts: Sequence[str], replacement: str) -> Overwriter:
 
 
 def blanking(replacement: str) -> Overwriter:
-    """Replace every text."""
-    return Overwriter(lambda text: text and replacement, keys=False)
+    """Replace every text and every file."""
+    as_file = base64.b64encode(replacement.encode()).decode()
+    return Overwriter(lambda text: text and replacement, keys=False, binary=lambda _: as_file)
+
+
+def texts_in(messages: list[Any]) -> set[str]:
+    """The texts of some messages, and in base64 their files that are no text."""
+    found: set[str] = set()
+
+    def note(text: str) -> str:
+        found.add(text)
+        return text
+
+    Overwriter(note, keys=False, binary=note).message(messages)
+    return {text for text in found if text.strip()}
+
+
+def replacing_copies(texts: Collection[str], replacement: str) -> Overwriter:
+    """Replace what `texts_in` has found. A short text may be part of any other, so it counts only where it is alone."""
+    long = [text for text in texts if len(text) >= _SHORTEST_QUOTE and text != replacement]
+    spellings = {one for text in long for one in (text, json.dumps(text)[1:-1])}
+
+    def change(text: str) -> str:
+        if text in texts:
+            return replacement
+        for quoted in sorted(spellings, key=len, reverse=True):
+            text = text.replace(quoted, replacement)
+        return text
+
+    return Overwriter(change, keys=False, binary=lambda file: replacement if file in texts else file)
 
 
 def _replacer(texts: Sequence[str], replacement: str) -> TextChange:
@@ -141,8 +204,8 @@ def _is_json(text: str) -> bool:
 
 
 def _is_file(text: str, under: str) -> bool:
-    if (found := _BASE64.fullmatch(text)) is None:
+    """Say whether a text is bare base64. A short one may as well be a word or an id."""
+    if len(text) < _SHORTEST_FILE or not _BASE64.fullmatch(text):
         return False
-    if found[1] or len(text) < 256:
-        return bool(found[1])
-    return under in _FILE_KEYS or filetype.guess(base64.urlsafe_b64decode(text[:252])) is not None
+    start = "".join(text[:_SHORTEST_FILE].split())[:200].rstrip("=")
+    return under in _FILE_KEYS or filetype.guess(base64.urlsafe_b64decode(start[: len(start) // 4 * 4])) is not None

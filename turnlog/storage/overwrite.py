@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
 from turnlog.domain.attachments import take_out
+from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.ids import minted_version
 from turnlog.storage import rebuild
 from turnlog.storage.application import Conversations
-from turnlog.storage.codec import EventMapper, decode
+from turnlog.storage.codec import EventMapper, StoredRow, decode
 from turnlog.storage.commit import commit_in
 from turnlog.storage.database import NO_LIMIT, Database, Params, Transaction, keys_of
 from turnlog.storage.event_log import EventLog
@@ -22,22 +24,34 @@ from turnlog.storage.tables import ATTACHMENTS, ERASURES
 _ANSWERS_AT_ONCE = 50
 
 
-class Overwrite(NamedTuple):
-    """What becomes of each kind of copy. Each function returns an equal value where it has nothing to change."""
+class Overwrite(ABC):
+    """What becomes of each kind of copy in one conversation. Where nothing changes, an equal value is returned."""
 
-    event: Callable[[ev.DomainEvent], ev.DomainEvent]
-    answer: Callable[[Any], Any]  # the JSON of an idempotency record
-    taints: Callable[[list[Any]], bool]  # says whether the chunks of the turn that is running must go
+    @abstractmethod
+    def events(self, before: list[ev.DomainEvent]) -> list[ev.DomainEvent]:
+        """It is given the whole log in order: a response's events together, and the others one by one."""
+
+    @abstractmethod
+    def answer(self, value: Any) -> Any:
+        """The JSON of an idempotency record."""
+
+    @abstractmethod
+    def taints(self, chunks: list[Any]) -> bool:
+        """Say whether the chunks of the turn that is running must go."""
+
+    @abstractmethod
+    def record(self, conversation: ConversationAggregate) -> None:
+        """Add the events that go with the change, if there was one."""
 
 
 def overwrite(
     database: Database, app: Conversations, stream: str, change: Overwrite, receipt_id: str, actor: str
-) -> int | None:
-    """Rewrite one conversation in one transaction. Returns how many events changed, or None if it does not exist."""
+) -> int:
+    """Rewrite one conversation in one transaction. Returns how many events changed."""
     keys = keys_of(stream)
     with database.transaction() as tx, rebuild.holding(tx, stream) as locked:
         if locked is None:
-            return None
+            return 0
         log = EventLog(tx)
         head, now = log.load(stream)
         versions = _overwrite_events(tx, stream, change)
@@ -46,6 +60,7 @@ def overwrite(
         if versions:
             forget(tx, stream)
             conversation = app.repository.at_head(stream, head, now, actor)
+            change.record(conversation)
             conversation.emit(ev.Redacted, receipt_id=receipt_id, versions=tuple(versions), actor=actor)
             commit_in(tx, conversation, outbox=database.has_outbox)
             rebuild.store(tx, stream, rebuild.project(map(decode, log.all_rows(stream, attachments=False))))
@@ -55,9 +70,8 @@ def overwrite(
 
 def _overwrite_events(tx: Transaction, stream: str, change: Overwrite) -> list[int]:
     keys, versions, in_use = keys_of(stream), [], set[str]()
-    for row in EventLog(tx).all_rows(stream):
-        before, files = decode(row), dict[str, bytes]()
-        after = change.event(before)
+    for row, before, after in _changed(EventLog(tx).all_rows(stream), change):
+        files: dict[str, bytes] = {}
         row = row if after == before else EventMapper().to_stored_event(after)
         cells = {"state": take_out(row.state, files), "message": row.message and take_out(row.message, files)}
         in_use |= files.keys()
@@ -67,6 +81,22 @@ def _overwrite_events(tx: Transaction, stream: str, change: Overwrite) -> list[i
             tx.insert(ATTACHMENTS, **keys, rows=list(files.items()))
     tx.execute("delete_other_attachments", keys | {"digests": json.dumps(list(in_use))})
     return versions
+
+
+def _changed(
+    rows: Iterable[StoredRow], change: Overwrite
+) -> Iterator[tuple[StoredRow, ev.DomainEvent, ev.DomainEvent]]:
+    """Yield each row with its event, as it is and as it is to be."""
+    held: list[StoredRow] = []
+    events: list[ev.DomainEvent] = []
+    for row in rows:
+        event = decode(row)
+        if not (isinstance(event, ev.ToolCallIssued) or (isinstance(event, ev.MessageAppended) and event.continues)):
+            yield from zip(held, events, change.events(events), strict=True)
+            held, events = [], []
+        held.append(row)
+        events.append(event)
+    yield from zip(held, events, change.events(events), strict=True)
 
 
 def _overwrite_answers(tx: Transaction, keys: Params, change: Overwrite) -> None:

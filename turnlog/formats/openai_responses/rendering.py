@@ -33,6 +33,11 @@ def mistyped(message: Json) -> list[int]:
     return [index for index, part in enumerate(content) if part["type"] in wrong] if isinstance(content, list) else []
 
 
+def without_link(item: Json) -> Json:
+    """Drop the id of an item whose reasoning has gone, by which the provider would ask for that."""
+    return without(item, ("id",)) if is_message(item) or type_of(item) in _ID_IS_OPTIONAL else item
+
+
 class ResponsesRenderer(Renderer):
     def __init__(self, format: Format, profile: str | None, findings: list[Finding] | None) -> None:
         super().__init__(format, profile, findings, _IDS)
@@ -80,8 +85,8 @@ class ResponsesRenderer(Renderer):
             for reasoning in held:
                 self._add_reasoning(reasoning)
             reasoned, held = reasoned or bool(held), []
-            if unlinked and not reasoned and (is_message(item) or name in _ID_IS_OPTIONAL):
-                item = without(item, ("id",))  # with its id, the provider would ask for the reasoning that went
+            if unlinked and not reasoned:
+                item = without_link(item)
             if kind_of_call := kinds.call_kind(item):
                 item = self._call(kind_of_call, item, draft)
                 if self.findings is not None and not reasoned and name == "function_call" and item.get("id"):

@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from turnlog.projections.base import Row
 from turnlog.projections.details import labels
 from turnlog.storage.queries import Queries
 from turnlog.storage.queries.lists import ConversationRow, ListFilter, conversation_rows
@@ -34,10 +35,10 @@ class DetailQueries(Queries):
 
     def children(self, tenant: str, conversation_id: str, *, forks: bool) -> list[str]:
         """A fork counts as its source's, whatever parent it has been given since."""
-        keys = {"tenant": tenant, "conversation": conversation_id}
-        (erased_at,) = self.database.query("select_last_erasure", keys)[0]
-        rows = self.database.query("select_children", keys | {"erased_at": erased_at})
-        return [id for id, source in rows if forks or source != conversation_id]
+        return [id for id, source in self._below(tenant, conversation_id) if forks or source != conversation_id]
+
+    def forks(self, tenant: str, conversation_id: str) -> list[str]:
+        return [id for id, source in self._below(tenant, conversation_id) if source == conversation_id]
 
     def family(self, tenant: str, conversation_id: str, *, forks: bool) -> Iterator[str]:
         """Yield a conversation and all below it. Each one's children are looked for after it has been yielded."""
@@ -49,3 +50,9 @@ class DetailQueries(Queries):
 
     def owned(self, tenant: str, owner: str, limit: int) -> list[str]:
         return [id for (id,) in self.database.query("select_owned", {"tenant": tenant, "owner": owner, "limit": limit})]
+
+    def _below(self, tenant: str, conversation_id: str) -> list[Row]:
+        """The id of each child and fork, with that of the conversation that it was forked from."""
+        keys = {"tenant": tenant, "conversation": conversation_id}
+        (erased_at,) = self.database.query("select_last_erasure", keys)[0]
+        return self.database.query("select_children", keys | {"erased_at": erased_at})
