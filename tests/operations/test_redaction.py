@@ -157,6 +157,21 @@ def test_what_is_withheld_leaves_the_transcript_and_with_erase_the_log(db):
     assert command("verify", *db.arguments).status == 0
 
 
+@pytest.mark.parametrize(
+    "kept",
+    [
+        lambda data: {"message": {"type": "tool", "artifact": data}},
+        lambda data: {"message": {"parts": [{"part_kind": "tool-return", "content": data}]}},
+        lambda data: {"message": {"content": [{"type": "tool-result", "output": {"type": "json", "value": data}}]}},
+        lambda data: {"record": {"state": data, "event": {"actions": {"state_delta": data}}}},
+    ],
+)
+def test_it_is_found_in_the_data_that_a_framework_keeps_with_a_message(chat, kept):
+    chat.append([user() | {"user_id": CARD, "turnlog": kept({"id": CARD, "number": int(CARD), CARD: True})}], CHAT)
+    chat.redact([CARD])
+    assert CARD not in str(chat.events())
+
+
 def encoded(data):
     return base64.b64encode(data).decode()
 
@@ -298,3 +313,15 @@ def test_a_file_is_stored_once_and_comes_back_byte_for_byte(db):
         assert [event.data["message"] for event in store.events(limit=1).events] == [photo()]
     db.sql("DELETE FROM turnlog_attachments")
     assert "attachments are missing" in command("verify", *db.arguments).text
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_callers_own_list_brings_neither_the_text_nor_its_reasoning_back(sqlite_db, format):
+    history = [*wire.say(format, CARD), *reasoned(format, 1, "SealedAfterwards")]
+    with sqlite_db.connect() as store:
+        chat = store.conversation("c")
+        chat.sync(history, format)
+        chat.redact([CARD])
+        chat.sync([*history, *wire.say(format, "More.")], format)
+        assert [message.text for message in chat.messages().messages] == ["[redacted]", "", "Done.", "More."]
+        assert b"SealedAfterwards" not in stored_bytes(sqlite_db) and CARD.encode() not in stored_bytes(sqlite_db)

@@ -16,10 +16,16 @@ from turnlog.domain.errors import InvalidRequest
 from turnlog.formats.text_files import change_text_file
 
 # Under these keys stands an application's own JSON, in which any key or value may be the text.
-PAYLOADS = frozenset({"input", "args", "arguments", "response", "json", "metadata", "attributes"})
+# The last are in what a framework keeps with a message.
+PAYLOADS = frozenset(
+    {"input", "args", "arguments", "response", "json", "metadata", "attributes"}
+    | {"artifact", "value", "state", "state_delta"}
+)
 # Outside a payload, these keys and those with these endings hold a message's structure, and no text of anyone's.
 _STRUCTURE = frozenset({"role", "type", "id", "status", "format", "detail", "ttl", "signature", "encrypted_content"})
-_STRUCTURE_ENDINGS = ("_id", "Id", "_type", "Type", "_signature", "Signature")
+_STRUCTURE_ENDING = re.compile(
+    r"((call|use|file|container|item|message|request|response|run|invocation)_?id|_?type|_?signature)\Z", re.IGNORECASE
+)
 _OF_A_TOOL = re.compile("tool|call|function|custom", re.IGNORECASE)
 _FILE_KEYS = frozenset({"data", "bytes", "file_data"})
 _BASE64 = re.compile(r"[A-Za-z0-9+/_\r\n-]++={0,2}\s*")
@@ -53,10 +59,12 @@ class Overwriter:
         names_a_tool = _OF_A_TOOL.search(f"{under} {value.get('type')} {value.get('role')}") is not None
         changed = {}
         for key, child in value.items():
-            if key in _STRUCTURE or key.endswith(_STRUCTURE_ENDINGS) or (key == "name" and names_a_tool):
+            if key in _STRUCTURE or _STRUCTURE_ENDING.search(key) or (key == "name" and names_a_tool):
                 changed[key] = child
+            elif key in PAYLOADS or (key == "content" and value.get("part_kind") == "tool-return"):  # pydantic-ai's
+                changed[key] = self.payload(child)
             else:
-                changed[key] = self.payload(child) if key in PAYLOADS else self.message(child, key)
+                changed[key] = self.message(child, key)
         return changed
 
     def payload(self, value: Any, under: str = "") -> Any:

@@ -20,7 +20,6 @@ from turnlog.formats.redaction import Overwriter, blanking, replacing_copies, te
 from turnlog.formats.sealed import is_sealed, unsealed
 from turnlog.storage.overwrite import Overwrite
 
-REPLACEMENT = "[redacted]"
 # Besides messages, the fields of events that hold what somebody wrote. The first are those that repeat messages.
 _COPIES: dict[type[ev.DomainEvent], tuple[str, ...]] = {
     ev.Compacted: ("summary",),
@@ -82,7 +81,9 @@ class _Redaction(Overwrite):
         for event in events:
             if isinstance(event, ev.MessagesReplaced):
                 event = _with_replacements(event, [_unsealed_or_none(one["message"]) for one in event.replacements])
-            elif isinstance(event, ev.MessageAppended) and event.role == "model":
+            elif (
+                isinstance(event, ev.MessageAppended) and event.role != "user"
+            ):  # a framework's records are system text
                 message = _message_of(event)
                 if (rest := _unsealed_or_none(message)) is None:
                     self.withheld[event.originator_version] = None
@@ -118,15 +119,15 @@ class MessageRedaction(_Redaction):
     spares_own_response = True  # the caller has said what is to be left of it
 
     def __init__(
-        self, originals: Iterable[ev.DomainEvent], replacements: Mapping[int, Any], forked_at: int | None
+        self, originals: Iterable[ev.DomainEvent], replacements: Mapping[int, Any], forked_at: int | None, blank: str
     ) -> None:
-        """A fork holds the messages before `forked_at`, under the same versions."""
+        """A fork holds the messages before `forked_at`, under the same versions. `blank` stands for each text."""
         super().__init__()
         self._originals = {e.originator_version: e for e in originals if isinstance(e, ev.WithMessage)}
         self._replacements = {v: message for v, message in replacements.items() if v < (forked_at or v + 1)}
         self.withheld |= self._replacements if forked_at else {}
         gone = texts_in(list(map(_message_of, self._originals.values()))) - texts_in(list(replacements.values()))
-        self._copies, self._blank = replacing_copies(gone, REPLACEMENT), blanking(REPLACEMENT)
+        self._copies, self._blank = replacing_copies(gone, blank), blanking(blank)
         self._calls: set[str] = set()  # the keys of those that the messages make
 
     def _event(self, event: ev.DomainEvent) -> ev.DomainEvent:
@@ -138,7 +139,7 @@ class MessageRedaction(_Redaction):
             return _with_replacements(event, messages)
         if isinstance(event, ev.WithMessage) and version in self._replacements:
             if isinstance(event, ev.ToolCallAborted):
-                event = replace(event, text=REPLACEMENT)
+                event = replace(event, text=self._blank.payload(event.text))
             return _with_message(event, self._replacements[version] or self._blanked(_message_of(event)))
         return _with_fields(event, _COPIES, self._copies) if self._may_repeat(event) else event
 

@@ -23,10 +23,12 @@ from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CONVERSATION, operation
 from turnlog.services.operations.writes import read_append
-from turnlog.services.overwriting import REPLACEMENT, MessageRedaction, TextRedaction
+from turnlog.services.overwriting import MessageRedaction, TextRedaction
 from turnlog.storage.database import NO_LIMIT, stream_id
 from turnlog.storage.overwrite import Overwrite, overwrite
 from turnlog.storage.queries.details import DetailQueries
+
+REPLACEMENT = "[redacted]"
 
 
 class Redact(c.Command):
@@ -112,7 +114,7 @@ def _erasing(engine: Engine, context: Context, replacements: dict[int, Any]) -> 
             forked_at[fork] = min(forked_at[id], engine.log.load(stream_id(tenant, fork))[0].state.forked_at)
             found.append(fork)
     for id in reversed(found):
-        yield id, MessageRedaction(originals, replacements, forked_at[id] if id != found[0] else None)
+        yield id, MessageRedaction(originals, replacements, forked_at[id] if id != found[0] else None, REPLACEMENT)
 
 
 def _check_replacement(engine: Engine, version: int, original: ev.DomainEvent | None, message: Any) -> None:
