@@ -85,7 +85,10 @@ def create_app(db: str, model: Provider) -> FastAPI:
 
     @app.get("/search")
     async def search(q: str, user: User):
-        return (await store.search(q, owner=user)).hits
+        newest = {}  # of each chat's hits
+        for hit in (await store.search(q, owner=user, limit=100)).hits:
+            newest.setdefault(hit.conversation_id, hit)
+        return list(newest.values())
 
     @app.post("/chats")
     async def new_chat(text: Text, user: User):

@@ -160,7 +160,7 @@ def test_the_scripted_shop_approves_regenerates_takes_feedback_and_searches(repl
     page.on("pageerror", lambda error: complaints.append(error))
     page.goto(url)
 
-    click(page, "Please refund order 12.")
+    page.get_by_role("button", name="Please refund order 12.").dblclick()
     expect(page.get_by_role("button", name="Deny")).to_be_visible()
     page.reload()
     click(page, "Deny")
@@ -185,10 +185,15 @@ def test_the_scripted_shop_approves_regenerates_takes_feedback_and_searches(repl
     page.get_by_label("Search").fill("onerror")
     expect(page.locator("nav small")).to_contain_text("<img src=x")
     page.get_by_label("Search").fill("IRON pan")
-    page.locator("nav a", has_text="cast iron").first.click()
+    page.locator("nav a", has_text="cast iron").click()  # once, though two of its messages match
     expect(page.locator(".question")).to_have_text(["Please refund order 12."])
     assert page.evaluate("window.ran") is None and complaints == []
     assert all(address.startswith(url) for address in requested)
+
+    page.goto("about:blank")
+    page.goto(f"{url}/#erased")
+    expect(page.get_by_role("alert")).to_have_text("There is no such chat.")
+    expect(page.locator("nav a")).to_have_count(2)
 
 
 def test_bad_input_and_another_persons_chat_are_refused(replica, sqlite_db):

@@ -19,30 +19,39 @@ function el(tag, properties, ...children) {
 const button = (label, onclick, more) => el("button", { onclick, ...more }, label);
 
 async function api(path, body) {
-  const post = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
-  const response = await fetch(path, body && post);
+  const options = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
+  const response = await fetch(path, body && options);
   const answer = await response.json();
   if (!response.ok) throw new Error(answer.detail);
   return answer;
 }
 
-async function act(action, body, { startsTurn = false } = {}) {
+// One change at a time, so that a double click makes no second chat or turn.
+let busy = false;
+const alone = (change) => async (...given) => {
+  if (busy) return;
+  busy = true;
+  await change(...given).finally(() => (busy = false));
+};
+
+async function post(action, body, { startsTurn = false } = {}) {
   $("problem").textContent = "";
   await api(`${chatPath()}/${action}`, body);
   await load(startsTurn);
 }
+const act = alone(post);
 
 // Reading
 
 async function load(startsTurn = false) {
   const request = ++newest.page;
+  drawSidebar();
   const loaded = chatId() ? await api(`${chatPath()}?limit=${limit}`) : EMPTY;
   if (request !== newest.page) return;
   live?.source.close();
   page = loaded;
   live = page.turn_id || startsTurn ? follow() : null;
   draw();
-  await drawSidebar();
 }
 
 // A new stream begins at the turn's first chunk. One that breaks goes on by itself, from its Last-Event-ID.
@@ -157,16 +166,16 @@ async function drawSidebar() {
 
 // Input
 
-async function send(text) {
+const send = alone(async (text) => {
   if (!chatId()) history.pushState(null, "", `#${(await api("/chats", { text })).id}`);
-  await act("send", { text }, { startsTurn: true });
+  await post("send", { text }, { startsTurn: true });
   $("scroller").scrollTop = $("scroller").scrollHeight;
-}
+});
 
 $("composer").onsubmit = async (event) => {
   event.preventDefault();
   const text = $("text").value;
-  if (live || !text.trim()) return;
+  if (live || busy || !text.trim()) return;
   $("text").value = "";
   await send(text).catch((error) => {
     $("text").value ||= text;
