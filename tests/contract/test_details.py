@@ -54,6 +54,12 @@ def test_lists_by_metadata_and_by_parent(store):
         assert listed(store, parent="root", metadata={"n": "1"}, order=order) == ["b"]
 
 
+def test_a_whole_number_in_metadata_is_found_however_it_is_written(store, chat):
+    chat.update(metadata={"stars": 5.0, "mean": 4.5})
+    found = [store.conversations(metadata=pairs).conversations for pairs in ({"stars": 5, "mean": 4.5}, {"mean": 4})]
+    assert list(map(len, found)) == [1, 0]
+
+
 def test_a_fork_keeps_the_owner_and_names_its_source(store, chat):
     chat.update(owner="ann", parent="elsewhere")
     info = chat.fork("copy").info()

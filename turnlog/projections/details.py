@@ -34,5 +34,10 @@ class DetailsProjection(Projection):
 
 def labels(metadata: Mapping[str, Any]) -> list[str]:
     """A digest of each key with its value, so that SQL can match pairs without reading JSON."""
-    pairs = (json.dumps(pair, sort_keys=True).encode() for pair in metadata.items())
-    return [blake2b(pair, digest_size=12).hexdigest() for pair in pairs]
+    pairs = json.loads(json.dumps(list(metadata.items())), parse_float=_number)
+    return [blake2b(json.dumps(pair, sort_keys=True).encode(), digest_size=12).hexdigest() for pair in pairs]
+
+
+def _number(text: str) -> float:
+    """2.0 is 2, as JavaScript cannot write the first."""
+    return int(number) if (number := float(text)).is_integer() else number
