@@ -2,8 +2,10 @@
 
     python -m benchmarks.chat [--only sqlite|postgres] [--part pages|search] [--large 100000] [--rounds 50]
 
-Everything is written and indexed through turnlog itself, which takes some minutes at full size. The two stores are
-asked in turn, so that noise falls on both alike. It exits with 1 if a read takes more than twice as long on the larger.
+The long conversations are written through turnlog. The many short ones are copies of one that was, each with an owner,
+a time and words of its own, and are loaded in bulk with their entries in the search index. The two stores are asked
+in turn, so that noise falls on both alike. A search asks both for as many hits as the smaller one has, up to 20.
+It exits with 1 if a read takes more than twice as long on the larger.
 """
 
 import argparse
@@ -11,41 +13,83 @@ import itertools
 import os
 import random
 import secrets
+import sqlite3
 import statistics
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from typing import NamedTuple
 
 import psycopg
 
 import turnlog
 from tests.support.chat import CHAT, answer, calls, output, user
 from tests.support.postgres import PostgresServer
+from turnlog.services.engine import open_engine
+from turnlog.services.maintenance.integrity import verify
+from turnlog.services.search.indexer import entry_terms, owner_term
+from turnlog.storage.notifications import Notifications
+from turnlog.storage.queries.search import IndexEntry, IndexProgress, SearchQueries, store_entries
 
 SMALL = 1000
 PER_OWNER = 25  # conversations
 VOCABULARY = [f"word{rank}" for rank in range(1, 20_001)]
 ZIPF = list(itertools.accumulate(1 / rank for rank in range(1, len(VOCABULARY) + 1)))
+TENANT = "default"
+BEGAN = 1_700_000_000_000_000  # microseconds
+COPIED = ("turnlog_events", "turnlog_conversations", "turnlog_details")
+
+
+def newest_page(id):
+    return lambda store, limit: store.conversation(id).messages(limit=limit).messages
+
+
+def sidebar(store, limit):
+    return store.conversations(owner="owner-7", order="recent", limit=limit).conversations
+
+
+def search(query, owner=None):
+    return lambda store, limit: store.search(query, owner=owner, limit=limit).hits
+
 
 PAGES = {
-    "the newest 50 messages": lambda store: store.conversation("plain").messages().messages,
-    "the same, with a regenerate in each 100": lambda store: store.conversation("regenerated").messages().messages,
-    "the same, after a rewind over nearly all": lambda store: store.conversation("rewound").messages().messages,
+    "the newest messages": newest_page("plain"),
+    "the same, with a regenerate in each 100": newest_page("regenerated"),
+    "the same, after a rewind over nearly all": newest_page("rewound"),
 }
 SEARCHES = {
-    "a sidebar page": lambda store: store.conversations(owner="owner-7", order="recent", limit=20).conversations,
-    "an owner's search, a common word": lambda store: store.search("word1", owner="owner-7").hits,
-    "an owner's search, a rare word": lambda store: store.search("order177", owner="owner-7").hits,
-    "a tenant's search, a common word": lambda store: store.search("word1").hits,
-    "a tenant's search, a word in 1 of 75 messages": lambda store: store.search("word140").hits,
-    "a tenant's search, a rare word": lambda store: store.search("order177").hits,
-    "a tenant's search, a rare word and a common one": lambda store: store.search("order177 word1").hits,
+    "a sidebar page": sidebar,
+    "an owner's search, a common word": search("word1", "owner-7"),
+    "an owner's search, a word in one message": search("order177", "owner-7"),
+    "a tenant's search, a common word": search("word1"),
+    "a tenant's search, a word in 1 of 10 messages": search("every10"),
+    "a tenant's search, a word in 1 of 75": search("every75"),
+    "a tenant's search, a word in 1 of 200": search("every200"),
+    "a tenant's search, a word in 1 of 500": search("every500"),
+    "a tenant's search, a word in 1 of 2,000": search("every2000"),
+    "a tenant's search, a word in one message": search("order177"),
+    "a tenant's search, that word and a common one": search("order177 word1"),
+    "a tenant's search, two words, in 1 of 19 and 1 of 23": search("every19 every23"),
+    "a tenant's search, a word in the oldest tenth only": search("bygone"),
 }
 
 
-def fill_pages(store, size):
+class Place(NamedTuple):
+    url: str
+    schema: str | None  # None on SQLite
+
+    def connect(self, **options):
+        return turnlog.connect(self.url, schema=self.schema, **options)
+
+    def raw(self):
+        if self.schema:
+            return psycopg.connect(self.url, autocommit=True, options=f"-c search_path={self.schema}")
+        return sqlite3.connect(self.url.removeprefix("sqlite:///"))
+
+
+def fill_pages(place, size):
     """Three conversations of `size` messages for people, a fifth of which make a call."""
     numbers = itertools.count()
 
@@ -53,86 +97,185 @@ def fill_pages(store, size):
         ids = (f"call-{next(numbers)}" for _ in range(20))
         return [message for id in ids for message in (user(), calls(id), output(id), answer(), user(), answer())]
 
-    plain, regenerated, rewound = map(store.conversation, ("plain", "regenerated", "rewound"))
-    kept = None
-    for _ in range(size // 100):
-        plain.append(hundred(), CHAT)
-        regenerated.rewind_before(regenerated.append(hundred(), CHAT).message_ids[-1])
-        regenerated.append([answer()], CHAT)
-        last = rewound.append(hundred(), CHAT).version
-        kept = kept or last
-    rewound.rewind(kept)
-    rewound.append([user(), answer()], CHAT)
+    with place.connect() as store:
+        plain, regenerated, rewound = map(store.conversation, ("plain", "regenerated", "rewound"))
+        kept = None
+        for _ in range(size // 100):
+            plain.append(hundred(), CHAT)
+            regenerated.rewind_before(regenerated.append(hundred(), CHAT).message_ids[-1])
+            regenerated.append([answer()], CHAT)
+            last = rewound.append(hundred(), CHAT).version
+            kept = kept or last
+        rewound.rewind(kept)
+        rewound.append([user(), answer()], CHAT)
 
 
-def fill_search(store, size):
-    """Conversations of two messages, of 20 words each. Each conversation has one word of its own."""
+class ShortChat(NamedTuple):
+    """Two messages, of about 20 words each. One word is the conversation's own."""
 
-    def write(number):
-        chance, chat = random.Random(number), store.conversation(f"chat-{number}")
-        asked, answered = (" ".join(chance.choices(VOCABULARY, cum_weights=ZIPF, k=20)) for _ in range(2))
-        chat.update(owner=f"owner-{number // PER_OWNER}")
-        chat.append([user(f"order{number} word1 {asked}"), answer(answered)], CHAT)
+    id: str
+    owner: str
+    asked: str
+    answered: str
+    at: int
 
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(write, range(size)))
-    began = time.perf_counter()
-    while store.search("word1", wait_seconds=10).behind:
-        pass
-    print(f"Indexed {2 * size:,} messages in {time.perf_counter() - began:.1f} s", file=sys.stderr)
+
+PATTERN = ShortChat("<id>", "<owner>", "<asked>", "<answered>", BEGAN)
+
+
+def short_chats(size):
+    chance = random.Random(1)
+
+    def text(number):
+        planted = [f"every{step}" for step in (10, 19, 23, 75, 200, 500, 2000) if number % step == 0]
+        return " ".join(chance.choices(VOCABULARY, cum_weights=ZIPF, k=20) + planted)
+
+    for number in range(size):
+        asked, answered = text(2 * number), text(2 * number + 1)
+        asked = f"order{number} word1 {asked}{' bygone' * (number < size // 10)}"
+        yield ShortChat(f"chat-{number}", f"owner-{number // PER_OWNER}", asked, answered, BEGAN + (number + 1) * 10**8)
+
+
+def fill_search(place, size):
+    with place.connect(clock=lambda: BEGAN / 1e6) as store:
+        store.conversation(PATTERN.id).update(owner=PATTERN.owner)
+        store.conversation(PATTERN.id).append([user(PATTERN.asked), answer(PATTERN.answered)], CHAT)
+        store.search("begin")
+    chats = list(short_chats(size))
+    with closing(place.raw()) as raw, closing(open_engine(place.url, schema=place.schema)) as engine:
+        for table in COPIED:
+            copy_pattern(raw, table, chats)
+        with without_gin(raw):
+            for start in range(0, size, 1000):
+                index(engine.database, chats[start : start + 1000])
+        # On PostgreSQL the copies are not in the notification log, which no timed read looks into.
+        queries = SearchQueries(engine.database)
+        queries.write(TENANT, queries.place(TENANT), [], Notifications(engine.database).end())
+        if faults := verify(engine, f"{TENANT}/{chats[-1].id}"):
+            sys.exit(f"The copies are not what turnlog would have written: {faults}")
+
+
+def copy_pattern(raw, table, chats):
+    cursor = raw.execute(f"SELECT * FROM {table}")
+    names = [column[0] for column in cursor.description]
+    pattern = [[cell for name, cell in zip(names, row, strict=True) if name != "position"] for row in cursor]
+    columns = [name for name in names if name != "position"]
+
+    def rows():
+        for chat in chats:
+            swaps = dict(zip(PATTERN, chat, strict=True))
+            within = [(str(old).encode(), str(new).encode()) for old, new in swaps.items()]
+            for row in pattern:
+                yield [swapped(cell, within) if isinstance(cell, bytes) else swaps.get(cell, cell) for cell in row]
+
+    if isinstance(raw, sqlite3.Connection):
+        with raw:
+            raw.executemany(
+                f"INSERT INTO {table} ({','.join(columns)}) VALUES ({','.join('?' * len(columns))})", rows()
+            )
+    else:
+        with raw.cursor().copy(f"COPY {table} ({','.join(columns)}) FROM STDIN") as copy:
+            for row in rows():
+                copy.write_row(row)
+
+
+def swapped(data, swaps):
+    for old, new in swaps:
+        data = data.replace(old, new)
+    return data
+
+
+def index(database, chats):
+    entries = [
+        (chat.id, IndexEntry(version, version, chat.at, entry_terms(TENANT, chat.owner, set(text.split()))))
+        for chat in chats
+        for version, text in ((2, chat.asked), (3, chat.answered))
+    ]
+    progress = [(chat.id, IndexProgress(3, owner_term(TENANT, chat.owner))) for chat in chats]
+    with database.transaction() as tx:
+        store_entries(tx, TENANT, entries, progress)
 
 
 @contextmanager
-def filled(url, fill, size):
-    with ExitStack() as stack:
-        schema = f"bench_{secrets.token_hex(4)}" if url else None
-        folder = stack.enter_context(tempfile.TemporaryDirectory())
-        if url:
-            admin = stack.enter_context(psycopg.connect(url, autocommit=True))
-            stack.callback(admin.execute, f"DROP SCHEMA IF EXISTS {schema} CASCADE")
-        store = stack.enter_context(turnlog.connect(url or f"sqlite:///{folder}/chat.db", schema=schema))
-        fill(store, size)
-        if url:  # as autovacuum would, in a while
-            for (table,) in admin.execute("SELECT tablename FROM pg_tables WHERE schemaname = %s", [schema]).fetchall():
-                admin.execute(f"VACUUM ANALYZE {schema}.{table}")
-        yield store
+def without_gin(raw):
+    """PostgreSQL builds this index much faster than it adds to it."""
+    if isinstance(raw, sqlite3.Connection):
+        yield
+        return
+    (definition,) = raw.execute("SELECT pg_get_indexdef('ix_turnlog_search_terms'::regclass)").fetchone()
+    raw.execute("DROP INDEX ix_turnlog_search_terms")
+    yield
+    raw.execute("SET maintenance_work_mem = '1GB'")
+    raw.execute(definition)
 
 
-def compare(name, read, stores, rounds):
+def prepare(fill, place, size):
+    fill(place, size)
+    if place.schema:  # as autovacuum would, in a while
+        with place.raw() as raw:
+            for (table,) in raw.execute("SELECT tablename FROM pg_tables WHERE schemaname = current_schema").fetchall():
+                raw.execute(f"VACUUM ANALYZE {table}")
+
+
+@contextmanager
+def empty_place(url):
+    if url is None:
+        with tempfile.TemporaryDirectory() as folder:
+            yield Place(f"sqlite:///{folder}/chat.db", None)
+        return
+    place = Place(url, f"bench_{secrets.token_hex(4)}")
+    try:
+        yield place
+    finally:
+        with place.raw() as raw:
+            raw.execute(f"DROP SCHEMA IF EXISTS {place.schema} CASCADE")
+
+
+def compare(name, read, stores, most, rounds):
     """Print one row, and return its ratio."""
-    times = [[], []]
+    limit, times = len(read(stores[0], most)), [[], []]
+    if not limit or len(read(stores[1], limit)) != limit:
+        sys.exit(f"{name}: one of the stores has too few rows to compare")
     for _ in range(rounds):
         for store, taken in zip(stores, times, strict=True):
             began = time.perf_counter()
-            read(store)
+            read(store, limit)
             taken.append(time.perf_counter() - began)
     small, large = (1000 * statistics.median(taken) for taken in times)
-    found = " and ".join(str(len(read(store))) for store in stores)
-    print(f"| {name} | {found} | {small:.2f} | {large:.2f} | {large / small:.2f} |", flush=True)
+    print(f"| {name} | {limit} | {small:.2f} | {large:.2f} | {large / small:.2f} |", flush=True)
     return large / small
 
 
+def measure(database, parts, sizes, rounds):
+    """Fill the stores side by side, and then yield each read's ratio."""
+    with ExitStack() as stack:
+        url, began = None, time.perf_counter()
+        if database == "postgres":
+            url = os.environ.get("TURNLOG_TEST_POSTGRES") or stack.enter_context(PostgresServer()).url
+        places = {(fill, size): stack.enter_context(empty_place(url)) for size in sizes[::-1] for fill, _, _ in parts}
+        with ProcessPoolExecutor(2) as pool:
+            for job in [pool.submit(prepare, fill, place, size) for (fill, size), place in places.items()]:
+                job.result()
+        print(f"Filled {database} in {time.perf_counter() - began:.0f} s", file=sys.stderr)
+        for fill, reads, most in parts:
+            stores = [stack.enter_context(places[fill, size].connect()) for size in sizes]
+            for name, read in reads.items():
+                yield compare(f"{database}: {name}", read, stores, most, rounds)
+
+
 def main():
+    parts = {"pages": (fill_pages, PAGES, 50), "search": (fill_search, SEARCHES, 20)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", choices=["sqlite", "postgres"])
-    parser.add_argument("--part", choices=["pages", "search"])
+    parser.add_argument("--part", choices=parts)
     parser.add_argument("--large", type=int, default=100 * SMALL)
     parser.add_argument("--rounds", type=int, default=50)
     options = parser.parse_args()
-    parts = {"pages": (fill_pages, PAGES), "search": (fill_search, SEARCHES)}
-    sizes, ratios = (SMALL, options.large), []
+    chosen, sizes = [parts[options.part]] if options.part else list(parts.values()), (SMALL, options.large)
 
-    print(f"| Read | Rows | ms among {sizes[0]:,} | ms among {sizes[1]:,} | Ratio |\n|---|---|---|---|---|")
-    for database in [options.only] if options.only else ["sqlite", "postgres"]:
-        with ExitStack() as stack:
-            url = None
-            if database == "postgres":
-                url = os.environ.get("TURNLOG_TEST_POSTGRES") or stack.enter_context(PostgresServer()).url
-            for fill, reads in [parts[options.part]] if options.part else parts.values():
-                with filled(url, fill, sizes[0]) as small, filled(url, fill, sizes[1]) as large:
-                    for name, read in reads.items():
-                        ratios.append(compare(f"{database}: {name}", read, (small, large), options.rounds))
-    sys.exit(max(ratios) > 2)
+    print(f"| Read | Rows | ms among {sizes[0]:,} | ms among {sizes[1]:,} | Ratio |\n|---|---|---|---|---|", flush=True)
+    databases = [options.only] if options.only else ["sqlite", "postgres"]
+    sys.exit(max(ratio for database in databases for ratio in measure(database, chosen, sizes, options.rounds)) > 2)
 
 
 if __name__ == "__main__":

@@ -40,6 +40,15 @@ def keep_up(database: Database, seconds: float = 5) -> None:
         pass
 
 
+def entry_terms(tenant: str, owner: str | None, words: set[str]) -> str:
+    """An owner's message is indexed twice: for a search of the tenant, and for one of that owner."""
+    return " ".join(term for scope in {None, owner} for term in terms(tenant, scope, words))
+
+
+def owner_term(tenant: str, owner: str | None) -> str:
+    return terms(tenant, owner, [""])[0]
+
+
 class Indexer:
     def __init__(self, database: Database, tenant: str) -> None:
         self._tenant = tenant
@@ -90,8 +99,7 @@ class Indexer:
     def _read(self, stream: str, position: int, head: Head, progress: IndexProgress | None) -> IndexUpdate | None:
         """Read on in one conversation. With a new owner, all of it is indexed again."""
         owner = head.state.details.owner
-        (owner_term,) = terms(self._tenant, owner, [""])
-        afresh = progress is not None and progress.owner != owner_term
+        afresh = progress is not None and progress.owner != owner_term(self._tenant, owner)
         after = 0 if progress is None or afresh else progress.version
         if after >= head.state.version:
             return None
@@ -104,17 +112,13 @@ class Indexer:
             with suppress(CorruptLog):  # `verify` reports it, and the other events can still be found
                 texts |= self._texts(decode(row))
         entries = [
-            IndexEntry(version, source.originator_version, source.at, self._terms(owner, words))
+            IndexEntry(version, source.originator_version, source.at, entry_terms(self._tenant, owner, words))
             for version, (source, text) in texts.items()
             if (words := words_in(text))
         ]
         outdated = [version for version in texts if version <= after] if after else []
-        reached = IndexProgress(rows[-1].originator_version, owner_term)
+        reached = IndexProgress(rows[-1].originator_version, owner_term(self._tenant, owner))
         return IndexUpdate(stream, head, position, reached, afresh, outdated, entries)
-
-    def _terms(self, owner: str | None, words: set[str]) -> str:
-        """An owner's message is indexed twice: for a search of the tenant, and for one of that owner."""
-        return " ".join(term for scope in {None, owner} for term in terms(self._tenant, scope, words))
 
     def _texts(self, event: ev.DomainEvent) -> dict[int, tuple[ev.DomainEvent, str]]:
         """The entries that an event makes or changes, each with the event that dates it, and its text."""

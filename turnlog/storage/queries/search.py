@@ -78,6 +78,18 @@ def forget(tx: Transaction, stream: str) -> None:
     tx.execute("delete_search_entries", keys)
 
 
+def store_entries(
+    tx: Transaction,
+    tenant: str,
+    entries: Sequence[tuple[str, IndexEntry]],
+    progress: Sequence[tuple[str, IndexProgress]],
+) -> None:
+    """Each item goes with the id of its conversation."""
+    if entries:
+        tx.execute("insert_search_entries", {"tenant": tenant, "entries": json.dumps([(id, *e) for id, e in entries])})
+    tx.execute("put_search_progress", {"tenant": tenant, "progress": json.dumps([(id, *p) for id, p in progress])})
+
+
 class SearchQueries(Queries):
     def place(self, tenant: str) -> IndexPlace | None:
         """None if the tenant has never searched."""
@@ -117,12 +129,9 @@ class SearchQueries(Queries):
                     tx.execute("delete_search_entries", keys)
                 for version in update.outdated:
                     tx.execute("delete_search_entry", keys | {"version": version})
-                progress.append((keys["conversation"], *update.progress))
-                entries += [(keys["conversation"], *entry) for entry in update.entries]
-            if entries:
-                tx.execute("insert_search_entries", {"tenant": tenant, "entries": json.dumps(entries)})
-            progress.append(("", position, ""))
-            tx.execute("put_search_progress", {"tenant": tenant, "progress": json.dumps(progress)})
+                progress.append((keys["conversation"], update.progress))
+                entries += [(keys["conversation"], entry) for entry in update.entries]
+            store_entries(tx, tenant, entries, [*progress, ("", IndexProgress(position, ""))])
         return whole
 
     def matches(self, tenant: str, terms: Sequence[str], before: IndexMatch, limit: int) -> list[IndexMatch]:
@@ -136,7 +145,7 @@ class SearchQueries(Queries):
     def candidates(self, tenant: str, matches: Sequence[IndexMatch]) -> dict[tuple[str, int], Candidate]:
         """Read what matches point to, by conversation and version. What is gone or damaged is left out."""
         params, found = {"tenant": tenant, "matches": json.dumps([match[1:] for match in matches])}, {}
-        rows = self.database.query("select_search_candidates", params) if matches else []
+        rows = self.database.query("select_search_candidates", params | {"count": len(matches)}) if matches else []
         for conversation, version, snapshot, *event in rows:
             with suppress(ValueError, TypeError, CorruptLog):
                 stored = [StoredRow(stream_id(tenant, conversation), version, *event)]

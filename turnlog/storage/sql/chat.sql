@@ -22,18 +22,22 @@ ORDER BY last_message_at, conversation LIMIT :limit
 
 -- The filters of any list of conversations, on the head `c`.
 -- name: head_filters
-c.tenant = :tenant AND c.conversation >= :first AND c.conversation <= :last AND c.updated_at <= :before
+c.conversation >= :first AND c.conversation <= :last AND c.updated_at <= :before
 AND ((:state = '' AND :tool = '') OR EXISTS (
     SELECT 1 FROM turnlog_calls AS k
     WHERE k.tenant = c.tenant AND k.conversation = c.conversation AND (:tool = '' OR k.name = :tool)
       AND (:state = '' OR k.state = :state OR (:state = 'open' AND k.state IN ('issued', 'running', 'waiting')))
 ))
 
+-- COALESCE hides the filters from PostgreSQL's planner, which would take them for rare, and walk the tenant's heads.
 -- name: from_details
 SELECT d.conversation, c.lease_until, c.snapshot FROM turnlog_details AS d
 /*sqlite CROSS */ JOIN turnlog_conversations AS c ON c.tenant = d.tenant AND c.conversation = d.conversation
-WHERE d.tenant = :tenant AND head_filters() AND (:parent = '' OR d.parent = :parent)
-  AND NOT EXISTS (SELECT 1 FROM listed(:labels) WHERE d.labels NOT LIKE '%' || value || '%')
+WHERE d.tenant = :tenant AND COALESCE(
+    head_filters() AND (:parent = '' OR d.parent = :parent)
+    AND NOT EXISTS (SELECT 1 FROM listed(:labels) WHERE d.labels NOT LIKE '%' || value || '%'),
+    false
+)
 
 -- name: recent_details
 AND (d.last_message_at, d.conversation) < (:at, :after)
@@ -46,7 +50,7 @@ from_details() AND d.owner = :owner recent_details()
 from_details() AND d.parent = :parent recent_details()
 
 -- name: list_by_labels_recent
-from_details() recent_details()
+from_details() AND d.conversation BETWEEN :first AND :last recent_details()
 
 -- name: list_by_owner_id
 from_details() AND d.owner = :owner AND d.conversation > :after
@@ -57,12 +61,13 @@ from_details() AND d.parent = :parent AND d.conversation > :after
 ORDER BY /*sqlite + */d.conversation LIMIT :limit
 
 -- name: list_by_labels_id
-from_details() AND d.conversation > :after ORDER BY d.conversation LIMIT :limit
+from_details() AND d.conversation BETWEEN :first AND :last AND d.conversation > :after
+ORDER BY d.conversation LIMIT :limit
 
 -- No index serves this one, since every append would have to change it.
 -- name: list_all_recent
 SELECT c.conversation, c.lease_until, c.snapshot FROM turnlog_conversations AS c
-WHERE head_filters() AND (c.last_message_at, c.conversation) < (:at, :after)
+WHERE c.tenant = :tenant AND head_filters() AND (c.last_message_at, c.conversation) < (:at, :after)
 ORDER BY c.last_message_at DESC, c.conversation DESC LIMIT :limit
 
 -- name: lock_turn

@@ -98,7 +98,8 @@ WHERE terms @@ (SELECT replace(:terms, ' ', ' & ')::tsquery)
 ORDER BY recency DESC, conversation DESC, version DESC LIMIT :limit
 
 -- What it takes to check matches, each of which is [conversation, version]. The message is left out where it is
--- large, or where a rewind or a replacement may have changed it.
+-- large, or where a rewind or a replacement may have changed it. Without the LIMIT, PostgreSQL expects 100
+-- matches, and reads all the events of a small store.
 -- name: select_search_candidates
 SELECT w.conversation, w.version, c.snapshot, e.topic, e.state, e.at,
     CASE WHEN length(e.message) < 65536
@@ -113,7 +114,7 @@ FROM (
     /*sqlite SELECT json_extract(value, '$[0]') AS conversation, json_extract(value, '$[1]') AS version
     FROM json_each(:matches) */
     /*postgres SELECT value->>0 AS conversation, (value->>1)::bigint AS version
-    FROM json_array_elements(CAST(:matches AS text)::json) */
+    FROM json_array_elements(CAST(:matches AS text)::json) LIMIT :count */
 ) AS w
 CROSS JOIN turnlog_conversations AS c CROSS JOIN turnlog_events AS e
 WHERE c.tenant = :tenant AND c.conversation = w.conversation AND e.tenant = c.tenant AND e.conversation = c.conversation
