@@ -16,6 +16,7 @@ from turnlog.client.store import Store
 from turnlog.client.threads import R, Threads, threaded
 from turnlog.client.tracing import turn_span
 from turnlog.client.using import AsyncUsing
+from turnlog.client.write_queue import queued
 from turnlog.domain.commands import FormatName, OnBusy
 from turnlog.domain.errors import ConfigurationError, TurnInProgress
 from turnlog.domain.results import LogEvent
@@ -87,12 +88,12 @@ class AsyncParticipant:
 
     _threads: Threads
 
-    append = threaded(Participant.append)
+    append = queued(Participant.append)
     transcript = threaded(Participant.transcript)
     sync = threaded(Participant.sync)
     start = threaded(Participant.start)
     release = threaded(Participant.release)
-    record_output = threaded(Participant.record_output)
+    record_output = queued(Participant.record_output)
     abort = threaded(Participant.abort)
     repair = threaded(Participant.repair)
     call = threaded(Participant.call)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 
+from turnlog.client.write_queue import WriteQueue
 from turnlog.domain.commands import C
 from turnlog.domain.errors import ConfigurationError
 from turnlog.services.context import Caller
@@ -20,6 +21,7 @@ class Embedded:
     def __init__(self, engine: Engine, caller: Caller) -> None:
         self.engine = engine
         self.caller = caller
+        self.write_queue = WriteQueue(engine, caller) if engine.database.dialect == "sqlite" else None
         self._process = os.getpid()
         self._watch = Watch(engine)
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import functools
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from contextlib import suppress
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 import anyio
 
@@ -15,30 +16,75 @@ R = TypeVar("R")
 THREADS = 64
 
 
+class Errand(Generic[R]):
+    """Something that a thread does for a task. The thread sets `result` or `error`, and then calls `wake`."""
+
+    result: R
+    error: BaseException | None = None
+
+    def __init__(self) -> None:
+        self.loop = asyncio.get_running_loop()
+        self._is_over = False
+        self._woken: asyncio.Future[None] = self.loop.create_future()
+
+    def run(self, work: Callable[[], R]) -> None:
+        try:
+            self.result = work()
+        except BaseException as error:
+            self.error = error
+        wake([self])
+
+    async def outcome(self) -> R:
+        """Wait for the end, even if the task is cancelled: a finished tool's output must still be stored."""
+        try:
+            await self._woken  # this takes fewer turns of the loop than `asyncio.shield`
+        except asyncio.CancelledError:
+            if not self._is_over:
+                self._woken = self.loop.create_future()
+                await outlast(self._woken)
+            raise
+        if self.error is not None:
+            raise self.error
+        return self.result
+
+    def end(self) -> None:
+        self._is_over = True
+        if not self._woken.done():
+            self._woken.set_result(None)
+
+
+def wake(errands: Sequence[Errand[Any]]) -> None:
+    """Tell the tasks that these are over, with one message to each event loop."""
+
+    def end_all(loop: asyncio.AbstractEventLoop) -> None:
+        for errand in errands:
+            if errand.loop is loop:
+                errand.end()
+
+    for loop in {errand.loop for errand in errands}:
+        with suppress(RuntimeError):  # the loop is closed, so nobody waits
+            loop.call_soon_threadsafe(end_all, loop)
+
+
 class Threads:
     """A store's own threads. With the loop's default ones, blocking tools could starve it."""
 
     def __init__(self, size: int = THREADS) -> None:
-        self._executor = ThreadPoolExecutor(size, thread_name_prefix="turnlog")
+        self.executor = ThreadPoolExecutor(size, thread_name_prefix="turnlog")
 
     async def run(self, work: Callable[[], R], undo: Callable[[R], object] | None = None) -> R:
-        """Run `work` to its end, even if the caller is cancelled: a finished tool's output must still be stored.
+        """Run `work` to its end, even if the caller is cancelled.
 
         The cancellation is raised afterwards, once `undo` has released a result that nobody will receive.
         """
-        loop = asyncio.get_running_loop()
-        # Only this future is cancelled with the caller. It takes fewer turns of the loop than `asyncio.shield`.
-        done: asyncio.Future[None] = loop.create_future()
-        job = self._executor.submit(work)
-        job.add_done_callback(lambda _: loop.call_soon_threadsafe(_wake, done))
+        errand: Errand[R] = Errand()
+        self.executor.submit(errand.run, work)
         try:
-            await done
+            return await errand.outcome()
         except asyncio.CancelledError:
-            await outlast(ended := asyncio.wrap_future(job))
-            if ended.exception() is None and undo is not None:
-                await outlast(loop.run_in_executor(self._executor, undo, ended.result()))
+            if errand.error is None and undo is not None:
+                await outlast(errand.loop.run_in_executor(self.executor, undo, errand.result))
             raise
-        return job.result()
 
 
 def threaded(method: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, R]]:
@@ -50,11 +96,6 @@ def threaded(method: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[A
         return result
 
     return twin
-
-
-def _wake(done: asyncio.Future[None]) -> None:
-    if not done.done():
-        done.set_result(None)
 
 
 async def outlast(future: asyncio.Future[Any]) -> None:

@@ -14,7 +14,8 @@ from turnlog.services.context import Context
 from turnlog.services.outages import Outages
 from turnlog.services.reconcilers.registry import Reconcilers
 from turnlog.services.transcripts import Transcripts
-from turnlog.services.writer import MustAsk, Work, Writer
+from turnlog.services.work import MustAsk, Work
+from turnlog.services.writer import Writer
 from turnlog.storage.application import STALE_AFTER_SECONDS, Conversations
 from turnlog.storage.connect import open_prepared
 from turnlog.storage.database import Clock, Database
@@ -68,14 +69,19 @@ class Engine:
             if conversation.version == 0 and not creates:
                 raise self.unknown(context)
             return act(conversation)
-        work = Work(context, act, creates, shares, on_replay, verdicts or {})
+        return self.run(Work(context, act, creates, shares, on_replay, verdicts or {}))
+
+    def run(self, work: Work[R]) -> R:
+        """Commit a command, and ask the reconcilers first if it would abort their tools' calls."""
         while True:
             try:
-                return cast("R", self.writer.submit(work))
+                result: R = self.writer.submit(work)
             except MustAsk as need:
-                answers = self.reconcilers.ask(context.stream, need.calls)
+                answers = self.reconcilers.ask(work.context.stream, need.calls)
                 work.verdicts = {**work.verdicts, **{call.key: answers.get(call.key) for call in need.calls}}
-                work.asked_about.update({call.key: call for call in need.calls})
+                work.asked_about += tuple(need.calls)
+            else:
+                return result
 
     def head(self, context: Context) -> Head:
         """Load the conversation's head for a read."""

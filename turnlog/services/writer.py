@@ -9,8 +9,7 @@ from __future__ import annotations
 import random
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, cast
 
 from eventsourcing.persistence import IntegrityError
@@ -20,47 +19,21 @@ from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.errors import CorruptLog, Unavailable, quoted
 from turnlog.domain.ports import Past
 from turnlog.domain.state import Head
-from turnlog.domain.tool_calls import CallRecord, Verdict
 from turnlog.services.cache import Cache
-from turnlog.services.context import Context
 from turnlog.services.outages import Outages
+from turnlog.services.work import MOST_BYTES, Commit, MustAsk, Work
 from turnlog.storage.application import Conversations
 from turnlog.storage.batcher import Batcher, Ticket
-from turnlog.storage.commit import Answer, head_after, lapsed_at
-from turnlog.storage.database import Database
+from turnlog.storage.commit import lapsed_at
+from turnlog.storage.database import Database, Transaction
 from turnlog.storage.event_log import EventLog
 
 _CONTENTION_SECONDS = 30
 _MOST_TRIES_ON_ONE_HEAD = 20
 _HEAD_BYTES, _CALL_BYTES = 1200, 1100  # rough weights of the Python objects
-_MOST_BYTES = 1024 * 1024  # of messages; a commit takes no further command once it has this much
 _jitter = random.Random()
 
-
-@dataclass(slots=True)
-class Work:
-    """A command. `act` may be called several times, and on another thread."""
-
-    context: Context
-    act: Callable[[ConversationAggregate], Any]
-    creates: bool = False
-    # It reads the log only through the aggregate's rules, so it can be decided behind others in one commit.
-    shares: bool = False
-    on_replay: Callable[[ConversationAggregate, Any], None] | None = None
-    verdicts: Mapping[str, Verdict] = field(default_factory=dict)
-    asked_about: dict[str, CallRecord] = field(default_factory=dict)  # the calls of those verdicts, as they were then
-
-    def verdicts_for(self, calls: Mapping[str, CallRecord]) -> dict[str, Verdict]:
-        """A verdict says nothing of a worker that has claimed the call since it was asked for."""
-        moved = {key for key, was in self.asked_about.items() if calls.get(key, was).since != was.since}
-        return {key: verdict for key, verdict in self.verdicts.items() if key not in moved}
-
-
-class MustAsk(Exception):
-    """A command would abort calls whose reconcilers have not been asked."""
-
-    def __init__(self, calls: list[CallRecord]) -> None:
-        self.calls = calls
+Tickets = list[Ticket[Work[Any]]]
 
 
 class _NotYetStored(Exception):
@@ -70,28 +43,6 @@ class _NotYetStored(Exception):
 class _NoPast:
     def __getattr__(self, name: str) -> NoReturn:
         raise _NotYetStored
-
-
-@dataclass(slots=True)
-class _Commit:
-    """The commands that are to commit together."""
-
-    outcomes: list[tuple[Ticket[Work], Any]] = field(default_factory=list)
-    conversations: list[ConversationAggregate] = field(default_factory=list)
-    answers: list[Answer] = field(default_factory=list)
-    size: int = 0
-
-    def admits(self, work: Work) -> bool:
-        key = work.context.replay and work.context.replay.key
-        fits = work.shares and self.size < _MOST_BYTES and all(answer.key != key for answer in self.answers)
-        return fits or not self.outcomes
-
-    def add(self, ticket: Ticket[Work], conversation: ConversationAggregate, result: object) -> None:
-        if (answer := ticket.work.context.answer(result, conversation.now)) is not None:
-            self.answers.append(answer)
-        self.outcomes.append((ticket, result))
-        self.conversations.append(conversation)
-        self.size += sum(len(e.message or b"") for e in conversation.events if isinstance(e, ev.WithMessage))
 
 
 class Writer:
@@ -107,8 +58,27 @@ class Writer:
         self._batcher = Batcher(self._run)
         self._rules_without_past = app.repository.rules._replace(past=cast("Past", _NoPast()))
 
-    def submit(self, work: Work) -> Any:
+    def submit(self, work: Work[Any]) -> Any:
         return self._batcher.submit(work.context.stream, work)
+
+    def try_together(self, works: Sequence[Work[Any]]) -> Tickets:
+        """Give commands of many conversations one try, on their cached heads and in one transaction.
+
+        A command whose ticket is not done has stored nothing, and is to be submitted.
+        """
+        tickets = [Ticket(work) for work in works]
+        by_stream: dict[str, Tickets] = {}
+        for ticket in tickets:
+            by_stream.setdefault(ticket.work.context.stream, []).append(ticket)
+        with self._batcher.leading(by_stream) as streams:
+            commits, size = [], 0
+            for stream in streams:
+                if size < MOST_BYTES and (commit := self._decide_on_cache(stream, by_stream[stream])):
+                    commits.append(commit)
+                    size += commit.size
+            for commit in self._store_together(commits) if commits else ():
+                self._acknowledge(commit)
+        return tickets
 
     def load(self, stream: str) -> ConversationAggregate:
         """Load a conversation, which may be new. No lease in it has run out for an outage's sake."""
@@ -117,18 +87,20 @@ class Writer:
             conversation = self._app.repository.get(stream, or_new=True)
         return conversation
 
-    def _run(self, tickets: list[Ticket[Work]]) -> None:
+    def _run(self, tickets: Tickets) -> None:
         stream = tickets[0].work.context.stream
-        if (head := self.heads.get(stream)) is not None:
-            now = self._database.estimate_now()
-            if lapsed_at(head, now) is None:
-                self._try(stream, tickets, head, now, cached=True)
+        if commit := self._decide_on_cache(stream, tickets):
+            self._save(commit)
+        if len(tickets) > 1 or not tickets[0].done:
+            self._run_on_loaded_heads(stream, tickets)
 
+    def _run_on_loaded_heads(self, stream: str, tickets: Tickets) -> None:
         tips: deque[int] = deque(maxlen=_MOST_TRIES_ON_ONE_HEAD)
         lost, deadline = 0, time.monotonic() + _CONTENTION_SECONDS
         while tickets := [ticket for ticket in tickets if not ticket.done]:
             loaded = self.load(stream)
-            if self._try(stream, tickets, loaded.head, loaded.now, cached=False):
+            commit = self._decide_all(Commit(stream, loaded.head, cached=False), tickets, loaded.now)
+            if commit is None or self._save(commit):
                 continue
             self._check_head(stream, loaded.head)
             tips.append(loaded.head.tip)
@@ -141,25 +113,29 @@ class Writer:
             lost += 1
             time.sleep(_jitter.uniform(0, min(0.05, 0.0005 * lost)))
 
-    def _try(self, stream: str, tickets: list[Ticket[Work]], head: Head, now: int, *, cached: bool) -> bool:
-        """Decide and commit as many of the commands as can be. Returns False if the head was out of date.
+    def _decide_on_cache(self, stream: str, tickets: Tickets) -> Commit | None:
+        head, now = self.heads.get(stream), self._database.estimate_now()
+        if head is None or lapsed_at(head, now) is not None:
+            return None
+        return self._decide_all(Commit(stream, head, cached=True), tickets, now)
+
+    def _decide_all(self, commit: Commit, tickets: Tickets, now: int) -> Commit | None:
+        """Put as many of the commands into the commit as can be. Returns it, unless it stays empty.
 
         Only a commit confirms a head that was cached, or that earlier commands have moved. A refusal on such a head,
         or a result that writes nothing, is left for the next try.
         """
-        commit = _Commit()
         for ticket in tickets:
-            work, certain = ticket.work, not (cached or commit.outcomes)
-            if not commit.admits(work):
+            work, certain = ticket.work, not (commit.cached or commit.outcomes)
+            if commit.outcomes and not commit.admits(work):
                 continue
-            conversation = self._app.repository.at_head(stream, head, now, work.context.caller.actor)
+            conversation = self._app.repository.at_head(commit.stream, commit.head, now, work.context.caller.actor)
             if commit.outcomes:
                 conversation.rules = self._rules_without_past
             try:
-                result, is_new = self._decide(work, conversation, cached=cached)
+                result, is_new = self._decide(work, conversation, cached=commit.cached)
                 if conversation.events or (certain and is_new and work.context.replay and conversation.version):
                     commit.add(ticket, conversation, result)
-                    head = head_after(conversation)
                 elif certain:
                     ticket.finish(result)
             except Unavailable:
@@ -167,9 +143,9 @@ class Writer:
             except Exception as error:
                 if certain:
                     ticket.finish(error=error)
-        return not commit.outcomes or self._save(stream, commit, head, cached=cached)
+        return commit if commit.outcomes else None
 
-    def _decide(self, work: Work, conversation: ConversationAggregate, *, cached: bool) -> tuple[Any, bool]:
+    def _decide(self, work: Work[Any], conversation: ConversationAggregate, *, cached: bool) -> tuple[Any, bool]:
         """Return the command's result, and whether it is new and not an earlier request's."""
         # The key is read after the head, so it is there if the head holds its request's events. With a cached head
         # it is not read: if it is taken, the commit fails.
@@ -177,24 +153,27 @@ class Writer:
             if work.on_replay is not None:
                 work.on_replay(conversation, first)
             return first, False
-        if conversation.version == 0 and not work.creates:
+        if not work.creates and conversation.version == 0:
             raise work.context.unknown()
-        conversation.verdicts = work.verdicts_for(conversation.state.calls)
+        if work.verdicts:
+            conversation.verdicts = work.verdicts_for(conversation.state.calls)
         result = work.act(conversation)
-        stale = [e for e in conversation.events if type(e) is ev.ToolCallAborted and e.scope == "stale"]
-        unasked = [e for e in stale if e.outcome == "unknown" and e.key not in conversation.verdicts]
-        if unasked := [e for e in unasked if self.has_reconciler(work.context.caller.tenant, e.name)]:
-            before = conversation.head.state.calls
-            raise MustAsk([before.get(e.key) or conversation.state.call(e.key) for e in unasked])
+        if ev.ToolCallAborted in map(type, conversation.events):
+            self._require_verdicts(work.context.caller.tenant, conversation)
         return result, True
 
-    def _save(self, stream: str, commit: _Commit, head: Head, *, cached: bool) -> bool:
+    def _require_verdicts(self, tenant: str, conversation: ConversationAggregate) -> None:
+        stale = [e for e in conversation.events if type(e) is ev.ToolCallAborted and e.scope == "stale"]
+        unasked = [e for e in stale if e.outcome == "unknown" and e.key not in conversation.verdicts]
+        if unasked := [e for e in unasked if self.has_reconciler(tenant, e.name)]:
+            before = conversation.head.state.calls
+            raise MustAsk([before.get(e.key) or conversation.state.call(e.key) for e in unasked])
+
+    def _save(self, commit: Commit) -> bool:
+        """Store a commit, and answer its commands. Returns False if its head was out of date."""
         try:
-            self._app.save(*commit.conversations, answers=commit.answers, guessed_time=cached)
-        except IntegrityError:
-            self.heads.drop(stream)
-            self.on_conflict()
-            return False
+            if not self._store(commit):
+                return False
         except Unavailable:
             raise
         except Exception as error:
@@ -204,14 +183,38 @@ class Writer:
             if len(commit.outcomes) == 1:
                 commit.outcomes[0][0].finish(error=error)
             return True
-        arguments = sum(len(call.arguments or "") for call in head.state.calls.values())
-        self.heads.put(stream, head, _HEAD_BYTES + _CALL_BYTES * len(head.state.calls) + arguments)
+        self._acknowledge(commit)
+        return True
+
+    def _store(self, commit: Commit, tx: Transaction | None = None) -> bool:
+        try:
+            self._app.save(*commit.conversations, answers=commit.answers, guessed_time=commit.cached, tx=tx)
+        except IntegrityError:
+            self.heads.drop(commit.stream)
+            self.on_conflict()
+            return False
+        return True
+
+    def _store_together(self, commits: list[Commit]) -> list[Commit]:
+        """Returns those that are stored. If the database refuses one, that is none, so that it can fail alone."""
+        try:
+            with self._database.transaction() as tx:
+                return [commit for commit in commits if self._store(commit, tx)]
+        except Unavailable:
+            raise
+        except Exception:
+            return []
+
+    def _acknowledge(self, commit: Commit) -> None:
+        weight = _HEAD_BYTES
+        for call in commit.head.state.calls.values():
+            weight += _CALL_BYTES + len(call.arguments or "")
+        self.heads.put(commit.stream, commit.head, weight)
         for observer in self.observers:
             for conversation in commit.conversations:
                 observer(conversation)
         for ticket, result in commit.outcomes:
             ticket.finish(result)
-        return True
 
     def _check_head(self, stream: str, head: Head) -> None:
         """Tell a lost race from a head that lags behind its own log, which no retry would mend."""

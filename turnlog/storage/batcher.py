@@ -3,31 +3,32 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
 from turnlog.domain.errors import Unavailable
 
 T = TypeVar("T")
+Lane = TypeVar("Lane", bound=Hashable)
 WAIT_SECONDS = 30
 
 
 class Ticket(Generic[T]):
     """One thread's piece of work, and what came of it."""
 
-    __slots__ = ("done", "error", "leads", "result", "signal", "work")
+    done = False
+    leads = False
+    result: Any = None
+    error: BaseException | None = None
+    signal: threading.Lock | None = None  # if its thread waits: released when the ticket is done, or is to lead
 
     def __init__(self, work: T) -> None:
         self.work = work
-        self.done = self.leads = False
-        self.result: Any = None
-        self.error: BaseException | None = None
-        self.signal = threading.Lock()  # released when the ticket is done, or its thread is to lead
-        self.signal.acquire()
 
     def finish(self, result: object = None, error: BaseException | None = None) -> None:
         self.result, self.error, self.done = result, error, True
-        if not self.leads:
+        if self.signal is not None and not self.leads:
             self.signal.release()
 
 
@@ -47,24 +48,45 @@ class Batcher(Generic[T]):
         try:
             with self._lock:
                 if lane in self._lanes:
+                    ticket.signal = threading.Lock()
+                    ticket.signal.acquire()
                     self._lanes[lane].append(ticket)
                 else:
                     self._lanes[lane], ticket.leads = [], True
-            if not ticket.leads and not ticket.signal.acquire(timeout=WAIT_SECONDS):
-                if self._withdraw(lane, ticket):
-                    raise Unavailable(f"The write waited for {WAIT_SECONDS} s behind others. Nothing was stored.")
-                ticket.signal.acquire()  # it is under way, and the database's deadlines bound that
-            if ticket.leads:
-                self._lead(lane, ticket)
+            if ticket.signal is None:
+                self._lead(lane, [ticket])
+            else:
+                self._wait(lane, ticket, ticket.signal)
         finally:
-            if not (ticket.done and not ticket.leads) and not self._withdraw(lane, ticket) and ticket.leads:
+            # A thread that was interrupted as it waited may be made the leader before it can withdraw.
+            if ticket.leads or (not ticket.done and not self._withdraw(lane, ticket) and ticket.leads):
                 self._hand_on(lane)
         if ticket.error is not None:
             raise ticket.error
         return ticket.result
 
-    def _lead(self, lane: Hashable, own: Ticket[T]) -> None:
-        batch = [own, *self._take_all(lane)]
+    @contextmanager
+    def leading(self, lanes: Iterable[Lane]) -> Iterator[list[Lane]]:
+        """Take the lead in those of the lanes that have no leader, and yield them."""
+        with self._lock:
+            free = [lane for lane in lanes if lane not in self._lanes]
+            self._lanes.update({lane: [] for lane in free})
+        try:
+            yield free
+        finally:
+            for lane in free:
+                self._hand_on(lane)
+
+    def _wait(self, lane: Hashable, ticket: Ticket[T], signal: threading.Lock) -> None:
+        if not signal.acquire(timeout=WAIT_SECONDS):
+            if self._withdraw(lane, ticket):
+                raise Unavailable(f"The write waited for {WAIT_SECONDS} s behind others. Nothing was stored.")
+            signal.acquire()  # it is under way, and the database's deadlines bound that
+        if ticket.leads:
+            self._lead(lane, [ticket, *self._take_all(lane)])
+
+    def _lead(self, lane: Hashable, batch: list[Ticket[T]]) -> None:
+        """Run a batch, whose first ticket is the leader's own."""
         try:
             self._run(batch)
         except BaseException as error:
@@ -73,7 +95,7 @@ class Batcher(Generic[T]):
             for ticket in others:
                 if not ticket.done:
                     ticket.finish(error=error if isinstance(error, Exception) else _interrupted())
-            if not (own.done and isinstance(error, Exception)):
+            if not (batch[0].done and isinstance(error, Exception)):
                 raise
 
     def _take_all(self, lane: Hashable) -> list[Ticket[T]]:
@@ -93,6 +115,7 @@ class Batcher(Generic[T]):
                 del self._lanes[lane]
                 return
             successor = self._lanes[lane].pop(0)
+            assert successor.signal is not None
             successor.leads = True
             successor.signal.release()
 

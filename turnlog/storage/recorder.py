@@ -29,7 +29,7 @@ class Recorder(ApplicationRecorder):
         self._notifications = Notifications(database)
 
     def insert_events(self, stored_events: Sequence[StoredEvent], **kwargs: Any) -> None:
-        """Insert one conversation's events, as part of the `write` that moves its head.
+        """Insert one conversation's events, as part of the `write` that moves its head, and in `tx` if given.
 
         It returns no positions, since on PostgreSQL an event has none until the log is next read.
         """
@@ -37,7 +37,7 @@ class Recorder(ApplicationRecorder):
         if events := cast("Sequence[StoredRow]", stored_events):
             write.rows += event_rows(events, write.params["tip"], outbox=self._database.has_outbox)
         try:
-            if self._database.write(write):
+            if (kwargs.get("tx") or self._database).write(write):
                 return
         except DuplicateRow:
             pass

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, wraps
 from hashlib import blake2b
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
@@ -17,6 +17,7 @@ from turnlog.domain.limits import MOST_DEPTH
 from turnlog.projections.transcript.result import Transcript, TranscriptBody, from_body, to_body
 from turnlog.services.context import Caller, Context, Replay
 from turnlog.services.engine import Engine
+from turnlog.services.work import Work
 from turnlog.storage.queries.keys import KeyRole
 
 R = TypeVar("R")
@@ -47,6 +48,7 @@ class Operation(Generic[C, R]):
     handler: Callable[[Engine, Context, C], R]
     # A heartbeat. It waits behind nothing, and is neither sent again nor replayed: the next one is its retry.
     urgent: bool = False
+    plan: Callable[[Engine, Context, C], Work[R]] | None = None  # see `planned_operation`
 
     @property
     def body_type(self) -> type[Any]:
@@ -65,6 +67,15 @@ class Operation(Generic[C, R]):
         return result  # type: ignore[no-any-return]
 
     def run(self, engine: Engine, caller: Caller, address: Address, command: C) -> R:
+        return self.handler(engine, self._context(engine, caller, address, command), command)
+
+    def work(self, engine: Engine, caller: Caller, address: Address, command: C) -> Work[R]:
+        """Do all that `run` does before its commit."""
+        assert self.plan is not None
+        return self.plan(engine, self._context(engine, caller, address, command), command)
+
+    def _context(self, engine: Engine, caller: Caller, address: Address, command: C) -> Context:
+        """Check what all requests have in common."""
         require_role(caller, self)
         conversation_id, target, key = address
         check_id = engine.limits.check_id
@@ -81,7 +92,7 @@ class Operation(Generic[C, R]):
             check_id("idempotency key", key)
             request = jsonio.dumps([self.name, conversation_id, target, request_fields(command)])
             replay = Replay(key, blake2b(request, digest_size=16).digest(), self.encode, self.decode)
-        return self.handler(engine, Context(caller, conversation_id or "", target or "", replay), command)
+        return Context(caller, conversation_id or "", target or "", replay)
 
     def __call__(self, backend: Backend, address: Address, /, **fields: Any) -> R:
         return backend.run(self, address, checked(self.command, fields))
@@ -135,6 +146,22 @@ def operation(
         declared = Operation(handler.__name__, method, path, role, command, result, handler, urgent)
         if routed:
             OPERATIONS.append(declared)
+        return declared
+
+    return declare
+
+
+def planned_operation(
+    method: str, path: str, role: KeyRole, command: type[C], result: type[R]
+) -> Callable[[Callable[[Engine, Context, C], Work[R]]], Operation[C, R]]:
+    """Declare an operation that is one commit. Its function only returns the `Work`, so that can be queued."""
+
+    def declare(plan: Callable[[Engine, Context, C], Work[R]]) -> Operation[C, R]:
+        @wraps(plan)
+        def handler(engine: Engine, context: Context, given: C) -> R:
+            return engine.run(plan(engine, context, given))
+
+        OPERATIONS.append(declared := Operation(plan.__name__, method, path, role, command, result, handler, plan=plan))
         return declared
 
     return declare

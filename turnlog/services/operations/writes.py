@@ -19,7 +19,7 @@ from turnlog.domain.tool_calls import require_unclosed
 from turnlog.formats import get_format
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
-from turnlog.services.operations.base import CALL, CONVERSATION, TURN, R, operation
+from turnlog.services.operations.base import CALL, CONVERSATION, TURN, R, operation, planned_operation
 from turnlog.services.operations.presenters import (
     append_fields,
     fields_with_arguments,
@@ -27,17 +27,18 @@ from turnlog.services.operations.presenters import (
     report_calls,
     show_started,
 )
+from turnlog.services.work import Work
 
 
-@operation("POST", CONVERSATION + "/messages", "writer", c.Append, r.AppendResult)
-def append(engine: Engine, context: Context, command: c.Append) -> r.AppendResult:
+@planned_operation("POST", CONVERSATION + "/messages", "writer", c.Append, r.AppendResult)
+def append(engine: Engine, context: Context, command: c.Append) -> Work[r.AppendResult]:
     """Append messages. They commit together, and the first append creates the conversation."""
     entries = read_append(engine, command.format, command.messages)
 
     def act(conversation: ConversationAggregate) -> r.AppendResult:
         return r.AppendResult(**append_fields(conversation, conversation.append(command, entries)))
 
-    return engine.decide(context, act, creates=True, shares=True)
+    return Work(context, act, creates=True, shares=True)
 
 
 def read_append(engine: Engine, format: str | None, messages: list[Any]) -> list[tuple[Entry, bytes]]:
@@ -113,8 +114,8 @@ def release_call(engine: Engine, context: Context, command: c.ReleaseCall) -> r.
     return engine.decide(context, act, shares=True)
 
 
-@operation("PUT", CALL + "/output", "writer", c.RecordOutput, r.OutputResult)
-def record_output(engine: Engine, context: Context, command: c.RecordOutput) -> r.OutputResult:
+@planned_operation("PUT", CALL + "/output", "writer", c.RecordOutput, r.OutputResult)
+def record_output(engine: Engine, context: Context, command: c.RecordOutput) -> Work[r.OutputResult]:
     """Give a call its one output. After an abort it is kept as late, and reaches the model as a notice."""
     output = as_json(engine, command.output)
 
@@ -123,7 +124,7 @@ def record_output(engine: Engine, context: Context, command: c.RecordOutput) -> 
         status = conversation.record_output(call, output, is_error=command.is_error)
         return r.OutputResult(status, call.key, conversation.version, conversation.closes_its_response(call))
 
-    return engine.decide(context, act, shares=True)
+    return Work(context, act, shares=True)
 
 
 @operation("POST", CALL + "/abort", "writer", c.AbortCall, r.AbortedCall)

@@ -1,0 +1,123 @@
+"""The writes of many tasks to one SQLite file, decided by one thread and stored in one transaction.
+
+With a thread for each write, switching between them costs more than the writes do. On PostgreSQL each write does keep
+its thread, since there they really run side by side, and a locked conversation must hold up no other.
+"""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections import deque
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Executor
+from typing import Any, Concatenate, NamedTuple
+
+from turnlog.client.threads import THREADS, Errand, P, R, threaded, wake
+from turnlog.domain.errors import Unavailable
+from turnlog.services.context import Caller
+from turnlog.services.engine import Engine
+from turnlog.services.operations.base import Address, Operation
+from turnlog.services.work import Work
+
+
+class _Queued(NamedTuple):
+    errand: Errand[Any]
+    plan: Callable[[], Work[Any]]
+
+
+class WriteQueue:
+    def __init__(self, engine: Engine, caller: Caller) -> None:
+        self._engine = engine
+        self._caller = caller
+        self._lock = threading.Lock()
+        self._queue: deque[_Queued] = deque()
+        self._is_draining = False
+
+    def run(self, operation: Operation[Any, R], address: Address, command: Any) -> Work[R]:
+        """As a participant's backend, it makes a method return its `Work` and commit nothing."""
+        return operation.work(self._engine, self._caller, address, command)
+
+    async def write(self, threads: Executor, plan: Callable[[], Work[R]]) -> R:
+        errand: Errand[R] = Errand()
+        with self._lock:
+            if not self._is_draining:
+                threads.submit(self._drain, threads)
+                self._is_draining = True
+            self._queue.append(_Queued(errand, plan))
+        return await errand.outcome()
+
+    def _drain(self, threads: Executor) -> None:
+        while batch := self._take():
+            planned: list[tuple[Errand[Any], Work[Any]]] = []
+            for errand, plan in batch:
+                try:
+                    planned.append((errand, plan()))
+                except BaseException as error:
+                    errand.error = error
+            left = self._commit(threads, planned)
+            wake([errand for errand, _ in batch if errand not in left])
+
+    def _take(self) -> list[_Queued]:
+        with self._lock:
+            self._is_draining = bool(self._queue)
+            return [self._queue.popleft() for _ in range(min(THREADS, len(self._queue)))]
+
+    def _commit(self, threads: Executor, planned: list[tuple[Errand[Any], Work[Any]]]) -> set[Errand[Any]]:
+        """Returns the writes that need more than one try. Each of those has gone to a thread of its own."""
+        left: set[Errand[Any]] = set()
+        try:
+            tickets = self._engine.writer.try_together([work for _, work in planned])
+        except BaseException as error:
+            for errand, _ in planned:
+                errand.error = error
+            if isinstance(error, Unavailable):
+                self._fail_queued(error)
+            return left
+        for (errand, work), ticket in zip(planned, tickets, strict=True):
+            if ticket.done:
+                errand.result = ticket.result
+                continue
+            try:
+                threads.submit(errand.run, functools.partial(self._engine.run, work))
+                left.add(errand)
+            except RuntimeError as error:  # the interpreter is ending
+                errand.error = error
+        return left
+
+    def _fail_queued(self, error: Unavailable) -> None:
+        """They would each wait for the same locked file again."""
+        with self._lock:
+            errands, self._queue = [errand for errand, _ in self._queue], deque()
+        for errand in errands:
+            errand.error = error
+        wake(errands)
+
+
+class _Planning:
+    """A participant, with the queue as its backend."""
+
+    def __init__(self, participant: Any, queue: WriteQueue) -> None:
+        self._participant = participant
+        self._backend = queue
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._participant, name)
+
+
+def queued(method: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, R]]:
+    """Like `threaded`, for a method that ends by returning the result of a `planned_operation`."""
+    on_a_thread = threaded(method)
+
+    @functools.wraps(method)
+    async def twin(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        backend = self._sync._backend
+        queue: WriteQueue | None = getattr(backend, "write_queue", None)
+        if queue is None:
+            return await on_a_thread(self, *args, **kwargs)
+        backend.require_own_process()
+        plan: Any = functools.partial(method, _Planning(self._sync, queue), *args, **kwargs)
+        result: R = await queue.write(self._threads.executor, plan)
+        return result
+
+    return twin
