@@ -66,7 +66,9 @@ class State:
 
     def copy(self, recalled: Iterable[CallRecord] = ()) -> State:
         twin = State(*vars(self).values())
-        twin.calls, twin.recalled = dict(self.calls), {call.key: call for call in recalled}
+        twin.calls, twin.recalled = self.calls.copy(), {}
+        for call in recalled:
+            twin.recalled[call.key] = call
         return twin
 
     @property

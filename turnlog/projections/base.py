@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
 from turnlog.domain import events as ev
 from turnlog.domain.state import State
@@ -47,7 +47,8 @@ class Projector:
     """Collects the rows that a run of one conversation's events leaves in each table."""
 
     def __init__(self, projections: Sequence[Projection]) -> None:
-        self._projections: tuple[Any, ...] = tuple(projections)
+        self._projections = projections
+        self._followers = _followers(*projections)
         self._rows: dict[Table, dict[Row, Row]] = {}
 
     def take(self, event: ev.DomainEvent, state: State) -> None:
@@ -55,23 +56,22 @@ class Projector:
             for projection in self._projections:
                 if not projection.copied_by_forks:
                     self._rows.pop(projection.table, None)
-        self._add(_followers(self._projections, cast("Hashable", type(event))), event, state)
+        self._add(self._followers[type(event)], event, state)
 
     def finish(self, last: ev.DomainEvent, state: State) -> dict[Table, list[Row]]:
-        self._add(_followers(self._projections, None), last, state)
+        self._add(self._followers[None], last, state)
         return {table: list(rows.values()) for table, rows in self._rows.items()}
 
     def _add(self, projections: Iterable[Projection], event: ev.DomainEvent, state: State) -> None:
         for projection in projections:
-            table = projection.table
             for row in projection.rows(event, state):
-                held = self._rows.setdefault(table, {})
-                first = held.setdefault(row[: table.key], row)
-                if first is not row:
-                    held[row[: table.key]] = table.merged(first, row)
+                table = projection.table
+                held, key = self._rows.setdefault(table, {}), row[: table.key]
+                held[key] = table.merged(held[key], row) if key in held else row
 
 
 @cache
-def _followers(projections: tuple[Any, ...], event_type: Any) -> list[Projection]:
-    """The projections that follow a type of event, or with None, those that follow a commit's end."""
-    return [p for p in projections if (not p.follows if event_type is None else issubclass(event_type, p.follows))]
+def _followers(*projections: Any) -> dict[type[ev.DomainEvent] | None, list[Projection]]:
+    """The projections that follow each type of event, and under None, those that follow a commit's end."""
+    of_events = {kind: [p for p in projections if issubclass(kind, p.follows)] for kind in ev.EVENT_TYPES.values()}
+    return {None: [p for p in projections if not p.follows], **of_events}

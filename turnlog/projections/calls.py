@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Any
 
 from turnlog.domain import events as ev
@@ -22,6 +23,7 @@ _REST = {
     for name in CallRecord._fields
     if name not in (*CALL_COLUMNS, "arguments")
 }
+_fields_of, _rest_of = attrgetter(*_FIELDS), attrgetter(*_REST)
 
 
 class CallsProjection(Projection):
@@ -43,7 +45,7 @@ class CallsProjection(Projection):
             case ev.Forked():
                 keys = (*state.calls, *state.recalled)
             case _:
-                keys = (event.key,)
+                return [_row(state.call(event.key))]
         return [_row(state.call(key)) for key in keys]
 
 
@@ -53,10 +55,9 @@ def call_from_row(row: Sequence[Any]) -> CallRecord:
 
 
 def _row(call: CallRecord) -> Row:
-    fields = call._asdict()
-    rest = {name: fields[name] for name, default in _REST.items() if fields[name] != default}
+    rest = {name: value for name, value in zip(_REST, _rest_of(call), strict=True) if value != _REST[name]}
     derived = (int(call.is_held), int(call.is_unsettled), _due_at(call))
-    return (*[fields[name] for name in _FIELDS], *derived, jsonio.dumps(rest))
+    return (*_fields_of(call), *derived, jsonio.dumps(rest))
 
 
 def _due_at(call: CallRecord) -> int | None:

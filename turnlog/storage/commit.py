@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from turnlog.domain.attachments import take_out
@@ -42,44 +42,34 @@ def plan_write(run: Sequence[ConversationAggregate], answers: Sequence[Answer], 
     The recorder adds the events.
     """
     first, changed = run[0], [conversation for conversation in run if conversation.events]
-    params = keys_of(first.id) | _guard(first.head, first.now, guessed_time)
+    params = _guard(first, guessed_time)
     rows = _project(changed) if changed else {}
-    if not changed:
-        statement = "check_head"
-    elif first.head.state.version == 0:
-        statement = "insert_head"
-    elif any(c.renews or c.state.turn != c.head.state.turn for c in changed):
-        statement = "advance_head_and_turn"
-    else:
-        statement = "advance_head"
-    if changed:
-        params |= dict(zip(HEADS.columns, rows.pop(HEADS)[0], strict=True), tip=changed[-1].nonce)
     if answers:
         rows[ANSWERS] = list(answers)
-    return Write(statement, params, list(rows.items()))
+    if not changed:
+        return Write("check_head", params, list(rows.items()))
+
+    params.update(zip(HEADS.columns, rows.pop(HEADS)[0], strict=True), tip=changed[-1].nonce)
+    statement = "advance_head"
+    for conversation in changed:
+        if conversation.renews or conversation.state.turn != conversation.head.state.turn:
+            statement = "advance_head_and_turn"
+    return Write(statement if first.head.state.version else "insert_head", params, list(rows.items()))
 
 
-def event_rows(events: Sequence[StoredRow], commit_id: int, *, outbox: bool) -> Iterable[tuple[Table, list[Row]]]:
+def event_rows(events: Sequence[StoredRow], commit_id: int, *, outbox: bool) -> list[tuple[Table, list[Row]]]:
     """The rows that store one commit's events, with their attachments and their way into the notification log."""
     files: dict[str, bytes] = {}
-    yield (
-        EVENTS,
-        [
-            (
-                e.originator_version,
-                commit_id,
-                e.at,
-                e.topic,
-                take_out(e.state, files),
-                e.message and take_out(e.message, files),
-            )
-            for e in events
-        ],
-    )
+    rows: list[Row] = []
+    for event in events:
+        state, message = take_out(event.state, files), event.message and take_out(event.message, files)
+        rows.append((event.originator_version, commit_id, event.at, event.topic, state, message))
+    tables = [(EVENTS, rows)]
     if files:
-        yield ATTACHMENTS, list(files.items())
+        tables.append((ATTACHMENTS, list(files.items())))
     if outbox:
-        yield OUTBOX, [(events[0].originator_version, events[-1].originator_version, commit_id)]
+        tables.append((OUTBOX, [(events[0].originator_version, events[-1].originator_version, commit_id)]))
+    return tables
 
 
 def commit_in(tx: Transaction, conversation: ConversationAggregate, *, outbox: bool) -> None:
@@ -93,29 +83,32 @@ def commit_in(tx: Transaction, conversation: ConversationAggregate, *, outbox: b
 
 def lapsed_at(head: Head, now: int) -> int | None:
     """When the latest of the leases that have run out did so, if any has."""
-    ends = [call.lease_until for call in head.state.calls.values() if call.lease is not None]
-    if head.state.turn is not None:
+    ends = _lapsed_jobs(head, now)
+    if _turn_has_lapsed(head, now):
         ends.append(head.lease_until)
-    return max((end for end in ends if end is not None and end <= now), default=None) if ends else None
+    return max(ends) if ends else None
 
 
-def _guard(head: Head, now: int, guessed_time: bool) -> Params:
-    return {
-        "old_tip": head.tip,
-        "lease_limit": head.lease_until if _turn_has_lapsed(head, now) else NO_LIMIT,
-        "renewals_limit": head.renewals if _job_has_lapsed(head, now) else NO_LIMIT,
-        "earliest": now if guessed_time else -NO_LIMIT,
-        "latest": now + _GUESS_TOLERANCE if guessed_time else NO_LIMIT,
-    }
+def _guard(conversation: ConversationAggregate, guessed_time: bool) -> Params:
+    head, now, params = conversation.head, conversation.now, keys_of(conversation.id)
+    params["old_tip"] = head.tip
+    params["lease_limit"] = head.lease_until if _turn_has_lapsed(head, now) else NO_LIMIT
+    params["renewals_limit"] = head.renewals if _lapsed_jobs(head, now) else NO_LIMIT
+    params["earliest"], params["latest"] = (now, now + _GUESS_TOLERANCE) if guessed_time else (-NO_LIMIT, NO_LIMIT)
+    return params
 
 
 def _turn_has_lapsed(head: Head, now: int) -> bool:
     return head.state.turn is not None and head.lease_until <= now
 
 
-def _job_has_lapsed(head: Head, now: int) -> bool:
-    calls = head.state.calls
-    return bool(calls) and any(call.lease is not None and (call.lease_until or 0) <= now for call in calls.values())
+def _lapsed_jobs(head: Head, now: int) -> list[int]:
+    """When each job's lease that has run out did so."""
+    ends = []
+    for call in head.state.calls.values():
+        if call.lease is not None and (end := call.lease_until or 0) <= now:
+            ends.append(end)
+    return ends
 
 
 def _project(run: Sequence[ConversationAggregate]) -> dict[Table, list[Row]]:
