@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Generator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import psycopg
@@ -50,9 +51,9 @@ class Connection(psycopg.Connection[Row]):
 
     def run_alone(self, preamble: bytes, sql: bytes, values: Sequence[Any], deadline: float) -> StatementOutcome:
         """Run a statement behind a preamble, as one transaction and in one round trip."""
-        (adapter, params), pgconn = self._dump(values), self.pgconn
         if (preamble, ()) not in self._names and self._next_name():
             self.run(preamble, (), deadline)
+        (adapter, params), pgconn = self._dump(values), self.pgconn
         pgconn.enter_pipeline_mode()
         if preamble_name := self._names.get((preamble, ())):
             pgconn.send_query_prepared(preamble_name, None)
@@ -77,11 +78,15 @@ class Connection(psycopg.Connection[Row]):
             raise errors.InFailedSqlTransaction("a statement of the transaction had failed")
         self.run_script(b"COMMIT", deadline)
 
+    @cached_property
+    def _adapter(self) -> Transformer:
+        """It keeps the converter that it has found for each type."""
+        return adapt.Transformer(self)
+
     def _dump(self, values: Sequence[Any]) -> tuple[Transformer, Sequence[Any]]:
-        adapter = adapt.Transformer(self)
         # As text, an array of payloads would be escaped, and double in size.
         formats = [_AS_BINARY if type(value) is list and value else _AS_FITS for value in values]
-        return adapter, adapter.dump_sequence(values, formats)
+        return self._adapter, self._adapter.dump_sequence(values, formats)
 
     def _next_name(self) -> bytes:
         """An empty name keeps nothing. Behind a pooler, the next transaction may get another server connection."""
@@ -136,4 +141,6 @@ def _check(results: list[PGresult]) -> None:
 def _outcome(adapter: Transformer, results: list[PGresult]) -> StatementOutcome:
     _check(results)
     adapter.set_pgresult(result := results[-1])
-    return StatementOutcome(adapter.load_rows(0, result.ntuples, tuple), result.command_tuples or 0)
+    rows = adapter.load_rows(0, result.ntuples, tuple)
+    adapter.set_pgresult(None)  # or an idle connection would hold its last answer in memory
+    return StatementOutcome(rows, result.command_tuples or 0)
