@@ -172,16 +172,20 @@ def test_a_store_opens_behind_a_pooler_that_gives_each_transaction_another_conne
             assert store.conversation("c").append([user()], CHAT)
 
 
-def test_a_database_that_takes_no_writes_is_an_outage_though_it_answers_reads(server, direct, clock, monkeypatch):
+@pytest.mark.parametrize("lease", [1, 5])
+def test_a_read_only_database_is_an_outage_though_it_answers_reads(server, direct, clock, monkeypatch, lease):
     monkeypatch.setattr("turnlog.services.watch.EVERY_SECONDS", 3600)
     with impatient(direct, clock=clock) as store:
         store._backend.engine.outages.enabled = True
-        writes.begin_turn(store._backend, Address("c"), lease_seconds=5)
+        writes.begin_turn(store._backend, Address("c"), lease_seconds=lease)
         set_read_only(server, "on")
         try:
-            for _ in range(10):
+            for second in range(1, 11):
                 clock.advance(1)
                 store._backend._watch._look()
+                if second == 2 > lease:  # too soon to know of an outage
+                    with pytest.raises(turnlog.Unavailable, match="read-only"):
+                        store.repair()
         finally:
             set_read_only(server, "off")
         assert store.repair().turns_ended == 0

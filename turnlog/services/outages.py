@@ -56,9 +56,11 @@ class Outages:
     def account(self, lapsed_at: int | None = None) -> bool:
         """Make up for any outage that has ended. Returns whether leases may have moved.
 
-        With `lapsed_at`, the end of a lease that is to be judged, it does nothing if it has run since then.
+        With `lapsed_at`, the end of a lease that is to be judged, it does nothing if it has run since then, and
+        no outage has been noted.
         """
-        if not self.enabled or (lapsed_at is not None and lapsed_at <= self._accounted_at):
+        is_settled = lapsed_at is not None and lapsed_at <= self._accounted_at and self._missed_since is None
+        if not self.enabled or is_settled:
             return False
         leases = LeaseQueries(self._database.reserved())
         with self.witness():

@@ -21,6 +21,7 @@ from turnlog.services.operations.base import CONVERSATION, operation
 from turnlog.services.operations.presenters import report_calls
 from turnlog.services.operations.reads import find_calls
 from turnlog.services.outages import GAP
+from turnlog.storage.queries.readiness import ReadinessQueries
 from turnlog.storage.queries.sweeps import SweepQueries
 
 logger = logging.getLogger("turnlog.repair")
@@ -151,7 +152,8 @@ class Sweep:
         except UnknownConversation:
             pass  # erased meanwhile
         except Unavailable:
-            self.engine.database.now()  # raises if it is the database that is away, and not this conversation
+            # This raises if it is the database that is away or read-only, and not this conversation that is busy.
+            ReadinessQueries(self.engine.database).check_writable()
             self._note_failure(tenant, conversation_id, "it stayed busy")
         except Exception as error:
             cause = error.detail if isinstance(error, TurnlogError) else type(error).__name__
