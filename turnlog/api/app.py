@@ -71,7 +71,7 @@ def create_app(settings: Settings | None = None, engine: Engine | None = None) -
     Feeds(engine, access, stopping, settings.max_feeds).install(app)
     status.install(app, engine, metrics, settings.metrics_token)
     console.install(app, engine, keyring, settings.reap_every)
-    openapi.install(app, problems.Problem, *(feed.item for feed in FEEDS if feed.item))
+    openapi.install(app, engine.limits, problems.Problem, *(feed.item for feed in FEEDS if feed.item))
     return app
 
 

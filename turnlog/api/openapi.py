@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import inspect
 import re
+from functools import cache
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import APIRouter, FastAPI
+from fastapi.openapi.utils import get_openapi
 from pydantic import TypeAdapter
 
 from turnlog.api.examples import CHAPTERS, EXAMPLES, PATH_VALUES
 from turnlog.api.problems import REFUSALS
 from turnlog.domain.limits import Limits
-from turnlog.services.operations.base import Operation
+from turnlog.services.operations.base import OPERATIONS, Operation
 
 SCHEMAS = "#/components/schemas/"
 _PRINTABLE = r"^[^\u0000-\u001f\u007f-\u009f\u2028\u2029]+$"
@@ -31,19 +33,23 @@ _KEY_SCHEME = {
 }
 
 
-def install(app: FastAPI, *kinds: type[Any]) -> None:
-    """Add the schemas that no route's JSON answer brings in."""
-    generate = app.openapi
+def install(app: FastAPI, limits: Limits, *kinds: type[Any]) -> None:
+    """`kinds` are the schemas that no route's JSON answer brings in."""
 
+    @cache
     def openapi() -> dict[str, Any]:
-        spec = generate()
+        described = APIRouter()  # made only now, since it takes far longer than the rest of a server's start
+        for operation in OPERATIONS:
+            options = route_options(operation, limits)
+            described.add_api_route(operation.path, lambda: None, response_model=operation.body_type, **options)
+        about = {name: getattr(app, name) for name in ("title", "version", "summary", "description")}
+        spec = get_openapi(**about, routes=[*described.routes, *app.routes])
         components = spec["components"]
-        if "securitySchemes" not in components:
-            for kind in kinds:
-                schema = TypeAdapter(kind).json_schema(ref_template=SCHEMAS + "{model}", mode="serialization")
-                components["schemas"] = schema.pop("$defs", {}) | {kind.__name__: schema} | components["schemas"]
-            components["securitySchemes"] = {"key": _KEY_SCHEME}
-            _tell_the_story(spec)
+        for kind in kinds:
+            schema = TypeAdapter(kind).json_schema(ref_template=SCHEMAS + "{model}", mode="serialization")
+            components["schemas"] = schema.pop("$defs", {}) | {kind.__name__: schema} | components["schemas"]
+        components["securitySchemes"] = {"key": _KEY_SCHEME}
+        _tell_the_story(spec)
         return spec
 
     app.openapi = openapi  # type: ignore[method-assign]

@@ -13,7 +13,6 @@ import turnlog.client.store  # (importing the Python face declares every operati
 import turnlog.services.operations.doctor  # noqa: F401
 from turnlog.api.access import Access
 from turnlog.api.bodies import Bodies
-from turnlog.api.openapi import route_options
 from turnlog.api.stopping import Stopping
 from turnlog.api.workers import Workers
 from turnlog.client.async_store import wait_for_turn
@@ -38,9 +37,10 @@ def install(
     # Routes are tried in order, so the writes, which are most requests, come first.
     for operation in sorted(OPERATIONS, key=lambda operation: operation.handler.__module__ != writes.__name__):
         endpoint = _endpoint(operation, engine, access, urgent if operation.urgent else usual, stopping)
-        options = route_options(operation, engine.limits)
-        app.add_api_route(operation.path, endpoint, response_model=operation.body_type, **options)
-        # FastAPI describes the route. It has nothing to parse or inject, so its own handler would only cost time.
+        app.add_api_route(
+            operation.path, endpoint, methods=[operation.method], name=operation.name, include_in_schema=False
+        )
+        # `openapi.py` describes the route. FastAPI has nothing to parse or inject, so its handler would only cost time.
         cast("Route", app.routes[-1]).app = request_response(endpoint)
 
 
