@@ -3,6 +3,7 @@
 import os
 import secrets
 import sqlite3
+import ssl
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
@@ -25,6 +26,9 @@ NO_POSTGRES = f"PostgreSQL was NOT tested: install its server binaries, or set {
 for name in [name for name in os.environ if name.startswith("TURNLOG_") and not name.startswith("TURNLOG_TEST_")]:
     del os.environ[name]
 os.environ.update(NO_TELEMETRY)
+# Every HTTP client would parse a bundle of certificates, though all of them speak to loopback. A folder is read lazily.
+os.environ.pop("SSL_CERT_FILE", None)
+os.environ.setdefault("SSL_CERT_DIR", ssl.get_default_verify_paths().openssl_capath)
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
 
