@@ -49,7 +49,7 @@ class LeaseQueries(Queries):
         """Return the length of each that was renewed. The others have ended, were cancelled, or are locked."""
         if len(keys) == 1 and not keys[0].is_job and self.database.dialect != "sqlite":
             return _renew(self.database, tenant, keys[0])  # one statement needs no transaction around it
-        renewed = {}
+        renewed: dict[LeaseKey, int] = {}
         for start in range(0, len(keys), _RENEWALS_AT_ONCE):
             with self.database.transaction() as tx:
                 for key in keys[start : start + _RENEWALS_AT_ONCE]:
