@@ -215,7 +215,7 @@ def test_it_is_found_in_a_text_file_which_keeps_its_encoding(db, format):
     "hold",
     [
         lambda text: f"Saved as data:text/plain;base64,{encoded(text.encode())} just now.",
-        lambda text: f"data:text/plain,{text.replace(' ', '%20')}",
+        lambda text: f"data:text/plain;charset=utf-8,{text.replace(' ', '%20')}",
         lambda text: json.dumps({"data": encoded(text.encode())}),
         lambda text: json.dumps({"content": encoded(text.encode() * 30)}),
     ],
@@ -224,6 +224,17 @@ def test_it_is_found_in_a_text_file_within_an_output(chat, hold):
     chat.append([user(), calls("a"), output("a", hold("card 4111 1111 end"))], CHAT)
     chat.redact(["4111 1111"], "X")
     assert sendable(chat)[-1]["content"] == hold("card X end")
+
+
+@pytest.mark.parametrize(
+    "text", [f"{CARD}\n" * 20, CARD * 20, f'data:{{"card":"{CARD}","n":1}}', f"data: {CARD} data:image/png;base64,AAAA"]
+)
+def test_it_is_found_in_a_text_that_only_looks_like_a_file(sqlite_db, text):
+    plain = {"type": "document", "source": {"type": "text", "media_type": "text/plain", "data": text}}
+    with sqlite_db.connect() as store:
+        store.conversation("c").append(wire.show(wire.ANTHROPIC, plain, text=text), wire.ANTHROPIC)
+        store.conversation("c").redact([CARD])
+        assert CARD.encode() not in stored_bytes(sqlite_db)
 
 
 def reasoned(format, number, seal):

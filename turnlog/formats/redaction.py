@@ -28,9 +28,11 @@ _STRUCTURE_ENDING = re.compile(
 )
 _OF_A_TOOL = re.compile("tool|call|function|custom", re.IGNORECASE)
 _FILE_KEYS = frozenset({"data", "bytes", "file_data"})
-_BASE64 = re.compile(r"[A-Za-z0-9+/_\r\n-]++={0,2}\s*")
-_DATA_URL = re.compile(r"(data:[^,]{0,200};base64,)([A-Za-z0-9+/_-]++={0,2})")
-_PLAIN_DATA_URL = re.compile(r"(data:[^,\s]{0,200}(?<!;base64),)(.*)", re.DOTALL)
+_DIGIT = "[A-Za-z0-9+/_-]"
+_BASE64 = re.compile(rf"(?:{_DIGIT}{{60,76}}+\r?\n)*+{_DIGIT}*+={{0,2}}\s*")  # in one line, or wrapped as in a mail
+_DATA = r"data:(?:[\w.+-]{1,99}/[\w.+-]{1,99})?(?:;(?!base64)[\w.=-]{1,99}){0,3}"
+_DATA_URL = re.compile(rf"({_DATA};base64,)({_DIGIT}++={{0,2}})")
+_PLAIN_DATA_URL = re.compile(rf"({_DATA},)(.*)", re.DOTALL)
 _SHORTEST_FILE = 256  # characters of base64
 _SHORTEST_QUOTE = 8  # characters
 _JSON_TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?|-?[0-9][0-9.eE+-]*')
@@ -63,8 +65,8 @@ class Overwriter:
                 changed[key] = child
             elif key in PAYLOADS or (key == "content" and value.get("part_kind") == "tool-return"):  # pydantic-ai's
                 changed[key] = self.payload(child)
-            else:
-                changed[key] = self.message(child, key)
+            else:  # Anthropic's plain documents have their text where others have base64
+                changed[key] = self.message(child, "" if value.get("type") == "text" else key)
         return changed
 
     def payload(self, value: Any, under: str = "") -> Any:
