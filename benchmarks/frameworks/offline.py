@@ -2,16 +2,15 @@
 
 import os
 
+from tests.support.offline import NO_TELEMETRY
+
 NOWHERE = "127.0.0.1:9"
 
 
 def stay_offline():
     """Turn off telemetry and the search for cloud credentials. Call this before a framework is imported."""
     os.environ.update(
-        DO_NOT_TRACK="1",
-        LANGSMITH_TRACING="false",
-        OPENAI_AGENTS_DISABLE_TRACING="1",
-        OTEL_SDK_DISABLED="true",
+        NO_TELEMETRY,
         PYDANTIC_AI_NO_BANNER="1",
         OPENAI_API_KEY="none",
         OPENAI_BASE_URL=f"http://{NOWHERE}",

@@ -4,7 +4,6 @@ from importlib.util import find_spec
 
 import pytest
 
-import turnlog
 from benchmarks.frameworks.model import MockModel
 from benchmarks.frameworks.offline import stay_offline
 
@@ -15,18 +14,9 @@ else:
 
 
 @pytest.fixture
-def store(sqlite_db, clock):
+def sqlite_store(sqlite_db, clock):
+    """One backend is enough for most of these tests. Those that take `store` run on all."""
     with sqlite_db.connect(clock=clock) as opened:
-        yield opened
-
-
-@pytest.fixture(params=["sqlite", "postgres", "http"])
-def any_store(request, clock):
-    if request.param == "http":
-        opened = turnlog.connect(request.getfixturevalue("serve")(request.getfixturevalue("sqlite_db")))
-    else:
-        opened = request.getfixturevalue(f"{request.param}_db").connect(clock=clock)
-    with opened:
         yield opened
 
 

@@ -72,12 +72,12 @@ async def break_off(shop, text="call charge hang", **options):
 
 
 @pytest.fixture
-def shop(store, model):
-    return AdkShop(store, model)
+def shop(sqlite_store, model):
+    return AdkShop(sqlite_store, model)
 
 
-async def test_a_cancelled_run_frees_its_lease_and_keeps_the_finished_result(any_store, model):
-    shop = AdkShop(any_store, model)
+async def test_a_cancelled_run_frees_its_lease_and_keeps_the_finished_result(store, model):
+    shop = AdkShop(store, model)
     await break_off(shop)
 
     await shop.send("Was I charged?")
@@ -277,11 +277,11 @@ async def test_gemini_gets_its_signature_back_beside_the_restored_result(shop):
     assert texts(shop.chat)[-2][1]["image_url"]["url"] == "data:image/png;base64,iVBORw=="
 
 
-def test_a_wrong_store_or_option_is_named(store):
+def test_a_wrong_store_or_option_is_named(sqlite_store):
     with pytest.raises(turnlog.ConfigurationError, match="not a str"):
         TurnlogPlugin("sqlite:///chat.db")
     with pytest.raises(TypeError, match="lease"):
-        TurnlogPlugin(store, lease=5)
+        TurnlogPlugin(sqlite_store, lease=5)
 
 
 async def test_a_transfer_stays_in_one_conversation(shop, model):

@@ -21,8 +21,8 @@ def change(**state):
     return Event(author="user", actions=EventActions(state_delta=state))
 
 
-async def test_events_and_each_scope_of_state_come_back(any_store):
-    sessions = TurnlogSessionService(any_store)
+async def test_events_and_each_scope_of_state_come_back(store):
+    sessions = TurnlogSessionService(store)
     session = await sessions.create_session(**ADA, session_id="s", state={"a": 1, "app:open": True, "temp:x": "gone"})
     image = types.Content(role="user", parts=[types.Part.from_bytes(data=b"\xff\0", mime_type="image/png")])
     events = [change(**{"b": None, "user:plan": "gold", "temp:y": "gone"}), Event(author="user", content=image)]
@@ -31,7 +31,7 @@ async def test_events_and_each_scope_of_state_come_back(any_store):
     await sessions.append_event(session, events[-1])  # delivered again
 
     got = await sessions.get_session(**ADA, session_id="s")
-    assert got.events == events and session.state["temp:y"] == "gone" and "gone" not in everything_stored(any_store)
+    assert got.events == events and session.state["temp:y"] == "gone" and "gone" not in everything_stored(store)
     assert got.state == {"a": 1, "b": None, "app:open": True, "user:plan": "gold"}
     for count in (0, 1, 2, 9):
         recent = await sessions.get_session(**ADA, session_id="s", config=GetSessionConfig(num_recent_events=count))
@@ -41,8 +41,8 @@ async def test_events_and_each_scope_of_state_come_back(any_store):
     assert [each.user_id for each in (await sessions.list_sessions(app_name="shop")).sessions] == ["ada", "bob"]
 
 
-async def test_a_stale_a_deleted_and_a_taken_session_are_refused(store):
-    sessions = TurnlogSessionService(store)
+async def test_a_stale_a_deleted_and_a_taken_session_are_refused(sqlite_store):
+    sessions = TurnlogSessionService(sqlite_store)
     session = await sessions.create_session(**ADA, session_id="s")
     stale = session.model_copy(deep=True)
     await sessions.append_event(session, change(a=1))
@@ -56,11 +56,11 @@ async def test_a_stale_a_deleted_and_a_taken_session_are_refused(store):
     await sessions.delete_session(**ADA, session_id="s")
     with pytest.raises(SessionNotFoundError):
         await sessions.append_event(session, change(a=4))
-    assert store.conversations().conversations == []
+    assert sqlite_store.conversations().conversations == []
 
 
-async def test_ids_with_slashes_stay_apart(store):
-    sessions = TurnlogSessionService(store)
+async def test_ids_with_slashes_stay_apart(sqlite_store):
+    sessions = TurnlogSessionService(sqlite_store)
     for user, id in (("a", "b/c"), ("a/b", "c"), ("a%2Fb", "c")):
         await sessions.create_session(app_name="shop", user_id=user, session_id=id)
 

@@ -65,13 +65,13 @@ def bedrock(url, **options):
 
 
 @pytest.fixture
-def shop(store, model):
-    return StrandsShop(store, model)
+def shop(sqlite_store, model):
+    return StrandsShop(sqlite_store, model)
 
 
-async def test_a_run_that_is_taken_over_keeps_both_results_and_stops(any_store, model):
-    shop = StrandsShop(any_store, model)
-    first = await hanging(any_store, shop.send("call charge hang"))
+async def test_a_run_that_is_taken_over_keeps_both_results_and_stops(store, model):
+    shop = StrandsShop(store, model)
+    first = await hanging(store, shop.send("call charge hang"))
     with pytest.raises(turnlog.TurnInProgress):
         await shop.send("call charge")
 

@@ -90,23 +90,24 @@ class LeasedRun(Reconciler[M], Generic[M]):
         turn.on_cancel(lambda: threading.Thread(target=check, name="turnlog-stop", daemon=True).start())
 
     @asynccontextmanager
+    async def calling_on_stop(self, stop: Callable[[], object]) -> AsyncIterator[None]:
+        """Call `stop` on this loop, if the turn is cancelled while the block runs."""
+        loop, inside = asyncio.get_running_loop(), True
+        self.on_stop(lambda: inside and loop.call_soon_threadsafe(lambda: inside and stop()))
+        try:
+            yield
+        finally:
+            inside = False
+
+    @asynccontextmanager
     async def stopping(self) -> AsyncIterator[None]:
         """Cancel the block's task once the turn is cancelled, and raise `TurnEnded` from the block."""
-        loop, inside = asyncio.get_running_loop(), True
-
-        def stop() -> None:
-            if inside:
-                deadline.reschedule(loop.time())
-
         try:
-            async with asyncio.timeout(None) as deadline:
-                self.on_stop(lambda: inside and loop.call_soon_threadsafe(stop))
+            async with asyncio.timeout(None) as deadline, self.calling_on_stop(lambda: deadline.reschedule(0)):
                 yield
         except TimeoutError:
             if not deadline.expired():
                 raise
-        finally:
-            inside = False
         if deadline.expired():
             raise self._stopped()
 

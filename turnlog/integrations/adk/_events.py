@@ -13,7 +13,7 @@ from pydantic_core import to_jsonable_python
 
 from turnlog.doctor.shapes.pieces import chat_output, chat_response
 from turnlog.domain.texts import background_label
-from turnlog.integrations._media import chat_content, chat_file, data_in
+from turnlog.integrations._shared.media import chat_content, chat_file, data_in
 from turnlog.services.sync import ChatCodec, HistoryPiece
 
 ASKING = "adk_request_"  # begins the names of the calls by which ADK asks its client something. No model sees them

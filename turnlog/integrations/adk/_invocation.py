@@ -21,7 +21,7 @@ from google.genai import types
 from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
 from turnlog.domain.errors import AlreadyAborted, AlreadyAnswered, TurnEnded
-from turnlog.integrations._records import path
+from turnlog.integrations._shared.records import path
 from turnlog.integrations._shared.turns import LeasedRun, TurnOptions, conversation, off_loop
 from turnlog.integrations.adk._events import (
     ASKING,

@@ -12,7 +12,6 @@ from google.adk.events import Event
 from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
 from turnlog.integrations._shared.turns import LeasedRun, TurnOptions, aholding
-from turnlog.integrations._stopping import calling_on_cancel
 from turnlog.integrations.adk._events import Events
 
 _LOOK_EVERY_SECONDS = 0.1
@@ -51,7 +50,7 @@ class InvocationLease:
     async def _hold(
         self, store: Store | AsyncStore, id: str, codec: Events, options: TurnOptions, invocation: InvocationContext
     ) -> None:
-        async with aholding(store, id, codec, options) as run, calling_on_cancel(store, run, invocation.abort):
+        async with aholding(store, id, codec, options) as run, run.calling_on_stop(invocation.abort):
             self._taken.set_result(run)
             while not self._over.is_set() and not invocation.is_aborted:
                 with suppress(TimeoutError):

@@ -24,7 +24,7 @@ from google.adk.sessions.base_session_service import GetSessionConfig, ListSessi
 from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
 from turnlog.domain.errors import UnknownConversation, VersionConflict, quoted
-from turnlog.integrations._records import Records, path
+from turnlog.integrations._shared.records import Records, path
 from turnlog.integrations._shared.turns import off_loop, threads_of
 
 _TRIES = 100  # at a shared state that others are writing too

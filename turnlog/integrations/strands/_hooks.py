@@ -30,10 +30,9 @@ from strands.types.exceptions import EventLoopException
 from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
 from turnlog.domain.errors import TurnEnded, TurnlogError
-from turnlog.integrations._records import Records
+from turnlog.integrations._shared.records import Records
 from turnlog.integrations._shared.rejections import MOST_REPAIRS
 from turnlog.integrations._shared.turns import LeasedRun, TurnOptions, aholding, holding, off_loop, unleased
-from turnlog.integrations._stopping import calling_on_cancel
 from turnlog.integrations.strands._messages import StrandsMessages
 from turnlog.integrations.strands._state import SavedAgent
 
@@ -99,7 +98,7 @@ class AgentHooks:
         try:
             async with (
                 aholding(self._store, self._id, self._codec, self._options) as run,
-                calling_on_cancel(self._store, run, self._stop),
+                run.calling_on_stop(self._stop),
             ):
                 await off_loop(self._store, self._open, run, prompt)
                 self._run = run

@@ -20,7 +20,7 @@ from strands.types.session import decode_bytes_values, encode_bytes_values
 from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
 from turnlog.domain.errors import ConfigurationError, quoted
-from turnlog.integrations._records import Records, path
+from turnlog.integrations._shared.records import Records, path
 from turnlog.integrations._shared.turns import TurnOptions, conversation, off_loop
 from turnlog.integrations.strands._hooks import AgentHooks
 

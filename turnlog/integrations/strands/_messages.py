@@ -14,7 +14,7 @@ from strands.types.session import decode_bytes_values, encode_bytes_values
 
 from turnlog.doctor.shapes.pieces import chat_output, chat_response
 from turnlog.domain.texts import LEFT_OUT
-from turnlog.integrations._media import chat_content, chat_file, data_in
+from turnlog.integrations._shared.media import chat_content, chat_file, data_in
 from turnlog.services.sync import ChatCodec, HistoryPiece
 
 _Json = dict[str, Any]

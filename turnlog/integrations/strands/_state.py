@@ -10,7 +10,7 @@ from strands import Agent, Snapshot
 from strands.types.content import Message
 from strands.types.session import decode_bytes_values, encode_bytes_values
 
-from turnlog.integrations._records import Records
+from turnlog.integrations._shared.records import Records
 from turnlog.services.sync import Reconciler
 
 _FIELDS: Any = ["state", "conversation_manager_state", "interrupt_state", "model_state"]

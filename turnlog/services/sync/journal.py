@@ -42,9 +42,8 @@ class Journal(Generic[M]):
         self.seen: int | None = None  # the version that the model's next response answers
         self._last_message: int | None = None
         self.claimed: set[str] = set()  # by this run
-        self.in_play: dict[
-            str, int
-        ] = {}  # the calls that this run made, claimed or answered, with their messages' versions
+        # The calls that this run made, claimed or answered, with their messages' versions.
+        self.in_play: dict[str, int] = {}
 
     def write_alone(self) -> None:
         """Raise `VersionConflict` in place of storing a message, if another writer stores one from now on."""
