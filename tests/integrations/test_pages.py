@@ -45,9 +45,11 @@ def test_the_page_for_a_loop_of_ones_own_runs(monkeypatch, capsys):
     with MockModel() as model:
         monkeypatch.setenv("OPENAI_BASE_URL", model.url)
         monkeypatch.setenv("OPENAI_API_KEY", "none")
-        exec(blocks("own-loop.md", "python")[0], {})
+        for question in ("Where is my order?", "And my refund?"):
+            names = {}
+            exec(blocks("own-loop.md", "python")[0].replace("Where is my order?", question), names)
 
-    assert capsys.readouterr().out == "Done.\n"
+    assert capsys.readouterr().out == "Done.\n" * 2 and len(names["messages"]) == 4
 
 
 @pytest.mark.parametrize("extra", [*EXTRAS, "own-loop"])

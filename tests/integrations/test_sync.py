@@ -134,6 +134,32 @@ def test_a_list_that_still_holds_redacted_text_does_not_put_it_back(chat):
     assert synced(chat, [user("Other.")]) == [user("Other.")]
 
 
+@pytest.mark.parametrize("erase", [False, True])
+@pytest.mark.parametrize("replaces", [False, True])
+@pytest.mark.parametrize("which", ["input", "answer", "output"])
+def test_a_list_that_still_holds_what_was_withheld_does_not_put_it_back(chat, which, replaces, erase):
+    held = [user("Hi."), answer("the answer"), user("the input"), calls("a"), output("a", "the output"), answer()]
+    stand_in = {"input": user("Blocked."), "answer": answer("Blocked."), "output": output("a", "Blocked.")}[which]
+    chat.sync(held, CHAT)
+    version = next(event.version for event in chat.events() if f"the {which}" in str(event.data))
+    epoch = chat.withhold({version: stand_in if replaces else None}, erase=erase).epoch
+    shown = sendable(chat)
+
+    for messages in (held, shown):
+        transcript = chat.sync([*messages, user("More.")], CHAT)
+        assert transcript.messages == [*shown, user("More.")] and transcript.epoch == epoch
+    assert f"the {which}" not in str(chat.events() if erase else shown)
+
+
+def test_a_new_message_is_not_taken_for_one_that_was_erased(chat):
+    chat.sync([user("Hi."), answer(), user("Something rude.")], CHAT)
+    epoch = chat.withhold({3: None}, erase=True).epoch
+
+    for more in ([user("Sorry.")], [user("Sorry."), answer("Fine."), user("Thanks.")]):
+        transcript = chat.sync([user("Hi."), answer(), *more], CHAT)
+        assert transcript.messages == [user("Hi."), answer(), *more] and transcript.epoch == epoch
+
+
 def test_a_message_after_an_answer_that_was_lost_is_no_edit(chat):
     chat.sync(TALK[:4], CHAT)
 

@@ -18,6 +18,9 @@ from agents import (
 from agents.extensions.handoff_filters import remove_all_tools
 from langchain.agents.middleware import after_model, wrap_model_call, wrap_tool_call
 from langchain_core.messages import AIMessage, RemoveMessage
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import tools_condition
 from openai.types.responses import ResponseReasoningItem
 from pydantic_ai.capabilities import Hooks
 
@@ -26,6 +29,7 @@ from tests.integrations.agents_app import ID, call, decided, finish, items, outp
 from tests.integrations.langchain_app import App
 from tests.integrations.test_langgraph import Graph
 from turnlog.integrations import langchain, openai_agents
+from turnlog.services.sync.amendments import WITHHELD
 
 pytestmark = pytest.mark.anyio
 CARD = "4242424242424242"
@@ -228,3 +232,43 @@ def test_an_answer_that_a_guard_node_withholds_leaves_the_log(store, replaces):
     app.send("Two.")
 
     assert app.model.texts == ["One.", *["[blocked]"] * replaces, "Two."] and "Done." not in logged(store)
+
+
+def guarding_results(store, guard, **options):
+    """A graph whose guard stands between the tools and the model."""
+    app = Graph(store)
+    graph = StateGraph(MessagesState)
+    graph.add_node("model", app.nodes.model(app.ask)).add_node("tools", app.nodes.tools(app.tools))
+    graph.add_node("guard", app.nodes.guard(guard)).add_edge("tools", "guard").add_edge("guard", "model")
+    graph.add_edge(START, "model").add_conditional_edges("model", tools_condition)
+    app.agent = graph.compile(**{"checkpointer": InMemorySaver(), **options})
+    return app
+
+
+@pytest.mark.parametrize("options", [{}, {"checkpointer": None}])
+def test_a_result_that_a_guard_node_removes_is_not_restored(store, options):
+    app = guarding_results(store, lambda state: {"messages": [RemoveMessage(id=state["messages"][-1].id)]}, **options)
+
+    app.send("call charge")
+    assert app.model.texts == ["call charge", "", WITHHELD]
+    app.send("Well?")
+
+    assert app.model.texts == ["call charge", "", WITHHELD, "Done.", "Well?"] and "charged" not in logged(store)
+    assert app.ran == ["charge"]
+
+
+@pytest.mark.parametrize("returns", ["the state", "the message"])
+def test_a_guard_node_that_redacts_an_older_result_leaves_a_newer_one_with_the_same_id(store, returns):
+    def guard(state):
+        first, *later = (message for message in state["messages"] if message.type == "tool")
+        if later:
+            first.content = "[blocked]"
+        return state if returns == "the state" else {"messages": [first]}
+
+    app = guarding_results(store, guard)
+
+    app.send("call charge")
+    app.send("call charge")
+
+    assert app.log == ["call charge", "", "[blocked]", "Done.", "call charge", "", "charged 2", "Done."]
+    assert "charged 1" not in logged(store)

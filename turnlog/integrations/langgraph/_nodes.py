@@ -144,7 +144,7 @@ class _GuardStep:
         self._find_run, self._key = find_run, key
 
     def run(self, state: Any, node: Callable[[Any], Any]) -> Any:
-        before = list(messages_in(state, self._key))
+        before = self._snapshot(state)
         result = node(state)
         if (run := self._find_run()) is not None and (changes := self._changes(before, result)):
             with run.step():
@@ -152,20 +152,31 @@ class _GuardStep:
         return result
 
     async def arun(self, state: Any, node: Callable[[Any], Awaitable[Any]]) -> Any:
-        before = list(messages_in(state, self._key))
+        before = self._snapshot(state)
         result = await node(state)
         if (run := self._find_run()) is not None and (changes := self._changes(before, result)):
             async with run.astep():
                 await off_loop(run.store, run.log.amend, *changes)
         return result
 
-    def _changes(self, before: Messages, result: Any) -> tuple[Messages, Messages] | None:
-        """Give the messages that a node has replaced, as they are now, and those that it has removed."""
+    def _snapshot(self, state: Any) -> list[tuple[lc.BaseMessage, str]]:
+        """Each message with what it says now, since a node may change it in place."""
+        return [(message, _said(message)) for message in messages_in(state, self._key) if _is_message(message)]
+
+    def _changes(self, snapshot: list[tuple[lc.BaseMessage, str]], result: Any) -> tuple[Messages, ...] | None:
+        """Give the messages that a node has changed, those that it has removed, and all that it got."""
         if not (written := _identified(list(written_messages(result, self._key)))):
             return None
-        old, after = {message.id for message in before}, {message.id for message in _reduced(before, written)}
-        replaced = [message for message in written if message.id in old and message.id in after]
-        return replaced, [message for message in before if message.id not in after]
+        before, said = [message for message, _ in snapshot], {message.id: text for message, text in snapshot}
+        after = {message.id for message in _reduced(before, written)}
+        replaced = [m for m in written if m.id in said and m.id in after and _said(m) != said[m.id]]
+        removed = [message for message in before if message.id not in after]
+        return (replaced, removed, before) if replaced or removed else None
+
+
+def _said(message: lc.BaseMessage) -> str:
+    calls = message.tool_calls if isinstance(message, lc.AIMessage) else ()
+    return message.content if isinstance(message.content, str) and not calls else repr((message.content, calls))
 
 
 def _wrapped(node: Node, run: Callable[..., Any], arun: Callable[..., Awaitable[Any]]) -> Node:

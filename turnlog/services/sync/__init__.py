@@ -7,6 +7,7 @@
 | `alignment` | finds what a history and the log have in common |
 | `journal` | writes: messages, claims, outputs and aborts |
 | `history`, `session` | act on that, for an owner who holds the whole list, and for one who only adds to its end |
+| `amendments` | follows a guard that redacts or removes stored messages |
 | `reconciler` | what an integration's hooks call |
 | `link` | the store's operations, embedded or remote. Nothing else here reaches the store |
 """

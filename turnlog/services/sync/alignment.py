@@ -44,6 +44,7 @@ class Aligner(Generic[M]):
         self.view = view
         self._profile = profile
         self._gists: dict[int, Gist] = {}
+        self._last: PieceGroup | None = None  # of the history
 
     def align(self, history: Sequence[M], *, exact: bool = False, whole: bool = False) -> Alignment:
         """With `exact`, the match ends at the first difference. Else it passes over those before a shared response.
@@ -54,6 +55,7 @@ class Aligner(Generic[M]):
         if whole and found.start:
             found = self._from_the_start(history, found)
         groups, steps = found.new, found.missing
+        self._last = groups[-1] if groups else None
         responses = [place for place, group in enumerate(groups, 1) if group.role == "model"]
         taken, at = self._walk(found, groups[: max(responses, default=0)], exact=exact)
         if not exact or taken == max(responses, default=0):
@@ -166,8 +168,8 @@ class Aligner(Generic[M]):
 
     def _match(self, group: PieceGroup, steps: Sequence[Step], at: int) -> int | None:
         """Match a group with the step at an index, or with several that a transcript joins. Gives the next index."""
-        side, *rest = gist = self._gist(group)
-        if at < len(steps) and self.view.is_redacted(steps[at]) and could_have_been(self._step_gist(steps[at]), gist):
+        side, *rest = self._gist(group)
+        if at < len(steps) and self.view.is_redacted(steps[at]) and self._is_original(group, steps, at):
             return at + 1  # or a list that still holds the text would put it back
         for end in range(at, len(steps)):
             step_side, *atoms = self._step_gist(steps[end])
@@ -176,6 +178,18 @@ class Aligner(Generic[M]):
             if not (rest := rest[len(atoms) :]):
                 return end + 1
         return None
+
+    def _is_original(self, group: PieceGroup, steps: Sequence[Step], at: int) -> bool:
+        """Say whether a group is what a step said before its text was overwritten."""
+        step, gist, view = steps[at], self._gist(group), self.view
+        if not any(view.is_erased(message.version) for message in step.messages):
+            return could_have_been(self._step_gist(step), gist)
+        if view.current(step) is None:  # the history may have let go of it too, and gone on
+            following = next(filter(view.current, steps[at + 1 :]), None)
+            if self._match(group, [following], 0) if following else group is self._last:
+                return False
+        calls = [call for piece in self.codec.read(step) for call in piece.calls]
+        return gist[0] == self._step_gist(step)[0] and group.calls == calls
 
     def _match_as_sent(self, group: PieceGroup, steps: Sequence[Step], at: int) -> int | None:
         """Match a group that the transcript gave the caller, in place of some steps or of none."""

@@ -83,7 +83,7 @@ class HeldHistory(Generic[M]):
         changed = {}
         for group, step in found.steps.items():
             for call, output in journal.take_outputs(step, [piece for piece in group.outputs if not piece.stand_in]):
-                if self.codec.gist([output]) not in aligner.sent:
+                if self.codec.gist([output]) not in aligner.sent and not view.is_erased(call.outputs[-1].version):
                     changed[call.outputs[-1].version] = output
             if group.role == "system" and (current := view.current(step)):
                 said, stored = self.codec.gist(group.heads), self.codec.gist(self.codec.read(current))
@@ -104,25 +104,6 @@ class HeldHistory(Generic[M]):
                 if call.state == "issued" and call.turn_id is None:  # the caller has gone on without its output
                     journal.abort(call, "hanging", "unknown")
         journal.store(unstored, waiting=False)
-
-    def amend(self, replaced: Sequence[HistoryPiece], removed: Sequence[HistoryPiece]) -> None:
-        journal, codec = self.journal, self.codec
-        changes: dict[int, HistoryPiece | None] = {}
-        for piece in (*replaced, *removed):
-            if piece.role == "output":
-                found = journal.newest_call(piece.answers)
-                # A call cannot do without an output, so one is removed only with its response.
-                if found and found[1].outputs and piece in replaced and not journal.has_output(found[1], piece):
-                    changes[found[1].outputs[-1].version] = piece
-            elif step := next((s for s in self.view.backwards() if piece.id and codec.stored_id(s) == piece.id), None):
-                if piece in removed:
-                    for call in self.view.calls(step):
-                        if not call.is_closed:
-                            journal.abort(call, "cancelled", "unknown")
-                    changes |= dict.fromkeys(m.version for m in (*step.messages, *(o.message for o in step.outputs)))
-                elif step.messages and codec.gist([piece]) != codec.gist(codec.read(step)[:1]):
-                    changes[step.version] = piece
-        journal.revise(changes, erase=True)
 
     def with_replacements(self, history: Sequence[M]) -> Sequence[M]:
         view, codec = self.view, self.codec

@@ -16,6 +16,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from turnlog.domain.errors import UnknownCall, quoted
 from turnlog.formats.steps import Step
+from turnlog.services.sync.amendments import amend
 from turnlog.services.sync.codec import Codec, HistoryPiece, M
 from turnlog.services.sync.history import Edits, HeldHistory
 from turnlog.services.sync.journal import Journal
@@ -179,10 +180,13 @@ class Reconciler(Generic[M]):
         self.journal.finished(key, output if isinstance(output, HistoryPiece) else self.codec.split(output)[0])
 
     @locked
-    def amend(self, replaced: Sequence[M], removed: Sequence[M] = ()) -> None:
-        """Put messages in the place of the stored ones with their ids, and take others out. The old text is erased."""
+    def amend(self, replaced: Sequence[M], removed: Sequence[M] = (), history: Sequence[M] = ()) -> None:
+        """Put messages in the place of the stored ones with their ids, and take others out. The old text is erased.
+
+        The `history` before the change shows which response an output belongs to. Without it, that is the newest.
+        """
         self.view.catch_up()
-        self._history.amend(self.codec.pieces(replaced), self.codec.pieces(removed))
+        amend(self.journal, *map(self.codec.pieces, (replaced, removed, history)))
 
     def pause(self, key: str) -> None:
         """Let a claimed call wait, if the run ends without its output and without an error."""

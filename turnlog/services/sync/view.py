@@ -58,6 +58,7 @@ class View:
         self.turn_id: str | None = None  # of the turn that has not ended
         self.cancelled: set[str] = set()  # the turns that were asked to stop
         self.redacted: set[int] = set()  # the versions in which text was overwritten
+        self._withheld: set[int] = set()
         self.last_death = 0  # the version at which a turn last had to be ended by someone else
         self.last_message = 0  # the version of the last message that is no output
         self.last_speaker: str | None = None  # the last turn to append a message
@@ -143,6 +144,10 @@ class View:
 
     def is_redacted(self, step: Step) -> bool:
         return any(message.version in self.redacted for message in step.messages)
+
+    def is_erased(self, version: int) -> bool:
+        """Say whether a message was withheld and overwritten, so that nothing shows what it said."""
+        return version in self.redacted and version in self._withheld
 
     def backwards(self) -> Iterator[Step]:
         """Yield the steps from the newest, reading further back as needed."""
@@ -246,6 +251,8 @@ class View:
                 self._calls[event.key].state = "waiting"
             case ev.Redacted():
                 self.redacted.update(event.versions)
+            case ev.MessagesReplaced(cause="withheld"):
+                self._withheld.update(replacement["version"] for replacement in event.replacements)
             case ev.CancelRequested():
                 self.cancelled.add(event.turn_id)
             case ev.WithOutput():
