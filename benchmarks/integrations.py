@@ -1,10 +1,10 @@
 """Whether the integrations cost the same in a long conversation as in a short one.
 
-    python -m benchmarks.integrations [--sizes 100 10000] [--items 30000] [--runs 7] [--dir PATH]
+    python -m benchmarks.integrations [steps|sessions] [--sizes 100 10000] [--items 30000] [--runs 5] [--dir PATH]
 
 Steps. Each framework runs on a SQLite file, with a scripted model and a history that it holds itself. A run is a user's
-message, three responses with one call each, and an answer: four steps. The figure is the time that the median run
-spends in turnlog's turn and reconciler, divided by four. What the framework does with the whole list is not in it.
+message, three responses with one call each, and an answer: four steps. The figure is the CPU time that the median
+run spends in turnlog's turn and reconciler, divided by four. What the framework does with the whole list is not in it.
 Nor is the Agents SDK's one read of its whole session, which is shown apart, beside `SQLiteSession`'s.
 
 Sessions. `get_items(limit=20)` is cold: each try is the first read of a store or a `SQLiteSession` just opened.
@@ -62,11 +62,11 @@ class Meter:
         def timed(*args, **kwargs):
             if getattr(self._inside, "now", False):
                 return function(*args, **kwargs)
-            self._inside.now, began = True, time.perf_counter()
+            self._inside.now, began = True, time.thread_time()
             try:
                 return function(*args, **kwargs)
             finally:
-                self.seconds[name] += time.perf_counter() - began
+                self.seconds[name] += time.thread_time() - began
                 self._inside.now = False
 
         setattr(owner, name, timed)
@@ -171,18 +171,24 @@ async def steps(folder, sizes, runs):
         meter.watch(owner, name)
     meter.watch(writes, "begin_turn")
 
-    print(f"{'ms a step, in turnlog':24}", *(f"{size:>9,}" for size in sizes), f"{'ratio':>7}")
+    print(f"{'CPU ms a step':14} {'messages':>9} {'in turnlog':>11} {'ratio':>6} {'whole step':>11} {'set-up':>8}")
     for name, prepare in FRAMEWORKS.items():
         medians = []
         for size in sizes:
             with connect(folder, f"{prepare.__name__}-{size}") as store:
-                run, spent = await prepare(store, size), []
-                for _ in range(1 + runs):  # the first takes the history in
+                began = time.process_time()
+                run = await prepare(store, size)
+                await run()  # takes the history in
+                set_up, own, whole = time.process_time() - began, [], []
+                for _ in range(runs):
                     meter.seconds.clear()
+                    began = time.process_time()
                     await run()
-                    spent.append((meter.seconds.total() - meter.seconds["messages"]) / STEPS)
-            medians.append(statistics.median(spent[1:]))
-        print(f"{name:24}", *(f"{1000 * m:9.2f}" for m in medians), f"{medians[-1] / medians[0]:7.2f}")
+                    whole.append(1000 * (time.process_time() - began) / STEPS)
+                    own.append(1000 * (meter.seconds.total() - meter.seconds["messages"]) / STEPS)
+            medians.append(statistics.median(own))
+            figures = f"{medians[-1]:11.2f} {medians[-1] / medians[0]:6.2f} {statistics.median(whole):11.1f}"
+            print(f"{name:14} {size:9,} {figures} {set_up:6.1f} s", flush=True)
 
 
 async def median_ms(runs, work):
@@ -221,23 +227,25 @@ async def sessions(folder, small, large, runs):
             both[1].close()
     rows[f"cold get_items(20) at {large:,}"] = list(map(statistics.median, cold))
 
-    print(f"\n{'ms':32} {'turnlog':>9} {'SQLiteSession':>14} {'ratio':>7}")
+    print(f"{'ms':32} {'turnlog':>9} {'SQLiteSession':>14} {'ratio':>7}")
     for name, (ours, theirs) in rows.items():
-        print(f"{name:32} {ours:9.2f} {theirs:14.2f} {ours / theirs:7.2f}")
+        print(f"{name:32} {ours:9.2f} {theirs:14.2f} {ours / theirs:7.2f}", flush=True)
 
 
 async def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("only", nargs="?", choices=["steps", "sessions"])
     parser.add_argument("--sizes", type=int, nargs="+", default=[100, 10_000], help="messages before the first run")
     parser.add_argument("--items", type=int, default=30_000, help="in the long session")
-    parser.add_argument("--runs", type=int, default=7)
+    parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--dir", help="where the databases go")
     options = parser.parse_args()
     agents.set_tracing_disabled(True)
     with tempfile.TemporaryDirectory(dir=options.dir) as folder:
-        await sessions(folder, options.sizes[0], options.items, options.runs)
-        print()
-        await steps(folder, options.sizes, options.runs)
+        if options.only != "steps":
+            await sessions(folder, options.sizes[0], options.items, options.runs)
+        if options.only != "sessions":
+            await steps(folder, options.sizes, options.runs)
 
 
 if __name__ == "__main__":

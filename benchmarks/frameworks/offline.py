@@ -21,7 +21,7 @@ def stay_offline():
         AWS_EC2_METADATA_DISABLED="true",
         GOOGLE_API_KEY="none",
         GOOGLE_GEMINI_BASE_URL=f"http://{NOWHERE}",
-        GOOGLE_GENAI_USE_VERTEXAI="false",
+        GOOGLE_GENAI_USE_ENTERPRISE="false",
         GCE_METADATA_HOST=NOWHERE,
         GCE_METADATA_IP=NOWHERE,
         NO_GCE_CHECK="true",

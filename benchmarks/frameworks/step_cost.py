@@ -3,8 +3,8 @@
 Run it in the environment of .ci/frameworks: `python -m benchmarks.frameworks.step_cost [MESSAGES]`.
 
 A step is a run with one tool call and two requests to a scripted model. Both frameworks copy the whole history for each
-request, which would drown a difference of two totals. So the time is taken inside turnlog's hooks and writes. Loading a
-whole session, which ADK asks of any session service, counts as the framework's.
+request, which would drown a difference of two totals. So the CPU time is taken inside turnlog's hooks and writes.
+Loading a whole session, which ADK asks of any session service, counts as the framework's.
 """
 
 import asyncio
@@ -21,7 +21,8 @@ from unittest.mock import patch
 import turnlog
 from benchmarks.frameworks.offline import stay_offline
 
-STEPS = 15
+STEPS = 5
+BATCH = 500  # events in one commit
 
 
 class Meter:
@@ -33,12 +34,12 @@ class Meter:
     def __enter__(self):
         self._depth += 1
         if self._depth == 1:
-            self._began = time.perf_counter()
+            self._began = time.process_time()
 
     def __exit__(self, *exception):
         self._depth -= 1
         if not self._depth:
-            self.seconds += time.perf_counter() - self._began
+            self.seconds += time.process_time() - self._began
 
     def watching(self, owner, *names):
         return patch.multiple(owner, **{name: self._timed(getattr(owner, name)) for name in names})
@@ -59,10 +60,10 @@ class Meter:
         await step()  # takes the history into the log
         own, whole = [], []
         for _ in range(STEPS):
-            self.seconds, began = 0.0, time.perf_counter()
+            self.seconds, began = 0.0, time.process_time()
             await step()
             own.append(self.seconds)
-            whole.append(time.perf_counter() - began)
+            whole.append(time.process_time() - began)
         return statistics.median(own) * 1000, statistics.median(whole) * 1000
 
 
@@ -88,9 +89,10 @@ async def adk(store, messages):
 
     sessions = TurnlogSessionService(store)
     session = await sessions.create_session(app_name="shop", user_id="ada")
-    for number in range(messages // 2):
-        said = {"user": types.UserContent(f"Message {number}."), "support": types.ModelContent("Done.")}
-        await sessions.append_events(session, [Event(author=who, content=what) for who, what in said.items()])
+    said = [("user", types.UserContent), ("support", types.ModelContent)]
+    events = [Event(author=said[n % 2][0], content=said[n % 2][1](f"Message {n}.")) for n in range(messages)]
+    for start in range(0, messages, BATCH):
+        await sessions.append_events(session, events[start : start + BATCH])
     agent = Agent(name="support", model=Scripted(model="scripted"), tools=[lookup])
     runner = Runner(app=App(name="shop", root_agent=agent, plugins=[TurnlogPlugin(store)]), session_service=sessions)
 
@@ -140,12 +142,14 @@ async def strands(store, messages):
 async def main(long="10000"):
     stay_offline()
     logging.disable(logging.WARNING)  # ADK warns of each response that has no usage
-    print(f"| Framework | Added at 100 messages | Added at {int(long):,} | Ratio | Whole step at {int(long):,} |")
-    print("|---" * 5 + "|")
+    print(f"{'CPU ms a step':14} {'messages':>9} {'in turnlog':>11} {'ratio':>6} {'whole step':>11}")
     with tempfile.TemporaryDirectory() as folder, turnlog.connect(f"sqlite:///{folder}/t.db") as store:
         for name, measure in (("ADK", adk), ("Strands", strands)):
-            (short, _), (added, whole) = await measure(store, 100), await measure(store, int(long))
-            print(f"| {name} | {short:.1f} ms | {added:.1f} ms | {added / short:.2f} | {whole:.0f} ms |", flush=True)
+            added = []
+            for size in (100, int(long)):
+                own, whole = await measure(store, size)
+                added.append(own)
+                print(f"{name:14} {size:9,} {own:11.2f} {own / added[0]:6.2f} {whole:11.1f}", flush=True)
 
 
 if __name__ == "__main__":
