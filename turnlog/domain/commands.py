@@ -194,6 +194,8 @@ class ReadTranscript(Command):
     profile: ShortText | None = None
     last_turns: Annotated[Count, Field(ge=1)] | None = None
     max_tokens: Annotated[Count, Field(ge=1)] | None = None
+    skip: Count = Field(0, description="Leave out this many of the first messages, which you hold already.")
+    epoch: Count | None = Field(None, description="With `skip`: the epoch of the transcript that you hold.")
 
 
 class Paged(Command):

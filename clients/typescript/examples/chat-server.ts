@@ -5,6 +5,7 @@
  *     OPENAI_API_KEY=... npx tsx examples/chat-server.ts
  *
  * POST /api/chat takes what `useChat` sends, and GET /api/chat?id=... gives the messages to start it with.
+ * GET /api/chat/ID/stream resumes an answer that is under way, and DELETE stops it.
  * It has no sign-in: a real backend must check that the conversation is the user's own.
  */
 
@@ -12,9 +13,9 @@ import { createServer, type IncomingMessage, type ServerResponse } from "node:ht
 import type { AddressInfo } from "node:net";
 import { json } from "node:stream/consumers";
 import { openai } from "@ai-sdk/openai";
-import { stepCountIs, tool } from "ai";
+import { pipeUIMessageStreamToResponse, stepCountIs, tool } from "ai";
 import { connect, TurnlogError } from "turnlog";
-import { claimedCall, loadUIMessages, streamText, type UIRequest } from "turnlog/ai";
+import { claimedCall, loadUIMessages, resumeUIMessageStream, streamText, type UIRequest } from "turnlog/ai";
 import { z } from "zod";
 
 const store = connect(process.env.TURNLOG_URL ?? "http://127.0.0.1:8000", { apiKey: process.env.TURNLOG_API_KEY });
@@ -35,9 +36,18 @@ const tools = {
 };
 
 async function handle(request: IncomingMessage, response: ServerResponse): Promise<void> {
+  const url = new URL(request.url ?? "", "http://127.0.0.1");
+  const streamOf = /([^/]+)\/stream$/.exec(url.pathname)?.[1];
+  if (streamOf) {
+    const chat = store.conversation(decodeURIComponent(streamOf));
+    if (request.method === "DELETE") await chat.cancel();
+    const stream = request.method === "GET" && (await resumeUIMessageStream(chat));
+    if (stream) await pipeUIMessageStreamToResponse({ response, stream });
+    else response.writeHead(204).end();
+    return;
+  }
   if (request.method === "GET") {
-    const id = new URL(request.url ?? "", "http://127.0.0.1").searchParams.get("id") ?? "";
-    const messages = await loadUIMessages(store.conversation(id));
+    const messages = await loadUIMessages(store.conversation(url.searchParams.get("id") ?? ""));
     response.setHeader("content-type", "application/json").end(JSON.stringify(messages));
     return;
   }

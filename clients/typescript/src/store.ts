@@ -24,7 +24,7 @@ export class Store {
   }
 
   conversation(id: string): Conversation {
-    return new Conversation(this.#transport, id);
+    return new Conversation(this.#transport, this, id);
   }
 
   /** Runs any operation, by its name in the OpenAPI document. */
@@ -49,6 +49,7 @@ export class Conversation {
 
   constructor(
     transport: Transport,
+    readonly store: Store,
     readonly id: string,
   ) {
     this.#transport = transport;

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { after, test, type TestContext } from "node:test";
 import * as ai from "ai";
 import { connect, type Conversation } from "turnlog";
-import { claimedCall, generateText, loadUIMessages, streamText } from "turnlog/ai";
+import { claimedCall, generateText, loadUIMessages, streamText, type StreamOptions } from "turnlog/ai";
 import { z } from "zod";
 import { History } from "../src/ai/history.js";
 import { anthropicModel, chatModel, MockModel } from "./support/model.js";
@@ -400,4 +400,107 @@ test("a stream keeps its types, its preliminary results and its transforms", asy
   const outputs: number[] = parts.flatMap((part) => (part.type === "tool-result" && !part.dynamic ? part.output : []));
   assert.deepEqual(outputs, [1, 2, 2]);
   assert.doesNotMatch(JSON.stringify(await collect(chat.events())), /Done/);
+  assert.match(JSON.stringify(await collect(chat.stream())), /^(?!.*Done).*withheld/);
+});
+
+test("what a transform withholds of a step with tools reaches no model, and leaves the log", async (t) => {
+  const { mock, chat, send } = await setUp(t, true);
+  mock.preamble = "A secret.";
+  const tools = { card: giving(() => ({ card: "secret" })), other: giving(() => "plain") };
+  const hiding = () =>
+    new TransformStream<ai.TextStreamPart<ai.ToolSet>, ai.TextStreamPart<ai.ToolSet>>({
+      transform(part, controller) {
+        if (part.type === "text-delta") part = { ...part, text: part.text.replace("secret", "blank") };
+        if (part.type === "tool-result" && part.toolName === "card") part = { ...part, output: { card: "blank" } };
+        controller.enqueue(part);
+      },
+    });
+  await send({ prompt: "call card other", tools, experimental_transform: hiding } as Settings);
+  await send({ prompt: "Thanks." });
+  assert.deepEqual(
+    mock.history.map(({ content }) => content),
+    ["call card other", "A blank.", '{"card":"blank"}', "plain", "Done.", "Thanks."],
+  );
+  mock.assertEachRequestIsAPrefixOfTheNext();
+  assert.doesNotMatch(JSON.stringify([mock.requests, await collect(chat.events())]), /secret/);
+
+  const { epoch } = await chat.request("read_conversation");
+  const experimental_transform = ai.smoothStream({ delayInMs: null });
+  await send({ prompt: "call card other", tools, experimental_transform } as Settings);
+  assert.equal((await chat.request("read_conversation")).epoch, epoch);
+});
+
+test("text that is streamed after its response was stored is not kept a second time", async (t) => {
+  const { mock, chat } = await setUp(t, true);
+  mock.preamble = "One moment.";
+  let running = false;
+  const hang = giving((_, { abortSignal }) => ((running = true), once(abortSignal as AbortSignal, "abort")));
+  const result = await streamText(chat, {
+    model: chatModel(mock.url),
+    prompt: "call hang",
+    tools: { hang },
+    experimental_transform: () =>
+      new TransformStream<ai.TextStreamPart<{ hang: typeof hang }>>({
+        async transform(part, controller) {
+          if (part.type === "text-delta") await waitUntil(() => running);
+          controller.enqueue(part);
+        },
+      }),
+  });
+  for await (const { data } of chat.stream()) if (JSON.stringify(data).includes("One moment.")) break;
+  await chat.turn({ on_busy: "interrupt" }, () => undefined);
+  await result.consumeStream();
+  assert.deepEqual(await textsOf(chat), ["call hang", "One moment."]);
+});
+
+test("the caller says what is published", async (t) => {
+  const { mock, chat } = await setUp(t, true);
+  const published = async (options?: StreamOptions) => {
+    await (await streamText(chat, { model: anthropicModel(mock.url), prompt: "Hello." }, options)).consumeStream();
+    return JSON.stringify(await collect(chat.stream()));
+  };
+  assert.match(await published(), /"start".*Let me.*Done.*"finish"/);
+  const messageMetadata = ({ part }: { part: { type: string } }) => (part.type === "finish" ? { last: 1 } : undefined);
+  assert.match(await published({ publish: { sendReasoning: false, messageMetadata } }), /^(?!.*Let me).*Done.*"last"/);
+  assert.equal(await published({ publish: false }), "[]");
+});
+
+test("a later run reads only what is new, and sends what a first run would", async (t) => {
+  const { mock, chat, send } = await setUp(t, false);
+  let read = "";
+  const warm = connect(server.url, {
+    async fetch(url, init) {
+      const response = await fetch(url, init);
+      read += await response.clone().text();
+      return response;
+    },
+  }).conversation(chat.id);
+  const say = (text: string) => chat.append({ format: "openai-chat", messages: [user(text)] });
+  const tools = { f: giving(async () => (await say("Meanwhile."), { a: "x".repeat(100) })) };
+  const settings = { model: anthropicModel(mock.url), tools };
+  const marking: ai.PrepareStepFunction = ({ messages }) => {
+    Object.assign(messages[0] ?? {}, { providerOptions: { anthropic: { cacheControl: { type: "ephemeral" } } } });
+    return undefined;
+  };
+  for (const prompt of ["The first, a secret.", "call f", "Third."]) await send({ ...settings, prompt }, warm);
+  read = "";
+  await send({ ...settings, prompt: "call f", prepareStep: marking }, warm);
+  assert.doesNotMatch(read, /The first/);
+
+  const changes = [
+    () => say("Another writer's."),
+    () => chat.request("shorten", { max_characters: 20, keep_last_turns: 0 }),
+    () => chat.request("redact", { texts: ["secret"] }),
+    () => chat.request("withhold", { replacements: [{ version: 2, message: user("Withheld.") }] }),
+    () => chat.request("rewind", { to_version: 2 }),
+    () => chat.request("compact", { summary: "All went well.", keep_last_turns: 0 }),
+    async () => (await chat.request("erase"), say("Anew.")),
+  ];
+  for (const [number, change] of changes.entries()) {
+    await change();
+    const twin = store.conversation(`twin-${number}`);
+    await chat.request("fork", { target: twin.id });
+    for (const each of [twin, warm]) await send({ ...settings, prompt: "Next." }, each);
+    assert.deepEqual(mock.history, mock.requests.at(-2));
+  }
 });

@@ -26,6 +26,20 @@ function meddled(
   });
 }
 
+test("a transcript's first messages are skipped only while they are still its first", async () => {
+  const chat = store.conversation("skipping");
+  const messages = ["One.", "Two.", "Three."].map((content) => ({ role: "user", content }));
+  await chat.append({ format: "openai-chat", messages });
+  const read = (fields: object) => chat.transcript({ format: "openai-chat", ...fields });
+  assert.deepEqual((await read({ skip: 2, epoch: 0 })).messages, messages.slice(2));
+  assert.deepEqual((await read({ skip: 3, epoch: 0 })).messages, []);
+  await assert.rejects(read({ skip: 4, epoch: 0 }), { code: "version_conflict" });
+  await assert.rejects(read({ skip: 1 }), { code: "invalid_request" });
+  await assert.rejects(read({ skip: 1, epoch: 0, last_turns: 1 }), { code: "invalid_request" });
+  await chat.request("rewind", { to_version: 2 });
+  await assert.rejects(read({ skip: 1, epoch: 0 }), { code: "version_conflict" });
+});
+
 test("a turn stores a call, claims it and records its output", async () => {
   const chat = store.conversation("turn");
   await chat.turn(say("Go."), async (turn) => {

@@ -10,25 +10,31 @@ import { TurnlogServer, waitUntil } from "./support/servers.js";
 
 const [server, model] = await Promise.all([new TurnlogServer().start(), new MockModel().start()]);
 model.arguments = '{"order": 7}';
-const backend = spawn(process.execPath, ["--import", "tsx", "examples/chat-server.ts"], {
-  env: { PORT: "0", TURNLOG_URL: server.url, OPENAI_BASE_URL: model.url, OPENAI_API_KEY: "fake" },
-});
+
+async function startBackend() {
+  const child = spawn(process.execPath, ["--import", "tsx", "examples/chat-server.ts"], {
+    env: { PORT: "0", TURNLOG_URL: server.url, OPENAI_BASE_URL: model.url, OPENAI_API_KEY: "fake" },
+  });
+  let printed = "";
+  child.stdout.on("data", (data) => (printed += String(data)));
+  child.stderr.resume();
+  return { child, api: await waitUntil(() => /http\S+/.exec(printed)?.[0]) };
+}
+const { child: backend, api } = await startBackend();
 after(async () => {
   backend.kill();
   model.close();
   await server.close();
 });
-let printed = "";
-backend.stdout.on("data", (data) => (printed += String(data)));
-backend.stderr.resume();
-const api = await waitUntil(() => /http\S+/.exec(printed)?.[0]);
 
 class Page extends AbstractChat<UIMessage> {
+  readonly askedFor: string[] = [];
+
   static async open(id: string): Promise<Page> {
     return Page.showing(id, (await (await fetch(`${api}?id=${id}`)).json()) as UIMessage[]);
   }
 
-  static showing(id: string, messages: UIMessage[]): Page {
+  static showing(id: string, messages: UIMessage[], at = api): Page {
     const state: ChatState<UIMessage> = {
       status: "ready",
       error: undefined,
@@ -38,7 +44,9 @@ class Page extends AbstractChat<UIMessage> {
       replaceMessage: (index, message) => void (state.messages[index] = message),
       snapshot: (thing) => structuredClone(thing),
     };
-    return new Page({ id, state, transport: new DefaultChatTransport({ api }) });
+    const onToolCall = ({ toolCall }: { toolCall: { toolName: string } }) => void page.askedFor.push(toolCall.toolName);
+    const page: Page = new Page({ id, state, onToolCall, transport: new DefaultChatTransport({ api: at }) });
+    return page;
   }
 
   /** What a person sees. */
@@ -52,8 +60,14 @@ class Page extends AbstractChat<UIMessage> {
     ]);
   }
 
+  /** Waits for the text after which the model stalls. */
+  async seesTheStart(): Promise<void> {
+    await waitUntil(() => this.error ?? this.shown.at(-1)?.includes("Done."));
+    assert.equal(this.error, undefined);
+  }
+
   async answer(approved: boolean): Promise<void> {
-    const id = this.lastMessage?.parts.find(isToolUIPart)?.approval?.id ?? "";
+    const id = this.lastMessage?.parts.findLast(isToolUIPart)?.approval?.id ?? "";
     await this.addToolApprovalResponse({ id, approved, reason: "Asked." });
     await this.sendMessage();
   }
@@ -101,6 +115,80 @@ for (const reloaded of [false, true]) {
       );
     });
   }
+}
+
+for (const how of ["reloads", "reconnects"]) {
+  test(`a page that ${how} in mid-answer shows the whole answer, once`, async () => {
+    const first = await Page.open(how);
+    model.stalls = true;
+    const sent = first.sendMessage({ text: "call orders" });
+    await first.seesTheStart();
+    await Promise.all([first.stop(), sent]);
+    const page = how === "reloads" ? await Page.open(how) : first;
+    const resumed = page.resumeStream();
+    await waitUntil(() => page.status === "streaming");
+    model.goOn();
+    await resumed;
+    const whole = [
+      ["user", "call orders"],
+      ["assistant", ["tool-orders", "output-available", {}, [{ order: 7, euros: 42 }]], "Done. And more."],
+    ];
+    assert.deepEqual([page.error, page.shown], [undefined, whole]);
+    await page.resumeStream(); // nothing is under way now
+    assert.deepEqual([page.error, page.shown, (await Page.open(how)).shown], [undefined, whole, whole]);
+  });
+}
+
+for (const approved of [true, false]) {
+  test(`an answer that follows ${approved ? "an approval" : "a denial"} resumes with what came before`, async () => {
+    const id = `resumed-${String(approved)}`;
+    const first = await Page.open(id);
+    await first.sendMessage({ text: "call orders refund" });
+    model.stalls = true;
+    const answered = first.answer(approved);
+    await first.seesTheStart();
+    const page = await Page.open(id);
+    const resumed = page.resumeStream();
+    await page.seesTheStart();
+    model.goOn();
+    await Promise.all([answered, resumed]);
+    assert.deepEqual([page.shown, page.askedFor], [first.shown, []]);
+    assert.equal(page.messages.length, 2);
+    await page.sendMessage({ text: "Thanks." });
+    assert.equal(page.error, undefined);
+  });
+}
+
+for (const how of ["killed", "stopped"]) {
+  test(`the text of a run that is ${how} is kept, and regenerating runs no tool twice`, async (t) => {
+    const other = how === "killed" ? await startBackend() : undefined;
+    t.after(() => other?.child.kill());
+    const first = Page.showing(how, [], other?.api);
+    model.stalls = true;
+    const sent = first.sendMessage({ text: "call orders" });
+    await first.seesTheStart();
+    const watching = await Page.open(how);
+    const resumed = watching.resumeStream();
+    await watching.seesTheStart();
+    if (other) {
+      other.child.kill("SIGKILL");
+      await connect(server.url)
+        .conversation(how)
+        .turn({ on_busy: "interrupt" }, () => undefined);
+    } else {
+      await fetch(`${api}/${how}/stream`, { method: "DELETE" });
+    }
+    await Promise.all([sent, resumed]);
+    assert.equal(watching.error?.message, other && "The answer broke off.");
+    const page = await Page.open(how);
+    assert.deepEqual(page.shown, watching.shown);
+    await page.regenerate();
+    assert.deepEqual(
+      model.history.map(({ role }) => role),
+      ["user", "assistant", "tool"],
+    );
+    assert.equal((await calls(how)).length, 1);
+  });
 }
 
 test("regenerating and editing each begin a branch", async () => {

@@ -44,6 +44,11 @@ class Transcript:
     def __repr__(self) -> str:
         return f"Transcript(version={self.version}, epoch={self.epoch}, messages=<{len(self._parts)}>)"
 
+    def _drop_first(self, count: int) -> bool:
+        """Says whether it had that many messages."""
+        dropped, self._parts = self._parts[:count], self._parts[count:]
+        return len(dropped) == count
+
     def _join(self, before: bytes, after: bytes) -> bytes:
         # One copy of the text: the brackets go onto the first and the last part, not around the whole.
         parts = list(self._parts) or [b""]

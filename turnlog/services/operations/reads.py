@@ -10,7 +10,7 @@ from turnlog.domain import commands as c
 from turnlog.domain import jsonio
 from turnlog.domain import results as r
 from turnlog.domain.call_lookup import CallRef
-from turnlog.domain.errors import CorruptLog, InvalidRequest, quoted
+from turnlog.domain.errors import CorruptLog, InvalidRequest, VersionConflict, quoted
 from turnlog.domain.results import CallsOpen
 from turnlog.domain.times import micros
 from turnlog.projections.transcript.result import Transcript
@@ -49,8 +49,16 @@ def read_transcript(engine: Engine, context: Context, query: c.ReadTranscript) -
                 calls=show_calls(engine.log, context.stream, waits_for),
             )
         if (transcript := engine.transcripts.read(context.stream, head, query)) is not None:
-            return transcript
+            return _skipping(transcript, query) if query.skip else transcript
     raise CorruptLog(f"The state of {quoted(context.conversation_id)} does not match its log. Run `turnlog verify`.")
+
+
+def _skipping(transcript: Transcript, query: c.ReadTranscript) -> Transcript:
+    if query.epoch is None or query.last_turns or query.max_tokens:
+        raise InvalidRequest("skip needs the epoch of the transcript that you hold, and does not go with a window.")
+    if query.epoch != transcript.epoch or not transcript._drop_first(query.skip):
+        raise VersionConflict("The transcript no longer begins with the messages that you hold. Read it without skip.")
+    return transcript
 
 
 @operation("GET", CONVERSATION, "reader", c.Nothing, r.ConversationInfo)

@@ -19,7 +19,7 @@ type UserPart = TextPart | ImagePart | FilePart;
 export interface Kept {
   /** A user's or a model's message. */
   message?: ModelMessage;
-  /** The id and metadata that `useChat` gave a user's message. */
+  /** The id that `useChat` knows the message by, and the metadata that it gave a user's. */
   id?: string;
   metadata?: unknown;
   /** The ids of a response's calls that wait for the client's result, and not for an approval. */
@@ -54,6 +54,11 @@ export function partsOf<Part>(content: string | Part[]): (Part | TextPart)[] {
 export function callsOf(message: ModelMessage) {
   if (message.role !== "assistant") return [];
   return partsOf(message.content).flatMap((part) => (part.type === "tool-call" && !part.providerExecuted ? part : []));
+}
+
+/** Equal for two Chat messages that say the same. */
+export function likeness(message: ChatMessage): string {
+  return JSON.stringify([message.role, message.content ?? "", message.tool_calls ?? [], message.tool_call_id]);
 }
 
 export function isError(output: ToolOutput): boolean {

@@ -1,9 +1,8 @@
 /** A conversation's messages as they were stored, read from its events. */
 
-import type { ModelMessage, ToolResultPart } from "ai";
 import type { Schemas } from "../operations.js";
 import type { Conversation } from "../store.js";
-import { callsOf, FORMAT, readMessage, readOutput, type ChatMessage } from "./codec.js";
+import type { ChatMessage } from "./codec.js";
 
 export interface StoredMessage {
   version: number;
@@ -29,6 +28,7 @@ export interface StoredCall {
 }
 
 export interface StoredResult {
+  version: number;
   message: ChatMessage;
   failed: boolean;
 }
@@ -57,7 +57,11 @@ interface EventData {
 export class History {
   /** In the order of the log, without what was rewound or withheld. */
   messages: StoredMessage[] = [];
-  version = 0;
+  /** Rises when what was read has to be forgotten, as after a redaction or an erasure. */
+  generation = 0;
+  /** The size of the events that were read. */
+  characters = 0;
+  #newest: Schemas["Event"] | undefined;
   readonly #calls = new Map<string, StoredCall>();
   /** By version, on every branch. */
   readonly #stored = new Map<number, StoredMessage>();
@@ -66,72 +70,48 @@ export class History {
 
   constructor(readonly chat: Conversation) {}
 
-  /** Reads the events that it has not seen. */
+  get version(): number {
+    return this.#newest?.version ?? 0;
+  }
+
+  /** Reads the events that it has not seen, and the last that it has, which shows whether the log is still the same. */
   async catchUp(): Promise<this> {
-    const known = this.version;
-    for await (const event of this.chat.events(known)) {
-      if (event.type === "Redacted" && known > 0) return this.#readAnew(); // what was read has been overwritten
-      this.#apply(event);
+    const known = this.#newest;
+    let isSameLog = !known;
+    for await (const event of this.chat.events(Math.max(this.version - 1, 0))) {
+      if (isSameLog) {
+        if (known && event.type === "Redacted") return this.#readAnew();
+        this.#apply(event);
+      } else if (!(isSameLog = JSON.stringify(event) === JSON.stringify(known))) {
+        break;
+      }
     }
-    return this;
+    return isSameLog ? this : this.#readAnew();
+  }
+
+  messagesAfter(version: number): StoredMessage[] {
+    return this.messages.slice(this.messages.findLastIndex((each) => each.version <= version) + 1);
   }
 
   #readAnew(): Promise<this> {
-    [this.messages, this.#rewinds, this.version] = [[], [], 0];
+    [this.messages, this.#rewinds, this.#newest, this.characters] = [[], [], undefined, 0];
     for (const map of [this.#calls, this.#stored, this.#results]) map.clear();
+    this.generation++;
     return this.catchUp();
   }
 
-  /**
-   * Turns a Chat transcript into the SDK's messages. The server alone decides what a model meets and in which order.
-   * A message that it renders just as it was stored gets its kept form back, and any other is read as it stands.
-   */
-  restore(transcript: ChatMessage[]): ModelMessage[] {
-    const stored = new Map<string, StoredResult[]>();
-    for (const { format, message, calls } of this.messages) {
-      if (format !== FORMAT) continue;
-      for (const each of [{ message, failed: false }, ...calls.flatMap((call) => call.result ?? [])]) {
-        const key = likeness(each.message);
-        const alike = stored.get(key) ?? [];
-        alike.push(each);
-        stored.set(key, alike);
-      }
-    }
-    // Equal messages are paired from the end, since a compaction takes away the beginning.
-    const found = transcript
-      .toReversed()
-      .map((message) => stored.get(likeness(message))?.pop() ?? { message, failed: false })
-      .reverse();
-
-    const messages: ModelMessage[] = [];
-    let calls: ReturnType<typeof callsOf> = [];
-    for (const { message, failed } of found) {
-      if (message.role !== "tool") {
-        const read = readMessage(message);
-        messages.push(read);
-        calls = callsOf(read);
-        continue;
-      }
-      const place = (id: string) => calls.findIndex((call) => call.toolCallId === id);
-      const toolCallId = message.tool_call_id ?? "";
-      const toolName = calls[place(toolCallId)]?.toolName ?? "";
-      const last = messages.at(-1);
-      const results = last?.role === "tool" ? (last.content as ToolResultPart[]) : [];
-      if (results.length === 0) messages.push({ role: "tool", content: results });
-      results.push({ type: "tool-result", toolCallId, toolName, output: readOutput(message, failed) });
-      // The log has results in the order in which they came. Some providers pair them with calls by position.
-      results.sort((one, other) => place(one.toolCallId) - place(other.toolCallId));
-    }
-    return messages;
-  }
-
   #apply(event: Schemas["Event"]): void {
-    this.version = event.version;
+    this.#newest = event;
+    this.characters += JSON.stringify(event.data).length;
     const data = event.data as unknown as EventData;
     const call = this.#calls.get(data.key);
     // An output may have been sent under its call's key. A transcript gives it the provider's id.
     const result = call &&
-      data.message && { message: { ...data.message, tool_call_id: call.id }, failed: data.is_error };
+      data.message && {
+        version: event.version,
+        message: { ...data.message, tool_call_id: call.id },
+        failed: data.is_error,
+      };
     if (result) this.#results.set(event.version, result);
     switch (event.type) {
       case "MessageAppended": {
@@ -169,7 +149,7 @@ export class History {
         if (call && data.ran) call.late ??= result ?? undefined;
         break;
       case "MessagesReplaced":
-        // What a provider rejected is still shown as written. `restore` reads its replacement from the transcript.
+        // What a provider rejected is still shown as written. A model gets its replacement from the transcript.
         if (data.cause !== "withheld") break;
         for (const { version, message } of data.replacements) this.#withhold(version, message);
         this.messages = this.#liveBranch();
@@ -200,9 +180,4 @@ export class History {
     spans.push([0, last]);
     return [...this.#stored.values()].filter(({ version }) => spans.some(([a, b]) => a < version && version <= b));
   }
-}
-
-/** Equal for two Chat messages that say the same. */
-export function likeness(message: ChatMessage): string {
-  return JSON.stringify([message.role, message.content ?? "", message.tool_calls ?? [], message.tool_call_id]);
 }

@@ -12,6 +12,7 @@ import {
   callsOf,
   FORMAT,
   keptIn,
+  likeness,
   parseInput,
   partsOf,
   readMessage,
@@ -21,7 +22,7 @@ import {
   type ChatMessage,
   type Kept,
 } from "./codec.js";
-import { likeness, type History, type StoredCall, type StoredMessage } from "./history.js";
+import type { History, StoredCall, StoredMessage } from "./history.js";
 import { storeOutput } from "./outputs.js";
 import { uiId } from "./ui.js";
 
@@ -166,28 +167,34 @@ export function approvalMessages(history: History, verdicts: Verdict[]): ModelMe
 
 /** How many of the request's user messages the log has, and the version to rewind to if the request branches off. */
 function compare(stored: StoredMessage[], users: ChatMessage[], regenerate: boolean) {
-  const storedUsers = stored.filter((each) => each.role === "user");
   if (users.some((user) => keptIn(user).id !== undefined)) {
-    const byId = new Map(storedUsers.map((each) => [uiId(each), each]));
-    const known = users.findLastIndex((user) => byId.has(keptIn(user).id ?? "")) + 1;
+    const find = (user?: ChatMessage) => stored.findLast((each) => isUser(each) && uiId(each) === keptIn(user).id);
+    const known = users.findLastIndex(find) + 1;
     const sent = users[known - 1];
-    const twin = byId.get(keptIn(sent).id ?? "");
+    const twin = sent && find(sent);
     if (!sent || !twin || known < users.length) return { known };
     if (!saysTheSame(sent, twin.message)) return { known: known - 1, rewindTo: twin.version - 1 }; // it was edited
     // Trying again after a failure goes on from where the run stopped, so that no finished tool runs twice.
-    const unfinished = twin === storedUsers.at(-1) && !isAnswered(stored);
-    if (!regenerate) return { known };
-    if (!unfinished) return { known, rewindTo: twin.version };
+    const unfinished = twin === stored.findLast(isUser) && !isAnswered(stored);
+    if (!unfinished) return { known, rewindTo: regenerate ? twin.version : undefined };
     const stop = stored[stored.findLastIndex((each) => !each.stopped) + 1]; // the text that was cut short goes
     return { known, rewindTo: stop && stop.version - 1 };
   }
   // Without ids, the request may begin with messages of failed requests. Its last is a retry only if unanswered.
+  const storedUsers: StoredMessage[] = [];
+  for (let place = stored.length - 1; place >= 0 && storedUsers.length < users.length; place--) {
+    storedUsers.unshift(...stored.slice(place, place + 1).filter(isUser));
+  }
   const most = Math.min(storedUsers.length, stored.at(-1)?.role === "user" ? users.length : users.length - 1);
   for (let known = most; known > 0; known--) {
     const tail = storedUsers.slice(-known);
     if (tail.every((each, index) => saysTheSame(each.message, users[index]))) return { known };
   }
   return { known: 0 };
+}
+
+function isUser(message: StoredMessage): boolean {
+  return message.role === "user";
 }
 
 function saysTheSame(one: ChatMessage, other: ChatMessage | undefined): boolean {

@@ -14,6 +14,7 @@ import {
   type Tool,
   type ToolExecutionOptions,
   type ToolSet,
+  type UIMessage,
 } from "ai";
 import { convertToLanguageModelPrompt } from "ai/internal";
 import { hasCode, refusal } from "../errors.js";
@@ -21,12 +22,15 @@ import type { Schemas } from "../operations.js";
 import type { Conversation, TurnOptions } from "../store.js";
 import { anySignal } from "../transport.js";
 import type { Turn } from "../turn.js";
-import { FORMAT, readMessage, type ChatMessage } from "./codec.js";
-import { History } from "./history.js";
+import { borrow, giveBack } from "./cache.js";
+import { FORMAT, readMessage, type Kept, type ToolOutput } from "./codec.js";
 import { approvalMessages, importEarlier, isAnswered, readInput, storeNew, type Input, type Verdict } from "./input.js";
 import { errorOutput, modelOutput, storeOutput } from "./outputs.js";
 import { repairRejection } from "./rejections.js";
 import { Step, type Model, type Prompt } from "./step.js";
+import type { Transcript } from "./transcript.js";
+import { Transforms } from "./transforms.js";
+import { currentAnswer } from "./ui.js";
 
 export type RunOptions = Pick<TurnOptions, "lease_seconds" | "on_busy" | "wait_seconds">;
 
@@ -41,6 +45,7 @@ export interface RunSettings extends Input {
   abortSignal?: AbortSignal;
   prepareStep?: PrepareStepFunction;
   experimental_prepareStep?: PrepareStepFunction;
+  experimental_transform?: unknown;
   onStepFinish?: (step: StepResult<ToolSet>) => unknown;
 }
 
@@ -56,26 +61,31 @@ export function claimedCall(options: ToolExecutionOptions): Schemas["StartedCall
 export class Run {
   /** The text that the reader has been given of a response that is still coming. */
   streamed = "";
-  readonly #history: History;
+  /** The UI message that the run adds to, as it was when the run began. */
+  answer: UIMessage = currentAnswer([]);
+  readonly #transcript: Transcript;
+  readonly #transforms: Transforms | undefined;
   readonly #given: RunSettings;
   /** System messages among the caller's are sent first, like `system`, and not stored. */
   readonly #system: ModelMessage[];
   #verdicts: Verdict[] = [];
   #messages: ModelMessage[] = [];
-  #step: Step | undefined;
+  readonly #steps: Step[] = [];
   readonly #taken = new Set<string>();
   readonly #writes = new Set<Promise<unknown>>();
+  #reading = false; // a run that is stopped may end in the middle of a read
   #responseMessages = 0;
   #failure: { error: unknown } | undefined;
   #ended: Promise<unknown> | undefined;
 
   private constructor(
     readonly turn: Turn,
-    history: History,
+    transcript: Transcript,
     given: RunSettings,
     system: ModelMessage[],
   ) {
-    this.#history = history;
+    this.#transcript = transcript;
+    this.#transforms = given.experimental_transform ? new Transforms(turn, transcript.history) : undefined;
     this.#given = given;
     this.#system = system;
   }
@@ -84,13 +94,15 @@ export class Run {
   static async begin(chat: Conversation, given: RunSettings, options: RunOptions = {}): Promise<Run> {
     const tools = given.tools ?? {};
     const incoming = await readInput(given, tools);
-    const history = await new History(chat).catchUp();
+    const transcript = borrow(chat);
+    const history = await transcript.history.catchUp();
     await importEarlier(history, incoming, tools);
     const turn = await chat.beginTurn({ ...options, claims: true }, { signal: given.abortSignal });
     const system = incoming.map(({ message }) => message).filter(({ role }) => role === "system");
-    const run = new Run(turn, history, given, system);
+    const run = new Run(turn, transcript, given, system);
     try {
       run.#verdicts = await storeNew(turn, history, incoming, tools, given.ui?.trigger === "regenerate-message");
+      run.answer = currentAnswer(history.messages);
       await run.#start();
     } catch (error) {
       await run.abandon();
@@ -116,6 +128,15 @@ export class Run {
     };
   }
 
+  /** Whether the response of the step with this number has gone to the log. */
+  isStored(step: number): boolean {
+    return this.#steps[step]?.isStored ?? true;
+  }
+
+  get #step(): Step | undefined {
+    return this.#steps.at(-1);
+  }
+
   /** Ends the turn, and throws if anything could not be stored. */
   async end(): Promise<void> {
     await this.abandon();
@@ -132,11 +153,13 @@ export class Run {
     await Promise.allSettled(this.#writes); // a result on its way to the log must not become a late one
     // A cancelled turn has a few seconds to store its text. One that has ended is refused, and is ended all the same.
     if (this.turn.signal.aborted) await this.#step?.stop(this.streamed).catch(() => undefined);
+    await this.#storing(async () => this.#transforms?.eraseOriginals()).catch(() => undefined);
     await this.#storing(() => this.turn.end());
+    if (!this.#reading) giveBack(this.#transcript);
   }
 
   async #start(): Promise<void> {
-    const history = this.#history;
+    const { history } = this.#transcript;
     if (this.#verdicts.length > 0) {
       // No transcript can be read before the approved calls have run. Until then, their tools get what was said.
       const said = history.messages.filter(({ format, calls }) => format === FORMAT && calls.length === 0);
@@ -165,9 +188,16 @@ export class Run {
   }
 
   async #readTranscript(): Promise<void> {
-    const transcript = await this.turn.transcript({ format: FORMAT });
-    await this.#history.catchUp();
-    this.#messages = [...this.#system, ...this.#history.restore(transcript.messages as ChatMessage[])];
+    if (this.#ended) throw refusal("turn_ended", "The run has ended.");
+    this.#reading = true;
+    const messages = await this.#transcript.read(this.turn);
+    this.#reading = false;
+    // The next run gets the same objects, and a `prepareStep` often marks some for the provider's cache.
+    this.#messages = this.#system.concat(this.#theirPrepareStep ? messages.map(copy) : messages);
+  }
+
+  get #theirPrepareStep(): PrepareStepFunction | undefined {
+    return this.#given.prepareStep ?? this.#given.experimental_prepareStep;
   }
 
   readonly #prepareStep: PrepareStepFunction = async (options) => {
@@ -175,13 +205,18 @@ export class Run {
     if (options.stepNumber === 0) await this.#closeUnrunApprovals();
     if (options.stepNumber > 0 || this.#verdicts.length > 0) await this.#readTranscript();
     const messages = this.#messages;
-    const theirs = this.#given.prepareStep ?? this.#given.experimental_prepareStep;
-    const prepared = await theirs?.({ ...options, messages });
+    const prepared = await this.#theirPrepareStep?.({ ...options, messages });
     const model = resolveModel(prepared?.model ?? options.model);
     const mend = (error: unknown) => this.#mend(error, model, prepared?.system ?? this.#given.system);
     // A refusal of the caller's own list says nothing sure about the log's.
-    this.#step = new Step(this.turn, model, (prepared?.messages ?? messages) === messages ? mend : undefined);
-    return { ...prepared, model: this.#step.model, messages: prepared?.messages ?? messages };
+    const step = new Step(
+      this.turn,
+      model,
+      this.answer.id,
+      (prepared?.messages ?? messages) === messages ? mend : undefined,
+    );
+    this.#steps.push(step);
+    return { ...prepared, model: step.model, messages: prepared?.messages ?? messages };
   };
 
   async #mend(error: unknown, model: Model, system: System): Promise<Prompt | undefined> {
@@ -206,6 +241,7 @@ export class Run {
           added.find((message) => message.role === "assistant"),
           result.text,
         );
+        await this.#transforms?.follow(added);
         if (result.finishReason === "error") return;
         // The SDK answers a call to an unknown tool, or one with invalid input, without running anything.
         for (const part of result.content) {
@@ -264,13 +300,18 @@ export class Run {
       for await (output of isAsyncIterable(returned) ? returned : [returned]) yield output;
     } catch (error) {
       // A tool that was stopped may have done its work. The end of the turn aborts its call as unknown.
-      if (!abortSignal?.aborted) await this.#storing(() => storeOutput(this.turn, key, errorOutput(error)));
+      if (!abortSignal?.aborted) await this.#storing(() => this.#storeOutput(key, errorOutput(error)));
       throw error;
     }
     await this.#storing(async () => {
       const kept = tool.toModelOutput && { returned: output };
-      await storeOutput(this.turn, key, await modelOutput(tool, toolCallId, input, output), kept);
+      await this.#storeOutput(key, await modelOutput(tool, toolCallId, input, output), kept);
     });
+  }
+
+  async #storeOutput(key: string, output: ToolOutput, kept?: Kept): Promise<void> {
+    await storeOutput(this.turn, key, output, kept);
+    if (this.#step) this.#transforms?.ran(key);
   }
 
   /** The key of the next call with this id. Some providers give several calls of a response the same one. */
@@ -297,6 +338,15 @@ export class Run {
       this.#writes.delete(writing);
     }
   }
+}
+
+/** A message that shares no part with the original. */
+function copy(message: ModelMessage): ModelMessage {
+  const { content } = message;
+  return {
+    ...message,
+    content: typeof content === "string" ? content : content.map((part) => ({ ...part })),
+  } as ModelMessage;
 }
 
 function isAsyncIterable(value: unknown): value is AsyncIterable<unknown> {

@@ -28,14 +28,17 @@ export class Step {
   readonly clientCalls = new Set<string>();
 
   readonly #turn: Turn;
+  readonly #messageId: string;
   #content: Content[] = [];
   readonly #streaming = new Map<string, TextBlock>();
   #ending: (Pick<Generated, "usage" | "finishReason"> & { seconds: number }) | undefined;
   #began = performance.now();
   #stored: Promise<Schemas["Call"][]> | undefined;
 
-  constructor(turn: Turn, model: Model, mend?: Mend) {
+  /** `messageId` is the id of the UI message that the response is a part of. */
+  constructor(turn: Turn, model: Model, messageId: string, mend?: Mend) {
     this.#turn = turn;
+    this.#messageId = messageId;
     let repairs = 0;
     let mended: Prompt | undefined; // the SDK's own retries still bring the prompt that was refused
     const ask = async <T>(request: Request, send: (request: Request) => PromiseLike<T>): Promise<T> => {
@@ -72,6 +75,11 @@ export class Step {
     this.model = wrapLanguageModel({ model, middleware });
   }
 
+  /** Whether the response is stored, or on its way to the log. */
+  get isStored(): boolean {
+    return this.#stored !== undefined;
+  }
+
   /**
    * Stores the response, once, and returns its open calls. The first tool to run asks for this, since by then the SDK
    * has decided which calls need an approval. If none runs, the end of the step does, with the SDK's own message.
@@ -93,7 +101,7 @@ export class Step {
   async stop(text: string): Promise<void> {
     if (this.#stored || !text.trim()) return;
     this.#stored = Promise.resolve([]);
-    const messages = [writeResponse({ role: "assistant", content: text })];
+    const messages = [writeResponse({ role: "assistant", content: text }, { id: this.#messageId })];
     await this.#turn.append({ format: FORMAT, messages, partial: true });
   }
 
@@ -106,7 +114,7 @@ export class Step {
       ...this.#request(),
       format: FORMAT,
       messages: response.content.length
-        ? [writeResponse(response, clientCalls.length ? { clientCalls } : {}, texts)]
+        ? [writeResponse(response, { id: this.#messageId, ...(clientCalls.length > 0 && { clientCalls }) }, texts)]
         : [],
       waiting: ids.filter((id) => this.approvals.has(id) || this.clientCalls.has(id)),
     });

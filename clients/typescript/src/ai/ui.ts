@@ -1,6 +1,6 @@
 /** A conversation as `useChat` shows it. */
 
-import type { ToolCallPart, UIMessage } from "ai";
+import { generateId, type ToolCallPart, type UIMessage } from "ai";
 import { refusal } from "../errors.js";
 import type { Conversation } from "../store.js";
 import {
@@ -23,14 +23,28 @@ type UIPart = UIMessage["parts"][number];
  * and a compaction hides none of them.
  */
 export async function loadUIMessages<Message extends UIMessage = UIMessage>(chat: Conversation): Promise<Message[]> {
+  const { messages } = await new History(chat).catchUp();
+  const foreign = messages.find(({ format }) => format !== FORMAT);
+  if (foreign) {
+    throw refusal(
+      "invalid_request",
+      `Only ${FORMAT} can be shown, and message ${foreign.version} is ${foreign.format}.`,
+    );
+  }
+  return uiMessages(messages) as Message[];
+}
+
+/** The assistant's message that a run goes on with, as after an approval, or else a new one. */
+export function currentAnswer(messages: StoredMessage[]): UIMessage {
+  const end = messages.slice(messages.findLastIndex(({ role }) => role === "user") + 1);
+  return (
+    uiMessages(end.filter(({ format }) => format === FORMAT))[0] ?? { id: generateId(), role: "assistant", parts: [] }
+  );
+}
+
+function uiMessages(messages: StoredMessage[]): UIMessage[] {
   const shown: UIMessage[] = [];
-  for (const stored of (await new History(chat).catchUp()).messages) {
-    if (stored.format !== FORMAT) {
-      throw refusal(
-        "invalid_request",
-        `Only ${FORMAT} can be shown, and message ${stored.version} is ${stored.format}.`,
-      );
-    }
+  for (const stored of messages) {
     const last = shown.at(-1);
     if (stored.role === "user") {
       const { metadata } = keptIn(stored.message);
@@ -46,7 +60,7 @@ export async function loadUIMessages<Message extends UIMessage = UIMessage>(chat
       else shown.push({ id: uiId(stored), role: "assistant", parts: step });
     }
   }
-  return shown as Message[];
+  return shown;
 }
 
 export function uiId(stored: StoredMessage): string {

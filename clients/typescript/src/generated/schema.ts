@@ -4304,6 +4304,11 @@ export interface operations {
                  */
                 "application/json": {
                     /**
+                     * Epoch
+                     * @description With `skip`: the epoch of the transcript that you hold.
+                     */
+                    epoch?: number | null;
+                    /**
                      * Error
                      * @description The body of the provider's error, or its text.
                      */
@@ -4321,6 +4326,12 @@ export interface operations {
                     max_tokens?: number | null;
                     /** Profile */
                     profile?: string | null;
+                    /**
+                     * Skip
+                     * @description Leave out this many of the first messages, which you hold already.
+                     * @default 0
+                     */
+                    skip?: number;
                     /** Turn Id */
                     turn_id?: string | null;
                 };
@@ -5042,11 +5053,13 @@ export interface operations {
     read_transcript: {
         parameters: {
             query: {
+                epoch?: number;
                 /** @example openai-chat */
                 format: "openai-chat" | "openai-responses" | "anthropic" | "gemini" | "bedrock";
                 last_turns?: number;
                 max_tokens?: number;
                 profile?: string;
+                skip?: number;
             };
             header?: never;
             path: {

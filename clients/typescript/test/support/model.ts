@@ -41,11 +41,14 @@ export class MockModel {
   refuses: (messages: Message[]) => string | undefined = () => undefined;
   /** The next stream ends in an error, after its text. */
   breaksOff = false;
-  /** The next stream stays open after its text. */
+  /** The next stream with text stays open after it, until `goOn`. */
   stalls = false;
+  goOn = (): void => undefined;
   /** The id of every call, as some servers give. */
   fixedId: string | undefined;
   arguments = "{}";
+  /** What a Chat response says beside its calls. */
+  preamble: string | undefined;
   close = (): void => undefined;
 
   async start(): Promise<this> {
@@ -96,12 +99,17 @@ export class MockModel {
       type: "function",
       function: { name, arguments: this.arguments },
     }));
-    const message = { role: "assistant", ...(calls.length ? { tool_calls } : { content: "Done." }) };
+    const message = {
+      role: "assistant",
+      ...(calls.length ? { tool_calls, content: this.preamble } : { content: "Done." }),
+    };
     const ending = { index: 0, finish_reason: calls.length ? "tool_calls" : "stop" };
     const usage = { prompt_tokens: 11, completion_tokens: 3 };
     if (!stream) return reply(response, { choices: [{ ...ending, message }], usage });
-    if (this.stalls) {
+    if (this.stalls && calls.length === 0) {
       this.stalls = false;
+      const rest = { choices: [{ ...ending, delta: { content: " And more." } }], usage };
+      this.goOn = () => void response.end(`data: ${JSON.stringify(rest)}\n\n`);
       response.writeHead(200, { "content-type": "text/event-stream" });
       response.write(`data: ${JSON.stringify({ choices: [{ index: 0, delta: message }] })}\n\n`);
       return response;

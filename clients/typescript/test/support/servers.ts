@@ -23,6 +23,7 @@ export async function waitUntil<T>(condition: () => T | Promise<T>): Promise<Non
 
 export class TurnlogServer {
   url = "";
+  pid: number | undefined;
   readonly folder = mkdtempSync(join(tmpdir(), "turnlog-"));
   #stop: (signal: NodeJS.Signals) => Promise<unknown> = () => Promise.resolve();
 
@@ -31,6 +32,7 @@ export class TurnlogServer {
     const port = this.url ? new URL(this.url).port : "0";
     const options = { cwd: this.folder, env: pythonEnvironment };
     const child = spawn(python, ["-m", "turnlog", "serve", "--port", port], options);
+    this.pid = child.pid;
     const exited = once(child, "exit");
     this.#stop = (signal) => (child.kill(signal), exited);
     let log = "";
