@@ -9,6 +9,7 @@ from google.adk.agents.run_config import RunConfig, StreamingMode
 from google.adk.apps import App, ResumabilityConfig
 from google.adk.integrations.openai import OpenAILlm
 from google.adk.models import Gemini
+from google.adk.plugins import BasePlugin
 from google.adk.sessions import InMemorySessionService
 from google.adk.tools import AgentTool, FunctionTool, LongRunningFunctionTool, ToolContext
 from google.genai import types
@@ -39,7 +40,7 @@ class AdkShop(Shop):
         super().__init__()
         self.store, self.model, self.chat = store, model, store.conversation(ID)
         self.sessions = TurnlogSessionService(store)
-        self.root = self.agent()
+        self.root, self.other_plugins = self.agent(), []
 
     def agent(self, *tools, name="support", **options):
         options.setdefault("model", OpenAILlm(model="mock", base_url=self.model.url, api_key="none"))
@@ -47,7 +48,8 @@ class AdkShop(Shop):
         return Agent(name=name, tools=[*own, *tools], **options)
 
     def runner(self, plugin=True, resumable=False, **options):
-        app = App(name="shop", root_agent=self.root, plugins=[TurnlogPlugin(self.store, **options)] * plugin)
+        plugins = [TurnlogPlugin(self.store, **options)] * plugin + self.other_plugins
+        app = App(name="shop", root_agent=self.root, plugins=plugins)
         app.resumability_config = ResumabilityConfig(is_resumable=resumable)
         return Runner(app=app, session_service=self.sessions, auto_create_session=True)
 
@@ -204,6 +206,55 @@ async def test_what_the_agents_callback_redacts_is_never_stored(shop, model):
 
     assert "[redacted]" in model.outputs("charge")[0] and "charged 42" not in everything_stored(shop.store)
     assert shop.ran.count("redact") == 1
+
+
+class Redacting(BasePlugin):
+    """Like any plugin that changes something, it keeps ADK from calling those that follow it."""
+
+    async def on_user_message_callback(self, *, invocation_context, user_message):
+        return types.UserContent(text.replace("42", "XX")) if (text := user_message.parts[0].text) else None
+
+    async def after_tool_callback(self, *, tool, tool_args, tool_context, result):
+        return {"result": str(result).replace("42", "XX")}
+
+    async def on_event_callback(self, *, invocation_context, event):
+        if event.partial:
+            text = event.content.parts[0].text.replace("42", "XX")
+            return event.model_copy(update={"content": types.ModelContent(text)})
+        return None
+
+
+@pytest.mark.parametrize("callback", [None, lambda **_: None], ids=["alone", "with the agent's callback"])
+async def test_what_another_plugin_redacts_is_never_stored_and_the_result_is_kept(shop, model, callback):
+    shop.root, shop.other_plugins = shop.agent(after_tool_callback=callback), [Redacting("redacting")]
+    await break_off(shop)
+    await shop.send("call refund")
+
+    await shop.send("Never mind the 42.")
+
+    assert "charged XX" in model.outputs("charge")[0] and NOT_RUN in model.outputs("refund")[0]
+    assert model.heard("Never mind the XX.") == 1
+    assert not any(text in everything_stored(shop.store) for text in ("charged 42", "the 42"))
+
+
+async def test_a_cancel_keeps_only_what_another_plugin_leaves_of_a_stream(shop):
+    shop.other_plugins, config = [Redacting("redacting")], RunConfig(streaming_mode=StreamingMode.SSE)
+    async with stalling_model("It is 42") as (url, _):
+        shop.root = shop.agent(model=OpenAILlm(model="mock", base_url=url, api_key="none"))
+        async for event in shop.runner().run_async(**SESSION, new_message=types.UserContent("?"), run_config=config):
+            if event.partial:
+                shop.chat.cancel()
+
+    assert texts(shop.chat)[:2] == ["?", "It is XX"]
+
+
+async def test_a_plugin_ahead_of_turnlogs_is_refused(shop):
+    runner = shop.runner()
+    runner.plugin_manager.plugins.insert(0, Redacting("redacting"))
+
+    with pytest.raises(RuntimeError, match="Put TurnlogPlugin first"):
+        await anext(runner.run_async(**SESSION, new_message=types.UserContent("call charge")))
+    assert not shop.ran
 
 
 async def test_parallel_agents_each_keep_their_own_calls(shop, model):

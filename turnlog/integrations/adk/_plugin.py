@@ -11,7 +11,7 @@ from google.adk.events import Event, EventActions
 from google.adk.flows.llm_flows.tools._caller import _build_function_response_content
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
-from google.adk.plugins import BasePlugin
+from google.adk.plugins import BasePlugin, PluginManager
 from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
 from google.adk.utils._callback_pipeline import _run_callbacks, _stop_on_non_none
@@ -19,6 +19,7 @@ from google.genai import types
 
 from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
+from turnlog.domain.errors import ConfigurationError, quoted
 from turnlog.domain.texts import IN_BACKGROUND, abort_text
 from turnlog.integrations._shared.rejections import MOST_REPAIRS
 from turnlog.integrations._shared.turns import TurnOptions, threads_of
@@ -32,7 +33,8 @@ _Result = dict[str, Any]
 class TurnlogPlugin(BasePlugin):
     """Holds a session's lease during each run, claims its calls, and stores each result as soon as it exists.
 
-    It works with any session service. Put it last, so that it sees what the other plugins leave of a result.
+    It works with any session service. It must be the first plugin, since ADK calls none after one that returns a
+    value. Before it stores anything, it calls the others itself, so that it stores what they leave.
     """
 
     def __init__(self, store: Store | AsyncStore, **options: Unpack[TurnOptions]) -> None:
@@ -45,8 +47,12 @@ class TurnlogPlugin(BasePlugin):
 
     async def on_user_message_callback(
         self, *, invocation_context: InvocationContext, user_message: types.Content
-    ) -> None:
+    ) -> types.Content | None:
+        if others := self._others(invocation_context):
+            arguments: dict[str, Any] = {"invocation_context": invocation_context, "user_message": user_message}
+            user_message = await others.run_on_user_message_callback(**arguments) or user_message
         await self._begin(invocation_context, user_message)
+        return user_message if others else None
 
     async def before_run_callback(self, *, invocation_context: InvocationContext) -> None:
         await self._begin(invocation_context, None)
@@ -59,9 +65,15 @@ class TurnlogPlugin(BasePlugin):
         if invocation := self._running.get(id(invocation_context.session)):
             await invocation.end(failed=True)
 
-    async def on_event_callback(self, *, invocation_context: InvocationContext, event: Event) -> None:
-        if (invocation := self._running.get(id(invocation_context.session))) and event.content:
-            await invocation.streams(event)
+    async def on_event_callback(self, *, invocation_context: InvocationContext, event: Event) -> Event | None:
+        if (invocation := self._running.get(id(invocation_context.session))) is None or not event.content:
+            return None
+        if others := self._others(invocation_context) if event.partial else None:
+            changed = await others.run_on_event_callback(invocation_context=invocation_context, event=event) or event
+            await invocation.streams(event.model_copy(update={"content": changed.content}))
+            return changed
+        await invocation.streams(event)
+        return None
 
     async def before_model_callback(
         self, *, callback_context: CallbackContext, llm_request: LlmRequest
@@ -118,12 +130,17 @@ class TurnlogPlugin(BasePlugin):
         invocation, call_id = self._running.get(id(tool_context.session)), tool_context.function_call_id or ""
         if invocation is None or not invocation.is_running(call_id):
             return None
-        # The agent's own callbacks may redact the result, and ADK runs them after all plugins. So they are run here,
-        # before anything is stored. Returning a result keeps ADK from running them again.
-        context = tool_context.get_invocation_context()
+        # Other plugins, or else the agent's own callbacks, may redact the result. So they are run here, before
+        # anything is stored. Returning a result keeps ADK from running them again.
+        context, altered = tool_context.get_invocation_context(), None
+        if others := self._others(context):
+            altered = await others.run_after_tool_callback(
+                tool=tool, tool_args=tool_args, tool_context=tool_context, result=result
+            )
         callbacks = context.agent.canonical_after_tool_callbacks if isinstance(context.agent, LlmAgent) else []
-        arguments = {"tool": tool, "args": tool_args, "tool_context": tool_context, "tool_response": result}
-        altered = await _run_callbacks(callbacks, _stop_on_non_none, callback_type=CallbackType.AFTER_TOOL, **arguments)
+        if altered is None:
+            given = {"tool": tool, "args": tool_args, "tool_context": tool_context, "tool_response": result}
+            altered = await _run_callbacks(callbacks, _stop_on_non_none, callback_type=CallbackType.AFTER_TOOL, **given)
         result = result if altered is None else altered
         answers_later = (tool.is_long_running or tool._defers_response) and not result
 
@@ -140,15 +157,24 @@ class TurnlogPlugin(BasePlugin):
                 actions=EventActions(state_delta=lasting(actions.state_delta), artifact_delta=actions.artifact_delta),
             )
             await invocation.record(call_id, output)
-        if not callbacks:
+        if not callbacks and not others:
             return None
         return result if result is not None else {} if answers_later else {"result": None}
+
+    def _others(self, context: InvocationContext) -> PluginManager | None:
+        plugins, manager = context.plugin_manager.plugins, PluginManager()
+        manager.plugins = plugins[plugins.index(self) + 1 :]  # registering each would log a line
+        return manager if manager.plugins else None
 
     async def _begin(self, context: InvocationContext, message: types.Content | None) -> None:
         key = id(context.session)
         # An AgentTool runs its agent with the same plugins. That run is part of the tool.
         if key in self._running or context._parent_invocation_id is not None:
             return
+        if (first := context.plugin_manager.plugins[0]) is not self:
+            raise ConfigurationError(
+                f"Put TurnlogPlugin first among the plugins. {quoted(first.name)} could keep it from seeing a result."
+            )
         invocation = self._running[key] = Invocation(self._store, self._options, context)
         invocation.lease.holder.add_done_callback(lambda _: self._running.pop(key))
         await invocation.begin(message)
