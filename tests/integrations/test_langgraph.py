@@ -8,6 +8,7 @@ import pytest
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.graph.message import add_messages
 from langgraph.prebuilt import ToolNode, tools_condition
@@ -18,6 +19,7 @@ from pydantic import BaseModel
 import turnlog
 from tests.integrations.langchain_app import ID, THREAD, App
 from turnlog.integrations.langgraph import TurnlogNodes, turn
+from turnlog.integrations.langgraph.rescue import Rescuer, open_checkpointer
 
 
 @pytest.fixture(autouse=True, params=[False, True], ids=["in a turn", "alone"])
@@ -92,6 +94,20 @@ def test_a_failed_run_is_mended_for_good_in_a_graph_of_any_shape(store, shape):
     assert sorted(app.model.texts) == sorted(app.log[:-1]) and app.chat.info().epoch == 0
     if shape not in ("subgraph", "whole list"):
         assert app.model.texts == app.log[:-1]
+
+
+def test_a_result_comes_back_though_the_rescue_command_has_given_it_up(store, tmp_path):
+    with SqliteSaver.from_conn_string(str(tmp_path / "threads.db")) as saver:
+        app = Graph(store, checkpointer=saver)
+        with pytest.raises(RuntimeError, match="boom"):
+            app.send("call charge explode", config=THREAD | {"max_concurrency": 1})
+        with open_checkpointer(f"sqlite:///{tmp_path}/threads.db") as checkpointer:
+            assert Rescuer(checkpointer, older_than_seconds=0).rescue(ID).unknown == ("charge", "explode")
+
+        for text in ("Well?", "Thanks."):
+            app.send(text)
+
+    assert app.model.texts == app.log[:-1] and app.log[2] == "charged 1" and app.chat.info().epoch == 0
 
 
 @pytest.mark.parametrize("nested", [False, True])

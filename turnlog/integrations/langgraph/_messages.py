@@ -10,6 +10,7 @@ from langchain_core import messages as lc
 from pydantic_core import to_json
 
 from turnlog.doctor.shapes.langchain import to_chat
+from turnlog.domain.texts import abort_text
 from turnlog.formats.steps import Output, Step
 from turnlog.services.sync import ChatCodec, HistoryPiece
 
@@ -24,8 +25,7 @@ class MessageCodec(ChatCodec[lc.BaseMessage]):
             ]
         if isinstance(message, lc.ToolMessage):
             call_id, failed = message.tool_call_id, message.status == "error"
-            # deepagents puts its patch ahead of any middleware of the user's, and marks it by nothing but its words.
-            patch = failed and f"with id {call_id} did not complete" in message.text
+            patch = failed and _is_patch(message)
             return [HistoryPiece("output", message, message.id, answers=call_id, failed=failed, stand_in=patch)]
         return [HistoryPiece("system" if isinstance(message, lc.SystemMessage) else "user", message, message.id)]
 
@@ -63,6 +63,13 @@ class MessageCodec(ChatCodec[lc.BaseMessage]):
     def load(self, dumped: Any, chat: dict[str, Any]) -> HistoryPiece:
         data = {"content": chat["content"] or ""} | dumped
         return self.split(lc.messages_from_dict([{"type": dumped["type"], "data": data}])[0])[0]
+
+
+def _is_patch(output: lc.ToolMessage) -> bool:
+    """deepagents and `turnlog rescue` patch a hanging call without the log. Nothing but its words marks their patch."""
+    if output.text == abort_text("hanging", "unknown"):
+        return not (output.id or "").startswith("turnlog-")  # else it is the log's own abort
+    return f"with id {output.tool_call_id} did not complete" in output.text
 
 
 def _plain(value: object) -> Any:
