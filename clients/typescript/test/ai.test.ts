@@ -186,7 +186,8 @@ both("an approved call whose tool is gone is closed as not run", async ({ mock, 
   assert.match(mock.outputs("old").join(), /was not run/);
 });
 
-both("an older history is taken in once, and its hanging call is unknown", async ({ mock, send }) => {
+both("an older history is taken in once, and its hanging call is unknown", async ({ mock, chat, send }) => {
+  await chat.update({ owner: "ada" });
   const call = (name: string) => ({ type: "tool-call", toolCallId: name, toolName: name, input: {} }) as const;
   const messages: ai.ModelMessage[] = [
     { role: "system", content: "Be brief." },

@@ -61,6 +61,7 @@ export class History {
   generation = 0;
   /** The size of the events that were read. */
   characters = 0;
+  #hasHadMessages = false;
   #newest: Schemas["Event"] | undefined;
   readonly #calls = new Map<string, StoredCall>();
   /** By version, on every branch. */
@@ -72,6 +73,11 @@ export class History {
 
   get version(): number {
     return this.#newest?.version ?? 0;
+  }
+
+  /** Whether no message was ever stored. An owner or a title may have been. */
+  get isEmpty(): boolean {
+    return !this.#hasHadMessages;
   }
 
   /** Reads the events that it has not seen, and the last that it has, which shows whether the log is still the same. */
@@ -96,6 +102,7 @@ export class History {
   #readAnew(): Promise<this> {
     [this.messages, this.#rewinds, this.#newest, this.characters] = [[], [], undefined, 0];
     for (const map of [this.#calls, this.#stored, this.#results]) map.clear();
+    this.#hasHadMessages = false;
     this.generation++;
     return this.catchUp();
   }
@@ -126,6 +133,7 @@ export class History {
         };
         this.#stored.set(event.version, stored);
         this.messages.push(stored);
+        this.#hasHadMessages = true;
         break;
       }
       case "ToolCallIssued": {

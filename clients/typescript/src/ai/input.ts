@@ -76,7 +76,7 @@ export async function readInput({ prompt, messages, ui }: Input, tools?: ToolSet
  */
 export async function importEarlier(history: History, incoming: Incoming, tools: ToolSet): Promise<void> {
   const end = startOfNew(incoming);
-  if (history.version > 0 || end === 0) return;
+  if (!history.isEmpty || end === 0) return;
   // Results that follow the last response belong to the history too.
   const earlier = incoming.filter(({ message }, index) => index < end || message.role === "tool");
   const answered = new Set(toolParts(incoming.slice(end)).map((part) => "toolCallId" in part && part.toolCallId));
@@ -95,7 +95,13 @@ export async function importEarlier(history: History, incoming: Incoming, tools:
     );
   });
   try {
-    await history.chat.append({ format: FORMAT, messages, waiting, response_id: IMPORTED, expected_version: 0 });
+    await history.chat.append({
+      format: FORMAT,
+      messages,
+      waiting,
+      response_id: IMPORTED,
+      expected_version: history.version,
+    });
   } catch (error) {
     if (!hasCode(error, "version_conflict")) throw error; // another request was first
   }

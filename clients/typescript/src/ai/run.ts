@@ -241,7 +241,7 @@ export class Run {
           added.find((message) => message.role === "assistant"),
           result.text,
         );
-        await this.#transforms?.follow(added);
+        if (!this.#ended) await this.#transforms?.follow(added);
         if (result.finishReason === "error") return;
         // The SDK answers a call to an unknown tool, or one with invalid input, without running anything.
         for (const part of result.content) {
