@@ -3,7 +3,7 @@ import asyncio
 import pytest
 import strands
 from strands.agent.conversation_manager import SlidingWindowConversationManager, SummarizingConversationManager
-from strands.hooks import AfterToolCallEvent, BeforeToolCallEvent
+from strands.hooks import AfterInvocationEvent, AfterToolCallEvent, BeforeToolCallEvent
 from strands.models import BedrockModel
 from strands.models.openai import OpenAIModel
 from strands.multiagent import GraphBuilder
@@ -152,6 +152,25 @@ async def test_only_what_the_hooks_leave_of_a_result_is_stored(shop):
     await agent.invoke_async("call charge")
 
     assert texts(shop.chat)[2] == "try 2" and "charged 42" not in everything_stored(shop.store)
+
+
+@pytest.mark.parametrize("how", ["redacts", "replaces", "removes"])
+async def test_an_answer_that_a_hook_withholds_as_the_run_ends_leaves_the_log(shop, model, how):
+    def guard(event: AfterInvocationEvent):
+        messages, blocked = event.agent.messages, [{"text": "Blocked."}]
+        if how == "redacts":
+            messages[-1]["content"] = blocked
+        else:
+            messages[-1:] = [{"role": "assistant", "content": blocked}] * (how == "replaces")
+
+    agent = shop.agent()
+    agent.add_hook(guard)
+    await agent.invoke_async("One.")
+    assert "Done." not in everything_stored(shop.store)
+
+    await shop.send("Two.")
+
+    assert [said for _, _, said in model.history] == ["One.", *["Blocked."] * (how != "removes"), "Two."]
 
 
 async def test_a_sliding_window_is_restored_as_it_was_left_and_the_log_keeps_all(shop):

@@ -37,6 +37,7 @@ from turnlog.integrations.strands._messages import StrandsMessages
 from turnlog.integrations.strands._state import SavedAgent
 
 _PLACE = re.compile(r"messages[\[./]\d")
+_END = 8  # messages, among which the last answer still stands
 _LAST = math.inf  # as a hook's order: after those of the application, which may redact
 
 
@@ -52,6 +53,7 @@ class AgentHooks:
         self._keys: dict[str, str] = {}  # of the calls that run, by their ids
         self._waits: set[asyncio.Timeout] = set()  # of the steps under way
         self._unstored = False  # a message has been added since the log last saw the history
+        self._answered: list[Message] = []  # the answer that was last stored, after the message before it
 
     def attach(self) -> None:
         agent = self._agent
@@ -154,9 +156,22 @@ class AgentHooks:
             self._adopt(run.open(self._agent.messages))
 
     def _store_all(self, run: LeasedRun[Message]) -> None:
+        self._follow_answer(run)
         self._name_messages()
         run.after_run(self._agent.messages)
         self._saved.save()
+
+    def _follow_answer(self, run: LeasedRun[Message]) -> None:
+        """An answer is stored at once, and a hook may still redact, replace or remove it as the invocation ends."""
+        answered, self._answered = self._answered, []
+        if len(answered) < 2:
+            return
+        end = {message.get("tracking_id"): message for message in self._agent.messages[-_END:]}
+        before, answer = (end.get(message.get("tracking_id")) for message in answered)
+        if answer is not None:
+            run.amend([answer])
+        elif before is not None:  # else a conversation manager may have dropped both
+            run.amend([], answered[1:])
 
     async def _message_added(self, event: MessageAddedEvent) -> None:
         message, run = event.message, self._run
@@ -171,6 +186,7 @@ class AgentHooks:
         calls = [block["toolUse"]["toolUseId"] for block in message["content"] if "toolUse" in block]
         if not calls:  # an answer, or the end of a direct call such as `agent.tool.lookup()`
             await off_loop(self._store, self.save)
+            self._answered = self._agent.messages[-2:] if run is not None else []
         elif run is not None:
             if self._unstored:
                 await off_loop(self._store, run.after_run, self._agent.messages[:-1])
@@ -181,6 +197,7 @@ class AgentHooks:
     async def _before_model(self, event: BeforeModelCallEvent) -> None:
         def reconcile(run: LeasedRun[Message]) -> None:
             run.streamed.clear()  # of a try that failed
+            self._follow_answer(run)
             self._adopt(run.before_model(self._agent.messages))
             self._unstored = False
             self._saved.save()
