@@ -5521,7 +5521,7 @@ export interface operations {
                     based_on?: number | null;
                     /**
                      * Erase
-                     * @description Overwrite the originals in the log too.
+                     * @description Overwrite the originals in the log too, and in forks.
                      * @default false
                      */
                     erase?: boolean;
