@@ -70,6 +70,17 @@ def test_a_server_that_was_cut_off_makes_up_for_it_before_it_judges_any_lease(pr
         pass
 
 
+def test_a_pulse_that_an_outage_held_up_does_not_hide_it_from_another_server(process, clock, monkeypatch):
+    server = process(serves=True)
+    hang(server, "a")
+    clock.advance(1)
+    write = LeaseQueries.write_pulse
+    with monkeypatch.context() as patch:
+        patch.setattr(LeaseQueries, "write_pulse", lambda *given: (clock.advance(100), write(*given)))
+        server._backend.engine.outages.account()
+    assert process(serves=True).repair().aborted == []
+
+
 def test_a_new_process_is_no_evidence_but_a_running_reaper_waits_for_the_servers(process, clock):
     hang(process(serves=True), "served")
     clock.advance(100)

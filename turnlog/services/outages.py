@@ -82,8 +82,8 @@ class Outages:
             )
         self._accounted_at, self._known_start, self._missed_since = now, started_at, None
         if self.serves and (servers_seen_at is None or now - servers_seen_at > PULSE // 2):
-            with self.witness():  # a pulse that had to wait would hide the gap
-                leases.write_pulse()
+            with self.witness():
+                leases.write_pulse(now)  # with a later time, a pulse that had to wait would hide the gap
         return restarted or bool(starts)
 
     def servers_seen_at(self) -> int | None:

@@ -66,9 +66,9 @@ class LeaseQueries(Queries):
         with self.database.transaction() as tx:
             return Pulse(*tx.query("select_pulse", {})[0])
 
-    def write_pulse(self) -> None:
+    def write_pulse(self, at: int) -> None:
         with self.database.transaction() as tx:
-            tx.execute("write_pulse", {})
+            tx.execute("write_pulse", {"at": at})
 
     def extend(self, since: int, until: int) -> None:
         """Give each lease that was still running at `since` its whole length from `until` on."""

@@ -41,7 +41,8 @@ SELECT clock_us(), (SELECT at FROM turnlog_pulse),
     /*sqlite 0 */ /*postgres current_setting('transaction_read_only') = 'on' */
 
 -- name: write_pulse
-INSERT INTO turnlog_pulse (id, at) VALUES (1, clock_us()) ON CONFLICT (id) DO UPDATE SET at = excluded.at
+INSERT INTO turnlog_pulse (id, at) VALUES (1, :at)
+ON CONFLICT (id) DO UPDATE SET at = excluded.at
 
 -- The leases that were running when an outage began each start afresh at its end.
 -- name: extend_turns
