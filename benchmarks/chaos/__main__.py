@@ -8,6 +8,7 @@ import signal
 import sys
 import tempfile
 import time
+import traceback
 from collections import Counter
 from pathlib import Path
 
@@ -61,12 +62,13 @@ def main():
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the databases are stopped too
     root = options.keep.resolve() if options.keep else Path(tempfile.mkdtemp(prefix="turnlog-chaos-"))
     print(f"Seed {options.seed}. The evidence is in {root}, and stays there if the run fails.", flush=True)
+    started = time.monotonic()
     totals = sum((attempt(plan_for(name, options), root / name) for name in options.configurations), Counter())
     caught = [] if options.plant or options.only else [is_caught(bug, options.seed, root) for bug in TRIALS]
     passed = not totals["violations"] and all(caught)
     print(
         f"{'PASSED' if passed else 'FAILED'}: {totals['faults']} faults over {totals['calls']:,} calls, "
-        f"{totals['violations']} violations."
+        f"{totals['violations']} violations, {time.monotonic() - started:.0f} s."
     )
     if passed and not options.keep:
         shutil.rmtree(root)
@@ -79,7 +81,7 @@ def is_caught(bug, seed, root):
     for size in (1, 2, 4):
         plan = Plan("sqlite", seed, 2000 * size, TRIALS[bug] * size, bug, mends=False)
         if attempt(plan, root / f"{bug}-{size}", only=rule)[rule]:
-            print(f"The checker caught the planted bug {bug}.")
+            print(f"The checker caught the planted bug {bug}.", flush=True)
             return True
     print(f"The checker MISSED the planted bug {bug}.")
     return False
@@ -96,7 +98,12 @@ def attempt(plan, folder, only=None):
             seconds = time.monotonic() - started
             print(f"  {number} of {len(plan.faults)} faults, {made:,} calls, {seconds:.0f} s", flush=True)
 
-    complaint = run(plan, folder, report)
+    try:
+        complaint = run(plan, folder, report)
+    except Exception:  # the other configurations can still be judged
+        print(f"  BROKEN: the run did not reach its end.\n{traceback.format_exc()}", flush=True)
+        return Counter(violations=1)
+    print(f"  Checking, after {time.monotonic() - started:.0f} s", flush=True)
     histories = evidence.load(folder)
     violations = [found for found in checker.check(histories) if only in (None, found[0])]
     if complaint:

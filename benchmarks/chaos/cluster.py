@@ -117,12 +117,13 @@ class Cluster(ExitStack):
         while (made := sum(self.tally.calls)) < wanted:
             wait_until(lambda: self.require_alive() and sum(self.tally.calls) > made)
 
-    def verify(self):
-        """Run `turnlog verify`, and return its output if it finds a fault."""
+    def verify(self, meanwhile):
+        """Run `turnlog verify` beside other work, and return its output if it finds a fault."""
         log = self._spawn("verify", hosts.run_turnlog, ["verify", "--db", self.url])
+        meanwhile()
         process = self.running.pop("verify")
         process.join()
-        return log.read_text() if process.exitcode else None
+        return (log.read_text() or f"It exited with {process.exitcode}.") if process.exitcode else None
 
     def _spawn(self, name, target, *arguments):
         log = self.logs[name] = self.folder / f"{name}-{next(self._starts)}.log"

@@ -4,6 +4,7 @@ import json
 import random
 import time
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from benchmarks.chaos import clients
@@ -50,8 +51,8 @@ def run(plan, folder, report):
         pages = cluster.tally.empty_pages.value + 2  # the first may have been read before the last write
         wait_until(lambda: cluster.require_alive() and cluster.tally.empty_pages.value >= pages, 600)
         cluster.kill("follower")
-        _dump(cluster, folder / "log.jsonl")
-        return cluster.verify() if plan.mends else None
+        dump = partial(_dump, cluster, folder / "log.jsonl")
+        return cluster.verify(meanwhile=dump) if plan.mends else dump()
 
 
 def _is_quiet(cluster):
