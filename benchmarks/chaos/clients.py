@@ -80,11 +80,8 @@ class Backend(Caller):
         """Keep a lease in a conversation of one's own, so that every outage meets a live holder."""
         while True:
             self.conversation = f"held-{self.unique()}"
-            # If the request had to be sent again, the turn that it began may have ended by now.
-            began = self.request("POST", "/turns", {"lease_seconds": lease})
-            if "code" in began:
-                continue
-            while "code" not in self.request("POST", f"/turns/{began['turn_id']}/heartbeat", {}):
+            turn_id = self.request("POST", "/turns", {"lease_seconds": lease})["turn_id"]
+            while "code" not in self.request("POST", f"/turns/{turn_id}/heartbeat", {}):
                 time.sleep(LEASE / 4)
 
 
