@@ -1,6 +1,7 @@
 """The public face as plain lines of text, so that a release's face can be stored and compared with today's.
 
-`python -m tests.stored.public_face NAME` stores today's face as `public-face/NAME.json`.
+`python -m tests.stored.public_face NAME` stores today's face as `public-face/NAME.json`. Run it again in the
+environment of `.ci/frameworks`, where it stores that of ADK and Strands in `public-face/adk-and-strands/`.
 """
 
 import dataclasses
@@ -9,6 +10,7 @@ import inspect
 import json
 import sys
 import typing
+from importlib.util import find_spec
 from pathlib import Path
 
 import typer
@@ -23,13 +25,18 @@ from turnlog.cli.app import app as cli
 FOLDER = Path(__file__).with_name("public-face")
 MODULES = [
     "turnlog",
+    "turnlog.application",
+    "turnlog.events",
     "turnlog.runner",
     "turnlog.integrations.langchain",
+    "turnlog.integrations.langgraph",
     "turnlog.integrations.openai_agents",
     "turnlog.integrations.pydantic_ai",
 ]
+APART_FOLDER, APART_MODULES = FOLDER / "adk-and-strands", ["turnlog.integrations.adk", "turnlog.integrations.strands"]
 # Users get these from `connect` and its methods, and never construct them.
-HANDLES = {"Store", "Conversation", "Turn", "AsyncStore", "AsyncConversation", "AsyncTurn", "Transcript", "AgentTurn"}
+HANDLES = {"Store", "Conversation", "Turn", "AsyncStore", "AsyncConversation", "AsyncTurn"}
+HANDLES |= {"Transcript", "AgentTurn", "Job", "AsyncJob"}
 
 
 class Face:
@@ -45,12 +52,27 @@ class Face:
         if required:
             self.requires[owner].append(name)
 
+    def breaks(self, file):
+        """What a program that was written against the release in this file would now miss, or be asked for."""
+        released = json.loads(file.read_text())
+        found = [f"gone: {offer}" for offer in sorted(set(released["offers"]) - self.offers)]
+        for owner, required in released["requires"].items():
+            found += [
+                f"{owner} needs {name}" for name in self.requires.get(owner, ()) if f" {name} " not in f" {required} "
+            ]
+        return found
 
-def current_face():
+
+def python_face(modules):
     face = Face()
-    for module in map(importlib.import_module, MODULES):
+    for module in map(importlib.import_module, modules):
         for name in module.__all__:
             describe_object(face, f"{module.__name__}.{name}", getattr(module, name))
+    return face
+
+
+def current_face():
+    face = python_face(MODULES)
     describe_command(face, "$ turnlog", typer.main.get_command(cli))
     face.offers |= {f"setting TURNLOG_{name.upper()}" for name in Settings.model_fields}
     with TestClient(
@@ -88,7 +110,7 @@ def describe_function(face, path, function):
         if parameter.kind is parameter.VAR_KEYWORD:
             for name in unpacked_options(function, parameter):
                 face.add_input(path, name, required=False)
-        elif parameter.kind is not parameter.VAR_POSITIONAL:
+        elif parameter.kind is not parameter.VAR_POSITIONAL and not parameter.name.startswith("_"):
             face.add_input(path, parameter.name, required=parameter.default is parameter.empty)
             if parameter.kind is not parameter.KEYWORD_ONLY:
                 face.offers.add(f"{path} takes {parameter.name} at place {place}")
@@ -154,6 +176,6 @@ def describe_routes(face, document):
 
 
 if __name__ == "__main__":
-    today = current_face()
+    today, folder = (python_face(APART_MODULES), APART_FOLDER) if find_spec("strands") else (current_face(), FOLDER)
     stored = {"offers": sorted(today.offers), "requires": {k: " ".join(v) for k, v in sorted(today.requires.items())}}
-    (FOLDER / f"{sys.argv[1]}.json").write_text(json.dumps(stored, indent=0) + "\n")
+    (folder / f"{sys.argv[1]}.json").write_text(json.dumps(stored, indent=0) + "\n")

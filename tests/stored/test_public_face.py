@@ -12,15 +12,13 @@ def today():
     return current_face()
 
 
-@pytest.fixture(params=sorted(FOLDER.glob("*.json")), ids=lambda file: file.stem)
-def released(request):
-    return json.loads(request.param.read_text())
+@pytest.mark.parametrize("release", sorted(FOLDER.glob("*.json")), ids=lambda file: file.stem)
+def test_all_that_a_release_offered_is_still_there_and_asks_for_no_more(release, today):
+    assert today.breaks(release) == []
 
 
-def test_all_that_a_release_offered_is_still_there(released, today):
-    assert sorted(set(released["offers"]) - today.offers) == []
-
-
-def test_nothing_that_a_release_offered_asks_for_more(released, today):
-    for owner, required in released["requires"].items():
-        assert [name for name in today.requires[owner] if f" {name} " not in f" {required} "] == [], owner
+def test_a_lost_name_and_a_new_required_argument_are_both_noticed(today, tmp_path):
+    (file := tmp_path / "release.json").write_text(
+        json.dumps({"offers": ["turnlog.connect", "turnlog.lost"], "requires": {"turnlog.Store.conversation": "self"}})
+    )
+    assert today.breaks(file) == ["gone: turnlog.lost", "turnlog.Store.conversation needs id"]
