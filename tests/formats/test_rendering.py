@@ -267,6 +267,12 @@ def test_a_frameworks_own_form_of_a_message_stays_in_the_log_and_out_of_the_tran
         assert turnlog.repair(history).messages == history
 
 
+def test_that_field_stays_out_of_the_transcript_in_every_format(chat, format):
+    plain = wire.turn(format, 0)
+    chat.append([message | {"turnlog": {"framework": "any"}} for message in plain], format)
+    assert chat.transcript(format).messages == plain
+
+
 PASSAGES = {"source": "shelf-9", "title": "Stock", "content": [{"type": "text", "text": "Grüße"}]}
 FILE = "R3LDvMOfZQ=="  # the same word
 

@@ -13,6 +13,8 @@ from turnlog.domain.entries import CallSpec
 from turnlog.domain.errors import quoted
 
 Json = dict[str, Any]
+# Where an integration keeps its framework's own form of a message. A strict server would refuse it.
+KEPT_FIELD = "turnlog"
 PDF = "application/pdf"
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # what every provider takes
 _DATA_URL = re.compile(r"data:([^;,]+)[^,]*;base64,")

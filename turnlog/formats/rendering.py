@@ -18,7 +18,20 @@ from turnlog.formats.arguments import shortened_arguments
 from turnlog.formats.enforcement import Enforcer, cut
 from turnlog.formats.findings import LEFT_ALONE, Code, Finding, Severity
 from turnlog.formats.ids import IdRule, Ids, legal_name
-from turnlog.formats.parts import Json, Lost, Media, Part, Text, Use, as_text, encodable, filled, joined_text
+from turnlog.formats.parts import (
+    KEPT_FIELD,
+    Json,
+    Lost,
+    Media,
+    Part,
+    Text,
+    Use,
+    as_text,
+    encodable,
+    filled,
+    joined_text,
+    without,
+)
 from turnlog.formats.pieces import FILES
 from turnlog.formats.reading import MessageFormat
 from turnlog.formats.steps import Omission, Output, Rendered, Slot, Step, Stored
@@ -245,8 +258,12 @@ class Renderer(ABC):
         self._left_out |= {slot.key for slot in step.calls} - {slot.key for _, slot in uses} - self._declined
         return drafts
 
+    def _load(self, stored: Stored) -> Json:
+        message = load(stored)
+        return without(message, (KEPT_FIELD,)) if self.findings is None and KEPT_FIELD in message else message
+
     def _as_stored(self, format: MessageFormat, stored: Stored, issued: dict[int, list[Slot]]) -> Draft:
-        message, slots = load(stored), issued.get(stored.version, ())
+        message, slots = self._load(stored), issued.get(stored.version, ())
         if slots and (standing := format.standing_calls(message, slots)) is not slots:
             self._declined |= {slot.key for slot in slots if slot not in standing}
             return Draft(message, stored, False, standing)
@@ -336,7 +353,7 @@ class Renderer(ABC):
     def _output_draft(self, output: Output, call: CallSpec, asides: list[_Aside]) -> Draft:
         source = output.message
         limit = output.max_characters if self.takes_text(call) else None
-        if source.format == self.format.name and self.fits(message := load(source), call):
+        if source.format == self.format.name and self.fits(message := self._load(source), call):
             if limit is None or len(joined_text(self.format.parts(message))) <= limit:
                 return Draft(message, source, output.built)
         elif source.format == self.format.name:

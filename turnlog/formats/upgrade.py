@@ -20,7 +20,7 @@ from turnlog.formats.ids import legal_name
 from turnlog.formats.limits import FileCheck, refused_fields
 from turnlog.formats.openai_chat.profiles import PROFILES
 from turnlog.formats.openai_responses.rendering import NO_ID, may_be_openais
-from turnlog.formats.parts import Json, Media, child, joined_text, type_of
+from turnlog.formats.parts import KEPT_FIELD, Json, Media, child, joined_text, type_of
 from turnlog.formats.pieces import FILES, Piece, get_at
 
 _MOST_MARKS, _MOST_IMAGES = 4, 20  # up to these, no count mattered to any provider
@@ -56,6 +56,8 @@ def may_render_otherwise(messages: Iterable[tuple[str, bytes]]) -> bool:
 def _in_any_format(now: _Read, before: _Read | None) -> bool:
     format, message, entry, pieces = now
     if entry.role == "model" and before is None:  # the user turn that is put before it
+        return True
+    if KEPT_FIELD in message and format.name != "openai-chat":
         return True
     if entry.role in ("user", "output"):  # an empty output on Bedrock, or an empty first message
         parts = format.parts(message)

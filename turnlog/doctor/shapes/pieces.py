@@ -23,8 +23,8 @@ from turnlog.domain.errors import InvalidMessage, InvalidRequest, quoted
 from turnlog.formats.findings import Finding
 from turnlog.formats.ids import IdRule
 from turnlog.formats.openai_chat import ChatFormat
-from turnlog.formats.openai_chat.calls import KEPT_FIELD, read_call
-from turnlog.formats.parts import Json, Part, joined_text
+from turnlog.formats.openai_chat.calls import read_call
+from turnlog.formats.parts import KEPT_FIELD, Json, Part, joined_text
 from turnlog.formats.rendering import Draft, RenderedOutput, Renderer
 from turnlog.formats.steps import Slot, Step, Stored
 

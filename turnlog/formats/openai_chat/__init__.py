@@ -13,11 +13,11 @@ from turnlog.formats.arguments import are_cut
 from turnlog.formats.base import Answerable, Format, is_hollow, read_id, read_role, require_openai_parts
 from turnlog.formats.findings import Finding
 from turnlog.formats.limits import FormatLimits
-from turnlog.formats.openai_chat.calls import KEPT_FIELD, lacks_content, read_call, write_call
+from turnlog.formats.openai_chat.calls import lacks_content, read_call, write_call
 from turnlog.formats.openai_chat.pieces import REASONING_FIELDS, pieces
 from turnlog.formats.openai_chat.profiles import DEFAULT, PROFILES
 from turnlog.formats.openai_chat.rendering import ChatRenderer
-from turnlog.formats.parts import Json
+from turnlog.formats.parts import KEPT_FIELD, Json
 from turnlog.formats.pieces import Piece
 
 _ROLES: dict[str | None, Role] = {

@@ -10,9 +10,6 @@ from turnlog.formats.arguments import as_json_text, read_arguments
 from turnlog.formats.base import read_id
 from turnlog.formats.parts import Json
 
-# Where an integration keeps its framework's own form of a message. A strict server would refuse it.
-KEPT_FIELD = "turnlog"
-
 
 def read_call(wire: Any) -> CallSpec:
     kind = "custom" if isinstance(wire, dict) and wire.get("type") == "custom" else "function"

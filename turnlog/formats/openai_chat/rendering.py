@@ -10,7 +10,7 @@ from turnlog.formats.arguments import WRAPPED, are_cut, as_json_text
 from turnlog.formats.base import Format
 from turnlog.formats.findings import Finding
 from turnlog.formats.ids import legal_name
-from turnlog.formats.openai_chat.calls import KEPT_FIELD, lacks_content, read_call, write_function_call
+from turnlog.formats.openai_chat.calls import lacks_content, read_call, write_function_call
 from turnlog.formats.openai_chat.pieces import REASONING_FIELDS
 from turnlog.formats.openai_chat.profiles import DEFAULT, LONGEST_ID, PROFILES
 from turnlog.formats.parts import Json, Media, Text, are_typed, as_text, joined_text, without
@@ -215,8 +215,6 @@ class ChatRenderer(Renderer):
         return message | {"reasoning_content": ""}
 
     def _add(self, message: Json, source: Stored) -> None:
-        if self.findings is None and KEPT_FIELD in message:
-            message = without(message, (KEPT_FIELD,))
         if self.profile is not None:
             message = self._without_refused_fields(message, source)
         if self._rules.alternates and message["role"] == self._last["role"] != "tool":

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 from turnlog.domain import jsonio
 from turnlog.domain.errors import InvalidRequest
 from turnlog.formats.base import Format, get_format
-from turnlog.formats.openai_chat.calls import KEPT_FIELD
-from turnlog.formats.parts import Json
+from turnlog.formats.parts import KEPT_FIELD, Json
 from turnlog.formats.pieces import FILES, Piece, get_at
 from turnlog.formats.refusals import Refusal
 from turnlog.formats.rejections import judge, last_first, profile_advice

@@ -14,8 +14,7 @@ from typing import Any
 from turnlog.domain import jsonio
 from turnlog.formats import get_format
 from turnlog.formats.images import read_image
-from turnlog.formats.openai_chat.calls import KEPT_FIELD
-from turnlog.formats.parts import Json
+from turnlog.formats.parts import KEPT_FIELD, Json
 from turnlog.formats.pieces import FILES, Piece
 from turnlog.formats.rendering import load
 from turnlog.formats.steps import Step, Stored

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from turnlog.domain import jsonio
-from turnlog.formats.openai_chat.calls import KEPT_FIELD
+from turnlog.formats.parts import KEPT_FIELD
 from turnlog.formats.steps import Output, Step
 from turnlog.services.sync.codec import Codec, HistoryPiece, M
 from turnlog.services.sync.step_messages import keeping, kept_in, shown

@@ -7,7 +7,7 @@ from typing import Any
 
 from turnlog.domain import jsonio
 from turnlog.formats import get_format
-from turnlog.formats.openai_chat.calls import KEPT_FIELD
+from turnlog.formats.parts import KEPT_FIELD
 from turnlog.formats.steps import Step
 
 
