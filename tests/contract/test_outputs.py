@@ -152,5 +152,5 @@ def test_an_output_is_not_ambiguous_where_its_append_holds_a_later_response_too(
 
 def test_none_does_not_name_a_call_that_has_no_id(chat):
     chat.append([user(), calls("")], CHAT)
-    with pytest.raises(turnlog.InvalidRequest, match="call or turn id"):
+    with pytest.raises(turnlog.InvalidRequest, match="The call id"):
         chat.record_output(None, "whose?")

@@ -85,7 +85,7 @@ class Remote:
     def _request(self, operation: Operation[C, R], address: Address, command: C) -> httpx.Request:
         if self._http.is_closed:
             raise ConfigurationError("The store is closed. Connect again.")
-        ids = iter((("conversation id", address.conversation_id), ("call or turn id", address.target)))
+        ids = zip(operation.id_names, address, strict=False)
         path = re.sub(r"\{\w+\}", lambda _: _segment(*next(ids)), operation.path)
         fields = request_fields(command)
         if operation.method == "GET":

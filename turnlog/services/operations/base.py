@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, wraps
@@ -33,7 +34,7 @@ class Address(NamedTuple):
     """What a request's path and headers say."""
 
     conversation_id: str | None = None
-    target: str | None = None  # a call or a turn
+    target: str | None = None  # a call, a turn, a message or a file
     idempotency_key: str | None = None
 
 
@@ -55,8 +56,9 @@ class Operation(Generic[C, R]):
         return TranscriptBody if self.result is Transcript else self.result
 
     @cached_property
-    def has_target(self) -> bool:
-        return self.path.count("{") > 1
+    def id_names(self) -> list[str]:
+        """What errors call the ids in its path: the conversation's, and then the target's."""
+        return [name.removesuffix("_id") + " id" for name in re.findall(r"\{(\w+)\}", self.path)]
 
     def encode(self, result: R) -> bytes:
         return to_body(result) if isinstance(result, Transcript) else jsonio.dumps(result)
@@ -81,8 +83,8 @@ class Operation(Generic[C, R]):
         check_id = engine.limits.check_id
         if conversation_id is not None:
             check_id("conversation id", conversation_id)
-        if self.has_target:
-            check_id("call or turn id", target)
+        if len(self.id_names) > 1:
+            check_id(self.id_names[1], target)
         fields = vars(command)
         for name in _ID_FIELDS:
             if (value := fields.get(name)) is not None:
