@@ -30,7 +30,7 @@ class Talk(ConversationAggregate):
     def event_at(self, stream, version):
         return self.events[version - 1]
 
-    def calls_with_id(self, stream, call_id):
+    def calls_with_ids(self, stream, call_ids):
         return []
 
     def unclosed_calls(self, stream):

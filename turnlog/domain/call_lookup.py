@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from turnlog.domain.errors import AmbiguousCall, UnknownCall, quoted
@@ -20,6 +21,24 @@ class CallRef(NamedTuple):
     name: str | None = None  # tells apart calls that have no id
 
 
+class StoredCalls:
+    """The stored calls of some provider ids, all fetched when the first is needed.
+
+    With a query for each, an append of many late outputs would be so slow that it lost every race for the head.
+    """
+
+    def __init__(self, ids: Iterable[str]) -> None:
+        self._ids = ids
+        self._by_id: dict[str, list[CallRecord]] | None = None
+
+    def with_id(self, past: Past, stream: str, id: str) -> list[CallRecord]:
+        if self._by_id is None:
+            self._by_id = {}
+            for call in past.calls_with_ids(stream, set(self._ids)):
+                self._by_id.setdefault(call.call_id, []).append(call)
+        return self._by_id.get(id, [])
+
+
 class CallLookup(NamedTuple):
     stream: str
     state: State
@@ -28,7 +47,7 @@ class CallLookup(NamedTuple):
     # An aborted call that closed after this time may still deliver its output. None unless an output is looked for.
     doubt_since: int | None
 
-    def find(self, ref: CallRef) -> CallRecord:
+    def find(self, ref: CallRef, among: StoredCalls | None = None) -> CallRecord:
         """Find the call with this key, or else the newest with this provider id, preferring the turn or response.
 
         Two calls can share a provider id. If the older one could still deliver a result, turnlog cannot tell which
@@ -36,7 +55,8 @@ class CallLookup(NamedTuple):
         """
         if call := self._by_key(ref.id) or self._uncontested(ref):
             return call
-        stored = {call.key: call for call in self.past.calls_with_id(self.stream, ref.id) if self._is_past(call)}
+        found = (among or StoredCalls([ref.id])).with_id(self.past, self.stream, ref.id)
+        stored = {call.key: call for call in found if self._is_past(call)}
         calls = sorted(call for call in (stored | self.state.calls | self.state.recalled).values() if _bears(call, ref))
         if not calls:
             raise UnknownCall(

@@ -16,7 +16,7 @@ from typing import Any, Literal
 from turnlog.domain import commands as c
 from turnlog.domain import errors, jsonio, messages, repair_scopes, texts
 from turnlog.domain import events as ev
-from turnlog.domain.call_lookup import CallLookup, CallRef
+from turnlog.domain.call_lookup import CallLookup, CallRef, StoredCalls
 from turnlog.domain.entries import Entry, Role
 from turnlog.domain.ids import mint, minted_version
 from turnlog.domain.messages import Appended, Entries
@@ -100,10 +100,12 @@ class ConversationAggregate:
         based_on = command.based_on if "model" in roles or command.turn_id is not None else None
         response_id, previous, outputs, stored = None, None, [], []
         spared: set[str] = set()
+        among = StoredCalls(entry.call_id for entry, _ in entries if entry.role == "output")
         for index, (entry, message) in enumerate(entries):
             if entry.role == "output":
                 ref = CallRef(entry.call_id, command.turn_id, command.response_id, entry.name)
-                outputs.append(self._take_output(self.find_call(ref, for_output=True), command.format, entry, message))
+                call = self.find_call(ref, for_output=True, among=among)
+                outputs.append(self._take_output(call, command.format, entry, message))
             else:
                 if entry.role == "user" and (self.state.calls or self.state.turn):
                     spare = messages.answered_by(self.state, entries[index:])
@@ -154,10 +156,10 @@ class ConversationAggregate:
 
     # Calls
 
-    def find_call(self, ref: CallRef, *, for_output: bool = False) -> CallRecord:
+    def find_call(self, ref: CallRef, *, for_output: bool = False, among: StoredCalls | None = None) -> CallRecord:
         doubt_since = self.now - self.rules.stale_after if for_output else None
         lookup = CallLookup(self.id, self.state, self.rules.past, self.head.state.version, doubt_since)
-        return self._recall(lookup.find(ref))
+        return self._recall(lookup.find(ref, among))
 
     def start_call(self, call: CallRecord, command: c.StartCall) -> CallRecord:
         """Give the call to one worker. For a waiting call, that is its approval."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from turnlog.domain import events as ev
@@ -15,7 +15,7 @@ class Past(Protocol):
 
     def call_at(self, stream: str, version: int) -> CallRecord | None: ...
 
-    def calls_with_id(self, stream: str, call_id: str) -> Sequence[CallRecord]: ...
+    def calls_with_ids(self, stream: str, call_ids: Iterable[str]) -> Sequence[CallRecord]: ...
 
     def unclosed_calls(self, stream: str) -> Sequence[CallRecord]: ...
 

@@ -139,8 +139,8 @@ class EventLog:
         rows = self._query("select_call", keys_of(stream) | {"version": version})
         return call_from_row(rows[0]) if rows else None
 
-    def calls_with_id(self, stream: str, call_id: str) -> list[CallRecord]:
-        rows = self._query("select_calls_with_id", keys_of(stream) | {"call_id": call_id})
+    def calls_with_ids(self, stream: str, call_ids: Iterable[str]) -> list[CallRecord]:
+        rows = self._query("select_calls_with_ids", keys_of(stream) | {"call_ids": json.dumps(list(call_ids))})
         return [call_from_row(row) for row in rows]
 
     def unclosed_calls(self, stream: str) -> list[CallRecord]:

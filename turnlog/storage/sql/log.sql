@@ -100,8 +100,10 @@ SELECT commit_id FROM turnlog_events WHERE tenant = :tenant AND conversation = :
 -- name: select_call
 SELECT call_columns() FROM turnlog_calls WHERE tenant = :tenant AND conversation = :conversation AND version = :version
 
--- name: select_calls_with_id
-SELECT call_columns() FROM turnlog_calls WHERE tenant = :tenant AND conversation = :conversation AND call_id = :call_id
+-- name: select_calls_with_ids
+SELECT call_columns() FROM turnlog_calls /*sqlite INDEXED BY ix_turnlog_calls_id */
+WHERE tenant = :tenant AND conversation = :conversation
+  AND call_id /*sqlite IN */ /*postgres = ANY (ARRAY */ (SELECT value FROM listed(:call_ids)) /*postgres ) */
 
 -- name: select_unclosed_calls
 SELECT call_columns() FROM turnlog_calls /*sqlite INDEXED BY ix_turnlog_calls_open */
