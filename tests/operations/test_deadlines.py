@@ -211,3 +211,20 @@ def test_a_heartbeat_does_not_wait_for_a_locked_conversation(direct, reached):
         with holding(direct, "SELECT FROM turnlog_conversations FOR UPDATE"):
             assert queries.renew("default", [key]) == queries.renew("default", [key, key]) == {}
         assert queries.renew("default", [key]) == {key: 30_000_000}
+
+
+@pytest.mark.slow
+def test_readyz_tells_when_commits_wait_for_a_standby_that_is_gone(server, direct):
+    def wait_for_standby(name):
+        with psycopg.connect(server.url, autocommit=True) as connection:
+            connection.execute(f"ALTER SYSTEM SET synchronous_standby_names = '{name}'")
+            connection.execute("SELECT pg_reload_conf()")
+
+    with serving(create_app(Settings(no_reaper=True), direct.open_engine(db_timeout=2))) as url, client(url) as http:
+        ok(http.get("/readyz"))
+        wait_for_standby("gone")
+        try:
+            wait_until(lambda: http.get("/readyz").status_code == 503)
+        finally:
+            wait_for_standby("")
+        wait_until(lambda: http.get("/readyz").status_code == 200)

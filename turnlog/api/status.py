@@ -34,6 +34,7 @@ def install(app: FastAPI, engine: Engine, counted: Metrics, token: str | None) -
         """The database answers, and takes writes."""
         ReadinessQueries(engine.database).check_writable()
         engine.log.load("/")
+        engine.outages.require_pulse()
         return ProbeStatus("ok")
 
     @app.get("/metrics", operation_id="metrics", response_class=PlainTextResponse, responses={"4XX": REFUSALS["4XX"]})

@@ -86,6 +86,11 @@ class Outages:
                 leases.write_pulse(now)  # with a later time, a pulse that had to wait would hide the gap
         return restarted or bool(starts)
 
+    def require_pulse(self) -> None:
+        """If the servers' pulse is overdue, write it or raise. Only a write shows that commits fail or hang."""
+        if (seen := self.servers_seen_at()) is not None and self._database.estimate_now() - seen > GAP:
+            self.account()
+
     def servers_seen_at(self) -> int | None:
         """When a server was last known to be up, if one ever was."""
         return LeaseQueries(self._database).pulse().servers_seen_at if self.enabled else None

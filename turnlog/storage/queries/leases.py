@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 from turnlog.storage.database import Database, Transaction
@@ -47,8 +48,9 @@ class LeaseQueries(Queries):
 
     def renew(self, tenant: str, keys: Sequence[LeaseKey]) -> dict[LeaseKey, int]:
         """Return the length of each that was renewed. The others have ended, were cancelled, or are locked."""
-        if len(keys) == 1 and not keys[0].is_job and self.database.dialect != "sqlite":
-            return _renew(self.database, tenant, keys[0])  # one statement needs no transaction around it
+        if len(keys) == 1 and not keys[0].is_job:
+            with self._for_one_statement() as source:
+                return _renew(source, tenant, keys[0])
         renewed: dict[LeaseKey, int] = {}
         for start in range(0, len(keys), _RENEWALS_AT_ONCE):
             with self.database.transaction() as tx:
@@ -67,8 +69,8 @@ class LeaseQueries(Queries):
             return Pulse(*tx.query("select_pulse", {})[0])
 
     def write_pulse(self, at: int) -> None:
-        with self.database.transaction() as tx:
-            tx.execute("write_pulse", {"at": at})
+        with self._for_one_statement() as source:
+            source.query("write_pulse", {"at": at})
 
     def extend(self, since: int, until: int) -> None:
         """Give each lease that was still running at `since` its whole length from `until` on."""
@@ -79,6 +81,10 @@ class LeaseQueries(Queries):
                 keys = {"tenant": tenant, "conversation": conversation}
                 tx.execute("count_renewal", keys)
                 tx.execute("extend_jobs", keys | span)
+
+    def _for_one_statement(self) -> AbstractContextManager[Database | Transaction]:
+        """On PostgreSQL it runs alone: that takes one round trip, and a process that freezes holds no lock."""
+        return self.database.transaction() if self.database.dialect == "sqlite" else nullcontext(self.database)
 
 
 def _renew(source: Database | Transaction, tenant: str, key: LeaseKey) -> dict[LeaseKey, int]:
