@@ -3,9 +3,11 @@
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
+from benchmarks.chaos import __main__ as harness
 from benchmarks.chaos import checker
 from benchmarks.chaos.evidence import Followed, History, Outage
 
@@ -218,3 +220,10 @@ def test_a_real_run_passes():
 def test_the_checker_imports_nothing_of_turnlog():
     script = "import sys, benchmarks.chaos.checker; sys.exit('turnlog' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode == 0
+
+
+def test_a_configuration_that_breaks_down_counts_as_a_violation_and_raises_nothing(tmp_path, capsys):
+    with mock.patch.object(harness, "run", side_effect=RuntimeError("server0 exited by itself")):
+        counts = harness.attempt(harness.Plan("sqlite", 1, 1, []), tmp_path / "sqlite")
+
+    assert counts["violations"] == 1 and "server0 exited by itself" in capsys.readouterr().out
