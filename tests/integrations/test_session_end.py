@@ -83,3 +83,12 @@ async def test_the_last_items_of_ordinary_turns_need_no_fold(store, monkeypatch)
 
     for limit in range(1, 21):
         assert await session.get_items(limit) == whole[-limit:]
+
+
+@pytest.mark.anyio
+async def test_an_attachment_among_the_last_items_comes_back_whole(store):
+    image = {"type": "input_image", "image_url": "data:image/png;base64," + "ABCD" * 3000}
+    session, items = TurnlogSession(store, "a"), [text(), {"role": "user", "content": [image]}, text()]
+    await session.add_items(items)
+
+    assert await session.get_items(2) == items[1:]

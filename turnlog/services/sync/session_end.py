@@ -7,7 +7,6 @@ from typing import Any
 from turnlog.domain import commands as c
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
-from turnlog.domain.attachments import marks_in
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CONVERSATION, Address, operation
@@ -54,7 +53,7 @@ def _in_place(events: list[RawEvent], format: str) -> list[bytes]:
             continue
         else:
             stays = False
-        if stays and fields["format"] == format and message is not None and not marks_in(message):
+        if stays and fields["format"] == format and message is not None:
             messages.append(message)
         else:
             messages = []

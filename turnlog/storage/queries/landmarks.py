@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
-from turnlog.domain.attachments import put_back
 from turnlog.projections.transcript.branch import Branch, Jump
 from turnlog.projections.transcript.landmarks import NEAR, LandmarkKind
 from turnlog.storage.codec import LAYOUTS, stored_topics
@@ -23,20 +22,15 @@ def _topics(*bases: type[ev.DomainEvent]) -> str:
 _OUTPUTS, _CALLS_AND_OUTPUTS = _topics(ev.WithOutput), _topics(ev.WithOutput, ev.ToolCallIssued)
 _TYPES = {layout.topic: event_type for event_type, layout in LAYOUTS.items()}
 
+# An event as its row has it, for a reader that cannot afford to build it: its version, its type (None under another
+# schema number), its fields that differ from their defaults, and its message.
+RawEvent = tuple[int, type[ev.DomainEvent] | None, dict[str, Any], bytes | None]
+
 
 class Landmark(NamedTuple):
     version: int
     target: int
     detail: int
-
-
-class RawEvent(NamedTuple):
-    """An event as its row has it, for a reader that cannot afford to build it."""
-
-    version: int
-    type: type[ev.DomainEvent] | None  # None if it was stored under another schema number
-    fields: dict[str, Any]  # those that differ from their defaults
-    message: bytes | None  # with a mark in the place of each attachment
 
 
 class LandmarkQueries(Queries):
@@ -85,9 +79,8 @@ class LandmarkQueries(Queries):
         return rows[0][0] if rows else None
 
     def since_last_messages(self, stream: str, count: int) -> list[RawEvent]:
-        """Read the shortest end of the log that holds so many messages."""
+        """Read the shortest end of the log that holds so many messages. Gives nothing if it has an attachment."""
         rows = self.database.query("select_since_last_messages", keys_of(stream) | {"others": min(count - 1, NO_LIMIT)})
-        return [
-            RawEvent(version, _TYPES.get(topic), jsonio.loads(put_back(state, {})), message)
-            for version, topic, state, message in rows
-        ]
+        if any(b"\0" in state or b"\0" in (message or b"") for _, _, state, message in rows):
+            return []
+        return [(version, _TYPES.get(topic), jsonio.loads(state), message) for version, topic, state, message in rows]
