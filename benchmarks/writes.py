@@ -6,6 +6,7 @@ Run it on a machine that is doing nothing else. Each figure is the median of its
 import argparse
 import asyncio
 import base64
+import gc
 import random
 from statistics import median
 from time import perf_counter
@@ -20,6 +21,8 @@ TASKS, APPENDS = 64, 50
 
 
 async def timed(work):
+    gc.collect()
+    gc.freeze()  # the heap holds both sides' modules, and neither should pay for walking that
     began = perf_counter()
     await work
     return perf_counter() - began

@@ -79,6 +79,15 @@ async def test_one_that_is_refused_out_of_date_or_new_disturbs_no_other(store, s
     assert command("verify", *sqlite_db.arguments).status == 0
 
 
+async def test_a_damaged_conversation_fails_alone(store, sqlite_db):
+    with sqlite_db.connect() as elsewhere:
+        elsewhere.conversation("damaged").append([user()], CHAT)
+    sqlite_db.sql("UPDATE turnlog_conversations SET snapshot = x'00' WHERE conversation = 'damaged'")
+    async with together(store, *(store.conversation(id).append([user()], CHAT) for id in ("damaged", "a"))) as tasks:
+        pass
+    assert outcomes(tasks) == ["corrupt_log", 4]
+
+
 async def test_a_repeated_request_gets_its_first_answer_and_the_others_are_stored_once(store, sqlite_db):
     again = store.conversation("b").append([user(), calls("x")], CHAT, idempotency_key="first")
     before, after = (store.conversation(id).record_output("x", "ok") for id in "ac")
@@ -89,14 +98,15 @@ async def test_a_repeated_request_gets_its_first_answer_and_the_others_are_store
 
 
 async def test_a_write_whose_task_is_cancelled_is_stored_before_the_task_ends(store, sqlite_db):
-    cached, new = store.conversation("a").record_output("x", "ok"), store.conversation("new").append([user()], CHAT)
-    async with together(store, cached, new) as tasks:
+    with sqlite_db.connect() as elsewhere:
+        elsewhere.conversation("b").append([user("So that the first try fails.")], CHAT)
+    async with together(store, *(store.conversation(id).record_output("x", "ok") for id in "ab")) as tasks:
         for _ in range(3):
             assert all(task.cancel() for task in tasks)
             await asyncio.sleep(0)
     assert all(task.cancelled() for task in tasks)
     with sqlite_db.connect() as reader:
-        assert [len(sendable(reader.conversation(id))) for id in ("a", "new")] == [3, 1]
+        assert [len(sendable(reader.conversation(id))) for id in "ab"] == [3, 4]
 
 
 async def test_when_the_file_stays_locked_the_whole_queue_fails_after_one_wait(store, sqlite_db, monkeypatch):

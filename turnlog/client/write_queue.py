@@ -75,7 +75,7 @@ class WriteQueue:
                 self._fail_queued(error)
             return left
         for (errand, work), ticket in zip(planned, tickets, strict=True):
-            if ticket.done:
+            if ticket.done and ticket.error is None:
                 errand.result = ticket.result
                 continue
             try:

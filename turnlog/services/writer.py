@@ -10,6 +10,7 @@ import random
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NoReturn, cast
 
 from eventsourcing.persistence import IntegrityError
@@ -62,9 +63,9 @@ class Writer:
         return self._batcher.submit(work.context.stream, work)
 
     def try_together(self, works: Sequence[Work[Any]]) -> Tickets:
-        """Give commands of many conversations one try, on their cached heads and in one transaction.
+        """Give commands of many conversations one try, in one transaction.
 
-        A command whose ticket is not done has stored nothing, and is to be submitted.
+        A command whose ticket is not done, or has an error, has stored nothing, and is to be submitted.
         """
         tickets = [Ticket(work) for work in works]
         by_stream: dict[str, Tickets] = {}
@@ -73,9 +74,11 @@ class Writer:
         with self._batcher.leading(by_stream) as streams:
             commits, size = [], 0
             for stream in streams:
-                if size < MOST_BYTES and (commit := self._decide_on_cache(stream, by_stream[stream])):
-                    commits.append(commit)
-                    size += commit.size
+                decide = self._decide_on_loaded if self.heads.get(stream) is None else self._decide_on_cache
+                with suppress(CorruptLog):  # which is for this conversation's commands alone to hear
+                    if size < MOST_BYTES and (commit := decide(stream, by_stream[stream])):
+                        commits.append(commit)
+                        size += commit.size
             for commit in self._store_together(commits) if commits else ():
                 self._acknowledge(commit)
         return tickets
@@ -98,13 +101,11 @@ class Writer:
         tips: deque[int] = deque(maxlen=_MOST_TRIES_ON_ONE_HEAD)
         lost, deadline = 0, time.monotonic() + _CONTENTION_SECONDS
         while tickets := [ticket for ticket in tickets if not ticket.done]:
-            loaded = self.load(stream)
-            commit = self._decide_all(Commit(stream, loaded.head, cached=False), tickets, loaded.now)
-            if commit is None or self._save(commit):
+            if (commit := self._decide_on_loaded(stream, tickets)) is None or self._save(commit):
                 continue
-            self._check_head(stream, loaded.head)
-            tips.append(loaded.head.tip)
-            if tips.count(loaded.head.tip) == _MOST_TRIES_ON_ONE_HEAD:  # so no other writer is the cause
+            self._check_head(stream, head := commit.conversations[0].head)
+            tips.append(head.tip)
+            if tips.count(head.tip) == _MOST_TRIES_ON_ONE_HEAD:  # so no other writer is the cause
                 raise CorruptLog(f"A new row of {quoted(stream)} collides with a projection's. Run `turnlog rebuild`.")
             if time.monotonic() > deadline:
                 raise Unavailable(
@@ -118,6 +119,10 @@ class Writer:
         if head is None or lapsed_at(head, now) is not None:
             return None
         return self._decide_all(Commit(stream, head, cached=True), tickets, now)
+
+    def _decide_on_loaded(self, stream: str, tickets: Tickets) -> Commit | None:
+        loaded = self.load(stream)
+        return self._decide_all(Commit(stream, loaded.head, cached=False), tickets, loaded.now)
 
     def _decide_all(self, commit: Commit, tickets: Tickets, now: int) -> Commit | None:
         """Put as many of the commands into the commit as can be. Returns it, unless it stays empty.
