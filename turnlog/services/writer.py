@@ -26,7 +26,7 @@ from turnlog.services.work import MOST_BYTES, Commit, MustAsk, Work
 from turnlog.storage.application import Conversations
 from turnlog.storage.batcher import Batcher, Ticket
 from turnlog.storage.commit import lapsed_at
-from turnlog.storage.database import Database, Transaction
+from turnlog.storage.database import Database, Write
 from turnlog.storage.event_log import EventLog
 
 _CONTENTION_SECONDS = 30
@@ -79,8 +79,8 @@ class Writer:
                     if size < MOST_BYTES and (commit := decide(stream, by_stream[stream])):
                         commits.append(commit)
                         size += commit.size
-            for commit in self._store_together(commits) if commits else ():
-                self._acknowledge(commit)
+            if commits:
+                self._save_together(commits)
         return tickets
 
     def load(self, stream: str) -> ConversationAggregate:
@@ -177,8 +177,10 @@ class Writer:
     def _save(self, commit: Commit) -> bool:
         """Store a commit, and answer its commands. Returns False if its head was out of date."""
         try:
-            if not self._store(commit):
-                return False
+            self._app.save(*commit.conversations, answers=commit.answers, guessed_time=commit.cached)
+        except IntegrityError:
+            self._note_conflict(commit)
+            return False
         except Unavailable:
             raise
         except Exception as error:
@@ -191,24 +193,26 @@ class Writer:
         self._acknowledge(commit)
         return True
 
-    def _store(self, commit: Commit, tx: Transaction | None = None) -> bool:
+    def _save_together(self, commits: list[Commit]) -> None:
+        """If the database refuses what one of them holds, none is stored. Each can then fail alone."""
+        writes: list[Write] = []
         try:
-            self._app.save(*commit.conversations, answers=commit.answers, guessed_time=commit.cached, tx=tx)
-        except IntegrityError:
-            self.heads.drop(commit.stream)
-            self.on_conflict()
-            return False
-        return True
-
-    def _store_together(self, commits: list[Commit]) -> list[Commit]:
-        """Returns those that are stored. If the database refuses one, that is none, so that it can fail alone."""
-        try:
+            for commit in commits:
+                self._app.save(
+                    *commit.conversations, answers=commit.answers, guessed_time=commit.cached, gathered=writes
+                )
             with self._database.transaction() as tx:
-                return [commit for commit in commits if self._store(commit, tx)]
+                held = [tx.write(write) for write in writes]
         except Unavailable:
             raise
         except Exception:
-            return []
+            return
+        for commit, is_stored in zip(commits, held, strict=True):
+            (self._acknowledge if is_stored else self._note_conflict)(commit)
+
+    def _note_conflict(self, commit: Commit) -> None:
+        self.heads.drop(commit.stream)
+        self.on_conflict()
 
     def _acknowledge(self, commit: Commit) -> None:
         weight = _HEAD_BYTES

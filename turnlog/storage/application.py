@@ -86,7 +86,7 @@ class Conversations(Application[str]):
         write = plan_write(objs, kwargs.get("answers", ()), guessed_time=kwargs.get("guessed_time", False))
         # The library would sort its arguments by runtime protocol checks, which cost a tenth of an append.
         events = [event for conversation in objs for event in conversation.collect_events()]
-        recordings = self.events.put(events, write=write, tx=kwargs.get("tx"))
+        recordings = self.events.put(events, write=write, gathered=kwargs.get("gathered"))
         self.notify(events)
         return recordings
 

@@ -29,15 +29,19 @@ class Recorder(ApplicationRecorder):
         self._notifications = Notifications(database)
 
     def insert_events(self, stored_events: Sequence[StoredEvent], **kwargs: Any) -> None:
-        """Insert one conversation's events, as part of the `write` that moves its head, and in `tx` if given.
+        """Insert one conversation's events, as part of the `write` that moves its head.
 
+        With a list as `gathered`, the write is only added to that, and the caller commits it with others.
         It returns no positions, since on PostgreSQL an event has none until the log is next read.
         """
         write: Write = kwargs["write"]
         if events := cast("Sequence[StoredRow]", stored_events):
             write.rows += event_rows(events, write.params["tip"], outbox=self._database.has_outbox)
+        if (gathered := kwargs.get("gathered")) is not None:
+            gathered.append(write)
+            return
         try:
-            if (kwargs.get("tx") or self._database).write(write):
+            if self._database.write(write):
                 return
         except DuplicateRow:
             pass
