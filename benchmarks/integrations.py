@@ -39,7 +39,7 @@ from turnlog.integrations._shared.turns import LeasedRun
 from turnlog.integrations.langchain import TurnlogMiddleware
 from turnlog.integrations.langgraph import TurnlogNodes
 from turnlog.integrations.pydantic_ai import TurnlogCapability
-from turnlog.services.operations import writes
+from turnlog.services.operations import turns
 from turnlog.services.sync import Reconciler
 
 STEPS = 4
@@ -169,7 +169,7 @@ async def steps(folder, sizes, runs):
         meter.watch(Reconciler, name)
     for owner, name in ((Reconciler, "withhold"), (LeasedRun, "begin"), (LeasedRun, "end"), (Turn, "_leave")):
         meter.watch(owner, name)
-    meter.watch(writes, "begin_turn")
+    meter.watch(turns, "begin_turn")
 
     print(f"{'CPU ms a step':14} {'messages':>9} {'in turnlog':>11} {'ratio':>6} {'whole step':>11} {'set-up':>8}")
     for name, prepare in FRAMEWORKS.items():

@@ -29,7 +29,7 @@ from turnlog.client.embedded import Embedded
 from turnlog.client.store import Store
 from turnlog.services.context import Caller
 from turnlog.services.engine import open_engine
-from turnlog.services.operations import writes
+from turnlog.services.operations import appends, turns
 from turnlog.services.operations.base import Address
 from turnlog.services.operations.cursors import write_cursor
 from turnlog.storage.database import NO_LIMIT
@@ -92,8 +92,8 @@ def write_originals(url, schema):
                 age = {"leased": 5, "young": 0, "waiting": 3600, "overdue": 1800}
                 moment = now - age.get(kind, 30 * DAY * (number + 0.5) / count)
                 id, asking = f"{kind}-{number}", [user(), calls("c1", name=TOOLS[number % len(TOOLS)])]
-                turn = writes.begin_turn(backend, Address(id), lease_seconds=3600) if kind == "leased" else None
-                writes.append(
+                turn = turns.begin_turn(backend, Address(id), lease_seconds=3600) if kind == "leased" else None
+                appends.append(
                     backend,
                     Address(id),
                     format=CHAT,

@@ -13,7 +13,7 @@ from turnlog.api.keys import Keyring
 from turnlog.client.embedded import Embedded
 from turnlog.client.store import Store
 from turnlog.services.context import Caller
-from turnlog.services.operations import writes
+from turnlog.services.operations import appends, turns
 from turnlog.services.operations.base import Address
 
 
@@ -29,7 +29,7 @@ class Scene:
     def hang(self, id, *call_ids, name="charge", arguments="{}", **options):
         """Leave calls open, and return the conversation."""
         messages = [user(), calls(*call_ids or ["c1"], name=name, arguments=arguments)]
-        writes.append(self.backend, Address(id), format=CHAT, messages=messages, **options)
+        appends.append(self.backend, Address(id), format=CHAT, messages=messages, **options)
         return self.store.conversation(id)
 
     def doubt(self, id, **options):
@@ -40,7 +40,7 @@ class Scene:
 
     def begin(self, id, **options):
         """Begin a turn that sends no heartbeat, and return its id."""
-        return writes.begin_turn(self.backend, Address(id), **options).turn_id
+        return turns.begin_turn(self.backend, Address(id), **options).turn_id
 
 
 class Page(HTMLParser):

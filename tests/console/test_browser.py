@@ -10,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.console.scenes import on_one_database
 from tests.support.chat import CHAT, calls, sendable, user
 from tests.support.servers import serving
-from turnlog.services.operations import writes
+from turnlog.services.operations import tool_calls
 from turnlog.services.operations.base import Address
 
 pytestmark = on_one_database
@@ -183,7 +183,7 @@ def test_from_500_hanging_calls_to_the_80_charges_that_may_have_run_to_none_unse
         turn_id = scene.begin(id, claims=True)
         chat = scene.hang(id, name=name, arguments=f'{{"order": {number}}}', turn_id=turn_id)
         if name == "charge" and number < 200:
-            started = writes.start_call(scene.backend, Address(id, "c1"), turn_id=turn_id)
+            started = tool_calls.start_call(scene.backend, Address(id, "c1"), turn_id=turn_id)
             bank[started.idempotency_key] = number % 3 == 0
     clock.advance(60)
     page = open_page()

@@ -8,14 +8,14 @@ import turnlog
 from tests.support.chat import CHAT, answer, calls, output, sendable, user
 from turnlog.domain.texts import TURN_STOPPED
 from turnlog.formats import FORMATS
-from turnlog.services.operations import leases, streams, writes
+from turnlog.services.operations import appends, leases, streams, turns
 from turnlog.services.operations.base import Address
 
 
 def begin_and_die(chat, *chunks, **options):
     """Begin a turn that nobody heartbeats, and publish in it."""
     fields = {"messages": [user()], "format": CHAT, **options}
-    turn_id = writes.begin_turn(chat._backend, Address(chat.id), **fields).turn_id
+    turn_id = turns.begin_turn(chat._backend, Address(chat.id), **fields).turn_id
     if chunks:
         streams.publish(chat._backend, Address(chat.id, turn_id), chunks=list(chunks))
     return turn_id
@@ -49,7 +49,7 @@ def test_a_batch_may_be_sent_twice_but_none_may_be_skipped_or_come_late(chat):
     assert [streams.publish(chat._backend, at, chunks=["b"], after=1).chunks for _ in range(2)] == [2, 2]
     with pytest.raises(turnlog.Conflict, match="published 2"):
         streams.publish(chat._backend, at, chunks=["d"], after=3)
-    writes.end_turn(chat._backend, at)
+    turns.end_turn(chat._backend, at)
     with pytest.raises(turnlog.TurnEnded):
         streams.publish(chat._backend, at, chunks=["c"])
     with pytest.raises(turnlog.InvalidRequest, match="not the id of a chunk"):
@@ -60,7 +60,7 @@ def test_a_batch_may_be_sent_twice_but_none_may_be_skipped_or_come_late(chat):
 
 def test_the_text_of_a_killed_turn_is_kept_but_not_what_it_had_stored_or_taken_back(chat, clock):
     turn_id = begin_and_die(chat, "Stored.")
-    writes.append(chat._backend, Address(chat.id), format=CHAT, messages=[answer("Stored.")], turn_id=turn_id)
+    appends.append(chat._backend, Address(chat.id), format=CHAT, messages=[answer("Stored.")], turn_id=turn_id)
     pieces = ["False start", {"type": "reset"}, "Your refund", {"type": "text", "text": " is"}, {"type": "status"}]
     streams.publish(chat._backend, Address(chat.id, turn_id), chunks=pieces)
     clock.advance(59)

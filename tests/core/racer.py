@@ -5,7 +5,7 @@ import sys
 
 import turnlog
 from tests.support.chat import CHAT, user
-from turnlog.services.operations import leases, writes
+from turnlog.services.operations import leases, turns
 from turnlog.services.operations.base import Address
 from turnlog.services.reaper import Reaper
 
@@ -20,7 +20,7 @@ def play(store, move, conversation, argument):
         case "append":
             return chat.append([user(argument)], CHAT, idempotency_key=argument).version
         case "begin":
-            return writes.begin_turn(store._backend, Address(conversation)) and "began"
+            return turns.begin_turn(store._backend, Address(conversation)) and "began"
         case "heartbeat":
             return leases.heartbeat(store._backend, Address(conversation, argument)) and "renewed"
         case "reap":

@@ -11,7 +11,7 @@ from pathlib import Path
 from tests.support.chat import CHAT, calls, event_types, output, sendable, user
 from turnlog.migrations import migrations
 from turnlog.services.maintenance import integrity
-from turnlog.services.operations import writes
+from turnlog.services.operations import appends, turns
 from turnlog.services.operations.base import Address
 from turnlog.storage.rebuild import streams
 
@@ -74,8 +74,8 @@ def an_output_that_races_reapers_is_kept_either_way(field, store, chat):
 
 
 def a_tardy_heartbeat_and_an_abort_exclude_each_other(field, store, chat):
-    turn_id = writes.begin_turn(store._backend, Address(chat.id)).turn_id
-    writes.append(store._backend, Address(chat.id), format=CHAT, messages=[user(), calls("a")], turn_id=turn_id)
+    turn_id = turns.begin_turn(store._backend, Address(chat.id)).turn_id
+    appends.append(store._backend, Address(chat.id), format=CHAT, messages=[user(), calls("a")], turn_id=turn_id)
     field.clock.advance(30)
     beat, *reaped = field.race(chat, ("heartbeat", turn_id), ("reap", None), ("reap", None))
     seen = (beat, sum(reaped), chat.call("a").state, event_types(chat).count("TurnEnded"))

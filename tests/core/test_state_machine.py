@@ -26,7 +26,7 @@ from turnlog.projections.conversations import HEADS
 from turnlog.services.context import Caller
 from turnlog.services.engine import Engine
 from turnlog.services.maintenance import integrity
-from turnlog.services.operations import leases, repair, writes
+from turnlog.services.operations import appends, leases, repair, tool_calls, turns
 from turnlog.services.operations.base import Address
 from turnlog.services.reaper import Reaper
 
@@ -109,13 +109,13 @@ class Machine(RuleBasedStateMachine):
     def user_speaks(self, side, who):
         (turn, turn_id), text = self.actor(who), self.text()
         request = {"key": text, "format": CHAT, "messages": [user(text)], "turn_id": turn_id}
-        _, result = self.both(lambda: self.model.user(text, turn), lambda: self.send(side, writes.append, **request))
+        _, result = self.both(lambda: self.model.user(text, turn), lambda: self.send(side, appends.append, **request))
         self.last_write = (request, result) if result else self.last_write
 
     @rule(side=either)
     def a_request_is_sent_again(self, side):
         request, first = self.last_write
-        assert self.send(side, writes.append, **request) == first
+        assert self.send(side, appends.append, **request) == first
 
     @rule(
         side=either,
@@ -133,7 +133,7 @@ class Machine(RuleBasedStateMachine):
             lambda: self.model.respond(response, states, turn, expires, based_on is not None),
             lambda: self.send(
                 side,
-                writes.append,
+                appends.append,
                 format=CHAT,
                 messages=[calls(*states) if states else answer()],
                 turn_id=turn_id,
@@ -157,7 +157,7 @@ class Machine(RuleBasedStateMachine):
         )
         _, started = self.both(
             lambda: self.model.claim(call, turn, *job),
-            lambda: self.send(side, writes.start_call, call.key, turn_id=turn_id, **lease),
+            lambda: self.send(side, tool_calls.start_call, call.key, turn_id=turn_id, **lease),
         )
         call.claim_id = started.claim_id if started else call.claim_id
 
@@ -167,7 +167,7 @@ class Machine(RuleBasedStateMachine):
         (turn, turn_id), call = self.actor(who), self.call(back)
         self.both(
             lambda: self.model.release(call, turn),
-            lambda: self.send(side, writes.release_call, call.key, turn_id=turn_id, claim_id=call.claim_id),
+            lambda: self.send(side, tool_calls.release_call, call.key, turn_id=turn_id, claim_id=call.claim_id),
         )
 
     @has_calls
@@ -206,9 +206,11 @@ class Machine(RuleBasedStateMachine):
 
         def act():
             if by == "message":
-                return self.send(side, writes.append, format=CHAT, messages=[output(call.id, text)], **given).outputs[0]
+                return self.send(side, appends.append, format=CHAT, messages=[output(call.id, text)], **given).outputs[
+                    0
+                ]
             target = call.key if by == "key" else call.id
-            return self.send(side, writes.record_output, target, output=text, **given).status
+            return self.send(side, tool_calls.record_output, target, output=text, **given).status
 
         expected, status = self.both(predict, act)
         assert status == expected
@@ -220,7 +222,7 @@ class Machine(RuleBasedStateMachine):
         (turn, turn_id), call = self.actor(who), self.call(back)
         self.both(
             lambda: self.model.abort(call, reason, turn),
-            lambda: self.send(side, writes.abort_call, call.key, reason=reason, turn_id=turn_id),
+            lambda: self.send(side, tool_calls.abort_call, call.key, reason=reason, turn_id=turn_id),
         )
 
     @has_calls
@@ -272,7 +274,7 @@ class Machine(RuleBasedStateMachine):
             lambda: self.model.begin(lease, claims, grace, interrupt, resume),
             lambda: self.send(
                 side,
-                writes.begin_turn,
+                turns.begin_turn,
                 lease_seconds=lease,
                 claims=claims,
                 resumable_for=grace,
@@ -288,7 +290,7 @@ class Machine(RuleBasedStateMachine):
     @rule(side=either, back=st.integers(1, 2), ends=st.sampled_from([False, False, True]))
     def turn_beats_or_ends(self, side, back, ends):
         turn = self.turns[-min(back, len(self.turns))]
-        predict, operation = (self.model.end, writes.end_turn) if ends else (self.model.heartbeat, leases.heartbeat)
+        predict, operation = (self.model.end, turns.end_turn) if ends else (self.model.heartbeat, leases.heartbeat)
         self.both(lambda: predict(turn), lambda: self.send(side, operation, turn.id))
 
     @rule(seconds=st.sampled_from([1, 29, 30, 570, 600, 601]))

@@ -15,7 +15,7 @@ from turnlog.domain.limits import Limits
 from turnlog.domain.repair_scopes import Holder
 from turnlog.domain.state import Head, State
 from turnlog.domain.times import SECOND, to_datetime
-from turnlog.services.operations.writes import read_entries
+from turnlog.services.operations.inputs import read_entries
 from turnlog.storage.rules import rules_for
 
 START = 1_800_000_000 * SECOND

@@ -16,7 +16,7 @@ from langgraph.types import Command
 import turnlog
 from tests.integrations.langchain_app import ID, THREAD, App, Model
 from turnlog.integrations.langchain import TurnlogMiddleware, turn
-from turnlog.services.operations import writes
+from turnlog.services.operations import turns
 
 
 @pytest.fixture(autouse=True)
@@ -71,7 +71,7 @@ def test_a_run_that_waited_does_not_take_the_answer_it_missed_for_an_edit(store,
     before_answer = next(state for state in app.agent.get_state_history(THREAD) if state.next == ("model",))
 
     with app.chat.turn() as busy:
-        monkeypatch.setattr(writes, "time", SimpleNamespace(monotonic=lambda: 0, sleep=lambda _: busy.end()))
+        monkeypatch.setattr(turns, "time", SimpleNamespace(monotonic=lambda: 0, sleep=lambda _: busy.end()))
         app.send("Two.", config=before_answer.config)
 
     assert app.log == ["One.", "Done.", "Two.", "Done."] == [*app.model.texts, "Done."]

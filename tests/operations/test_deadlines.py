@@ -20,7 +20,7 @@ from turnlog.api.settings import Settings
 from turnlog.client.embedded import Embedded
 from turnlog.client.store import Store
 from turnlog.services.context import Caller
-from turnlog.services.operations import writes
+from turnlog.services.operations import turns
 from turnlog.services.operations.base import Address
 from turnlog.storage.errors import Locked
 from turnlog.storage.postgres.pool import Pool
@@ -177,7 +177,7 @@ def test_a_read_only_database_is_an_outage_though_it_answers_reads(server, direc
     monkeypatch.setattr("turnlog.services.watch.EVERY_SECONDS", 3600)
     with impatient(direct, clock=clock) as store:
         store._backend.engine.outages.enabled = True
-        writes.begin_turn(store._backend, Address("c"), lease_seconds=lease)
+        turns.begin_turn(store._backend, Address("c"), lease_seconds=lease)
         set_read_only(server, "on")
         try:
             for second in range(1, 11):
@@ -206,7 +206,7 @@ def test_a_store_that_only_reads_keeps_its_connections_to_a_standby(server, dire
 
 def test_a_heartbeat_does_not_wait_for_a_locked_conversation(direct, reached):
     with impatient(reached) as store:
-        turn = writes.begin_turn(store._backend, Address("c")).turn_id
+        turn = turns.begin_turn(store._backend, Address("c")).turn_id
         queries, key = LeaseQueries(store._backend.engine.database), LeaseKey("c", turn)
         with holding(direct, "SELECT FROM turnlog_conversations FOR UPDATE"):
             assert queries.renew("default", [key]) == queries.renew("default", [key, key]) == {}

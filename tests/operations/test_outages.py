@@ -10,7 +10,7 @@ from tests.support.chat import CHAT, calls, ids, user
 from tests.support.postgres import PostgresServer
 from turnlog.client.embedded import Embedded
 from turnlog.services.context import Caller
-from turnlog.services.operations import leases, writes
+from turnlog.services.operations import appends, leases, turns
 from turnlog.services.operations.base import Address
 from turnlog.services.operations.repair import Sweep
 from turnlog.storage.queries.leases import LeaseQueries
@@ -35,8 +35,8 @@ def process(db, clock, monkeypatch):
 
 def hang(store, id, *, job=False):
     """Leave a call under a lease of 30 s that nobody renews. Returns the address for its heartbeat."""
-    turn_id = None if job else writes.begin_turn(store._backend, Address(id)).turn_id
-    writes.append(store._backend, Address(id), format=CHAT, messages=[user(), calls(id)], turn_id=turn_id)
+    turn_id = None if job else turns.begin_turn(store._backend, Address(id)).turn_id
+    appends.append(store._backend, Address(id), format=CHAT, messages=[user(), calls(id)], turn_id=turn_id)
     return Address(id, store.conversation(id).start(id, lease_seconds=30).key if job else turn_id)
 
 

@@ -13,7 +13,7 @@ from tests.support.chat import CHAT, answer, calls, event_types, output, sendabl
 from tests.support.commands import turnlog as command
 from tests.support.servers import wait_until
 from turnlog.formats import FORMATS
-from turnlog.services.operations import writes
+from turnlog.services.operations import appends, turns
 from turnlog.services.operations.base import Address
 
 CARD = "4111111111111111"
@@ -123,8 +123,10 @@ def test_what_stands_beside_a_text_in_arguments_is_left_as_it_was(chat, texts, b
 def test_the_time_for_which_a_redaction_holds_a_conversation_does_not_count_against_its_leases(db, clock, monkeypatch):
     with db.connect(clock=clock) as store:
         chat = store.conversation("c")
-        turn_id = writes.begin_turn(chat._backend, Address("c")).turn_id
-        writes.append(chat._backend, Address("c"), format=CHAT, messages=[user(CARD), calls("a", "b")], turn_id=turn_id)
+        turn_id = turns.begin_turn(chat._backend, Address("c")).turn_id
+        appends.append(
+            chat._backend, Address("c"), format=CHAT, messages=[user(CARD), calls("a", "b")], turn_id=turn_id
+        )
         chat.start("b", lease_seconds=30)
         monkeypatch.setattr("turnlog.storage.overwrite._overwrite_answers", lambda *_: clock.advance(100))
         chat.redact([CARD])

@@ -4,7 +4,7 @@ import pytest
 
 import turnlog
 from tests.support.chat import CHAT, calls, output, sendable, user
-from turnlog.services.operations import leases, writes
+from turnlog.services.operations import appends, leases, turns
 from turnlog.services.operations.base import Address
 
 TABLES = ("turnlog_events", "turnlog_conversations", "turnlog_calls")
@@ -62,8 +62,8 @@ def test_a_cache_of_an_erased_conversation_does_not_reach_into_its_namesake(chat
 
 def test_a_lease_that_was_renewed_elsewhere_is_live_whatever_the_cache_says(chats, clock):
     here, there = chats
-    turn_id = writes.begin_turn(here._backend, Address("c")).turn_id
-    writes.append(here._backend, Address("c"), format=CHAT, messages=[user(), calls("a")], turn_id=turn_id)
+    turn_id = turns.begin_turn(here._backend, Address("c")).turn_id
+    appends.append(here._backend, Address("c"), format=CHAT, messages=[user(), calls("a")], turn_id=turn_id)
     clock.advance(31)
     leases.heartbeat(there._backend, Address("c", turn_id))
     assert here.repair().aborted == []

@@ -20,7 +20,7 @@ from turnlog.domain.commands import BeginTurn, Command, checked
 from turnlog.domain.errors import InvalidRequest
 from turnlog.services.context import Caller
 from turnlog.services.engine import Engine
-from turnlog.services.operations import writes
+from turnlog.services.operations import appends, tool_calls, turns
 from turnlog.services.operations.base import OPERATIONS, Address, Operation
 
 
@@ -35,7 +35,8 @@ def install(
     app: FastAPI, engine: Engine, access: Access, stopping: Stopping, usual: Capacity, urgent: Capacity
 ) -> None:
     # Routes are tried in order, so the writes, which are most requests, come first.
-    for operation in sorted(OPERATIONS, key=lambda operation: operation.handler.__module__ != writes.__name__):
+    busiest = {module.__name__ for module in (appends, tool_calls, turns)}
+    for operation in sorted(OPERATIONS, key=lambda operation: operation.handler.__module__ not in busiest):
         endpoint = _endpoint(operation, engine, access, urgent if operation.urgent else usual, stopping)
         app.add_api_route(
             operation.path, endpoint, methods=[operation.method], name=operation.name, include_in_schema=False

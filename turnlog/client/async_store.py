@@ -21,7 +21,7 @@ from turnlog.domain.commands import FormatName, OnBusy
 from turnlog.domain.errors import ConfigurationError, TurnInProgress
 from turnlog.domain.results import LogEvent
 from turnlog.services.operations.streams import Chunk
-from turnlog.services.operations.writes import pauses
+from turnlog.services.operations.turns import pauses
 from turnlog.storage.polling import Pauses
 
 

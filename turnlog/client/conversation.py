@@ -25,7 +25,7 @@ from turnlog.services.operations import (
     redaction,
     reports,
     streams,
-    writes,
+    turns,
 )
 from turnlog.services.operations.base import Backend
 from turnlog.storage.polling import Pauses
@@ -59,7 +59,7 @@ class Conversation(Participant, Settling):
         `messages`, in `format`, are appended in the commit that begins the turn.
         """
         begin = self._beginning(lease_seconds, on_busy, wait_seconds, claims, resume, resumable_for, messages, format)
-        turn = writes.block_for_turn(begin, on_busy, wait_seconds)
+        turn = turns.block_for_turn(begin, on_busy, wait_seconds)
         with turn_span(self.id, turn.id):
             try:
                 yield turn
@@ -139,7 +139,7 @@ class Conversation(Participant, Settling):
         """Return one try at beginning a turn. Waiting is done here, so that no server has to hold a request."""
 
         def begin() -> Turn:
-            began = writes.begin_turn(
+            began = turns.begin_turn(
                 self._backend,
                 self._at(),
                 lease_seconds=lease_seconds,
@@ -188,7 +188,7 @@ class Turn(Participant):
         """End the turn before its block does, and see what that aborted."""
         self._lease.release()
         self._flush()
-        ended = writes.end_turn(self._backend, self._at(self.id))
+        ended = turns.end_turn(self._backend, self._at(self.id))
         self._ended = True
         return ended
 

@@ -11,7 +11,7 @@ from turnlog.client.heartbeats import HeldLease
 from turnlog.client.threads import Threads, threaded
 from turnlog.domain import results as r
 from turnlog.domain.errors import Conflict, NotFound, Unavailable
-from turnlog.services.operations import jobs, writes
+from turnlog.services.operations import jobs, tool_calls
 from turnlog.services.operations.base import Address, Backend
 
 logger = logging.getLogger("turnlog")
@@ -21,7 +21,7 @@ class Job:
     """A claimed call whose lease is being renewed. `Conversation.job` makes one."""
 
     def __init__(self, backend: Backend, at: Address, lease_seconds: float, resumable_for: float) -> None:
-        self.call = writes.start_call(backend, at, lease_seconds=lease_seconds, resumable_for=resumable_for)
+        self.call = tool_calls.start_call(backend, at, lease_seconds=lease_seconds, resumable_for=resumable_for)
         self.idempotency_key = self.call.idempotency_key  # the same for every worker that claims the call
         self._backend = backend
         self._at = Address(at.conversation_id, self.call.key)
@@ -40,7 +40,7 @@ class Job:
     def finish(self, output: Any, *, is_error: bool = False) -> r.OutputResult:
         """Give the call its output. Do so even if the job is lost: after an abort, it is kept as a late output."""
         self._lease.release()  # or the next heartbeat could take the closed call for a loss
-        result = writes.record_output(self._backend, self._at, output=output, is_error=is_error)
+        result = tool_calls.record_output(self._backend, self._at, output=output, is_error=is_error)
         self._finished = True
         return result
 

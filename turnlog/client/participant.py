@@ -16,11 +16,12 @@ from turnlog.domain.errors import InvalidRequest
 from turnlog.domain.events import Reason
 from turnlog.projections.transcript.result import Transcript
 from turnlog.services.operations import (
+    appends,
     edits,
     reads,
     redaction,
     repair,
-    writes,
+    tool_calls,
 )
 from turnlog.services.operations.base import Address, Backend
 
@@ -58,7 +59,7 @@ class Participant(Reporter, Syncing, Rejections, ShowingMessages):
                 raise InvalidRequest("messages must be a list. Put a single message in brackets.")
             messages = list(messages) if isinstance(messages, Iterable) else messages
         self._flush()
-        return writes.append(
+        return appends.append(
             self._backend,
             Address(self._conversation_id, None, idempotency_key),
             format=format,
@@ -100,7 +101,7 @@ class Participant(Reporter, Syncing, Rejections, ShowingMessages):
 
         With `lease_seconds` the call is a job: it has a lease of its own, and outlives any turn.
         """
-        started = writes.start_call(
+        started = tool_calls.start_call(
             self._backend,
             self._at(call, idempotency_key),
             turn_id=self._turn_id,
@@ -113,7 +114,7 @@ class Participant(Reporter, Syncing, Rejections, ShowingMessages):
     def release(self, call: str, *, claim_id: str | None = None) -> r.Call:
         """Give a claim back. The call then waits for a person or a client, and can be claimed again."""
         claim_id = claim_id or self._claim_ids.get(call)
-        return writes.release_call(self._backend, self._at(call), turn_id=self._turn_id, claim_id=claim_id)
+        return tool_calls.release_call(self._backend, self._at(call), turn_id=self._turn_id, claim_id=claim_id)
 
     def record_output(
         self,
@@ -125,7 +126,7 @@ class Participant(Reporter, Syncing, Rejections, ShowingMessages):
         idempotency_key: str | None = None,
     ) -> r.OutputResult:
         """Give a call its one output: text, the format's own parts, or any JSON."""
-        return writes.record_output(
+        return tool_calls.record_output(
             self._backend,
             self._at(call, idempotency_key),
             output=output,
@@ -149,7 +150,7 @@ class Participant(Reporter, Syncing, Rejections, ShowingMessages):
         `never_ran` counts only from the call's owner. With no turn, that is the object that claimed the call, or
         whoever passes its `claim_id`.
         """
-        return writes.abort_call(
+        return tool_calls.abort_call(
             self._backend,
             self._at(call),
             reason=reason,

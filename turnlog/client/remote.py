@@ -20,7 +20,7 @@ from turnlog.domain.commands import C
 from turnlog.domain.errors import ConfigurationError, Forbidden, TooLarge, TurnlogError, Unauthorized, Unavailable
 from turnlog.domain.limits import MOST_DEPTH, check_printable
 from turnlog.domain.results import Call
-from turnlog.services.operations import writes
+from turnlog.services.operations import tool_calls
 from turnlog.services.operations.base import Address, Operation, R, request_fields
 
 _RETRIED = {408, 429, 502, 503, 504}
@@ -71,7 +71,7 @@ class Remote:
                 cause = _problem(response).get("detail") or f"it answered {response.status_code}"
                 wait = max(wait, _retry_after(response))
             if time.monotonic() + wait > deadline:
-                claim = operation is writes.start_call
+                claim = operation is tool_calls.start_call
                 effect = " The call is not claimed by this worker, so its tool does not run." if claim else ""
                 raise Unavailable(
                     f"The turnlog server at {self._server} cannot be reached: {cause.rstrip('.')}.{effect}"

@@ -28,7 +28,7 @@ from turnlog.integrations._shared.turns import (
     threads_of,
 )
 from turnlog.integrations.langgraph._messages import MessageCodec
-from turnlog.services.operations.writes import block_for_turn
+from turnlog.services.operations.turns import block_for_turn
 from turnlog.services.sync import Edits
 
 Messages = Sequence[lc.BaseMessage]

@@ -12,9 +12,9 @@ from turnlog.domain.conversation import ConversationAggregate
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import operation
+from turnlog.services.operations.inputs import as_json
 from turnlog.services.operations.metadata import merged_metadata
 from turnlog.services.operations.shown_messages import MESSAGE
-from turnlog.services.operations.writes import as_json
 from turnlog.services.shown.branches import MessageTree
 from turnlog.services.shown.contents import Contents
 from turnlog.services.shown.results import AnnotationResult

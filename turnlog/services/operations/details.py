@@ -13,9 +13,9 @@ from turnlog.domain.errors import InvalidRequest, LimitExceeded, quoted
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CONVERSATION, operation
+from turnlog.services.operations.inputs import as_json
 from turnlog.services.operations.metadata import merged_metadata
 from turnlog.services.operations.presenters import show_state
-from turnlog.services.operations.writes import as_json
 from turnlog.storage.queries.details import DetailQueries
 
 MOST_ANCESTORS = 100

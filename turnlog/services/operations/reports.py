@@ -12,11 +12,11 @@ from turnlog.domain.conversation import ConversationAggregate
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CALL, CONVERSATION, operation
+from turnlog.services.operations.inputs import as_json, read_append
 from turnlog.services.operations.presenters import (
     append_fields,
     show_started,
 )
-from turnlog.services.operations.writes import as_json, read_append
 
 _REQUEST_FIELDS = [f.name for f in fields(ev.ModelRequestFinished) if f.name in c.ReportRequest.__annotations__]
 

@@ -13,8 +13,8 @@ from turnlog.domain.conversation import ConversationAggregate
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CALL, operation
+from turnlog.services.operations.inputs import as_json
 from turnlog.services.operations.presenters import fields_with_arguments
-from turnlog.services.operations.writes import as_json
 
 
 class SettleCall(c.Command):

@@ -16,7 +16,7 @@ from turnlog.projections.transcript.result import Transcript
 from turnlog.services.context import Caller, Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CONVERSATION, Address, Operation, R, operation
-from turnlog.services.operations.writes import read_entries
+from turnlog.services.operations.inputs import read_entries
 from turnlog.services.sync import ProviderCodec, view_cache
 from turnlog.services.sync.history import HeldHistory
 from turnlog.services.sync.journal import Journal

@@ -12,7 +12,7 @@ from turnlog.domain.events import DomainEvent, Reason
 from turnlog.projections.transcript.result import Transcript
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
-from turnlog.services.operations import edits, reads, redaction, repair, writes
+from turnlog.services.operations import appends, edits, reads, redaction, repair, tool_calls
 from turnlog.services.operations.base import CONVERSATION, Address, Backend, operation
 from turnlog.services.operations.presenters import read_event
 
@@ -72,16 +72,18 @@ class Link:
 
     def append(self, messages: Sequence[Any], format: str, **options: Any) -> int:
         fields = {"format": format, "messages": messages, "turn_id": self.turn_id, **options}
-        return writes.append(self.backend, self._at(), **fields).version
+        return appends.append(self.backend, self._at(), **fields).version
 
     def start(self, key: str) -> None:
-        writes.start_call(self.backend, self._at(key), turn_id=self.turn_id)
+        tool_calls.start_call(self.backend, self._at(key), turn_id=self.turn_id)
 
     def release(self, key: str) -> None:
-        writes.release_call(self.backend, self._at(key), turn_id=self.turn_id)
+        tool_calls.release_call(self.backend, self._at(key), turn_id=self.turn_id)
 
     def abort(self, key: str, reason: Reason, *, may_have_run: bool) -> None:
-        writes.abort_call(self.backend, self._at(key), reason=reason, turn_id=self.turn_id, may_have_run=may_have_run)
+        tool_calls.abort_call(
+            self.backend, self._at(key), reason=reason, turn_id=self.turn_id, may_have_run=may_have_run
+        )
 
     def repair(self) -> None:
         repair.repair(self.backend, self._at(), scope="stale", turn_id=self.turn_id)

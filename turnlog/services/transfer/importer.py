@@ -36,7 +36,7 @@ from turnlog.domain.limits import MOST_DEPTH, printable
 from turnlog.formats import get_format
 from turnlog.services.context import DEFAULT_TENANT, Context
 from turnlog.services.engine import Engine
-from turnlog.services.operations.writes import read_entries
+from turnlog.services.operations.inputs import read_entries
 from turnlog.services.transfer import agents_sessions
 from turnlog.services.transfer.event_lines import ExportedLog, is_export, read_logs
 from turnlog.services.transfer.exporter import context_of

@@ -20,7 +20,7 @@ from turnlog.domain.tool_calls import CallRecord, require_unclosed
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import require_role
-from turnlog.services.operations.writes import admin_abort_call
+from turnlog.services.operations.tool_calls import admin_abort_call
 
 
 class AbortOption(NamedTuple):

@@ -1,0 +1,70 @@
+"""Beginning and ending a turn, and waiting for one."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+
+from turnlog.domain import commands as c
+from turnlog.domain import results as r
+from turnlog.domain.conversation import ConversationAggregate
+from turnlog.domain.errors import TurnInProgress
+from turnlog.services.context import Context
+from turnlog.services.engine import Engine
+from turnlog.services.operations.base import CONVERSATION, TURN, R, operation
+from turnlog.services.operations.inputs import read_append
+from turnlog.services.operations.presenters import (
+    open_calls_of,
+    report_calls,
+)
+
+
+@operation("POST", CONVERSATION + "/turns", "writer", c.BeginTurn, r.TurnResult)
+def begin_turn(engine: Engine, context: Context, command: c.BeginTurn) -> r.TurnResult:
+    """Run stale repair, and take the conversation's lease."""
+    entries = read_append(engine, command.format, command.messages)
+
+    def act(conversation: ConversationAggregate) -> r.TurnResult:
+        turn = conversation.begin_turn(command)
+        if entries:
+            first = c.checked(c.Append, {"format": command.format, "messages": command.messages, "turn_id": turn.id})
+            conversation.append(first, entries)
+        return _turn_result(conversation, turn.id, command.lease_seconds)
+
+    return engine.decide(context, act, creates=True)
+
+
+def pauses(on_busy: str, wait_seconds: float) -> Iterator[float]:
+    """Yield the sleeps between tries to begin a turn. The caller sleeps, so that no pooled thread has to."""
+    try:
+        deadline, pause = time.monotonic() + float(wait_seconds), 0.01
+    except (TypeError, ValueError):  # the try that follows refuses it by name
+        return
+    while on_busy == "wait" and (left := deadline - time.monotonic()) > 0:
+        yield min(pause, left)
+        pause = min(pause * 1.5, 0.25)
+
+
+def block_for_turn(begin: Callable[[], R], on_busy: str, wait_seconds: float) -> R:
+    for pause in pauses(on_busy, wait_seconds):
+        try:
+            return begin()
+        except TurnInProgress:
+            time.sleep(pause)
+    return begin()
+
+
+@operation("POST", TURN + "/end", "writer", c.Nothing, r.TurnResult)
+def end_turn(engine: Engine, context: Context, command: c.Nothing) -> r.TurnResult:
+    """Run own-turn repair, and give up the lease. Ending a turn twice is harmless."""
+
+    def act(conversation: ConversationAggregate) -> r.TurnResult:
+        conversation.end_turn(context.target)
+        return _turn_result(conversation, context.target, 0)
+
+    return engine.decide(context, act)
+
+
+def _turn_result(conversation: ConversationAggregate, turn_id: str, lease_seconds: float) -> r.TurnResult:
+    aborted = report_calls(conversation.id, conversation.aborted)
+    return r.TurnResult(turn_id, conversation.version, lease_seconds, aborted, open_calls_of(conversation))
