@@ -1,5 +1,6 @@
 """Fixtures for every test: both databases, a clock to move by hand, and a store behind each of its backends."""
 
+import gc
 import os
 import secrets
 import sqlite3
@@ -39,6 +40,10 @@ def pytest_configure(config):
         stack = ExitStack()
         config.add_cleanup(stack.close)
         os.environ[POSTGRES] = stack.enter_context(PostgresServer()).url
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk the modules of all the frameworks
 
 
 def pytest_terminal_summary(terminalreporter):

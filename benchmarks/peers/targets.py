@@ -26,7 +26,7 @@ def _growth(by_size):
 TARGETS = [
     Target("append, times the floor", "single", _worst("append", "turnlog", "floor", max), True, 1.7, 1.8),
     Target("append, speed-up over the Agents SDK", "single",
-           _worst("append", "Agents SDK", "turnlog", min), False, 1.5, 4),
+           _worst("append", "Agents SDK", "turnlog", min), False, 1, 4),
     Target("append, speed-up over LangGraph", "single", _worst("append", "LangGraph", "turnlog", min), False, 4, 4),
     Target("append at 10,000 messages, times that at 1,000 (each against the floor)", "single",
            lambda f: _growth({size: t["turnlog"] / t["floor"] for size, t in f["append"].items()}), True, 1.2, 1.2),

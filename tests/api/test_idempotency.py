@@ -2,6 +2,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from threading import Barrier
 
+import pytest
+
 from tests.support.chat import calls, user
 from tests.support.http import C, client, make_key, ok, post_messages, refused
 from tests.support.servers import server_process, serving
@@ -83,6 +85,7 @@ def test_a_key_lasts_a_day_and_then_the_reaper_drops_it(serve, db, clock):
             assert ok(post_messages(http, user(), headers=KEY))["version"] == version
 
 
+@pytest.mark.slow
 def test_two_processes_that_get_a_request_at_once_store_it_once(db, tmp_path):
     rounds, together = 15, Barrier(4)
 

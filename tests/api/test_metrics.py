@@ -3,6 +3,7 @@ import re
 from contextlib import closing
 from pathlib import Path
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.settling.receiver import Receiver
@@ -106,6 +107,7 @@ def test_the_metrics_can_be_kept_behind_a_token(sqlite_db):
         assert scrape(http, headers={"authorization": "Bearer scrape"})["turnlog_database_up"] == 1
 
 
+@pytest.mark.slow
 def test_any_worker_reports_the_sum_of_all(sqlite_db, tmp_path):
     log, shared = tmp_path / "log", tmp_path / "shared"
     shared.mkdir()

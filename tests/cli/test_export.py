@@ -133,6 +133,7 @@ def test_a_second_output_for_a_call_is_refused(source, sqlite_db, tmp_path):
     assert done.status == 2 and "already has another output" in done.errors
 
 
+@pytest.mark.slow
 def test_no_edit_of_a_field_crashes_the_import_or_leaves_a_log_that_fails(source, db, tmp_path):
     original = unsealed(source)
     edited = []

@@ -8,6 +8,8 @@ from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
+import pytest
+
 from tests.support.chat import CHAT, calls, event_types, output, sendable, user
 from turnlog.migrations import migrations
 from turnlog.services.maintenance import integrity
@@ -94,6 +96,7 @@ RACES = [
 
 
 # One test, because the processes cost more to start than all their races take.
+@pytest.mark.slow
 def test_processes_that_start_together_on_an_empty_database_race_safely(db, clock):
     with Field(clock) as field:
         assert field.tell([[db.url, db.schema]] * RACERS) == ["connected"] * RACERS

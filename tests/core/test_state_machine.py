@@ -393,6 +393,7 @@ class Machine(RuleBasedStateMachine):
         assert tables() == live
 
 
+@pytest.mark.parametrize("db", ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)], indirect=True)
 def test_the_store_does_what_the_model_does(db, clock):
     backends = [Embedded(db.open_engine(clock=clock), Caller("default", "test", "admin")) for _ in range(2)]
     seen = set()

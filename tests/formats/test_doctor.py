@@ -301,6 +301,7 @@ def test_the_doctor_loads_neither_pydantic_nor_a_database():
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"
 
 
+@pytest.mark.slow
 def test_checking_takes_little_memory_beside_the_history(format):
     history = [message for n in range(1000) for message in wire.turn(format, n)] + results(format, (A, "An orphan."))
     turnlog.check(history[-9:])

@@ -69,6 +69,7 @@ def test_serving_beyond_loopback_needs_a_key(sqlite_db, tmp_path):
 
 
 @pytest.mark.parametrize(("stop", "workers"), [(signal.SIGINT, 1), (signal.SIGTERM, 2)])
+@pytest.mark.slow
 def test_a_shutdown_ends_feeds_and_waiting_turns_cleanly(sqlite_db, tmp_path, stop, workers):
     log = tmp_path / "log"
     with sqlite_db.connect() as store:

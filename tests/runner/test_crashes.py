@@ -20,6 +20,7 @@ def policy(body):
     return Says("Done.", thinking="B")
 
 
+@pytest.mark.slow
 async def test_a_turn_killed_at_any_step_resumes_and_loses_and_repeats_nothing(db, model, tmp_path):
     model.policy, base_url = policy, model.url + "/v1"
     command = [sys.executable, victim.__file__, base_url, tmp_path, db.url, *filter(None, [db.schema])]

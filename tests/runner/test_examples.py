@@ -72,6 +72,7 @@ def test_the_browser_example_answers_a_client_tool_and_approves_a_refund(sqlite_
     assert "refunding order 7" in printed and "model: Your order has been refunded." in printed
 
 
+@pytest.mark.slow
 def test_the_scheduled_example_run_twice_asks_for_one_report(model, sqlite_db):
     model.policy = lambda body: Says("Half full.") if len(body["messages"]) > 1 else Says(calls=[("disk_usage", {})])
     for _ in range(2):
