@@ -2,8 +2,10 @@
 
 import asyncio
 import sqlite3
+import sys
 import threading
 from contextlib import asynccontextmanager, closing
+from subprocess import PIPE, Popen
 
 import pytest
 
@@ -128,3 +130,36 @@ async def test_a_store_serves_several_event_loops(store):
 
     versions = await asyncio.gather(*(asyncio.to_thread(asyncio.run, fill(id)) for id in "abcd"))
     assert versions == [list(range(4, 24))] * 4
+
+
+WRITER = """
+import asyncio, os, sys, turnlog
+
+async def fill(chat):
+    while True:
+        version = (await chat.append([{"role": "user", "content": "Hello."}], "openai-chat")).version
+        os.write(1, f"{chat.id} {version}\\n".encode())
+
+async def main():
+    async with turnlog.aconnect(sys.argv[1]) as store:
+        await asyncio.gather(*(fill(store.conversation(f"c{n % 8}")) for n in range(32)))
+
+asyncio.run(main())
+"""
+
+
+@pytest.mark.slow
+def test_processes_that_race_and_are_killed_keep_all_that_they_acknowledged(sqlite_db):
+    acknowledged = []
+    for lines in (50, 200, 350):
+        run = [sys.executable, "-c", WRITER, sqlite_db.url]
+        with Popen(run, stdout=PIPE, text=True) as one, Popen(run, stdout=PIPE, text=True) as other:
+            try:
+                heard = [process.stdout.readline() for process in (one, other) for _ in range(lines)]
+            finally:
+                one.kill(), other.kill()
+            assert "" not in heard
+            acknowledged += [*heard, *one.stdout, *other.stdout]
+    stored = {f"{id} {version}\n" for id, version in sqlite_db.sql("SELECT conversation, version FROM turnlog_events")}
+    assert len(set(acknowledged)) == len(acknowledged) and set(acknowledged) <= stored
+    assert command("verify", *sqlite_db.arguments).status == 0
