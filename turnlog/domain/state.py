@@ -66,9 +66,7 @@ class State:
 
     def copy(self, recalled: Iterable[CallRecord] = ()) -> State:
         twin = State(*vars(self).values())
-        twin.calls, twin.recalled = self.calls.copy(), {}
-        for call in recalled:
-            twin.recalled[call.key] = call
+        twin.calls, twin.recalled = dict(self.calls), {call.key: call for call in recalled}
         return twin
 
     @property

@@ -45,7 +45,7 @@ class CallsProjection(Projection):
             case ev.Forked():
                 keys = (*state.calls, *state.recalled)
             case _:
-                return [_row(state.call(event.key))]
+                keys = (event.key,)
         return [_row(state.call(key)) for key in keys]
 
 

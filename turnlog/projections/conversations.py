@@ -37,7 +37,7 @@ class ConversationsProjection(Projection):
     def rows(self, event: ev.DomainEvent, state: State) -> Iterable[Row]:
         turn = state.turn
         lease = _NO_TURN if turn is None else (turn.id, turn.lease, turn.resumable_for, int(turn.cancelled))
-        held_from = min([call.version for call in state.calls.values()]) if state.calls else None
+        held_from = min((call.version for call in state.calls.values()), default=None)
         times = (state.created_at, state.updated_at, state.last_message_at)
         return [(state.version, *times, held_from, *lease, write_snapshot(state))]
 
@@ -45,7 +45,7 @@ class ConversationsProjection(Projection):
 def write_snapshot(state: State) -> bytes:
     """The calls have a table of their own, so the snapshot only counts the open ones."""
     fields = vars(state) | {"turn": state.turn and state.turn._asdict(), "details": state.details._asdict()}
-    fields["open_calls"] = len(state.open_calls) if state.calls else 0
+    fields["open_calls"] = len(state.open_calls)
     del fields["calls"], fields["recalled"]
     return jsonio.dumps(fields)
 

@@ -208,7 +208,10 @@ class Writer:
         except Exception:
             return
         for commit, is_stored in zip(commits, held, strict=True):
-            (self._acknowledge if is_stored else self._note_conflict)(commit)
+            if is_stored:
+                self._acknowledge(commit)
+            else:
+                self._note_conflict(commit)
 
     def _note_conflict(self, commit: Commit) -> None:
         self.heads.drop(commit.stream)

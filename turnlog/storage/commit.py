@@ -50,11 +50,13 @@ def plan_write(run: Sequence[ConversationAggregate], answers: Sequence[Answer], 
         return Write("check_head", params, list(rows.items()))
 
     params.update(zip(HEADS.columns, rows.pop(HEADS)[0], strict=True), tip=changed[-1].nonce)
-    statement = "advance_head"
-    for conversation in changed:
-        if conversation.renews or conversation.state.turn != conversation.head.state.turn:
-            statement = "advance_head_and_turn"
-    return Write(statement if first.head.state.version else "insert_head", params, list(rows.items()))
+    if first.head.state.version == 0:
+        statement = "insert_head"
+    elif any(c.renews or c.state.turn != c.head.state.turn for c in changed):
+        statement = "advance_head_and_turn"
+    else:
+        statement = "advance_head"
+    return Write(statement, params, list(rows.items()))
 
 
 def event_rows(events: Sequence[StoredRow], commit_id: int, *, outbox: bool) -> list[tuple[Table, list[Row]]]:
