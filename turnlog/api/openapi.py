@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import re
 from functools import cache
 from typing import Any
 
@@ -95,7 +94,7 @@ def _describe_request(operation: Operation[Any, Any], limits: Limits) -> dict[st
     an_id = {"type": "string", "minLength": 1, "maxLength": limits.max_id_length, "pattern": _PRINTABLE}
     parameters = [
         {"name": name, "in": "path", "required": True, "description": _PATH_TEXTS[name], "schema": an_id}
-        for name in re.findall(r"\{(\w+)\}", operation.path)
+        for name in operation.path_names
     ]
     schema = operation.command.model_json_schema()
     schema = _inlined(schema, schema.pop("$defs", {}))

@@ -56,9 +56,13 @@ class Operation(Generic[C, R]):
         return TranscriptBody if self.result is Transcript else self.result
 
     @cached_property
+    def path_names(self) -> list[str]:
+        return re.findall(r"\{(\w+)\}", self.path)
+
+    @cached_property
     def id_names(self) -> list[str]:
         """What errors call the ids in its path: the conversation's, and then the target's."""
-        return [name.removesuffix("_id") + " id" for name in re.findall(r"\{(\w+)\}", self.path)]
+        return [name.removesuffix("_id") + " id" for name in self.path_names]
 
     def encode(self, result: R) -> bytes:
         return to_body(result) if isinstance(result, Transcript) else jsonio.dumps(result)
