@@ -161,12 +161,12 @@ def texts_in(messages: list[Any]) -> set[str]:
 def replacing_copies(texts: Collection[str], replacement: str) -> Overwriter:
     """Replace what `texts_in` has found. A short text may be part of any other, so it counts only where it is alone."""
     long = [text for text in texts if len(text) >= _SHORTEST_QUOTE and text != replacement]
-    spellings = {one for text in long for one in (text, json.dumps(text)[1:-1])}
+    spellings = sorted({one for text in long for one in (text, json.dumps(text)[1:-1])}, key=len, reverse=True)
 
     def change(text: str) -> str:
         if text in texts:
             return replacement
-        for quoted in sorted(spellings, key=len, reverse=True):
+        for quoted in spellings:
             text = text.replace(quoted, replacement)
         return text
 
