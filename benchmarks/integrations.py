@@ -34,13 +34,13 @@ from pydantic_ai.models.function import FunctionModel
 
 import turnlog
 from turnlog.client.conversation import Turn
+from turnlog.history_sync import Reconciler
 from turnlog.integrations import openai_agents
 from turnlog.integrations._shared.turns import LeasedRun
 from turnlog.integrations.langchain import TurnlogMiddleware
 from turnlog.integrations.langgraph import TurnlogNodes
 from turnlog.integrations.pydantic_ai import TurnlogCapability
 from turnlog.services.operations import turns
-from turnlog.services.sync import Reconciler
 
 STEPS = 4
 TEXT = "A sentence of about the length that people write. " * 3

@@ -15,7 +15,7 @@ from collections import Counter
 from pathlib import Path
 
 import turnlog
-from turnlog.formats.refusals import read_refusal
+from turnlog.formats.rejections.refusals import read_refusal
 
 PROFILES_BY_HOST = {
     "api.mistral.ai": "mistral",

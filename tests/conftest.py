@@ -15,6 +15,7 @@ from hypothesis import HealthCheck, settings
 import turnlog
 from tests.support.offline import NO_TELEMETRY
 from tests.support.postgres import PostgresServer, find_binaries, has_citus
+from tests.support.receiver import Receiver
 from tests.support.servers import serving
 from turnlog.api.app import create_app
 from turnlog.api.settings import Settings
@@ -40,6 +41,17 @@ def pytest_configure(config):
         stack = ExitStack()
         config.add_cleanup(stack.close)
         os.environ[POSTGRES] = stack.enter_context(PostgresServer()).url
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        if (
+            item.get_closest_marker("quick_on_sqlite")
+            and params.get("any_store", params.get("db", "sqlite")) != "sqlite"
+        ):
+            item.add_marker(pytest.mark.slow)
 
 
 def pytest_collection_finish():
@@ -150,8 +162,8 @@ def serve(clock):
 
 
 @pytest.fixture(params=["sqlite", "postgres", "http"])
-def store(request, clock):
-    """The contract suite's store: embedded on each database, and remote."""
+def any_store(request, clock):
+    """Embedded on each database, and remote."""
     if request.param == "http":
         opened = turnlog.connect(request.getfixturevalue("serve")(request.getfixturevalue("sqlite_db")))
     else:
@@ -161,5 +173,46 @@ def store(request, clock):
 
 
 @pytest.fixture
+def store(any_store):
+    return any_store
+
+
+@pytest.fixture
 def chat(store):
     return store.conversation("ticket/42")
+
+
+@pytest.fixture
+def engine(db, clock):
+    with closing(db.open_engine(clock=clock)) as opened:
+        yield opened
+
+
+@pytest.fixture
+def new_receiver(request):
+    def new():
+        request.addfinalizer((receiver := Receiver()).down)
+        return receiver
+
+    return new
+
+
+@pytest.fixture
+def receiver(new_receiver):
+    return new_receiver()
+
+
+@pytest.fixture(params=["sqlite", "postgres", "http"])
+def any_url(request):
+    """Arguments for `connect` and `aconnect`."""
+    if request.param == "http":
+        return {"url": request.getfixturevalue("serve")(request.getfixturevalue("sqlite_db"))}
+    db = request.getfixturevalue(f"{request.param}_db")
+    return {"url": db.url, "schema": db.schema}
+
+
+@pytest.fixture
+def sqlite_store(sqlite_db, clock):
+    """For tests of which one backend is enough."""
+    with sqlite_db.connect(clock=clock) as opened:
+        yield opened

@@ -80,7 +80,7 @@ def _drop_riders():
 
 def _ignore_outages():
     """The time of an outage counts against every lease."""
-    from turnlog.services.outages import Outages
+    from turnlog.services.commit.outages import Outages
 
     _wrap(Outages, "account", lambda real, *arguments: False)
 

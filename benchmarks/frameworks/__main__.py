@@ -13,9 +13,9 @@ from contextlib import closing, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
-from benchmarks.frameworks.model import MockModel
-from benchmarks.frameworks.offline import stay_offline
 from benchmarks.frameworks.scenarios import PROCESSES, SCENARIOS, Trial
+from tests.support.mock_model import MockModel
+from tests.support.offline import stay_offline
 
 # Each column's module under apps/, and the package that it needs.
 FRAMEWORKS = {

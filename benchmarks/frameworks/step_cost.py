@@ -19,7 +19,7 @@ import uuid
 from unittest.mock import patch
 
 import turnlog
-from benchmarks.frameworks.offline import stay_offline
+from tests.support.offline import stay_offline
 
 STEPS = 5
 BATCH = 500  # events in one commit
@@ -110,9 +110,9 @@ async def strands(store, messages):
     from strands import Agent, tool
     from strands.models.openai import OpenAIModel
 
+    from turnlog.history_sync import Reconciler
     from turnlog.integrations.strands import TurnlogSessionManager
     from turnlog.integrations.strands._hooks import AgentHooks
-    from turnlog.services.sync import Reconciler
 
     class Scripted(OpenAIModel):
         async def stream(self, messages, *arguments, **options):

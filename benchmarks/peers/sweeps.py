@@ -9,7 +9,7 @@ from benchmarks.peers.contenders import Turnlog
 from benchmarks.peers.workload import FORMAT, history
 from turnlog.projections.calls import CALL_COLUMNS
 from turnlog.services.engine import open_engine
-from turnlog.services.reaper import Reaper
+from turnlog.services.repair.reaper import Reaper
 
 CALLS_EACH = 1000
 

@@ -9,7 +9,7 @@ from tests.support.http import C, client, make_key, ok, post_messages, refused
 from tests.support.servers import server_process, serving
 from turnlog.api.app import create_app
 from turnlog.api.settings import Settings
-from turnlog.services.reaper import Reaper
+from turnlog.services.repair.reaper import Reaper
 
 KEY = {"idempotency-key": "k"}
 

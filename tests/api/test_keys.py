@@ -93,7 +93,7 @@ def test_no_route_shows_or_changes_another_tenants_conversation(serve, db, clock
 
 
 def test_the_first_key_closes_a_running_server_for_good(http, sqlite_db, monkeypatch):
-    monkeypatch.setattr("turnlog.api.keys.TRUST_SECONDS", 0.05)
+    monkeypatch.setattr("turnlog.services.api_keys.TRUST_SECONDS", 0.05)
     ok(post_messages(http, user()))
     key = make_key(sqlite_db, "default", "reader")
     wait_until(lambda: http.get(C).status_code == 401)
@@ -116,7 +116,7 @@ def test_a_new_key_works_at_once_and_never_lands_in_the_default_tenant(http, sql
 
 
 def test_revoking_a_key_ends_its_feed(serve, sqlite_db, monkeypatch):
-    monkeypatch.setattr("turnlog.api.keys.TRUST_SECONDS", 0.05)
+    monkeypatch.setattr("turnlog.services.api_keys.TRUST_SECONDS", 0.05)
     key = make_key(sqlite_db, role="reader")
     with client(serve(sqlite_db), key) as http, listening(http, "/v1/feed") as feed, keyring_of(sqlite_db) as keyring:
         keyring.revoke(key)

@@ -1,22 +1,20 @@
 import os
 import re
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.settling.receiver import Receiver
 from tests.support.chat import CHAT, calls, user
 from tests.support.http import C, client, ok, post_messages, refused
+from tests.support.paths import ROOT
+from tests.support.receiver import Receiver
 from tests.support.servers import server_process, serving, wait_until
 from turnlog.api.app import create_app
 from turnlog.api.settings import Settings
 from turnlog.services.endpoints import new_endpoint
-from turnlog.services.reaper import Reaper
+from turnlog.services.repair.reaper import Reaper
 from turnlog.services.webhooks.subscriptions import add_webhook
-
-ROOT = Path(__file__).parents[2]
 
 
 def scrape(http, **options):

@@ -2,7 +2,6 @@ import dataclasses
 import json
 import os
 import re
-from pathlib import Path
 from urllib.parse import urlencode
 
 import jsonschema
@@ -19,12 +18,13 @@ from schemathesis.specs.openapi.checks import (
 
 from tests.support.chat import CHAT, answer, calls, user
 from tests.support.http import client, listening, ok, post_messages
+from tests.support.paths import ROOT
 from turnlog.api.examples import EXAMPLES
 from turnlog.domain.errors import TurnlogError
 from turnlog.domain.events import EVENT_TYPES
 
 C = "/v1/conversations/{conversation_id}"
-REFERENCE = Path(__file__).parents[2] / "docs/reference/http.md"
+REFERENCE = ROOT / "docs/reference/http.md"
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
 
 

@@ -13,7 +13,7 @@ def scene(db, clock):
 @pytest.fixture
 def url(db, serve, monkeypatch):
     # A server takes the database's word on keys for a second. No test waits for that.
-    monkeypatch.setattr("turnlog.api.keys.TRUST_SECONDS", 0)
+    monkeypatch.setattr("turnlog.services.api_keys.TRUST_SECONDS", 0)
     return serve(db)
 
 

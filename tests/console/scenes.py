@@ -9,9 +9,9 @@ import pytest
 
 from tests.support.chat import CHAT, calls, user
 from tests.support.servers import wait_until
-from turnlog.api.keys import Keyring
 from turnlog.client.embedded import Embedded
 from turnlog.client.store import Store
+from turnlog.services.api_keys import Keyring
 from turnlog.services.context import Caller
 from turnlog.services.operations import appends, turns
 from turnlog.services.operations.base import Address

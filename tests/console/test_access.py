@@ -2,7 +2,7 @@ import pytest
 
 from tests.console.scenes import Scene, Visitor, on_one_database
 from tests.support.servers import wait_until
-from turnlog.api.console import ROUTES
+from turnlog.console import ROUTES
 
 REPAIR, ABORT, SIGN_IN = "/console/repair", "/console/abort", "/console/sign-in"
 

@@ -47,7 +47,7 @@ def test_an_id_is_found_as_people_paste_it(scene, visitor, clock):
 
 
 def test_a_search_of_ids_goes_on_in_strides_and_finds_a_whole_id_at_once(scene, visitor, clock, monkeypatch):
-    monkeypatch.setattr("turnlog.api.console.queries.conversations.STRIDE", 2)
+    monkeypatch.setattr("turnlog.console.queries.conversations.STRIDE", 2)
     start(scene, "a-1", "b-2", "c-1", "d-2", "e-2")
 
     pages = [visitor.open(LIST, q="1")]

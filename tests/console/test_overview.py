@@ -2,11 +2,11 @@ import re
 from datetime import UTC, datetime
 
 from tests.console.scenes import Scene, on_one_database
-from turnlog.api.console.queries.calls import open_calls
+from turnlog.console.queries.calls import open_calls
 from turnlog.domain import events as ev
 from turnlog.services.context import Context
 from turnlog.services.operations.base import Address
-from turnlog.services.reaper import Reaper
+from turnlog.services.repair.reaper import Reaper
 from turnlog.storage.queries.sweeps import SweepQueries
 from turnlog.storage.statements import statements
 
@@ -131,7 +131,7 @@ def walk(visitor, path):
 
 def test_every_list_pages_without_a_gap_or_a_repeat(scene, visitor, clock, monkeypatch):
     for size in ("pages.ROWS", "call_pages.ROWS", "call_pages.UNSETTLED_ROWS"):
-        monkeypatch.setattr(f"turnlog.api.console.{size}", 3)
+        monkeypatch.setattr(f"turnlog.console.{size}", 3)
     ids = [f"n-{number}" for number in range(8)]
     for number, id in enumerate(ids):
         scene.hang(id, "c1", "c2").abort("c2", "cancelled")

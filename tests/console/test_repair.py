@@ -9,8 +9,8 @@ from tests.support.chat import sendable
 from tests.support.servers import serving, wait_until
 from turnlog import NotRun, Ran
 from turnlog.api.app import create_app
-from turnlog.api.console import repair_runs
 from turnlog.api.settings import Settings
+from turnlog.console import repair_runs
 from turnlog.services.operations import leases
 from turnlog.services.operations.base import Address
 
@@ -90,8 +90,8 @@ def test_what_came_back_to_life_after_the_preview_is_spared_and_reported(scene, 
 
 
 def test_a_backlog_larger_than_the_form_names_is_cleared_in_one_step(scene, visitor, clock, monkeypatch):
-    monkeypatch.setattr("turnlog.api.console.queries.repairs.MOST_LISTED", 2)
-    monkeypatch.setattr("turnlog.api.console.queries.repairs.BATCH", 4)
+    monkeypatch.setattr("turnlog.console.queries.repairs.MOST_LISTED", 2)
+    monkeypatch.setattr("turnlog.console.queries.repairs.BATCH", 4)
     for number in range(10):
         scene.hang(f"n{number}", name="charge" if number < 3 else "search")
     scene.hang("unclaimed", turn_id=scene.begin("unclaimed", claims=True))
@@ -112,9 +112,9 @@ def test_a_backlog_larger_than_the_form_names_is_cleared_in_one_step(scene, visi
 
 @on_one_database
 def test_a_repair_asks_reconcilers_and_any_replica_shows_its_progress(scene, visitor, db, clock, monkeypatch):
-    monkeypatch.setattr("turnlog.api.console.repair_runs.WAIT_SECONDS", 0)
-    monkeypatch.setattr("turnlog.api.console.repair_runs._WIDTH", 1)
-    monkeypatch.setattr("turnlog.services.reconcilers.questions.ANSWER_SECONDS", 60)
+    monkeypatch.setattr("turnlog.console.repair_runs.WAIT_SECONDS", 0)
+    monkeypatch.setattr("turnlog.console.repair_runs._WIDTH", 1)
+    monkeypatch.setattr("turnlog.services.repair.reconcilers.questions.ANSWER_SECONDS", 60)
     chats = [scene.hang(id) for id in "abc"]
     clock.advance(601)
     bank_answers = threading.Event()
@@ -184,7 +184,7 @@ def test_a_locked_database_is_never_reported_as_a_repair(scene, impatient, db, c
 @on_one_database
 def test_a_lock_in_mid_run_stops_the_repair_after_one_batch(scene, impatient, db, clock, monkeypatch, caplog):
     visitor = impatient
-    monkeypatch.setattr("turnlog.api.console.repair_runs._WIDTH", 1)
+    monkeypatch.setattr("turnlog.console.repair_runs._WIDTH", 1)
     for id in "abc":
         scene.hang(id)
     clock.advance(601)

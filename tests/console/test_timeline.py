@@ -5,8 +5,8 @@ import pytest
 
 from tests.console.scenes import on_one_database
 from tests.support.chat import CHAT, answer, calls, user
-from turnlog.api.console.queries.excerpts import read_excerpt
-from turnlog.api.console.timeline import LANES, draw_timeline
+from turnlog.console.queries.excerpts import read_excerpt
+from turnlog.console.timeline import LANES, draw_timeline
 from turnlog.domain import events as ev
 from turnlog.services.context import Context
 from turnlog.services.operations.base import Address
@@ -108,14 +108,14 @@ def test_each_call_has_a_lane_from_its_start_to_its_last_word_on_any_page(scene,
     whole = ["", "", "v", "|v", "^|", " x", " :", " :", "v:", "|*"]
     assert lanes_of(scene, "a") == whole
 
-    monkeypatch.setattr("turnlog.api.console.queries.excerpts.PAGE", 2)
+    monkeypatch.setattr("turnlog.console.queries.excerpts.PAGE", 2)
     pages = [lanes_of(scene, "a", until=until) for until in (4, 6, 10)]
     assert pages == [["v", "|v"], ["^|", " x"], [":v", "*|"]]
 
 
 @on_one_database
 def test_a_call_passes_through_a_page_on_which_it_has_no_event(scene, clock, monkeypatch):
-    monkeypatch.setattr("turnlog.api.console.queries.excerpts.PAGE", 2)
+    monkeypatch.setattr("turnlog.console.queries.excerpts.PAGE", 2)
     chat = scene.hang("a")
     chat.append([user(), user(), user()], format=CHAT)
     clock.advance(1)
@@ -168,7 +168,7 @@ def test_events_with_no_wording_of_their_own_are_shown(scene, visitor, db):
 
 
 def test_odd_and_huge_text_leaves_the_page_small_and_is_a_link_away(scene, visitor, monkeypatch):
-    monkeypatch.setattr("turnlog.api.console.queries.excerpts._LARGE_BYTES_A_PAGE", 4_000_000)
+    monkeypatch.setattr("turnlog.console.queries.excerpts._LARGE_BYTES_A_PAGE", 4_000_000)
     chat = scene.hang("a", "c1", "c2")
     chat.record_output("c1", "older " * 500_000)
     chat.record_output("c2", "newer " * 500_000 + "\ud83d")
@@ -310,7 +310,7 @@ def test_a_rewind_can_be_followed_and_what_it_left_does_not_look_live(scene, vis
 
 @on_one_database
 def test_arguments_are_shown_at_the_top_of_a_page_and_long_ones_open_whole(scene, visitor, monkeypatch):
-    monkeypatch.setattr("turnlog.api.console.queries.excerpts.PAGE", 1)
+    monkeypatch.setattr("turnlog.console.queries.excerpts.PAGE", 1)
     arguments = json.dumps({"sql": "select " * 1000 + "the end"})
     scene.hang("a", arguments=arguments)
 

@@ -1,7 +1,6 @@
 """A provider's refusal changes what the store sends, and nothing of what it holds."""
 
 import re
-from pathlib import Path
 
 import pytest
 
@@ -10,6 +9,7 @@ from tests.formats import wire
 from tests.formats.rules import assert_valid
 from tests.formats.test_rejections import CASES, NEW, OLD, assert_mended, called, two_images
 from tests.formats.wire import ANTHROPIC, BEDROCK, CHAT, GEMINI, RESPONSES, Call, dumped
+from tests.support.paths import ROOT
 
 UNNAMED = {"error": {"message": "Could not process image"}}
 NAMED = {
@@ -122,6 +122,6 @@ def test_a_stored_call_keeps_its_id_and_the_answer_names_the_profiles(new_chat):
 @pytest.mark.parametrize("page", ["guides/rejections.md", "reference/formats.md"])
 def test_the_pages_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    code, *_ = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs" / page).read_text(), re.DOTALL)
+    code, *_ = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     exec(code, names := {})
     assert names.get("sent") or names["transcript"].omitted

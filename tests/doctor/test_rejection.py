@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 
 import anthropic
 import httpx
@@ -12,6 +11,7 @@ import turnlog
 from tests.doctor.shapes import HANGING, chain_of, errors, langchain_objects, session_line, tool_use
 from tests.support.commands import save
 from tests.support.commands import turnlog as command
+from tests.support.paths import ROOT
 
 TEXT = {"type": "text", "text": "Count these."}
 IMAGE = {"type": "image", "source": {"type": "url", "url": "https://example.com/crates.png"}}
@@ -71,7 +71,7 @@ def test_a_session_file_takes_an_error_and_the_other_shapes_say_why_not():
 
 
 def test_the_guides_examples_run_in_order():
-    page = (Path(__file__).parents[2] / "docs/guides/doctor.md").read_text()
+    page = (ROOT / "docs/guides/doctor.md").read_text()
     examples = re.findall(r"```python\n(.*?)```", page, flags=re.DOTALL)
     assert examples
     exec("\n".join(examples), {})

@@ -8,7 +8,7 @@ from tests.formats.wire import ANTHROPIC, BEDROCK, CHAT, GEMINI, RESPONSES, Call
 from turnlog.domain import jsonio
 from turnlog.formats import get_format
 from turnlog.formats.steps import Output, Slot, Step, Stored
-from turnlog.formats.upgrade import may_render_otherwise
+from turnlog.migrations.upgrade import may_render_otherwise
 
 A, B = Call("call_a"), Call("call_b")
 MISTRALS, DEEPSEEKS = Call("aB3dE6gH9"), Call("call_00_aB3dE6gH9")

@@ -3,7 +3,6 @@ import re
 import subprocess
 import sys
 import tracemalloc
-from pathlib import Path
 from typing import get_args
 
 import httpx
@@ -25,6 +24,7 @@ from tests.formats.wire import (
     results,
     say,
 )
+from tests.support.paths import ROOT
 from turnlog.doctor import detect_format
 from turnlog.doctor.shapes import SHAPES
 from turnlog.formats.findings import Code
@@ -315,5 +315,5 @@ def test_checking_takes_little_memory_beside_the_history(format):
 
 
 def test_the_manual_lists_every_code():
-    page = (Path(__file__).parents[2] / "docs/reference/doctor.md").read_text()
+    page = (ROOT / "docs/reference/doctor.md").read_text()
     assert set(re.findall(r"^\| `(\w+)` \| (?:error|warning)", page, re.MULTILINE)) == set(get_args(Code))

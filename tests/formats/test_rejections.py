@@ -26,8 +26,8 @@ from tests.formats.wire import (
     show,
 )
 from turnlog.formats import get_format
-from turnlog.formats.refusals import Refusal, read_refusal
 from turnlog.formats.rejections import repair_rejected
+from turnlog.formats.rejections.refusals import Refusal, read_refusal
 
 A = Call("call_a")
 OLD, NEW = png(11, 11), png(3000, 12, 90)

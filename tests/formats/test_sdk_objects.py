@@ -254,7 +254,7 @@ def test_bedrock(mock, bedrock, log):
 
 @pytest.mark.parametrize("sdk", ["openai", "anthropic", "gemini", "bedrock"])
 def test_each_sdks_exception_is_read_also_inside_a_frameworks_own(request, mock, sdk):
-    from turnlog.formats.refusals import read_refusal
+    from turnlog.formats.rejections.refusals import read_refusal
 
     client, cause = request.getfixturevalue(sdk), {"message": "Could not process image"}
     mock.status, mock.reply = 400, cause if sdk == "bedrock" else {"error": cause}

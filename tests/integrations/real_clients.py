@@ -16,8 +16,8 @@ from openai import AsyncOpenAI
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from benchmarks.frameworks import model as mock
 from tests.formats.wire import PIXEL
+from tests.support import mock_model as mock
 from turnlog.integrations import openai_agents
 from turnlog.integrations.langchain import TurnlogMiddleware
 from turnlog.integrations.langgraph import TurnlogNodes

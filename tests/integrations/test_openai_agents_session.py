@@ -17,8 +17,8 @@ import turnlog
 from tests.integrations.agents_app import ID, call, items, kinds, outputs, run, say
 from tests.support.chat import CHAT, calls, output, sendable, user
 from tests.support.servers import run_turnlog
+from turnlog.history_sync.log_tail import View
 from turnlog.integrations.openai_agents import TurnlogSession, turn
-from turnlog.services.sync.view import View
 from turnlog.storage.event_log import EventLog
 
 pytestmark = pytest.mark.anyio

@@ -6,14 +6,13 @@ import runpy
 import subprocess
 import sys
 from itertools import takewhile
-from pathlib import Path
 
 import pytest
 
 import turnlog
-from benchmarks.frameworks.model import MockModel
+from tests.support.mock_model import MockModel
+from tests.support.paths import ROOT
 
-ROOT = Path(__file__).parents[2]
 DOCS_URL = "http://127.0.0.1:8000"
 EXTRAS = {"openai-agents": "agents", "langchain": "langchain", "langgraph": "langgraph", "pydantic-ai": "pydantic_ai"}
 

@@ -5,7 +5,6 @@ import runpy
 import sqlite3
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, TypedDict
 
 import psycopg
@@ -20,9 +19,10 @@ from langgraph.graph.message import _messages_delta_reducer
 from langgraph.types import Command, interrupt
 from psycopg.rows import dict_row
 
-from benchmarks.frameworks.rescue import Rejected, build, charge, config, crash
 from tests.support.commands import turnlog
+from tests.support.paths import ROOT
 from tests.support.postgres import free_port
+from tests.support.stuck_graph import Rejected, build, charge, config, crash
 from turnlog.integrations.langgraph import _checkpointers
 from turnlog.integrations.langgraph._threads import SavedThread
 
@@ -293,7 +293,7 @@ def test_bad_input_names_its_cause_and_never_the_password(arguments, cause, tmp_
 
 
 def test_the_example_runs(capsys):
-    runpy.run_path(str(Path(__file__).parents[2] / "examples/rescue_langgraph.py"))
+    runpy.run_path(str(ROOT / "examples/rescue_langgraph.py"))
 
     printed = capsys.readouterr().out
     assert "400: a tool call has no output" in printed and "saw: Charged $42." in printed and UNKNOWN in printed

@@ -1,12 +1,11 @@
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from benchmarks.frameworks.model import MockModel, find_fault
+from tests.support.mock_model import MockModel, find_fault
+from tests.support.paths import ROOT
 
-ROOT = Path(__file__).parents[2]
 PROMISED = {
     "SIGKILL, then a new message": "the charge's result is kept; `hang` is unknown",
     "Two requests at once": "the second is refused; charged once",

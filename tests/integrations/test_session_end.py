@@ -8,12 +8,12 @@ import pytest
 
 import turnlog
 from tests.support.chat import CHAT, user
+from turnlog.history_sync.log_tail import View
+from turnlog.history_sync.session_end import last_as_stored
+from turnlog.history_sync.store_client import StoreClient
 from turnlog.integrations._shared.turns import unleased
 from turnlog.integrations.openai_agents import TurnlogSession
 from turnlog.integrations.openai_agents._items import ItemCodec
-from turnlog.services.sync.link import Link
-from turnlog.services.sync.session_end import last_as_stored
-from turnlog.services.sync.view import View
 
 RESPONSES = "openai-responses"
 numbers = count()
@@ -60,7 +60,7 @@ def exchange(chat, chance, trouble):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_it_gives_what_a_fold_gives_or_nothing(store, seed):
-    chance, chat, link, given = random.Random(seed), store.conversation("a"), Link(store._backend, "a"), []
+    chance, chat, link, given = random.Random(seed), store.conversation("a"), StoreClient(store._backend, "a"), []
     for _ in range(20):
         with suppress(turnlog.TurnlogError):
             exchange(chat, chance, 0.2)

@@ -28,8 +28,8 @@ from tests.integrations import test_pydantic_ai
 from tests.integrations.agents_app import ID, call, decided, finish, items, outputs, run, say
 from tests.integrations.langchain_app import App
 from tests.integrations.test_langgraph import Graph
+from turnlog.history_sync.amendments import WITHHELD
 from turnlog.integrations import langchain, openai_agents
-from turnlog.services.sync.amendments import WITHHELD
 
 pytestmark = pytest.mark.anyio
 CARD = "4242424242424242"

@@ -7,7 +7,6 @@ import re
 import subprocess
 import sys
 from itertools import islice
-from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
@@ -20,10 +19,11 @@ from starlette.routing import Route
 from tests.console.test_browser import SCRIPT, browser  # noqa: F401 (a fixture)
 from tests.runner.mock import Chat, Says, chunk
 from tests.support.chat import sendable
+from tests.support.paths import ROOT
 from tests.support.servers import serving, wait_until
 
 pytestmark = pytest.mark.slow
-APP = Path(__file__).parents[2] / "examples/chat_app/app.py"
+APP = ROOT / "examples/chat_app/app.py"
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@ import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import httpx
 import pytest
@@ -10,9 +9,8 @@ import pytest
 from tests.runner.kit import read_sse, said
 from tests.runner.mock import Says
 from tests.support.chat import sendable
+from tests.support.paths import ROOT
 from tests.support.servers import wait_until
-
-ROOT = Path(__file__).parents[2]
 
 
 def example(name, db, *more):

@@ -4,7 +4,6 @@ import json
 import runpy
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 from eventsourcing.application import AggregateNotFoundError
@@ -14,6 +13,7 @@ from eventsourcing.utils import get_topic
 
 import turnlog
 from tests.support.chat import CHAT, calls, user
+from tests.support.paths import ROOT
 from turnlog import events
 from turnlog.application import Conversations
 from turnlog.domain.events import EVENT_TYPES
@@ -88,7 +88,7 @@ def test_without_a_database_it_says_what_to_set():
 
 
 def test_the_example_keeps_its_table_of_refunds_across_restarts_and_erasures(env, chat, tmp_path):
-    example = runpy.run_path(str(Path(__file__).parents[2] / "examples/refunds_projection.py"))
+    example = runpy.run_path(str(ROOT / "examples/refunds_projection.py"))
 
     def refunds():
         with example["follow"](env["TURNLOG_DB"], tmp_path / "refunds.db", schema=env["TURNLOG_DB_SCHEMA"]) as runner:

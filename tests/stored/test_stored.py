@@ -10,8 +10,8 @@ from tests.stored import scene
 from tests.stored.scene import restore
 from tests.support.chat import CHAT, ids, sendable, user
 from tests.support.commands import turnlog
-from turnlog.api.keys import Keyring
 from turnlog.domain.events import EVENT_TYPES
+from turnlog.services.api_keys import Keyring
 
 RELEASES = sorted(Path(__file__).parent.glob("format-*"))
 

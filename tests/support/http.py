@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 import httpx
 
 from tests.support.chat import CHAT
-from turnlog.api.keys import Keyring
+from turnlog.services.api_keys import Keyring
 
 C = "/v1/conversations/c"
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from starlette.types import Scope
 
-from turnlog.api.keys import Keyring
 from turnlog.api.workers import Workers
 from turnlog.domain.errors import Unauthorized
+from turnlog.services.api_keys import Keyring
 from turnlog.services.context import DEFAULT_TENANT, Caller
 from turnlog.services.operations.base import Operation, require_role
 

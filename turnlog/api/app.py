@@ -10,20 +10,21 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
 import turnlog
-from turnlog.api import console, examples, files, openapi, problems, routes, status
+from turnlog import console
+from turnlog.api import examples, files, openapi, problems, routes, status
 from turnlog.api.access import Access
 from turnlog.api.bodies import Bodies
 from turnlog.api.feeds import FEEDS, Feeds
 from turnlog.api.guard import Guard
-from turnlog.api.keys import Keyring
 from turnlog.api.metrics import Metrics
 from turnlog.api.settings import Settings, load_settings
 from turnlog.api.stopping import Stopping
 from turnlog.api.workers import Workers
 from turnlog.client.threads import THREADS
+from turnlog.services.api_keys import Keyring
 from turnlog.services.engine import Engine
-from turnlog.services.reaper import Reaper
-from turnlog.services.watch import Watch
+from turnlog.services.repair.reaper import Reaper
+from turnlog.services.store_monitor import StoreMonitor
 
 _URGENT_THREADS = 16
 
@@ -41,7 +42,7 @@ def create_app(settings: Settings | None = None, engine: Engine | None = None) -
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         engine.outages.serves = True
         await to_thread.run_sync(engine.outages.account)  # before any request or sweep can judge a lease
-        reaper, watch = Reaper(engine), Watch(engine)
+        reaper, watch = Reaper(engine), StoreMonitor(engine)
         if not settings.no_reaper:
             reaper.start(settings.reap_every, settings.purge_older_than, settings.purge_every)
         try:

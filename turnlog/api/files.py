@@ -13,11 +13,11 @@ from turnlog.api.routes import path_ids
 from turnlog.api.workers import Workers
 from turnlog.domain.commands import Nothing, checked
 from turnlog.domain.limits import printable
-from turnlog.formats.display_files import UNKNOWN_TYPE
+from turnlog.formats.display.files import UNKNOWN_TYPE
+from turnlog.projections.messages.results import FileContent
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import Address
-from turnlog.services.operations.shown_messages import read_file
-from turnlog.services.shown.results import FileContent
+from turnlog.services.operations.message_pages import read_file
 
 _SHOWN = re.compile(r"image/(png|jpeg|gif|webp|avif)|(audio|video)/[a-z0-9.-]{1,40}")  # not SVG, which holds scripts
 _SAVED = ("application/pdf", "text/plain", "text/csv", "text/markdown")

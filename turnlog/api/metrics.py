@@ -17,8 +17,7 @@ from turnlog.domain.errors import TurnlogError
 from turnlog.domain.times import SECOND
 from turnlog.domain.tool_calls import OPEN, Settled
 from turnlog.services.engine import Engine
-from turnlog.storage.queries.settling import UnsettledQueries
-from turnlog.storage.queries.sweeps import SweepQueries
+from turnlog.storage.queries.sweeps import SweepQueries, UnsettledQueries
 from turnlog.storage.queries.webhooks import WebhookQueries
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)

@@ -10,23 +10,12 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from turnlog.domain.errors import ConfigurationError, quoted
 from turnlog.domain.limits import Limits
+from turnlog.domain.times import parse_duration
 from turnlog.services.engine import CACHE_BYTES, Engine, open_engine
 from turnlog.storage.application import STALE_AFTER_SECONDS
 from turnlog.storage.connect import DB_TIMEOUT, MOST_DB_TIMEOUT
 
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-_PART = r"(\d+(?:\.\d+)?)\s*(ms|[smhdw]?)\s*"
 _LIMITS = Limits()
-
-
-def parse_duration(value: Any) -> Any:
-    """Read `90`, `90s`, `10m` or `1h30m` as seconds."""
-    if not isinstance(value, str):
-        return value
-    text = value.strip().lower()
-    if len(text) > 24 or not re.fullmatch(r"\d+(\.\d+)?|(\d+(\.\d+)?\s*(ms|[smhdw])\s*)+", text):
-        raise ValueError(f"{quoted(value)} is not a duration such as 30s, 10m, 2h or 7d")
-    return sum(float(number) * _UNITS[unit or "s"] for number, unit in re.findall(_PART, text))
 
 
 def _needs_unit(value: Any) -> Any:

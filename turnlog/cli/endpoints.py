@@ -10,8 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from turnlog.cli.common import Db, DbSchema, Tenant, open_existing, option
-from turnlog.cli.tables import print_table
-from turnlog.cli.terminal import safe
+from turnlog.cli.terminal import print_table, safe
 from turnlog.domain.errors import NotFound, quoted
 from turnlog.domain.times import SECOND
 

@@ -36,8 +36,8 @@ def create(
     db_schema: DbSchema = None,
 ) -> None:
     """Make a key, and print it alone on standard output. From now on every /v1 request needs a key."""
-    from turnlog.api.keys import Keyring
     from turnlog.api.settings import load_settings
+    from turnlog.services.api_keys import Keyring
 
     with closing(load_settings(db=db, db_schema=db_schema).open_engine()) as engine:
         print(Keyring(engine).create(tenant, role.value, name))
@@ -52,7 +52,7 @@ def list_keys(
     as_json: Annotated[bool, option("--json", "Print JSON.")] = False,
 ) -> None:
     """List every tenant's keys, without their secrets."""
-    from turnlog.api.keys import Keyring
+    from turnlog.services.api_keys import Keyring
 
     with closing(open_existing(db, db_schema)) as engine:
         found = [
@@ -78,7 +78,7 @@ def revoke(
     db_schema: DbSchema = None,
 ) -> None:
     """Revoke a key. Every server refuses it within a second."""
-    from turnlog.api.keys import Keyring
+    from turnlog.services.api_keys import Keyring
 
     with closing(open_existing(db, db_schema)) as engine:
         revoked = Keyring(engine).revoke(key)

@@ -10,7 +10,7 @@ from turnlog.cli.terminal import count
 from turnlog.cli.timeline import TerminalRow
 from turnlog.formats import get_format
 from turnlog.formats.display import as_plain_text, display, find_call
-from turnlog.formats.display_parts import ShownPart, ToolCallPart
+from turnlog.formats.display.parts import ShownPart, ToolCallPart
 
 if TYPE_CHECKING:
     from turnlog.domain.results import Event

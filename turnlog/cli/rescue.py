@@ -43,7 +43,7 @@ def langgraph(
     dry_run: DryRun = False,
 ) -> None:
     """Give each hanging tool call of a checkpointer's threads an output. Exits 1 if a thread is unreadable."""
-    from turnlog.api.settings import parse_duration
+    from turnlog.domain.times import parse_duration
 
     try:
         seconds = parse_duration(older_than)

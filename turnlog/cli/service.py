@@ -49,10 +49,10 @@ def serve(
     from uvicorn.supervisors import Multiprocess
 
     from turnlog.api.guard import is_loopback
-    from turnlog.api.keys import Keyring
     from turnlog.api.logs import logging_config
     from turnlog.api.settings import load_settings
     from turnlog.api.stopping import StoppableConnection
+    from turnlog.services.api_keys import Keyring
     from turnlog.storage.sqlite.database import has_wal_reset_bug
 
     settings = load_settings(
@@ -130,8 +130,8 @@ def reap(
 
     from turnlog.api.logs import logging_config
     from turnlog.api.settings import load_settings
-    from turnlog.services.reaper import Reaper
-    from turnlog.services.watch import Watch
+    from turnlog.services.repair.reaper import Reaper
+    from turnlog.services.store_monitor import StoreMonitor
 
     settings = load_settings(
         db=db,
@@ -156,7 +156,7 @@ def reap(
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, lambda *_: stopped.set())
         logging.getLogger("turnlog").info("Sweeping %s every %g s", engine.database.description, settings.reap_every)
-        erasures = Watch(engine)
+        erasures = StoreMonitor(engine)
         reaper.start(settings.reap_every, settings.purge_older_than, settings.purge_every)
         stopped.wait()
         reaper.stop()

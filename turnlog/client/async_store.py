@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, Self
 
 from turnlog.client.conversation import STREAM_PAUSE, Conversation, Turn
-from turnlog.client.participant import Participant
+from turnlog.client.conversation_base import ConversationBase
 from turnlog.client.reaping import AsyncReaping
 from turnlog.client.settling import AsyncSettling
 from turnlog.client.store import Store
@@ -83,36 +83,36 @@ class AsyncStore(AsyncReaping, AsyncUsing):
         return self.__aenter__().__await__()
 
 
-class AsyncParticipant:
+class AsyncConversationBase:
     """A write that has been awaited runs to its end, even if its task is cancelled meanwhile."""
 
     _threads: Threads
 
-    append = queued(Participant.append)
-    transcript = threaded(Participant.transcript)
-    sync = threaded(Participant.sync)
-    start = threaded(Participant.start)
-    release = threaded(Participant.release)
-    record_output = queued(Participant.record_output)
-    abort = threaded(Participant.abort)
-    repair = threaded(Participant.repair)
-    call = threaded(Participant.call)
-    compact = threaded(Participant.compact)
-    shorten = threaded(Participant.shorten)
-    rewind = threaded(Participant.rewind)
-    rewind_before = threaded(Participant.rewind_before)
-    switch = threaded(Participant.switch)
-    messages = threaded(Participant.messages)
-    file = threaded(Participant.file)
-    annotate = threaded(Participant.annotate)
-    withhold = threaded(Participant.withhold)
-    repair_rejection = threaded(Participant.repair_rejection)
-    report_request = threaded(Participant.report_request)
-    report_attempt = threaded(Participant.report_attempt)
-    report_recovery = threaded(Participant.report_recovery)
+    append = queued(ConversationBase.append)
+    transcript = threaded(ConversationBase.transcript)
+    sync = threaded(ConversationBase.sync)
+    start = threaded(ConversationBase.start)
+    release = threaded(ConversationBase.release)
+    record_output = queued(ConversationBase.record_output)
+    abort = threaded(ConversationBase.abort)
+    repair = threaded(ConversationBase.repair)
+    call = threaded(ConversationBase.call)
+    compact = threaded(ConversationBase.compact)
+    shorten = threaded(ConversationBase.shorten)
+    rewind = threaded(ConversationBase.rewind)
+    rewind_before = threaded(ConversationBase.rewind_before)
+    switch = threaded(ConversationBase.switch)
+    messages = threaded(ConversationBase.messages)
+    file = threaded(ConversationBase.file)
+    annotate = threaded(ConversationBase.annotate)
+    withhold = threaded(ConversationBase.withhold)
+    repair_rejection = threaded(ConversationBase.repair_rejection)
+    report_request = threaded(ConversationBase.report_request)
+    report_attempt = threaded(ConversationBase.report_attempt)
+    report_recovery = threaded(ConversationBase.report_recovery)
 
 
-class AsyncConversation(AsyncParticipant, AsyncSettling):
+class AsyncConversation(AsyncConversationBase, AsyncSettling):
     def __init__(self, conversation: Conversation, threads: Threads) -> None:
         self.id = conversation.id
         self._sync = conversation
@@ -173,7 +173,7 @@ class AsyncConversation(AsyncParticipant, AsyncSettling):
                 await turn._leave()
 
 
-class AsyncTurn(AsyncParticipant):
+class AsyncTurn(AsyncConversationBase):
     def __init__(self, turn: Turn, threads: Threads) -> None:
         self.id = turn.id
         self.conversation_id = turn.conversation_id

@@ -12,7 +12,7 @@ from turnlog.domain.errors import ConfigurationError
 from turnlog.domain.limits import Limits
 from turnlog.services.context import DEFAULT_TENANT, Caller, check_tenant
 from turnlog.services.engine import open_engine
-from turnlog.services.reconcilers.questions import ReconcilerFunction, check_reconcilers
+from turnlog.services.repair.reconcilers.questions import ReconcilerFunction, check_reconcilers
 from turnlog.storage.database import Clock
 
 DEFAULT_URL = "sqlite:///turnlog.db"

@@ -8,25 +8,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from turnlog.client.conversation_base import ConversationBase
 from turnlog.client.heartbeats import HeldLease
-from turnlog.client.participant import Participant
 from turnlog.client.settling import Settling
 from turnlog.client.streams import ChunkBuffer
 from turnlog.client.tracing import turn_span
 from turnlog.domain import results as r
 from turnlog.domain.commands import FormatName, OnBusy
 from turnlog.domain.errors import NotFound, Unavailable
-from turnlog.services.operations import (
-    cancellation,
-    details,
-    edits,
-    erasure,
-    reads,
-    redaction,
-    reports,
-    streams,
-    turns,
-)
+from turnlog.services.operations import details, edits, erasure, reads, redaction, reports, streams, turns
 from turnlog.services.operations.base import Backend
 from turnlog.storage.polling import Pauses
 
@@ -34,7 +24,7 @@ STREAM_PAUSE = 0.2  # the longest that a reader of chunks sleeps
 logger = logging.getLogger("turnlog")
 
 
-class Conversation(Participant, Settling):
+class Conversation(ConversationBase, Settling):
     """One conversation. Making one costs nothing, so make as many as is handy."""
 
     def __init__(self, backend: Backend, id: str) -> None:
@@ -92,9 +82,9 @@ class Conversation(Participant, Settling):
             self._backend, self._at(), owner=owner, title=title, metadata=metadata, parent=parent
         )
 
-    def cancel(self) -> cancellation.CancelResult:
+    def cancel(self) -> turns.CancelResult:
         """Stop the live turn, and those of the child conversations. Any process may do this."""
-        return cancellation.cancel(self._backend, self._at())
+        return turns.cancel(self._backend, self._at())
 
     def stream(self, after: str | None = None) -> Iterator[streams.Chunk]:
         """Yield the chunks of the live or last turn, or those after a chunk's id, until that turn ends."""
@@ -156,7 +146,7 @@ class Conversation(Participant, Settling):
         return begin
 
 
-class Turn(Participant):
+class Turn(ConversationBase):
     """A conversation under a lease. `Conversation.turn` makes one."""
 
     def __init__(self, backend: Backend, conversation_id: str, began: r.TurnResult) -> None:

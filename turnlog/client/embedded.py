@@ -11,8 +11,8 @@ from turnlog.domain.errors import ConfigurationError
 from turnlog.services.context import Caller
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import Address, Backend, Operation, R
-from turnlog.services.reconcilers.questions import ReconcilerFunction
-from turnlog.services.watch import Watch
+from turnlog.services.repair.reconcilers.questions import ReconcilerFunction
+from turnlog.services.store_monitor import StoreMonitor
 
 
 class Embedded:
@@ -23,7 +23,7 @@ class Embedded:
         self.caller = caller
         self.write_queue = WriteQueue(engine, caller) if engine.database.dialect == "sqlite" else None
         self._process = os.getpid()
-        self._watch = Watch(engine)
+        self._watch = StoreMonitor(engine)
 
     def run(self, operation: Operation[C, R], address: Address, command: C) -> R:
         self.require_own_process()

@@ -11,7 +11,7 @@ from turnlog.client.heartbeats import HeldLease
 from turnlog.client.threads import Threads, threaded
 from turnlog.domain import results as r
 from turnlog.domain.errors import Conflict, NotFound, Unavailable
-from turnlog.services.operations import jobs, tool_calls
+from turnlog.services.operations import tool_calls
 from turnlog.services.operations.base import Address, Backend
 
 logger = logging.getLogger("turnlog")
@@ -49,7 +49,7 @@ class Job:
         if self._finished:
             return
         try:
-            jobs.leave_job(self._backend, self._at, claim_id=self.call.claim_id, resumable=resumable)
+            tool_calls.leave_job(self._backend, self._at, claim_id=self.call.claim_id, resumable=resumable)
         except (Conflict, NotFound):
             pass  # the call was closed in another way, or is another worker's by now
         except Unavailable as error:

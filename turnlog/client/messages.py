@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from turnlog.domain.results import EditResult
-from turnlog.services.operations import annotations as annotating
-from turnlog.services.operations import search, shown_messages
+from turnlog.projections.messages.results import AnnotationResult, MessagePage
+from turnlog.services.operations import details as annotating
+from turnlog.services.operations import message_pages, search
 from turnlog.services.operations.base import Address, Backend
 from turnlog.services.search.hits import SearchPage
-from turnlog.services.shown.results import AnnotationResult, MessagePage
 
 
 class ShowingMessages:
@@ -21,11 +21,11 @@ class ShowingMessages:
     def messages(self, *, limit: int = 50, before: str | None = None, after: str | None = None) -> MessagePage:
         """Get a page of messages for people, in reading order: the newest, or those before or after a message."""
         at = Address(self._conversation_id)
-        return shown_messages.read_messages(self._backend, at, limit=limit, before=before, after=after)
+        return message_pages.read_messages(self._backend, at, limit=limit, before=before, after=after)
 
     def file(self, file_id: str) -> bytes:
         """Get the bytes of a `file` part, by its id."""
-        return shown_messages.read_file(self._backend, Address(self._conversation_id, file_id)).data
+        return message_pages.read_file(self._backend, Address(self._conversation_id, file_id)).data
 
     def annotate(self, message_id: str, metadata: Mapping[str, Any]) -> AnnotationResult:
         """Merge keys into a message's metadata, which no provider sees. A value of None removes its key."""
@@ -33,7 +33,7 @@ class ShowingMessages:
 
     def switch(self, message_id: str, *, expected_version: int | None = None) -> EditResult:
         """Make a message's branch the live one, as it was when it was last live."""
-        return shown_messages.switch(
+        return message_pages.switch(
             self._backend,
             Address(self._conversation_id),
             message_id=message_id,
@@ -43,7 +43,7 @@ class ShowingMessages:
 
     def rewind_before(self, message_id: str, *, expected_version: int | None = None) -> EditResult:
         """Go back to just before a message, to edit or regenerate it. What is appended next becomes its sibling."""
-        return shown_messages.rewind_before(
+        return message_pages.rewind_before(
             self._backend,
             Address(self._conversation_id),
             message_id=message_id,

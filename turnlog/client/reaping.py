@@ -14,7 +14,7 @@ from turnlog.domain.errors import ConfigurationError
 from turnlog.services.operations.base import Backend
 
 if TYPE_CHECKING:
-    from turnlog.services.reaper import Reaper
+    from turnlog.services.repair.reaper import Reaper
 
 
 class Reaping:
@@ -54,7 +54,7 @@ class AsyncReaping:
 
 
 def _start(backend: Backend, every_seconds: float) -> Reaper:
-    from turnlog.services.reaper import Reaper  # a store that never reaps need not import the scheduler
+    from turnlog.services.repair.reaper import Reaper  # a store that never reaps need not import the scheduler
 
     embedded = require_embedded(backend, "reaper")
     if not isinstance(every_seconds, int | float) or not 0 < every_seconds < math.inf:

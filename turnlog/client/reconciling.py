@@ -14,7 +14,7 @@ from turnlog.domain.errors import InvalidRequest, UnknownConversation
 from turnlog.domain.results import Call
 from turnlog.services.operations import verdicts
 from turnlog.services.operations.base import Address, Backend
-from turnlog.services.reconcilers.questions import Questions, ReconcilerFunction
+from turnlog.services.repair.reconcilers.questions import Questions, ReconcilerFunction
 
 logger = logging.getLogger("turnlog.reconcilers")
 

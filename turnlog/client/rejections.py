@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from turnlog.domain.commands import FormatName
-from turnlog.formats.refusals import read_refusal
+from turnlog.formats.rejections.refusals import read_refusal
 from turnlog.services.operations.base import Address, Backend
 from turnlog.services.operations.rejections import RejectionResult, repair_rejection
 

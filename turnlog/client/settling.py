@@ -9,7 +9,7 @@ from typing import Any
 from turnlog.client.jobs import AsyncJob, Job
 from turnlog.client.threads import Threads, threaded
 from turnlog.domain import results as r
-from turnlog.services.operations import settling, verdicts  # noqa: F401 (importing an operation declares its route)
+from turnlog.services.operations import tool_calls
 from turnlog.services.operations.base import Address, Backend
 
 
@@ -20,7 +20,7 @@ class Settling:
     def settle(self, call: str, *, ran: bool, output: Any = None, note: str | None = None) -> r.Call:
         """Record whether an aborted call's tool had run. The model reads that and `output`, but not `note`."""
         at = Address(self._conversation_id, call)
-        return settling.settle_call(self._backend, at, ran=ran, output=output, note=note)
+        return tool_calls.settle_call(self._backend, at, ran=ran, output=output, note=note)
 
     @contextmanager
     def job(self, call: str, *, lease_seconds: float = 30, resumable_for: float = 300) -> Iterator[Job]:

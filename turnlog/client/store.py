@@ -15,13 +15,7 @@ from turnlog.domain import results as r
 from turnlog.domain.commands import DAY, StateFilter
 from turnlog.domain.events import Outcome
 from turnlog.domain.limits import MOST_DEPTH, check_printable
-from turnlog.services.operations import (
-    erasure,
-    feeds,
-    reads,
-    repair,
-    usage,
-)
+from turnlog.services.operations import erasure, feeds, reads, repair, reports
 from turnlog.services.operations.base import Address, Backend
 from turnlog.storage.polling import Pauses
 
@@ -137,7 +131,7 @@ class Store(Searching, Reaping, Using):
         cursor: str | None = None,
     ) -> r.UsagePage:
         """Sum the tokens of the reported requests."""
-        return usage.read_usage(
+        return reports.read_usage(
             self._backend,
             Address(),
             by=by,
@@ -149,7 +143,7 @@ class Store(Searching, Reaping, Using):
 
     def health(self, *, since_seconds: float = DAY) -> r.Health:
         """Get the calls, errors, aborts, retries and latencies of each tool and provider."""
-        return usage.read_health(self._backend, Address(), since_seconds=since_seconds)
+        return reports.read_health(self._backend, Address(), since_seconds=since_seconds)
 
     def erase(self, *, owner: str) -> erasure.OwnerReceipt:
         """Erase a person's conversations, with their forks and children."""

@@ -7,9 +7,9 @@ from typing import Any
 
 from turnlog.domain.commands import FormatName
 from turnlog.domain.errors import InvalidRequest
+from turnlog.history_sync.operation import sync
 from turnlog.projections.transcript.result import Transcript
 from turnlog.services.operations.base import Address, Backend
-from turnlog.services.operations.sync import sync
 
 
 class Syncing:

@@ -15,15 +15,15 @@ from typing import Any, Concatenate, NamedTuple
 
 from turnlog.client.threads import THREADS, Errand, P, R, threaded, wake
 from turnlog.domain.errors import Unavailable
+from turnlog.services.commit.pending_command import PendingCommand
 from turnlog.services.context import Caller
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import Address, Operation
-from turnlog.services.work import Work
 
 
 class _Queued(NamedTuple):
     errand: Errand[Any]
-    plan: Callable[[], Work[Any]]
+    plan: Callable[[], PendingCommand[Any]]
 
 
 class WriteQueue:
@@ -34,11 +34,11 @@ class WriteQueue:
         self._queue: deque[_Queued] = deque()
         self._is_draining = False
 
-    def run(self, operation: Operation[Any, R], address: Address, command: Any) -> Work[R]:
-        """As a participant's backend, it makes a method return its `Work` and commit nothing."""
+    def run(self, operation: Operation[Any, R], address: Address, command: Any) -> PendingCommand[R]:
+        """As a participant's backend, it makes a method return its `PendingCommand` and commit nothing."""
         return operation.work(self._engine, self._caller, address, command)
 
-    async def write(self, threads: Executor, plan: Callable[[], Work[R]]) -> R:
+    async def write(self, threads: Executor, plan: Callable[[], PendingCommand[R]]) -> R:
         errand: Errand[R] = Errand()
         with self._lock:
             if not self._is_draining:
@@ -49,7 +49,7 @@ class WriteQueue:
 
     def _drain(self, threads: Executor) -> None:
         while batch := self._take():
-            planned: list[tuple[Errand[Any], Work[Any]]] = []
+            planned: list[tuple[Errand[Any], PendingCommand[Any]]] = []
             for errand, plan in batch:
                 try:
                     planned.append((errand, plan()))
@@ -63,7 +63,7 @@ class WriteQueue:
             self._is_draining = bool(self._queue)
             return [self._queue.popleft() for _ in range(min(THREADS, len(self._queue)))]
 
-    def _commit(self, threads: Executor, planned: list[tuple[Errand[Any], Work[Any]]]) -> set[Errand[Any]]:
+    def _commit(self, threads: Executor, planned: list[tuple[Errand[Any], PendingCommand[Any]]]) -> set[Errand[Any]]:
         """Returns the writes that need more than one try. Each of those has gone to a thread of its own."""
         left: set[Errand[Any]] = set()
         try:

@@ -1,4 +1,4 @@
-"""A caller's messages, made plain JSON that encodes as UTF-8."""
+"""A caller's messages and system text, made plain JSON that encodes as UTF-8."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 from turnlog.domain import jsonio
 from turnlog.domain.errors import InvalidMessage, InvalidRequest
 from turnlog.domain.limits import MOST_DEPTH
+from turnlog.formats import get_format
 from turnlog.formats.findings import Finding
 from turnlog.formats.parts import encodable
 
@@ -72,3 +73,13 @@ def _block(message: Any) -> int | None:
     lists = (message.get(field) for field in _BLOCK_FIELDS) if isinstance(message, dict) else ()
     blocks = (pair for blocks in lists if isinstance(blocks, list) for pair in enumerate(blocks))
     return next((index for index, block in blocks if encodable(block) is not block), None)
+
+
+def repair_system(system: Any, format: str) -> tuple[Any, list[Finding]]:
+    """Mend what would make the provider refuse the request. The findings' `index` means nothing."""
+    findings = []
+    if (mended := encodable(system)) is not system:
+        detail = "A lone surrogate in the system text cannot be encoded as UTF-8."
+        findings.append(Finding("lone_surrogate", "error", 0, None, detail, "Replaced it by U+FFFD."))
+    mended, faults = get_format(format).mend_system(mended)
+    return mended, findings + faults

@@ -6,8 +6,8 @@ from typing import Any
 
 from turnlog.formats.base import Format
 from turnlog.formats.findings import Finding
-from turnlog.formats.refusals import read_refusal
 from turnlog.formats.rejections import judge, repair_rejected
+from turnlog.formats.rejections.refusals import read_refusal
 
 
 class RejectionRepair:

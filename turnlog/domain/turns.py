@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from turnlog.domain import events as ev
@@ -28,3 +29,20 @@ class TurnRecord(NamedTuple):
 def began(event: ev.TurnBegan) -> TurnRecord:
     origin = event.origin or event.turn_id
     return TurnRecord(event.turn_id, origin, micros(event.lease_seconds), event.claims, micros(event.resumable_for))
+
+
+def answer_text(chunks: Iterable[object]) -> str:
+    """Give the text to keep of what an unfinished turn has streamed. A chunk is any JSON, and no event.
+
+    A string and `{"type": "text", "text": …}` add to the model's answer, and `{"type": "reset"}` starts it again.
+    """
+    pieces: list[str] = []
+    for chunk in chunks:
+        kind = chunk.get("type") if isinstance(chunk, dict) else None
+        piece = chunk.get("text") if isinstance(chunk, dict) and kind == "text" else chunk
+        if kind == "reset":
+            pieces.clear()
+        elif isinstance(piece, str):
+            pieces.append(piece)
+    text = "".join(pieces)
+    return text if text.strip() else ""

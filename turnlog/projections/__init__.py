@@ -11,9 +11,8 @@ from turnlog.projections.base import Projection
 from turnlog.projections.calls import CallsProjection
 from turnlog.projections.conversations import ConversationsProjection
 from turnlog.projections.details import DetailsProjection
-from turnlog.projections.messages import MessageMarksProjection
-from turnlog.projections.rewinds import RewindsProjection
-from turnlog.projections.transcript.landmarks import LandmarksProjection
+from turnlog.projections.messages.marks import MessageMarksProjection, RewindsProjection
+from turnlog.projections.transcript.transcript_index import TranscriptIndexProjection
 
 PROJECTIONS: list[Projection] = [
     ConversationsProjection(),
@@ -22,5 +21,5 @@ PROJECTIONS: list[Projection] = [
     DetailsProjection(),
     RewindsProjection(),
     MessageMarksProjection(),
-    LandmarksProjection(),
+    TranscriptIndexProjection(),
 ]

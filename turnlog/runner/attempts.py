@@ -21,13 +21,12 @@ from turnlog.domain.errors import Conflict, InvalidRequest, TurnEnded, TurnlogEr
 from turnlog.domain.events import Reason
 from turnlog.domain.results import Call, StartedCall
 from turnlog.runner.call_outcomes import abort, error_text, failure_facts, record_failure, record_output
-from turnlog.runner.callbacks import call_back
-from turnlog.runner.cancellation import is_cancelling
-from turnlog.runner.logs import logger, one_line
+from turnlog.runner.callbacks import call_back, logger, one_line
 from turnlog.runner.progress import FailedAttempt
 from turnlog.runner.recovery import raise_scenario
 from turnlog.runner.retries import Failure, after_failure, allowed_attempts
 from turnlog.runner.run_state import Run
+from turnlog.runner.stopping import is_cancelling
 from turnlog.runner.tools import Tool, ToolContext, ToolError
 
 _UNEXPECTED = Failure("internal", "The tool failed with an internal error.")

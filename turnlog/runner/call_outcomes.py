@@ -9,11 +9,11 @@ from turnlog.domain.events import Reason
 from turnlog.domain.ids import minted_version
 from turnlog.domain.results import Call
 from turnlog.domain.texts import abort_text
-from turnlog.runner.cancellation import uninterrupted
-from turnlog.runner.logs import one_line
+from turnlog.runner.callbacks import one_line
 from turnlog.runner.resume import stored_output
 from turnlog.runner.retries import Failure, backoff
 from turnlog.runner.run_state import Run
+from turnlog.runner.stopping import uninterrupted
 
 _STORE_TRIES = 5
 

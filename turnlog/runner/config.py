@@ -15,7 +15,7 @@ from turnlog.runner.providers.base import Provider, Request
 from turnlog.runner.recovery_rules import NOTES, RECIPES, RecoveryDecision
 from turnlog.runner.summary import excerpts
 from turnlog.runner.tools import Tool
-from turnlog.services.reconcilers.questions import Questions, ReconcilerFunction
+from turnlog.services.repair.reconcilers.questions import Questions, ReconcilerFunction
 
 ACTIONS = ("retry_once", "refresh_runtime_profile", "reduce_prompt_budget", "compact_history", "repair_history")
 RecoveryStep = str | Callable[[AsyncTurn, RecoveryDecision], Awaitable[str | None] | str | None]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from turnlog import doctor
-from turnlog.formats.refusals import read_refusal
+from turnlog.formats.rejections.refusals import read_refusal
 from turnlog.runner.compaction import compact
 from turnlog.runner.providers.base import PolicyRefusal, Provider, ProviderError, Request
 from turnlog.runner.run_state import Run

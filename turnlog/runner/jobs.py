@@ -17,9 +17,8 @@ from turnlog.domain.entries import CallSpec
 from turnlog.domain.errors import InvalidRequest, TurnEnded, TurnInProgress
 from turnlog.domain.results import Call
 from turnlog.runner.call_outcomes import abort
-from turnlog.runner.callbacks import call_back
+from turnlog.runner.callbacks import call_back, logger
 from turnlog.runner.config import RunnerConfig
-from turnlog.runner.logs import logger
 from turnlog.runner.retries import Failure
 from turnlog.runner.run_state import Run, store_of
 from turnlog.runner.stopping import was_cancelled

@@ -18,10 +18,9 @@ from turnlog.domain.results import Call, Usage
 from turnlog.formats import get_format
 from turnlog.projections.transcript.result import Transcript
 from turnlog.runner.budgets import add_usage
-from turnlog.runner.callbacks import call_back
+from turnlog.runner.callbacks import call_back, one_line
 from turnlog.runner.history_recovery import mend
 from turnlog.runner.jobs import calls_to_detach, hand_over
-from turnlog.runner.logs import one_line
 from turnlog.runner.providers.base import (
     INTERRUPTED,
     MALFORMED,

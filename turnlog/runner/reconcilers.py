@@ -14,11 +14,11 @@ from turnlog.domain.errors import AlreadyAnswered, InvalidRequest, TurnInProgres
 from turnlog.domain.results import Call
 from turnlog.domain.tool_calls import NotRun, Ran
 from turnlog.runner.call_outcomes import abort, read_closed_calls
-from turnlog.runner.logs import logger
+from turnlog.runner.callbacks import logger
 from turnlog.runner.run_state import Run, store_of
 from turnlog.services.operations.base import Address
 from turnlog.services.operations.verdicts import find_doubts
-from turnlog.services.reconcilers.questions import ReconcilerFunction
+from turnlog.services.repair.reconcilers.questions import ReconcilerFunction
 
 
 class Doubts:

@@ -7,9 +7,8 @@ from collections.abc import Awaitable, Callable
 
 from turnlog.projections.transcript.result import Transcript
 from turnlog.runner import compaction
-from turnlog.runner.callbacks import call_back
+from turnlog.runner.callbacks import call_back, one_line
 from turnlog.runner.history_recovery import repair_history, set_aside_rejected
-from turnlog.runner.logs import one_line
 from turnlog.runner.providers.base import ProviderError
 from turnlog.runner.recovery_rules import NOTES, RecoveryDecision, decide, note_text
 from turnlog.runner.results import RunError

@@ -10,10 +10,9 @@ from turnlog.client.store import Store
 from turnlog.domain.errors import TurnEnded, TurnlogError
 from turnlog.domain.results import Call, StartedCall, Usage
 from turnlog.runner.budgets import BudgetName
-from turnlog.runner.callbacks import call_back
+from turnlog.runner.callbacks import call_back, logger
 from turnlog.runner.client_events import tool_result_fields, tool_use_fields
 from turnlog.runner.config import RunnerConfig
-from turnlog.runner.logs import logger
 from turnlog.runner.progress import Progress
 from turnlog.runner.providers.base import Request
 from turnlog.runner.results import FinishReason, RunError, RunResult, ToolActivity

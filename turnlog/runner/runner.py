@@ -26,7 +26,6 @@ from turnlog.domain.results import Call
 from turnlog.runner import jobs
 from turnlog.runner.budgets import Budget
 from turnlog.runner.call_outcomes import read_closed_calls
-from turnlog.runner.cancellation import cancelled_once, uninterrupted
 from turnlog.runner.client_events import error_fields
 from turnlog.runner.config import Hooks, Recovery, RunnerConfig
 from turnlog.runner.loop import run_rounds
@@ -39,9 +38,9 @@ from turnlog.runner.resume import last_turn, read_progress
 from turnlog.runner.run_state import Run, StopLoop, notify
 from turnlog.runner.sinks import Sink
 from turnlog.runner.sse import ModelSSESink, OnDisconnect, SSESink
-from turnlog.runner.stopping import until_stopped, was_cancelled
+from turnlog.runner.stopping import cancelled_once, uninterrupted, until_stopped, was_cancelled
 from turnlog.runner.tools import Tool
-from turnlog.services.reconcilers.questions import ReconcilerFunction
+from turnlog.services.repair.reconcilers.questions import ReconcilerFunction
 
 Message = str | Sequence[Any]
 _NOT_WAITING: dict[str, type[Conflict]] = {"answered": AlreadyAnswered, "aborted": AlreadyAborted}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Awaitable
 
-from turnlog.runner.logs import one_line
+from turnlog.runner.callbacks import one_line
 from turnlog.runner.results import FinishReason, RunError, RunResult, ToolActivity
 
 MaybeAwaitable = Awaitable[None] | None

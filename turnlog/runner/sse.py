@@ -11,11 +11,11 @@ from typing import Any, Literal
 from fastapi.sse import format_sse_event
 
 from turnlog.domain.errors import ConfigurationError, Conflict, InvalidRequest, NotFound, quoted
-from turnlog.runner.cancellation import cancel_and_wait
+from turnlog.runner.callbacks import logger
 from turnlog.runner.client_events import error_fields, tool_result_fields, tool_use_fields
-from turnlog.runner.logs import logger
 from turnlog.runner.results import FinishReason, RunError, ToolActivity
 from turnlog.runner.sinks import Sink
+from turnlog.runner.stopping import cancel_and_wait
 
 _DONE = format_sse_event(data_str="[DONE]")
 _KEEP_ALIVE = format_sse_event(comment="keep-alive")

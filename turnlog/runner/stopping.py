@@ -1,14 +1,15 @@
-"""Stopping a run whose turn was cancelled or ended by someone else, and its sub-agents with it."""
+"""Stopping a run and its sub-agents when its turn is cancelled, and shielding its last steps from that."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager, suppress
+from typing import Any, TypeVar
 
+from turnlog.client.threads import outlast
 from turnlog.domain.errors import TurnEnded, TurnlogError
 from turnlog.domain.ids import minted_version
-from turnlog.runner.cancellation import uninterrupted
 from turnlog.runner.run_state import Run, StopLoop
 
 
@@ -62,3 +63,38 @@ async def _stop_children(run: Run) -> None:
     for child in list(run.children.values()):
         with suppress(TurnlogError):
             await child.cancel()
+
+
+R = TypeVar("R")
+
+
+async def cancelled_once(work: Coroutine[Any, Any, R]) -> R:
+    """Pass one cancellation on to `work`, and wait until it has cleaned up.
+
+    Starlette cancels again at every await, which would cut a turn's repair short.
+    """
+    task = asyncio.ensure_future(work)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        await cancel_and_wait(task)
+        raise
+
+
+async def uninterrupted(work: Coroutine[Any, Any, None]) -> None:
+    """Let `work` finish, and raise a cancellation only afterwards."""
+    task = asyncio.ensure_future(work)
+    try:
+        await asyncio.shield(task)
+    finally:
+        await outlast(task)
+
+
+async def cancel_and_wait(task: asyncio.Future[Any]) -> None:
+    asyncio.get_running_loop().call_soon(task.cancel)  # not at once: a task that has not begun would skip its cleanup
+    await outlast(task)
+
+
+def is_cancelling() -> bool:
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0

@@ -18,7 +18,7 @@ from turnlog.domain.errors import ConfigurationError, InvalidRequest, quoted
 from turnlog.domain.events import FailureKind
 from turnlog.domain.results import Call
 from turnlog.runner.retries import Failure, Retry
-from turnlog.services.reconcilers.questions import ReconcilerFunction
+from turnlog.services.repair.reconcilers.questions import ReconcilerFunction
 
 Function = Callable[..., Any]
 _NEVER = Retry()

@@ -1,1 +1,1 @@
-"""What the store does: its commands, repair, the reaper and the turn runner."""
+"""What the store does: its commands and reads, repair, removal, search and webhooks."""

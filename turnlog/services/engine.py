@@ -10,12 +10,12 @@ from turnlog.domain.errors import ConfigurationError, UnknownConversation
 from turnlog.domain.limits import Limits
 from turnlog.domain.state import Head
 from turnlog.domain.tool_calls import Verdict
+from turnlog.services.commit.outages import Outages
+from turnlog.services.commit.pending_command import MustAsk, PendingCommand
+from turnlog.services.commit.writer import Writer
 from turnlog.services.context import Context
-from turnlog.services.outages import Outages
-from turnlog.services.reconcilers.registry import Reconcilers
-from turnlog.services.transcripts import Transcripts
-from turnlog.services.work import MustAsk, Work
-from turnlog.services.writer import Writer
+from turnlog.services.reads.transcripts import Transcripts
+from turnlog.services.repair.reconcilers.registry import Reconcilers
 from turnlog.storage.application import STALE_AFTER_SECONDS, Conversations
 from turnlog.storage.connect import open_prepared
 from turnlog.storage.database import Clock, Database
@@ -62,16 +62,16 @@ class Engine:
         on_replay: Callable[[ConversationAggregate, R], None] | None = None,
         verdicts: Mapping[str, Verdict] | None = None,
     ) -> R:
-        """Commit the events that `act` emits, and return its result. `Work` explains the options."""
+        """Commit the events that `act` emits, and return its result. `PendingCommand` explains the options."""
         if dry_run:
             conversation = self.writer.load(context.stream)
             conversation.actor = context.caller.actor
             if conversation.version == 0 and not creates:
                 raise self.unknown(context)
             return act(conversation)
-        return self.run(Work(context, act, creates, shares, on_replay, verdicts or {}))
+        return self.run(PendingCommand(context, act, creates, shares, on_replay, verdicts or {}))
 
-    def run(self, work: Work[R]) -> R:
+    def run(self, work: PendingCommand[R]) -> R:
         """Commit a command, and ask the reconcilers first if it would abort their tools' calls."""
         while True:
             try:

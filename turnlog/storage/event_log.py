@@ -10,11 +10,11 @@ from itertools import accumulate
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
 from turnlog.domain.attachments import marks_in, put_back
-from turnlog.domain.chunks import answer_text
 from turnlog.domain.errors import CorruptLog, quoted
 from turnlog.domain.ids import minted_version
 from turnlog.domain.state import Head
 from turnlog.domain.tool_calls import CallRecord
+from turnlog.domain.turns import answer_text
 from turnlog.projections.calls import call_from_row
 from turnlog.projections.conversations import read_snapshot
 from turnlog.storage.codec import StoredRow, decode

@@ -11,7 +11,7 @@ from turnlog.domain import events as ev
 from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.errors import TurnlogError
 from turnlog.domain.state import State
-from turnlog.formats.upgrade import may_render_otherwise
+from turnlog.migrations.upgrade import may_render_otherwise
 from turnlog.projections import PROJECTIONS
 from turnlog.projections.base import Projector, Row, Table
 from turnlog.projections.conversations import HEADS

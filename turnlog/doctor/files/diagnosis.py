@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from turnlog import doctor
 from turnlog.doctor.detection import candidates, shape_name
 from turnlog.doctor.files.histories import Document, FileHistory, Torn
+from turnlog.doctor.intake import repair_system
 from turnlog.doctor.shapes import SHAPES
-from turnlog.doctor.system import repair_system
 from turnlog.domain.errors import InvalidRequest
 
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from turnlog.domain.entries import Entry
 from turnlog.formats.anthropic import AnthropicFormat
 from turnlog.formats.anthropic.pieces import pieces
-from turnlog.formats.display_base import Display, cited, dicts, legible, string
-from turnlog.formats.display_files import UNKNOWN_TYPE
-from turnlog.formats.display_parts import Citation, FilePart, ShownPart
+from turnlog.formats.display.base import Display, cited, dicts, legible, string
+from turnlog.formats.display.files import UNKNOWN_TYPE
+from turnlog.formats.display.parts import Citation, FilePart, ShownPart
 from turnlog.formats.parts import Json, are_typed, child, passages, type_of, without
 from turnlog.formats.pieces import JsonPath, Piece
 

@@ -8,9 +8,9 @@ from dataclasses import replace
 from turnlog.domain.entries import Entry
 from turnlog.formats.bedrock import BedrockFormat
 from turnlog.formats.bedrock.pieces import pieces
-from turnlog.formats.display_base import Display, cited, dicts, string
-from turnlog.formats.display_files import type_by_name
-from turnlog.formats.display_parts import Citation, ShownPart
+from turnlog.formats.display.base import Display, cited, dicts, string
+from turnlog.formats.display.files import type_by_name
+from turnlog.formats.display.parts import Citation, ShownPart
 from turnlog.formats.parts import Json, as_text, child, passages
 from turnlog.formats.pieces import Piece
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from turnlog.domain.entries import Entry
-from turnlog.formats.display_base import Display, legible
-from turnlog.formats.display_parts import ShownPart, ToolCallPart
+from turnlog.formats.display.base import Display, legible
+from turnlog.formats.display.parts import ShownPart, ToolCallPart
 from turnlog.formats.gemini import GeminiFormat
 from turnlog.formats.gemini.spelling import SIGNATURE_KEYS, key_of
 from turnlog.formats.parts import Json, child, without

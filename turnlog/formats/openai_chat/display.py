@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from turnlog.domain.entries import Entry
-from turnlog.formats.display_base import Display, cited, dicts, string
-from turnlog.formats.display_parts import Citation, ReasoningPart, ShownPart
+from turnlog.formats.display.base import Display, cited, dicts, string
+from turnlog.formats.display.parts import Citation, ReasoningPart, ShownPart
 from turnlog.formats.openai_chat.pieces import pieces
 from turnlog.formats.parts import child, type_of
 from turnlog.formats.pieces import FILES, Piece

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from turnlog.domain.entries import Entry
-from turnlog.formats.display_base import Display, cited, dicts, legible, string
-from turnlog.formats.display_parts import Citation, ShownPart
+from turnlog.formats.display.base import Display, cited, dicts, legible, string
+from turnlog.formats.display.parts import Citation, ShownPart
 from turnlog.formats.openai_responses import kinds
 from turnlog.formats.parts import Json, child, type_of, without
 from turnlog.formats.pieces import Piece

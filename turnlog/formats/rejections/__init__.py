@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 from turnlog.domain.errors import InvalidRequest, quoted
 from turnlog.formats.base import Format
 from turnlog.formats.findings import Finding
-from turnlog.formats.refusals import Refusal, read_refusal
 from turnlog.formats.rejections.causes import CAUSES, at_named_place
 from turnlog.formats.rejections.changes import Change
 from turnlog.formats.rejections.file_causes import FILE_CAUSES
 from turnlog.formats.rejections.locating import HISTORY_FIELDS, Case
+from turnlog.formats.rejections.refusals import Refusal, read_refusal
 
 _NOT_THE_HISTORY = "The refusal names and describes no part of the history that can be set aside."
 _TOO_LONG = "The history is too long for the model. Compact it, or send a window of it."

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from turnlog.formats.base import Format
 from turnlog.formats.parts import Json, type_of
 from turnlog.formats.pieces import JsonPath, Piece, PieceKind
-from turnlog.formats.refusals import Refusal
+from turnlog.formats.rejections.refusals import Refusal
 
 HISTORY_FIELDS = ("messages", "input", "contents")
 # As in messages[3].content[0], messages.3.content.0 and #/messages/3/content/0.

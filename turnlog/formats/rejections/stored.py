@@ -10,10 +10,10 @@ from turnlog.domain.errors import InvalidRequest
 from turnlog.formats.base import Format, get_format
 from turnlog.formats.parts import KEPT_FIELD, Json
 from turnlog.formats.pieces import FILES, Piece, get_at
-from turnlog.formats.refusals import Refusal
 from turnlog.formats.rejections import judge, last_first, profile_advice
 from turnlog.formats.rejections.changes import Change
 from turnlog.formats.rejections.locating import Spot, spots_of
+from turnlog.formats.rejections.refusals import Refusal
 from turnlog.formats.rendering import load
 from turnlog.formats.steps import Step, Stored
 

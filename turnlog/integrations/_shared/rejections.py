@@ -11,7 +11,7 @@ from turnlog.client.conversation import Turn
 from turnlog.domain import jsonio
 from turnlog.domain.commands import FormatName
 from turnlog.formats import get_format
-from turnlog.formats.refusals import Refusal, read_refusal
+from turnlog.formats.rejections.refusals import Refusal, read_refusal
 
 MOST_REPAIRS = 3  # for one request
 _BY_ROUTE: dict[str, FormatName] = {"completions": "openai-chat", "responses": "openai-responses"}

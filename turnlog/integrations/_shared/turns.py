@@ -16,11 +16,11 @@ from turnlog.client.store import Store
 from turnlog.client.threads import Threads
 from turnlog.domain.commands import OnBusy
 from turnlog.domain.errors import ConfigurationError, TurnEnded, TurnlogError
+from turnlog.history_sync import Codec, HistorySync, view_cache
+from turnlog.history_sync.codec import M
+from turnlog.history_sync.log_tail import LogTail
+from turnlog.history_sync.store_client import StoreClient
 from turnlog.integrations._shared.rejections import repair_rejection
-from turnlog.services.sync import Codec, Reconciler, view_cache
-from turnlog.services.sync.codec import M
-from turnlog.services.sync.link import Link
-from turnlog.services.sync.view import View
 
 logger = logging.getLogger("turnlog")
 
@@ -34,20 +34,20 @@ class TurnOptions(TypedDict, total=False):
     wait_seconds: float
 
 
-class LeasedRun(Reconciler[M], Generic[M]):
+class LeasedRun(HistorySync[M], Generic[M]):
     """A reconciler that writes as a turn."""
 
     def __init__(self, turn: Turn, codec: Codec[M]) -> None:
-        super().__init__(View(_link(turn)), codec)
+        super().__init__(LogTail(_client(turn)), codec)
         self.turn = turn
         self.streamed: list[str] = []  # the text of the response under way, which is kept if the turn is cancelled
 
     def begin(self, turn: Turn) -> None:
         """Read the log's end as the run's first turn begins, or carry the run over to its next."""
         with self.lock:
-            self.turn, self.view.link = turn, _link(turn)
-            self.journal.view = view_cache.borrow(self.view.link) or self.view
-            self.view.catch_up()
+            self.turn, self.tail.client = turn, _client(turn)
+            self.recorder.tail = view_cache.borrow(self.tail.client) or self.tail
+            self.tail.catch_up()
 
     def end(self, *, failed: bool) -> None:
         with self.lock:
@@ -55,10 +55,10 @@ class LeasedRun(Reconciler[M], Generic[M]):
                 self._keep_what_was_stopped()
             if not failed:
                 self.finish()
-                link = self.view.link
+                client = self.tail.client
                 with suppress(TurnlogError):
-                    if view_cache.give_back(self.view):
-                        self.journal.view = View(link)  # a tool may outlive its run
+                    if view_cache.give_back(self.tail):
+                        self.recorder.tail = LogTail(client)  # a tool may outlive its run
 
     def repair_rejection(self, error: BaseException, history: Sequence[M]) -> Sequence[M] | None:
         """Set aside what a provider refused, and give the history to send again. None if that would not help."""
@@ -82,8 +82,8 @@ class LeasedRun(Reconciler[M], Generic[M]):
         def check() -> None:
             with suppress(TurnlogError, RuntimeError):  # the store or the event loop may have closed meanwhile
                 with self.lock:
-                    self.view.catch_up()
-                    asked = turn.id in self.view.cancelled
+                    self.tail.catch_up()
+                    asked = turn.id in self.tail.cancelled
                 if asked:
                     callback()
 
@@ -117,7 +117,7 @@ class LeasedRun(Reconciler[M], Generic[M]):
     def _keep_what_was_stopped(self) -> None:
         text, self.streamed = "".join(self.streamed), []
         try:
-            self.journal.stop(text)
+            self.recorder.stop(text)
         except TurnlogError as error:  # it must not mask the run's own
             logger.warning("The partial text of turn %s is not stored: %s", self.turn.id, error.detail)
 
@@ -145,13 +145,13 @@ def conversation(store: Store | AsyncStore, id: str) -> Conversation:
 
 
 @contextmanager
-def unleased(store: Store | AsyncStore, id: str, codec: Codec[M]) -> Iterator[Reconciler[M]]:
+def unleased(store: Store | AsyncStore, id: str, codec: Codec[M]) -> Iterator[HistorySync[M]]:
     """Lend a reconciler with no turn, for a session that is used outside a run."""
-    link = _link(conversation(store, id))
-    view = view_cache.borrow(link) or View(link)
-    yield Reconciler(view, codec)
+    client = _client(conversation(store, id))
+    tail = view_cache.borrow(client) or LogTail(client)
+    yield HistorySync(tail, codec)
     with suppress(TurnlogError):
-        view_cache.give_back(view)
+        view_cache.give_back(tail)
 
 
 @contextmanager
@@ -185,5 +185,5 @@ async def aholding(
         await off_loop(store, run.end, failed=False)
 
 
-def _link(writer: Conversation | Turn) -> Link:
-    return Link(writer._backend, writer._conversation_id, writer._turn_id)
+def _client(writer: Conversation | Turn) -> StoreClient:
+    return StoreClient(writer._backend, writer._conversation_id, writer._turn_id)

@@ -11,10 +11,9 @@ from google.adk.events import Event, EventActions
 from google.genai import types
 from pydantic_core import to_jsonable_python
 
-from turnlog.doctor.shapes.pieces import chat_output, chat_response
 from turnlog.domain.texts import background_label
-from turnlog.integrations._shared.media import chat_content, chat_file, data_in
-from turnlog.services.sync import ChatCodec, HistoryPiece
+from turnlog.formats.frameworks.chat import chat_content, chat_file, chat_output, chat_response, data_in
+from turnlog.history_sync import ChatCodec, HistoryItem
 
 ASKING = "adk_request_"  # begins the names of the calls by which ADK asks its client something. No model sees them
 FROM_THE_LOG = "turnlog-"  # begins the id of an event that is made of another writer's message
@@ -32,36 +31,36 @@ class AgentBranch(NamedTuple):
 
 
 class Events(ChatCodec[Event]):
-    """Reads one branch of a session. A piece's value is an event that holds only that piece's parts."""
+    """Reads one branch of a session. A item's value is an event that holds only that item's parts."""
 
     framework = "adk"
 
     def __init__(self, branch: AgentBranch) -> None:
         self._branch = branch
 
-    def split(self, message: Event) -> list[HistoryPiece]:
+    def split(self, message: Event) -> list[HistoryItem]:
         if AgentBranch.of(message) != self._branch:
             return []
         parts = [part for part in parts_of(message) if not is_about_asking(part, message)]
         # A response from the client is a long-running tool's later word. Its call has had its one output.
         outputs = [part for part in parts if part.function_response and message.author != "user"]
         others = [part for part in parts if not part.function_response or message.author == "user"]
-        return [_piece(_with_parts(message, share)) for share in (*([part] for part in outputs), others) if share]
+        return [_item(_with_parts(message, share)) for share in (*([part] for part in outputs), others) if share]
 
-    def join(self, pieces: Sequence[HistoryPiece]) -> list[Event]:
-        return [piece.value for piece in pieces]
+    def join(self, items: Sequence[HistoryItem]) -> list[Event]:
+        return [item.value for item in items]
 
-    def to_chat(self, piece: HistoryPiece) -> dict[str, Any]:
-        event: Event = piece.value
+    def to_chat(self, item: HistoryItem) -> dict[str, Any]:
+        event: Event = item.value
         parts = [part for part in parts_of(event) if not part.thought]
-        if piece.role == "output":
-            return chat_output(piece.answers, _response_text(event.get_function_responses()[0]))
-        if piece.role == "user":
+        if item.role == "output":
+            return chat_output(item.answers, _response_text(event.get_function_responses()[0]))
+        if item.role == "user":
             return {"role": "user", "content": chat_content([_chat_part(part) for part in parts])}
         calls = [(call.id or "", call.name or "", _json(call.args or {})) for call in event.get_function_calls()]
         return chat_response("".join(part.text or "" for part in parts), calls)
 
-    def from_chat(self, chat: dict[str, Any], id: str, name: str, failed: bool) -> HistoryPiece:
+    def from_chat(self, chat: dict[str, Any], id: str, name: str, failed: bool) -> HistoryItem:
         content = chat.get("content") or ""
         if chat["role"] == "tool":
             result = {"error" if failed else "result": content}
@@ -75,13 +74,13 @@ class Events(ChatCodec[Event]):
         said = types.Content(role="model" if chat["role"] == "assistant" else "user", parts=parts)
         branch, scope = self._branch
         id = "-".join(filter(None, [id, branch, scope]))  # each branch's conversation counts its versions from 1
-        return _piece(Event(id=id, invocation_id=id, author=author, content=said, branch=branch, isolation_scope=scope))
+        return _item(Event(id=id, invocation_id=id, author=author, content=said, branch=branch, isolation_scope=scope))
 
-    def dump(self, piece: HistoryPiece) -> Any:
-        return piece.value.model_dump(mode="json", exclude_none=True, fallback=repr)
+    def dump(self, item: HistoryItem) -> Any:
+        return item.value.model_dump(mode="json", exclude_none=True, fallback=repr)
 
-    def load(self, dumped: Any, chat: dict[str, Any]) -> HistoryPiece:
-        return _piece(Event.model_validate(dumped))
+    def load(self, dumped: Any, chat: dict[str, Any]) -> HistoryItem:
+        return _item(Event.model_validate(dumped))
 
 
 def parts_of(event: Event) -> list[types.Part]:
@@ -138,16 +137,16 @@ def _with_parts(event: Event, parts: list[types.Part]) -> Event:
     return event.model_copy(update={"content": types.Content(role=event.content.role, parts=parts)})
 
 
-def _piece(event: Event) -> HistoryPiece:
+def _item(event: Event) -> HistoryItem:
     responses = event.get_function_responses()
     if responses and event.author != "user":
         failed = "error" in (responses[0].response or {})
-        return HistoryPiece(
+        return HistoryItem(
             "output", event, event.id, answers=responses[0].id or "", failed=failed, stand_in=is_abort(event)
         )
     if event.author == "user":
-        return HistoryPiece("user", event, event.id)
-    return HistoryPiece(
+        return HistoryItem("user", event, event.id)
+    return HistoryItem(
         "model", event, event.id, [(call.id or "", call.name or "") for call in event.get_function_calls()]
     )
 

@@ -21,6 +21,7 @@ from google.genai import types
 from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
 from turnlog.domain.errors import AlreadyAborted, AlreadyAnswered, TurnEnded
+from turnlog.history_sync import Edits
 from turnlog.integrations._shared.records import path
 from turnlog.integrations._shared.turns import LeasedRun, TurnOptions, conversation, off_loop
 from turnlog.integrations.adk._events import (
@@ -34,7 +35,6 @@ from turnlog.integrations.adk._events import (
 )
 from turnlog.integrations.adk._lease import InvocationLease
 from turnlog.integrations.adk._sessions import conversation_id
-from turnlog.services.sync import Edits
 
 LOG_ONLY = "log-only-"  # begins the id of an output that must not be put into the session
 
@@ -70,7 +70,7 @@ class Invocation:
             run = await self._run(branch)
             if resumes and await off_loop(self._store, _has_open_calls, run):
                 continue
-            if self._rewound and not run.codec.pieces(self._history()):
+            if self._rewound and not run.codec.items(self._history()):
                 await off_loop(self._store, run.clear)
             run.edits = Edits.FOLLOW if self._rewound else Edits.RESTORE
             await self._mend(branch, run.open)
@@ -82,7 +82,7 @@ class Invocation:
         """Say whether a call of the last response is waiting for a confirmation that has not come."""
         run = await self._run(branch)
         await off_loop(self._store, run.after_run, self._history())
-        return any(call.state == "waiting" or call.key in self._paused for call in run.view.open_calls)
+        return any(call.state == "waiting" or call.key in self._paused for call in run.tail.open_calls)
 
     async def before_model(self, branch: AgentBranch) -> list[Event]:
         """Store what is new. Gives what has arrived in the log meanwhile."""
@@ -93,7 +93,7 @@ class Invocation:
         """Set aside what a provider has refused. Gives each event that the log has replaced, with its replacement."""
         run, history = await self._run(branch), self._history()
         repaired = await off_loop(self._store, run.repair_rejection, error, history)
-        pairs = zip(run.codec.join(run.codec.pieces(history)), repaired, strict=True) if repaired else ()
+        pairs = zip(run.codec.join(run.codec.items(history)), repaired, strict=True) if repaired else ()
         return [(old, new) for old, new in pairs if old.content != new.content]
 
     async def streams(self, event: Event) -> None:
@@ -156,7 +156,7 @@ class Invocation:
     async def _run(self, branch: AgentBranch) -> LeasedRun[Event]:
         """A conversation is one line of messages, so each branch has its own. The session's lease covers them all."""
         if branch not in self._leases:
-            await off_loop(self._store, (await self.lease.run()).journal.require_turn)
+            await off_loop(self._store, (await self.lease.run()).recorder.require_turn)
         if branch not in self._leases:
             agent = (branch.name or "task").rpartition(".")[2][:24]
             name = path(f"{agent}-{hashlib.sha256(repr(tuple(branch)).encode()).hexdigest()[:8]}")
@@ -267,13 +267,13 @@ def _last_shared_response(history: Sequence[Event], mended: Sequence[Event], bra
 
 
 def _has_open_calls(run: LeasedRun[Event]) -> bool:
-    run.journal.require_turn()
-    return bool(run.view.open_calls)
+    run.recorder.require_turn()
+    return bool(run.tail.open_calls)
 
 
 def _require_open(run: LeasedRun[Event], call_id: str) -> None:
-    run.journal.require_turn()
-    if (found := run.journal.newest_call(call_id)) and found[1].is_closed:
+    run.recorder.require_turn()
+    if (found := run.recorder.newest_call(call_id)) and found[1].is_closed:
         refusal = AlreadyAborted if found[1].state == "aborted" else AlreadyAnswered
         raise refusal(
             f"The call that this message confirms is {found[1].state}, so it does not run. Send a new message."

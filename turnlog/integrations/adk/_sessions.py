@@ -79,7 +79,7 @@ class TurnlogSessionService(BaseSessionService):
 
     async def append_events(self, session: Session, events: list[Event]) -> list[Event]:
         def append() -> None:
-            # The session object follows in the same piece of work, so a cancellation cannot leave it behind the store.
+            # The session object follows in the same item of work, so a cancellation cannot leave it behind the store.
             with self._locks[hash(session.id) % len(self._locks)]:
                 self._append(session, whole)
 

@@ -9,40 +9,38 @@ from typing import Any, Literal
 from langchain_core import messages as lc
 from pydantic_core import to_json
 
-from turnlog.doctor.shapes.langchain import to_chat
 from turnlog.domain.texts import abort_text
+from turnlog.formats.frameworks.langchain import to_chat
 from turnlog.formats.steps import Output, Step
-from turnlog.services.sync import ChatCodec, HistoryPiece
+from turnlog.history_sync import ChatCodec, HistoryItem
 
 
 class MessageCodec(ChatCodec[lc.BaseMessage]):
     framework = "langchain"
 
-    def split(self, message: lc.BaseMessage) -> list[HistoryPiece]:
+    def split(self, message: lc.BaseMessage) -> list[HistoryItem]:
         if isinstance(message, lc.AIMessage):
-            return [
-                HistoryPiece("model", message, message.id, [(c["id"] or "", c["name"]) for c in message.tool_calls])
-            ]
+            return [HistoryItem("model", message, message.id, [(c["id"] or "", c["name"]) for c in message.tool_calls])]
         if isinstance(message, lc.ToolMessage):
             call_id, failed = message.tool_call_id, message.status == "error"
             patch = failed and _is_patch(message)
-            return [HistoryPiece("output", message, message.id, answers=call_id, failed=failed, stand_in=patch)]
-        return [HistoryPiece("system" if isinstance(message, lc.SystemMessage) else "user", message, message.id)]
+            return [HistoryItem("output", message, message.id, answers=call_id, failed=failed, stand_in=patch)]
+        return [HistoryItem("system" if isinstance(message, lc.SystemMessage) else "user", message, message.id)]
 
-    def join(self, pieces: Sequence[HistoryPiece]) -> list[lc.BaseMessage]:
-        return [piece.value for piece in pieces]
+    def join(self, items: Sequence[HistoryItem]) -> list[lc.BaseMessage]:
+        return [item.value for item in items]
 
     def order(self, step: Step, as_sent: list[Output]) -> list[Output]:
         """LangGraph applies a step's writes in the order of its calls, also after an interrupt."""
         places = {slot.key: place for place, slot in enumerate(step.calls)}
         return sorted(as_sent, key=lambda output: places.get(output.call.key, len(places)))
 
-    def to_chat(self, piece: HistoryPiece) -> dict[str, Any]:
-        message = piece.value
+    def to_chat(self, item: HistoryItem) -> dict[str, Any]:
+        message = item.value
         fields = {name: getattr(message, name, None) for name in ("type", "content", "tool_calls", "tool_call_id")}
         return to_chat(_plain(fields))
 
-    def from_chat(self, chat: dict[str, Any], id: str, name: str, failed: bool) -> HistoryPiece:
+    def from_chat(self, chat: dict[str, Any], id: str, name: str, failed: bool) -> HistoryItem:
         content = chat.get("content") or ""
         message: lc.BaseMessage
         if chat["role"] == "tool":
@@ -54,13 +52,13 @@ class MessageCodec(ChatCodec[lc.BaseMessage]):
             message = (lc.HumanMessage if chat["role"] == "user" else lc.SystemMessage)(content, id=id)
         return self.split(message)[0]
 
-    def dump(self, piece: HistoryPiece) -> Any:
-        fields = {name: value for name, value in piece.value if value is not None}
-        if isinstance(content := piece.value.content, str) or (content and content == self.to_chat(piece)["content"]):
+    def dump(self, item: HistoryItem) -> Any:
+        fields = {name: value for name, value in item.value if value is not None}
+        if isinstance(content := item.value.content, str) or (content and content == self.to_chat(item)["content"]):
             fields.pop("content", None)  # the Chat message has it
         return _plain(fields)
 
-    def load(self, dumped: Any, chat: dict[str, Any]) -> HistoryPiece:
+    def load(self, dumped: Any, chat: dict[str, Any]) -> HistoryItem:
         data = {"content": chat["content"] or ""} | dumped
         return self.split(lc.messages_from_dict([{"type": dumped["type"], "data": data}])[0])[0]
 

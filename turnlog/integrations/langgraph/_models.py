@@ -75,7 +75,7 @@ class RequestListener(BaseCallbackHandler):
     ) -> None:
         codec, about = self._run.log.codec, metadata or {}
         span = RequestSpan(self._run.conversation_id, about.get("ls_provider", "unknown"), about.get("ls_model_name"))
-        span.sent(lambda: map(codec.plain, codec.pieces(messages[0])), codec.format)
+        span.sent(lambda: map(codec.plain, codec.items(messages[0])), codec.format)
         self._spans[run_id] = span
         self._run.log.streamed.clear()
 

@@ -19,6 +19,7 @@ from turnlog.client.async_store import AsyncStore, wait_for_turn
 from turnlog.client.store import Store
 from turnlog.domain.commands import OnBusy
 from turnlog.domain.errors import ConfigurationError, TurnEnded, TurnInProgress, quoted
+from turnlog.history_sync import Edits
 from turnlog.integrations._shared.turns import (
     LeasedRun,
     TurnOptions,
@@ -29,7 +30,6 @@ from turnlog.integrations._shared.turns import (
 )
 from turnlog.integrations.langgraph._messages import MessageCodec
 from turnlog.services.operations.turns import block_for_turn
-from turnlog.services.sync import Edits
 
 Messages = Sequence[lc.BaseMessage]
 _current: ContextVar[GraphRun | Literal["in a tool"] | None] = ContextVar("turnlog.langgraph", default=None)
@@ -213,8 +213,8 @@ class StepwiseRun(GraphRun):
             self._holders += 1
 
     def _require_last_word(self) -> None:
-        speaker = self.log.view.last_speaker
-        if self._turns & self.log.view.cancelled:
+        speaker = self.log.tail.last_speaker
+        if self._turns & self.log.tail.cancelled:
             raise TurnEnded("This run's last step was cancelled, so it stops. Its outputs are kept.")
         self._turns.add(self.log.turn.id)
         if self._speakers and speaker is not None and speaker not in self._speakers:

@@ -156,7 +156,7 @@ class WriteAheadHooks(RunHooksBase[Any, Any]):
     def _before_model(self) -> None:
         self._withhold()
         self._run.require_running()
-        self._run.journal.require_uncancelled()
+        self._run.recorder.require_uncancelled()
 
     def _withhold(self) -> None:
         """The SDK has added all that it means to keep of the last response."""

@@ -8,10 +8,10 @@ from typing import Any
 from turnlog.domain import jsonio
 from turnlog.domain.entries import CallSpec, Entry
 from turnlog.domain.errors import AlreadyAborted, AlreadyAnswered, InvalidMessage, InvalidRequest
-from turnlog.services.sync import HistoryPiece, ProviderCodec, Reconciler
-from turnlog.services.sync.provider_codec import Share
+from turnlog.history_sync import HistoryItem, HistorySync, ProviderCodec
+from turnlog.history_sync.provider_codec import Share
 
-AgentRun = Reconciler[Any]
+AgentRun = HistorySync[Any]
 _CLAIMED_KINDS = ("function", "custom")
 _OPAQUE = "[An item that only the application can read is left out here.]"
 
@@ -26,26 +26,26 @@ class ItemCodec(ProviderCodec):
     def __init__(self) -> None:
         super().__init__("openai-responses")
 
-    def split(self, message: Any) -> list[HistoryPiece]:
+    def split(self, message: Any) -> list[HistoryItem]:
         try:
             return super().split(message)
         except InvalidRequest as error:
             raise _NotJson(error.detail) from None
 
-    def note(self, piece: HistoryPiece) -> Any:
-        return super().note(piece) if piece.answers else self.keep(piece.value.whole, _OPAQUE)
+    def note(self, item: HistoryItem) -> Any:
+        return super().note(item) if item.answers else self.keep(item.value.whole, _OPAQUE)
 
-    def _split(self, message: Any) -> list[HistoryPiece]:
+    def _split(self, message: Any) -> list[HistoryItem]:
         try:
             return super()._split(message)
         except InvalidMessage:
             stand_in = {"role": "user", "content": jsonio.dumps(message).decode()}
-            return [HistoryPiece("output", Share(Entry("output", stand_in), message, 1))]
+            return [HistoryItem("output", Share(Entry("output", stand_in), message, 1))]
 
 
 def write_ahead(run: AgentRun, response: Sequence[Any], direct: Collection[str], handoffs: bool) -> None:
     """Store a response that holds calls. All but those of the `direct` tools may have to wait for a person."""
-    calls = _calls(run.codec.pieces(response))
+    calls = _calls(run.codec.items(response))
     waiting = [call.call_id for call in calls if call.name not in direct and not call.background]
     run.write_ahead(response, waiting, watched=not handoffs and all(call.kind in _CLAIMED_KINDS for call in calls))
 
@@ -53,7 +53,7 @@ def write_ahead(run: AgentRun, response: Sequence[Any], direct: Collection[str],
 def claim(run: AgentRun, item: Any) -> str:
     """Claim the call that an item makes, and give its key. Raises if its tool must not run."""
     with run.lock:
-        run.view.catch_up()
+        run.tail.catch_up()
         if (key := _find(run, item)) is None:  # the run was paused before it had turnlog
             run.add([item])
             key = _find(run, item)
@@ -64,9 +64,9 @@ def claim(run: AgentRun, item: Any) -> str:
 def claim_kind(run: AgentRun, kind: str) -> None:
     """Claim every open call of a kind, as the SDK does not say which of them is starting."""
     with run.lock:
-        run.view.catch_up()
-        step = next((step for step in run.view.backwards() if any(kind == slot.kind for slot in step.calls)), None)
-        calls = [call for call in run.view.calls(step) if kind == call.issued.kind] if step else []
+        run.tail.catch_up()
+        step = next((step for step in run.tail.backwards() if any(kind == slot.kind for slot in step.calls)), None)
+        calls = [call for call in run.tail.calls(step) if kind == call.issued.kind] if step else []
         for call in [call for call in calls if not call.is_closed] or calls[:1]:
             run.pause(_claim(run, call.key))
 
@@ -74,8 +74,8 @@ def claim_kind(run: AgentRun, kind: str) -> None:
 def record_first(run: AgentRun, outputs: Mapping[str, str]) -> None:
     """Answer the first open call to any of some tools, with that tool's output."""
     with run.lock:
-        run.view.catch_up()
-        if call := next((call for call in run.view.open_calls if call.issued.name in outputs), None):
+        run.tail.catch_up()
+        if call := next((call for call in run.tail.open_calls if call.issued.name in outputs), None):
             output = {"call_id": call.call_id, "output": outputs[call.issued.name], "type": "function_call_output"}
             run.record(call.key, output)
 
@@ -83,8 +83,8 @@ def record_first(run: AgentRun, outputs: Mapping[str, str]) -> None:
 def _find(run: AgentRun, item: Any) -> str | None:
     """An approval that is sent again may name an id that a later call has too. So the arguments must match."""
     (wanted,) = _calls(run.codec.split(item))
-    for step in run.view.backwards():
-        calls = [call for call in run.view.calls(step) if call.call_id == wanted.call_id]
+    for step in run.tail.backwards():
+        calls = [call for call in run.tail.calls(step) if call.call_id == wanted.call_id]
         if calls and wanted[:3] in [call[:3] for call in _calls(run.codec.read(step))]:
             return calls[0].key
     return None
@@ -92,11 +92,11 @@ def _find(run: AgentRun, item: Any) -> str | None:
 
 def _claim(run: AgentRun, key: str) -> str:
     if not run.claim_key(key):
-        call = run.view.call(key)
+        call = run.tail.call(key)
         error = AlreadyAborted if call.state == "aborted" else AlreadyAnswered
         raise error(f"Call {key} was {call.state}, which is final. This run stops without running {call.issued.name}.")
     return key
 
 
-def _calls(pieces: Sequence[HistoryPiece]) -> list[CallSpec]:
-    return [call for piece in pieces for call in piece.value.entry.calls if not call.hosted]
+def _calls(items: Sequence[HistoryItem]) -> list[CallSpec]:
+    return [call for item in items for call in item.value.entry.calls if not call.hosted]

@@ -11,10 +11,10 @@ from agents.memory.session import _CompactionSnapshot
 
 from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
+from turnlog.history_sync.session_end import last_as_stored
+from turnlog.history_sync.store_client import StoreClient
 from turnlog.integrations._shared.turns import conversation, off_loop, threads_of, unleased
 from turnlog.integrations.openai_agents._items import AgentRun, ItemCodec
-from turnlog.services.sync.link import Link
-from turnlog.services.sync.session_end import last_as_stored
 
 R = TypeVar("R")
 RunContext = RunContextWrapper[Any] | None  # the SDK passes it from within a run, to a session that asks for it
@@ -40,8 +40,8 @@ class TurnlogSession(SessionABC):
             window.limit = limit  # so that the SDK drops an output whose call the limit has cut off
         last = None if limit is not None and limit < 0 else limit
         if last and wrapper is None and self._in_turn is None:  # a run would also need its open calls closed
-            link = Link(conversation(self._store, self.session_id)._backend, self.session_id)
-            if items := await asyncio.to_thread(last_as_stored, link, ItemCodec().format, last):
+            client = StoreClient(conversation(self._store, self.session_id)._backend, self.session_id)
+            if items := await asyncio.to_thread(last_as_stored, client, ItemCodec().format, last):
                 return items
         return await self._run(lambda run: run.messages(last, sendable=wrapper is not None))
 

@@ -26,7 +26,7 @@ from turnlog.client.store import Store
 from turnlog.domain.commands import OnBusy
 from turnlog.integrations._shared.rejections import MOST_REPAIRS
 from turnlog.integrations._shared.turns import LeasedRun, TurnOptions, aholding, off_loop, threads_of
-from turnlog.integrations.pydantic_ai._parts import PartCodec, output_piece, returned
+from turnlog.integrations.pydantic_ai._parts import PartCodec, output_item, returned
 
 __all__ = ["TurnlogCapability"]
 
@@ -150,7 +150,7 @@ class TurnlogCapability(AbstractCapability[Any]):
         except (ToolRetryError, ToolFailedError) as error:
             part = error.tool_failed if isinstance(error, ToolFailedError) else error.tool_retry
             if isinstance(part, pm.ToolReturnPart):
-                await off_loop(self.store, run.record, key, output_piece(part))
+                await off_loop(self.store, run.record, key, output_item(part))
             raise
         await off_loop(self.store, run.record, key, returned(call, result))
         return result
@@ -158,7 +158,7 @@ class TurnlogCapability(AbstractCapability[Any]):
     def _end(self, result: AgentRunResult[Any]) -> None:
         run = self._run
         run.after_run(result.all_messages())
-        open_calls = {call.call_id: call.key for call in run.view.open_calls}
+        open_calls = {call.call_id: call.key for call in run.tail.open_calls}
         if isinstance(result.output, DeferredToolRequests):
             for key in open_calls.values():
                 run.pause(key)

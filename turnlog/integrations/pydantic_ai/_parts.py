@@ -10,9 +10,9 @@ from typing import Any
 
 from pydantic_ai import messages as pm
 
-from turnlog.doctor.shapes.pydantic_ai import message_id, to_chat
 from turnlog.domain import jsonio
-from turnlog.services.sync import ChatCodec, HistoryPiece
+from turnlog.formats.frameworks.pydantic_ai import message_id, to_chat
+from turnlog.history_sync import ChatCodec, HistoryItem
 
 _EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 
@@ -33,72 +33,72 @@ class PartCodec(ChatCodec[pm.ModelMessage]):
         self.conversation_id = conversation_id
         self.run_id: str | None = None  # restored messages count as this run's, so `new_messages()` has them
 
-    def split(self, message: pm.ModelMessage) -> list[HistoryPiece]:
+    def split(self, message: pm.ModelMessage) -> list[HistoryItem]:
         if isinstance(message, pm.ModelResponse):
-            return [_piece(Portion(message))]
-        return [_piece(Portion(message, (part,))) for part in message.parts]
+            return [_item(Portion(message))]
+        return [_item(Portion(message, (part,))) for part in message.parts]
 
-    def join(self, pieces: Sequence[HistoryPiece]) -> list[pm.ModelMessage]:
+    def join(self, items: Sequence[HistoryItem]) -> list[pm.ModelMessage]:
         groups: list[list[Portion]] = []
-        for portion in (piece.value for piece in pieces):
+        for portion in (item.value for item in items):
             if portion.parts and groups and groups[-1][-1].parts and _share_a_request(groups[-1][-1], portion):
                 groups[-1].append(portion)
             else:
                 groups.append([portion])
         return [self._joined(group) for group in groups]
 
-    def to_chat(self, piece: HistoryPiece) -> dict[str, Any]:
-        chat = to_chat(self.dump(piece))
-        for place, image in _images(piece.value.parts).items():
+    def to_chat(self, item: HistoryItem) -> dict[str, Any]:
+        chat = to_chat(self.dump(item))
+        for place, image in _images(item.value.parts).items():
             chat["content"][place] = {"type": "image_url", "image_url": {"url": image.data_uri}}
         return chat
 
-    def from_chat(self, chat: dict[str, Any], id: str, name: str, failed: bool) -> HistoryPiece:
+    def from_chat(self, chat: dict[str, Any], id: str, name: str, failed: bool) -> HistoryItem:
         # A time that is the same at each reading, so that the message is known again.
         moment = _EPOCH + timedelta(microseconds=int.from_bytes(blake2b(id.encode(), digest_size=4).digest()))
         content = chat.get("content") or ""
-        items = [content] if isinstance(content, str) else [_user_content(part) for part in content]
-        text = "\n".join(item for item in items if isinstance(item, str))
+        said = [content] if isinstance(content, str) else [_user_content(part) for part in content]
+        text = "\n".join(part for part in said if isinstance(part, str))
         part: Any
         if chat["role"] == "assistant":
             calls = [(call["id"], call.get("function") or call["custom"]) for call in chat.get("tool_calls") or []]
             parts: list[Any] = [pm.TextPart(text)] if text else []
             parts += [pm.ToolCallPart(call["name"], call.get("arguments"), call_id) for call_id, call in calls]
-            return _piece(Portion(pm.ModelResponse(parts, timestamp=moment), restored=True))
+            return _item(Portion(pm.ModelResponse(parts, timestamp=moment), restored=True))
         if chat["role"] == "tool":
             outcome: Any = "failed" if failed else "success"
             part = pm.ToolReturnPart(name, text, chat["tool_call_id"], outcome=outcome)
         elif chat["role"] == "user":
-            part = pm.UserPromptPart(content if isinstance(content, str) else items, timestamp=moment)
+            part = pm.UserPromptPart(content if isinstance(content, str) else said, timestamp=moment)
         else:
             part = pm.SystemPromptPart(text, timestamp=moment)
-        return _piece(Portion(pm.ModelRequest([part]), (part,), restored=True))
+        return _item(Portion(pm.ModelRequest([part]), (part,), restored=True))
 
-    def dump(self, piece: HistoryPiece) -> Any:
-        whole = piece.value.message
+    def dump(self, item: HistoryItem) -> Any:
+        whole = item.value.message
         if isinstance(whole, pm.ModelRequest):
-            whole = replace(whole, parts=piece.value.parts, state="complete")
+            whole = replace(whole, parts=item.value.parts, state="complete")
         dumped = jsonio.parse(pm.ModelMessagesTypeAdapter.dump_json([whole], fallback=repr))[0]
-        for place in _images(piece.value.parts):
+        for place in _images(item.value.parts):
             dumped["parts"][0]["content"][place]["data"] = ""  # the Chat message has it
         return dumped
 
-    def load(self, dumped: Any, chat: dict[str, Any]) -> HistoryPiece:
+    def load(self, dumped: Any, chat: dict[str, Any]) -> HistoryItem:
         (message,) = pm.ModelMessagesTypeAdapter.validate_json(jsonio.dumps([dumped]))
         parts: tuple[Any, ...] = tuple(message.parts) if isinstance(message, pm.ModelRequest) else ()
         for place, image in _images(parts).items():
             if not image.data and isinstance(whole := _user_content(chat["content"][place]), pm.BinaryContent):
                 image.data = whole.data
-        return _piece(Portion(message, parts, restored=True))
+        return _item(Portion(message, parts, restored=True))
 
-    def rebuild(self, chat: dict[str, Any], kept: dict[str, Any], name: str, failed: bool) -> HistoryPiece:
+    def rebuild(self, chat: dict[str, Any], kept: dict[str, Any], name: str, failed: bool) -> HistoryItem:
         """A message is known by its time, so the old one stays."""
         (old,) = pm.ModelMessagesTypeAdapter.validate_json(jsonio.dumps([kept["message"]]))
         new = self.from_chat(chat, kept["id"], name, failed).value.message
         if isinstance(old, pm.ModelResponse):
-            return _piece(Portion(replace(old, parts=new.parts), restored=True))
+            return _item(Portion(replace(old, parts=new.parts), restored=True))
         part = replace(new.parts[0], timestamp=getattr(old.parts[0], "timestamp", old.timestamp))
-        return _piece(Portion(replace(old, parts=[part]), (part,), restored=True))
+        return _item(Portion(replace(old, parts=[part]), (part,), restored=True))
 
     def _joined(self, group: list[Portion]) -> pm.ModelMessage:
         own = next((portion for portion in reversed(group) if not portion.restored), None)
@@ -115,11 +115,11 @@ class PartCodec(ChatCodec[pm.ModelMessage]):
         return message
 
 
-def output_piece(*parts: Any) -> HistoryPiece:
-    return _piece(Portion(pm.ModelRequest([]), parts))
+def output_item(*parts: Any) -> HistoryItem:
+    return _item(Portion(pm.ModelRequest([]), parts))
 
 
-def returned(call: pm.ToolCallPart, result: Any) -> HistoryPiece:
+def returned(call: pm.ToolCallPart, result: Any) -> HistoryItem:
     """What pydantic-ai will make of a tool's result, once every other tool has finished too."""
     given = result if isinstance(result, pm.ToolReturn) else pm.ToolReturn(result)
     part = pm.ToolReturnPart(
@@ -130,22 +130,22 @@ def returned(call: pm.ToolCallPart, result: Any) -> HistoryPiece:
         tool_kind=call.tool_kind,
         ui_visibility=call.ui_visibility,
     )
-    return output_piece(part, pm.UserPromptPart(given.content)) if given.content else output_piece(part)
+    return output_item(part, pm.UserPromptPart(given.content)) if given.content else output_item(part)
 
 
-def _piece(portion: Portion) -> HistoryPiece:
+def _item(portion: Portion) -> HistoryItem:
     message = portion.message
     if isinstance(message, pm.ModelResponse):
         fields = {"timestamp": _text(message.timestamp), "provider_response_id": message.provider_response_id}
         calls = [(call.tool_call_id, call.tool_name) for call in message.tool_calls]
-        return HistoryPiece("model", portion, message_id({"kind": "response", **fields}), calls)
+        return HistoryItem("model", portion, message_id({"kind": "response", **fields}), calls)
     part = portion.parts[0]
     fields = {"timestamp": _text(getattr(part, "timestamp", message.timestamp)), "part_kind": part.part_kind}
     id = message_id({"kind": "request", "parts": [fields]})
     if isinstance(part, pm.ToolReturnPart):
         failed, stand_in = part.outcome != "success", part.outcome == "interrupted"
-        return HistoryPiece("output", portion, id, answers=part.tool_call_id, failed=failed, stand_in=stand_in)
-    return HistoryPiece("user" if isinstance(part, pm.UserPromptPart | pm.RetryFeedbackPart) else "system", portion, id)
+        return HistoryItem("output", portion, id, answers=part.tool_call_id, failed=failed, stand_in=stand_in)
+    return HistoryItem("user" if isinstance(part, pm.UserPromptPart | pm.RetryFeedbackPart) else "system", portion, id)
 
 
 def _images(parts: Sequence[Any]) -> dict[int, pm.BinaryContent]:

@@ -273,7 +273,7 @@ class AgentHooks:
 
     def _drop_partial_results(self) -> None:
         """Strands resumes a response only if it is the last message. The log gives back its finished results."""
-        groups = self._codec.group(self._codec.pieces(self._agent.messages[-2:]))
+        groups = self._codec.group(self._codec.items(self._agent.messages[-2:]))
         if len(groups) == 1 and groups[0].outputs and groups[0].unanswered:
             self._agent.messages.pop()
 

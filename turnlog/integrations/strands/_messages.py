@@ -12,16 +12,15 @@ from strands.tools._tool_helpers import generate_missing_tool_result_content
 from strands.types.content import Message
 from strands.types.session import decode_bytes_values, encode_bytes_values
 
-from turnlog.doctor.shapes.pieces import chat_output, chat_response
 from turnlog.domain.texts import LEFT_OUT
-from turnlog.integrations._shared.media import chat_content, chat_file, data_in
-from turnlog.services.sync import ChatCodec, HistoryPiece
+from turnlog.formats.frameworks.chat import chat_content, chat_file, chat_output, chat_response, data_in
+from turnlog.history_sync import ChatCodec, HistoryItem
 
 _Json = dict[str, Any]
 
 
 class _Blocks(NamedTuple):
-    """A piece's value: some of a message's content."""
+    """A item's value: some of a message's content."""
 
     message: _Json
     content: list[_Json]
@@ -30,33 +29,33 @@ class _Blocks(NamedTuple):
 class StrandsMessages(ChatCodec[Message]):
     framework = "strands"
 
-    def split(self, message: Message) -> list[HistoryPiece]:
+    def split(self, message: Message) -> list[HistoryItem]:
         whole = cast(_Json, message)
         results = [[block] for block in whole["content"] if "toolResult" in block]
         others = [block for block in whole["content"] if "toolResult" not in block]
-        return [_piece(_Blocks(whole, content)) for content in (results + [others] * bool(others or not results))]
+        return [_item(_Blocks(whole, content)) for content in (results + [others] * bool(others or not results))]
 
-    def join(self, pieces: Sequence[HistoryPiece]) -> list[Message]:
+    def join(self, items: Sequence[HistoryItem]) -> list[Message]:
         """The results of one response stand in one message. A message that is left whole is the same object."""
         messages: list[Any] = []
-        for _, run in groupby(pieces, key=lambda piece: piece.role == "output" or piece):
-            shares: list[_Blocks] = [piece.value for piece in run]
+        for _, run in groupby(items, key=lambda item: item.role == "output" or item):
+            shares: list[_Blocks] = [item.value for item in run]
             first, content = shares[0].message, [block for share in shares for block in share.content]
             messages.append(first if first["content"] == content else first | {"content": content})
         return messages
 
-    def to_chat(self, piece: HistoryPiece) -> _Json:
-        content = piece.value.content
-        if piece.role == "output":
-            return chat_output(piece.answers, "\n".join(map(_result_text, content[0]["toolResult"]["content"])))
-        if piece.role == "user":
+    def to_chat(self, item: HistoryItem) -> _Json:
+        content = item.value.content
+        if item.role == "output":
+            return chat_output(item.answers, "\n".join(map(_result_text, content[0]["toolResult"]["content"])))
+        if item.role == "user":
             parts = [part for block in content if (part := _chat_part(block))]
             return {"role": "user", "content": chat_content(parts) or ""}
         uses = [block["toolUse"] for block in content if "toolUse" in block]
         calls = [(use["toolUseId"], use["name"], _json(use["input"])) for use in uses]
         return chat_response("".join(block.get("text", "") for block in content), calls)
 
-    def from_chat(self, chat: _Json, id: str, name: str, failed: bool) -> HistoryPiece:
+    def from_chat(self, chat: _Json, id: str, name: str, failed: bool) -> HistoryItem:
         said = chat.get("content") or []
         content: list[_Json] = [{"text": said}] if isinstance(said, str) else [_block(part) for part in said]
         if chat["role"] == "tool":
@@ -66,25 +65,25 @@ class StrandsMessages(ChatCodec[Message]):
             use = {"toolUseId": call["id"], "name": call["function"]["name"]}
             content.append({"toolUse": use | {"input": json.loads(call["function"]["arguments"])}})
         role = "assistant" if chat["role"] == "assistant" else "user"
-        return _piece(_Blocks({"role": role, "content": content, "tracking_id": id}, content))
+        return _item(_Blocks({"role": role, "content": content, "tracking_id": id}, content))
 
-    def dump(self, piece: HistoryPiece) -> Any:
-        return json.loads(_json(piece.value.message | {"content": piece.value.content}))
+    def dump(self, item: HistoryItem) -> Any:
+        return json.loads(_json(item.value.message | {"content": item.value.content}))
 
-    def load(self, dumped: Any, chat: _Json) -> HistoryPiece:
+    def load(self, dumped: Any, chat: _Json) -> HistoryItem:
         message = decode_bytes_values(dumped)
-        return _piece(_Blocks(message, message["content"]))
+        return _item(_Blocks(message, message["content"]))
 
 
-def _piece(share: _Blocks) -> HistoryPiece:
+def _item(share: _Blocks) -> HistoryItem:
     id = share.message.get("tracking_id")
     if share.content and (result := share.content[0].get("toolResult")):
         call_id, failed = result["toolUseId"], result.get("status") == "error"
         stand_in = share.content == generate_missing_tool_result_content([call_id])
-        return HistoryPiece("output", share, id, answers=call_id, failed=failed, stand_in=stand_in)
+        return HistoryItem("output", share, id, answers=call_id, failed=failed, stand_in=stand_in)
     uses = [block["toolUse"] for block in share.content if "toolUse" in block]
     role = "model" if share.message["role"] == "assistant" else "user"
-    return HistoryPiece(cast(Any, role), share, id, [(use["toolUseId"], use["name"]) for use in uses])
+    return HistoryItem(cast(Any, role), share, id, [(use["toolUseId"], use["name"]) for use in uses])
 
 
 def _result_text(block: _Json) -> str:

@@ -10,8 +10,8 @@ from strands import Agent, Snapshot
 from strands.types.content import Message
 from strands.types.session import decode_bytes_values, encode_bytes_values
 
+from turnlog.history_sync import HistorySync
 from turnlog.integrations._shared.records import Records
-from turnlog.services.sync import Reconciler
 
 _FIELDS: Any = ["state", "conversation_manager_state", "interrupt_state", "model_state"]
 
@@ -24,7 +24,7 @@ class SavedAgent:
         self._version = 0
         self._saved = self._record()  # an agent that changes nothing needs no record
 
-    def load(self, log: Reconciler[Message]) -> bool:
+    def load(self, log: HistorySync[Message]) -> bool:
         """Give the agent the newest snapshot and its messages, if another has saved one. Says whether."""
         newest = self._records.newest()
         if newest is None or newest.version == self._version:
@@ -58,7 +58,7 @@ class SavedAgent:
         return encode_bytes_values({"snapshot": agent.take_snapshot(include=_FIELDS).data, "kept": kept})
 
 
-def _window(log: Reconciler[Message], kept: list[str]) -> list[Message]:
+def _window(log: HistorySync[Message], kept: list[str]) -> list[Message]:
     """The messages that a conversation manager kept, with their results, and all that have followed."""
     wanted, limit = set(kept), 2 * len(kept) + 16
     while True:

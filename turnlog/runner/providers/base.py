@@ -10,7 +10,7 @@ from typing import Any, Literal, Protocol
 from turnlog.domain import jsonio
 from turnlog.domain.commands import FormatName
 from turnlog.domain.results import Usage
-from turnlog.formats.refusals import Refusal
+from turnlog.formats.rejections.refusals import Refusal
 from turnlog.projections.transcript.result import Transcript
 from turnlog.runner.tools import Tool
 

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from turnlog.formats.refusals import Refusal, read_refusal
+from turnlog.formats.rejections.refusals import Refusal, read_refusal
 from turnlog.runner.providers.base import PolicyRefusal, ProviderError
 
 DEGRADED = "provider_degraded"

@@ -1,1 +1,1 @@
-"""Looking after a database: verifying, rebuilding and deleting what is old."""
+"""Looking after a database: verifying and rebuilding it."""

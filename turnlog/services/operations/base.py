@@ -16,9 +16,9 @@ from turnlog.domain.commands import C, Command, checked
 from turnlog.domain.errors import Forbidden
 from turnlog.domain.limits import MOST_DEPTH
 from turnlog.projections.transcript.result import Transcript, TranscriptBody, from_body, to_body
+from turnlog.services.commit.pending_command import PendingCommand
 from turnlog.services.context import Caller, Context, Replay
 from turnlog.services.engine import Engine
-from turnlog.services.work import Work
 from turnlog.storage.queries.keys import KeyRole
 
 R = TypeVar("R")
@@ -49,7 +49,7 @@ class Operation(Generic[C, R]):
     handler: Callable[[Engine, Context, C], R]
     # A heartbeat. It waits behind nothing, and is neither sent again nor replayed: the next one is its retry.
     urgent: bool = False
-    plan: Callable[[Engine, Context, C], Work[R]] | None = None  # see `planned_operation`
+    plan: Callable[[Engine, Context, C], PendingCommand[R]] | None = None  # see `planned_operation`
 
     @property
     def body_type(self) -> type[Any]:
@@ -75,7 +75,7 @@ class Operation(Generic[C, R]):
     def run(self, engine: Engine, caller: Caller, address: Address, command: C) -> R:
         return self.handler(engine, self._context(engine, caller, address, command), command)
 
-    def work(self, engine: Engine, caller: Caller, address: Address, command: C) -> Work[R]:
+    def work(self, engine: Engine, caller: Caller, address: Address, command: C) -> PendingCommand[R]:
         """Do all that `run` does before its commit."""
         assert self.plan is not None
         return self.plan(engine, self._context(engine, caller, address, command), command)
@@ -159,10 +159,10 @@ def operation(
 
 def planned_operation(
     method: str, path: str, role: KeyRole, command: type[C], result: type[R]
-) -> Callable[[Callable[[Engine, Context, C], Work[R]]], Operation[C, R]]:
-    """Declare an operation that is one commit. Its function only returns the `Work`, so that can be queued."""
+) -> Callable[[Callable[[Engine, Context, C], PendingCommand[R]]], Operation[C, R]]:
+    """Declare an operation that is one commit. Its function only returns the `PendingCommand`, to be queued."""
 
-    def declare(plan: Callable[[Engine, Context, C], Work[R]]) -> Operation[C, R]:
+    def declare(plan: Callable[[Engine, Context, C], PendingCommand[R]]) -> Operation[C, R]:
         @wraps(plan)
         def handler(engine: Engine, context: Context, given: C) -> R:
             return engine.run(plan(engine, context, given))

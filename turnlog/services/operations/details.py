@@ -1,4 +1,4 @@
-"""What an application says about a conversation: its owner, title, metadata and parent."""
+"""What an application keeps about a conversation and about its messages."""
 
 from __future__ import annotations
 
@@ -7,16 +7,21 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from turnlog.domain import commands as c
+from turnlog.domain import jsonio
 from turnlog.domain import results as r
 from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.errors import InvalidRequest, LimitExceeded, quoted
+from turnlog.projections.messages.results import AnnotationResult
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CONVERSATION, operation
 from turnlog.services.operations.inputs import as_json
-from turnlog.services.operations.metadata import merged_metadata
+from turnlog.services.operations.message_pages import MESSAGE
 from turnlog.services.operations.presenters import show_state
+from turnlog.services.reads.message_contents import Contents
+from turnlog.services.reads.message_tree import MessageTree
 from turnlog.storage.queries.details import DetailQueries
+from turnlog.storage.queries.messages import MessageQueries
 
 MOST_ANCESTORS = 100
 
@@ -60,3 +65,35 @@ def _refuse_a_cycle(engine: Engine, context: Context, parent: str) -> None:
             raise InvalidRequest(f"With the parent {quoted(parent)}, the conversation would be its own ancestor.")
         ancestor = DetailQueries(engine.database).parent_of(context.caller.tenant, ancestor)
     raise LimitExceeded(f"The conversation would have more than {MOST_ANCESTORS} ancestors.")
+
+
+MOST_METADATA_BYTES = 4096
+
+
+def merged_metadata(old: dict[str, Any], patch: dict[str, Any]) -> dict[str, Any]:
+    """Each key of the patch replaces the one that is there, and None removes it."""
+    merged = {key: value for key, value in (old | patch).items() if value is not None}
+    if (size := len(jsonio.dumps(merged))) > MOST_METADATA_BYTES:
+        raise LimitExceeded(f"The metadata would take {size} bytes as JSON. The limit is {MOST_METADATA_BYTES}.")
+    return merged
+
+
+class Annotate(c.Command):
+    metadata: dict[str, Any] = Field(description="Each key replaces the one that is there, and null removes it.")
+
+
+@operation("PATCH", MESSAGE, "writer", Annotate, AnnotationResult)
+def annotate(engine: Engine, context: Context, command: Annotate) -> AnnotationResult:
+    """Keep metadata with a message, such as feedback. No provider sees it, and a live turn does not hold it up."""
+    given = as_json(engine, command.metadata)
+    queries = MessageQueries(engine.database)
+
+    def act(conversation: ConversationAggregate) -> AnnotationResult:
+        version = MessageTree(queries, conversation.id, conversation.version).find(context.target)
+        old = Contents.read(queries, conversation.id, [version]).metadata(version)
+        merged = merged_metadata(old, given)
+        if jsonio.dumps(merged) != jsonio.dumps(old):
+            conversation.annotate(context.target, merged)
+        return AnnotationResult(context.target, merged, conversation.version)
+
+    return engine.decide(context, act)

@@ -14,11 +14,11 @@ from turnlog.domain.errors import Unavailable
 from turnlog.domain.results import CallsOpen
 from turnlog.domain.state import Head
 from turnlog.projections.transcript.branch import Branch, Jump
+from turnlog.services.compaction import CompactionPlan, ShorteningPlan, plan_compaction, plan_shortening
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CONVERSATION, operation
 from turnlog.services.operations.presenters import show_calls
-from turnlog.services.shrinking import CompactionPlan, ShorteningPlan, plan_compaction, plan_shortening
 
 Plan = TypeVar("Plan")
 _PLANS = 20  # tries, each of which only another edit can spoil
@@ -68,7 +68,7 @@ def rewind(engine: Engine, context: Context, command: c.Rewind) -> r.EditResult:
 
 
 def rewind_to(engine: Engine, conversation: ConversationAggregate, to_version: int) -> None:
-    jumps = engine.transcripts.landmarks.jumps(conversation.id, to_version)
+    jumps = engine.transcripts.index.jumps(conversation.id, to_version)
     conversation.rewind(to_version, kept=Branch([*jumps, Jump(max(conversation.version, to_version) + 1, to_version)]))
 
 

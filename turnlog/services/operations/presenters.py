@@ -19,7 +19,7 @@ from turnlog.domain.state import State
 from turnlog.domain.times import from_datetime, to_datetime
 from turnlog.domain.tool_calls import CallRecord, idempotency_key
 from turnlog.formats import get_format
-from turnlog.projections.messages import message_ids
+from turnlog.projections.messages.marks import message_ids
 from turnlog.storage.codec import LAYOUTS, build_event
 from turnlog.storage.queries.lists import ConversationRow
 

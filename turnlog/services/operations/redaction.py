@@ -23,7 +23,7 @@ from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CONVERSATION, operation
 from turnlog.services.operations.inputs import read_append
-from turnlog.services.overwriting import MessageRedaction, TextRedaction
+from turnlog.services.removal.redaction import MessageRedaction, TextRedaction
 from turnlog.storage.database import NO_LIMIT, stream_id
 from turnlog.storage.overwrite import Overwrite, overwrite
 from turnlog.storage.queries.details import DetailQueries

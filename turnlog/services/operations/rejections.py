@@ -10,7 +10,7 @@ from pydantic import Field
 from turnlog.domain import commands as c
 from turnlog.domain.conversation import ConversationAggregate
 from turnlog.formats import get_format
-from turnlog.formats.refusals import read_refusal
+from turnlog.formats.rejections.refusals import read_refusal
 from turnlog.formats.rejections.stored import replacements
 from turnlog.projections.transcript.timeline import Timeline
 from turnlog.projections.transcript.window import window_start

@@ -1,4 +1,4 @@
-"""The operations by which a loop reports its requests, tool attempts and recoveries."""
+"""What a loop reports of its requests and attempts, and the usage and health that are summed from that."""
 
 from __future__ import annotations
 
@@ -9,14 +9,17 @@ from turnlog.domain import events as ev
 from turnlog.domain import results as r
 from turnlog.domain.call_lookup import CallRef
 from turnlog.domain.conversation import ConversationAggregate
+from turnlog.domain.times import micros
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CALL, CONVERSATION, operation
+from turnlog.services.operations.cursors import AFTER_ANY_ID, cut_page, read_cursor
 from turnlog.services.operations.inputs import as_json, read_append
 from turnlog.services.operations.presenters import (
     append_fields,
     show_started,
 )
+from turnlog.storage.queries.activity import ActivityQueries
 
 _REQUEST_FIELDS = [f.name for f in fields(ev.ModelRequestFinished) if f.name in c.ReportRequest.__annotations__]
 
@@ -75,3 +78,33 @@ def read_claim(engine: Engine, context: Context, query: c.ReadClaim) -> r.Starte
         return show_started(conversation, call)
 
     return engine.decide(context, act, dry_run=True)
+
+
+@operation("GET", "/v1/usage", "reader", c.ReadUsage, r.UsagePage)
+def read_usage(engine: Engine, context: Context, query: c.ReadUsage) -> r.UsagePage:
+    """Sum the tokens of the reported requests, by model, conversation or turn."""
+    after = read_cursor(query.cursor, "", "")
+    first = max(query.conversation_id or "", "" if query.by == "model" else after[0])
+    groups = ActivityQueries(engine.database).usage(
+        context.caller.tenant,
+        query.by,
+        ids=(first, query.conversation_id or AFTER_ANY_ID),
+        after=after,
+        since=0 if query.since_seconds is None else engine.database.now() - micros(query.since_seconds),
+        limit=query.limit + 1,
+    )
+    found, cursor = cut_page(groups, query.limit, lambda group: group[:2])
+    rows = []
+    for major, minor, requests, known, usage in found:
+        if query.by == "model":
+            rows.append(r.UsageRow(None, None, major, minor, requests, requests - known, usage))
+        else:
+            rows.append(r.UsageRow(major, minor or None, None, None, requests, requests - known, usage))
+    return r.UsagePage(rows, cursor)
+
+
+@operation("GET", "/v1/health", "reader", c.ReadHealth, r.Health)
+def read_health(engine: Engine, context: Context, query: c.ReadHealth) -> r.Health:
+    """Get the calls, errors, aborts, retries and latency percentiles of each tool and provider."""
+    since = engine.database.now() - micros(query.since_seconds)
+    return ActivityQueries(engine.database).health(context.caller.tenant, since)

@@ -1,6 +1,10 @@
-"""The operations on one call: its claim, its output and its abort."""
+"""The operations on one call: its claim, its output, its abort, and settling it afterwards."""
 
 from __future__ import annotations
+
+from typing import Annotated, Any
+
+from pydantic import Field, StrictBool
 
 from turnlog.domain import commands as c
 from turnlog.domain import results as r
@@ -8,6 +12,7 @@ from turnlog.domain.call_lookup import CallRef
 from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.repair_scopes import Holder
 from turnlog.domain.tool_calls import require_unclosed
+from turnlog.services.commit.pending_command import PendingCommand
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CALL, operation, planned_operation
@@ -16,7 +21,6 @@ from turnlog.services.operations.presenters import (
     fields_with_arguments,
     show_started,
 )
-from turnlog.services.work import Work
 
 
 @operation("POST", CALL + "/start", "writer", c.StartCall, r.StartedCall)
@@ -52,7 +56,7 @@ def release_call(engine: Engine, context: Context, command: c.ReleaseCall) -> r.
 
 
 @planned_operation("PUT", CALL + "/output", "writer", c.RecordOutput, r.OutputResult)
-def record_output(engine: Engine, context: Context, command: c.RecordOutput) -> Work[r.OutputResult]:
+def record_output(engine: Engine, context: Context, command: c.RecordOutput) -> PendingCommand[r.OutputResult]:
     """Give a call its one output. After an abort it is kept as late, and reaches the model as a notice."""
     output = as_json(engine, command.output)
 
@@ -61,7 +65,7 @@ def record_output(engine: Engine, context: Context, command: c.RecordOutput) -> 
         status = conversation.record_output(call, output, is_error=command.is_error)
         return r.OutputResult(status, call.key, conversation.version, conversation.closes_its_response(call))
 
-    return Work(context, act, shares=True)
+    return PendingCommand(context, act, shares=True)
 
 
 @operation("POST", CALL + "/abort", "writer", c.AbortCall, r.AbortedCall)
@@ -82,3 +86,39 @@ def abort_call(engine: Engine, context: Context, command: c.AbortCall) -> r.Abor
 def admin_abort_call(engine: Engine, context: Context, command: c.AbortCall) -> r.AbortedCall:
     """Abort one call, even under another turn's live lease."""
     return abort_call.handler(engine, context._replace(caller=context.caller._replace(overrides_leases=True)), command)
+
+
+class LeaveJob(c.Command):
+    claim_id: c.Id = Field(description="What the claim gave.")
+    resumable: StrictBool = Field(True, description="Another worker may claim the call. Else it is repaired at once.")
+
+
+@operation("POST", CALL + "/leave", "writer", LeaveJob, r.Call)
+def leave_job(engine: Engine, context: Context, command: LeaveJob) -> r.Call:
+    """End a job's lease now, with no output, so that a retry need not wait for it to run out."""
+
+    def act(conversation: ConversationAggregate) -> r.Call:
+        call = conversation.find_call(CallRef(context.target))
+        call = conversation.leave_job(call, command.claim_id, resumable=command.resumable)
+        return r.Call(**fields_with_arguments(conversation, call))
+
+    return engine.decide(context, act)
+
+
+class SettleCall(c.Command):
+    ran: StrictBool = Field(description="Whether the tool's side effect happened.")
+    output: Any = Field(None, description="What the model reads with that: text, the format's own parts, or any JSON.")
+    note: Annotated[str, Field(max_length=4000)] | None = Field(None, description="For the record. No model reads it.")
+
+
+@operation("POST", CALL + "/settle", "writer", SettleCall, r.Call)
+def settle_call(engine: Engine, context: Context, command: SettleCall) -> r.Call:
+    """Record whether an aborted call's tool had run. The abort stays, and the model gets a notice."""
+    output = as_json(engine, command.output)
+
+    def act(conversation: ConversationAggregate) -> r.Call:
+        call = conversation.find_call(CallRef(context.target))
+        call = conversation.settle(call, ran=command.ran, output=output, note=command.note)
+        return r.Call(**fields_with_arguments(conversation, call))
+
+    return engine.decide(context, act)

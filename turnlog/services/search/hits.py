@@ -10,13 +10,13 @@ from turnlog.domain import events as ev
 from turnlog.domain.errors import CorruptLog
 from turnlog.domain.ids import minted_version
 from turnlog.domain.times import to_datetime
-from turnlog.projections.messages import begins_message, message_id
+from turnlog.projections.messages.marks import begins_message, message_id
+from turnlog.projections.messages.results import ShownRole
+from turnlog.services.reads.message_contents import Contents
+from turnlog.services.reads.message_pages import role_of
+from turnlog.services.reads.message_tree import MessageTree
 from turnlog.services.search.texts import text_at
 from turnlog.services.search.words import snippet, terms
-from turnlog.services.shown.branches import MessageTree
-from turnlog.services.shown.contents import Contents
-from turnlog.services.shown.pages import role_of
-from turnlog.services.shown.results import ShownRole
 from turnlog.storage.database import Database, stream_id
 from turnlog.storage.event_log import EventLog
 from turnlog.storage.queries.messages import MessageQueries

@@ -14,9 +14,9 @@ from itertools import takewhile
 from turnlog.domain import events as ev
 from turnlog.domain.errors import CorruptLog
 from turnlog.domain.state import Head
+from turnlog.services.reads.message_contents import Contents
 from turnlog.services.search.texts import OUTPUTS, is_searched, text_at
 from turnlog.services.search.words import terms, words_in
-from turnlog.services.shown.contents import Contents
 from turnlog.storage.codec import decode
 from turnlog.storage.database import Database, keys_of, stream_id
 from turnlog.storage.event_log import PAGE_BYTES, EventLog

@@ -8,8 +8,8 @@ from typing import Any
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
 from turnlog.domain.errors import InvalidRequest
-from turnlog.formats.display_parts import ShownPart
-from turnlog.services.shown.contents import Contents
+from turnlog.formats.display.parts import ShownPart
+from turnlog.services.reads.message_contents import Contents
 
 OUTPUTS = (ev.ToolOutputRecorded, ev.ToolCallDetached, ev.LateOutputRecorded, ev.CallSettled)
 

@@ -15,7 +15,7 @@ from functools import cache, partial
 
 from turnlog.domain.errors import CorruptLog
 from turnlog.domain.times import SECOND
-from turnlog.services.lanes import WIDTH, Lanes
+from turnlog.services.repair.worker_pools import WIDTH, WorkerPools
 from turnlog.services.webhooks.payloads import payload_of
 from turnlog.storage.database import Database, keys_of, stream_id
 from turnlog.storage.event_log import PAGE_EVENTS, EventLog
@@ -32,18 +32,18 @@ _jitter = random.Random()
 
 
 class Courier:
-    def __init__(self, database: Database, lanes: Lanes, should_stop: Callable[[], bool]) -> None:
+    def __init__(self, database: Database, pools: WorkerPools, should_stop: Callable[[], bool]) -> None:
         self._queries = WebhookQueries(database)
         self._notifications = Notifications(database)
         self._log = EventLog(database)
-        self._lanes = lanes
+        self._pools = pools
         self._should_stop = should_stop
 
     def start(self, tenant: str | None) -> None:
         """Begin a round for each webhook whose last one has ended."""
         for webhook in self._queries.all():
             if tenant in (None, webhook.tenant):
-                self._lanes.submit(("webhook", webhook.id), None, partial(self._round, webhook))
+                self._pools.submit(("webhook", webhook.id), None, partial(self._round, webhook))
 
     def _round(self, webhook: WebhookRow) -> None:
         """Go on until nothing is due, or the receiver has taken none of a batch."""

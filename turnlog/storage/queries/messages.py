@@ -10,7 +10,7 @@ from turnlog.domain import events as ev
 from turnlog.domain.tool_calls import CallRecord
 from turnlog.projections.base import Row
 from turnlog.projections.calls import call_from_row
-from turnlog.projections.messages import MarkKind
+from turnlog.projections.messages.marks import MarkKind
 from turnlog.projections.transcript.branch import Jump
 from turnlog.storage.codec import StoredRow, decode
 from turnlog.storage.database import NO_LIMIT, keys_of

@@ -1,4 +1,4 @@
-"""What a sweep looks at, the record of the last one, and the gauges of what is left."""
+"""What a sweep looks at, the record of the last one, and the totals of what is left open or in doubt."""
 
 from __future__ import annotations
 
@@ -48,3 +48,10 @@ class SweepQueries(Queries):
     def unclosed_by_state(self) -> dict[str, tuple[int, int]]:
         """The number of calls in each state, and the age of the oldest, over all tenants."""
         return {state: (count, age) for state, count, age in self.database.query("gauge_unclosed_calls", {})}
+
+
+class UnsettledQueries(Queries):
+    def gauge(self) -> tuple[int, int]:
+        """How many there are in all tenants, and how long ago the oldest was aborted."""
+        count, age = self.database.query("gauge_unsettled_calls", {})[0]
+        return count, age

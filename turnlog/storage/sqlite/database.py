@@ -14,8 +14,8 @@ from types import TracebackType
 from turnlog.domain.errors import ConfigurationError, Unavailable
 from turnlog.domain.times import micros
 from turnlog.projections.base import Row, Table
-from turnlog.storage.batcher import Batcher, Ticket
 from turnlog.storage.database import CLOSED, Clock, Database, DuplicateRow, Params, Transaction, Write, wait_to_migrate
+from turnlog.storage.group_commit import GroupCommit, Ticket
 from turnlog.storage.statements import statements
 from turnlog.storage.tables import insert_sql
 
@@ -42,7 +42,7 @@ class SQLite(Database):
         self._path = path if path == _MEMORY else os.path.abspath(path)
         self._sql = {name: sql.replace("clock_us()", ":clock") for name, sql in statements(self.dialect).items()}
         self._readers: list[sqlite3.Connection] = []
-        self._writes = Batcher(self._commit_together)
+        self._writes = GroupCommit(self._commit_together)
         self._closed = False
         try:
             self._writer = _Writer(self, self._connect(), threading.RLock())

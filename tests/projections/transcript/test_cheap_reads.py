@@ -1,0 +1,100 @@
+"""A read from the end of the log, cold or warm, gives what a fold of the whole log gives."""
+
+from collections import Counter
+
+import pytest
+
+import turnlog
+from tests.formats.rules import assert_valid
+from tests.formats.wire import FORMATS
+from tests.projections.transcript.walk import Walk, events_of
+from turnlog.domain.commands import ReadTranscript
+from turnlog.projections.transcript import transcript_index
+from turnlog.projections.transcript.result import Rendering, Transcript
+from turnlog.projections.transcript.rewriting import is_longer
+from turnlog.projections.transcript.timeline import Timeline
+from turnlog.projections.transcript.window import start_of_last, start_of_turns, window_start
+from turnlog.services.reads.tail_reader import TailReader
+from turnlog.storage.queries import transcript_index as landmark_queries
+
+WINDOWS = [{}, {"last_turns": 1}, {"last_turns": 3}, {"max_tokens": 300}, {"last_turns": 2, "max_tokens": 150}]
+
+
+@pytest.fixture(autouse=True)
+def short_reach(monkeypatch):
+    """Short logs then have outputs that only the index finds."""
+    monkeypatch.setattr(transcript_index, "NEAR", 3)
+    monkeypatch.setattr(landmark_queries, "NEAR", 3)
+
+
+@pytest.fixture
+def folds(monkeypatch):
+    """Counts the folds that were read from the database, by whether they began in the middle of the log."""
+    counts, fold = Counter(), TailReader.fold
+
+    def counting(self, need):
+        found = fold(self, need)
+        counts["partial" if found.after else "whole"] += 1
+        return found
+
+    monkeypatch.setattr(TailReader, "fold", counting)
+    return counts
+
+
+def parts(transcript):
+    return transcript.messages, transcript.system, transcript.omitted
+
+
+def compare_reads(walk, cold):
+    sequence = Timeline(events_of(walk.chat)).sequence
+    for window in walk.rng.sample(WINDOWS, 3):
+        format = walk.rng.choice([walk.format] * 4 + [walk.rng.choice(FORMATS)])
+        steps = sequence.since(window_start(sequence, ReadTranscript(format=format, **window)))
+        expected = Transcript(0, 0, Rendering(format, None).catch_up(steps))
+        assert parts(cold.transcript(format, **window)) == parts(expected), ("cold", window)
+        assert parts(walk.chat.transcript(format, **window)) == parts(expected), ("warm", window)
+        # The rules that judge it know neither system messages in mid-history nor hosted calls that are left open.
+        if not walk.met_hosted_calls and all(message.get("role") != "system" for message in expected.messages):
+            assert_valid(format, expected.messages)
+
+
+def compare_edits(walk, cold):
+    """A compaction and a shortening that read only the end cover what the whole fold says that they should."""
+    turns, limit = walk.rng.randrange(3), walk.rng.choice([4, 50])
+    cold.shorten(limit, keep_last_turns=turns)
+    steps = Timeline(events_of(walk.chat)).sequence.kept
+    end = start_of_turns(steps, turns)
+    spared = min((output.message.version for step in steps[end:] for output in step.outputs), default=float("inf"))
+    uncut = [o for step in steps[:end] for o in step.outputs if o.message.version < spared and is_longer(o, limit)]
+    assert uncut == []
+
+    expected = [step.version for step in steps[start_of_last(steps, turns) :] if not step.pinned]
+    cold.compact("The end.", keep_last_turns=turns)
+    assert [step.version for step in Timeline(events_of(walk.chat)).sequence.kept if not step.pinned] == expected
+
+
+def run_walks(db, seeds):
+    with db.connect() as warm, db.connect(cache_bytes=0) as cold:
+        for seed in seeds:
+            walk = Walk(warm.conversation(f"walk-{seed}"), seed)
+            try:
+                for _ in range(20):
+                    for _ in range(4):
+                        walk.step()
+                    if not walk.open_calls():
+                        compare_reads(walk, cold.conversation(walk.chat.id))
+                walk.close_calls()
+                compare_edits(walk, cold.conversation(walk.chat.id))
+            except (AssertionError, turnlog.TurnlogError) as error:
+                error.add_note(f"Seed {seed}, move {walk.count}.")
+                raise
+
+
+def test_cheap_reads_equal_the_whole_fold(db, folds):
+    run_walks(db, range(100, 103) if db.is_postgres else range(10))
+    assert folds["partial"] > folds["whole"] / 4
+
+
+@pytest.mark.slow
+def test_cheap_reads_equal_the_whole_fold_on_many_walks(sqlite_db):
+    run_walks(sqlite_db, range(10, 100))

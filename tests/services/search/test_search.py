@@ -1,0 +1,218 @@
+import json
+import threading
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import turnlog
+from tests.support.chat import CHAT, answer, calls, output, user
+from turnlog.services.repair.reaper import Reaper
+from turnlog.services.search import hits, indexer, words
+from turnlog.services.search.indexer import Indexer
+from turnlog.storage.queries import search
+from turnlog.storage.queries.search import SearchQueries, forget
+
+CARD = "4111222233334444"
+
+
+def found(store, query, **options):
+    page = store.search(query, wait_seconds=10, **options)
+    assert not page.behind
+    return [(hit.conversation_id, hit.message_id) for hit in page.hits]
+
+
+def entries(db):
+    return db.sql("SELECT conversation, version FROM turnlog_search_entries ORDER BY 1, 2")
+
+
+def test_messages_outputs_and_titles_are_found_newest_first(store, clock):
+    first, second = store.conversation("a"), store.conversation("b")
+    first.append([{"role": "system", "content": "Refund policy"}, user("Please REFUND order 7.")], CHAT)
+    assert found(store, "refund") == [("a", "msg_2")]
+    clock.advance(1)
+    second.append([user("Hi"), calls("x"), output("x", json.dumps({"note": "a\nrefund for Zoë"}))], CHAT)
+    clock.advance(1)
+    second.update(owner="ann", title="My refund")
+    assert [(hit.message_id, hit.role, hit.owner, hit.snippet) for hit in store.search("refund").hits] == [
+        (None, None, "ann", "My refund"),
+        ("msg_2", "tool", "ann", "note a refund for Zoë"),
+        ("msg_2", "user", None, "Please REFUND order 7."),
+    ]
+    assert found(store, "order refund") == [("a", "msg_2")]
+    assert found(store, "refund policy") == []
+    second.update(title="Other")
+    assert found(store, "my") == [] and found(store, "other") == [("b", None)]
+
+
+def test_an_owner_finds_only_what_is_theirs_now(store):
+    for owner in ("ann", "bob"):
+        store.conversation(owner).append([user("parcel")], CHAT)
+        store.conversation(owner).update(owner=owner)
+    assert found(store, "parcel", owner="ann") == [("ann", "msg_1")]
+    store.conversation("ann").update(owner="cy")
+    assert found(store, "parcel", owner="ann") == found(store, "parcel", owner="Bob") == []
+    assert found(store, "parcel", owner="cy") == [("ann", "msg_1")]
+
+
+def test_a_query_is_only_words(store):
+    store.conversation("c").append([user("Café and STRASSE, not near 東京都に行く; हिन्दी भाषा \ud800")], CHAT)
+    for query in (
+        "cafe AND",
+        '"cafe',
+        "NEAR(cafe straße)",
+        "-cafe:* & !not",
+        "cafe\x00",
+        "\uff23afe",
+        "京都",
+        "東",
+        "भाषा",
+    ):
+        assert found(store, query) == [("c", "msg_1")], query
+    for query in ("caf*", "cafe OR tea", "'; --", "%", " ", "都京", "भूषा"):
+        assert found(store, query) == [], query
+    for bad in ({"query": ""}, {"query": "x" * 501}, {"query": "a", "owner": ""}, {"query": "a", "cursor": "?"}):
+        with pytest.raises(turnlog.InvalidRequest):
+            store.search(**bad)
+
+
+def test_only_the_live_branch_is_found_and_pages_miss_nothing(store):
+    chat = store.conversation("c")
+    ids = chat.append([user(f"parcel {n}") for n in range(30)], CHAT).message_ids
+    chat.rewind_before(ids[5])
+    pages = [store.search("parcel", limit=2)]
+    while cursor := pages[-1].next_cursor:
+        pages.append(store.search("parcel", limit=2, cursor=cursor))
+    assert [hit.message_id for page in pages for hit in page.hits] == ids[4::-1]
+    chat.switch(ids[5])
+    assert found(store, "parcel 29") == [("c", ids[29])]
+
+
+def test_words_of_every_frequency_are_found_in_order(db, monkeypatch):
+    monkeypatch.setattr(search, "_SAMPLE", 8)
+    monkeypatch.setattr(search, "_LONGEST_WALK", 20)
+    with db.connect() as store:
+        texts = [" ".join(f"each{step}" for step in (1, 3, 4, 11) if n % step == 0) for n in range(40)]
+        ids = store.conversation("c").append([user(text) for text in texts], CHAT).message_ids
+        for step in (1, 3, 4, 11):
+            assert [id for _, id in found(store, f"each{step}", limit=5)] == ids[::step][::-1][:5]
+
+
+@pytest.mark.slow
+def test_a_message_with_more_words_than_the_index_takes_is_found_by_its_first(db):
+    with db.connect() as store:
+        (chat := store.conversation("c")).append([user(" ".join(f"w{n}" for n in range(60_000)))], CHAT)
+        chat.update(owner="ann")
+        assert (found(store, "w19999", owner="ann"), found(store, "w20000")) == ([("c", "msg_1")], [])
+
+
+def test_words_that_share_a_term_are_told_apart_also_across_tenants(db, monkeypatch):
+    for module in (indexer, hits):
+        monkeypatch.setattr(module, "terms", lambda tenant, owner, given: ["0"])
+    with db.connect(tenant="acme") as theirs, db.connect() as ours:
+        for store, id, text in ((theirs, "x", "parcel"), (ours, "a", "parcel"), (ours, "b", "letter")):
+            store.conversation(id).append([user(text)], CHAT)
+        assert found(theirs, "parcel") == [("x", "msg_1")]
+        assert found(ours, "parcel") == [("a", "msg_1")]
+
+
+def test_the_first_search_switches_the_index_on_and_the_reaper_keeps_it_up(db, monkeypatch):
+    monkeypatch.setattr(indexer, "BATCH", 2)
+    with db.connect() as store, closing(db.open_engine()) as engine:
+        store.conversation("a").append([user(f"parcel {n}") for n in range(5)], CHAT)
+        store.conversation("b").append([user("parcel")], CHAT)
+        Reaper(engine).sweep()
+        assert entries(db) == []
+        page = store.search("parcel", wait_seconds=0)
+        assert page.behind and len(page.hits) == 2
+        Indexer(engine.database, "default").catch_up(10)
+        store.conversation("c").append([user("parcel")], CHAT)
+        Reaper(engine).sweep()
+        assert len(entries(db)) == 7 and not store.search("parcel", wait_seconds=0).behind
+
+
+def test_what_was_withheld_is_found_as_it_was_replaced(db):
+    with db.connect() as store:
+        store.conversation("c").append([user("rude"), answer("ruder")], CHAT)
+        assert found(store, "rude") == [("c", "msg_1")]
+        store.conversation("c").withhold({1: user("polite"), 2: None})
+        assert (found(store, "rude"), found(store, "polite"), entries(db)) == ([], [("c", "msg_1")], [("c", 1)])
+
+
+def test_a_redaction_reaches_the_index_at_once_and_the_rest_is_found_again(db):
+    with db.connect() as store:
+        (chat := store.conversation("c")).append([user(f"My card is {CARD}")], CHAT)
+        chat.annotate("msg_1", {"card": CARD})
+        chat.fork("copy")
+        assert len(found(store, CARD)) == 2
+        chat.redact([CARD], replacement="[gone]")
+        assert entries(db) == [] and found(store, CARD) == []
+        assert [hit.snippet for hit in store.search("card").hits] == ["My card is [gone]"] * 2
+        assert chat.messages().messages[0].metadata == {"card": "[gone]"}
+
+
+def test_an_erasure_leaves_no_row_and_no_byte_and_the_reaper_drops_the_digests(db):
+    with db.connect() as store, closing(db.open_engine()) as engine:
+        for id, text in (("a", "kept"), ("b", CARD), ("c", "kept")):
+            store.conversation(id).append([user(text)], CHAT)
+            found(store, text)
+        store.conversation("b").erase()
+        assert entries(db) == [("a", 1), ("c", 1)]
+        assert db.sql("SELECT 1 FROM turnlog_search_progress WHERE conversation = 'b'") == []
+        if not db.is_postgres:
+
+            def stored():
+                return b"".join(path.read_bytes() for path in Path(db.url.removeprefix("sqlite:///")).parent.iterdir())
+
+            digest = words.terms("default", None, [CARD])[0][2:].encode()  # FTS5 stores a shared prefix once
+            assert CARD[4:].encode() not in stored() and digest in stored()
+            Indexer(engine.database, "default").catch_up(10)
+            indexer.keep_up(engine.database, 10)
+            engine.database.scrub()
+            assert digest not in stored()
+        assert len(found(store, "kept")) == 2
+
+
+@pytest.mark.parametrize("meanwhile", ["append", "erase", "erase and reuse the id", "redact", "another indexer"])
+def test_a_batch_that_was_overtaken_brings_nothing_back(db, meanwhile):
+    with db.connect() as store, closing(db.open_engine()) as engine:
+        found(store, "on")
+        (chat := store.conversation("c")).append([user(CARD)], CHAT)
+        index = SearchQueries(engine.database)
+        place = index.place("default")
+        batch = Indexer(engine.database, "default").read_batch(place.position, 1)
+        if meanwhile == "another indexer":
+            found(store, CARD)
+        if meanwhile == "redact":
+            chat.redact([CARD])
+        if "erase" in meanwhile:
+            chat.erase()
+        if meanwhile in ("append", "erase and reuse the id"):
+            chat.append([user("new")], CHAT)
+        assert index.write("default", place, *batch) == (meanwhile == "append")
+        assert entries(db) == ([("c", 1)] if meanwhile in ("append", "another indexer") else [])
+        assert len(found(store, "new")) == (meanwhile in ("append", "erase and reuse the id"))
+
+
+def test_the_indexer_passes_over_a_conversation_that_is_being_forgotten(postgres_db):
+    with postgres_db.connect() as store, closing(postgres_db.open_engine()) as engine:
+        for id in ("a", "b"):
+            store.conversation(id).append([user(CARD)], CHAT)
+        with engine.database.transaction() as tx:
+            forget(tx, "default/a")
+            assert store.search(CARD, wait_seconds=0).behind and entries(postgres_db) == [("b", 1)]
+        assert len(found(store, CARD)) == 2
+
+
+@pytest.mark.slow
+def test_searches_at_once_index_each_message_once(db):
+    with db.connect() as store:
+        for id in range(20):
+            store.conversation(str(id)).append([user("parcel")], CHAT)
+        counts = []
+        threads = [threading.Thread(target=lambda: counts.append(len(found(store, "parcel")))) for _ in range(4)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        assert counts == [20] * 4 and len(entries(db)) == 20

@@ -1,0 +1,73 @@
+"""The operator's console: pages rendered on the server, at `/`, with no script and nothing from another host.
+
+Ids travel in the query and never in the path, where a browser would fold `..` away, encoded or not.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+
+from fastapi import FastAPI, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from turnlog.console import call_pages, pages, repair_pages, sign_in, templating
+from turnlog.console.console_request import ConsoleRequest, read_fields
+from turnlog.domain.errors import TurnlogError, Unauthorized
+from turnlog.services.api_keys import Keyring
+from turnlog.services.engine import Engine
+
+PageHandler = Callable[[ConsoleRequest], Response]
+
+ROUTES: list[tuple[str, str, PageHandler]] = [
+    ("GET", "/", pages.overview),
+    ("GET", "/console", pages.overview),
+    ("GET", "/console/", pages.overview),
+    ("GET", "/console/calls", call_pages.calls),
+    ("GET", "/console/unsettled", call_pages.unsettled),
+    ("POST", "/console/settle", call_pages.settle),
+    ("GET", "/console/conversations", pages.conversations),
+    ("GET", "/console/conversation", pages.conversation),
+    ("GET", "/console/event", pages.event),
+    ("GET", "/console/repair", repair_pages.preview_repair),
+    ("POST", "/console/repair", repair_pages.confirm_repair),
+    ("GET", "/console/repaired", repair_pages.show_repair),
+    ("GET", "/console/abort", repair_pages.preview_abort),
+    ("POST", "/console/abort", repair_pages.confirm_abort),
+    ("GET", "/console/sign-in", sign_in.sign_in_form),
+    ("POST", "/console/sign-in", sign_in.sign_in),
+    ("POST", "/console/sign-out", sign_in.sign_out),
+    ("GET", "/console/{page:path}", pages.missing),
+]
+_PUBLIC = {sign_in.sign_in_form, sign_in.sign_in, sign_in.sign_out}
+
+
+def install(app: FastAPI, engine: Engine, keyring: Keyring, reap_every: float = 15) -> None:
+    """Add the console's routes to `app`. They stay out of its OpenAPI spec.
+
+    `reap_every` is the time between sweeps, in seconds, by which the overview tells that the reaper is late.
+    """
+    endpoints = [(method, path, _endpoint(view, engine, keyring, reap_every)) for method, path, view in ROUTES]
+    for method, path, endpoint in [("GET", "/console/static/{name}", templating.static_file), *endpoints]:
+        methods = ["GET", "HEAD"] if method == "GET" else [method]
+        # The metrics learn a route's name only where it is FastAPI's own kind.
+        app.add_api_route(path, endpoint, methods=methods, name="console", include_in_schema=False)
+
+
+def _endpoint(
+    view: PageHandler, engine: Engine, keyring: Keyring, reap_every: float
+) -> Callable[[Request], Awaitable[Response]]:
+    async def endpoint(request: Request) -> Response:
+        page_request = ConsoleRequest(request, engine, keyring, reap_every)
+        try:
+            page_request.fields = await read_fields(request)
+            if request.method == "POST":
+                sign_in.refuse_forgery(page_request)
+            response = await run_in_threadpool(page_request.answer, view, is_public=view in _PUBLIC)
+        except Unauthorized:
+            response = sign_in.to_sign_in(page_request)
+        except TurnlogError as error:
+            response = page_request.error_page(error)
+        response.headers.update(templating.HEADERS)
+        return response
+
+    return endpoint

@@ -1,0 +1,39 @@
+"""Single events, and calls' arguments, which are stored only in the messages that made the calls."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import groupby
+
+from turnlog.console.clipping import MOST_CHARACTERS, parts_of
+from turnlog.domain.errors import CorruptLog
+from turnlog.domain.events import DomainEvent
+from turnlog.domain.tool_calls import CallRecord
+from turnlog.formats.display import find_call
+from turnlog.formats.display.parts import ShownPart, ToolCallPart
+from turnlog.services.engine import Engine
+
+
+def read_event(engine: Engine, stream: str, version: int) -> DomainEvent | None:
+    """No page loads an attachment, so a reference stands in the place of each."""
+    return next(iter(engine.log.events_at(stream, [version], attachments=False)), None)
+
+
+def read_arguments(engine: Engine, stream: str, calls: Iterable[CallRecord]) -> dict[str, str]:
+    """Read each message once, without its attachments. Returns the arguments that were found, by key."""
+    found: dict[str, str] = {}
+    for version, siblings in groupby(sorted(calls), lambda call: call.message_version):
+        with suppress(CorruptLog):  # one damaged message must not hide the rest of a list
+            found |= arguments_in(parts_of(read_event(engine, stream, version)), siblings)
+    return found
+
+
+def arguments_in(parts: list[ShownPart], calls: Iterable[CallRecord]) -> dict[str, str]:
+    """Each is cut one character past what a page shows, so that the page can tell."""
+    found: dict[str, str] = {}
+    for call in calls:
+        index = find_call(parts, call.call_id, call.position)
+        if index is not None and isinstance(part := parts[index], ToolCallPart):
+            found[call.key] = (part.arguments or "")[: MOST_CHARACTERS + 1]
+    return found

@@ -1,0 +1,144 @@
+"""A page of one conversation's log, with the calls that live on it. Its cost does not grow with the log's."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from turnlog.console.clipping import Clipped, clip, parts_of
+from turnlog.console.queries import console_operation
+from turnlog.console.queries.events import arguments_in, read_arguments, read_event
+from turnlog.domain import commands as c
+from turnlog.domain import events as ev
+from turnlog.domain.conversation import ConversationAggregate
+from turnlog.domain.errors import CorruptLog, NotFound
+from turnlog.domain.ids import minted_version
+from turnlog.domain.results import ConversationInfo, Event
+from turnlog.domain.tool_calls import CallRecord
+from turnlog.formats.display import find_call
+from turnlog.services.context import Context
+from turnlog.services.engine import Engine
+from turnlog.services.operations.presenters import show_event, show_state
+from turnlog.services.reads.message_tree import MessageTree
+from turnlog.storage.codec import decode
+from turnlog.storage.queries.console import ConsoleQueries
+from turnlog.storage.queries.messages import MessageQueries
+
+PAGE = 200
+_SMALL_BYTES = 64 * 1024
+_LARGE_BYTES_A_PAGE = 16 * 1024 * 1024
+
+
+class ReadExcerpt(c.Command):
+    until: c.Count | None = None  # the page's last version
+    around: c.Count | None = None  # a version that the page must hold
+
+
+class Logged(NamedTuple):
+    version: int
+    at: int
+    type: str
+    size: int
+    # None if it is too large, or of a later release. A large message alone may be missing too.
+    event: ev.DomainEvent | None
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    info: ConversationInfo
+    unclosed: list[CallRecord]
+    overdue: set[str]  # the keys of those that stale repair would abort
+    logged: list[Logged]
+    calls: dict[str, CallRecord]  # by key, as they are now
+    contents: dict[int, Clipped]  # of the messages, by version
+    arguments: dict[str, str]  # by key
+    rewound: set[int]  # the versions of messages that are not on the live branch
+    withheld: set[int]  # and of those that the model no longer reads as they were stored
+
+
+@console_operation("reader", ReadExcerpt, Excerpt)
+def read_excerpt(engine: Engine, context: Context, query: ReadExcerpt) -> Excerpt:
+    def act(conversation: ConversationAggregate) -> tuple[ConversationInfo, set[str]]:
+        info = show_state(conversation.id, conversation.state, conversation.lease_until)
+        conversation.repair_stale()
+        return info, {call.key for call in conversation.aborted}
+
+    stream = context.stream
+    info, overdue = engine.decide(context, act, dry_run=True)
+    wanted = query.until or (query.around + PAGE // 2 if query.around else info.version)
+    until = min(max(wanted, PAGE), info.version)
+    after = max(0, until - PAGE)
+    logged = _read(engine, stream, after, until)
+    if not logged:
+        raise engine.unknown(context)  # erased meanwhile
+
+    alive = ConsoleQueries(engine.database).calls_alive(stream, after, until, logged[-1].at, 2 * PAGE)
+    calls = {call.key: call for call in alive}
+    mentioned = {str(getattr(entry.event, "key", "")) for entry in logged}
+    for key in mentioned - calls.keys():
+        if (version := minted_version(key)) and (call := engine.log.call_at(stream, version)):
+            calls[call.key] = call
+    on_page = [call for call in calls.values() if call.key in mentioned]
+    contents, arguments = _contents(logged, on_page)
+    # A call at the top of a page was made by a message on the page before.
+    arguments |= read_arguments(
+        engine, stream, [call for call in on_page if call.message_version <= after < call.version]
+    )
+
+    messages = MessageQueries(engine.database)
+    versions = {entry.version for entry in logged} | {call.message_version for call in on_page}
+    rewound = _off_branch(MessageTree(messages, stream, info.version), versions)
+    withheld = {version for version, kind in messages.marks(stream, contents) if kind == "withheld"}
+    unclosed = engine.log.unclosed_calls(stream)
+    return Excerpt(info, unclosed, overdue, logged, calls, contents, arguments, rewound, withheld)
+
+
+class ReadEvent(c.Command):
+    version: c.Count = 1
+
+
+@console_operation("reader", ReadEvent, Event)
+def read_whole_event(engine: Engine, context: Context, query: ReadEvent) -> Event:
+    engine.head(context)
+    if (found := read_event(engine, context.stream, query.version)) is None:
+        raise NotFound(f"The conversation has no event {query.version}.")
+    return show_event(found)
+
+
+def _contents(logged: list[Logged], calls: list[CallRecord]) -> tuple[dict[int, Clipped], dict[str, str]]:
+    """Read each message once, for its own row and for its calls' arguments. Those calls have rows of their own."""
+    made_by = defaultdict(list)
+    for call in calls:
+        made_by[call.message_version].append(call)
+    contents: dict[int, Clipped] = {}
+    arguments: dict[str, str] = {}
+    for entry in logged:
+        if parts := parts_of(entry.event):
+            made = made_by[entry.version]
+            arguments |= arguments_in(parts, made)
+            elsewhere = {find_call(parts, call.call_id, call.position) for call in made}
+            contents[entry.version] = clip(part for index, part in enumerate(parts) if index not in elsewhere)
+    return contents, arguments
+
+
+def _off_branch(tree: MessageTree, versions: Collection[int]) -> set[int]:
+    live = list(tree.live(min(versions), max(versions)))
+    return {version for version in versions if not any(version in span for span in live)}
+
+
+def _read(engine: Engine, stream: str, after: int, until: int) -> list[Logged]:
+    logged, room = [], _LARGE_BYTES_A_PAGE
+    rows = ConsoleQueries(engine.database).small_events(stream, after, until, _SMALL_BYTES)
+    for version, topic, at, size, row in reversed(rows):  # the newest have first call on the room
+        event = None
+        with suppress(CorruptLog):
+            if _SMALL_BYTES < size <= room:
+                room -= size
+                event = read_event(engine, stream, version)
+            elif row is not None:
+                event = decode(row)
+        logged.append(Logged(version, at, topic.partition(".")[0], size, event))
+    return logged[::-1]

@@ -1,0 +1,208 @@
+"""What the reconciler needs to know of a framework's messages."""
+
+from __future__ import annotations
+
+import glob
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any, Generic, TypeVar
+
+from turnlog.domain import jsonio
+from turnlog.domain.commands import FormatName
+from turnlog.domain.entries import Role
+from turnlog.formats import get_format
+from turnlog.formats.parts import KEPT_FIELD, Media, Text, Use
+from turnlog.formats.steps import Output, Step
+from turnlog.services.operations.redaction import REPLACEMENT
+
+M = TypeVar("M")
+Fingerprint = tuple[Hashable, ...]
+
+
+@dataclass(eq=False)
+class HistoryItem:
+    """A message, or the share of one that holds a single tool output."""
+
+    role: Role
+    value: Any  # the codec's own
+    id: str | None = None  # tells it from any other, even after the framework has saved and loaded it
+    calls: Sequence[tuple[str, str]] = ()  # of a response: the id and the name of each call that needs an output
+    background: Sequence[str] = ()  # and the ids of those that a later request may answer
+    answers: str = ""  # of an output: its call's id
+    failed: bool = False
+    interim: bool = False  # it says that the tool is still running, and the real output stands where it comes
+    stand_in: bool = False  # it is the framework's own patch for an output that it lost
+
+
+@dataclass(eq=False)
+class ItemGroup:
+    """An input, a response with the outputs of its calls, or an output that stands apart from its call."""
+
+    heads: list[HistoryItem]  # several only in a format that spreads one response over several messages
+    outputs: list[HistoryItem] = field(default_factory=list)
+
+    @property
+    def role(self) -> Role:
+        return self.heads[0].role
+
+    @property
+    def id(self) -> str | None:
+        return self.heads[0].id
+
+    @property
+    def items(self) -> list[HistoryItem]:
+        return self.heads + self.outputs
+
+    @property
+    def calls(self) -> list[tuple[str, str]]:
+        return [call for head in self.heads for call in head.calls]
+
+    @property
+    def unanswered(self) -> list[tuple[str, str]]:
+        calls = self.calls
+        for output in self.outputs:
+            if call := next((call for call in calls if call[0] == output.answers), None):
+                calls.remove(call)
+        return calls
+
+
+class Codec(ABC, Generic[M]):
+    """Translates between a framework's messages, of type `M`, and the log's, in `format`."""
+
+    format: FormatName
+
+    @abstractmethod
+    def split(self, message: M) -> list[HistoryItem]: ...
+
+    @abstractmethod
+    def join(self, items: Sequence[HistoryItem]) -> list[M]:
+        """Undo `split`, for any run of items."""
+
+    @abstractmethod
+    def write(self, items: Sequence[HistoryItem]) -> list[Any]:
+        """Give the messages to store."""
+
+    @abstractmethod
+    def read(self, step: Step) -> list[HistoryItem]:
+        """Give a step's messages, and then its outputs in the step's order."""
+
+    @abstractmethod
+    def owns(self, step: Step) -> bool:
+        """Say whether this codec may have written a step."""
+
+    @abstractmethod
+    def error_output(self, response: HistoryItem, call_id: str, name: str, text: str) -> HistoryItem:
+        """Make an output for a call that has none."""
+
+    def stored_id(self, step: Step) -> str | None:
+        """The `id` of a step's first item."""
+        return None
+
+    def plain(self, item: HistoryItem) -> Any:
+        """A item as a message in `format`, for comparing. It need not hold all that `write` keeps."""
+        return self.write([item])[0]
+
+    def note(self, item: HistoryItem) -> Any:
+        """An OpenAI Chat message that keeps an output whose call the log lacks, or None to leave it unstored."""
+        return None
+
+    def order(self, step: Step, as_sent: list[Output]) -> list[Output]:
+        """Put a step's outputs in the order in which the framework sends them."""
+        return as_sent
+
+    def messages_of(self, step: Step) -> list[M]:
+        return self.join(self.read(step))
+
+    def items(self, messages: Iterable[M]) -> list[HistoryItem]:
+        return [item for message in messages for item in self.split(message)]
+
+    def fingerprint(self, items: Iterable[HistoryItem]) -> Fingerprint:
+        return tuple(atom for item in items for atom in fingerprint_of(self.format, self.plain(item)))
+
+    def group(self, items: Iterable[HistoryItem]) -> list[ItemGroup]:
+        """Put each output with the newest response that has its call, however far from it the output stands.
+
+        A call's second output is dropped, unless the first was a stand-in.
+        """
+        spans = get_format(self.format).spans_messages
+        groups: list[ItemGroup] = []
+        owners: dict[str, ItemGroup] = {}
+        background: set[str] = set()
+        previous = None
+        for item in items:
+            if item.role == "output" and (owner := owners.get(item.answers)):
+                _add_output(owner, item)
+                if item.interim:
+                    del owners[item.answers]
+                    background.add(item.answers)
+            elif item.role == "output" and item.answers in background and groups[-1].unanswered:
+                groups[-1].outputs.append(item)  # among the outputs that it came between
+            elif spans and item.role == previous == "model":
+                groups[-1].heads.append(item)
+            else:
+                groups.append(ItemGroup([item]))
+            owners.update((id, groups[-1]) for id, _ in item.calls)
+            background.update(item.background)
+            previous = item.role
+        return groups
+
+
+def fingerprint_of(format: str, message: Any) -> Fingerprint:
+    """What a message says, without what clients drop or add as they resend it: ids, reasoning, cache marks."""
+    atoms: list[Hashable] = []
+    for part in get_format(format).parts(message):
+        if isinstance(part, Use):
+            atoms.append((part.call.name, "".join(part.call.arguments.split())))
+        elif isinstance(part, Media) or (isinstance(part, Text) and part.text):
+            atoms.append(part)
+    return tuple(atoms)
+
+
+def could_have_been(redacted: Fingerprint, fingerprint: Fingerprint) -> bool:
+    """Say whether a fingerprint differs from a redacted one only where that has been overwritten."""
+    return len(redacted) == len(fingerprint) and all(
+        map(_fills_the_blanks, map(json.dumps, redacted), map(json.dumps, fingerprint))
+    )
+
+
+def _fills_the_blanks(redacted: str, text: str) -> bool:
+    return fnmatchcase(text, "*".join(map(glob.escape, redacted.split(REPLACEMENT))))
+
+
+def _add_output(response: ItemGroup, output: HistoryItem) -> None:
+    given = [item for item in response.outputs if item.answers == output.answers]
+    if len(given) < sum(id == output.answers for id, _ in response.calls):
+        response.outputs.append(output)
+    elif given[-1].stand_in:
+        response.outputs[response.outputs.index(given[-1])] = output
+
+
+def shown(step: Step, format: str) -> list[Any]:
+    """A step exactly as it was stored where that says it all, and else as a transcript renders it."""
+    messages = (*step.messages, *(output.message for output in step.outputs))
+    edited = any(output.max_characters is not None for output in step.outputs) or any(s.dropped for s in step.calls)
+    # Some kinds of output have no place for an abort's text, which then renders as a message of its own.
+    edited = edited or any(output.built and output.call.kind != "function" for output in step.outputs)
+    if step.label is None and not edited and all(message.format == format for message in messages):
+        return [jsonio.loads(message.json) for message in messages]
+    return rendered([step], format)
+
+
+def rendered(steps: Iterable[Step], format: str, profile: str | None = None) -> list[Any]:
+    renderer = get_format(format).renderer(profile)
+    for step in steps:
+        renderer.feed(step)
+    return [jsonio.loads(message) for message in renderer.result().messages]
+
+
+def keeping(chat: dict[str, Any], framework: str, id: str | None, original: Any) -> dict[str, Any]:
+    """An OpenAI Chat message that carries a framework's own, in a field that no provider is sent."""
+    return chat | {KEPT_FIELD: {"framework": framework, "id": id, "message": original}}
+
+
+def kept_in(chat: dict[str, Any], framework: str) -> dict[str, Any] | None:
+    kept = chat.get(KEPT_FIELD)
+    return kept if isinstance(kept, dict) and kept.get("framework") == framework else None

@@ -1,0 +1,215 @@
+"""One run's dealings with one conversation. An integration's hooks call it, and parallel tools may share it.
+
+| The framework | It calls |
+|---|---|
+| holds a history of its own | `open` as a run starts, `before_model`, and `after_run` |
+| asks a session for its history | `messages`, `add`, `pop` and `clear` |
+| either, around its tools | `write_ahead`, `claim`, and then `record` or `pause` |
+"""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+
+from turnlog.domain.errors import UnknownCall, quoted
+from turnlog.formats.steps import Step
+from turnlog.history_sync.amendments import amend
+from turnlog.history_sync.codec import Codec, HistoryItem, M
+from turnlog.history_sync.history import Edits, HeldHistory
+from turnlog.history_sync.log_tail import LogTail, ViewedCall
+from turnlog.history_sync.recorder import HistoryRecorder
+from turnlog.history_sync.session import Session
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def locked(method: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[Any, P], R]:
+    @functools.wraps(method)
+    def holding(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        with self.lock:
+            return method(self, *args, **kwargs)
+
+    return holding
+
+
+class HistorySync(Generic[M]):
+    def __init__(self, tail: LogTail, codec: Codec[M]) -> None:
+        self.codec = codec
+        self.lock = threading.RLock()
+        self.recorder = HistoryRecorder(tail, codec)
+        self._history = HeldHistory(self.recorder)
+        self._session = Session(self.recorder)
+        self._paused: set[str] = set()
+
+    @property
+    def tail(self) -> LogTail:
+        return self.recorder.tail
+
+    @property
+    def edits(self) -> Edits:
+        """What it means that a history lacks the log's last steps."""
+        return self._history.edits
+
+    @edits.setter
+    def edits(self, edits: Edits) -> None:
+        self._history.edits = edits
+
+    @locked
+    def open(self, history: Sequence[M], *, whole: bool = False) -> Sequence[M]:
+        """Restore what a run's history lacks. Its new input is not stored yet, as the framework may redact it.
+
+        Like `before_model`, it returns the very object that it was given if there is nothing to mend.
+        """
+        return self._history.open(history, whole=whole)
+
+    @locked
+    def before_model(self, history: Sequence[M], *, whole: bool = False) -> Sequence[M]:
+        """Store what is new, and return the history with one output for each call.
+
+        Only the history's end is looked at. Ask for the `whole` of one whose owner may not have kept earlier mends.
+        """
+        return self._history.before_model(history, whole=whole)
+
+    @locked
+    def after_run(self, history: Sequence[M]) -> None:
+        """Store the end of a run."""
+        self._history.store(history)
+
+    @locked
+    def with_replacements(self, history: Sequence[M]) -> Sequence[M]:
+        """Give the history with each message that an edit has replaced in the log, as a provider's refusal does."""
+        return self._history.with_replacements(history)
+
+    @locked
+    def messages(self, limit: int | None = None, *, sendable: bool = False) -> list[M]:
+        """Give the conversation, or its last `limit` messages.
+
+        A `sendable` one is for a run whose input is still to be added. It has the aborts that this input will cause.
+        """
+        return self._session.messages(limit, sendable=sendable)
+
+    @locked
+    def add(self, messages: Sequence[M]) -> None:
+        """Store the messages that follow the conversation's end. Of what was written ahead, theirs is the last word."""
+        self._session.add(messages)
+
+    @locked
+    def withhold(self, *, held: bool = False, erase: bool = False) -> None:
+        """Take out of the transcript what the last response wrote ahead and the framework chose not to `add`.
+
+        `held` says that the framework added nothing of it before a pause either. With `erase` it leaves the log too.
+        """
+        self._session.withhold(held=held, erase=erase)
+
+    @locked
+    def settle(self) -> None:
+        """Note that a model is about to read the responses so far, so that nothing may replace them any more."""
+        self._session.settle()
+
+    @locked
+    def pop(self) -> M | None:
+        """Rewind the conversation by one message, and return it."""
+        return self._session.pop()
+
+    @locked
+    def replace_end(self, end: Sequence[M], messages: Sequence[M]) -> bool:
+        """Put messages in the place of the conversation's `end`. Says False, and does nothing, if it ends otherwise."""
+        return self._session.replace_end(end, messages)
+
+    @locked
+    def clear(self) -> None:
+        self._session.clear()
+
+    @locked
+    def write_ahead(
+        self,
+        response: Sequence[M],
+        waiting: Collection[str] = (),
+        *,
+        started: Collection[str] = (),
+        watched: bool = True,
+    ) -> list[str]:
+        """Store a response if it has calls, and give their keys. Text alone is left until the framework accepts it.
+
+        `waiting` has the ids of the calls that may need a person, and `started` of those to claim at once. `watched`
+        promises that no tool can run unclaimed.
+        """
+        recorder = self.recorder
+        recorder.require_turn()
+        self._history.drop_unused_response()
+        items = self.codec.items(response)
+        if not any(item.calls for item in items):
+            return []
+        recorder.close_calls()
+        step = recorder.write_ahead(items, waiting, watched=watched)
+        self._history.wrote_ahead(step)
+        calls = self.tail.calls(step)
+        for call in calls:
+            if call.call_id in started:
+                recorder.claim(call.key)
+        return [call.key for call in calls]
+
+    @locked
+    def claim(self, call_id: str, history: Sequence[M] | None = None) -> tuple[str, M | None]:
+        """Claim the newest call with an id. Gives its key, and its stored output if the tool must not run.
+
+        With the run's `history`, the call is that of its last response with this id, which is stored if need be.
+        """
+        self.tail.catch_up()
+        step = self._step_with(call_id, history)
+        calls = [call for call in self.tail.calls(step) if call.call_id == call_id] if step else []
+        if not calls:
+            raise UnknownCall(f"No stored response holds the call {quoted(call_id)}, so its tool does not run.")
+        key = next((call for call in calls if call.key not in self.recorder.claimed), calls[-1]).key
+        return key, None if self.claim_key(key) else self._stored_output(self.tail.call(key))
+
+    @locked
+    def claim_key(self, key: str) -> bool:
+        """Claim a call by its key, and say whether its tool may run."""
+        claimed = self.recorder.claim(key)
+        self._history.tool_starts(spared=not claimed)
+        return claimed
+
+    @locked
+    def record(self, key: str, output: M | HistoryItem) -> None:
+        """Store the output that a tool has just given."""
+        self.recorder.finished(key, output if isinstance(output, HistoryItem) else self.codec.split(output)[0])
+
+    @locked
+    def amend(self, replaced: Sequence[M], removed: Sequence[M] = (), history: Sequence[M] = ()) -> None:
+        """Put messages in the place of the stored ones with their ids, and take others out. The old text is erased.
+
+        The `history` before the change shows which response an output belongs to. Without it, that is the newest.
+        """
+        self.tail.catch_up()
+        amend(self.recorder, *map(self.codec.items, (replaced, removed, history)))
+
+    def pause(self, key: str) -> None:
+        """Let a claimed call wait, if the run ends without its output and without an error."""
+        self._paused.add(key)
+
+    @locked
+    def finish(self) -> None:
+        """End a run that raised nothing."""
+        if self._paused:
+            self.tail.catch_up()
+            self.recorder.release(self._paused)
+            self._paused.clear()
+
+    def _step_with(self, call_id: str, history: Sequence[M] | None) -> Step | None:
+        if history is not None:
+            return self._history.response_with(call_id, history)
+        found = self.recorder.newest_call(call_id)
+        return found[0] if found else None
+
+    def _stored_output(self, call: ViewedCall) -> M:
+        step = self.tail.step_of(call.key)
+        outputs = self.codec.read(step) if step else []
+        found = next((item for item in outputs if item.role == "output" and item.answers == call.call_id), None)
+        if found is None:
+            raise UnknownCall(f"The call {quoted(call.call_id)} has left the conversation, so its tool does not run.")
+        return self.codec.join([found])[0]

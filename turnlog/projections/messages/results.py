@@ -1,0 +1,54 @@
+"""What a caller gets back of a conversation's messages."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from turnlog.formats.display.parts import ShownPart
+
+ShownRole = Literal["user", "assistant", "system", "tool"]
+
+
+@dataclass(frozen=True, slots=True)
+class ShownMessage:
+    """A message for people. The outputs of its calls are in its `tool_call` parts."""
+
+    id: str
+    role: ShownRole
+    created_at: datetime
+    parts: list[ShownPart]
+    metadata: dict[str, Any]  # what `annotate` was given
+    siblings: list[str]  # the ids of the other messages that have stood in its place, oldest first
+    partial: bool  # the model was stopped in the middle of it
+    version: int  # of the event that it begins with
+    turn_id: str | None
+
+    @property
+    def text(self) -> str:
+        """Its `text` parts, joined."""
+        return "".join(part.text for part in self.parts if part.type == "text")
+
+
+@dataclass(frozen=True, slots=True)
+class MessagePage:
+    messages: list[ShownMessage]  # in reading order
+    has_older: bool  # pass the first id as `before` to read on
+    has_newer: bool  # pass the last id as `after`
+    version: int
+    epoch: int  # once it has risen, pages that were read earlier may be out of date
+
+
+@dataclass(frozen=True, slots=True)
+class AnnotationResult:
+    message_id: str
+    metadata: dict[str, Any]  # all that the message now has
+    version: int
+
+
+@dataclass(frozen=True, slots=True)
+class FileContent:
+    name: str | None
+    media_type: str
+    data: bytes

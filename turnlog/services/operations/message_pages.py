@@ -1,0 +1,94 @@
+"""The operations on messages for people: reading them and their files, and moving between their branches."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Annotated
+
+from pydantic import Field
+
+from turnlog.domain import commands as c
+from turnlog.domain.conversation import ConversationAggregate
+from turnlog.domain.errors import UnknownFile, quoted
+from turnlog.domain.results import EditResult
+from turnlog.formats.display.files import UNKNOWN_TYPE, file_version
+from turnlog.projections.messages.results import FileContent, MessagePage
+from turnlog.services.context import Context
+from turnlog.services.engine import Engine
+from turnlog.services.operations.base import CONVERSATION, Operation, operation
+from turnlog.services.operations.edits import edit, rewind_to
+from turnlog.services.reads.message_contents import Contents
+from turnlog.services.reads.message_pages import read_page
+from turnlog.services.reads.message_tree import MessageTree
+from turnlog.storage.queries.messages import MessageQueries
+
+MESSAGE = CONVERSATION + "/messages/{message}"
+MessageId = Annotated[str, Field(min_length=1, max_length=200)]
+
+
+class ReadMessages(c.Command):
+    limit: c.PageSize = 50
+    before: MessageId | None = Field(None, description="Only messages older than this one.")
+    after: MessageId | None = Field(None, description="Only messages newer than this one, from the oldest of them.")
+
+
+class MoveBranch(c.Edit):
+    message_id: MessageId
+
+
+@operation("GET", CONVERSATION + "/messages", "reader", ReadMessages, MessagePage)
+def read_messages(engine: Engine, context: Context, query: ReadMessages) -> MessagePage:
+    """Get a page of messages for people, the newest by default. Open calls do not hold it up."""
+    state = engine.head(context).state
+    tree = MessageTree(MessageQueries(engine.database), context.stream, state.version)
+    before, after = (None if id is None else tree.find(id) for id in (query.before, query.after))
+    return read_page(tree, state.epoch, query.limit, before, after)
+
+
+@operation("POST", CONVERSATION + "/switch", "writer", MoveBranch, EditResult)
+def switch(engine: Engine, context: Context, command: MoveBranch) -> EditResult:
+    """Make a message's branch the live one, as it was when it was last live."""
+    return _move(engine, context, command, MessageTree.latest_with)
+
+
+@operation("POST", CONVERSATION + "/rewind-before", "writer", MoveBranch, EditResult)
+def rewind_before(engine: Engine, context: Context, command: MoveBranch) -> EditResult:
+    """Go back to just before a message, to edit or regenerate it. What is appended next becomes its sibling."""
+    return _move(engine, context, command, lambda _, version: version - 1)
+
+
+def _move(
+    engine: Engine, context: Context, command: MoveBranch, target: Callable[[MessageTree, int], int]
+) -> EditResult:
+    def change(conversation: ConversationAggregate) -> None:
+        tree = MessageTree(MessageQueries(engine.database), conversation.id, conversation.version)
+        rewind_to(engine, conversation, target(tree, tree.find(command.message_id)))
+
+    return edit(engine, context, command, change)
+
+
+def _read_file(engine: Engine, context: Context, query: c.Nothing) -> FileContent:
+    """Get the bytes of a `file` part, by its id."""
+    engine.head(context)
+    version = file_version(context.target) or 0
+    shown = Contents.read(MessageQueries(engine.database), context.stream, [version]).displayed(version)
+    if shown is None or (file := shown.files.get(context.target)) is None:
+        raise UnknownFile(f"This conversation has no file {quoted(context.target)}. Use the id of a `file` part.")
+    with suppress(KeyError, ValueError):
+        apart = file.stored_apart
+        data = engine.log.files(context.stream, [apart.digest])[apart.digest] if apart else file.content()
+        return FileContent(file.part.name, file.part.media_type, data)
+    raise UnknownFile(f"What was stored as the file {quoted(context.target)} is not valid base64.")
+
+
+class _FileOperation(Operation[c.Nothing, FileContent]):
+    """Its answer is the file itself, and not JSON. `api/files.py` serves it."""
+
+    def decode(self, data: bytes) -> FileContent:
+        return FileContent(None, UNKNOWN_TYPE, data)
+
+
+read_file = _FileOperation(
+    "read_file", "GET", CONVERSATION + "/files/{file}", "reader", c.Nothing, FileContent, _read_file
+)

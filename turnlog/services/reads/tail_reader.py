@@ -1,0 +1,135 @@
+"""Folding the end of a stored log, and reading no further back than it takes.
+
+The fold is given the live events after some version, and from before it only what reaches that far: system text,
+the summary, and the calls that later outputs answer. If that is too little, it begins again twice as far back.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from itertools import dropwhile
+from typing import NamedTuple
+
+from turnlog.domain import events as ev
+from turnlog.domain.ids import minted_version
+from turnlog.domain.state import Head
+from turnlog.projections.transcript.branch import Branch
+from turnlog.projections.transcript.fold import Fold
+from turnlog.projections.transcript.sequence import StepSequence
+from turnlog.storage.event_log import EventLog
+from turnlog.storage.queries.transcript_index import TranscriptIndexQueries
+
+_PROBE = 8  # events, read before the end of what a summary covers
+
+
+class FoldedTail(NamedTuple):
+    """The steps from `sequence.kept[first]` on are those of a fold of the whole log."""
+
+    sequence: StepSequence
+    first: int
+    branch: Branch
+    is_whole: bool  # it has every step that a transcript shows
+
+    @classmethod
+    def of(cls, fold: Fold) -> FoldedTail | None:
+        foothold, kept = fold.foothold, fold.sequence.kept
+        if not fold.after or (foothold is not None and foothold.compacted):
+            return cls(fold.sequence, 0, fold.branch, True)
+        first = next((index for index, step in enumerate(kept) if step is foothold), None)
+        return None if first is None else cls(fold.sequence, first, fold.branch, False)
+
+
+class Need(NamedTuple):
+    """How much of a conversation a reader needs."""
+
+    is_met: Callable[[FoldedTail], bool] = lambda tail: False  # the whole of it always does
+    events: int | None = None  # a guess at how many that takes, or None for all since the summary
+
+    @classmethod
+    def of_turns(cls, turns: int, start: Callable[[FoldedTail], int]) -> Need:
+        """Ask for some turns, which begin at the index that `start` finds. It gives `first` if it cannot tell."""
+        return cls(lambda tail: start(tail) > tail.first, 2 * turns + 4)
+
+    def tail_in(self, fold: Fold) -> FoldedTail | None:
+        tail = FoldedTail.of(fold)
+        return tail if tail is not None and (tail.is_whole or self.is_met(tail)) else None
+
+
+class TailReader:
+    """Reads one conversation, as of one head."""
+
+    def __init__(self, log: EventLog, index: TranscriptIndexQueries, stream: str, head: Head) -> None:
+        self._log, self._landmarks, self._stream, self._head = log, index, stream, head
+        self._state = state = head.state
+        self._branch = Branch(index.jumps(stream, state.version))
+        self._summary = index.last(stream, "summary", self._branch, state.version)
+        self._after = state.version
+        self._events: list[ev.DomainEvent] = []  # those after `_after` that matter
+        self._fetched: dict[int, ev.DomainEvent] = {}
+
+    def fold(self, need: Need) -> Fold | None:
+        """Returns None if the log no longer leads to the head."""
+        end = self._state.version
+        covered = self._summary.target if self._summary else 0
+        if need.events is None:
+            end, count = covered, _PROBE
+        else:
+            count = need.events
+        # The provider's own calls can be given up with no event of theirs, so a fold must have met those still open.
+        latest = min((call.message_version - 1 for call in self._state.calls.values() if call.hosted), default=end)
+        while True:
+            after = min(self._branch.back(end, count), latest)
+            if after < covered < end:  # what a summary covers is not shown, however much was asked for
+                end, count = covered, _PROBE
+                continue
+            self._read_back_to(after)
+            after, events = self._selection()
+            if not self._log.holds(self._stream, self._head):  # before the fold, which another log would derail
+                return None
+            fold = Fold(self._branch, after)
+            for event in events:
+                fold.apply(event)
+            if need.tail_in(fold):
+                return fold
+            count *= 2
+
+    def _read_back_to(self, after: int) -> None:
+        events: list[ev.DomainEvent] = []
+        for span, gap in self._branch.split(after, self._after):
+            if gap is None:
+                events += self._log.read(self._stream, span.start - 1, span[-1])
+            else:
+                events += self._at(self._landmarks.reaching_out(self._stream, self._branch, span))
+        self._events[:0] = events
+        self._after = min(self._after, after)
+
+    def _selection(self) -> tuple[int, list[ev.DomainEvent]]:
+        """Return the events to fold, and the version after which none that matters is missing."""
+        if not self._after:
+            return 0, self._events
+        # Beginning at a message spares looking up the calls of a response that the read has cut into.
+        events = list(dropwhile(lambda event: not isinstance(event, ev.MessageAppended), self._events))
+        after = events[0].originator_version - 1 if events else self._state.version
+        return after, self._reaching_past(after, events) + events
+
+    def _reaching_past(self, after: int, events: list[ev.DomainEvent]) -> list[ev.DomainEvent]:
+        """Read the events up to `after` that the later ones cannot do without."""
+        versions = self._landmarks.system_text(self._stream, self._branch, after)
+        if self._summary and self._summary.version <= after:
+            versions.append(self._summary.version)
+        calls = self._at(version for event in events if 0 < (version := call_version(event)) <= after)
+        for message in {call.message_version for call in calls if isinstance(call, ev.ToolCallIssued)}:
+            versions += self._landmarks.changing_calls_of(self._stream, message, after)
+        return self._at([*versions, *(call.originator_version for call in calls)])
+
+    def _at(self, versions: Iterable[int]) -> list[ev.DomainEvent]:
+        wanted = sorted(set(versions))
+        missing = [version for version in wanted if version not in self._fetched]
+        if missing:
+            self._fetched |= {event.originator_version: event for event in self._log.events_at(self._stream, missing)}
+        return [self._fetched[version] for version in wanted if version in self._fetched]
+
+
+def call_version(event: ev.DomainEvent) -> int:
+    """Return the version that issued the call of an output, or 0 for any other event."""
+    return (minted_version(event.key) or 0) if isinstance(event, ev.WithOutput) else 0

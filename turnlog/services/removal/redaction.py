@@ -1,0 +1,216 @@
+"""What a redaction makes of one conversation. It goes by texts, or by the messages that were withheld."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from turnlog.domain import events as ev
+from turnlog.domain import jsonio
+from turnlog.domain.conversation import ConversationAggregate
+from turnlog.domain.messages import message_fields
+from turnlog.domain.tool_calls import digest_of
+from turnlog.domain.turns import answer_text
+from turnlog.formats import get_format
+from turnlog.formats.openai_responses.rendering import without_link
+from turnlog.formats.redaction import Overwriter, blanking, replacing_copies, texts_in
+from turnlog.formats.sealed import is_sealed, unsealed
+from turnlog.storage.overwrite import Overwrite
+
+# Besides messages, the fields of events that hold what somebody wrote. The first are those that repeat messages.
+_COPIES: dict[type[ev.DomainEvent], tuple[str, ...]] = {
+    ev.Compacted: ("summary",),
+    ev.HistoryImported: ("source", "original", "findings"),
+    ev.ModelRequestFinished: ("error", "partial_text", "raw_usage"),
+}
+_TEXT_FIELDS = _COPIES | {
+    ev.ToolCallAborted: ("text",),
+    ev.CallSettled: ("note",),
+    ev.MessagesReplaced: ("detail",),
+    ev.ConversationUpdated: ("title", "metadata"),
+    ev.MessageAnnotated: ("metadata",),
+    ev.ToolAttemptFinished: ("error",),
+    ev.EffectPublished: ("data",),
+    ev.RecoveryDecided: ("reason",),
+}
+# The fields of a stored answer that can hold such text.
+_ANSWER_FIELDS = ("arguments", "title", "metadata", "detail", "note")
+_NO_REASONING = {"type": "reasoning", "summary": []}
+
+
+class _Redaction(Overwrite):
+    """Once a model could have read the old text, its sealed reasoning may repeat that. So it goes too."""
+
+    spares_own_response = False  # its reasoning stays, where a response is the first to hold the old text
+
+    def __init__(self) -> None:
+        self.withheld: dict[int, Any] = {}  # what is yet to be put on record, by version
+        self._was_read = False
+
+    @abstractmethod
+    def _event(self, event: ev.DomainEvent) -> ev.DomainEvent: ...
+
+    @abstractmethod
+    def _answer_field(self, holder: dict[str, Any], key: str) -> Any: ...
+
+    def events(self, before: list[ev.DomainEvent]) -> list[ev.DomainEvent]:
+        after = [self._event(event) for event in before]
+        changed = [old for old, new in zip(before, after, strict=True) if old != new]
+        is_read = any(isinstance(event, ev.WithMessage | ev.Compacted | ev.MessagesReplaced) for event in changed)
+        if self._was_read or (is_read and not self.spares_own_response):
+            after = self._without_sealed_reasoning(after)
+        self._was_read |= is_read
+        return after
+
+    def answer(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self.answer(item) for item in value]
+        if isinstance(value, dict):
+            return {k: self._answer_field(value, k) if k in _ANSWER_FIELDS else self.answer(value[k]) for k in value}
+        return value
+
+    def record(self, conversation: ConversationAggregate) -> None:
+        if self.withheld:
+            conversation.replace_messages("withheld", self.withheld)
+
+    def _without_sealed_reasoning(self, events: list[ev.DomainEvent]) -> list[ev.DomainEvent]:
+        after, unlinked = [], False
+        for event in events:
+            if isinstance(event, ev.MessagesReplaced):
+                event = _with_replacements(event, [_unsealed_or_none(one["message"]) for one in event.replacements])
+            elif (
+                isinstance(event, ev.MessageAppended) and event.role != "user"
+            ):  # a framework's records are system text
+                message = _message_of(event)
+                if (rest := _unsealed_or_none(message)) is None:
+                    self.withheld[event.originator_version] = None
+                    rest, unlinked = (_NO_REASONING, True) if is_sealed(message) else (unsealed(message), unlinked)
+                event = _with_message(event, without_link(rest) if unlinked else rest)
+            after.append(event)
+        return after
+
+
+class TextRedaction(_Redaction):
+    def __init__(self, writer: Overwriter) -> None:
+        super().__init__()
+        self._writer = writer
+
+    def _event(self, event: ev.DomainEvent) -> ev.DomainEvent:
+        event = _with_fields(event, _TEXT_FIELDS, self._writer)
+        if isinstance(event, ev.MessagesReplaced):
+            return _with_replacements(event, [self._writer.message(one["message"]) for one in event.replacements])
+        if isinstance(event, ev.WithMessage) and event.message is not None:
+            return _with_message(event, self._writer.message(_message_of(event)))
+        return event
+
+    def _answer_field(self, holder: dict[str, Any], key: str) -> Any:
+        return self._writer.payload(holder[key])
+
+    def taints(self, chunks: list[Any]) -> bool:
+        return any(self._writer.payload(text) != text for text in _streamed_texts(chunks))
+
+
+class MessageRedaction(_Redaction):
+    """Overwrites messages with what stands in their place, and their texts where other events repeat them."""
+
+    spares_own_response = True  # the caller has said what is to be left of it
+
+    def __init__(
+        self, originals: Iterable[ev.DomainEvent], replacements: Mapping[int, Any], forked_at: int | None, blank: str
+    ) -> None:
+        """A fork holds the messages before `forked_at`, under the same versions. `blank` stands for each text."""
+        super().__init__()
+        self._originals = {e.originator_version: e for e in originals if isinstance(e, ev.WithMessage)}
+        self._replacements = {v: message for v, message in replacements.items() if v < (forked_at or v + 1)}
+        self.withheld |= self._replacements if forked_at else {}
+        gone = texts_in(list(map(_message_of, self._originals.values()))) - texts_in(list(replacements.values()))
+        self._copies, self._blank = replacing_copies(gone, blank), blanking(blank)
+        self._calls: set[str] = set()  # the keys of those that the messages make
+
+    def _event(self, event: ev.DomainEvent) -> ev.DomainEvent:
+        version = event.originator_version
+        if isinstance(event, ev.ToolCallIssued) and event.message_version in self._replacements:
+            self._calls.add(event.key)
+        if isinstance(event, ev.MessagesReplaced):  # what stood in for the same messages before
+            messages = [self._replacements.get(one["version"], one["message"]) for one in event.replacements]
+            return _with_replacements(event, messages)
+        if isinstance(event, ev.WithMessage) and version in self._replacements:
+            if isinstance(event, ev.ToolCallAborted):
+                event = replace(event, text=self._blank.payload(event.text))
+            return _with_message(event, self._replacements[version] or self._blanked(_message_of(event)))
+        return _with_fields(event, _COPIES, self._copies) if self._may_repeat(event) else event
+
+    def _may_repeat(self, event: ev.DomainEvent) -> bool:
+        if isinstance(event, ev.HistoryImported):  # one commit has stored it and its messages
+            return any(original.at == event.at for original in self._originals.values())
+        return any(version < event.originator_version for version in self._replacements)
+
+    def _blanked(self, message: Any) -> Any:
+        return _NO_REASONING if is_sealed(message) else self._blank.message(unsealed(message))
+
+    def _answer_field(self, holder: dict[str, Any], key: str) -> Any:
+        return self._blank.payload(holder[key]) if holder.get("key") in self._calls else holder[key]
+
+    def taints(self, chunks: list[Any]) -> bool:
+        return bool(chunks)
+
+
+def _message_of(event: ev.WithMessage) -> Any:
+    return jsonio.loads(event.message or b"null")
+
+
+def _unsealed_or_none(message: Any) -> Any:
+    """None for a message that holds nothing but sealed reasoning."""
+    if is_sealed(message):
+        return None
+    rest = unsealed(message)
+    is_emptied = rest != message and any(rest.get(field) == [] != message[field] for field in ("content", "parts"))
+    return None if is_emptied and not rest.get("tool_calls") else rest
+
+
+def _with_fields(
+    event: ev.DomainEvent, fields: Mapping[type[ev.DomainEvent], tuple[str, ...]], writer: Overwriter
+) -> ev.DomainEvent:
+    after = replace(event, **{name: writer.payload(getattr(event, name)) for name in fields.get(type(event), ())})
+    if isinstance(after, ev.HistoryImported) and after != event:
+        return replace(after, digest="", original=unsealed(after.original))
+    return after
+
+
+def _with_replacements(event: ev.MessagesReplaced, messages: list[Any]) -> ev.MessagesReplaced:
+    pairs = zip(event.replacements, messages, strict=True)
+    return replace(event, replacements=tuple(one | {"message": message} for one, message in pairs))
+
+
+def _with_message(event: ev.WithMessage, message: Any) -> ev.WithMessage:
+    """A digest is made anew, since a short secret could be guessed from the old one."""
+    if message == _message_of(event):
+        return event
+    entry = get_format(event.format).read(message, lenient=True)[0]
+    fields = message_fields(event.format, entry, jsonio.dumps(message))
+    fields |= {"joins": event.joins, "verbatim": event.verbatim and fields["verbatim"]}
+    if isinstance(event, ev.CallSettled):
+        fields["digest"] = digest_of(event.ran, entry.content)
+    elif isinstance(event, ev.ToolOutputRecorded | ev.LateOutputRecorded):
+        fields["digest"] = digest_of(entry.content, event.is_error)
+    return replace(event, **fields)
+
+
+def _streamed_texts(chunks: Collection[Any]) -> list[str]:
+    """Join the values that stand at the same place in each chunk, as a reader would."""
+    joined: dict[tuple[Any, ...], list[str]] = defaultdict(list)
+
+    def walk(value: Any, place: tuple[Any, ...]) -> None:
+        if isinstance(value, dict | list):
+            for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+                joined[(*place, key, None)].append(str(key))
+                walk(child, (*place, key))
+        else:
+            joined[place].append(str(value))
+
+    for chunk in chunks:
+        walk(chunk, (str(chunk.get("type")),) if isinstance(chunk, dict) else ())
+    return [answer_text(chunks), *("".join(pieces) for pieces in joined.values())]

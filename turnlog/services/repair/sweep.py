@@ -1,0 +1,131 @@
+"""Stale repair of many conversations, for the reaper, the admin endpoint and the console."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+from turnlog.domain import events as ev
+from turnlog.domain import results as r
+from turnlog.domain.conversation import ConversationAggregate
+from turnlog.domain.errors import TurnlogError, Unavailable, UnknownConversation
+from turnlog.services.commit.outages import GAP
+from turnlog.services.context import Caller, Context
+from turnlog.services.engine import Engine
+from turnlog.services.operations.presenters import report_calls
+from turnlog.services.repair.worker_pools import WorkerPools
+from turnlog.storage.queries.readiness import ReadinessQueries
+from turnlog.storage.queries.sweeps import SweepQueries
+
+logger = logging.getLogger("turnlog.repair")
+LISTED = 1000
+
+
+class _HasReconciler(Exception):
+    """A repair would have to wait for the reconciler of the tool in `args`."""
+
+
+@dataclass
+class Sweep:
+    """One pass of stale repair. Each conversation is its own commit, so any number of sweeps may run at once.
+
+    A conversation that must wait for a reconciler is put in that tool's pool, and the pass goes on without it.
+    """
+
+    engine: Engine
+    actor: str
+    older_than: int | None = None
+    patient: bool = False
+    servers_seen_at: int | None = None  # given by a reaper that keeps running, and can afford to wait for them
+    dry_run: bool = False
+    on_abort: Callable[[str, r.Call], None] = lambda tenant, call: None
+    on_failure: Callable[[], None] = lambda: None
+    should_stop: Callable[[], bool] = lambda: False
+    pools: WorkerPools = field(default_factory=WorkerPools)
+    waits: bool = True  # for the pools to finish; a reaper that keeps running does not
+
+    aborted: list[r.Call] = field(default_factory=list)  # the first `LISTED`
+    aborted_total: int = 0
+    turns_ended: int = 0
+    failed: int = 0
+    _counting: threading.Lock = field(default_factory=threading.Lock)
+
+    def run(self, tenant: str | None = None) -> None:
+        """Repair what is stale in one tenant, or in all. Only an outage stops it."""
+        age = self.engine.rules.stale_after if self.older_than is None else self.older_than
+        try:
+            for found in SweepQueries(self.engine.database).candidates(tenant, age, patient=self.patient):
+                if self.should_stop():
+                    return
+                self._try(self.repair, *found)
+        finally:
+            if self.waits:
+                self.pools.drain()
+
+    def repair(self, tenant: str, conversation_id: str) -> None:
+        try:
+            self._commit(tenant, conversation_id, defers=not self.dry_run)
+        except _HasReconciler as need:
+            pool, work = ("stale calls", tenant, *need.args), partial(self._try, self._commit, tenant, conversation_id)
+            while not self.pools.submit(pool, conversation_id, work) and self.waits:
+                self.pools.drain()
+
+    def _commit(self, tenant: str, conversation_id: str, *, defers: bool = False) -> None:
+        def act(conversation: ConversationAggregate) -> ConversationAggregate:
+            if not self._may_wait_for_servers(conversation):
+                conversation.repair_stale(older_than=self.older_than, patient=self.patient)
+            for call in conversation.aborted if defers else ():
+                if call.is_unsettled and self.engine.reconcilers.knows(tenant, call.name):
+                    raise _HasReconciler(call.name)
+            return conversation
+
+        conversation = self.engine.decide(
+            Context(Caller(tenant, self.actor, "admin"), conversation_id), act, dry_run=self.dry_run
+        )
+        aborted = report_calls(conversation.id, conversation.aborted)
+        with self._counting:
+            self.aborted += aborted[: LISTED - len(self.aborted)]
+            self.aborted_total += len(aborted)
+            self.turns_ended += turns_ended(conversation)
+        for call in aborted:
+            self.on_abort(tenant, call)
+
+    def _try(self, repair: Callable[[str, str], None], tenant: str, conversation_id: str) -> None:
+        try:
+            if not self.should_stop():  # it may have waited in a pool
+                repair(tenant, conversation_id)
+        except UnknownConversation:
+            pass  # erased meanwhile
+        except Unavailable:
+            # This raises if it is the database that is away or read-only, and not this conversation that is busy.
+            ReadinessQueries(self.engine.database).check_writable()
+            self._note_failure(tenant, conversation_id, "it stayed busy")
+        except Exception as error:
+            cause = error.detail if isinstance(error, TurnlogError) else type(error).__name__
+            self._note_failure(tenant, conversation_id, cause)
+
+    def _may_wait_for_servers(self, conversation: ConversationAggregate) -> bool:
+        """Say whether a lease was last renewed while servers were up, and none has been seen since it ran out.
+
+        Its holder may only have lost its server. The first server that comes back starts the lease afresh.
+        """
+        if (seen := self.servers_seen_at) is None or conversation.now - seen > conversation.rules.stale_after:
+            return False
+        leases = [
+            (call.lease_until or 0, call.lease) for call in conversation.state.calls.values() if call.lease is not None
+        ]
+        leases += [(conversation.lease_until, conversation.state.turn.lease)] if conversation.state.turn else []
+        return any(seen < until <= conversation.now and until - length <= seen + GAP for until, length in leases)
+
+    def _note_failure(self, tenant: str, conversation_id: str, cause: str) -> None:
+        with self._counting:
+            self.failed += 1
+        self.on_failure()
+        logger.error("Could not repair conversation %r of tenant %s: %s", conversation_id, tenant, cause)
+
+
+def turns_ended(conversation: ConversationAggregate) -> int:
+    return sum(isinstance(event, ev.TurnEnded) for event in conversation.events)

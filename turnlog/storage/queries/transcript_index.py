@@ -1,0 +1,86 @@
+"""Finding the events that a transcript needs. `transcript_index.py` in the projections says what the index holds."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, NamedTuple
+
+from turnlog.domain import events as ev
+from turnlog.domain import jsonio
+from turnlog.projections.transcript.branch import Branch, Jump
+from turnlog.projections.transcript.transcript_index import NEAR, IndexKind
+from turnlog.storage.codec import LAYOUTS, stored_topics
+from turnlog.storage.database import NO_LIMIT, keys_of
+from turnlog.storage.queries import Queries
+
+
+def _topics(*bases: type[ev.DomainEvent]) -> str:
+    names = [name for name, event_type in ev.EVENT_TYPES.items() if issubclass(event_type, bases)]
+    return json.dumps([topic for name in names for topic in stored_topics(name)])
+
+
+_OUTPUTS, _CALLS_AND_OUTPUTS = _topics(ev.WithOutput), _topics(ev.WithOutput, ev.ToolCallIssued)
+_TYPES = {layout.topic: event_type for event_type, layout in LAYOUTS.items()}
+
+# An event as its row has it, for a reader that cannot afford to build it: its version, its type (None under another
+# schema number), its fields that differ from their defaults, and its message.
+RawEvent = tuple[int, type[ev.DomainEvent] | None, dict[str, Any], bytes | None]
+
+
+class IndexedEvent(NamedTuple):
+    version: int
+    target: int
+    detail: int
+
+
+class TranscriptIndexQueries(Queries):
+    def jumps(self, stream: str, until: int) -> list[Jump]:
+        """Return the rewinds up to a version, oldest first."""
+        rows = self.database.query("select_rewinds", keys_of(stream) | {"until": until})
+        return [Jump(version, target, bool(restores)) for version, target, restores in rows]
+
+    def jump_at_or_before(self, stream: str, version: int) -> Jump | None:
+        found = self.last(stream, "rewind", Branch(), version)
+        return found and Jump(found.version, found.target, bool(found.detail))
+
+    def last(
+        self, stream: str, kind: IndexKind, branch: Branch, until: int, max_detail: int = NO_LIMIT
+    ) -> IndexedEvent | None:
+        """Find the newest landmark of a kind on a branch."""
+        params = keys_of(stream) | {"kind": kind, "detail": max_detail}
+        while rows := self.database.query("select_last_landmark", params | {"until": until}):
+            if (gap := branch.gap_at(rows[0][0])) is None:
+                return IndexedEvent(*rows[0])
+            until = gap.start - 1
+        return None
+
+    def system_text(self, stream: str, branch: Branch, until: int) -> list[int]:
+        """Return the versions of a branch's system messages, and of the edits that replace them."""
+        rows = self.database.query("select_system_landmarks", keys_of(stream) | {"until": until})
+        return [version for version, message in rows if message in branch]
+
+    def changing_calls_of(self, stream: str, message: int, until: int) -> list[int]:
+        """Return the versions of the events that replace a message, or that detach one of its calls."""
+        params = keys_of(stream) | {"target": message, "until": until}
+        return [version for (version,) in self.database.query("select_landmarks_of_message", params)]
+
+    def reaching_out(self, stream: str, branch: Branch, gap: range) -> list[int]:
+        """Return those of the abandoned versions whose events may still matter to the branch."""
+        bounds = {"after": gap.start - 1, "until": gap[-1], "near": min(gap[-1], gap.start + NEAR)}
+        rows = self.database.query(
+            "select_reaching_out_of_gap", keys_of(stream) | bounds | {"topics": _CALLS_AND_OUTPUTS}
+        )
+        return [version for version, message in rows if message is None or message in branch]
+
+    def next_long_output(self, stream: str, after: int, until: int, length: int) -> int | None:
+        """Find the first output whose JSON, without its attachments, has more bytes than `length`."""
+        params = keys_of(stream) | {"after": after, "until": until, "length": length, "topics": _OUTPUTS}
+        rows = self.database.query("select_long_outputs", params)
+        return rows[0][0] if rows else None
+
+    def since_last_messages(self, stream: str, count: int) -> list[RawEvent]:
+        """Read the shortest end of the log that holds so many messages. Gives nothing if it has an attachment."""
+        rows = self.database.query("select_since_last_messages", keys_of(stream) | {"others": min(count - 1, NO_LIMIT)})
+        if any(b"\0" in state or b"\0" in (message or b"") for _, _, state, message in rows):
+            return []
+        return [(version, _TYPES.get(topic), jsonio.loads(state), message) for version, topic, state, message in rows]
