@@ -82,6 +82,8 @@ from .formats.display.parts import TextPart as TextPart
 from .formats.display.parts import ToolCallPart as ToolCallPart
 from .formats.findings import Finding as Finding
 from .projections.messages.results import AnnotationResult as AnnotationResult
+from .projections.messages.results import MessagePage as MessagePage
+from .projections.messages.results import ShownMessage as ShownMessage
 from .projections.transcript.result import Transcript as Transcript
 from .services.operations.erasure import OwnerReceipt as OwnerReceipt
 from .services.operations.redaction import RedactionReceipt as RedactionReceipt
@@ -91,7 +93,5 @@ from .services.operations.streams import Chunk as Chunk
 from .services.operations.turns import CancelResult as CancelResult
 from .services.search.hits import SearchHit as SearchHit
 from .services.search.hits import SearchPage as SearchPage
-from .services.shown.results import MessagePage as MessagePage
-from .services.shown.results import ShownMessage as ShownMessage
 
 __version__: str

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Sequence
+import copy
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator, Sequence
 from contextlib import asynccontextmanager
-from functools import partial
-from typing import Any, Self
+from functools import partial, wraps
+from typing import TYPE_CHECKING, Any, Concatenate, Self
 
 from turnlog.client.conversation import STREAM_PAUSE, Conversation, Turn
 from turnlog.client.conversation_base import ConversationBase
-from turnlog.client.reaping import AsyncReaping
-from turnlog.client.settling import AsyncSettling
+from turnlog.client.embedded import Embedded
+from turnlog.client.jobs import AsyncJob, Job
 from turnlog.client.store import Store
-from turnlog.client.threads import R, Threads, threaded
+from turnlog.client.threads import P, R, Threads, threaded
 from turnlog.client.tracing import turn_span
-from turnlog.client.using import AsyncUsing
-from turnlog.client.write_queue import queued
 from turnlog.domain.commands import FormatName, OnBusy
 from turnlog.domain.errors import ConfigurationError, TurnInProgress
 from turnlog.domain.results import LogEvent
@@ -24,8 +24,27 @@ from turnlog.services.operations.streams import Chunk
 from turnlog.services.operations.turns import pauses
 from turnlog.storage.polling import Pauses
 
+if TYPE_CHECKING:
+    import psycopg
 
-class AsyncStore(AsyncReaping, AsyncUsing):
+
+def queued(method: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, R]]:
+    """Make the async twin of a `planned` method. Where the store has a write queue, the request joins that."""
+    on_a_thread, plan = threaded(method), inspect.unwrap(method)
+
+    @wraps(method)
+    async def twin(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        backend = self._sync._backend
+        if not isinstance(backend, Embedded) or backend.write_queue is None:
+            return await on_a_thread(self, *args, **kwargs)
+        backend.require_own_process()
+        result: R = await backend.write_queue.write(self._threads.executor, partial(plan, self._sync, *args, **kwargs))
+        return result
+
+    return twin
+
+
+class AsyncStore:
     """`turnlog.aconnect` makes one. It connects when it is entered with `async with`, or awaited."""
 
     def __init__(self, connect: Callable[[], Store]) -> None:
@@ -65,6 +84,21 @@ class AsyncStore(AsyncReaping, AsyncUsing):
             else:
                 await asyncio.sleep(idle.next())
 
+    @asynccontextmanager
+    async def reaper(self, *, every_seconds: float = 15) -> AsyncIterator[None]:
+        """While the block runs, repair this tenant's stale calls, ask its reconcilers and deliver its webhooks."""
+        reaper = self._sync._start_reaper(every_seconds)
+        try:
+            yield
+        finally:
+            await self._threads.run(reaper.stop)
+
+    def using(self, connection: psycopg.AsyncConnection[Any]) -> Self:
+        """Get a store whose conversations are read and written in this connection's transaction. You commit it."""
+        joined = copy.copy(self)
+        joined._store = self._sync._joining(connection, asyncio.get_running_loop())
+        return joined
+
     async def close(self) -> None:
         store, self._store = self._store, None
         if store is not None:
@@ -73,7 +107,8 @@ class AsyncStore(AsyncReaping, AsyncUsing):
     async def __aenter__(self) -> Self:
         if self._store is None:
             self._store = await self._threads.run(self._connect, undo=Store.close)
-            self._lend_loop()
+            if isinstance(backend := self._store._backend, Embedded):  # async reconcilers run on this loop
+                backend.engine.reconcilers.questions.loop = asyncio.get_running_loop()
         return self
 
     async def __aexit__(self, *exception: object) -> None:
@@ -112,7 +147,7 @@ class AsyncConversationBase:
     report_recovery = threaded(ConversationBase.report_recovery)
 
 
-class AsyncConversation(AsyncConversationBase, AsyncSettling):
+class AsyncConversation(AsyncConversationBase):
     def __init__(self, conversation: Conversation, threads: Threads) -> None:
         self.id = conversation.id
         self._sync = conversation
@@ -124,12 +159,13 @@ class AsyncConversation(AsyncConversationBase, AsyncSettling):
     cancel = threaded(Conversation.cancel)
     redact = threaded(Conversation.redact)
     erase = threaded(Conversation.erase)
+    settle = threaded(Conversation.settle)
 
     async def stream(self, after: str | None = None) -> AsyncIterator[Chunk]:
         """Yield the chunks of the live or last turn, or those after a chunk's id, until that turn ends."""
         idle = Pauses(longest=STREAM_PAUSE)
         while True:
-            page = await self._threads.run(partial(self._sync._chunks, after))
+            page = await self._threads.run(partial(self._sync._read_chunks, after))
             for chunk in page.chunks:
                 yield chunk
             if page.ended:
@@ -138,6 +174,22 @@ class AsyncConversation(AsyncConversationBase, AsyncSettling):
             if page.chunks:
                 idle.reset()
             await asyncio.sleep(idle.next())
+
+    @asynccontextmanager
+    async def job(self, call: str, *, lease_seconds: float = 30, resumable_for: float = 300) -> AsyncIterator[AsyncJob]:
+        """Claim a call for a queue's worker, and heartbeat for it. Raises a `Conflict` if it must not be run.
+
+        An exception ends the lease, so that the queue's retry can claim the call within `resumable_for` seconds.
+        A block that ends with no output will not be retried, so its call is repaired at once.
+        """
+        backend, at = self._sync._backend, self._sync._at(call)
+        job = await self._threads.run(lambda: Job(backend, at, lease_seconds, resumable_for), undo=Job._leave)
+        failed = True
+        try:
+            yield AsyncJob(job, self._threads)
+            failed = False
+        finally:
+            await self._threads.run(lambda: job._leave(resumable=failed))
 
     async def fork(self, target: str, *, at_version: int | None = None) -> AsyncConversation:
         """Copy the conversation, up to a version, into a new one with the id `target`."""
@@ -202,7 +254,7 @@ class AsyncTurn(AsyncConversationBase):
         self._sync.publish(data)
 
     async def _leave(self) -> None:
-        if not self._sync._ended:
+        if not self._sync._lease.has_ended:
             await self._threads.run(self._sync._leave)
 
 

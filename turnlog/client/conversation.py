@@ -10,13 +10,13 @@ from typing import Any
 
 from turnlog.client.conversation_base import ConversationBase
 from turnlog.client.heartbeats import HeldLease
-from turnlog.client.settling import Settling
+from turnlog.client.jobs import Job
 from turnlog.client.streams import ChunkBuffer
 from turnlog.client.tracing import turn_span
 from turnlog.domain import results as r
 from turnlog.domain.commands import FormatName, OnBusy
 from turnlog.domain.errors import NotFound, Unavailable
-from turnlog.services.operations import details, edits, erasure, reads, redaction, reports, streams, turns
+from turnlog.services.operations import details, edits, erasure, reads, redaction, reports, streams, tool_calls, turns
 from turnlog.services.operations.base import Backend
 from turnlog.storage.polling import Pauses
 
@@ -24,7 +24,7 @@ STREAM_PAUSE = 0.2  # the longest that a reader of chunks sleeps
 logger = logging.getLogger("turnlog")
 
 
-class Conversation(ConversationBase, Settling):
+class Conversation(ConversationBase):
     """One conversation. Making one costs nothing, so make as many as is handy."""
 
     def __init__(self, backend: Backend, id: str) -> None:
@@ -90,7 +90,7 @@ class Conversation(ConversationBase, Settling):
         """Yield the chunks of the live or last turn, or those after a chunk's id, until that turn ends."""
         pauses = Pauses(longest=STREAM_PAUSE)
         while True:
-            page = self._chunks(after)
+            page = self._read_chunks(after)
             yield from page.chunks
             if page.ended:
                 return
@@ -112,7 +112,27 @@ class Conversation(ConversationBase, Settling):
         """Delete all that is stored of the conversation. Its forks are conversations of their own, and stay."""
         return erasure.erase(self._backend, self._at())
 
-    def _chunks(self, after: str | None) -> streams.ChunkPage:
+    def settle(self, call: str, *, ran: bool, output: Any = None, note: str | None = None) -> r.Call:
+        """Record whether an aborted call's tool had run. The model reads that and `output`, but not `note`."""
+        at = self._at(call)
+        return tool_calls.settle_call(self._backend, at, ran=ran, output=output, note=note)
+
+    @contextmanager
+    def job(self, call: str, *, lease_seconds: float = 30, resumable_for: float = 300) -> Iterator[Job]:
+        """Claim a call for a queue's worker, and heartbeat for it. Raises a `Conflict` if it must not be run.
+
+        An exception ends the lease, so that the queue's retry can claim the call within `resumable_for` seconds.
+        A block that ends with no output will not be retried, so its call is repaired at once.
+        """
+        job = Job(self._backend, self._at(call), lease_seconds, resumable_for)
+        failed = True
+        try:
+            yield job
+            failed = False
+        finally:
+            job._leave(resumable=failed)
+
+    def _read_chunks(self, after: str | None) -> streams.ChunkPage:
         return streams.read_chunks(self._backend, self._at(), after=after)
 
     def _beginning(
@@ -149,15 +169,15 @@ class Conversation(ConversationBase, Settling):
 class Turn(ConversationBase):
     """A conversation under a lease. `Conversation.turn` makes one."""
 
+    _chunks: ChunkBuffer
+    _lease: HeldLease
+
     def __init__(self, backend: Backend, conversation_id: str, began: r.TurnResult) -> None:
         super().__init__(backend, conversation_id, began.turn_id)
         self.id = began.turn_id
         self.conversation_id = conversation_id
         self.aborted = began.aborted  # by the repair that ran as the turn began
         self.open_calls = began.open_calls  # as the turn began: adopted, waiting, or someone else's
-        self._seen: int | None = None
-        self._seen_by_key: dict[str, int | None] = {}
-        self._ended = False
         self._chunks = ChunkBuffer(backend, self._at(self.id))
         self._lease = HeldLease(backend, conversation_id, self.id, began.lease_seconds)
 
@@ -179,37 +199,17 @@ class Turn(ConversationBase):
         self._lease.release()
         self._flush()
         ended = turns.end_turn(self._backend, self._at(self.id))
-        self._ended = True
+        self._lease.has_ended = True
         return ended
 
     def claimed(self, call: str) -> r.StartedCall:
         """Get a running call that this turn has claimed or adopted, with its key. Else it raises a `Conflict`."""
         return reports.read_claim(self._backend, self._at(call), turn_id=self.id)
 
-    def _flush(self) -> None:
-        self._chunks.flush()
-
-    @contextmanager
-    def _ending(self) -> Iterator[None]:
-        self._lease.is_ending = True
-        try:
-            yield
-            self._lease.release()
-        finally:
-            self._lease.is_ending = False
-        self._ended = True
-
     def _leave(self) -> None:
         try:
-            if not self._ended:
+            if not self._lease.has_ended:
                 self.end()
         except (Unavailable, NotFound) as error:
             # All that the turn stored is safe, and its lease will run out. So this must not mask its own result.
             logger.warning("Turn %s could not be ended: %s", self.id, error.detail)
-
-    def _answering(self, idempotency_key: str | None) -> int | None:
-        # A repeated request must be the same request, whatever the turn has read since.
-        return self._seen if idempotency_key is None else self._seen_by_key.setdefault(idempotency_key, self._seen)
-
-    def _has_seen(self, version: int) -> None:
-        self._seen = max(version, self._seen or 0)

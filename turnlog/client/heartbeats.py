@@ -6,7 +6,8 @@ import logging
 import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from turnlog.domain.errors import TurnlogError
 from turnlog.services.operations import leases
@@ -25,6 +26,7 @@ class HeldLease:
         self.interval = min(EVERY_SECONDS, seconds / 4)
         self.lost = False  # it was cancelled, or somebody else has ended it
         self.is_ending = False  # its holder is ending it, so that it has ended is no news
+        self.has_ended = False  # by its holder
         self._lock = threading.Lock()
         self._callbacks: list[Callable[[], object]] = []
         with _registry_lock:
@@ -33,6 +35,17 @@ class HeldLease:
 
     def release(self) -> None:
         self._heartbeats.remove(self)
+
+    @contextmanager
+    def ending(self) -> Iterator[None]:
+        """Stand around the write with which the holder ends its turn."""
+        self.is_ending = True
+        try:
+            yield
+            self.release()
+            self.has_ended = True
+        finally:
+            self.is_ending = False
 
     def when_lost(self, callback: Callable[[], object]) -> None:
         with self._lock:

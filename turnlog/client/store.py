@@ -2,25 +2,35 @@
 
 from __future__ import annotations
 
+import asyncio
+import copy
+import math
 import time
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal, Self
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from turnlog.client.conversation import Conversation
-from turnlog.client.messages import Searching
-from turnlog.client.reaping import Reaping
-from turnlog.client.using import Using
+from turnlog.client.embedded import require_embedded
+from turnlog.client.using import JoinedBackend
 from turnlog.domain import jsonio
 from turnlog.domain import results as r
 from turnlog.domain.commands import DAY, StateFilter
+from turnlog.domain.errors import ConfigurationError
 from turnlog.domain.events import Outcome
 from turnlog.domain.limits import MOST_DEPTH, check_printable
-from turnlog.services.operations import erasure, feeds, reads, repair, reports
+from turnlog.services.operations import erasure, feeds, reads, repair, reports, search
 from turnlog.services.operations.base import Address, Backend
+from turnlog.services.search.hits import SearchPage
 from turnlog.storage.polling import Pauses
 
+if TYPE_CHECKING:
+    import psycopg
 
-class Store(Searching, Reaping, Using):
+    from turnlog.services.repair.reaper import Reaper
+
+
+class Store:
     """A connection to turnlog, which threads may share. `turnlog.connect` makes one."""
 
     def __init__(self, backend: Backend) -> None:
@@ -148,6 +158,51 @@ class Store(Searching, Reaping, Using):
     def erase(self, *, owner: str) -> erasure.OwnerReceipt:
         """Erase a person's conversations, with their forks and children."""
         return erasure.erase_owner(self._backend, Address(check_printable("owner", owner)))
+
+    def search(
+        self,
+        query: str,
+        *,
+        owner: str | None = None,
+        limit: int = 20,
+        cursor: str | None = None,
+        wait_seconds: float = 1,
+    ) -> SearchPage:
+        """Find the messages and titles that have all these words, newest first.
+
+        It first indexes what is new, for about `wait_seconds` at most. The answer's `behind` says if more is left.
+        """
+        return search.search(
+            self._backend, Address(), query=query, owner=owner, limit=limit, cursor=cursor, wait_seconds=wait_seconds
+        )
+
+    @contextmanager
+    def reaper(self, *, every_seconds: float = 15) -> Iterator[None]:
+        """While the block runs, repair this tenant's stale calls, ask its reconcilers and deliver its webhooks."""
+        reaper = self._start_reaper(every_seconds)
+        try:
+            yield
+        finally:
+            reaper.stop()
+
+    def using(self, connection: psycopg.Connection[Any]) -> Self:
+        """Get a store whose conversations are read and written in this connection's transaction. You commit it."""
+        return self._joining(connection, None)
+
+    def _joining(self, connection: Any, loop: asyncio.AbstractEventLoop | None) -> Self:
+        joined = copy.copy(self)
+        joined._backend = JoinedBackend(self._backend, connection, loop)
+        return joined
+
+    def _start_reaper(self, every_seconds: float) -> Reaper:
+        from turnlog.services.repair.reaper import Reaper  # only a store that reaps imports the scheduler
+
+        embedded = require_embedded(self._backend, "reaper")
+        if not isinstance(every_seconds, int | float) or not 0 < every_seconds < math.inf:
+            raise ConfigurationError("every_seconds must be a number above 0.")
+        reaper = Reaper(embedded.engine, tenant=embedded.caller.tenant)
+        reaper.start(every_seconds)
+        return reaper
 
     def close(self) -> None:
         self._backend.close()

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import copy
 import threading
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any
 
 from turnlog.client.embedded import require_embedded
 from turnlog.domain.commands import BeginTurn, C, StartCall
@@ -14,39 +13,8 @@ from turnlog.domain.times import SECOND
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import Address, Backend, Operation, R
 
-if TYPE_CHECKING:
-    import psycopg
 
-
-class Using:
-    _backend: Backend
-
-    def using(self, connection: psycopg.Connection[Any]) -> Self:
-        """Get a store whose conversations are read and written in this connection's transaction. You commit it."""
-        return self._joining(connection, None)
-
-    def _joining(self, connection: Any, loop: asyncio.AbstractEventLoop | None) -> Self:
-        joined = copy.copy(self)
-        joined._backend = _JoinedBackend(self._backend, connection, loop)
-        return joined
-
-
-class AsyncUsing:
-    _store: Any
-
-    if TYPE_CHECKING:
-
-        @property
-        def _sync(self) -> Any: ...
-
-    def using(self, connection: psycopg.AsyncConnection[Any]) -> Self:
-        """Get a store whose conversations are read and written in this connection's transaction. You commit it."""
-        joined = copy.copy(self)
-        joined._store = self._sync._joining(connection, asyncio.get_running_loop())
-        return joined
-
-
-class _JoinedBackend:
+class JoinedBackend:
     """It has an engine of its own, with no cache and no observer, since what it writes may yet be rolled back."""
 
     def __init__(self, backend: Backend, connection: Any, loop: asyncio.AbstractEventLoop | None) -> None:

@@ -9,21 +9,21 @@ from __future__ import annotations
 import functools
 import threading
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from concurrent.futures import Executor
-from typing import Any, Concatenate, NamedTuple
+from typing import Any, NamedTuple
 
-from turnlog.client.threads import THREADS, Errand, P, R, threaded, wake
+from turnlog.client.threads import THREADS, Errand, R, wake
 from turnlog.domain.errors import Unavailable
 from turnlog.services.commit.pending_command import PendingCommand
 from turnlog.services.context import Caller
 from turnlog.services.engine import Engine
-from turnlog.services.operations.base import Address, Operation
+from turnlog.services.operations.base import Request
 
 
 class _Queued(NamedTuple):
     errand: Errand[Any]
-    plan: Callable[[], PendingCommand[Any]]
+    plan: Callable[[], Request[Any]]
 
 
 class WriteQueue:
@@ -34,11 +34,7 @@ class WriteQueue:
         self._queue: deque[_Queued] = deque()
         self._is_draining = False
 
-    def run(self, operation: Operation[Any, R], address: Address, command: Any) -> PendingCommand[R]:
-        """As a participant's backend, it makes a method return its `PendingCommand` and commit nothing."""
-        return operation.work(self._engine, self._caller, address, command)
-
-    async def write(self, threads: Executor, plan: Callable[[], PendingCommand[R]]) -> R:
+    async def write(self, threads: Executor, plan: Callable[[], Request[R]]) -> R:
         errand: Errand[R] = Errand()
         with self._lock:
             if not self._is_draining:
@@ -52,7 +48,8 @@ class WriteQueue:
             planned: list[tuple[Errand[Any], PendingCommand[Any]]] = []
             for errand, plan in batch:
                 try:
-                    planned.append((errand, plan()))
+                    operation, address, command = plan()
+                    planned.append((errand, operation.prepare(self._engine, self._caller, address, command)))
                 except BaseException as error:
                     errand.error = error
             left = self._commit(threads, planned)
@@ -92,32 +89,3 @@ class WriteQueue:
         for errand in errands:
             errand.error = error
         wake(errands)
-
-
-class _Planning:
-    """A participant, with the queue as its backend."""
-
-    def __init__(self, participant: Any, queue: WriteQueue) -> None:
-        self._participant = participant
-        self._backend = queue
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._participant, name)
-
-
-def queued(method: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, R]]:
-    """Like `threaded`, for a method that ends by returning the result of a `planned_operation`."""
-    on_a_thread = threaded(method)
-
-    @functools.wraps(method)
-    async def twin(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        backend = self._sync._backend
-        queue: WriteQueue | None = getattr(backend, "write_queue", None)
-        if queue is None:
-            return await on_a_thread(self, *args, **kwargs)
-        backend.require_own_process()
-        plan: Any = functools.partial(method, _Planning(self._sync, queue), *args, **kwargs)
-        result: R = await queue.write(self._threads.executor, plan)
-        return result
-
-    return twin

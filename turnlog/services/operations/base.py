@@ -75,7 +75,7 @@ class Operation(Generic[C, R]):
     def run(self, engine: Engine, caller: Caller, address: Address, command: C) -> R:
         return self.handler(engine, self._context(engine, caller, address, command), command)
 
-    def work(self, engine: Engine, caller: Caller, address: Address, command: C) -> PendingCommand[R]:
+    def prepare(self, engine: Engine, caller: Caller, address: Address, command: C) -> PendingCommand[R]:
         """Do all that `run` does before its commit."""
         assert self.plan is not None
         return self.plan(engine, self._context(engine, caller, address, command), command)
@@ -103,9 +103,21 @@ class Operation(Generic[C, R]):
     def __call__(self, backend: Backend, address: Address, /, **fields: Any) -> R:
         return backend.run(self, address, checked(self.command, fields))
 
+    def request(self, address: Address, /, **fields: Any) -> Request[R]:
+        """Check the fields, and send nothing yet."""
+        return Request(self, address, checked(self.command, fields))
+
     @cached_property
     def _adapter(self) -> TypeAdapter[Any]:
         return TypeAdapter(self.body_type)
+
+
+class Request(NamedTuple, Generic[R]):
+    """An operation with its arguments, as `Backend.run` takes them."""
+
+    operation: Operation[Any, R]
+    address: Address
+    command: Any
 
 
 def require_role(caller: Caller, operation: Operation[Any, Any]) -> None:
