@@ -93,27 +93,24 @@ class ConversationFeed:
 
 
 class TenantFeed:
-    """Its cursor has the five parts of format 1, whose ids on SQLite therefore still work.
+    """Its cursor is the last event's position, conversation, version and commit id.
 
-    They are an origin, which is now empty, and the last event's position, conversation, version and commit id. Before
-    any event has been given, the position is that of the next one, and the commit id is 0.
+    Before any event has been given, the position is that of the next one, and the commit id is 0.
     """
 
     def __init__(self, engine: Engine, context: Context, query: FollowTenant, cursor: str) -> None:
         self._notifications, self._tenant = Notifications(engine.database), context.caller.tenant
         first = self._notifications.catch_up() + 1 if query.start == "now" and not cursor else 0
-        self._last = read_cursor(cursor, "", first, "", 0, 0)
-        origin, position, conversation, version, commit_id = self._last
+        self._last = read_cursor(cursor, first, "", 0, 0)
+        position, conversation, version, commit_id = self._last
         self._after = position if commit_id else max(0, position - 1)  # runs ahead, over other tenants' events
         stream = stream_id(self._tenant, conversation)
         is_gone = version and engine.log.commit_id(stream, version) != commit_id
-        if (
-            origin
-            or self._after > self._notifications.end()
-            or (is_gone and not ErasureQueries(engine.database).was_erased(stream))
+        if self._after > self._notifications.end() or (
+            is_gone and not ErasureQueries(engine.database).was_erased(stream)
         ):
             raise PositionLost(
-                "The database was upgraded, replaced or restored from an older backup since this feed left off. "
+                "The database was replaced or restored from an older backup since this feed left off. "
                 "Connect without Last-Event-ID, and then compare the versions in GET /v1/conversations with yours."
             )
 
@@ -127,7 +124,7 @@ class TenantFeed:
         self._after, given = page.position, []
         for found in page.events:
             event = _show(found)
-            self._last = ("", event.position, event.conversation_id, event.version, found.commit_id)
+            self._last = (event.position, event.conversation_id, event.version, found.commit_id)
             given.append((self.cursor, event))
         return given
 

@@ -37,8 +37,7 @@ def start_call(engine: Engine, context: Context, command: c.StartCall) -> r.Star
         # The first answer said "run it". That must not be said again once it has stopped being true.
         call = conversation.find_call(CallRef(first.key))
         require_unclosed(call)
-        if first.claim_id is not None or command.turn_id is not None:  # an answer of format 1 has no claim_id
-            conversation.require_claim(call, Holder(command.turn_id, first.claim_id))
+        conversation.require_claim(call, Holder(command.turn_id, first.claim_id))
 
     return engine.decide(context, act, shares=True, on_replay=on_replay)
 
