@@ -12,7 +12,7 @@ from tests.formats import wire
 from tests.formats.judges import assert_accepted
 from tests.formats.rules import assert_prefix, assert_valid, faults
 from tests.formats.wire import ANTHROPIC, BEDROCK, CHAT, GEMINI, RESPONSES, Call, dumped, image_block, png, say, show
-from turnlog.formats.images import read_image
+from turnlog.formats.media_types import read_image
 
 A = Call("call_a")
 MB = 1024 * 1024

@@ -94,9 +94,6 @@ def _for_each_conversation(
     raise typer.Exit(1 if faulty else 0)
 
 
-commands = typer.Typer()
-
-
 @commands.command()
 def purge(
     older_than: Annotated[str, option("--older-than", "The time since the last event, such as 90d.", metavar="TIME")],

@@ -18,7 +18,9 @@ from opentelemetry.trace import SpanKind, StatusCode
 from turnlog.domain import jsonio
 from turnlog.domain.results import Usage
 from turnlog.formats import get_format
-from turnlog.formats.parts import Media, Part, Text, Use, as_text
+from turnlog.formats.conversion import Portable, Use
+from turnlog.formats.json_values import as_text
+from turnlog.formats.parts import Media, Text
 
 logger = logging.getLogger("turnlog")
 tracer = trace.get_tracer("turnlog")
@@ -194,10 +196,10 @@ def _messages(messages: Iterable[Any], format_name: str) -> list[dict[str, Any]]
     for message in messages:
         for entry in format.read(message, lenient=True):
             if entry.role == "output":
-                said = [part.text for part in format.parts(entry.message) if isinstance(part, Text)]
+                said = [part.text for part in format.portable(entry.message) if isinstance(part, Text)]
                 parts = [{"type": "tool_call_response", "id": entry.call_id, "response": "\n".join(said)}]
             else:
-                parts = [shape for part in format.parts(entry.message) if (shape := _part(part))]
+                parts = [shape for part in format.portable(entry.message) if (shape := _part(part))]
             shaped.append({"role": _ROLES.get(entry.role, entry.role), "parts": parts})
     return shaped
 
@@ -207,7 +209,7 @@ def _response(messages: Iterable[Any], format: str, finish_reason: str | None) -
     return {"role": "assistant", "parts": parts, "finish_reason": finish_reason or "stop"}
 
 
-def _part(part: Part) -> dict[str, Any]:
+def _part(part: Portable) -> dict[str, Any]:
     """Reasoning and the provider's own tools are left out, and so are a file's bytes."""
     if isinstance(part, Text):
         return {"type": "text", "content": part.text}

@@ -8,7 +8,7 @@ from turnlog.doctor.intake import as_plain, unreadable
 from turnlog.domain.errors import InvalidRequest, quoted
 from turnlog.formats.base import is_hollow
 from turnlog.formats.foreign import CLAUDE_CODE, ForeignShape, foreign_shape
-from turnlog.formats.parts import Json, type_of
+from turnlog.formats.json_values import Json, type_of
 
 _ORDER = ("openai-chat", "openai-responses", "anthropic", "gemini", "bedrock")  # the first that fits is chosen
 _CHAT, _RESPONSES, _ANTHROPIC, _GEMINI, _BEDROCK = (frozenset({name}) for name in _ORDER)

@@ -10,7 +10,7 @@ from turnlog.domain.errors import InvalidMessage, InvalidRequest
 from turnlog.domain.limits import MOST_DEPTH
 from turnlog.formats import get_format
 from turnlog.formats.findings import Finding
-from turnlog.formats.parts import encodable
+from turnlog.formats.json_values import encodable
 
 _BLOCK_FIELDS = ("content", "parts", "tool_calls")
 

@@ -11,8 +11,10 @@ from turnlog.doctor.pairing import Pairing
 from turnlog.domain import texts
 from turnlog.formats.arguments import are_cut
 from turnlog.formats.base import Format
+from turnlog.formats.conversion import joined_text
 from turnlog.formats.findings import Code, Finding
-from turnlog.formats.parts import Lost, Media, Text, as_text, joined_text
+from turnlog.formats.json_values import as_text
+from turnlog.formats.parts import Lost, Media, Text
 from turnlog.formats.rendering import describe
 from turnlog.formats.steps import Output, Step, Stored
 
@@ -141,7 +143,7 @@ class Mender:
         return Output(call.slot(self._format.name), arrival.stored, arrival.entry.is_error)
 
     def _feed_as_text(self, arrival: Arrival) -> None:
-        parts = self._format.parts(arrival.entry.message)
+        parts = self._format.portable(arrival.entry.message)
         text, media = joined_text(parts), [part for part in parts if isinstance(part, Media)]
         if any(isinstance(part, Lost) for part in parts) or not all(self.renderer.takes("user", m) for m in media):
             text, media = as_text(arrival.entry.content), []

@@ -10,8 +10,8 @@ from turnlog.doctor.exchanges import Arrival, Exchange, FoundCall, Mark
 from turnlog.domain import jsonio, texts
 from turnlog.domain.errors import quoted
 from turnlog.formats.base import Format
+from turnlog.formats.conversion import joined_text
 from turnlog.formats.findings import Code, Finding
-from turnlog.formats.parts import joined_text
 from turnlog.formats.rendering import describe
 
 # How the usual patches word the result that they make up. It only ever ranks two outputs of one call.
@@ -140,7 +140,7 @@ class Pairing:
         self._found(code, stray, f"The output for {describe(call.spec)} {fault}.", action)
 
     def _text(self, output: Arrival) -> str:
-        return joined_text(self._format.parts(output.entry.message))
+        return joined_text(self._format.portable(output.entry.message))
 
     def _found(self, code: Code, output: Arrival, detail: str, action: str) -> None:
         self._findings.append(Finding(code, "error", output.stored.version, output.stored.block, detail, action))

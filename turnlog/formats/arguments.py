@@ -9,7 +9,7 @@ import orjson
 from turnlog.domain import jsonio, texts
 from turnlog.domain.entries import CallSpec
 from turnlog.domain.errors import InvalidRequest
-from turnlog.formats.parts import Json, as_text, encodable
+from turnlog.formats.json_values import Json, as_text, encodable
 
 _MAX_DEPTH = 120  # leaves room for the message around them
 WRAPPED = "Made them a JSON object, with nothing guessed."

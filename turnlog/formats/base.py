@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar
 
 from turnlog.domain.entries import Entry, Role
 from turnlog.domain.errors import InvalidMessage, InvalidRequest, quoted
 from turnlog.formats.findings import Finding
 from turnlog.formats.foreign import refuse_foreign
-from turnlog.formats.parts import Json
+from turnlog.formats.json_values import Json
 from turnlog.formats.reading import Answerable as Answerable
 from turnlog.formats.reading import MessageFormat
 from turnlog.formats.rendering import Renderer
 from turnlog.formats.steps import Omission as Omission
 from turnlog.formats.steps import Rendered as Rendered
 
+T = TypeVar("T")
 _ABOUT_A_MESSAGE = ("role", "type", "id", "status", "name")
 _RESPONSES = {
     "choices": "its choices[0].message",
@@ -130,3 +132,11 @@ def require_openai_parts(parts: list[Any]) -> None:
             raise InvalidMessage("each part of content needs a type")
         if part["type"] in ("tool_use", "tool_result"):
             raise InvalidMessage(f"a {part['type']} block belongs to the anthropic format")
+
+
+def readable(read: Callable[..., T], *arguments: Any) -> T | None:
+    """Give what a reader finds, or None if it refuses. Even a message that no append would take has parts."""
+    try:
+        return read(*arguments)
+    except InvalidMessage:
+        return None

@@ -10,9 +10,9 @@ from turnlog.domain.entries import Role
 from turnlog.domain.errors import quoted
 from turnlog.formats import notes
 from turnlog.formats.findings import LEFT_ALONE, Code
+from turnlog.formats.json_values import Json, JsonPath, get_at, remove_at, set_at
 from turnlog.formats.limits import UNLIMITED, FileCheck, FormatLimits, is_too_long, refused_fields
-from turnlog.formats.parts import Json
-from turnlog.formats.pieces import FILES, JsonPath, Piece, get_at, relabelled, remove_at, set_at
+from turnlog.formats.parts import File, Part, relabelled
 from turnlog.formats.reading import MessageFormat
 
 
@@ -41,41 +41,41 @@ class Enforcer:
         """Return the message within the limits. One that breaks none is returned itself."""
         content = message.get(self._format.field)
         is_plain = type(content) is str and len(content) <= self._short
-        pieces = [] if is_plain else list(self._format.pieces(message))
-        broken = list(self._advice(message, pieces))
-        for path in list(refused_fields(self._enforced, message, pieces)):
+        parts = [] if is_plain else self._format.editable(message)
+        broken = list(self._advice(message, parts))
+        for path in list(refused_fields(self._enforced, message, parts)):
             omitted = "field" if get_at(message, path) else None
             broken.append(LimitBroken("refused_field", path, _refused(path), "Removed it.", omitted))
             message = remove_at(message, path)
 
-        aside: list[tuple[Piece, str]] = []
-        for piece in pieces:
-            if is_too_long(self._enforced, message, piece):
-                path, limit = piece.fields["text"], self._enforced.text_length
+        aside: list[tuple[Part, str]] = []
+        for part in parts:
+            if is_too_long(self._enforced, message, part):
+                path, limit = part.fields["text"], self._enforced.text_length
                 broken.append(LimitBroken("over_limit", path, _too_long(limit), "Cut it, with a mark.", "length"))
                 message = set_at(message, path, cut(get_at(message, path), limit))
-            elif piece.kind not in FILES:
+            elif not isinstance(part, File):
                 continue
-            elif breach := self._files.breach(piece, role):
-                found = LimitBroken(breach.code, piece.path, breach.detail)
+            elif breach := self._files.breach(part, role):
+                found = LimitBroken(breach.code, part.path, breach.detail)
                 if breach.true_type is not None:
                     broken.append(found._replace(action="Corrected its label."))
-                    message = relabelled(message, piece, breach.true_type)
+                    message = relabelled(message, part, breach.true_type)
                 else:
                     broken.append(found._replace(action="Put a note in its place.", omitted="media"))
-                    aside.append((piece, notes.left_out(f"one {piece.kind}", breach.detail)))
-            elif breach := self._advised_files.breach(piece, role):
-                broken.append(LimitBroken(breach.code, piece.path, breach.detail))
-        for piece, note in reversed(aside):  # from the end, as a piece that leaves a list moves those after it
-            message = self._format.set_aside(message, piece, note)
+                    aside.append((part, notes.left_out(f"one {part.kind}", breach.detail)))
+            elif breach := self._advised_files.breach(part, role):
+                broken.append(LimitBroken(breach.code, part.path, breach.detail))
+        for part, note in reversed(aside):  # from the end, as a part that leaves a list moves those after it
+            message = self._format.set_aside(message, part, note)
         return message, broken
 
-    def _advice(self, message: Json, pieces: list[Piece]) -> Iterator[LimitBroken]:
-        for path in refused_fields(self._advised, message, pieces):
+    def _advice(self, message: Json, parts: list[Part]) -> Iterator[LimitBroken]:
+        for path in refused_fields(self._advised, message, parts):
             yield LimitBroken("refused_field", path, _refused(path))
-        for piece in pieces if self._advised.text_length != UNLIMITED else ():
-            if is_too_long(self._advised, message, piece):
-                yield LimitBroken("over_limit", piece.path, _too_long(self._advised.text_length))
+        for part in parts if self._advised.text_length != UNLIMITED else ():
+            if is_too_long(self._advised, message, part):
+                yield LimitBroken("over_limit", part.path, _too_long(self._advised.text_length))
 
 
 def cut(text: str, limit: int) -> str:

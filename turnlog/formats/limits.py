@@ -16,9 +16,9 @@ from typing import NamedTuple
 from turnlog.domain.entries import Role
 from turnlog.domain.errors import quoted
 from turnlog.formats.findings import Code
-from turnlog.formats.images import read_image
-from turnlog.formats.parts import Json, type_of
-from turnlog.formats.pieces import FILES, JsonPath, Piece, get_at
+from turnlog.formats.json_values import Json, JsonPath, get_at, type_of
+from turnlog.formats.media_types import read_image
+from turnlog.formats.parts import File, Part
 
 MB = 1024 * 1024
 UNLIMITED = sys.maxsize
@@ -30,7 +30,7 @@ class ProviderLimits(NamedTuple):
     arguments_length: int = UNLIMITED
     text_length: int = UNLIMITED
     cache_marks: int = UNLIMITED  # in one request
-    # By a block's type, or else its kind of piece. "message" stands for the message itself.
+    # By a block's type, or else its kind of part. "message" stands for the message itself.
     refused_fields: Mapping[str, tuple[str, ...]] = MappingProxyType({})
 
     file_roles: tuple[Role, ...] = ("system", "user", "model", "output")  # who may send a file
@@ -71,22 +71,22 @@ class FileCheck:
     def begin_turn(self) -> None:
         self._in_turn.clear()
 
-    def breach(self, piece: Piece, role: Role) -> Breach | None:
-        if piece.kind in FILES and role not in self._limits.file_roles:
+    def breach(self, part: File, role: Role) -> Breach | None:
+        if role not in self._limits.file_roles:
             return Breach("invalid_media", f"A file cannot stand in a message of the {role}.")
-        if piece.kind == "image":
-            return self._image(piece)
-        return self._document(piece) if piece.kind == "document" else None
+        if part.kind == "image":
+            return self._image(part)
+        return self._document(part) if part.kind == "document" else None
 
-    def _image(self, piece: Piece) -> Breach | None:
+    def _image(self, part: File) -> Breach | None:
         limits, types = self._limits, self._limits.image_types
-        header = read_image(piece.data) if piece.data and types else None
-        media_type = header.media_type if header else piece.media_type
+        header = read_image(part.data) if part.data and types else None
+        media_type = header.media_type if header else part.media_type
         side = max(header.width, header.height) if header else 0
         many, side_of_many = limits.many_images
-        if piece.data is not None and types and media_type not in types:
+        if part.data is not None and types and media_type not in types:
             return Breach("invalid_media", f"The image's type {quoted(media_type)} is refused.")
-        if len(piece.data or "") > limits.image_size:
+        if len(part.data or "") > limits.image_size:
             return Breach("over_limit", f"The image is over {limits.image_size / MB:g} MB in base64.")
         if side > limits.image_side:
             return Breach("over_limit", f"The image has a side of {side} pixels. The limit is {limits.image_side}.")
@@ -101,15 +101,15 @@ class FileCheck:
         self._images += 1
         self._in_turn["image"] += 1
         self._longest_side = max(side, self._longest_side)
-        if types and media_type != piece.media_type and (limits.true_labels or piece.media_type not in types):
-            return Breach("invalid_media", f"The image is {media_type}, not {quoted(piece.media_type)}.", media_type)
+        if types and media_type != part.media_type and (limits.true_labels or part.media_type not in types):
+            return Breach("invalid_media", f"The image is {media_type}, not {quoted(part.media_type)}.", media_type)
         return None
 
-    def _document(self, piece: Piece) -> Breach | None:
+    def _document(self, part: File) -> Breach | None:
         limits = self._limits
-        if piece.data is not None and limits.document_types and piece.media_type not in limits.document_types:
-            return Breach("invalid_media", f"The document's type {quoted(piece.media_type)} is refused.")
-        if len(piece.data or "") > limits.document_size:
+        if part.data is not None and limits.document_types and part.media_type not in limits.document_types:
+            return Breach("invalid_media", f"The document's type {quoted(part.media_type)} is refused.")
+        if len(part.data or "") > limits.document_size:
             return Breach("over_limit", f"The document is over {limits.document_size / MB:g} MB in base64.")
         if self._in_turn["document"] >= limits.documents_in_turn:
             return Breach("over_limit", f"A message may hold {limits.documents_in_turn} documents.")
@@ -117,18 +117,18 @@ class FileCheck:
         return None
 
 
-def refused_fields(limits: ProviderLimits, message: Json, pieces: list[Piece]) -> Iterator[JsonPath]:
+def refused_fields(limits: ProviderLimits, message: Json, parts: list[Part]) -> Iterator[JsonPath]:
     if not (table := limits.refused_fields):
         return
     for field in table.get("message", ()):
         if field in message:
             yield (field,)
-    for piece in pieces:
-        if type(block := piece.value) is dict:
-            for field in table.get(type_of(block)) or table.get(piece.kind, ()):
+    for part in parts:
+        if type(block := part.value) is dict:
+            for field in table.get(type_of(block)) or table.get(part.kind, ()):
                 if field in block:
-                    yield (*piece.path, field)
+                    yield (*part.path, field)
 
 
-def is_too_long(limits: ProviderLimits, message: Json, piece: Piece) -> bool:
-    return piece.kind == "text" and len(get_at(message, piece.fields["text"])) > limits.text_length
+def is_too_long(limits: ProviderLimits, message: Json, part: Part) -> bool:
+    return part.kind == "text" and len(get_at(message, part.fields["text"])) > limits.text_length

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from turnlog.formats.limits import MB, ProviderLimits
+from turnlog.formats.media_types import squares
 from turnlog.formats.parts import IMAGE_TYPES
 
 OPENAI = ProviderLimits(
@@ -14,3 +15,7 @@ OPENAI = ProviderLimits(
     image_size=20 * MB,
     document_size=70 * MB,
 )
+
+
+def image_tiles(width: int, height: int) -> int:
+    return 85 + 170 * squares(width, height, 512, 2048 / max(width, height), 768 / min(width, height))

@@ -1,32 +1,42 @@
-"""What messages hold, in terms that every format shares. A conversion goes through these."""
+"""The one reading of a message: a list of typed parts, each with its path in the provider's JSON.
+
+Each format's `parts.py` makes them. Conversion, limits, rejections, display, comparison and token counts all start
+from them. The JSON stays the stored form, and an edit changes it at a part's path.
+"""
 
 from __future__ import annotations
 
 import base64
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Literal, NamedTuple, TypeGuard
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
-from turnlog.domain import jsonio
-from turnlog.domain.entries import CallSpec
+from turnlog.domain.entries import CallSpec, Entry
 from turnlog.domain.errors import quoted
+from turnlog.formats.json_values import Json, JsonPath, get_at, set_at
 
-Json = dict[str, Any]
-# Where an integration keeps its framework's own form of a message. A strict server would refuse it.
-KEPT_FIELD = "turnlog"
 PDF = "application/pdf"
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # what every provider takes
-_DATA_URL = re.compile(r"data:([^;,]+)[^,]*;base64,")
-_OUTPUT_FIELDS = ("content", "output", "response", "result", "text")
+_DATA_URL = re.compile(r"data:([^;,]*)[^,]*;base64,")
+
+# What findings and a rejection's result call a part.
+PartKind = Literal[
+    "message", "text", "image", "document", "audio", "video", "reasoning", "call", "output", "hosted", "other"
+]
+FILES: tuple[PartKind, ...] = ("image", "document", "audio", "video")
 
 
-class Text(NamedTuple):
-    text: str
+class Lost(NamedTuple):
+    """Why a part cannot go to another format."""
+
+    kind: Literal["reasoning", "hosted_tool", "media", "unknown"]
+    what: str
 
 
 class Media(NamedTuple):
-    """An image or a document: inline in standard base64, or on the web."""
+    """An image or a document as any format can take it: inline in standard base64, or on the web."""
 
     media_type: str  # "image/*" for an image on the web whose type is not stated
     data: str | None = None
@@ -41,24 +51,180 @@ class Media(NamedTuple):
         return self.url or f"data:{self.media_type};base64,{self.data}"
 
 
-class Use(NamedTuple):
-    """The `position`-th call of its message."""
+class Source(NamedTuple):
+    """What a text cites, as the provider gave it."""
 
-    position: int
-    call: CallSpec
-
-
-class Lost(NamedTuple):
-    """Something that means nothing outside its own format."""
-
-    kind: Literal["reasoning", "hosted_tool", "media", "unknown"]
-    what: str
+    title: object
+    url: object = None
+    text: object = None
 
 
-Part = Text | Media | Use | Lost
 REASONING = Lost("reasoning", "Reasoning")
 SIGNATURE = Lost("reasoning", "A reasoning signature")
 HELD_FILE = Lost("media", "A file that the provider holds")
+
+
+@dataclass(slots=True, kw_only=True)
+class BasePart:
+    kind: PartKind
+    path: JsonPath = ()
+    value: Any = None  # the JSON at that path
+    # Where it keeps what it has of these: "text", "id", "name", "arguments", "content", "label" and "signature".
+    fields: Mapping[str, JsonPath] = field(default_factory=dict)
+    derived: bool = False  # it was made from some field, and is no block that an edit could replace
+    shown: Sequence[Part] | None = None  # what people see in its place, if that is something else
+
+    @property
+    def name(self) -> str:
+        """What a note or a finding calls it."""
+        return {"hosted": "step of a hosted tool", "other": "part"}.get(self.kind, self.kind)
+
+
+@dataclass(slots=True)
+class Text(BasePart):
+    """Words. With the kind "other" they were read out of a structured block, such as a search result."""
+
+    text: str
+    sources: Sequence[Source] = ()
+    kind: PartKind = field(default="text", kw_only=True)
+
+
+@dataclass(slots=True, kw_only=True)
+class File(BasePart):
+    """An attachment. One that the provider holds has neither data nor a URL."""
+
+    portable: Text | Media | Lost = HELD_FILE  # what another format gets
+    media_type: str = ""  # as it is stated
+    data: str | None = None  # base64
+    url: str | None = None
+    text: str | None = None  # of a document that was given as plain text
+    filename: object = None
+    reference: object = None  # the provider's id for it
+
+
+@dataclass(slots=True, kw_only=True)
+class ToolUse(BasePart):
+    """A call that the application runs."""
+
+    kind: PartKind = "call"
+    call: CallSpec | None  # None if it cannot be read
+    position: int | None = None  # among the calls of its message; None if it does not go to another format
+    lost: Lost | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class ToolResult(BasePart):
+    """The output of such a call."""
+
+    kind: PartKind = "output"
+    entry: Entry | None  # None if it cannot be read
+    said: Sequence[Part] = ()
+    held: Sequence[Part] = ()  # the blocks within it. Mostly these are also what it says
+
+
+@dataclass(slots=True, kw_only=True)
+class Reasoning(BasePart):
+    kind: PartKind = "reasoning"
+    texts: Sequence[object] = ()  # those that are not encrypted
+    lost: Lost | None = REASONING
+
+
+class HostedCall(NamedTuple):
+    call_id: object
+    name: object
+    arguments: Any
+
+
+class HostedResult(NamedTuple):
+    call_id: object
+    name: object
+    said: Sequence[Part]
+    failed: bool = False
+
+
+@dataclass(slots=True, kw_only=True)
+class Hosted(BasePart):
+    """A step of a tool that the provider runs: its call, its result, or both."""
+
+    kind: PartKind = "hosted"
+    lost: Lost
+    call: HostedCall | None = None
+    result: HostedResult | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class Compaction(BasePart):
+    """The provider's own stand-in for the turns before it."""
+
+    lost: Lost
+    summary: object = None
+
+
+@dataclass(slots=True, kw_only=True)
+class Unknown(BasePart):
+    """Any other block. If nothing is `lost` without it, it says nothing, as a cache mark does."""
+
+    kind: PartKind = "other"
+    lost: Lost | None
+
+
+Part = Text | File | ToolUse | ToolResult | Reasoning | Hosted | Compaction | Unknown
+
+
+def blocks_of(parts: Iterable[Part]) -> Iterator[Part]:
+    """Yield the parts that an edit can change, in their order, an output before what it holds."""
+    for part in parts:
+        if not part.derived:
+            yield part
+            if isinstance(part, ToolResult):
+                yield from blocks_of(part.held)
+
+
+def relabelled(message: Json, file: File, media_type: str) -> Json:
+    """State a file's type anew, in the way that it was stated: in a data URL, as a bare format, or as a media type."""
+    path = file.fields["label"]
+    if str(get_at(message, path)).startswith("data:"):
+        media_type = f"data:{media_type};base64,{file.data}"
+    elif path[-1] == "format":
+        media_type = media_type.partition("/")[2]
+    labelled: Json = set_at(message, path, media_type)
+    return labelled
+
+
+# What the formats make their parts with
+
+
+def keys_at(path: JsonPath, **keys: str) -> dict[str, JsonPath]:
+    """Give the `fields` of a part that keeps them as keys of the object at this path."""
+    return {name: (*path, key) for name, key in keys.items()}
+
+
+def text_at(path: JsonPath, value: str | Json, key: str = "text", sources: Sequence[Source] = ()) -> Text | Unknown:
+    """Read a bare text, or a block with a text under `key`."""
+    if isinstance(value, str):
+        return Text(value, sources, path=path, value=value, fields={"text": path})
+    if not isinstance(value.get(key), str):
+        return Unknown(path=path, value=value, lost=unknown("text"))
+    return Text(value[key], sources, path=path, value=value, fields={"text": (*path, key)})
+
+
+def file_at(
+    kind: PartKind, path: JsonPath, block: Json, label: JsonPath, stated: object, data: object, url: object = None
+) -> File:
+    """Read a file. `label` leads from the block to where its type is stated, which may be a data URL."""
+    if isinstance(data, bytes):
+        data = base64.b64encode(data).decode()
+    if isinstance(url, str) and (match := _DATA_URL.match(url)):
+        stated, data, url = match[1], url[match.end() :], None
+    return File(
+        kind=kind,
+        path=path,
+        value=block,
+        fields={"label": (*path, *label)},
+        media_type=stated if isinstance(stated, str) else "",
+        data=data if isinstance(data, str) else None,
+        url=url if isinstance(url, str) else None,
+    )
 
 
 def unknown(name: object) -> Lost:
@@ -69,13 +235,7 @@ def hosted(name: object) -> Lost:
     return Lost("hosted_tool", f"The provider's own {quoted(name)}")
 
 
-def text_part(text: object) -> Text | Lost:
-    return Text(text) if isinstance(text, str) else unknown("text")
-
-
 def inline(media_type: object, data: object) -> Text | Media | Lost:
-    if isinstance(data, bytes):
-        data = base64.b64encode(data).decode()
     if not isinstance(media_type, str) or not isinstance(data, str) or not data:
         return HELD_FILE
     standard = data.replace("-", "+").replace("_", "/")  # Google's SDK writes the URL-safe alphabet
@@ -85,86 +245,16 @@ def inline(media_type: object, data: object) -> Text | Media | Lost:
     return Media(media_type.lower().replace("image/jpg", "image/jpeg"), standard)
 
 
-def passages(holder: Json) -> Text:
+def linked(file: File, media_type: str) -> Text | Media | Lost:
+    """Give the portable form of a file that was given by a URL. `media_type` is for one on the web."""
+    if file.url is None:
+        return inline(file.media_type or None, file.data)
+    return Media(media_type, url=file.url) if file.url.startswith(("http://", "https://")) else HELD_FILE
+
+
+def passages(holder: Json) -> str:
     """Read a search result, or a document that is a list of text blocks."""
     content = holder.get("content")
     blocks = content if isinstance(content, list) else [{"text": content}]
     lines = [holder.get("title"), holder.get("source"), *(b.get("text") for b in blocks if isinstance(b, dict))]
-    return Text("\n".join(line for line in lines if isinstance(line, str)))
-
-
-def linked(media_type: str, url: object) -> Text | Media | Lost:
-    if not isinstance(url, str):
-        return HELD_FILE
-    if match := _DATA_URL.match(url):
-        return inline(match[1], url[match.end() :])
-    return Media(media_type, url=url) if url.startswith(("http://", "https://")) else HELD_FILE
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else jsonio.dumps(value).decode().lstrip()
-
-
-def joined_text(parts: Iterable[Part]) -> str:
-    return "\n".join(part.text for part in parts if isinstance(part, Text))
-
-
-def child(holder: Json, key: str) -> Json:
-    """Return the object under a key, or an empty one if something else is there."""
-    value = holder.get(key)
-    return value if isinstance(value, dict) else {}
-
-
-def without(holder: Json, keys: Collection[str]) -> Json:
-    return {key: value for key, value in holder.items() if key not in keys}
-
-
-def filled(output: Json, field: str) -> Json:
-    """Move what an output says into its format's `field`, if it stands under another usual name instead."""
-    if output.get(field) is None:
-        for other in _OUTPUT_FIELDS:
-            if output.get(other) is not None:
-                return without(output, (other,)) | {field: output[other]}
-    return output
-
-
-def type_of(part: Json) -> str:
-    kind = part.get("type")
-    return kind if isinstance(kind, str) else ""
-
-
-def are_typed(content: Any) -> TypeGuard[list[Json]]:
-    return isinstance(content, list) and all(isinstance(part, dict) and "type" in part for part in content)
-
-
-def are_parts(output: Any, fields: dict[str, tuple[str, ...]]) -> bool:
-    """Tell a format's own parts from other JSON: each has one of these types, and one of that type's fields."""
-    if not isinstance(output, list) or not output:
-        return False
-    return all(
-        isinstance(part, dict)
-        and any(field in part for field in fields.get(type_of(part), ()))
-        and isinstance(part.get("text", ""), str)
-        for part in output
-    )
-
-
-def comparable(content: Any) -> Any:
-    """Reduce one plain text part to its text, so that both spellings of an output compare as the same."""
-    part = content[0] if type(content) is list and len(content) == 1 else None
-    if isinstance(part, dict) and "text" in part and len(part) == 1 + ("type" in part):
-        return part["text"]
-    return "" if content is None else content
-
-
-def encodable(value: Any) -> Any:
-    """Replace every lone surrogate. A value that has none is returned itself."""
-    if isinstance(value, str):
-        return jsonio.without_surrogates(value)
-    if isinstance(value, dict):
-        made: Any = {encodable(key): encodable(inner) for key, inner in value.items()}
-    elif isinstance(value, list):
-        made = [encodable(inner) for inner in value]
-    else:
-        return value
-    return value if made == value else made
+    return "\n".join(line for line in lines if isinstance(line, str))

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, Protocol
 
 from turnlog.domain.entries import CallSpec, Entry, Role
+from turnlog.formats.conversion import Portable, Use, portable
+from turnlog.formats.json_values import Json, set_at
 from turnlog.formats.limits import FormatLimits
-from turnlog.formats.parts import Json, Media, Part, Text, Use
-from turnlog.formats.pieces import Piece, set_at
+from turnlog.formats.parts import Media, Part, Text, blocks_of
 from turnlog.formats.steps import Slot
 
 
@@ -47,11 +48,7 @@ class MessageFormat(ABC):
 
     @abstractmethod
     def parts(self, message: Json) -> list[Part]:
-        """Say what a message holds, or the output in it, in terms that every format shares."""
-
-    @abstractmethod
-    def pieces(self, message: Json) -> Iterator[Piece]:
-        """Find a message's pieces in their order, an output before what it holds. The message may be unreadable."""
+        """Read a message into its parts, in their order. Nothing that a message may hold makes this fail."""
 
     @abstractmethod
     def encode(self, part: Text | Media) -> Json | None:
@@ -65,12 +62,27 @@ class MessageFormat(ABC):
     def limits(self, profile: str | None) -> FormatLimits: ...
 
     @abstractmethod
+    def image_tokens(self, width: int, height: int) -> int:
+        """Estimate what the provider counts for an image of so many pixels."""
+
+    @abstractmethod
     def other(self, name: str) -> MessageFormat:
         """Return the format of this name, for reading a message that was stored in it."""
 
-    def set_aside(self, message: Json, piece: Piece, note: str) -> Json:
-        """Put a note in the place of a piece that is neither a call nor an output."""
-        replaced: Json = set_at(message, piece.path, note if isinstance(piece.value, str) else self.encode(Text(note)))
+    def portable(self, message: Json) -> list[Portable]:
+        """Say what another format can be given of a message, or of the output in it."""
+        return list(portable(self.parts(message)))
+
+    def editable(self, message: Json) -> list[Part]:
+        """Give the parts that an edit can change, an output before what it holds."""
+        return list(blocks_of(self.parts(message)))
+
+    def read_first(self, message: Json) -> Entry:
+        return self.read(message, lenient=True)[0]
+
+    def set_aside(self, message: Json, part: Part, note: str) -> Json:
+        """Put a note in the place of a part that is neither a call nor an output."""
+        replaced: Json = set_at(message, part.path, note if isinstance(part.value, str) else self.encode(Text(note)))
         return replaced
 
     def call_places(self, message: Json) -> Sequence[int | None]:

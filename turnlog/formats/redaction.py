@@ -107,8 +107,8 @@ class Overwriter:
         return self._binary(digits) if after is None else after
 
     def _prose(self, text: str) -> str:
-        *pieces, rest = _DATA_URL.split(text)
-        around = zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True)
+        *parts, rest = _DATA_URL.split(text)
+        around = zip(parts[::3], parts[1::3], parts[2::3], strict=True)
         return "".join(self._change(words) + url + self._file(file) for words, url, file in around) + self._change(rest)
 
     def _text(self, text: str) -> str:

@@ -15,24 +15,12 @@ from turnlog.domain.entries import CallSpec, Role
 from turnlog.domain.errors import quoted
 from turnlog.formats import notes
 from turnlog.formats.arguments import shortened_arguments
+from turnlog.formats.conversion import Portable, Use, joined_text
 from turnlog.formats.enforcement import Enforcer, cut
 from turnlog.formats.findings import LEFT_ALONE, Code, Finding, Severity
 from turnlog.formats.ids import IdRule, Ids, legal_name
-from turnlog.formats.parts import (
-    KEPT_FIELD,
-    Json,
-    Lost,
-    Media,
-    Part,
-    Text,
-    Use,
-    as_text,
-    encodable,
-    filled,
-    joined_text,
-    without,
-)
-from turnlog.formats.pieces import FILES
+from turnlog.formats.json_values import KEPT_FIELD, Json, as_text, encodable, filled, without
+from turnlog.formats.parts import FILES, Lost, Media, Text
 from turnlog.formats.reading import MessageFormat
 from turnlog.formats.steps import Omission, Output, Rendered, Slot, Step, Stored
 
@@ -58,7 +46,7 @@ class RenderedOutput(NamedTuple):
     slot: Slot
 
 
-_Aside = Draft | tuple[Sequence[Part], Stored]  # a user message, or the parts of one, that follows a step's outputs
+_Aside = Draft | tuple[Sequence[Portable], Stored]  # a user message, or the parts of one, that follows a step's outputs
 
 
 class Renderer(ABC):
@@ -120,7 +108,7 @@ class Renderer(ABC):
     def emit(self, message: Json) -> None:
         self.messages.append(dump(message) if self.findings is None else message)
 
-    def say(self, parts: Sequence[Part], source: Stored) -> None:
+    def say(self, parts: Sequence[Portable], source: Stored) -> None:
         """Add a user message of turnlog's own."""
         for message in self.format.compose("user", self._carried("user", parts, source)):
             self.add_input("user", self._limited(Draft(message, source, made=True), "user"))
@@ -243,7 +231,7 @@ class Renderer(ABC):
         uses: list[tuple[Use, Slot]] = []
         for stored in step.messages:
             given = self._as_stored(format := self.format.other(stored.format), stored, issued)
-            for part in self._carried(role, format.parts(given.message), stored):
+            for part in self._carried(role, format.portable(given.message), stored):
                 if isinstance(part, Use):
                     uses.append((part, given.slots[part.position]))
                 else:
@@ -269,7 +257,7 @@ class Renderer(ABC):
             return Draft(message, stored, False, standing)
         return Draft(message, stored, False, slots)
 
-    def _carried(self, role: Role, parts: Iterable[Part], source: Stored) -> list[Text | Media | Use]:
+    def _carried(self, role: Role, parts: Iterable[Portable], source: Stored) -> list[Text | Media | Use]:
         """Keep the parts that the target has a place for, and list the others."""
         kept: list[Text | Media | Use] = []
         lost = False
@@ -331,30 +319,30 @@ class Renderer(ABC):
 
     def _without_files(self, draft: Draft, call: CallSpec, asides: list[_Aside]) -> Draft:
         message, source = draft.message, draft.source
-        if not (files := [piece for piece in self.format.pieces(message) if piece.kind in FILES]):
+        if not (files := [part for part in self.format.editable(message) if part.kind in FILES]):
             return draft
         detail = f"The output for {describe(call)} may hold only text."
         if self.takes_asides():
             self.found("invalid_media", source, None, detail, "Moved its files to a user message after it.")
             note, label = notes.MOVED, self.format.encode(Text(texts.attachment_label(call.name, call.call_id)))
-            moved = {"role": "user", self.format.field: [label, *(piece.value for piece in files)]}
+            moved = {"role": "user", self.format.field: [label, *(part.value for part in files)]}
             asides.append(Draft(moved, source, made=True))
         else:
             self.found("invalid_media", source, None, detail, "Put a note in the place of each file.")
             self.omit("media", source, detail)
             note = notes.left_out("one file", "This output may hold only text.")
-        for piece in reversed(files):
-            message = self.format.set_aside(message, piece, note)
+        for part in reversed(files):
+            message = self.format.set_aside(message, part, note)
         return draft._replace(message=message)
 
-    def _parts(self, output: Output) -> list[Part]:
-        return self.format.other(output.message.format).parts(load(output.message))
+    def _parts(self, output: Output) -> list[Portable]:
+        return self.format.other(output.message.format).portable(load(output.message))
 
     def _output_draft(self, output: Output, call: CallSpec, asides: list[_Aside]) -> Draft:
         source = output.message
         limit = output.max_characters if self.takes_text(call) else None
         if source.format == self.format.name and self.fits(message := self._load(source), call):
-            if limit is None or len(joined_text(self.format.parts(message))) <= limit:
+            if limit is None or len(joined_text(self.format.portable(message))) <= limit:
                 return Draft(message, source, output.built)
         elif source.format == self.format.name:
             detail = f"The output for {describe(call)} is of the wrong type for that call."
@@ -368,7 +356,7 @@ class Renderer(ABC):
             if self.format.media_in_outputs and call.kind in ("function", "custom"):
                 content = [self.format.encode(part) for part in parts if not isinstance(part, Use)]
             else:
-                attached: list[Part] = [Text(texts.attachment_label(call.name, call.call_id)), *media]
+                attached: list[Portable] = [Text(texts.attachment_label(call.name, call.call_id)), *media]
                 asides.append((attached, source))
                 content = content or texts.ATTACHED
         message = self.format.output_message(call, content, output.is_error or not self.takes_text(call))
@@ -389,7 +377,7 @@ def describe(call: CallSpec | Slot) -> str:
     return texts.describe_call(quoted(call.name), call.call_id and quoted(call.call_id))
 
 
-def _shortened(parts: list[Part], limit: int | None) -> list[Part]:
+def _shortened(parts: list[Portable], limit: int | None) -> list[Portable]:
     if limit is None or len(text := joined_text(parts)) <= limit:
         return parts
     return [Text(f"{text[:limit]}\n{texts.SHORTENED}"), *(part for part in parts if not isinstance(part, Text))]

@@ -9,7 +9,7 @@ import re
 from typing import Any
 
 from turnlog.formats.gemini.spelling import SKIP_SIGNATURE
-from turnlog.formats.parts import Json
+from turnlog.formats.json_values import Json
 from turnlog.formats.redaction import PAYLOADS
 
 _REASONING = re.compile(r"(redacted.)?(thinking|reasoning)(\.\w+)?")

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Generic
 
-from turnlog.formats.parts import Text
+from turnlog.history_sync.codec import Words
 from turnlog.formats.steps import Step
 from turnlog.history_sync.codec import Codec, Fingerprint, HistoryItem, ItemGroup, M, could_have_been, rendered
 from turnlog.history_sync.log_tail import LogTail
@@ -196,7 +196,7 @@ class Aligner(Generic[M]):
     def _match_as_sent(self, group: ItemGroup, steps: Sequence[Step], at: int) -> int | None:
         """Match a group that the transcript gave the caller, in place of some steps or of none."""
         fingerprint = self._fingerprint(group)
-        if at == len(steps) and not any(isinstance(atom, Text) and atom.text.startswith("[") for atom in fingerprint):
+        if at == len(steps) and not any(isinstance(atom, Words) and atom.text.startswith("[") for atom in fingerprint):
             return None  # only a labelled note of turnlog's stands for no step
         outputs = (self.codec.fingerprint([output]) for output in group.outputs)
         if (

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from turnlog.domain import jsonio
-from turnlog.formats.parts import KEPT_FIELD
+from turnlog.formats.json_values import KEPT_FIELD
 from turnlog.formats.steps import Output, Step
 from turnlog.history_sync.codec import Codec, HistoryItem, M, keeping, kept_in, shown
 

@@ -8,18 +8,24 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from turnlog.domain import jsonio
 from turnlog.domain.commands import FormatName
 from turnlog.domain.entries import Role
 from turnlog.formats import get_format
-from turnlog.formats.parts import KEPT_FIELD, Media, Text, Use
+from turnlog.formats.conversion import Use
+from turnlog.formats.json_values import KEPT_FIELD
+from turnlog.formats.parts import Media, Text
 from turnlog.formats.steps import Output, Step
 from turnlog.services.operations.redaction import REPLACEMENT
 
 M = TypeVar("M")
 Fingerprint = tuple[Hashable, ...]
+
+
+class Words(NamedTuple):
+    text: str
 
 
 @dataclass(eq=False)
@@ -153,11 +159,11 @@ class Codec(ABC, Generic[M]):
 def fingerprint_of(format: str, message: Any) -> Fingerprint:
     """What a message says, without what clients drop or add as they resend it: ids, reasoning, cache marks."""
     atoms: list[Hashable] = []
-    for part in get_format(format).parts(message):
+    for part in get_format(format).portable(message):
         if isinstance(part, Use):
             atoms.append((part.call.name, "".join(part.call.arguments.split())))
         elif isinstance(part, Media) or (isinstance(part, Text) and part.text):
-            atoms.append(part)
+            atoms.append(part if isinstance(part, Media) else Words(part.text))
     return tuple(atoms)
 
 

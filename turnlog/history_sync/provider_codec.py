@@ -11,7 +11,7 @@ from turnlog.domain.commands import FormatName
 from turnlog.domain.entries import CallSpec, Entry
 from turnlog.domain.limits import MOST_DEPTH
 from turnlog.formats import get_format
-from turnlog.formats.parts import joined_text
+from turnlog.formats.conversion import joined_text
 from turnlog.formats.steps import Step
 from turnlog.history_sync.codec import Codec, HistoryItem, keeping, kept_in, shown
 from turnlog.projections.transcript.sequence import PlacedStep
@@ -68,7 +68,7 @@ class ProviderCodec(Codec[Any]):
     def note(self, item: HistoryItem) -> Any:
         entry = item.value.entry
         label = texts.orphan_label(entry.name or "", entry.call_id, is_error=entry.is_error)
-        return self.keep(entry.message, f"{label}\n{joined_text(self._rules.parts(entry.message))}")
+        return self.keep(entry.message, f"{label}\n{joined_text(self._rules.portable(entry.message))}")
 
     def keep(self, message: Any, text: str) -> Any:
         """Make a note that gives this codec the message back, and any other reader the text."""

@@ -21,7 +21,7 @@ from turnlog.domain.errors import (
 )
 from turnlog.domain.events import Outcome, Reason
 from turnlog.domain.tool_calls import OPEN
-from turnlog.formats.parts import Text
+from turnlog.history_sync.codec import Words
 from turnlog.formats.steps import Step
 from turnlog.history_sync.codec import Codec, Fingerprint, HistoryItem, ItemGroup, M, could_have_been, fingerprint_of
 from turnlog.history_sync.log_tail import LogTail, ViewedCall
@@ -101,7 +101,7 @@ class HistoryRecorder(Generic[M]):
         stored = codec.read(current)[0]
         before, after = codec.fingerprint([stored]), codec.fingerprint([response])
         if before != after and [*stored.calls] == [*response.calls]:
-            self.revise({step.version: response}, erase=any(isinstance(atom, Text) for atom in {*before} - {*after}))
+            self.revise({step.version: response}, erase=any(isinstance(atom, Words) for atom in {*before} - {*after}))
 
     def revise(self, changes: Mapping[int, HistoryItem | None], *, erase: bool = False) -> None:
         """Put items, or nothing, in the place of the messages with these versions. `erase` deletes the old text."""

@@ -16,12 +16,13 @@ from turnlog.formats import get_format
 from turnlog.formats.anthropic.rendering import SERVER_ID
 from turnlog.formats.base import Format
 from turnlog.formats.blocks.format import BlockFormat
+from turnlog.formats.conversion import joined_text
 from turnlog.formats.ids import legal_name
+from turnlog.formats.json_values import KEPT_FIELD, Json, child, get_at, type_of
 from turnlog.formats.limits import FileCheck, refused_fields
 from turnlog.formats.openai_chat.profiles import PROFILES
 from turnlog.formats.openai_responses.rendering import NO_ID, may_be_openais
-from turnlog.formats.parts import KEPT_FIELD, Json, Media, child, joined_text, type_of
-from turnlog.formats.pieces import FILES, Piece, get_at
+from turnlog.formats.parts import File, Media, Part
 
 _MOST_MARKS, _MOST_IMAGES = 4, 20  # up to these, no count mattered to any provider
 _OWN_IDS = [profile.own_ids for profile in PROFILES.values() if profile.own_ids]
@@ -32,7 +33,7 @@ class _Read(NamedTuple):
     format: Format
     message: Json
     entry: Entry
-    pieces: list[Piece]
+    editable: list[Part]
 
 
 def may_render_otherwise(messages: Iterable[tuple[str, bytes]]) -> bool:
@@ -42,11 +43,11 @@ def may_render_otherwise(messages: Iterable[tuple[str, bytes]]) -> bool:
     for name, data in messages:
         format, message = get_format(name), jsonio.loads(data)
         try:
-            now = _Read(format, message, format.read(message, lenient=True)[0], list(format.pieces(message)))
+            now = _Read(format, message, format.read(message, lenient=True)[0], format.editable(message))
         except InvalidRequest:
             return True
         marks += len(format.cache_marks(message)) if isinstance(format, BlockFormat) else 0
-        images += sum(piece.kind == "image" for piece in now.pieces)
+        images += sum(part.kind == "image" for part in now.editable)
         if marks > _MOST_MARKS or images > _MOST_IMAGES or _in_any_format(now, before) or _OWN[name](now, before):
             return True
         before = before if now.entry.role == "system" else now
@@ -54,32 +55,32 @@ def may_render_otherwise(messages: Iterable[tuple[str, bytes]]) -> bool:
 
 
 def _in_any_format(now: _Read, before: _Read | None) -> bool:
-    format, message, entry, pieces = now
+    format, message, entry, editable = now
     if entry.role == "model" and before is None:  # the user turn that is put before it
         return True
     if KEPT_FIELD in message and format.name != "openai-chat":
         return True
     if entry.role in ("user", "output"):  # an empty output on Bedrock, or an empty first message
-        parts = format.parts(message)
+        parts = format.portable(message)
         if not joined_text(parts).strip() and not any(isinstance(part, Media) for part in parts):
             return True
     return (
         any(legal_name(call.name, 200) != call.name for call in entry.calls)
-        or any(_is_limited_file(piece, entry) for piece in pieces if piece.kind in FILES)
-        or any(refused_fields(format.limits(None).enforced, message, pieces))
+        or any(_is_limited_file(part, entry) for part in editable if isinstance(part, File))
+        or any(refused_fields(format.limits(None).enforced, message, editable))
     )
 
 
-def _is_limited_file(piece: Piece, entry: Entry) -> bool:
-    if entry.role != "user" or piece.kind == "document":
+def _is_limited_file(part: File, entry: Entry) -> bool:
+    if entry.role != "user" or part.kind == "document":
         return True
     return any(
-        FileCheck(get_format(name).limits(None).enforced).breach(piece, "user") for name in ("anthropic", "bedrock")
+        FileCheck(get_format(name).limits(None).enforced).breach(part, "user") for name in ("anthropic", "bedrock")
     )
 
 
 def _has_blank_text(now: _Read) -> bool:
-    return any(not get_at(now.message, piece.fields["text"]).strip() for piece in now.pieces if piece.kind == "text")
+    return any(not get_at(now.message, part.fields["text"]).strip() for part in now.editable if part.kind == "text")
 
 
 def _follows_calls(now: _Read, before: _Read | None) -> bool:
@@ -87,7 +88,7 @@ def _follows_calls(now: _Read, before: _Read | None) -> bool:
 
 
 def _is_system_after_hosted(now: _Read, before: _Read | None) -> bool:
-    return now.entry.role == "system" and before is not None and any(p.kind == "hosted" for p in before.pieces)
+    return now.entry.role == "system" and before is not None and any(p.kind == "hosted" for p in before.editable)
 
 
 def _chat(now: _Read, before: _Read | None) -> bool:
@@ -96,7 +97,7 @@ def _chat(now: _Read, before: _Read | None) -> bool:
         now.entry.role == "model"
         and (
             [] in (message.get("content"), message.get("tool_calls"))
-            or any("index" in piece.value for piece in now.pieces if piece.kind == "call")
+            or any("index" in part.value for part in now.editable if part.kind == "call")
             or any(own.fullmatch(call.call_id) for own in _OWN_IDS for call in now.entry.calls)
         )
     )
@@ -108,7 +109,7 @@ def _responses(now: _Read, before: _Read | None) -> bool:
 
 
 def _anthropic(now: _Read, before: _Read | None) -> bool:
-    blocks = [piece.value for piece in now.pieces if isinstance(piece.value, dict)]
+    blocks = [part.value for part in now.editable if isinstance(part.value, dict)]
     return (
         _has_blank_text(now)
         or _follows_calls(now, before)
@@ -128,7 +129,7 @@ def _gemini(now: _Read, before: _Read | None) -> bool:
 
 
 def _bedrock(now: _Read, before: _Read | None) -> bool:
-    results = [child(piece.value, "toolResult") for piece in now.pieces if piece.kind == "output"]
+    results = [child(part.value, "toolResult") for part in now.editable if part.kind == "output"]
     has_status = any(result.get("status", "error") != "error" for result in results)
     return has_status or _has_blank_text(now) or _is_system_after_hosted(now, before)
 

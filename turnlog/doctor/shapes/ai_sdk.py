@@ -14,7 +14,7 @@ from turnlog.domain.errors import InvalidMessage, quoted
 from turnlog.formats.arguments import read_arguments
 from turnlog.formats.frameworks.ai_sdk import content_of, response_of
 from turnlog.formats.frameworks.chat import chat_output, objects_in, text_in
-from turnlog.formats.parts import Json, as_text, child, type_of, without
+from turnlog.formats.json_values import Json, as_text, child, type_of, without
 
 _DENIED = "The tool call was denied."
 _OPEN_STATES = ("input-streaming", "input-available", "approval-requested", "approval-responded")

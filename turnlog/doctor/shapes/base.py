@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeVar
 
 from turnlog.doctor.rejection import RejectionRepair
 from turnlog.formats.findings import Finding
-from turnlog.formats.parts import Json
+from turnlog.formats.json_values import Json
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from turnlog.formats.parts import Json, child, type_of
+from turnlog.formats.json_values import Json, child, type_of
 
 _SPOKEN = ("user", "assistant", "system", "attachment")
 _LINKS = ("parentUuid", "logicalParentUuid", "leafUuid", "sourceToolAssistantUUID")

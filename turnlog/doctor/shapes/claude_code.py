@@ -20,7 +20,7 @@ from turnlog.doctor.shapes.claude_chain import read_chain, relinked, response_id
 from turnlog.domain.errors import InvalidRequest, quoted
 from turnlog.formats import get_format
 from turnlog.formats.findings import Finding
-from turnlog.formats.parts import Json, as_text, child, encodable, type_of
+from turnlog.formats.json_values import Json, as_text, child, encodable, type_of
 
 # What a new line copies from the one before it.
 _CONTEXT = ("isSidechain", "agentId", "userType", "entrypoint", "cwd", "sessionId", "version", "gitBranch", "timestamp")

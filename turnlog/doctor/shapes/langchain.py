@@ -20,7 +20,7 @@ from turnlog.formats.frameworks.langchain import (
     raw_calls,
     to_chat,
 )
-from turnlog.formats.parts import Json, child, type_of, without
+from turnlog.formats.json_values import Json, child, type_of, without
 
 
 class LangChainShape(SegmentShape):

@@ -20,7 +20,7 @@ from turnlog.formats.frameworks.pydantic_ai import (
     request_chat,
     to_chat,
 )
-from turnlog.formats.parts import Json
+from turnlog.formats.json_values import Json
 
 
 class PydanticAiShape(SegmentShape):

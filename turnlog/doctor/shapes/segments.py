@@ -20,11 +20,12 @@ from turnlog.doctor.rejection import RejectionRepair
 from turnlog.doctor.shapes.base import Shape, with_bystanders
 from turnlog.domain.entries import CallSpec, Entry, Role
 from turnlog.domain.errors import InvalidRequest
+from turnlog.formats.conversion import Portable, joined_text
 from turnlog.formats.findings import Finding
 from turnlog.formats.ids import IdRule
+from turnlog.formats.json_values import KEPT_FIELD, Json
 from turnlog.formats.openai_chat import ChatFormat
 from turnlog.formats.openai_chat.calls import read_call
-from turnlog.formats.parts import KEPT_FIELD, Json, Part, joined_text
 from turnlog.formats.rendering import Draft, RenderedOutput, Renderer
 from turnlog.formats.steps import Slot, Step, Stored
 
@@ -251,7 +252,7 @@ class _SegmentRenderer(Renderer):
                 value = self._shape.with_output_id(segment, call.call_id)
             self.messages.append(Mended(segment, value, draft.made))
 
-    def say(self, parts: Sequence[Part], source: Stored) -> None:
+    def say(self, parts: Sequence[Portable], source: Stored) -> None:
         segment = self._pieces[source.version]
         message = self._shape.as_user_message(segment, joined_text(parts), self._given[segment.index])
         self.messages.append(Mended(replace(segment, chat={"role": "user"}), _UserMessage(message)))

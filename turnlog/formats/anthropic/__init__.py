@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
-from turnlog.domain.entries import CallSpec, Entry, Role
+from turnlog.domain.entries import CallSpec, Role
 from turnlog.domain.errors import InvalidMessage
 from turnlog.formats import parts as p
-from turnlog.formats.anthropic.limits import LIMITS
-from turnlog.formats.anthropic.pieces import pieces
+from turnlog.formats.anthropic import parts
+from turnlog.formats.anthropic.limits import LIMITS, image_patches
 from turnlog.formats.anthropic.rendering import AnthropicRenderer
-from turnlog.formats.arguments import as_object, read_arguments
-from turnlog.formats.base import Answerable, is_hollow, read_id, read_name
+from turnlog.formats.arguments import as_object
+from turnlog.formats.base import Answerable, is_hollow
 from turnlog.formats.blocks.format import BlockFormat, Sort
 from turnlog.formats.findings import Finding
+from turnlog.formats.json_values import Json, JsonPath, are_parts, as_text, objects, type_of
 from turnlog.formats.limits import FormatLimits
-from turnlog.formats.parts import Json
-from turnlog.formats.pieces import JsonPath, Piece, objects
 from turnlog.formats.steps import Slot
 
 _WITHDRAWN = ("thinking", "redacted_thinking", "connector_text", "tool_use")
@@ -44,6 +43,10 @@ class AnthropicFormat(BlockFormat):
     name = "anthropic"
     media_in_outputs = True
 
+    read_call = staticmethod(parts.read_call)
+    read_output = staticmethod(parts.read_output)
+    block_parts = staticmethod(parts.read_parts)
+
     def blocks(self, message: Json) -> list[Json]:
         content = message.get("content")
         if content is None and is_hollow(message):
@@ -53,7 +56,7 @@ class AnthropicFormat(BlockFormat):
         return [{"type": "text", "text": content}] if isinstance(content, str) else content
 
     def sort(self, block: Json, role: Role) -> Sort:
-        name = p.type_of(block)
+        name = type_of(block)
         if not name:
             raise InvalidMessage("each content block needs a type")
         return _SORTS.get(name) or ("hosted_output" if name.endswith("_tool_result") else "other")
@@ -88,8 +91,8 @@ class AnthropicFormat(BlockFormat):
             return None
         return output.get("content", ""), self.read_output(output, lenient=True).is_error
 
-    def pieces(self, message: Json) -> Iterator[Piece]:
-        return pieces(message)
+    def image_tokens(self, width: int, height: int) -> int:
+        return image_patches(width, height)
 
     def limits(self, profile: str | None) -> FormatLimits:
         return LIMITS
@@ -107,37 +110,13 @@ class AnthropicFormat(BlockFormat):
                 marks.append((*path, "cache_control"))
         return marks
 
-    def read_call(self, block: Json) -> CallSpec:
-        toolset = block.get("toolset_name")
-        echo = toolset if isinstance(toolset, str) else None
-        return CallSpec(read_id(block, "id"), read_name(block), read_arguments(block.get("input")), echo=echo)
-
-    def read_output(self, block: Json, lenient: bool) -> Entry:
-        failed = block.get("is_error") is True or block.get("status") == "failed"
-        return Entry(
-            "output",
-            None,
-            call_id=read_id(block, "tool_use_id", required=not lenient),
-            content=p.comparable(p.filled(block, "content").get("content")),
-            is_error=failed,
-            interim=block.get("status") == "running" and not failed,
-        )
-
     def write_call(self, call: CallSpec) -> Json:
         return {"type": "tool_use", "id": call.call_id, "name": call.name, "input": as_object(call)}
 
     def output_block(self, call: Answerable, output: Any, is_error: bool) -> Json:
-        content = output if p.are_parts(output, _OUTPUT_PARTS) else p.as_text(output)
+        content = output if are_parts(output, _OUTPUT_PARTS) else as_text(output)
         block = {"type": "tool_result", "tool_use_id": call.call_id, "content": content}
         return block | ({"is_error": True} if is_error else {}) | ({"toolset_name": call.echo} if call.echo else {})
-
-    def block_parts(self, block: Json, sort: Sort) -> Iterable[p.Part]:
-        if sort == "output":
-            content = p.filled(block, "content").get("content")
-            return map(_part, content) if p.are_typed(content) else [p.Text(read_arguments(content))]
-        if sort in ("hosted_call", "hosted_output"):
-            return [p.hosted(block["type"])]
-        return [] if sort == "call" else [p.REASONING if sort == "reasoning" else _part(block)]
 
     def encode(self, part: p.Text | p.Media) -> Json | None:
         if isinstance(part, p.Text):
@@ -150,25 +129,3 @@ class AnthropicFormat(BlockFormat):
 
     def new_renderer(self, profile: str | None, findings: list[Finding] | None) -> AnthropicRenderer:
         return AnthropicRenderer(self, profile, findings)
-
-
-def _part(block: Json) -> p.Part:
-    if block["type"] == "text":
-        return p.text_part(block.get("text"))
-    if block["type"] == "search_result":
-        return p.passages(block)
-    if block["type"] not in ("image", "document"):
-        return p.unknown(block["type"])
-    source = p.child(block, "source")
-    match source.get("type"):
-        case "base64":
-            return p.inline(source.get("media_type"), source.get("data"))
-        case "url":
-            return p.linked("image/*" if block["type"] == "image" else p.PDF, source.get("url"))
-        case "text":
-            return p.text_part(source.get("data"))
-        case "content":
-            content = source.get("content")
-            mixed = p.are_typed(content) and any(part["type"] != "text" for part in content)
-            return p.Lost("media", "A document of text and images") if mixed else p.passages(source)
-    return p.HELD_FILE

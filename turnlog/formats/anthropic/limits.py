@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from turnlog.formats.limits import MB, FormatLimits, ProviderLimits
+from turnlog.formats.media_types import squares
 from turnlog.formats.parts import IMAGE_TYPES, PDF
 
 # Anthropic refuses every field that it does not know, but it also adds fields. So only those are listed that
@@ -46,3 +47,7 @@ LIMITS = FormatLimits(
         images=100,  # for models with a context of 200,000 tokens
     ),
 )
+
+
+def image_patches(width: int, height: int) -> int:
+    return min(4784, squares(width, height, 28, 2576 / max(width, height)))

@@ -9,13 +9,12 @@ from typing import Any
 from turnlog.domain import texts
 from turnlog.domain.entries import CallSpec
 from turnlog.domain.errors import quoted
-from turnlog.formats import parts as p
 from turnlog.formats.arguments import WRAPPED, as_object
 from turnlog.formats.blocks.format import BlockFormat
 from turnlog.formats.blocks.rendering import BlockRenderer, Kept
 from turnlog.formats.findings import Finding
 from turnlog.formats.ids import IdRule
-from turnlog.formats.parts import Json
+from turnlog.formats.json_values import Json, are_typed, as_text, child, without
 from turnlog.formats.rendering import Draft, RenderedOutput, describe
 from turnlog.formats.steps import Slot, Stored
 
@@ -48,10 +47,10 @@ class AnthropicRenderer(BlockRenderer):
 
     def _with_caller(self, block: Json) -> Json:
         """Follow the code that made a call, if that is gone or has a new id."""
-        if not (caller := p.child(block, "caller")):
+        if not (caller := child(block, "caller")):
             return block
-        if (tool_id := p.as_text(caller.get("tool_id"))) in self.given_up:
-            return p.without(block, ("caller",))
+        if (tool_id := as_text(caller.get("tool_id"))) in self.given_up:
+            return without(block, ("caller",))
         renamed = self._server_ids.get(tool_id)
         return block | {"caller": caller | {"tool_id": renamed}} if renamed else block
 
@@ -96,17 +95,17 @@ class AnthropicRenderer(BlockRenderer):
         if "is_error" in block and block.get("status") is not None:
             extra = "status" if block["is_error"] is True else "is_error"
             self.found("invalid_output", source, None, "The result has status and is_error.", f"Removed {extra}.")
-            block = p.without(block, (extra,))
+            block = without(block, (extra,))
         block = self.with_content(block, "content", source)
         content = block.get("content")
-        if p.are_typed(content):
+        if are_typed(content):
             kept = [part for part in content if part["type"] != "text" or not self.is_blank(part)]
             if len(kept) < len(content):
                 self.found("empty_block", source, None, "A text block in the result is blank.", "Removed it.")
                 block = block | {"content": kept}
         elif content is not None and not isinstance(content, str):
             self.found("invalid_output", source, None, "The content is neither text nor blocks.", "Made it text.")
-            block = block | {"content": p.as_text(content)}
+            block = block | {"content": as_text(content)}
         failed = block.get("is_error") is True or block.get("status") == "failed"
         if failed and not (content.strip() if isinstance(content := block.get("content"), str) else content):
             self.found("empty_block", source, None, "An error result has no content.", "Added a text that says so.")

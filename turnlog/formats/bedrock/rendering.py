@@ -9,15 +9,14 @@ from turnlog.domain import texts
 from turnlog.domain.entries import CallSpec, Role
 from turnlog.domain.errors import quoted
 from turnlog.formats import notes
-from turnlog.formats import parts as p
 from turnlog.formats.arguments import WRAPPED, as_object, read_arguments
 from turnlog.formats.bedrock.limits import DOCUMENT_NAME_LENGTH
-from turnlog.formats.bedrock.pieces import are_blocks
+from turnlog.formats.bedrock.parts import are_blocks
 from turnlog.formats.blocks.format import BlockFormat
 from turnlog.formats.blocks.rendering import BlockRenderer
 from turnlog.formats.findings import Finding
 from turnlog.formats.ids import IdRule
-from turnlog.formats.parts import Json
+from turnlog.formats.json_values import Json, as_text, child
 from turnlog.formats.rendering import Draft, RenderedOutput, describe
 from turnlog.formats.steps import Slot, Stored
 
@@ -49,8 +48,8 @@ class BedrockRenderer(BlockRenderer):
         super().add_input(role, draft)
 
     def keeps_reasoning(self, block: Json, source: Stored, index: int) -> bool:
-        reasoning = p.child(block, "reasoningContent")
-        signature = reasoning.get("redactedContent", p.child(reasoning, "reasoningText").get("signature"))
+        reasoning = child(block, "reasoningContent")
+        signature = reasoning.get("redactedContent", child(reasoning, "reasoningText").get("signature"))
         if signature is None and self.profile != "claude":  # many models sign nothing
             if self.profile is None:
                 self.warn("unsigned_reasoning", source, index, "The reasoning has no signature, which Claude requires.")
@@ -88,8 +87,7 @@ class BedrockRenderer(BlockRenderer):
         elif any(not isinstance(part.get("json", {}), dict) for part in content):
             self.found("invalid_output", source, None, "A json block is not an object.", "Made it a text block.")
             mended["content"] = [
-                part if isinstance(part.get("json", {}), dict) else {"text": p.as_text(part["json"])}
-                for part in content
+                part if isinstance(part.get("json", {}), dict) else {"text": as_text(part["json"])} for part in content
             ]
         failed = mended.get("status") == "error"
         said = [part for part in mended["content"] if not self.is_blank(part)]
@@ -115,7 +113,7 @@ class BedrockRenderer(BlockRenderer):
         """Give each document a name that Bedrock takes, and that no earlier one has."""
         named = []
         for block in blocks:
-            if document := p.child(block, "document"):
+            if document := child(block, "document"):
                 given = document.get("name")
                 name = stem = legal_document_name(given)
                 while name in self._documents:

@@ -8,8 +8,7 @@ from typing import Any
 
 from turnlog.domain import jsonio
 from turnlog.formats.blocks.format import BlockFormat
-from turnlog.formats.parts import Json
-from turnlog.formats.pieces import remove_at
+from turnlog.formats.json_values import Json, remove_at
 from turnlog.formats.rendering import dump
 from turnlog.formats.steps import Stored
 

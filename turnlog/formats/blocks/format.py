@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from itertools import groupby
 from typing import Any, ClassVar, Literal
 
 from turnlog.domain.entries import CallSpec, Entry, Role
 from turnlog.domain.errors import InvalidMessage
-from turnlog.formats.base import Answerable, Format, is_hollow, read_role, require_objects
+from turnlog.formats.base import Answerable, Format, is_hollow, read_role, readable, require_objects
+from turnlog.formats.conversion import Use
 from turnlog.formats.findings import Finding
-from turnlog.formats.parts import Json, Media, Part, Text, Use
-from turnlog.formats.pieces import JsonPath
+from turnlog.formats.json_values import Json, JsonPath
+from turnlog.formats.parts import Media, Part, Text, ToolUse
 
 Sort = Literal["text", "call", "output", "reasoning", "hosted_call", "hosted_output", "other"]
 
@@ -30,7 +31,7 @@ class BlockFormat(Format):
     def sort(self, block: Json, role: Role) -> Sort: ...
 
     @abstractmethod
-    def read_call(self, block: Json) -> CallSpec: ...
+    def read_call(self, block: Json, /) -> CallSpec: ...
 
     @abstractmethod
     def read_output(self, block: Json, lenient: bool) -> Entry:
@@ -43,8 +44,8 @@ class BlockFormat(Format):
     def output_block(self, call: Answerable, output: Any, is_error: bool) -> Json: ...
 
     @abstractmethod
-    def block_parts(self, block: Json, sort: Sort) -> Iterable[Part]:
-        """Say what a block holds, apart from any call."""
+    def block_parts(self, message: Json, /) -> list[Part]:
+        """Give a message's parts. Which of its calls stand is decided afterwards."""
 
     def cache_marks(self, message: Json) -> list[JsonPath]:
         """Find a message's cache marks, the oldest first."""
@@ -140,15 +141,12 @@ class BlockFormat(Format):
         return {"role": "user", self.field: [self.output_block(call, output, is_error)]}
 
     def parts(self, message: Json) -> list[Part]:
-        role, blocks = self.roles[message.get("role")], self.blocks(message)
-        sorts = [self.sort(block, role) for block in blocks]
-        calls = self.calls(blocks, sorts) if role == "model" else {}
-        uses = {index: Use(position, call) for position, (index, call) in enumerate(calls.items()) if not call.hosted}
-        parts: list[Part] = []
-        for index, block in enumerate(blocks):
-            if index in uses:
-                parts.append(uses[index])
-            parts += self.block_parts(block, sorts[index])
+        parts = self.block_parts(message)
+        if (uses := [part for part in parts if isinstance(part, ToolUse)]) and message.get("role") == self.model_role:
+            places = readable(self.call_places, message) or []
+            positions: dict[object, int] = {place: position for position, place in enumerate(places)}
+            for use in uses:
+                use.position = positions.get(use.path[-1])
         return parts
 
     def compose(self, role: Role, parts: Sequence[Text | Media | Use]) -> list[Json]:

@@ -13,9 +13,11 @@ from turnlog.formats import notes
 from turnlog.formats.blocks.cache_marks import CacheMarks
 from turnlog.formats.blocks.format import BlockFormat, Sort
 from turnlog.formats.blocks.tail import OpenMessage
+from turnlog.formats.conversion import joined_text
 from turnlog.formats.findings import Finding
 from turnlog.formats.ids import IdRule
-from turnlog.formats.parts import Json, Text, as_text, joined_text
+from turnlog.formats.json_values import Json, as_text
+from turnlog.formats.parts import Text
 from turnlog.formats.rendering import Draft, RenderedOutput, Renderer, describe, dump
 from turnlog.formats.steps import Rendered, Slot, Step, Stored
 
@@ -216,7 +218,7 @@ class BlockRenderer(Renderer):
         else:
             detail = "A system message cannot stand here. The request has a field of its own for system text."
             self.found("misplaced_system", draft.source, None, detail, "Made it labelled user text.")
-            parts = self.format.parts(draft.message)
+            parts = self.format.portable(draft.message)
             others = [part for part in parts if not isinstance(part, Text)]
             self.say([Text(f"{texts.SYSTEM_LABEL}\n{joined_text(parts)}"), *others], draft.source)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from turnlog.domain.entries import Role
 from turnlog.formats.blocks.format import BlockFormat
-from turnlog.formats.parts import Json
+from turnlog.formats.json_values import Json
 from turnlog.formats.steps import Stored
 
 

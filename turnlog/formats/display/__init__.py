@@ -1,4 +1,4 @@
-"""The one reading of a stored message for people. Pages of messages, search, the console and `turnlog show` use it."""
+"""A stored message for people. Pages of messages, search, the console and `turnlog show` all use it."""
 
 from __future__ import annotations
 
@@ -6,23 +6,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from turnlog.formats import get_format
-from turnlog.formats.anthropic.display import AnthropicDisplay
-from turnlog.formats.bedrock.display import BedrockDisplay
-from turnlog.formats.display.base import Display, join_outputs
 from turnlog.formats.display.files import HeldFile
 from turnlog.formats.display.parts import FilePart, OtherPart, ShownPart, ToolCallPart
-from turnlog.formats.gemini.display import GeminiDisplay
-from turnlog.formats.openai_chat.display import ChatDisplay
-from turnlog.formats.openai_responses.display import ResponsesDisplay
-from turnlog.formats.parts import Json
-
-_DISPLAYS: dict[str, type[Display]] = {
-    "anthropic": AnthropicDisplay,
-    "bedrock": BedrockDisplay,
-    "gemini": GeminiDisplay,
-    "openai-chat": ChatDisplay,
-    "openai-responses": ResponsesDisplay,
-}
+from turnlog.formats.display.showing import Display, join_outputs
+from turnlog.formats.json_values import Json
 
 
 class Displayed(NamedTuple):
@@ -36,8 +23,8 @@ def display(format: str, message: Json, version: int = 0) -> Displayed:
     A call has no key yet, and only the state that this one message shows. An output is a `tool_call` part whose
     `arguments` are None.
     """
-    reader = _DISPLAYS[format](get_format(format), message, version)
-    return Displayed(join_outputs(reader.parts()), reader.files.held)
+    reader = Display(version)
+    return Displayed(join_outputs(reader.show(get_format(format).parts(message))), reader.files.held)
 
 
 def find_call(parts: Iterable[ShownPart], call_id: str, position: int) -> int | None:

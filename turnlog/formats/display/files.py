@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import mimetypes
 import re
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
@@ -22,7 +21,6 @@ _EMBEDDED = re.compile(
 _BARE = re.compile(rf"{_REFERENCE}|{_DIGIT}{{64,}}=*|{_DIGIT}+=+")  # too long for a file's id, or padded
 _FILE_ID = re.compile("file_([1-9][0-9]{0,14})_[0-9]+")
 _PLAIN_DATA_URL = re.compile(r"data:([^;,]*)[^,]*,")
-_TYPES = mimetypes.MimeTypes()  # Python's own table, so that every machine gives the same answer
 
 
 class HeldFile(NamedTuple):
@@ -92,11 +90,6 @@ def file_version(id: str) -> int | None:
 def web_address(value: object) -> str | None:
     """Return a URL only if it is safe to link to."""
     return value if isinstance(value, str) and value[:8].lower().startswith(("http://", "https://")) else None
-
-
-def type_by_name(name: str | None) -> str | None:
-    suffix = (name or "").partition("?")[0].rpartition(".")[2]
-    return _TYPES.types_map[True].get(f".{suffix.lower()}")
 
 
 def _decoded_size(data: str) -> int:

@@ -8,7 +8,8 @@ from typing import Any
 from turnlog.domain import texts
 from turnlog.domain.errors import InvalidMessage
 from turnlog.formats.frameworks.chat import chat_response, text_in
-from turnlog.formats.parts import PDF, Json, as_text, type_of
+from turnlog.formats.json_values import Json, as_text, type_of
+from turnlog.formats.parts import PDF
 
 
 def response_of(parts: list[Json], places: Iterable[int]) -> Json:

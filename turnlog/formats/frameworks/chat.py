@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from turnlog.domain.errors import InvalidMessage, quoted
-from turnlog.formats.parts import Json
+from turnlog.formats.json_values import Json
 
 
 def chat_file(media_type: str, data: bytes, name: str | None = None) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from turnlog.domain import texts
 from turnlog.formats.frameworks.chat import chat_output, chat_response, objects_in, text_in
-from turnlog.formats.parts import Json, as_text, child, type_of
+from turnlog.formats.json_values import Json, as_text, child, type_of
 
 # Blocks of content that repeat a call in its provider's terms, with the keys of the id and the arguments.
 

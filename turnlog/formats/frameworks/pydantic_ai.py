@@ -12,7 +12,7 @@ from turnlog.domain import jsonio
 from turnlog.domain.errors import InvalidMessage, InvalidRequest, quoted
 from turnlog.formats.arguments import read_arguments
 from turnlog.formats.frameworks.chat import chat_output, chat_response, text_in
-from turnlog.formats.parts import Json, as_text
+from turnlog.formats.json_values import Json, as_text
 
 _FILE_KINDS = ("binary", "image-url", "audio-url", "video-url", "document-url", "uploaded-file")
 USER_KINDS = ("user-prompt", "retry-prompt", "retry-feedback", "speech")

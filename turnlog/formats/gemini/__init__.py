@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any, ClassVar
 
-from turnlog.domain.entries import CallSpec, Entry, Role
-from turnlog.domain.errors import InvalidMessage
+from turnlog.domain.entries import CallSpec, Role
 from turnlog.formats import parts as p
-from turnlog.formats.arguments import as_object, read_arguments
-from turnlog.formats.base import Answerable, read_id, read_name
+from turnlog.formats.arguments import as_object
+from turnlog.formats.base import Answerable
 from turnlog.formats.blocks.format import BlockFormat, Sort
 from turnlog.formats.findings import Finding
-from turnlog.formats.gemini.limits import LIMITS
-from turnlog.formats.gemini.pieces import pieces
+from turnlog.formats.gemini import parts
+from turnlog.formats.gemini.limits import LIMITS, image_tiles
 from turnlog.formats.gemini.rendering import GeminiRenderer, has_reference, named
-from turnlog.formats.gemini.spelling import HOSTED, SIGNATURE_KEYS, key_of, value_of
+from turnlog.formats.gemini.spelling import key_of, value_of
+from turnlog.formats.json_values import Json, as_text, child, get_at, remove_at, set_at, without
 from turnlog.formats.limits import FormatLimits
-from turnlog.formats.parts import Json
-from turnlog.formats.pieces import Piece, get_at, remove_at, set_at
+from turnlog.formats.parts import Part
 
 _SUFFIXES = {".png": "image/png", ".gif": "image/gif", ".webp": "image/webp"}
 
@@ -39,27 +37,31 @@ class GeminiFormat(BlockFormat):
         None: "user",
     }
 
+    read_call = staticmethod(parts.read_call)
+    read_output = staticmethod(parts.read_output)
+    block_parts = staticmethod(parts.read_parts)
+
     def sort(self, block: Json, role: Role) -> Sort:
         if value_of(block, "functionCall") is not None:
             return "call"
         return "output" if value_of(block, "functionResponse") is not None else "text" if "text" in block else "other"
 
-    def pieces(self, message: Json) -> Iterator[Piece]:
-        return pieces(message)
+    def image_tokens(self, width: int, height: int) -> int:
+        return image_tiles(width, height)
 
     def limits(self, profile: str | None) -> FormatLimits:
         return LIMITS
 
-    def set_aside(self, message: Json, piece: Piece, note: str) -> Json:
-        if len(piece.path) == 2:
-            return super().set_aside(message, piece, note)
+    def set_aside(self, message: Json, part: Part, note: str) -> Json:
+        if len(part.path) == 2:
+            return super().set_aside(message, part, note)
         # The parts of a function response are only files, so the note goes into the response.
-        at = piece.path[:-2]
-        output = remove_at(get_at(message, at), piece.path[-2:])
+        at = part.path[:-2]
+        output = remove_at(get_at(message, at), part.path[-2:])
         response = output.get("response")
         response = response if isinstance(response, dict) else {"output": response}
         output = output | {"response": response | {"left_out": note}}
-        replaced: Json = set_at(message, at, output if output["parts"] else p.without(output, ("parts",)))
+        replaced: Json = set_at(message, at, output if output["parts"] else without(output, ("parts",)))
         return replaced
 
     def is_blank(self, block: Json) -> bool:
@@ -71,25 +73,6 @@ class GeminiFormat(BlockFormat):
         parts = system if isinstance(system, list) else [system]
         return {"role": "system", "parts": [{"text": part} if isinstance(part, str) else part for part in parts]}
 
-    def read_call(self, block: Json) -> CallSpec:
-        call = p.child(block, key_of(block, "functionCall"))
-        return CallSpec(read_id(call, "id"), read_name(call), read_arguments(call.get("args")) or "{}")
-
-    def read_output(self, block: Json, lenient: bool) -> Entry:
-        output = value_of(block, "functionResponse")
-        if not isinstance(output, dict) or not (isinstance(output.get("name"), str) or output.get("id")):
-            raise InvalidMessage("a functionResponse needs a name")
-        output = p.filled(output, "response")
-        content = _payload(output.get("response"))
-        return Entry(
-            "output",
-            None,
-            call_id=read_id(output, "id"),
-            name=read_id(output, "name"),
-            content=[content, output["parts"]] if output.get("parts") else content,
-            is_error=bool(p.child(output, "response").get("error")),
-        )
-
     def write_call(self, call: CallSpec) -> Json:
         return {"functionCall": named(call) | {"args": as_object(call)}}
 
@@ -98,34 +81,18 @@ class GeminiFormat(BlockFormat):
         if (
             len(given) == 1
             and isinstance(given[0], dict)
-            and (own := p.child(given[0], key_of(given[0], "functionResponse")))
+            and (own := child(given[0], key_of(given[0], "functionResponse")))
         ):
             block = self.output_block(call, own.get("response", {}), is_error)  # a Part that is the whole answer
-            return {"functionResponse": p.without(own, ("id",)) | block["functionResponse"]}
+            return {"functionResponse": without(own, ("id",)) | block["functionResponse"]}
         if any(map(_is_file, given)) and all(_is_file(part) or _is_text(part) for part in given):
             block = self.output_block(call, "\n".join(part["text"] for part in given if _is_text(part)), is_error)
             return {"functionResponse": block["functionResponse"] | {"parts": list(filter(_is_file, given))}}
         if has_reference(output):
-            output = p.as_text(output)
+            output = as_text(output)
         if not isinstance(output, dict) or (is_error and not output.get("error")):
             output = {"error" if is_error else "output": output}
         return {"functionResponse": named(call) | {"response": output}}
-
-    def block_parts(self, block: Json, sort: Sort) -> Iterator[p.Part]:
-        if sort == "output":
-            output = p.filled(value_of(block, "functionResponse"), "response")
-            yield p.Text(read_arguments(_payload(output.get("response"))))
-            attached = output.get("parts")
-            yield from (
-                (_part(part) for part in attached if isinstance(part, dict)) if isinstance(attached, list) else ()
-            )
-        elif block.get("thought"):
-            yield p.REASONING
-            return
-        elif sort != "call" and any(value is not None for value in p.without(block, SIGNATURE_KEYS).values()):
-            yield _part(block)
-        if value_of(block, "thoughtSignature"):
-            yield p.SIGNATURE
 
     def encode(self, part: p.Text | p.Media) -> Json | None:
         if isinstance(part, p.Text):
@@ -147,22 +114,3 @@ def _is_text(part: Any) -> bool:
 def _is_file(part: Any) -> bool:
     is_part = isinstance(part, dict) and len(part) == 1
     return is_part and any(isinstance(value_of(part, name), dict) for name in ("inlineData", "fileData"))
-
-
-def _payload(response: Any) -> Any:
-    """Unwrap what a response holds under the one key that says whether it failed."""
-    wrapped = isinstance(response, dict) and len(response) == 1 and ("output" in response or "error" in response)
-    return next(iter(response.values())) if wrapped else response
-
-
-def _part(block: Json) -> p.Part:
-    if block.get("text") is not None:
-        return p.text_part(block["text"])
-    if blob := p.child(block, key_of(block, "inlineData")):
-        return p.inline(value_of(blob, "mimeType"), blob.get("data"))
-    if file := p.child(block, key_of(block, "fileData")):
-        uri = value_of(file, "fileUri")
-        held = not isinstance(uri, str) or "generativelanguage.googleapis.com" in uri
-        return p.HELD_FILE if held else p.linked(p.as_text(value_of(file, "mimeType")), uri)
-    name = next((name for name in HOSTED if value_of(block, name) is not None), None)
-    return p.hosted(name) if name else p.unknown(next(iter(block), ""))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from turnlog.formats.limits import MB, FormatLimits, ProviderLimits
+from turnlog.formats.media_types import squares
 
 _STRAY = ("type", "cache_control", "index", "id")
 
@@ -19,3 +20,7 @@ LIMITS = FormatLimits(
         images=3000,
     ),
 )
+
+
+def image_tiles(width: int, height: int) -> int:
+    return 258 * squares(width, height, 768, 3072 / max(width, height))

@@ -6,7 +6,6 @@ import re
 from typing import Any
 
 from turnlog.domain.entries import CallSpec, Role
-from turnlog.formats import parts as p
 from turnlog.formats.arguments import WRAPPED, as_object
 from turnlog.formats.base import Answerable
 from turnlog.formats.blocks.format import BlockFormat
@@ -14,7 +13,7 @@ from turnlog.formats.blocks.rendering import BlockRenderer, Kept
 from turnlog.formats.findings import Finding
 from turnlog.formats.gemini.spelling import SKIP_SIGNATURE, key_of, signature_key, value_of
 from turnlog.formats.ids import STORABLE, IdRule
-from turnlog.formats.parts import Json
+from turnlog.formats.json_values import Json, as_text, without
 from turnlog.formats.rendering import Draft, RenderedOutput, describe
 from turnlog.formats.steps import Slot, Step, Stored
 
@@ -130,15 +129,15 @@ class GeminiRenderer(BlockRenderer):
         if inner.get("name") != call.name:
             detail = f"The response to {describe(call)} bears another name."
             self.found("mismatched_id", source, None, detail, "Gave it the call's name.")
-        inner = (p.without(inner, ("id",)) if inner.get("id") and not call.call_id else inner) | named(call)
+        inner = (without(inner, ("id",)) if inner.get("id") and not call.call_id else inner) | named(call)
         inner = self.with_content(inner, "response", source)
         response = inner.get("response")
         if not isinstance(response, dict):
             self.found("invalid_output", source, None, "The response is not an object.", "Put it under output.")
-            inner["response"] = {"output": p.as_text(response) if has_reference(response) else response}
+            inner["response"] = {"output": as_text(response) if has_reference(response) else response}
         elif not inner.get("parts") and has_reference(response):
             self.found("invalid_output", source, None, "A $ref in the response refers to no part.", "Made it text.")
-            inner["response"] = {"error" if response.get("error") else "output": p.as_text(response)}
+            inner["response"] = {"error" if response.get("error") else "output": as_text(response)}
         return block | {key: inner}
 
     def system_value(self, messages: list[Json]) -> Any:

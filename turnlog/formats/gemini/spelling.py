@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from turnlog.formats.parts import Json
+from turnlog.formats.json_values import Json
 
 SKIP_SIGNATURE = "skip_thought_signature_validator"  # Google's own value, for calls that Gemini did not make
 SIGNATURE_KEYS = ("thoughtSignature", "thought_signature")

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from turnlog.domain import texts
 from turnlog.domain.entries import Entry, Role
 from turnlog.domain.errors import InvalidMessage
 from turnlog.formats import parts as p
 from turnlog.formats.arguments import are_cut
-from turnlog.formats.base import Answerable, Format, is_hollow, read_id, read_role, require_openai_parts
+from turnlog.formats.base import Answerable, Format, is_hollow, read_id, read_role, readable, require_openai_parts
+from turnlog.formats.conversion import Use, joined_text
 from turnlog.formats.findings import Finding
+from turnlog.formats.json_values import KEPT_FIELD, Json, are_parts, are_typed, as_text, comparable, filled
 from turnlog.formats.limits import FormatLimits
 from turnlog.formats.openai_chat.calls import lacks_content, read_call, write_call
-from turnlog.formats.openai_chat.pieces import REASONING_FIELDS, pieces
+from turnlog.formats.openai_chat.parts import read_parts
 from turnlog.formats.openai_chat.profiles import DEFAULT, PROFILES
 from turnlog.formats.openai_chat.rendering import ChatRenderer
-from turnlog.formats.parts import KEPT_FIELD, Json
-from turnlog.formats.pieces import Piece
+from turnlog.formats.openai_limits import image_tiles
 
 _ROLES: dict[str | None, Role] = {
     "system": "system",
@@ -49,8 +49,8 @@ class ChatFormat(Format):
             raise InvalidMessage("content must be text or a list of parts")
         if role == "output":
             call_id = read_id(message, "tool_call_id", required=not lenient)
-            verbatim = bare and (isinstance(content, str) or (bool(content) and p.are_typed(content)))
-            content = p.comparable(p.filled(message, "content").get("content"))
+            verbatim = bare and (isinstance(content, str) or (bool(content) and are_typed(content)))
+            content = comparable(filled(message, "content").get("content"))
             name = None if call_id else read_id(message, "tool_name") or None  # Ollama's way, which has no ids
             return [Entry(role, message, verbatim=verbatim, call_id=call_id, name=name, content=content)]
         if role != "model":
@@ -70,35 +70,18 @@ class ChatFormat(Format):
         return [Entry(role, message, calls, verbatim=bare and sound)]
 
     def output_message(self, call: Answerable, output: Any, is_error: bool) -> Json:
-        content = output if p.are_parts(output, _OUTPUT_PARTS) else p.as_text(output)
+        content = output if are_parts(output, _OUTPUT_PARTS) else as_text(output)
         return {"role": "tool", "tool_call_id": call.call_id, "content": content}
 
     def parts(self, message: Json) -> list[p.Part]:
-        parts: list[p.Part] = []
-        if any(message.get(field) for field in REASONING_FIELDS):
-            parts.append(p.REASONING)
-        if message["role"] == "function":  # it goes as user text, and must not pass for the user's words
-            parts.append(p.Text(texts.orphan_label(p.as_text(message.get("name") or ""), "")))
-        content = (p.filled(message, "content") if message["role"] == "tool" else message).get("content")
-        if p.are_typed(content):
-            parts += map(_part, content)
-        elif content is not None:
-            parts.append(p.Text(p.as_text(content)))
-        if isinstance(message.get("refusal"), str):
-            parts.append(p.Text(message["refusal"]))
-        parts += [p.unknown(field) for field in ("audio", "function_call", "images") if message.get(field)]
-        for position, wire in enumerate(message.get("tool_calls") or () if message["role"] == "assistant" else ()):
-            parts.append(p.Use(position, read_call(wire)))
-            if wire.get("extra_content"):
-                parts.append(p.SIGNATURE)
-        return parts
+        return read_parts(message, readable(self.read_first, message) if message.get("role") == "tool" else None)
 
     def unwrapped(self, output: Json) -> tuple[Any, bool] | None:
         is_message = output.get("role") == "tool" and {"tool_call_id", "content"} <= output.keys()
         return (output["content"], False) if is_message else None
 
-    def pieces(self, message: Json) -> Iterator[Piece]:
-        return pieces(message)
+    def image_tokens(self, width: int, height: int) -> int:
+        return image_tiles(width, height)
 
     def limits(self, profile: str | None) -> FormatLimits:
         return (PROFILES[profile] if profile else DEFAULT).limits
@@ -112,29 +95,14 @@ class ChatFormat(Format):
             return {"type": "file", "file": {"filename": "document.pdf", "file_data": part.as_url}}
         return None
 
-    def compose(self, role: Role, parts: Sequence[p.Text | p.Media | p.Use]) -> list[Json]:
-        content: Any = p.joined_text(parts)
+    def compose(self, role: Role, parts: Sequence[p.Text | p.Media | Use]) -> list[Json]:
+        content: Any = joined_text(parts)
         if role == "model":
-            calls = [write_call(part.call) for part in parts if isinstance(part, p.Use)]
+            calls = [write_call(part.call) for part in parts if isinstance(part, Use)]
             return [{"role": "assistant", "content": content or None} | ({"tool_calls": calls} if calls else {})]
         if len(parts) > 1 or isinstance(parts[0], p.Media):
-            content = [self.encode(part) for part in parts if not isinstance(part, p.Use)]
+            content = [self.encode(part) for part in parts if not isinstance(part, Use)]
         return [{"role": role, "content": content}]
 
     def new_renderer(self, profile: str | None, findings: list[Finding] | None) -> ChatRenderer:
         return ChatRenderer(self, profile, findings)
-
-
-def _part(part: Json) -> p.Part:
-    match part["type"]:
-        case "text" | "refusal" as field:
-            return p.text_part(part.get(field))
-        case "image_url":
-            return p.linked("image/*", p.child(part, "image_url").get("url", part.get("image_url")))
-        case "file":
-            return p.linked(p.PDF, p.child(part, "file").get("file_data"))
-        case "thinking":
-            return p.REASONING
-        case "input_audio":
-            return p.Lost("media", "Audio")
-    return p.unknown(part["type"])

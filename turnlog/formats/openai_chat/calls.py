@@ -8,7 +8,7 @@ from turnlog.domain.entries import CallSpec
 from turnlog.domain.errors import InvalidMessage
 from turnlog.formats.arguments import as_json_text, read_arguments
 from turnlog.formats.base import read_id
-from turnlog.formats.parts import Json
+from turnlog.formats.json_values import Json
 
 
 def read_call(wire: Any) -> CallSpec:

@@ -8,12 +8,14 @@ from turnlog.domain.errors import quoted
 from turnlog.formats import notes
 from turnlog.formats.arguments import WRAPPED, are_cut, as_json_text
 from turnlog.formats.base import Format
+from turnlog.formats.conversion import joined_text
 from turnlog.formats.findings import Finding
 from turnlog.formats.ids import legal_name
+from turnlog.formats.json_values import Json, are_typed, as_text, without
 from turnlog.formats.openai_chat.calls import lacks_content, read_call, write_function_call
-from turnlog.formats.openai_chat.pieces import REASONING_FIELDS
+from turnlog.formats.openai_chat.parts import REASONING_FIELDS
 from turnlog.formats.openai_chat.profiles import DEFAULT, LONGEST_ID, PROFILES
-from turnlog.formats.parts import Json, Media, Text, are_typed, as_text, joined_text, without
+from turnlog.formats.parts import Media, Text
 from turnlog.formats.rendering import Draft, RenderedOutput, Renderer, describe
 from turnlog.formats.steps import Output, Slot, Step, Stored
 
@@ -54,7 +56,7 @@ class ChatRenderer(Renderer):
             message = message | {"content": ""}
         if rules.is_copy and message["role"] not in ("user", "system"):
             self.found("refused_field", source, None, f"The role {message['role']} is refused.", f"Made it {role}.")
-            content = joined_text(self.format.parts(message)) if role == "user" else message["content"]
+            content = joined_text(self.format.portable(message)) if role == "user" else message["content"]
             message = message | {"role": role, "content": content}
         if message["role"] == "system" and (
             (rules.strict_order and after in ("tool", "assistant"))
@@ -62,7 +64,7 @@ class ChatRenderer(Renderer):
         ):
             detail = f"A system message cannot follow the {after} role."
             self.found("misplaced_system", source, None, detail, "Made it labelled user text.")
-            return self.say([Text(f"{texts.SYSTEM_LABEL}\n{joined_text(self.format.parts(message))}")], source)
+            return self.say([Text(f"{texts.SYSTEM_LABEL}\n{joined_text(self.format.portable(message))}")], source)
         if after == "tool" and (rules.strict_order or rules.alternates):
             detail = "A user message follows a tool output directly."
             if self._own_calls and not self._made_output:

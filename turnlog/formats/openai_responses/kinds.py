@@ -9,7 +9,7 @@ from turnlog.domain.entries import CallSpec
 from turnlog.domain.errors import InvalidRequest
 from turnlog.formats.arguments import read_arguments
 from turnlog.formats.base import Answerable, read_id, read_name
-from turnlog.formats.parts import Json, are_parts, as_text, child, type_of, without
+from turnlog.formats.json_values import Json, are_parts, as_text, child, type_of, without
 
 # Holds the text of an output that has no place for any. It is stored, and rendered as a message of its own.
 NOTE = "turnlog_note"

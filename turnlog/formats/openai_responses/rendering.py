@@ -11,10 +11,11 @@ from turnlog.formats.arguments import WRAPPED, are_cut, as_json_text
 from turnlog.formats.base import Format
 from turnlog.formats.findings import Finding
 from turnlog.formats.ids import STORABLE, IdRule
+from turnlog.formats.json_values import Json, are_typed, as_text, type_of, without
 from turnlog.formats.openai_responses import kinds
 from turnlog.formats.openai_responses.kinds import is_message
 from turnlog.formats.openai_responses.limits import ID_PREFIXES, LONGEST_ID
-from turnlog.formats.parts import Json, Text, are_typed, as_text, type_of, without
+from turnlog.formats.parts import Text
 from turnlog.formats.rendering import Draft, RenderedOutput, Renderer, describe
 from turnlog.formats.steps import Step, Stored
 

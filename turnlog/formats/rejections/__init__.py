@@ -1,7 +1,7 @@
 """Repairing a history from the provider's own refusal of it. No list of rules is ever complete.
 
 `locating` finds what a refusal points at, `causes` and `file_causes` know the wordings, and `remedies` changes the
-pieces. A piece that has been changed no longer fits its cause, so repeating a refusal comes to an end.
+parts. A part that has been changed no longer fits its cause, so repeating a refusal comes to an end.
 """
 
 from __future__ import annotations
@@ -67,10 +67,10 @@ def repair_rejected(messages: list[Any], format: Format, error: object) -> tuple
     """Change what a refusal is about. The list keeps its length: what goes whole becomes an empty message."""
     refusal = read_refusal(error)
     repaired, findings = list(messages), []
-    for (number, piece), remedy in last_first(judge(messages, format, refusal).changes):
-        repaired[number] = remedy.change(format, repaired[number], piece)
-        block = piece.path[1] if len(piece.path) > 1 and isinstance(piece.path[1], int) else None
-        detail = f"The provider refused this {piece.name}: {quoted(refusal.message)}"
+    for (number, part), remedy in last_first(judge(messages, format, refusal).changes):
+        repaired[number] = remedy.change(format, repaired[number], part)
+        block = part.path[1] if len(part.path) > 1 and isinstance(part.path[1], int) else None
+        detail = f"The provider refused this {part.name}: {quoted(refusal.message)}"
         findings.append(Finding("rejected", "error", number, block, detail, remedy.action))
     return repaired, findings[::-1]
 
@@ -80,10 +80,10 @@ def profile_advice(format: Format) -> str:
 
 
 def last_first(changes: list[Change]) -> list[Change]:
-    """Order changes so that removing one piece does not move another that is yet to change."""
+    """Order changes so that removing one part does not move another that is yet to change."""
 
     def place(change: Change) -> tuple[int, list[tuple[str, int]]]:
-        path = change.spot.piece.path
+        path = change.spot.part.path
         return change.spot.number, [(key, 0) if isinstance(key, str) else ("", key) for key in path]
 
     return sorted(changes, key=place, reverse=True)
@@ -100,7 +100,7 @@ def _proposals(case: Case, refusal: Refusal) -> Iterator[list[Change]]:
 
 def _is_effective(case: Case, change: Change) -> bool:
     message = case.messages[change.spot.number]
-    changed = change.remedy.change(case.format, message, change.spot.piece)
+    changed = change.remedy.change(case.format, message, change.spot.part)
     return changed != message and (_is_readable(case.format, changed) or not _is_readable(case.format, message))
 
 

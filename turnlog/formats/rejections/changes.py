@@ -6,7 +6,8 @@ import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from turnlog.formats.pieces import Piece, get_at
+from turnlog.formats.json_values import get_at
+from turnlog.formats.parts import Part
 from turnlog.formats.rejections import remedies
 from turnlog.formats.rejections.locating import Case, Spot
 from turnlog.formats.rejections.remedies import REMOVE, SET_ASIDE, Remedy
@@ -45,29 +46,29 @@ def is_quoted(case: Case, name: object) -> bool:
 
 
 def field_of(case: Case, spot: Spot, name: str) -> object:
-    path = spot.piece.fields.get(name)
+    path = spot.part.fields.get(name)
     return path and get_at(case.messages[spot.number], path)
 
 
-def as_object(piece: Piece) -> dict[str, object]:
-    return piece.value if isinstance(piece.value, dict) else {}
+def as_object(part: Part) -> dict[str, object]:
+    return part.value if isinstance(part.value, dict) else {}
 
 
 def without_reasoning(case: Case, reasoning: list[Spot]) -> list[Change]:
     """Remove reasoning. Where it is an item, the items after it lose their ids, by which OpenAI would ask for it."""
-    changes, gone = each(reasoning, REMOVE), {spot.number for spot in reasoning if not spot.piece.path}
+    changes, gone = each(reasoning, REMOVE), {spot.number for spot in reasoning if not spot.part.path}
     unlinked = False
-    for spot in (spot for spot in case.spots if not spot.piece.path):
-        if spot.piece.kind in ("reasoning", "output") or spot.piece.value.get("role", "assistant") != "assistant":
+    for spot in (spot for spot in case.spots if not spot.part.path):
+        if spot.part.kind in ("reasoning", "output") or spot.part.value.get("role", "assistant") != "assistant":
             unlinked = spot.number in gone
-        elif unlinked and (spot.piece.kind == "message" or "arguments" in spot.piece.fields):
+        elif unlinked and (spot.part.kind == "message" or "arguments" in spot.part.fields):
             changes.append(Change(spot, remedies.drop_field(("id",))))
     return changes
 
 
 def set_aside(case: Case, spot: Spot) -> list[Change]:
-    if spot.piece.kind == "reasoning":
+    if spot.part.kind == "reasoning":
         return without_reasoning(case, [spot])
-    if spot.piece.kind == "hosted" and (call_id := field_of(case, spot, "id")):  # a call and its result go together
+    if spot.part.kind == "hosted" and (call_id := field_of(case, spot, "id")):  # a call and its result go together
         return each(other for other in case.of_kind("hosted") if field_of(case, other, "id") == call_id)
     return [Change(spot, SET_ASIDE)]

@@ -1,6 +1,6 @@
 """How providers refuse files and parts, and which of them each wording means.
 
-A refusal of a whole kind, such as video, takes every piece of that kind, since each would else be refused in its turn.
+A refusal of a whole kind, such as video, takes every part of that kind, since each would else be refused in its turn.
 """
 
 from __future__ import annotations
@@ -9,9 +9,9 @@ import re
 from mimetypes import guess_type
 
 from turnlog.formats.anthropic.limits import LIMITS as ANTHROPIC_LIMITS
-from turnlog.formats.images import read_image
-from turnlog.formats.parts import PDF, type_of
-from turnlog.formats.pieces import FILES, Piece, PieceKind
+from turnlog.formats.json_values import type_of
+from turnlog.formats.media_types import read_image
+from turnlog.formats.parts import FILES, PDF, File, PartKind
 from turnlog.formats.rejections import remedies
 from turnlog.formats.rejections.changes import (
     NOT_SUPPORT,
@@ -24,7 +24,7 @@ from turnlog.formats.rejections.changes import (
 from turnlog.formats.rejections.locating import Case
 
 FILE_CAUSES = Wordings()
-_KINDS: dict[str, tuple[PieceKind, ...]] = {
+_KINDS: dict[str, tuple[PartKind, ...]] = {
     "image": ("image",),
     "vision": ("image",),
     "audio": ("audio",),
@@ -38,13 +38,13 @@ _KINDS: dict[str, tuple[PieceKind, ...]] = {
 _KIND = f"(?<![a-z])(?:{'|'.join(_KINDS)})"
 
 
-def _kinds_in(text: str) -> tuple[PieceKind, ...]:
+def _kinds_in(text: str) -> tuple[PartKind, ...]:
     word = re.search(_KIND, text, re.IGNORECASE)
     return _KINDS[word[0].lower()] if word else FILES
 
 
-def _media_type(piece: Piece) -> str:
-    return piece.media_type.lower() or guess_type((piece.url or "").partition("?")[0].rpartition("/")[2])[0] or ""
+def _media_type(part: File) -> str:
+    return part.media_type.lower() or guess_type((part.url or "").partition("?")[0].rpartition("/")[2])[0] or ""
 
 
 @FILE_CAUSES.cause(r"does not match the (provided )?media type|appears to be an? image/")
@@ -57,27 +57,27 @@ def _wrong_label(case: Case, match: re.Match[str]) -> list[Change]:
     r"\b([a-z]+/[\w.+-]*\w)\W{1,3}(?:which )?is not supported",
 )
 def _refused_media_type(case: Case, match: re.Match[str]) -> list[Change]:
-    return each(spot for spot in case.of_kind(*FILES) if _media_type(spot.piece) == match[1].lower())
+    return each(spot for spot in case.of_kind(*FILES) if _media_type(spot.file) == match[1].lower())
 
 
 @FILE_CAUSES.cause(r"try again with a pdf")
 def _not_a_pdf(case: Case, match: re.Match[str]) -> list[Change]:
     documents = case.of_kind("document")
-    known = [spot for spot in documents if _media_type(spot.piece) not in (PDF, "")]
-    return each(case.unanswered_first(known or [spot for spot in documents if not _media_type(spot.piece)]))
+    known = [spot for spot in documents if _media_type(spot.file) not in (PDF, "")]
+    return each(case.unanswered_first(known or [spot for spot in documents if not _media_type(spot.file)]))
 
 
 @FILE_CAUSES.cause(r"expected to be either (.{1,80}?) type")
 def _unlisted_part(case: Case, match: re.Match[str]) -> list[Change]:
     listed = re.findall(r"\w+", match[1])
-    return each(spot for spot in case.of_kind(*FILES, "other") if type_of(spot.piece.value) not in listed)
+    return each(spot for spot in case.of_kind(*FILES, "other") if type_of(spot.part.value) not in listed)
 
 
 @FILE_CAUSES.cause(r"unknown variant `([\w.-]+)`|Input tag '([\w.-]+)'|Invalid value: '([\w.-]+)'")
 def _unknown_type(case: Case, match: re.Match[str]) -> list[Change]:
     name = next(filter(None, match.groups()))
     spots = case.of_kind(*FILES, "other", "hosted", "reasoning") if case.names_a_place else []
-    return [change for spot in spots if type_of(as_object(spot.piece)) == name for change in set_aside(case, spot)]
+    return [change for spot in spots if type_of(as_object(spot.part)) == name for change in set_aside(case, spot)]
 
 
 @FILE_CAUSES.cause(
@@ -92,7 +92,7 @@ def _refused_kind(case: Case, match: re.Match[str]) -> list[Change]:
 @FILE_CAUSES.cause(r"dimensions? exceeds?.{0,80}?(\d{3,6}) pixels")
 def _too_many_pixels(case: Case, match: re.Match[str]) -> list[Change]:
     images = case.of_kind("image")
-    headers = ((spot, read_image(spot.piece.data or "")) for spot in images)
+    headers = ((spot, read_image(spot.file.data or "")) for spot in images)
     large = [spot for spot, header in headers if header and max(header.width, header.height) > int(match[1])]
     # Claude's limit for many images is also met by sending fewer, which keeps the newest screenshots.
     oldest = images[: -ANTHROPIC_LIMITS.enforced.many_images[0]] if "many-image" in match[0] else []
@@ -111,7 +111,7 @@ def _too_many_files(case: Case, match: re.Match[str]) -> list[Change]:
 @FILE_CAUSES.cause(rf"{_KIND}.{{0,40}}(?:exceeds|too (?:large|big))")
 def _too_large(case: Case, match: re.Match[str]) -> list[Change]:
     files = case.within_named(*FILES) or case.of_kind(*_kinds_in(match[0]))
-    return each(sorted(files, key=lambda spot: len(spot.piece.data or ""))[-1:])
+    return each(sorted(files, key=lambda spot: len(spot.file.data or ""))[-1:])
 
 
 @FILE_CAUSES.cause(
@@ -120,11 +120,11 @@ def _too_large(case: Case, match: re.Match[str]) -> list[Change]:
     rf"(?=.{{0,60}}(?:{_KIND}|ur[li]|link|content|resource|://))|while downloading|invalid_image_url"
 )
 def _dead_link(case: Case, match: re.Match[str]) -> list[Change]:
-    links = [spot for spot in case.of_kind(*FILES) if spot.piece.url]
-    quoted = [spot for spot in links if re.search(rf"{re.escape(str(spot.piece.url))}(?!\.?[\w/%-])", case.text)]
+    links = [spot for spot in case.of_kind(*FILES) if spot.file.url]
+    quoted = [spot for spot in links if re.search(rf"{re.escape(str(spot.file.url))}(?!\.?[\w/%-])", case.text)]
     if not quoted and (named := re.match(r"\W+(https?://[^\s?'\"]*[\w/])", case.text[match.end() :])):
         # It may leave a link's query out. If the link is not in the history, the others are not to blame.
-        return each(spot for spot in links if str(spot.piece.url).partition("?")[0] == named[1])
+        return each(spot for spot in links if str(spot.file.url).partition("?")[0] == named[1])
     return each(quoted or [spot for spot in links if spot in case.within_named(*FILES)] or case.unanswered_first(links))
 
 
@@ -132,8 +132,8 @@ def _dead_link(case: Case, match: re.Match[str]) -> list[Change]:
 def _lost_file(case: Case, match: re.Match[str]) -> list[Change]:
     """A file that the provider held has expired. The refusal quotes its id."""
     ids = [word for word in re.findall(r"[\w-]{8,}", case.text) if not word.isalpha()]
-    held = [spot for spot in case.of_kind(*FILES) if spot.piece.data is None]
-    return each(spot for spot in held if any(word in str(spot.piece.value) for word in ids))
+    held = [spot for spot in case.of_kind(*FILES) if spot.file.data is None]
+    return each(spot for spot in held if any(word in str(spot.part.value) for word in ids))
 
 
 @FILE_CAUSES.cause(
@@ -144,6 +144,6 @@ def _lost_file(case: Case, match: re.Match[str]) -> list[Change]:
 def _bad_file(case: Case, match: re.Match[str]) -> list[Change]:
     files = case.of_kind(*_kinds_in(match[0]))
     unreadable = [
-        s for s in files if s.piece.kind == "image" and s.piece.data is not None and not read_image(s.piece.data)
+        s for s in files if s.part.kind == "image" and s.file.data is not None and not read_image(s.file.data)
     ]
     return each(case.within_named(*FILES) or unreadable or case.unanswered_first(files))

@@ -6,8 +6,8 @@ import re
 from typing import Any, NamedTuple
 
 from turnlog.formats.base import Format
-from turnlog.formats.parts import Json, type_of
-from turnlog.formats.pieces import JsonPath, Piece, PieceKind
+from turnlog.formats.json_values import Json, JsonPath, type_of
+from turnlog.formats.parts import File, Part, PartKind, Unknown
 from turnlog.formats.rejections.refusals import Refusal
 
 HISTORY_FIELDS = ("messages", "input", "contents")
@@ -18,7 +18,13 @@ _BLOCK_TYPES = ("text", "image", "document", "tool_use", "tool_result", "server_
 
 class Spot(NamedTuple):
     number: int  # of the message
-    piece: Piece
+    part: Part
+
+    @property
+    def file(self) -> File:
+        """The part, for a spot that was chosen for being a file."""
+        assert isinstance(self.part, File)
+        return self.part
 
 
 class Case:
@@ -32,24 +38,24 @@ class Case:
         match = _PATH.search(f"{refusal.param or ''} {refusal.message}")
         self.steps: list[str] = re.findall(r"[\w-]+", match[4]) if match else []  # of the path, after the message
         self.names_a_place = match is not None
-        self.named: Spot | None = None  # the smallest piece that the path leads into
+        self.named: Spot | None = None  # the smallest part that the path leads into
         self.path: JsonPath = ()  # as far as it could be followed
         if match and match[1] == format.history_field:
             self._follow(int(match[2] or match[3]))
 
-    def of_kind(self, *kinds: PieceKind) -> list[Spot]:
-        return [spot for spot in self.spots if spot.piece.kind in kinds]
+    def of_kind(self, *kinds: PartKind) -> list[Spot]:
+        return [spot for spot in self.spots if spot.part.kind in kinds]
 
-    def within_named(self, *kinds: PieceKind) -> list[Spot]:
-        """Give the named piece, or the pieces in it, that are of these kinds."""
+    def within_named(self, *kinds: PartKind) -> list[Spot]:
+        """Give the named part, or the parts in it, that are of these kinds."""
         if (named := self.named) is None:
             return []
         spots = (spot for spot in self.of_kind(*kinds) if spot.number == named.number)
-        return [spot for spot in spots if spot.piece.path[: len(named.piece.path)] == named.piece.path]
+        return [spot for spot in spots if spot.part.path[: len(named.part.path)] == named.part.path]
 
     def unanswered_first(self, suspects: list[Spot]) -> list[Spot]:
         """Narrow suspects to those that no model has answered yet, since the provider has taken the others before."""
-        by_model = (spot.number for spot in self.spots if _is_the_models(spot.piece))
+        by_model = (spot.number for spot in self.spots if _is_the_models(spot.part))
         answered = max(by_model, default=-1)
         return [spot for spot in suspects if spot.number > answered] or suspects
 
@@ -74,16 +80,16 @@ class Case:
             path.append(key)
             value = value[key]
         self.path = tuple(path)
-        around = (s for s in self.spots if s.number == number and self.path[: len(s.piece.path)] == s.piece.path)
-        self.named = max(around, key=lambda spot: len(spot.piece.path))
+        around = (s for s in self.spots if s.number == number and self.path[: len(s.part.path)] == s.part.path)
+        self.named = max(around, key=lambda spot: len(spot.part.path))
 
 
 def spots_of(number: int, message: Json, format: Format) -> list[Spot]:
-    """List a message's pieces. The message itself is one of them."""
-    pieces = list(format.pieces(message))
-    if all(piece.path for piece in pieces):
-        pieces.insert(0, Piece("message", (), message))
-    return [Spot(number, piece) for piece in pieces]
+    """List a message's parts. The message itself is one of them."""
+    parts = format.editable(message)
+    if all(part.path for part in parts):
+        parts.insert(0, Unknown(kind="message", value=message, lost=None))
+    return [Spot(number, part) for part in parts]
 
 
 def key_in(holder: Json, name: str) -> str | None:
@@ -95,6 +101,6 @@ def _is_tag(value: Any, place: int, steps: list[str]) -> bool:
     return place < len(steps) and not isinstance(value, dict)
 
 
-def _is_the_models(piece: Piece) -> bool:
-    is_answer = piece.kind == "message" and piece.value.get("role") in ("assistant", "model")
-    return is_answer or piece.kind in ("call", "reasoning")
+def _is_the_models(part: Part) -> bool:
+    is_answer = part.kind == "message" and part.value.get("role") in ("assistant", "model")
+    return is_answer or part.kind in ("call", "reasoning")

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from turnlog.domain import jsonio
 from turnlog.domain.errors import InvalidRequest
 from turnlog.formats.base import Format, get_format
-from turnlog.formats.parts import KEPT_FIELD, Json
-from turnlog.formats.pieces import FILES, Piece, get_at
+from turnlog.formats.json_values import KEPT_FIELD, Json, get_at
+from turnlog.formats.parts import File, Part
 from turnlog.formats.rejections import judge, last_first, profile_advice
 from turnlog.formats.rejections.changes import Change
 from turnlog.formats.rejections.locating import Spot, spots_of
@@ -42,14 +42,14 @@ def replacements(steps: Sequence[Step], format: Format, profile: str | None, ref
     found: dict[tuple[Any, ...], Change] = {}
     for change in verdict.changes:
         for spot in _origins(change, sent[change.spot.number], writers[change.spot.number], format):
-            found[spot.number, spot.piece.path, change.remedy.action] = Change(spot, change.remedy)
+            found[spot.number, spot.part.path, change.remedy.action] = Change(spot, change.remedy)
 
     replaced: dict[int, Json] = {}
     made = []
     for change in last_first(list(found.values())):
-        (version, piece), own = change.spot, get_format(stored[change.spot.number].format)
+        (version, part), own = change.spot, get_format(stored[change.spot.number].format)
         before = replaced.get(version) or load(stored[version])
-        after = change.remedy.change(own, before, piece)
+        after = change.remedy.change(own, before, part)
         if after != before and _keeps_its_calls(own, before, after):
             # An integration keeps its framework's own form of the message there, which is now out of date.
             kept = after.get(KEPT_FIELD)
@@ -64,22 +64,22 @@ def _messages(step: Step) -> list[Stored]:
 
 
 def _origins(change: Change, sent: Json, writers: list[Step], target: Format) -> list[Spot]:
-    """Find the stored pieces from which a sent one was rendered."""
-    piece = change.spot.piece
+    """Find the stored parts from which a sent one was rendered."""
+    part = change.spot.part
     alike = [list(_of_its_kind(change, step, target)) for step in writers]
-    if piece.kind == "message":
+    if part.kind == "message":
         return [
             spot
             for spots in alike
             for spot, _ in spots
-            if spot.piece.value.get("role") == sent.get("role")
-            and (target.groups_outputs or _is_same(piece, sent, spot.piece, spot.piece.value))
+            if spot.part.value.get("role") == sent.get("role")
+            and (target.groups_outputs or _is_same(part, sent, spot.part, spot.part.value))
         ]
     for spots in alike:
-        if same := [spot for spot, message in spots if _is_same(piece, sent, spot.piece, message)]:
+        if same := [spot for spot, message in spots if _is_same(part, sent, spot.part, message)]:
             return same
     # A rule has changed it on the way, as by a new id. A text with no origin is one of turnlog's own.
-    return [alike[0][0][0]] if len(alike[0]) == 1 and piece.kind != "text" else []
+    return [alike[0][0][0]] if len(alike[0]) == 1 and part.kind != "text" else []
 
 
 def _of_its_kind(change: Change, step: Step, target: Format) -> Iterator[tuple[Spot, Json]]:
@@ -87,21 +87,21 @@ def _of_its_kind(change: Change, step: Step, target: Format) -> Iterator[tuple[S
         if change.remedy.is_portable or stored.format == target.name:
             message = load(stored)
             spots = spots_of(stored.version, message, get_format(stored.format))
-            yield from ((spot, message) for spot in spots if spot.piece.kind == change.spot.piece.kind)
+            yield from ((spot, message) for spot in spots if spot.part.kind == change.spot.part.kind)
 
 
-def _is_same(piece: Piece, sent: Json, other: Piece, stored: Json) -> bool:
-    if piece.kind in FILES and (piece.data or piece.url):
-        return piece.url == other.url and _standard(piece.data) == _standard(other.data)
-    if piece.kind == "text":  # texts are joined and labelled on the way
-        text, own = get_at(sent, piece.fields["text"]), get_at(stored, other.fields["text"])
+def _is_same(part: Part, sent: Json, other: Part, stored: Json) -> bool:
+    if isinstance(part, File) and isinstance(other, File) and (part.data or part.url):
+        return part.url == other.url and _standard(part.data) == _standard(other.data)
+    if part.kind == "text":  # texts are joined and labelled on the way
+        text, own = get_at(sent, part.fields["text"]), get_at(stored, other.fields["text"])
         return bool(text == own or (own.strip() and f"\n{own}\n" in f"\n{text}\n"))
-    if "id" in piece.fields and "id" in other.fields and get_at(sent, piece.fields["id"]):
-        return bool(get_at(sent, piece.fields["id"]) == get_at(stored, other.fields["id"]))
-    if isinstance(piece.value, dict) and isinstance(other.value, dict):  # rules take fields away
-        shared = piece.value.keys() & other.value.keys() - {"tool_calls"}
-        return bool(shared) and all(piece.value[key] == other.value[key] for key in shared if other.value[key])
-    return bool(piece.value == other.value)
+    if "id" in part.fields and "id" in other.fields and get_at(sent, part.fields["id"]):
+        return bool(get_at(sent, part.fields["id"]) == get_at(stored, other.fields["id"]))
+    if isinstance(part.value, dict) and isinstance(other.value, dict):  # rules take fields away
+        shared = part.value.keys() & other.value.keys() - {"tool_calls"}
+        return bool(shared) and all(part.value[key] == other.value[key] for key in shared if other.value[key])
+    return bool(part.value == other.value)
 
 
 def _standard(data: str | None) -> str | None:

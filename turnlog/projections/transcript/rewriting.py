@@ -8,13 +8,14 @@ from turnlog.domain import jsonio
 from turnlog.domain.entries import CallSpec, Entry
 from turnlog.domain.errors import InvalidMessage
 from turnlog.formats import get_format
-from turnlog.formats.parts import Text, joined_text
+from turnlog.formats.conversion import joined_text
+from turnlog.formats.parts import Text
 from turnlog.formats.rendering import load
 from turnlog.formats.steps import Output, Slot, Step, Stored
 
 
 def has_longer_text(message: Stored, limit: int) -> bool:
-    return len(message.json) > limit and len(joined_text(get_format(message.format).parts(load(message)))) > limit
+    return len(message.json) > limit and len(joined_text(get_format(message.format).portable(load(message)))) > limit
 
 
 def is_longer(output: Output, limit: int) -> bool:
@@ -75,7 +76,7 @@ def _holding(original: Stored, data: bytes) -> Stored:
 
 
 def _is_empty(message: Stored) -> bool:
-    return all(part == Text("") for part in get_format(message.format).parts(load(message)))
+    return all(isinstance(part, Text) and not part.text for part in get_format(message.format).portable(load(message)))
 
 
 def _read(format: str | None, data: bytes) -> Entry | None:

@@ -7,15 +7,15 @@ from __future__ import annotations
 
 import base64
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from math import ceil
 from typing import Any
 
 from turnlog.domain import jsonio
 from turnlog.formats import get_format
-from turnlog.formats.images import read_image
-from turnlog.formats.parts import KEPT_FIELD, Json
-from turnlog.formats.pieces import FILES, Piece
+from turnlog.formats.json_values import KEPT_FIELD, Json
+from turnlog.formats.media_types import read_image
+from turnlog.formats.parts import File
 from turnlog.formats.rendering import load
 from turnlog.formats.steps import Step, Stored
 
@@ -48,7 +48,7 @@ def step_tokens(step: Step, target: str) -> int:
 
 def _weigh(format: str, message: Json, size: int, target: str, max_characters: int | None = None) -> int:
     """Given the bytes of a message's JSON, return the bytes of plain text that would cost as much."""
-    files = [piece for piece in get_format(format).pieces(message) if piece.kind in FILES]
+    files = [part for part in get_format(format).editable(message) if isinstance(part, File)]
     size -= sum(len(file.data or "") for file in files)
     if KEPT_FIELD in message:  # no provider is sent it
         size -= len(jsonio.dumps(message[KEPT_FIELD]))
@@ -56,11 +56,11 @@ def _weigh(format: str, message: Json, size: int, target: str, max_characters: i
     return max(size, 0) + BYTES_PER_TOKEN * sum(_file_tokens(file, target) for file in files)
 
 
-def _file_tokens(file: Piece, target: str) -> int:
+def _file_tokens(file: File, target: str) -> int:
     if file.kind == "image":
         header = read_image(file.data) if file.data else None
         pixels = (header.width, header.height) if header and header.width and header.height else _UNKNOWN_IMAGE
-        return _IMAGE_TOKENS.get(target, _openai_tiles)(*pixels)
+        return get_format(target).image_tokens(*pixels)
     if file.data is None:
         return _PAGE_TOKENS if file.url or file.media_type != "text/plain" else 0  # plain text is in the JSON
     size = len(file.data) * 3 // 4
@@ -74,28 +74,3 @@ def _count_pages(pdf: str) -> int:
         return len(_PDF_PAGE.findall(base64.urlsafe_b64decode(pdf + "==")))
     except ValueError:
         return 0
-
-
-def _squares(width: int, height: int, side: int, *scales: float) -> int:
-    """Count the squares that cover an image, once it has been shrunk by the smallest of the scales."""
-    scale = min(1, *scales)
-    return ceil(max(1, round(width * scale)) / side) * ceil(max(1, round(height * scale)) / side)
-
-
-def _openai_tiles(width: int, height: int) -> int:
-    return 85 + 170 * _squares(width, height, 512, 2048 / max(width, height), 768 / min(width, height))
-
-
-def _claude_patches(width: int, height: int) -> int:
-    return min(4784, _squares(width, height, 28, 2576 / max(width, height)))
-
-
-def _gemini_tiles(width: int, height: int) -> int:
-    return 258 * _squares(width, height, 768, 3072 / max(width, height))
-
-
-_IMAGE_TOKENS: dict[str, Callable[[int, int], int]] = {
-    "anthropic": _claude_patches,
-    "bedrock": _claude_patches,
-    "gemini": _gemini_tiles,
-}

@@ -55,11 +55,11 @@ def repair_rejection(engine: Engine, context: Context, command: RepairRejection)
         conversation.require_floor(command.turn_id, "an edit")
         sequence = Timeline(engine.log.read(conversation.id, until=conversation.version)).sequence
         found = replacements(sequence.since(window_start(sequence, command)), format, command.profile, refusal)
-        changes = [SetAside(spot.number, spot.piece.kind, remedy.action) for spot, remedy in found.changes]
+        changes = [SetAside(spot.number, spot.part.kind, remedy.action) for spot, remedy in found.changes]
         if changes:
             # The provider's own words stay out of the log, since they may quote the conversation.
             done = dict.fromkeys(
-                f"{format.name} refused the {spot.piece.name}. {remedy.action}" for spot, remedy in found.changes
+                f"{format.name} refused the {spot.part.name}. {remedy.action}" for spot, remedy in found.changes
             )
             conversation.replace_messages("rejected", found.messages, " ".join(done))
         return RejectionResult(bool(changes), found.detail, changes, conversation.version, conversation.state.epoch)

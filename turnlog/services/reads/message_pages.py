@@ -11,8 +11,8 @@ from turnlog.domain import events as ev
 from turnlog.domain.times import to_datetime
 from turnlog.domain.tool_calls import CallRecord
 from turnlog.formats.display import as_plain_text, find_call
-from turnlog.formats.display.base import join_outputs, with_output
 from turnlog.formats.display.parts import NoticePart, ShownPart, ToolCallPart
+from turnlog.formats.display.showing import join_outputs, with_output
 from turnlog.projections.messages.marks import begins_message, message_id
 from turnlog.projections.messages.results import MessagePage, ShownMessage, ShownRole
 from turnlog.services.reads.message_contents import Contents

@@ -1,11 +1,14 @@
-"""What an image's own header says of it. No pixel is decoded."""
+"""What a file is, by its name or by an image's own header. No pixel is decoded."""
 
 from __future__ import annotations
 
 import base64
+import mimetypes
 from io import BytesIO
+from math import ceil
 from typing import NamedTuple
 
+_TYPES = mimetypes.MimeTypes()  # Python's own table, so that every machine gives the same answer
 _HEAD = 512 * 1024  # characters of base64. A photo's size comes after its metadata, which can be long
 
 
@@ -29,3 +32,14 @@ def read_image(data: str) -> ImageHeader | None:
         return None
     width, height = imagesize.get(BytesIO(head))
     return ImageHeader(kind.mime.replace("/apng", "/png"), max(width, 0), max(height, 0))
+
+
+def type_by_name(name: str | None) -> str | None:
+    suffix = (name or "").partition("?")[0].rpartition(".")[2]
+    return _TYPES.types_map[True].get(f".{suffix.lower()}")
+
+
+def squares(width: int, height: int, side: int, *scales: float) -> int:
+    """Count the squares that cover an image, once it has been shrunk by the smallest of the scales."""
+    scale = min(1, *scales)
+    return ceil(max(1, round(width * scale)) / side) * ceil(max(1, round(height * scale)) / side)
