@@ -34,7 +34,7 @@ from pydantic_ai.models.function import FunctionModel
 
 import turnlog
 from turnlog.client.conversation import Turn
-from turnlog.history_sync import Reconciler
+from turnlog.history_sync import HistorySync
 from turnlog.integrations import openai_agents
 from turnlog.integrations._shared.turns import LeasedRun
 from turnlog.integrations.langchain import TurnlogMiddleware
@@ -166,8 +166,8 @@ def connect(folder, name):
 async def steps(folder, sizes, runs):
     meter = Meter()
     for name in ("open", "before_model", "after_run", "messages", "add", "write_ahead", "claim", "claim_key", "record"):
-        meter.watch(Reconciler, name)
-    for owner, name in ((Reconciler, "withhold"), (LeasedRun, "begin"), (LeasedRun, "end"), (Turn, "_leave")):
+        meter.watch(HistorySync, name)
+    for owner, name in ((HistorySync, "withhold"), (LeasedRun, "begin"), (LeasedRun, "end"), (Turn, "_leave")):
         meter.watch(owner, name)
     meter.watch(turns, "begin_turn")
 

@@ -110,7 +110,7 @@ async def strands(store, messages):
     from strands import Agent, tool
     from strands.models.openai import OpenAIModel
 
-    from turnlog.history_sync import Reconciler
+    from turnlog.history_sync import HistorySync
     from turnlog.integrations.strands import TurnlogSessionManager
     from turnlog.integrations.strands._hooks import AgentHooks
 
@@ -127,7 +127,7 @@ async def strands(store, messages):
     history = [{"role": roles[n % 2], "content": [{"text": f"Message {n}."}]} for n in range(messages)]
     meter = Meter()
     hooks = ("_open", "_message_added", "_before_model", "_after_tool", "_store_all")
-    with meter.watching(AgentHooks, *hooks), meter.watching(Reconciler, "claim"):
+    with meter.watching(AgentHooks, *hooks), meter.watching(HistorySync, "claim"):
         agent = Agent(
             Scripted(model_id="scripted"),
             history,

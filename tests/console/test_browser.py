@@ -175,7 +175,7 @@ def test_pages_follow_dark_mode_and_fit_a_phone(scene, clock, open_page):
 def test_from_500_hanging_calls_to_the_80_charges_that_may_have_run_to_none_unsettled(
     scene, clock, open_page, monkeypatch
 ):
-    monkeypatch.setattr("turnlog.console.repair_runs.WAIT_SECONDS", 0)
+    monkeypatch.setattr("turnlog.console.repair_progress.WAIT_SECONDS", 0)
     bank = {}  # whether it made the charge, by idempotency key
     for number in range(500):
         # Every turn dies. It had started 80 of the 200 charges, and none of the other tools.

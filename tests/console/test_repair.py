@@ -10,7 +10,7 @@ from tests.support.servers import serving, wait_until
 from turnlog import NotRun, Ran
 from turnlog.api.app import create_app
 from turnlog.api.settings import Settings
-from turnlog.console import repair_runs
+from turnlog.domain.conversation import ConversationAggregate
 from turnlog.services.operations import leases
 from turnlog.services.operations.base import Address
 
@@ -112,8 +112,7 @@ def test_a_backlog_larger_than_the_form_names_is_cleared_in_one_step(scene, visi
 
 @on_one_database
 def test_a_repair_asks_reconcilers_and_any_replica_shows_its_progress(scene, visitor, db, clock, monkeypatch):
-    monkeypatch.setattr("turnlog.console.repair_runs.WAIT_SECONDS", 0)
-    monkeypatch.setattr("turnlog.console.repair_runs._WIDTH", 1)
+    monkeypatch.setattr("turnlog.console.repair_progress.WAIT_SECONDS", 0)
     monkeypatch.setattr("turnlog.services.repair.reconcilers.questions.ANSWER_SECONDS", 60)
     chats = [scene.hang(id) for id in "abc"]
     clock.advance(601)
@@ -129,9 +128,9 @@ def test_a_repair_asks_reconcilers_and_any_replica_shows_its_progress(scene, vis
     with serving(create_app(Settings(no_reaper=True), engine)) as other:
         preview = visitor.open(other + REPAIR)
         address = Page(visitor.http.post(other + REPAIR, data=preview.forms[REPAIR])).url.raw_path.decode()
-        wait_until(lambda: "1 of 3 conversations" in visitor.open(address).text)
+        wait_until(lambda: "2 of 3 conversations" in visitor.open(address).text)
         again = visitor.submit(preview, REPAIR)  # here no reconciler is known, so a second run would abort the rest
-        assert "Repairing…" in again.text and "Closed 1 call so far" in again.text
+        assert "Repairing…" in again.text and "Closed 2 calls so far" in again.text
         clock.advance(46)
         assert "No word from this repair" in visitor.open(address).text
         bank_answers.set()
@@ -182,22 +181,21 @@ def test_a_locked_database_is_never_reported_as_a_repair(scene, impatient, db, c
 
 
 @on_one_database
-def test_a_lock_in_mid_run_stops_the_repair_after_one_batch(scene, impatient, db, clock, monkeypatch, caplog):
+def test_a_lock_in_mid_run_stops_the_repair(scene, impatient, db, clock, monkeypatch, caplog):
     visitor = impatient
-    monkeypatch.setattr("turnlog.console.repair_runs._WIDTH", 1)
     for id in "abc":
         scene.hang(id)
     clock.advance(601)
-    preview, repair_as_of = visitor.open(REPAIR), repair_runs.repair_as_of
+    preview, repair_as_of = visitor.open(REPAIR), ConversationAggregate.repair_as_of
 
     with closing(sqlite3.connect(db.url.removeprefix("sqlite:///"), check_same_thread=False)) as other:
 
-        def lock_before_b(conversation, as_of):
+        def lock_before_b(conversation, *as_of):
             if conversation.id == "default/b":
                 other.execute("BEGIN IMMEDIATE")
-            repair_as_of(conversation, as_of)
+            repair_as_of(conversation, *as_of)
 
-        monkeypatch.setattr(repair_runs, "repair_as_of", lock_before_b)
+        monkeypatch.setattr(ConversationAggregate, "repair_as_of", lock_before_b)
         visitor.submit(preview, REPAIR)
         wait_until(lambda: "A repair from the console stopped" in caplog.text)
     done = visitor.repair(preview)

@@ -64,7 +64,7 @@ def test_the_text_of_a_killed_turn_is_kept_but_not_what_it_had_stored_or_taken_b
     pieces = ["False start", {"type": "reset"}, "Your refund", {"type": "text", "text": " is"}, {"type": "status"}]
     streams.publish(chat._backend, Address(chat.id, turn_id), chunks=pieces)
     clock.advance(59)
-    assert not chat._chunks(None).ended
+    assert not chat._read_chunks(None).ended
     clock.advance(1)
     assert len(list(chat.stream())) == 6  # a dead turn's stream ends
     with chat.turn():

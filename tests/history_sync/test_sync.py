@@ -1,6 +1,7 @@
 """`chat.sync`, for a loop that keeps its own list."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import pytest
 from hypothesis import HealthCheck, given, note, settings
@@ -95,12 +96,17 @@ TALK = [user("One."), answer("1"), user("Two."), answer("2"), user("Three."), an
     ],
     ids=["first", "last", "regenerated", "middle", "turn deleted", "message deleted", "inserted"],
 )
-def test_an_edited_list_is_a_branch(chat, edited):
+@pytest.mark.parametrize("says_so", ["based_on", "turn"])
+def test_an_edited_list_is_a_branch_if_its_caller_has_read_what_it_cuts_off(chat, edited, says_so):
     old = chat.sync(TALK, CHAT)
 
-    new = chat.sync(edited, CHAT)
+    with chat.turn() if says_so == "turn" else nullcontext(chat) as writer:
+        new = writer.sync(edited, CHAT, based_on=old.version if says_so == "based_on" else None)
 
-    assert (new.messages, new.epoch) == (edited, 1) and chat.sync(edited, CHAT).version == new.version
+    if says_so == "turn" and edited == [user("Other.")]:  # it shares no message
+        assert new.messages == [*TALK, *edited]
+        return
+    assert (new.messages, new.epoch) == (edited, 1) and chat.sync(edited, CHAT).epoch == 1
     assert chat.fork("before", at_version=old.version).transcript(CHAT).messages == TALK
 
 
@@ -131,7 +137,7 @@ def test_a_list_that_still_holds_redacted_text_does_not_put_it_back(chat):
     chat.redact(["4242"])
 
     assert synced(chat, [*held, user("More.")])[-1] == user("More.") and "4242" not in str(sendable(chat))
-    assert synced(chat, [user("Other.")]) == [user("Other.")]
+    assert synced(chat, [user("Other.")])[-2:] == [user("More."), user("Other.")]
 
 
 @pytest.mark.parametrize("erase", [False, True])

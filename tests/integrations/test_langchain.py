@@ -253,7 +253,7 @@ def test_the_log_follows_a_thread_that_is_edited_from_an_older_checkpoint(store)
     assert app.model.texts == ["One.", "Done.", "Two, edited."] == app.log[:-1]
 
 
-def test_an_edit_drops_a_tools_result_only_where_a_turn_shows_that_its_run_finished(store):
+def test_going_back_to_an_older_checkpoint_is_a_rewind_even_past_a_tool(store):
     app = App(store)
     app.send("One.")
     fork = app.agent.get_state(THREAD).config
@@ -261,7 +261,7 @@ def test_an_edit_drops_a_tools_result_only_where_a_turn_shows_that_its_run_finis
 
     app.send("Edited.", config=fork)
 
-    assert ("charged 1" in app.log) == App.alone and app.model.texts == app.log[:-1]
+    assert "charged 1" not in app.log and app.model.texts == app.log[:-1]
 
 
 def test_a_failed_runs_result_is_restored_even_if_its_checkpoints_were_not_saved(store):

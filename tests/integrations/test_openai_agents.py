@@ -24,7 +24,7 @@ import turnlog
 from tests.integrations.agents_app import ID, call, decided, finish, items, kinds, outputs, run, say
 from tests.integrations.real_clients import agents_sdk
 from tests.support.chat import event_types, sendable
-from turnlog.integrations.openai_agents import TurnlogSession, turn
+from turnlog.integrations.openai_agents import TurnlogSession
 
 pytestmark = pytest.mark.anyio
 
@@ -154,16 +154,16 @@ async def test_a_new_message_replaces_an_approval_and_the_model_sees_that_at_onc
     assert agent.model.last_call.input == (await items(store))[:-1]
 
 
-async def test_an_approval_inside_an_agent_tool_is_resumed_once_behind_a_check_of_its_call(store, make, ran):
+@pytest.mark.parametrize("streamed", [False, True])
+async def test_an_approval_inside_an_agent_tool_that_is_sent_twice_runs_it_once(store, make, ran, streamed):
     inner = make([call("refund", "inner")], say("Refunded."), name="clerk").as_tool("clerk", "Refunds.")
     agent = make([call("charge"), call("clerk", "c2", '{"input": "x"}')], say(), tools=[inner])
     paused = await run(store, agent, "Go.")
     assert [(c.name, c.state) for c in store.calls(state="open").calls] == [("clerk", "waiting")]
 
-    for _ in range(2):
-        async with turn(store, ID) as t:
-            if store.conversation(ID).call("c2").state == "waiting":
-                await Runner.run(agent, await decided(agent, paused), session=t.session, hooks=t.hooks)
+    await run(store, agent, await decided(agent, paused), streamed)
+    with pytest.raises(turnlog.AlreadyAnswered):
+        await run(store, agent, await decided(agent, paused), streamed)
 
     assert ran == ["charge", "refund"]
     assert outputs(await items(store)) == {"c1": "{'charged': 1}", "c2": "Refunded."}

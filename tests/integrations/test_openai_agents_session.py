@@ -15,10 +15,10 @@ from agents.extensions.memory import EncryptedSession
 
 import turnlog
 from tests.integrations.agents_app import ID, call, items, kinds, outputs, run, say
-from tests.support.chat import CHAT, calls, output, sendable, user
+from tests.support.chat import CHAT, answer, calls, output, sendable, user
 from tests.support.servers import run_turnlog
-from turnlog.history_sync.log_tail import View
 from turnlog.integrations.openai_agents import TurnlogSession, turn
+from turnlog.projections.transcript.fold import Fold
 from turnlog.storage.event_log import EventLog
 
 pytestmark = pytest.mark.anyio
@@ -186,7 +186,7 @@ async def test_an_abort_as_unknown_puts_no_claim_on_record(store):
 async def test_no_copy_of_an_erased_conversation_stays_in_memory(store, sqlite_db, clock, eraser):
     def copies():
         gc.collect()
-        return sum(isinstance(kept, View) and kept.size > 50_000 for kept in gc.get_objects())
+        return sum(isinstance(kept, Fold) and kept.size > 50_000 for kept in gc.get_objects())
 
     before = copies()
     store.conversation(ID).append([user(f"Secret {n}.") for n in range(100)], CHAT)
@@ -203,7 +203,7 @@ async def test_no_copy_of_an_erased_conversation_stays_in_memory(store, sqlite_d
 
 async def test_the_last_items_cost_only_the_last_events(store, make, monkeypatch):
     session = TurnlogSession(store, ID)
-    await session.add_items([user(str(n)) for n in range(2000)])
+    await session.add_items([said(str(n)) for n in range(1000) for said in (user, answer)])
     read, whole = [], EventLog.read
     monkeypatch.setattr(EventLog, "read", lambda *a, **k: read.extend(events := whole(*a, **k)) or events)
 

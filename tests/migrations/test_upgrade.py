@@ -2,20 +2,15 @@
 
 import subprocess
 import sys
-from contextlib import closing
 
 import psycopg
 import pytest
 
-import turnlog
 from tests.stored import scene
 from tests.support.chat import CHAT, user
 from tests.support.commands import turnlog as command
 from tests.support.paths import ROOT
 from turnlog.domain import jsonio
-from turnlog.services.context import Caller, Context
-from turnlog.services.operations import feeds
-from turnlog.services.operations.cursors import write_cursor
 
 DYING = """
 import os, sys, turnlog
@@ -68,23 +63,6 @@ def test_every_old_event_is_in_the_notification_log_in_order(db, shown):
     for id, conversation in shown["conversations"].items():
         versions = [event.version for event in logged if event.conversation_id == id]
         assert versions == [event["version"] for event in conversation["events"]]
-
-
-def test_an_old_id_of_a_tenants_feed_goes_on_or_is_told_that_it_is_lost(db, shown):
-    place = "xid::text::bigint" if db.is_postgres else "position"
-    [last] = db.sql(
-        f"SELECT {place}, conversation, version, commit_id FROM turnlog_events WHERE conversation = 'imported' "
-        "ORDER BY version DESC LIMIT 1"
-    )
-    old_id = write_cursor("5f2c1d0e9a77" if db.is_postgres else "", *last)
-    with db.connect() as store, closing(db.open_engine()) as engine:
-        store.conversation("new").append([user()], CHAT)
-        reader = engine, Context(Caller("default", "test", "reader"), ""), feeds.FollowTenant(), old_id
-        if db.is_postgres:
-            with pytest.raises(turnlog.PositionLost, match="upgraded"):
-                feeds.TenantFeed(*reader)
-        else:
-            assert [event.conversation_id for _, event in feeds.TenantFeed(*reader).next_page()] == ["new"]
 
 
 def test_one_damaged_log_stops_neither_the_upgrade_nor_any_list(db, shown, caplog):

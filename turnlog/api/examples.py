@@ -96,6 +96,7 @@ CHAPTERS: dict[str, dict[str, dict[str, Any]]] = {
     },
     "Events": {
         "read_events": {},
+        "read_steps": {"last": 8},
         "read_log": {},
         "follow_conversation": {},
         "follow_tenant": {},

@@ -10,7 +10,8 @@ from fastapi import FastAPI, Request, Response
 from starlette.routing import Route, request_response
 
 import turnlog.client.store  # (importing the Python face declares every operation)
-import turnlog.services.operations.doctor  # noqa: F401
+import turnlog.services.operations.doctor
+import turnlog.services.operations.verdicts  # noqa: F401
 from turnlog.api.access import Access
 from turnlog.api.bodies import Bodies
 from turnlog.api.stopping import Stopping

@@ -213,8 +213,16 @@ class AsyncConversation(AsyncConversationBase):
 
         `messages`, in `format`, are appended in the commit that begins the turn.
         """
-        begin = self._sync._beginning(
-            lease_seconds, on_busy, wait_seconds, claims, resume, resumable_for, messages, format
+        begin = partial(
+            self._sync._try_to_begin,
+            on_busy,
+            wait_seconds,
+            lease_seconds=lease_seconds,
+            claims=claims,
+            resume=resume,
+            resumable_for=resumable_for,
+            messages=messages or [],
+            format=format,
         )
         begun = await wait_for_turn(lambda: self._threads.run(begin, undo=Turn._leave), on_busy, wait_seconds)
         turn = AsyncTurn(begun, self._threads)

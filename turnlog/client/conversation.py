@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from turnlog.client.conversation_base import ConversationBase
@@ -48,13 +49,17 @@ class Conversation(ConversationBase):
 
         `messages`, in `format`, are appended in the commit that begins the turn.
         """
-        begin = self._beginning(lease_seconds, on_busy, wait_seconds, claims, resume, resumable_for, messages, format)
-        turn = turns.block_for_turn(begin, on_busy, wait_seconds)
-        with turn_span(self.id, turn.id):
-            try:
-                yield turn
-            finally:
-                turn._leave()
+        with self._turn(
+            lease_seconds=lease_seconds,
+            on_busy=on_busy,
+            wait_seconds=wait_seconds,
+            claims=claims,
+            resume=resume,
+            resumable_for=resumable_for,
+            messages=messages or [],
+            format=format,
+        ) as turn:
+            yield turn
 
     def info(self) -> r.ConversationInfo:
         """Get the conversation's version, times and turn."""
@@ -135,35 +140,19 @@ class Conversation(ConversationBase):
     def _read_chunks(self, after: str | None) -> streams.ChunkPage:
         return streams.read_chunks(self._backend, self._at(), after=after)
 
-    def _beginning(
-        self,
-        lease_seconds: float,
-        on_busy: OnBusy,
-        wait_seconds: float,
-        claims: bool,
-        resume: str | None,
-        resumable_for: float,
-        messages: Sequence[Any] | None = None,
-        format: FormatName | None = None,
-    ) -> Callable[[], Turn]:
-        """Return one try at beginning a turn. Waiting is done here, so that no server has to hold a request."""
+    @contextmanager
+    def _turn(self, *, on_busy: OnBusy = "reject", wait_seconds: float = 30, **fields: Any) -> Iterator[Turn]:
+        turn = turns.block_for_turn(partial(self._try_to_begin, on_busy, wait_seconds, **fields), on_busy, wait_seconds)
+        with turn_span(self.id, turn.id):
+            try:
+                yield turn
+            finally:
+                turn._leave()
 
-        def begin() -> Turn:
-            began = turns.begin_turn(
-                self._backend,
-                self._at(),
-                lease_seconds=lease_seconds,
-                wait_seconds=wait_seconds,
-                claims=claims,
-                on_busy="reject" if on_busy == "wait" else on_busy,
-                resume=resume,
-                resumable_for=resumable_for,
-                messages=messages or [],
-                format=format,
-            )
-            return Turn(self._backend, self.id, began)
-
-        return begin
+    def _try_to_begin(self, on_busy: OnBusy, wait_seconds: float, **fields: Any) -> Turn:
+        """Waiting is done by the client, so that no server has to hold a request."""
+        fields |= {"on_busy": "reject" if on_busy == "wait" else on_busy, "wait_seconds": wait_seconds}
+        return Turn(self._backend, self.id, turns.begin_turn(self._backend, self._at(), **fields))
 
 
 class Turn(ConversationBase):

@@ -31,7 +31,7 @@ from turnlog.services.operations import (
     reports,
     tool_calls,
 )
-from turnlog.services.operations.base import Address, Backend, Request
+from turnlog.services.operations.base import Address, Backend, PlannedRequest
 from turnlog.services.operations.rejections import RejectionResult, repair_rejection
 
 _UNKNOWN = r.Usage()
@@ -39,7 +39,7 @@ _TOKENS = [field.name for field in fields(r.Usage)]
 _MOST_CLAIMS = 1000  # that one handle remembers
 
 
-def planned(plan: Callable[Concatenate[Any, P], Request[R]]) -> Callable[Concatenate[Any, P], R]:
+def planned(plan: Callable[Concatenate[Any, P], PlannedRequest[R]]) -> Callable[Concatenate[Any, P], R]:
     """Make a method that sends the request which `plan` gives. Its async twin may queue that request instead."""
 
     @wraps(plan)
@@ -79,7 +79,7 @@ class ConversationBase:
         expires_at: datetime | None = None,
         partial: bool = False,
         idempotency_key: str | None = None,
-    ) -> Request[r.AppendResult]:
+    ) -> PlannedRequest[r.AppendResult]:
         """Append the provider's own messages, as dicts or as its SDK's objects. They commit together."""
         if type(messages) is not list:
             if isinstance(messages, Mapping | str) or hasattr(messages, "model_dump"):
@@ -115,10 +115,14 @@ class ConversationBase:
         self._has_seen(transcript.version)
         return transcript
 
-    def sync(self, messages: Iterable[Any], format: FormatName, *, profile: str | None = None) -> Transcript:
+    def sync(
+        self, messages: Iterable[Any], format: FormatName, *, profile: str | None = None, based_on: int | None = None
+    ) -> Transcript:
         """Store what is new in your list, once, and get the transcript to send, with what the list had lost.
 
-        A list that was edited makes a branch. Raises `CallsOpen`, after storing, while a call has no output.
+        With `based_on`, the version of the transcript that the list grew from, an edit makes a branch. Without it
+        nothing leaves the transcript, and an edit raises `Conflict`. A turn implies it. Raises `CallsOpen`, after
+        storing, while a call has no output.
         """
         if isinstance(messages, Mapping | str) or hasattr(messages, "model_dump") or not isinstance(messages, Iterable):
             raise InvalidRequest("messages must be a list: all that your loop holds of the conversation.")
@@ -131,7 +135,8 @@ class ConversationBase:
             messages=list(messages),
             profile=profile,
             turn_id=self._turn_id,
-            based_on=self._seen,
+            based_on=based_on,
+            seen=self._seen,
         )
         self._has_seen(transcript.version)
         return transcript
@@ -172,7 +177,7 @@ class ConversationBase:
         is_error: bool = False,
         response_id: str | None = None,
         idempotency_key: str | None = None,
-    ) -> Request[r.OutputResult]:
+    ) -> PlannedRequest[r.OutputResult]:
         """Give a call its one output: text, the format's own parts, or any JSON."""
         return tool_calls.record_output.request(
             self._at(call, idempotency_key),

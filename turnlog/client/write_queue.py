@@ -18,12 +18,12 @@ from turnlog.domain.errors import Unavailable
 from turnlog.services.commit.pending_command import PendingCommand
 from turnlog.services.context import Caller
 from turnlog.services.engine import Engine
-from turnlog.services.operations.base import Request
+from turnlog.services.operations.base import PlannedRequest
 
 
 class _Queued(NamedTuple):
     errand: Errand[Any]
-    plan: Callable[[], Request[Any]]
+    plan: Callable[[], PlannedRequest[Any]]
 
 
 class WriteQueue:
@@ -34,7 +34,7 @@ class WriteQueue:
         self._queue: deque[_Queued] = deque()
         self._is_draining = False
 
-    async def write(self, threads: Executor, plan: Callable[[], Request[R]]) -> R:
+    async def write(self, threads: Executor, plan: Callable[[], PlannedRequest[R]]) -> R:
         errand: Errand[R] = Errand()
         with self._lock:
             if not self._is_draining:

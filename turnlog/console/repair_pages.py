@@ -11,7 +11,7 @@ from fastapi.responses import RedirectResponse
 
 from turnlog.console.console_request import ConsoleRequest
 from turnlog.console.queries import aborts, repairs
-from turnlog.console.repair_runs import SILENT_AFTER
+from turnlog.console.repair_progress import SILENT_AFTER
 from turnlog.console.templating import url
 from turnlog.domain.errors import AlreadyAborted, AlreadyAnswered, Conflict, InvalidRequest, TurnInProgress, quoted
 from turnlog.domain.times import parse_duration

@@ -154,6 +154,7 @@ class BeginTurn(Command):
     claims: StrictBool = Field(False, description="Every tool of this turn claims its call before it runs.")
     resume: Id | None = Field(None, description="The dead or suspended turn whose open calls this one adopts.")
     resumable_for: Grace = 0
+    is_step: StrictBool = Field(False, description="The run goes on in later turns, and a cancel between two is kept.")
     format: FormatName | None = None
     messages: list[Any] = Field([], description="The turn's first messages, to append in the same commit.")
 

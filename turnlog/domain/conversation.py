@@ -282,6 +282,11 @@ class ConversationAggregate:
         else:
             self._end(dead, "expired", aborts)
 
+    def repair_as_of(self, moment: int, age: int) -> None:
+        """Close what is stale now and was so at that moment. A claim or a heartbeat since then spares a call."""
+        turn_id, keys = repair_scopes.stale_as_of(self.situation, moment, age)
+        self.repair_stale(older_than=age, caller=turn_id, spare=keys)
+
     def abort_call(self, call: CallRecord, command: c.AbortCall, *, overrides: bool = False) -> CallRecord:
         """Abort one call by name. Aborting it again is harmless."""
         if call.state == "aborted":
@@ -371,6 +376,7 @@ class ConversationAggregate:
             resumes=command.resume,
             origin=origin,
             adopted=adopted,
+            is_step=command.is_step,
         )
         return self._start_lease(began.turn_id)
 
@@ -385,6 +391,8 @@ class ConversationAggregate:
     def cancel(self) -> TurnRecord | None:
         """Ask the turn to stop, and return it. Where its holder is gone, it ends at once."""
         turn, live = self.state.turn, self.situation.live_turn
+        if turn is None and self.state.run_goes_on:  # the run hears of it as it takes its next step
+            self.emit(ev.CancelRequested, turn_id=self.state.last_turn, actor=self.actor)
         if turn is not None and not turn.cancelled:
             self.emit(ev.CancelRequested, turn_id=turn.id, actor=self.actor)
             if live is not None:
@@ -439,12 +447,18 @@ class ConversationAggregate:
         self.emit(ev.Rewound, to_version=to_version, actor=self.actor, restores=True)
 
     def replace_messages(
-        self, cause: Literal["rejected", "withheld"], replacements: Mapping[int, Any], detail: str = ""
+        self,
+        cause: Literal["rejected", "withheld"],
+        replacements: Mapping[int, Any],
+        detail: str = "",
+        erased_lengths: Mapping[int, int] | None = None,
     ) -> None:
         """Put other messages, or nothing, in the place of those that the events with these versions hold."""
         require_reached(max(replacements), self.version)
-        listed = tuple({"version": version, "message": message} for version, message in sorted(replacements.items()))
-        self.emit(ev.MessagesReplaced, cause=cause, replacements=listed, detail=detail, actor=self.actor)
+        listed = {version: {"version": version, "message": replacements[version]} for version in sorted(replacements)}
+        for version, length in (erased_lengths or {}).items():
+            listed[version]["erased_length"] = length
+        self.emit(ev.MessagesReplaced, cause=cause, replacements=(*listed.values(),), detail=detail, actor=self.actor)
 
     def restore(self, events: Iterable[ev.DomainEvent]) -> None:
         """Begin the conversation with events from elsewhere, keeping their versions and times."""

@@ -29,6 +29,7 @@ FailureKind = Literal[
     "internal",
 ]
 Disposition = Literal["never", "safe", "exhausted"]
+REVISION = "revision"  # the `detail` of a replacement that is its writer's own later form of a message
 
 
 @dataclass(frozen=True)
@@ -202,6 +203,7 @@ class TurnBegan(DomainEvent):
     resumes: str | None = None
     origin: str | None = None  # the first of a chain of resumed turns
     adopted: tuple[str, ...] = ()
+    is_step: bool = False  # of a run that takes a new turn for each step, and can be cancelled between two
 
 
 @stored
@@ -247,7 +249,8 @@ class MessagesReplaced(DomainEvent):
     """From here on, a transcript holds other messages in the place of some stored ones.
 
     Each replacement is `{"version": …, "message": …}`, with the version of the event that holds the original. The
-    message is JSON in the original's format, or None to leave the original out.
+    message is JSON in the original's format, or None to leave the original out. Where an original of plain text is
+    erased, `erased_length` has its number of characters without white space, which tells a new message from it.
     """
 
     cause: Literal["rejected", "withheld"]

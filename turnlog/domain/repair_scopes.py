@@ -15,6 +15,7 @@ until its own `expires_at`. The other ways to close a call are each somebody's e
 - `admin`: the same, over a live lease.
 - `interrupt`: a new turn that ends the live one aborts that turn's calls, except those that wait.
 - `user_message`: a new user message replaces the calls that wait for a person, and the provider's own.
+- moving on: a run that stores a later message aborts, by name, the calls that it leaves behind.
 - `rewind` and `fork`: these close the calls that they cut off or copy.
 
 An abort's outcome is `unknown` unless it is known that the tool did not run.
@@ -30,8 +31,11 @@ from typing import NamedTuple
 from turnlog.domain import events as ev
 from turnlog.domain.errors import TurnInProgress
 from turnlog.domain.state import State
-from turnlog.domain.tool_calls import CallRecord
+from turnlog.domain.tool_calls import OPEN, CallRecord
 from turnlog.domain.turns import TurnRecord
+
+# Begins the id of a response whose tools cannot have run unclaimed.
+WATCHED = "watched_"
 
 
 class Situation(NamedTuple):
@@ -116,6 +120,37 @@ def named(
         return abort._replace(outcome="unknown")
     knows = owns(holder, call) and not (call.released and call.turn_id is None)  # an earlier worker may have run it
     return abort._replace(outcome="not_run") if ran is False and knows else abort
+
+
+def stale_as_of(at: Situation, moment: int, age: int) -> tuple[str | None, set[str]]:
+    """The turn and the calls to spare, if a repair is to close only what was already stale at an earlier moment."""
+    dead, aborts = stale(at._replace(now=moment), age)
+    seen = {abort.call.key for abort in aborts if abort.call.since <= moment}
+    turn = at.state.turn
+    return turn.id if turn is not None and dead is None else None, at.state.calls.keys() - seen
+
+
+def operator_reasons(at: Situation, call: CallRecord) -> list[ev.Reason]:
+    """The reasons that an operator may give. `hanging` says that the turn stopped, which is false under a lease."""
+    if call.state == "waiting":
+        return ["denied", "cancelled"]
+    is_alive = call.state == "detached" or is_under_another_lease(at, call, Holder())
+    return ["cancelled"] if is_alive else ["cancelled", "hanging"]
+
+
+def left_behind(call: CallRecord, turn_id: str | None) -> Abort | None:
+    """How a run ends an open call as it moves on. None if the call is someone else's to answer."""
+    untouched = call.response_id.startswith(WATCHED) and not (call.claimed or call.released)
+    outcome: ev.Outcome = "not_run" if untouched else "unknown"
+    if call.state == "waiting":
+        return Abort(call, "replaced", "named", outcome)
+    is_own = call.state in OPEN and turn_id is not None and call.turn_id == turn_id
+    return Abort(call, "cancelled", "named", outcome) if is_own else None
+
+
+def passed_over(call: CallRecord) -> Abort | None:
+    """How a call ends if a list holds it and goes on without its output. A claim or a turn protects it."""
+    return Abort(call, "hanging", "named", "unknown") if call.state == "issued" and call.turn_id is None else None
 
 
 def interrupted(at: Situation, turn: TurnRecord) -> list[Abort]:

@@ -44,6 +44,7 @@ class State:
     last_response: str | None = None  # the id of the newest response that made a call
     last_doubt_at: int | None = None  # when a call was last aborted with an unknown outcome
     last_turn: str | None = None  # the id of the newest turn, whether or not it has ended
+    run_goes_on: bool = False  # that turn was one step of a run, which nobody has cancelled
     source: str | None = None  # the conversation that it was forked from
     source_since: int = 0  # when it was forked
     parent_since: int = 0  # when it was given its parent
@@ -98,11 +99,11 @@ class State:
             case ev.ToolCallStarted() | ev.ToolCallReleased() | ev.RetryScheduled():
                 self.put(evolve_call(self.call(event.key), event))
             case ev.TurnBegan():
-                self.turn, self.last_turn = turns.began(event), event.turn_id
+                self.turn, self.last_turn, self.run_goes_on = turns.began(event), event.turn_id, event.is_step
                 for key in event.adopted:
                     self.put(evolve_call(self.calls[key], event))
-            case ev.CancelRequested() if self.turn is not None:
-                self.turn = self.turn.as_cancelled()
+            case ev.CancelRequested():
+                self.turn, self.run_goes_on = self.turn and self.turn.as_cancelled(), False
             case ev.TurnEnded():
                 self.turn = None
             case ev.Compacted() | ev.OutputsShortened() | ev.Rewound() | ev.MessagesReplaced() | ev.Redacted():
@@ -114,7 +115,7 @@ class State:
                 self.parent_since = self.parent_since if event.parent == self.details.parent else event.at
                 self.details = Details(event.owner, event.title, event.metadata, event.parent)
             case ev.Forked():
-                self.source, self.forked_at = event.source, self.version
+                self.source, self.forked_at, self.run_goes_on = event.source, self.version, False
                 self.source_since = self.parent_since = event.at
                 self.details = self.details._replace(parent=event.source)
                 for call in [*self.calls.values(), *self.recalled.values()]:

@@ -51,7 +51,7 @@ class Media(NamedTuple):
         return self.url or f"data:{self.media_type};base64,{self.data}"
 
 
-class Source(NamedTuple):
+class Cited(NamedTuple):
     """What a text cites, as the provider gave it."""
 
     title: object
@@ -85,7 +85,7 @@ class Text(BasePart):
     """Words. With the kind "other" they were read out of a structured block, such as a search result."""
 
     text: str
-    sources: Sequence[Source] = ()
+    sources: Sequence[Cited] = ()
     kind: PartKind = field(default="text", kw_only=True)
 
 
@@ -199,7 +199,7 @@ def keys_at(path: JsonPath, **keys: str) -> dict[str, JsonPath]:
     return {name: (*path, key) for name, key in keys.items()}
 
 
-def text_at(path: JsonPath, value: str | Json, key: str = "text", sources: Sequence[Source] = ()) -> Text | Unknown:
+def text_at(path: JsonPath, value: str | Json, key: str = "text", sources: Sequence[Cited] = ()) -> Text | Unknown:
     """Read a bare text, or a block with a text under `key`."""
     if isinstance(value, str):
         return Text(value, sources, path=path, value=value, fields={"text": path})

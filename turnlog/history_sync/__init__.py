@@ -1,15 +1,17 @@
 """Keeping someone else's list of messages in step with the log: the core of `chat.sync` and of every integration.
 
+It is built on the store's operations alone, so it works alike embedded and remote.
+
 | File | Job |
 |---|---|
+| `store_client`, `log_tail` | call the operations, and hold the steps and calls that were last read |
 | `codec`, `provider_codec`, `chat_codec` | translate between a framework's messages and the log's |
-| `tail`, `view_cache` | read the log from its end, as far back as is asked for |
-| `alignment` | finds what a history and the log have in common |
-| `recorder` | writes: messages, claims, outputs and aborts |
-| `history`, `session` | act on that, for an owner who holds the whole list, and for one who only adds to its end |
-| `amendments` | follows a guard that redacts or removes stored messages |
-| `reconciler` | what an integration's hooks call |
-| `client` | the store's operations, embedded or remote. Nothing else here reaches the store |
+| `matching`, `alignment` | find which messages of a list the log has: by what they say, and by their ids |
+| `recorder` | writes messages, claims, outputs and aborts |
+| `list_sync`, `operation` | decide what a list given to `chat.sync` means, and declare that operation |
+| `history`, `session` | serve a framework that holds the whole list, and one that only adds to its end |
+| `log_edits`, `amendments` | carry the log's edits into a framework's list, and a guardrail's into the log |
+| `run` | what an integration's hooks call |
 """
 
 from turnlog.history_sync.chat_codec import ChatCodec

@@ -5,23 +5,24 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from turnlog.domain import jsonio
 from turnlog.formats.notes import left_out
 from turnlog.formats.steps import Step
-from turnlog.history_sync.codec import HistoryItem
-from turnlog.history_sync.log_tail import ViewedCall
+from turnlog.history_sync.codec import HistoryItem, fingerprint_of
 from turnlog.history_sync.recorder import HistoryRecorder
+from turnlog.projections.transcript.step_page import LoggedCall
 
 WITHHELD = left_out("one output", "The tool ran, and what it gave was withheld.")
-_Pieces = Sequence[HistoryItem]
+_Items = Sequence[HistoryItem]
 
 
-def amend(recorder: HistoryRecorder[Any], replaced: _Pieces, removed: _Pieces, history: _Pieces) -> None:
+def amend(recorder: HistoryRecorder[Any], replaced: _Items, removed: _Items, history: _Items) -> None:
     tail, codec = recorder.tail, recorder.codec
     responses = {output.id: group.heads[0] for group in codec.group(history) for output in group.outputs if output.id}
     heads = [responses.get(item.id or "") if item.role == "output" else item for item in (*replaced, *removed)]
     steps = _steps_with_ids(recorder, {head.id for head in heads if head and head.id})
 
-    def call_of(output: HistoryItem) -> ViewedCall | None:
+    def call_of(output: HistoryItem) -> LoggedCall | None:
         """Some servers give the calls of every response the same ids."""
         if (response := responses.get(output.id or "")) and (step := steps.get(response.id)):
             return next((call for call in tail.calls(step) if call.call_id == output.answers), None)
@@ -31,8 +32,10 @@ def amend(recorder: HistoryRecorder[Any], replaced: _Pieces, removed: _Pieces, h
     changes: dict[int, HistoryItem | None] = {}
     for item in replaced:
         if item.role == "output":
-            if (call := call_of(item)) and call.outputs and not recorder.has_output(call, item):
-                changes[call.outputs[-1].version] = item
+            call = call_of(item)
+            for stored in tail.outputs(call)[-1:] if call else ():
+                if codec.fingerprint([item]) != fingerprint_of(stored.format, jsonio.loads(stored.json)):
+                    changes[stored.version] = item
         elif (
             (step := steps.get(item.id))
             and step.messages
@@ -42,14 +45,14 @@ def amend(recorder: HistoryRecorder[Any], replaced: _Pieces, removed: _Pieces, h
     # A call that stays cannot do without an output, or the next request would restore the one that was removed.
     for item in removed:
         if item.role == "output" and (call := call_of(item)) and call.has_result:
-            note = codec.error_output(responses.get(item.id or "", item), item.answers, call.issued.name, WITHHELD)
-            changes[call.outputs[-1].version] = note
+            note = codec.error_output(responses.get(item.id or "", item), item.answers, call.name, WITHHELD)
+            changes[tail.outputs(call)[-1].version] = note
     for step in filter(None, (steps.get(item.id) for item in removed if item.role != "output")):
         for call in tail.calls(step):
             if not call.is_closed:
                 recorder.abort(call, "cancelled", "unknown")
         changes |= dict.fromkeys(stored.version for stored in (*step.messages, *(o.message for o in step.outputs)))
-    recorder.revise(changes, erase=True)
+    recorder.withhold(changes, erase=True)
 
 
 def _steps_with_ids(recorder: HistoryRecorder[Any], ids: set[str]) -> dict[str | None, Step]:

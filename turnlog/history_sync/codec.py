@@ -1,31 +1,21 @@
-"""What the reconciler needs to know of a framework's messages."""
+"""What history sync needs to know of a framework's messages."""
 
 from __future__ import annotations
 
-import glob
-import json
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 from turnlog.domain import jsonio
 from turnlog.domain.commands import FormatName
 from turnlog.domain.entries import Role
 from turnlog.formats import get_format
-from turnlog.formats.conversion import Use
+from turnlog.formats.fingerprint import Fingerprint, fingerprint
 from turnlog.formats.json_values import KEPT_FIELD
-from turnlog.formats.parts import Media, Text
 from turnlog.formats.steps import Output, Step
-from turnlog.services.operations.redaction import REPLACEMENT
 
 M = TypeVar("M")
-Fingerprint = tuple[Hashable, ...]
-
-
-class Words(NamedTuple):
-    text: str
 
 
 @dataclass(eq=False)
@@ -119,6 +109,10 @@ class Codec(ABC, Generic[M]):
         """Put a step's outputs in the order in which the framework sends them."""
         return as_sent
 
+    def forms(self, step: Step) -> Iterator[list[HistoryItem]]:
+        """Yield each way in which a history may hold a step, the likeliest first."""
+        yield self.read(step)
+
     def messages_of(self, step: Step) -> list[M]:
         return self.join(self.read(step))
 
@@ -157,25 +151,7 @@ class Codec(ABC, Generic[M]):
 
 
 def fingerprint_of(format: str, message: Any) -> Fingerprint:
-    """What a message says, without what clients drop or add as they resend it: ids, reasoning, cache marks."""
-    atoms: list[Hashable] = []
-    for part in get_format(format).portable(message):
-        if isinstance(part, Use):
-            atoms.append((part.call.name, "".join(part.call.arguments.split())))
-        elif isinstance(part, Media) or (isinstance(part, Text) and part.text):
-            atoms.append(part if isinstance(part, Media) else Words(part.text))
-    return tuple(atoms)
-
-
-def could_have_been(redacted: Fingerprint, fingerprint: Fingerprint) -> bool:
-    """Say whether a fingerprint differs from a redacted one only where that has been overwritten."""
-    return len(redacted) == len(fingerprint) and all(
-        map(_fills_the_blanks, map(json.dumps, redacted), map(json.dumps, fingerprint))
-    )
-
-
-def _fills_the_blanks(redacted: str, text: str) -> bool:
-    return fnmatchcase(text, "*".join(map(glob.escape, redacted.split(REPLACEMENT))))
+    return fingerprint(get_format(format).parts(message))
 
 
 def _add_output(response: ItemGroup, output: HistoryItem) -> None:

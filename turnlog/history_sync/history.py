@@ -1,4 +1,4 @@
-"""Reconciling a whole history, which its owner holds: what the log lacks is stored, and what it lacks is restored."""
+"""A framework that holds the whole history: what the log lacks is stored, and what it lacks is restored."""
 
 from __future__ import annotations
 
@@ -9,19 +9,22 @@ from typing import Generic
 
 from turnlog.domain.errors import AlreadyAborted, AlreadyAnswered, Conflict
 from turnlog.domain.texts import abort_text
-from turnlog.formats.steps import Step
-from turnlog.history_sync.alignment import Aligner, Alignment
-from turnlog.history_sync.codec import HistoryItem, ItemGroup, M, could_have_been
+from turnlog.history_sync.alignment import Alignment, align, ids_of
+from turnlog.history_sync.codec import HistoryItem, ItemGroup, M
+from turnlog.history_sync.log_edits import Exchange, LogEdits
 from turnlog.history_sync.log_tail import LogTail
+from turnlog.history_sync.matching import Matcher, Reading
 from turnlog.history_sync.recorder import HistoryRecorder
+from turnlog.history_sync.step_forms import Place
+from turnlog.projections.transcript.step_page import LoggedStep
 
 
 class Edits(Enum):
     """What it means that a history lacks the log's last steps. Those of a run that broke off are always restored."""
 
     RESTORE = auto()  # nothing: whoever keeps the history may have lost them
-    FOLLOW = auto()  # an edit, since the framework saves each step itself. The log is rewound
-    FOLLOW_TEXT = auto()  # an edit, unless a tool ran in them: no lease shows that their run was saved
+    FOLLOW_TEXT = auto()  # an edit, since the framework saves each step itself. But a tool that ran is restored
+    WENT_BACK = auto()  # the framework has said so, as when it starts from an older checkpoint. The log is rewound
 
 
 class HeldHistory(Generic[M]):
@@ -31,7 +34,9 @@ class HeldHistory(Generic[M]):
         self.edits = Edits.RESTORE
         self._restored = False  # a run is given the log's end once. What it drops after that, it means to drop
         self._spared = False  # a tool did not run, because its call was closed
-        self._ahead: Step | None = None  # the response written ahead, until the framework is seen to have it
+        self._epoch = 0  # up to which the history has the log's edits
+        self._was_rewound = False  # the log was, so what the history lacks of it is another branch
+        self._ahead: LoggedStep | None = None  # the response written ahead, until the framework is seen to have it
 
     @property
     def tail(self) -> LogTail:
@@ -39,7 +44,7 @@ class HeldHistory(Generic[M]):
 
     def open(self, history: Sequence[M], *, whole: bool) -> Sequence[M]:
         self._restored = self._spared = False
-        found, seen = self._align(history, whole=whole)
+        history, found, seen = self._align_edited(history, whole=whole)
         missing = self._lost(found)
         unstored = self._without_retry(found, missing)
         while unstored and unstored[-1].role != "model":
@@ -49,7 +54,7 @@ class HeldHistory(Generic[M]):
         return self._mended(history, found, [*found.known, *restored, *self._news(found, missing, seen), *found.new])
 
     def before_model(self, history: Sequence[M], *, whole: bool) -> Sequence[M]:
-        found, seen = self._align(history, whole=whole)
+        history, found, seen = self._align_edited(history, whole=whole)
         self.recorder.require_uncancelled()
         missing = []
         if not self._restored:
@@ -64,68 +69,30 @@ class HeldHistory(Generic[M]):
         return self._mended(history, found, [*found.known, *restored, *found.new, *self._news(found, missing, seen)])
 
     def store(self, history: Sequence[M]) -> None:
-        found, _ = self._align(history)
+        self.recorder.require_turn()
+        found = self._align(history)
         unstored = self._without_retry(found, [])
         # Input that came with a pause must not replace the calls that wait.
         if not self.tail.open_calls or any(group.role == "model" for group in unstored):
             self.recorder.store(unstored)
         self._ahead = None
 
-    def sync(self, history: Sequence[M], profile: str | None, based_on: int | None) -> None:
-        """Make the conversation say what a caller's list says, apart from what that caller can only have lost."""
-        recorder, tail = self.recorder, self.tail
-        if tail.open_calls:
-            tail.client.repair()
-            tail.catch_up()
-        recorder.write_alone()
-        aligner = Aligner(self.codec, tail, profile)
-        found = aligner.align(history, exact=True)
-        changed = {}
-        for group, step in found.steps.items():
-            for call, output in recorder.take_outputs(step, [item for item in group.outputs if not item.stand_in]):
-                if self.codec.fingerprint([output]) not in aligner.sent and not tail.is_erased(
-                    call.outputs[-1].version
-                ):
-                    changed[call.outputs[-1].version] = output
-            if group.role == "system" and (current := tail.current(step)):
-                said, stored = self.codec.fingerprint(group.heads), self.codec.fingerprint(self.codec.read(current))
-                if said != stored and not (tail.is_redacted(step) and could_have_been(stored, said)):
-                    changed[step.version] = group.heads[0]
-        recorder.revise(changed)
-        missing = self._present(found.missing)
-        # A list that holds the log's last message, and then the same words again, means them twice.
-        unstored = self._without_retry(found, missing) if missing else found.new
-        if unstored and unstored[0] is found.new[0] and self._branches(found, missing, aligner):
-            recorder.rewind(next(step for step in found.missing if self.codec.owns(step)))
-        elif based_on is not None:
-            recorder.seen = min(based_on, tail.version)
-        elif missing and not any(step.role == "model" for step in missing):
-            recorder.seen = missing[0].version - 1
-        if unstored and (last := found.last_response) in found.steps:
-            for call in tail.calls(found.steps[last]):
-                if call.state == "issued" and call.turn_id is None:  # the caller has gone on without its output
-                    recorder.abort(call, "hanging", "unknown")
-        recorder.store(unstored, waiting=False)
+    def exchanges(self, history: Sequence[M]) -> tuple[list[HistoryItem], list[Exchange]]:
+        """Give a history's items, and what the log's edits put in the place of some."""
+        edits = LogEdits(self.recorder, history, follows_rewinds=self.edits is not Edits.WENT_BACK)
+        self._epoch, self._was_rewound = self.tail.page.epoch, self._was_rewound or edits.was_rewound
+        return edits.items, list(edits.exchanges())
 
-    def with_replacements(self, history: Sequence[M]) -> Sequence[M]:
-        tail, codec = self.tail, self.codec
-        tail.catch_up()
-        tail.extend(whole=True)
-        said = {step.version: step for step in tail.said}
-        edited = {
-            codec.stored_id(step): step for step in tail.steps if _texts(step) != _texts(said.get(step.version, step))
-        }
-        items = codec.items(history)
-        new: dict[HistoryItem, HistoryItem] = {}
-        for group in codec.group(items):
-            if group.id is not None and group.id in edited:
-                head, *outputs = codec.read(edited[group.id])
-                now = {output.answers: output for output in outputs}
-                pairs = [(group.heads[0], head), *((old, now.get(old.answers, old)) for old in group.outputs)]
-                new |= {old: item for old, item in pairs if codec.plain(old) != codec.plain(item)}
-        return codec.join([new.get(item, item) for item in items]) if new else history
+    def with_edits(self, history: Sequence[M]) -> Sequence[M]:
+        items, exchanges = self.exchanges(history)
+        new = dict(exchanges)
+        return self.codec.join([each for item in items for each in new.get(item, [item])]) if new else history
 
-    def wrote_ahead(self, step: Step) -> None:
+    @property
+    def lacks_edits(self) -> bool:
+        return self.tail.page.epoch != self._epoch
+
+    def wrote_ahead(self, step: LoggedStep) -> None:
         self._ahead = step if self._restored else None  # a session says by itself what it keeps
 
     def tool_starts(self, *, spared: bool) -> None:
@@ -138,7 +105,7 @@ class HeldHistory(Generic[M]):
         if step is not None and not any(call.is_closed for call in self.tail.calls(step)):
             self.recorder.rewind(step)
 
-    def response_with(self, call_id: str, history: Sequence[M]) -> Step | None:
+    def response_with(self, call_id: str, history: Sequence[M]) -> LoggedStep | None:
         """Find the history's last response with a call in the log, and store it first if it is not there."""
         items = (item for message in reversed(history) for item in self.codec.split(message))
         response = next((item for item in items if call_id in dict(item.calls)), None)
@@ -155,47 +122,48 @@ class HeldHistory(Generic[M]):
         self.recorder.merge_response(step, response)
         return step
 
-    def _align(self, history: Sequence[M], *, whole: bool = False) -> tuple[Alignment, int]:
-        """Align the history, and take in the outputs of its last stored response. Also gives what the run has read."""
+    def _align_edited(self, history: Sequence[M], *, whole: bool) -> tuple[Sequence[M], Alignment, int]:
+        """Give the history with the log's edits, its alignment, and the version that the run has read."""
+        self.recorder.require_turn()
+        seen = self.tail.version if self.recorder.seen is None else self.recorder.seen
+        if self.lacks_edits or (whole and self._epoch):
+            history = self.with_edits(history)
+        return history, self._align(history, whole=whole), seen
+
+    def _align(self, history: Sequence[M], *, whole: bool = False) -> Alignment:
+        """Align the history, and take in the outputs of its last stored response."""
         recorder = self.recorder
-        recorder.require_turn()
-        seen = self.tail.version if recorder.seen is None else recorder.seen
-        found = Aligner(self.codec, self.tail).align(history, whole=whole)
+        found = align(self.codec, self.tail, history, whole=whole)
+        if self.tail.page.was_erased and any(group.role == "model" for group in found.new):
+            raise Conflict(
+                "This conversation was erased, and the framework's history still holds it. Nothing was stored. "
+                "Delete the framework's own copy, such as its thread or session, or use another id."
+            )
         for group in [group for group in (*found.known, *found.new) if group.role == "model"][-1:]:
             group.outputs = [output for output in group.outputs if not output.stand_in]
         if (last := found.last_response) is not None and last.calls and (step := self._step(found, last)):
             recorder.merge_response(step, last.heads[0])
             recorder.merge_outputs(step, last.outputs)
-        return found, seen
+        return found
 
-    def _lost(self, found: Alignment) -> list[Step]:
+    def _lost(self, found: Alignment) -> list[LoggedStep]:
         """Rewind the steps that the framework dropped on purpose. Gives those to restore."""
         self._restored = True
         tail = self.tail
         if not found.known:
-            return list(tail.steps)
+            return list(tail.shown())
         own = [step for step in self._present(found.missing) if self.codec.owns(step)]
-        if own and self.edits is not Edits.RESTORE:
-            doubted = own if self.edits is Edits.FOLLOW_TEXT else own[-1:]
-            if tail.last_death < own[-1].version and not any(c.claimed for s in doubted for c in tail.calls(s)):
+        if own and self.edits is not Edits.RESTORE and not self._was_rewound and tail.page.last_death < own[-1].version:
+            cut = own[-1:] if self.edits is Edits.WENT_BACK else self._present(found.missing)
+            if not any(call.claimed or call.has_result for step in cut for call in tail.calls(step)):
                 self.recorder.rewind(own[0])
+                self._epoch = tail.page.epoch
         return self._present(found.missing)
 
-    def _present(self, steps: Sequence[Step]) -> list[Step]:
+    def _present(self, steps: Sequence[LoggedStep]) -> list[LoggedStep]:
         return [current for step in steps if (current := self.tail.current(step))]
 
-    def _branches(self, found: Alignment, missing: list[Step], aligner: Aligner[M]) -> bool:
-        """Say whether a list's new end stands in place of the log's, and does not merely follow it."""
-        own = [step for step in missing if self.codec.owns(step) and step.role != "system"]
-        if found.gap:
-            return True
-        if not own or aligner.broke_off(own) or self.tail.last_death > own[-1].version:
-            return False
-        if own[0].role == "model":  # the caller may have lost an answer, and then has none in its place
-            return any(group.role == "model" for group in found.new)
-        return found.new[0].role != "model" or any(step.role == "model" for step in own)
-
-    def _refuse_stale(self, found: Alignment, missing: list[Step], error: type[Conflict]) -> None:
+    def _refuse_stale(self, found: Alignment, missing: list[LoggedStep], error: type[Conflict]) -> None:
         answers, last = [step for step in missing if step.role == "model"], found.last_response
         if answers and not answers[-1].calls and last and last.calls and (step := self._step(found, last)):
             state = "aborted" if error is AlreadyAborted else "answered"
@@ -205,17 +173,16 @@ class HeldHistory(Generic[M]):
                     "No tool was run again. Send a new message."
                 )
 
-    def _without_retry(self, found: Alignment, missing: list[Step]) -> list[ItemGroup]:
+    def _without_retry(self, found: Alignment, missing: list[LoggedStep]) -> list[ItemGroup]:
         """Give the groups to store. A user message that equals the log's last, which is unanswered, is a retry."""
         last = next(self.tail.backwards(), None)
         if not found.new or last is None or last.role != "user":
             return list(found.new)
-        aligner = Aligner(self.codec, self.tail)
-        if not aligner.alike(found.new[0], last):
+        if not self._is_alike(found.new[0], last):
             return list(found.new)
         if missing:
             missing.pop()
-        elif found.known and aligner.alike(found.known[-1], last):
+        elif found.known and self._is_alike(found.known[-1], last):
             found.known.pop()
         return found.new[1:]
 
@@ -226,12 +193,12 @@ class HeldHistory(Generic[M]):
         recorder.require_closed()
         self._ahead = None
 
-    def _read(self, steps: Sequence[Step]) -> list[ItemGroup]:
+    def _read(self, steps: Sequence[LoggedStep]) -> list[ItemGroup]:
         return [group for step in self._present(steps) for group in self.codec.group(self.recorder.read(step))]
 
-    def _news(self, found: Alignment, restored: list[Step], seen: int) -> list[ItemGroup]:
+    def _news(self, found: Alignment, restored: list[LoggedStep], seen: int) -> list[ItemGroup]:
         """The late outputs, and the messages of other writers, that were stored since the run last looked."""
-        codec = self.codec
+        codec, self.recorder.seen = self.codec, self.tail.version
         have = {step.version for step in (*restored, *found.steps.values())}
         ids = {group.id for group in (*found.known, *found.new)} - {None}
         # A response stands before the input that overtook it, so steps are not quite in the order of their versions.
@@ -244,13 +211,12 @@ class HeldHistory(Generic[M]):
         for group in (*found.known, *found.new):
             if group.unanswered or (group is last and group.calls):
                 self._complete(group, self._step(found, group))
-        self.recorder.seen = self.tail.version
         items = [item for group in groups for item in group.items]
         if items == found.given:
             return history
         return [*history[: found.start], *self.codec.join(items)]
 
-    def _complete(self, group: ItemGroup, step: Step | None) -> None:
+    def _complete(self, group: ItemGroup, step: LoggedStep | None) -> None:
         """Give each call one output: the framework's own, unless it has none or the call was aborted meanwhile."""
         step = step and self.tail.current(step)
         aborted = {call.call_id for call in self.tail.calls(step) if call.state == "aborted"} if step else set()
@@ -274,17 +240,17 @@ class HeldHistory(Generic[M]):
         order = [item.answers for item in self.recorder.read(step) if item.role == "output"] if step else []
         group.outputs.sort(key=lambda item: order.index(item.answers) if item.answers in order else len(order))
 
-    def _step(self, found: Alignment, group: ItemGroup) -> Step | None:
+    def _step(self, found: Alignment, group: ItemGroup) -> LoggedStep | None:
         return found.steps.get(group) or self._find(group)
 
-    def _find(self, response: ItemGroup) -> Step | None:
+    def _find(self, response: ItemGroup) -> LoggedStep | None:
         """Find a response by its id, or else by what it says, as a client may have rebuilt it."""
         for step in self.tail.backwards() if response.id is not None else ():
-            if step.role == "model" and self.codec.stored_id(step) == response.id:
+            if step.role == "model" and response.id in ids_of(self.codec, step):
                 return step
-        aligner = Aligner(self.codec, self.tail)
-        return next((s for s in self.tail.backwards() if s.role == "model" and aligner.alike(response, s)), None)
+        return next((s for s in self.tail.backwards() if s.role == "model" and self._is_alike(response, s)), None)
 
-
-def _texts(step: Step) -> list[bytes]:
-    return [stored.json for stored in (*step.messages, *(output.message for output in step.outputs))]
+    def _is_alike(self, group: ItemGroup, step: LoggedStep) -> bool:
+        matcher = Matcher(self.codec, self.tail.page, [step], [group], Reading())
+        fit = matcher.forms.fit(0, Place(0), loosely=True)
+        return fit is not None and fit.end.speech == len(matcher.said) and fit.held in ("current", "earlier", "agrees")

@@ -10,11 +10,13 @@ from pydantic import Field
 
 from turnlog.domain import commands as c
 from turnlog.domain.errors import Unavailable, VersionConflict
+from turnlog.domain.ids import minted_version
 from turnlog.formats import get_format
 from turnlog.formats.base import Rendered
-from turnlog.history_sync import ProviderCodec, view_cache
-from turnlog.history_sync.history import HeldHistory
+from turnlog.history_sync.list_sync import ListSync
 from turnlog.history_sync.log_tail import LogTail
+from turnlog.history_sync.matching import Reading
+from turnlog.history_sync.provider_codec import ProviderCodec
 from turnlog.history_sync.recorder import HistoryRecorder
 from turnlog.history_sync.store_client import StoreClient
 from turnlog.projections.transcript.result import Transcript
@@ -22,6 +24,7 @@ from turnlog.services.context import Caller, Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CONVERSATION, Address, Operation, R, operation
 from turnlog.services.operations.inputs import read_entries
+from turnlog.services.operations.reads import TRANSCRIPT
 
 _TRIES = 20
 
@@ -31,31 +34,40 @@ class SyncMessages(c.Command):
     messages: Annotated[list[Any], Field(description="The caller's whole list, in the provider's own JSON.")]
     profile: c.ShortText | None = None
     turn_id: c.Id | None = None
-    based_on: c.Version | None = Field(None, description="The transcript version that a new response answers.")
+    based_on: c.Version | None = Field(
+        None, description="The version of the transcript that the list grew from. With it, an edit makes a branch."
+    )
+    seen: c.Version | None = Field(None, description="In a turn: the version of the last transcript that it read.")
 
 
-@operation("POST", CONVERSATION + "/sync", "writer", SyncMessages, Transcript)
+@operation("POST", CONVERSATION + "/sync", "writer", SyncMessages, Transcript, wire=TRANSCRIPT)
 def sync(engine: Engine, context: Context, command: SyncMessages) -> Transcript:
     """Store what is new in a list, once, and get the transcript, with what the list had lost.
 
-    A list that was edited makes a branch. Sending it again changes nothing, so it needs no idempotency key.
+    A list takes away only what its caller has read. Sending it again changes nothing, so it needs no
+    idempotency key.
     """
     # It may take several commits, so whatever can be refused is refused before the first.
     read_entries(command.format, command.messages, engine.limits)
     get_format(command.format).renderer(command.profile)
     client = StoreClient(_AsCaller(engine, context.caller), context.conversation_id, command.turn_id)
-    tail = view_cache.borrow(client) or LogTail(client)
     for _ in range(_TRIES):
         with suppress(VersionConflict):
-            tail.catch_up(None)
-            recorder = HistoryRecorder(tail, ProviderCodec(command.format))
-            recorder.require_turn()
-            HeldHistory(recorder).sync(command.messages, command.profile, command.based_on)
-            if not tail.version:
+            recorder = HistoryRecorder(LogTail(client), ProviderCodec(command.format, command.profile))
+            recorder.tail.said(None if command.messages else 1)
+            recorder.check_turn()
+            ListSync(recorder, command.messages, _reading(command)).run()
+            if not recorder.tail.version:
                 return Transcript(0, 0, Rendered([]))
-            view_cache.give_back(tail)
             return client.transcript(command.format, command.profile)
     raise Unavailable("Other writers kept adding messages to the conversation. Send the list again.")
+
+
+def _reading(command: SyncMessages) -> Reading:
+    if command.based_on is not None or command.turn_id is None:
+        return Reading(command.based_on, is_stated=command.based_on is not None)
+    # A turn holds the lease, so until it has read a transcript it answers for all that was stored as it began.
+    return Reading(minted_version(command.turn_id), is_read=False) if command.seen is None else Reading(command.seen)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -12,9 +13,10 @@ from turnlog.domain.entries import CallSpec, Entry
 from turnlog.domain.limits import MOST_DEPTH
 from turnlog.formats import get_format
 from turnlog.formats.conversion import joined_text
-from turnlog.formats.steps import Step
-from turnlog.history_sync.codec import Codec, HistoryItem, keeping, kept_in, shown
-from turnlog.projections.transcript.sequence import PlacedStep
+from turnlog.formats.parts import Text
+from turnlog.formats.steps import Slot, Step, Stored
+from turnlog.history_sync.codec import Codec, HistoryItem, keeping, kept_in, rendered, shown
+from turnlog.projections.transcript.step_page import LoggedStep
 
 
 class Share(NamedTuple):
@@ -26,8 +28,9 @@ class Share(NamedTuple):
 
 
 class ProviderCodec(Codec[Any]):
-    def __init__(self, format: FormatName) -> None:
+    def __init__(self, format: FormatName, profile: str | None = None) -> None:
         self.format = format
+        self._profile = profile
         self._rules = get_format(format)
 
     def split(self, message: Any) -> list[HistoryItem]:
@@ -51,12 +54,30 @@ class ProviderCodec(Codec[Any]):
     def read(self, step: Step) -> list[HistoryItem]:
         return [item for message in self.messages_of(step) for item in self._split(message)]
 
+    def forms(self, step: Step) -> Iterator[list[HistoryItem]]:
+        """A list holds a message as its owner wrote it, or as some transcript has given it."""
+        held = (*step.messages, *(output.message for output in step.outputs))
+        if step.label is None and held and all(each.format == self.format for each in held) and not self._kept(step):
+            yield [item for stored in held for item in self._split(jsonio.loads(stored.json))]
+        else:
+            yield self.read(step)
+        is_plain = all(stored.verbatim and stored.format == self.format for stored in held) and step.role != "summary"
+        if is_plain and self._profile is None and len(step.outputs) == len(step.calls) and self._kept(step) is None:
+            return
+        yield self._as_sent(step)
+        if len(step.messages) > 1:  # the response was still growing
+            alone = (replace(step, messages=[m], calls=_calls_in(step, m), outputs=[]) for m in step.messages)
+            yield [item for part in alone for item in self._as_sent(part)]
+        if step.role == "system":  # where a format takes none in mid-history
+            said = self._rules.other(step.messages[0].format).portable(jsonio.loads(step.messages[0].json))
+            yield self._split(self._rules.compose("user", [Text(f"{texts.SYSTEM_LABEL}\n{joined_text(said)}")])[0])
+
     def messages_of(self, step: Step) -> list[Any]:
         kept = self._kept(step)
         return shown(step, self.format) if kept is None else [kept["message"]]
 
     def owns(self, step: Step) -> bool:
-        if isinstance(step, PlacedStep) and step.notice:
+        if isinstance(step, LoggedStep) and step.facts.notice:
             return False
         return bool(step.messages) and step.messages[0].format == self.format and self._kept(step) is None
 
@@ -73,6 +94,9 @@ class ProviderCodec(Codec[Any]):
     def keep(self, message: Any, text: str) -> Any:
         """Make a note that gives this codec the message back, and any other reader the text."""
         return keeping({"role": "user", "content": text}, self.format, None, message)
+
+    def _as_sent(self, step: Step) -> list[HistoryItem]:
+        return [item for message in rendered([step], self.format, self._profile) for item in self._split(message)]
 
     def _kept(self, step: Step) -> dict[str, Any] | None:
         if step.role != "user" or step.messages[0].format != "openai-chat":
@@ -93,3 +117,7 @@ class ProviderCodec(Codec[Any]):
             )
             for entry in entries
         ]
+
+
+def _calls_in(step: Step, message: Stored) -> list[Slot]:
+    return [slot for slot in step.calls if slot.message_version == message.version]

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import logging
 import secrets
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Generic
 
-from turnlog.domain import jsonio
+from turnlog.domain import jsonio, texts
 from turnlog.domain.errors import (
     AlreadyAborted,
     AlreadyAnswered,
@@ -20,16 +20,19 @@ from turnlog.domain.errors import (
     VersionConflict,
 )
 from turnlog.domain.events import Outcome, Reason
+from turnlog.domain.repair_scopes import WATCHED
 from turnlog.domain.tool_calls import OPEN
-from turnlog.history_sync.codec import Words
+from turnlog.formats import get_format
+from turnlog.formats.conversion import joined_text
+from turnlog.formats.fingerprint import Atom, Fingerprint
+from turnlog.formats.parts import Media, Text
 from turnlog.formats.steps import Step
-from turnlog.history_sync.codec import Codec, Fingerprint, HistoryItem, ItemGroup, M, could_have_been, fingerprint_of
-from turnlog.history_sync.log_tail import LogTail, ViewedCall
+from turnlog.history_sync.codec import Codec, HistoryItem, ItemGroup, M, fingerprint_of
+from turnlog.history_sync.log_tail import LogTail
+from turnlog.projections.transcript.step_page import LoggedCall, LoggedStep
 
 logger = logging.getLogger("turnlog")
 
-# Begins the id of a response whose tools cannot have run unclaimed. Only its calls are ever reported as not run.
-_WATCHED = "watched_"
 _BATCH = 200  # groups in one append
 
 
@@ -40,37 +43,41 @@ class HistoryRecorder(Generic[M]):
         self.tail = tail
         self.codec = codec
         self.seen: int | None = None  # the version that the model's next response answers
-        self._last_message: int | None = None
+        self._alone_since: int | None = None
         self.claimed: set[str] = set()  # by this run
         # The calls that this run made, claimed or answered, with their messages' versions.
         self.in_play: dict[str, int] = {}
 
-    def write_alone(self) -> None:
-        """Raise `VersionConflict` in place of storing a message, if another writer stores one from now on."""
-        self._last_message = self.tail.last_message
+    def write_alone(self, version: int) -> None:
+        """Raise `VersionConflict` in place of storing a message, if another writer has stored one after a version."""
+        self._alone_since = version
 
     def require_turn(self) -> None:
         """Stop a run whose turn was taken away, before its framework saves anything over its successor's work."""
-        self.tail.catch_up()
+        self.tail.refresh()
+        self.check_turn()
+
+    def check_turn(self) -> None:
         turn_id = self.tail.client.turn_id
-        if turn_id is not None and self.tail.turn_id != turn_id:
+        if turn_id is not None and self.tail.page.turn_id != turn_id:
             raise TurnEnded(f"Turn {turn_id} has ended, so this run stops. The outputs of its tools are kept.")
 
     def require_uncancelled(self) -> None:
-        if (turn_id := self.tail.client.turn_id) in self.tail.cancelled:
+        if (turn_id := self.tail.client.turn_id) in self.tail.page.cancelled:
             raise TurnEnded(f"Turn {turn_id} was cancelled, so this run stops. The outputs of its tools are kept.")
 
-    def read(self, step: Step) -> list[HistoryItem]:
+    def read(self, step: LoggedStep) -> list[HistoryItem]:
         return self.codec.read(self.in_order(step))
 
-    def in_order(self, step: Step) -> Step:
+    def in_order(self, step: LoggedStep) -> LoggedStep:
+        """Put a step's outputs in the order in which the framework sends them."""
         if len(step.outputs) < 2:
             return step
-        return replace(step, outputs=self.codec.order(step, self.tail.outputs_as_sent(step)))
+        return replace(step, outputs=self.codec.order(step, [step.outputs[place] for place in step.facts.order]))
 
-    def write_ahead(self, response: Sequence[HistoryItem], waiting: Collection[str], *, watched: bool) -> Step:
+    def write_ahead(self, response: Sequence[HistoryItem], waiting: Collection[str], *, watched: bool) -> LoggedStep:
         """Store a response before any of its tools runs. `waiting` names the calls that may need a person."""
-        response_id = (_WATCHED if watched else "resp_") + secrets.token_hex(8)
+        response_id = (WATCHED if watched else "resp_") + secrets.token_hex(8)
         self._append(self.codec.write(response), response_id=response_id, based_on=self.seen, waiting=[*waiting])
         step = next(step for step in self.tail.backwards() if step.role == "model")
         self.in_play |= {slot.key: step.version for slot in step.calls}
@@ -83,15 +90,15 @@ class HistoryRecorder(Generic[M]):
     @property
     def first_in_play(self) -> int:
         """No response before this version is in play."""
-        versions = [*self.in_play.values(), *(call.issued.message_version for call in self.tail.open_calls)]
+        versions = [*self.in_play.values(), *(call.message_version for call in self.tail.open_calls)]
         return min(versions, default=self.tail.version)
 
-    def merge_outputs(self, step: Step, outputs: Sequence[HistoryItem]) -> None:
+    def merge_outputs(self, step: LoggedStep, outputs: Sequence[HistoryItem]) -> None:
         """Take the framework's outputs for a response. While that is in play, they replace those that differ."""
         in_play = self.is_in_play(step)
-        differing = self.take_outputs(step, outputs)
+        differing = self.take_outputs([step], outputs)
         if in_play:
-            self.revise({call.outputs[-1].version: output for call, output in differing}, erase=True)
+            self.revise({self.tail.outputs(call)[-1].version: output for call, output in differing}, erase=True)
 
     def merge_response(self, step: Step, response: HistoryItem) -> None:
         """Take the framework's form of a response in play. Changed arguments are an edit, and stay on record."""
@@ -101,14 +108,24 @@ class HistoryRecorder(Generic[M]):
         stored = codec.read(current)[0]
         before, after = codec.fingerprint([stored]), codec.fingerprint([response])
         if before != after and [*stored.calls] == [*response.calls]:
-            self.revise({step.version: response}, erase=any(isinstance(atom, Words) for atom in {*before} - {*after}))
+            self.revise({step.version: response}, erase=any(atom.kind == "text" for atom in {*before} - {*after}))
 
-    def revise(self, changes: Mapping[int, HistoryItem | None], *, erase: bool = False) -> None:
-        """Put items, or nothing, in the place of the messages with these versions. `erase` deletes the old text."""
-        if changes:
-            written = {version: item and self.codec.write([item])[0] for version, item in changes.items()}
-            self.tail.client.replace(written, erase=erase)
-            self.tail.catch_up()
+    def revise(self, changes: Mapping[int, HistoryItem], *, erase: bool) -> None:
+        """Store the framework's later form of messages. What a guardrail or a redaction has changed stays so."""
+        protected = self.tail.page.protected if changes else {}
+        written = {
+            version: self.codec.write([item])[0] for version, item in changes.items() if version not in protected
+        }
+        self.replace(written, erase=erase, revision=True)
+
+    def withhold(self, changes: Mapping[int, HistoryItem | None], *, erase: bool) -> None:
+        """Put items, or nothing, in the place of the messages with these versions, as a guardrail does."""
+        self.replace({version: item and self.codec.write([item])[0] for version, item in changes.items()}, erase=erase)
+
+    def replace(self, messages: Mapping[int, Any], *, erase: bool = False, revision: bool = False) -> None:
+        if messages:
+            self.tail.client.replace(messages, erase=erase, revision=revision)
+            self.tail.refresh()
 
     def store(self, groups: Sequence[ItemGroup], *, waiting: bool = True) -> None:
         """Store what no hook saw first. Calls that the last group leaves open wait for a person if `waiting`."""
@@ -126,35 +143,60 @@ class HistoryRecorder(Generic[M]):
             self._store_batch(batch, self.seen if answer else None, waiting=waiting or following is not None)
             batch, reason = [], "hanging"
 
-    def take_outputs(self, step: Step, outputs: Sequence[HistoryItem]) -> list[tuple[ViewedCall, HistoryItem]]:
+    def take_outputs(
+        self, steps: Sequence[LoggedStep], outputs: Sequence[HistoryItem], response: ItemGroup | None = None
+    ) -> list[tuple[LoggedCall, HistoryItem]]:
         """Record the outputs that no tool hook saw. Gives those that differ from their call's stored one."""
-        calls, strange = self.tail.calls(step), []
+        free, strange = self._calls_by_id(steps, response), []
         for output in outputs:
-            same = (call for call in calls if call.call_id == output.answers and self.has_output(call, output, step))
-            if call := next(same, None):
+            calls = free.get(output.answers, [])
+            if call := next((call for call in calls if self.has_output(call, output)), None):
                 calls.remove(call)
-            else:
+            elif not output.stand_in:
                 strange.append(output)
         differing = []
         for output in strange:
-            if call := next((call for call in calls if call.call_id == output.answers), None):
-                calls.remove(call)
-                if not call.is_closed or not (call.has_result or output.failed):
-                    self.record(call.key, output)
-                elif call.state == "answered":
-                    differing.append((call, output))
-            else:
+            if not free.get(output.answers):
                 self._store_apart(output)
+            elif not (call := free[output.answers].pop(0)).is_closed or not (call.has_result or output.failed):
+                self.record(call.key, output)
+            elif call.state == "answered" and self.tail.outputs(call):
+                differing.append((call, output))
         return differing
 
-    def has_output(self, call: ViewedCall, output: HistoryItem, step: Step | None = None) -> bool:
-        """Say whether the log has this output of a call: as it was stored, or as an edit shows it in its step."""
-        fingerprint = self.codec.fingerprint([output])
-        for stored in call.outputs:
-            said = fingerprint_of(stored.format, jsonio.loads(stored.json))
-            if said == fingerprint or (stored.version in self.tail.redacted and could_have_been(said, fingerprint)):
-                return True
-        return bool(call.outputs) and step is not None and fingerprint in self._shown_outputs(step, call)
+    def has_output(self, call: LoggedCall, output: HistoryItem) -> bool:
+        """Say whether an output is one that the log has for a call, or one that a transcript has given in its place."""
+        atoms, stored = self.codec.fingerprint([output]), self.tail.outputs(call)
+        if any(atoms == fingerprint_of(each.format, jsonio.loads(each.json)) for each in stored):
+            return True
+        if stored and atoms[-1:] == (Atom("text", texts.SHORTENED),):
+            return True
+        if (step := self.tail.home_of(call.key)) is None:
+            return False
+        if atoms == (Atom("text", texts.IN_BACKGROUND),) and any(
+            s.detached for s in step.original.calls if s.key == call.key
+        ):
+            return True
+        page = self.tail.page
+        if any(each.version in page.overwritten and each.version in page.protected for each in stored):
+            return True  # nothing shows what it said, so it is known by its call
+        return bool(stored) and atoms in self._outputs_as_sent(step, call)
+
+    def as_output_of(self, call: LoggedCall, output: HistoryItem, format: str) -> Any:
+        """Write an output as a message in another format, or under the id that its call has in the log."""
+        if format == self.codec.format and output.answers == call.call_id:
+            return self.codec.write([output])[0]
+        step, target, parts = self.tail.home_of(call.key), get_format(format), self.portable(output, format)
+        assert step is not None
+        slot = next(slot for slot in step.original.calls if slot.key == call.key)
+        has_files = target.media_in_outputs and any(isinstance(part, Media) for part in parts)
+        return target.output_message(
+            slot, [*map(target.encode, parts)] if has_files else joined_text(parts), output.failed
+        )
+
+    def portable(self, item: HistoryItem, format: str) -> list[Text | Media]:
+        parts = get_format(self.codec.format).portable(self.codec.plain(item))
+        return [part for part in parts if isinstance(part, Text | Media) and get_format(format).encode(part)]
 
     def claim(self, key: str) -> bool:
         """Say whether the tool may run. If not, the call is closed, and `tail` has its output."""
@@ -168,16 +210,21 @@ class HistoryRecorder(Generic[M]):
         except Unavailable as error:
             raise Unavailable(f"Call {key} could not be claimed, so its tool does not run. {error.detail}") from error
         self.claimed.add(key)
-        self.tail.catch_up()
-        self.in_play[key] = self.tail.call(key).issued.message_version
+        self.tail.refresh()
+        self.in_play[key] = self.tail.call(key).message_version
         return True
 
     def record(self, key: str, output: HistoryItem) -> None:
         """Store a call's output. After an abort it is kept as late."""
         call = self.tail.call(key)
         if call.state in OPEN:
-            self.in_play[key] = call.issued.message_version
-        self.tail.client.append(self.codec.write([output]), self.codec.format, response_id=call.issued.response_id)
+            self.in_play[key] = call.message_version
+        step = (
+            None if output.answers == call.call_id else self.tail.home_of(key)
+        )  # a transcript may have changed the id
+        format = self.codec.format if step is None else step.original.messages[0].format
+        message = self.codec.write([output])[0] if step is None else self.as_output_of(call, output, format)
+        self.tail.client.append([message], format, response_id=call.response_id)
         self.require_turn()
 
     def finished(self, key: str, output: HistoryItem) -> None:
@@ -187,7 +234,7 @@ class HistoryRecorder(Generic[M]):
         except Unavailable as error:
             logger.warning("The output of call %s is not stored yet: %s", key, error.detail)
 
-    def newest_call(self, call_id: str) -> tuple[Step, ViewedCall] | None:
+    def newest_call(self, call_id: str) -> tuple[LoggedStep, LoggedCall] | None:
         """Find the newest call with an id in the conversation as it now stands."""
         tail = self.tail
         for looked, step in enumerate(tail.backwards() if call_id else (), 1):
@@ -198,49 +245,47 @@ class HistoryRecorder(Generic[M]):
                 break
         return None
 
-    def verdict(self, call: ViewedCall) -> tuple[Reason, Outcome] | None:
-        """How `close_calls` ends an open call. None for one that another worker is running."""
-        watched = call.issued.response_id.startswith(_WATCHED)
-        outcome: Outcome = "not_run" if watched and not call.claimed else "unknown"
-        if call.state == "waiting":
-            return "replaced", outcome
-        turn_id = self.tail.client.turn_id
-        return ("cancelled", outcome) if turn_id is not None and call.turn_id == turn_id else None
-
     def close_calls(self, reason: Reason | None = None) -> None:
         """Abort the open calls that the conversation is about to leave behind."""
         for call in self.tail.open_calls:
-            if verdict := self.verdict(call):
-                self.abort(call, reason or verdict[0], verdict[1])
+            if closing := call.if_left_behind:
+                self.abort(call, reason or closing.reason, closing.outcome)
 
-    def abort(self, call: ViewedCall, reason: Reason, outcome: Outcome) -> None:
+    def pass_over(self, steps: Sequence[Step]) -> None:
+        """Abort the calls of these steps that a list has gone on without."""
+        keys = {slot.key for step in steps for slot in step.calls}
+        for call in self.tail.open_calls:
+            if call.key in keys and (closing := call.if_passed_over):
+                self.abort(call, closing.reason, closing.outcome)
+
+    def abort(self, call: LoggedCall, reason: Reason, outcome: Outcome) -> None:
         self.tail.client.abort(call.key, reason, may_have_run=outcome == "unknown")
-        self.tail.catch_up()
+        self.tail.refresh()
 
     def require_closed(self) -> None:
         if self.tail.open_calls:
             self.tail.client.transcript(self.codec.format)  # raises CallsOpen, with the calls
 
-    def rewind(self, step: Step) -> None:
+    def rewind(self, step: Step, expected_version: int | None = None) -> None:
         """Take a step, and all that was stored after it, out of the conversation."""
-        self.tail.client.rewind(step.version - 1, self.tail.version)
-        self.tail.catch_up()
+        self.tail.client.rewind(step.version - 1, expected_version or self.tail.version)
+        self.tail.refresh()
 
     def release(self, keys: Collection[str]) -> None:
         """Let calls that paused after they were claimed wait, so that the turn's end does not abort them."""
         for call in self.tail.open_calls:
             if call.key in keys and call.state == "running":
                 self.tail.client.release(call.key)
-        self.tail.catch_up()
+        self.tail.refresh()
 
     def stop(self, text: str) -> None:
         """If the turn was cancelled, keep the text that its model had written so far."""
         tail = self.tail
-        tail.catch_up()
-        if tail.turn_id != tail.client.turn_id or tail.turn_id not in tail.cancelled:
+        tail.refresh()
+        if (turn_id := tail.page.turn_id) != tail.client.turn_id or turn_id not in tail.page.cancelled:
             return
         for call in tail.open_calls:
-            if (verdict := self.verdict(call)) and verdict[1] == "unknown" and not call.claimed:
+            if call.if_left_behind and call.if_left_behind.outcome == "unknown" and not call.claimed:
                 self.abort(call, "stopped", "unknown")  # or the turn's end would say that it did not run
         if text.strip() and not tail.open_calls:
             self._append([{"role": "assistant", "content": text}], "openai-chat", based_on=self.seen, partial=True)
@@ -257,32 +302,50 @@ class HistoryRecorder(Generic[M]):
                 self._store_batch(batch[len(batch) // 2 :], None, waiting=waiting)
             elif batch[0].outputs:
                 self._store_batch([ItemGroup(batch[0].heads)], based_on, waiting=waiting)
-                self.take_outputs(next(s for s in self.tail.backwards() if s.role == "model"), batch[0].outputs)
+                self.take_outputs([next(s for s in self.tail.backwards() if s.role == "model")], batch[0].outputs)
             else:
                 raise
 
     def _store_apart(self, output: HistoryItem) -> None:
         if found := self.newest_call(output.answers):
-            if not self.has_output(found[1], output, found[0]):
+            if not self.has_output(found[1], output):
                 self.record(found[1].key, output)
         elif (note := self.codec.note(output)) is not None:
             self._append([note], "openai-chat")
 
     def _append(self, messages: list[Any], format: str | None = None, **options: Any) -> None:
         tail = self.tail
-        if self._last_message is not None:
-            if self._last_message != tail.last_message:
+        if self._alone_since is not None:
+            if any(held.version > self._alone_since for step in tail.page.steps for held in step.messages):
                 raise VersionConflict("Another writer has added a message.")
             options["expected_version"] = tail.version
         version = tail.client.append(messages, format or self.codec.format, **options)
-        tail.catch_up()
-        if self._last_message is not None and tail.version == version:
-            self._last_message = tail.last_message
+        tail.refresh()
+        if self._alone_since is not None:
+            self._alone_since = version
 
-    def _shown_outputs(self, step: Step, call: ViewedCall) -> list[Fingerprint]:
-        current = self.tail.current(step)
-        items = self.codec.read(current) if current else []
-        return [self.codec.fingerprint([p]) for p in items if p.role == "output" and p.answers == call.call_id]
+    def _calls_by_id(self, steps: Sequence[LoggedStep], response: ItemGroup | None) -> dict[str, list[LoggedCall]]:
+        """Give the calls of these steps under the ids that a response has for them. A transcript may change ids."""
+        forms = [step if step.messages else step.original for step in steps]
+        calls = [call for form in forms for call in self.tail.calls(form)]
+        given = response.calls if response else []
+        found: dict[str, list[LoggedCall]] = {}
+        known = {call.call_id for call in calls}
+        for place, (id, name) in enumerate(given) if any(id not in known for id, _ in given) else ():
+            # A transcript keeps the calls' order. It may leave some out, or else change a name too.
+            is_whole = len(calls) == len(given) - place
+            if call := next((call for call in calls if is_whole or call.name == name), None):
+                found.setdefault(id, []).append(call)
+                calls.remove(call)
+        for call in calls:
+            found.setdefault(call.call_id, []).append(call)
+        return found
+
+    def _outputs_as_sent(self, step: LoggedStep, call: LoggedCall) -> Iterator[Fingerprint]:
+        for state in (state for state in (step, *step.earlier) if state.messages):
+            for group in (group for items in self.codec.forms(state) for group in self.codec.group(items)):
+                own = {id for id, calls in self._calls_by_id([step], group).items() if call in calls}
+                yield from (self.codec.fingerprint([output]) for output in group.outputs if output.answers in own)
 
     def _was_issued(self, call_id: str) -> bool:
         try:

@@ -19,9 +19,11 @@ from turnlog.formats.steps import Step
 from turnlog.history_sync.amendments import amend
 from turnlog.history_sync.codec import Codec, HistoryItem, M
 from turnlog.history_sync.history import Edits, HeldHistory
-from turnlog.history_sync.log_tail import LogTail, ViewedCall
+from turnlog.history_sync.log_edits import Exchange
+from turnlog.history_sync.log_tail import LogTail
 from turnlog.history_sync.recorder import HistoryRecorder
 from turnlog.history_sync.session import Session
+from turnlog.projections.transcript.step_page import LoggedCall
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -58,6 +60,11 @@ class HistorySync(Generic[M]):
     def edits(self, edits: Edits) -> None:
         self._history.edits = edits
 
+    @property
+    def repeated(self) -> Sequence[M]:
+        """The input that `add` has taken for a retry, and not stored again."""
+        return self._session.repeated
+
     @locked
     def open(self, history: Sequence[M], *, whole: bool = False) -> Sequence[M]:
         """Restore what a run's history lacks. Its new input is not stored yet, as the framework may redact it.
@@ -80,9 +87,16 @@ class HistorySync(Generic[M]):
         self._history.store(history)
 
     @locked
-    def with_replacements(self, history: Sequence[M]) -> Sequence[M]:
-        """Give the history with each message that an edit has replaced in the log, as a provider's refusal does."""
-        return self._history.with_replacements(history)
+    def with_edits(self, history: Sequence[M]) -> Sequence[M]:
+        """Give the history with the log's edits, such as the one that a provider's refusal has just caused."""
+        self.tail.refresh()
+        return self._history.with_edits(history)
+
+    @locked
+    def exchanges(self, history: Sequence[M]) -> list[Exchange]:
+        """Give what the log's edits since the last look put in the place of a history's items."""
+        self.tail.refresh()
+        return self._history.exchanges(history)[1] if self._history.lacks_edits else []
 
     @locked
     def messages(self, limit: int | None = None, *, sendable: bool = False) -> list[M]:
@@ -159,7 +173,7 @@ class HistorySync(Generic[M]):
 
         With the run's `history`, the call is that of its last response with this id, which is stored if need be.
         """
-        self.tail.catch_up()
+        self.tail.refresh()
         step = self._step_with(call_id, history)
         calls = [call for call in self.tail.calls(step) if call.call_id == call_id] if step else []
         if not calls:
@@ -185,7 +199,7 @@ class HistorySync(Generic[M]):
 
         The `history` before the change shows which response an output belongs to. Without it, that is the newest.
         """
-        self.tail.catch_up()
+        self.tail.refresh()
         amend(self.recorder, *map(self.codec.items, (replaced, removed, history)))
 
     def pause(self, key: str) -> None:
@@ -196,7 +210,7 @@ class HistorySync(Generic[M]):
     def finish(self) -> None:
         """End a run that raised nothing."""
         if self._paused:
-            self.tail.catch_up()
+            self.tail.refresh()
             self.recorder.release(self._paused)
             self._paused.clear()
 
@@ -206,7 +220,7 @@ class HistorySync(Generic[M]):
         found = self.recorder.newest_call(call_id)
         return found[0] if found else None
 
-    def _stored_output(self, call: ViewedCall) -> M:
+    def _stored_output(self, call: LoggedCall) -> M:
         step = self.tail.step_of(call.key)
         outputs = self.codec.read(step) if step else []
         found = next((item for item in outputs if item.role == "output" and item.answers == call.call_id), None)

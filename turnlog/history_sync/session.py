@@ -1,4 +1,4 @@
-"""Reconciling for a framework that asks a session for its history, and later adds what is new to it.
+"""A framework that asks a session for its history, and later adds what is new to it.
 
 It adds a response and its outputs after the hooks have stored them, and maybe after a guardrail or a filter has
 changed them. So each is stored once, in the form that the framework adds.
@@ -14,16 +14,18 @@ from typing import Generic
 from turnlog.domain import jsonio
 from turnlog.domain.texts import abort_text
 from turnlog.formats import get_format
-from turnlog.formats.steps import Output, Step, Stored
+from turnlog.formats.steps import Output, Stored
 from turnlog.history_sync.codec import HistoryItem, ItemGroup, M
-from turnlog.history_sync.log_tail import FIRST_READ, LogTail
+from turnlog.history_sync.log_tail import LogTail
 from turnlog.history_sync.recorder import HistoryRecorder
+from turnlog.projections.transcript.step_page import LoggedStep
 
 
 class Session(Generic[M]):
     def __init__(self, recorder: HistoryRecorder[M]) -> None:
         self.recorder = recorder
         self.codec = recorder.codec
+        self.repeated: Sequence[M] = ()  # input that was added again, since its first request had failed
         self._added_messages: set[int] = set()  # the versions of those in play that the framework has added too
         self._added_outputs: set[str] = set()  # by call id
 
@@ -33,14 +35,13 @@ class Session(Generic[M]):
 
     def messages(self, limit: int | None, *, sendable: bool) -> list[M]:
         recorder, tail, codec = self.recorder, self.tail, self.codec
-        tail.catch_up(None if limit is None else limit + FIRST_READ // 4)
-        if sendable and not all(map(recorder.verdict, tail.open_calls)):
+        tail.refresh()
+        tail.shown(None if limit is None else limit + 1)
+        if sendable and not all(call.if_left_behind for call in tail.open_calls):
             tail.client.repair()
-            tail.catch_up()
-            if not all(map(recorder.verdict, tail.open_calls)):
+            tail.refresh()
+            if not all(call.if_left_behind for call in tail.open_calls):
                 recorder.require_closed()
-        if limit is None:
-            tail.extend(whole=True)
         closing = sendable and bool(tail.open_calls)
         steps, count = [], 0
         for step in tail.backwards():
@@ -53,9 +54,10 @@ class Session(Generic[M]):
 
     def add(self, messages: Sequence[M]) -> None:
         recorder, tail = self.recorder, self.tail
-        tail.catch_up()
+        tail.refresh()
         groups = self.codec.group(self.codec.items(messages))
         if not any(recorder.is_in_play(step) for step in islice(tail.backwards(), 1)) and self._ends_with(messages):
+            self.repeated = messages if groups and groups[-1].role == "user" else self.repeated
             return
         fresh: list[ItemGroup] = []
         for group in groups:
@@ -80,24 +82,24 @@ class Session(Generic[M]):
     def withhold(self, *, held: bool, erase: bool) -> None:
         """Take out what was written ahead and never added. The calls' records stay."""
         recorder, tail = self.recorder, self.tail
-        tail.catch_up()
+        tail.refresh()
         step = tail.step_of(next(reversed(recorder.in_play))) if recorder.in_play else None
         if step is None or any(call.state == "waiting" for call in tail.calls(step)):
             return
         # Else a run that paused has added the response, and only the outputs since then are in question.
-        whole = held or bool(self._added_messages) or tail.call(step.calls[0].key).issued.turn_id == tail.client.turn_id
+        whole = held or bool(self._added_messages) or tail.call(step.calls[0].key).issued_in == tail.client.turn_id
         calls = [call for call in tail.calls(step) if call.state != "detached"]
         gone = [c for c in calls if c.call_id not in self._added_outputs and (whole or c.key in recorder.in_play)]
         for call in gone:
             if not call.is_closed:
                 recorder.abort(call, "cancelled", "unknown")
-        with_calls = {call.issued.message_version for call in calls}
+        with_calls = {call.message_version for call in calls}
         others = {message.version for message in step.messages if whole} - with_calls - self._added_messages
-        stays = {call.issued.message_version for call in calls if call not in gone}
-        gone = [tail.call(call.key) for call in gone if call.issued.message_version not in stays]
-        outputs = {stored.version for call in gone for stored in call.outputs}
-        dropped = {call.issued.message_version for call in gone}
-        recorder.revise(dict.fromkeys(others | outputs | dropped), erase=erase or (bool(others) and not gone))
+        stays = {call.message_version for call in calls if call not in gone}
+        gone = [tail.call(call.key) for call in gone if call.message_version not in stays]
+        outputs = {stored.version for call in gone for stored in tail.outputs(call)}
+        dropped = {call.message_version for call in gone}
+        recorder.withhold(dict.fromkeys(others | outputs | dropped), erase=erase or (bool(others) and not gone))
 
     def settle(self) -> None:
         self.recorder.in_play.clear()
@@ -109,7 +111,7 @@ class Session(Generic[M]):
 
     def replace_end(self, end: Sequence[M], messages: Sequence[M]) -> bool:
         groups = self.codec.group(self.codec.items(messages))
-        self.tail.catch_up()
+        self.tail.refresh()
         if not end or not self._ends_with(end):
             return False
         self._cut(len(end))
@@ -117,16 +119,16 @@ class Session(Generic[M]):
         return True
 
     def clear(self) -> None:
-        self.tail.catch_up()
+        self.tail.refresh()
         if next(self.tail.backwards(), None) is not None:
             self.tail.client.rewind(0)
-            self.tail.catch_up()
+            self.tail.refresh()
 
     def _cut(self, count: int) -> list[M]:
         """Rewind the last messages, and give them. What else the rewind takes along is stored again."""
         recorder, tail = self.recorder, self.tail
-        tail.catch_up()
-        held: list[tuple[Step, list[M]]] = []
+        tail.refresh()
+        held: list[tuple[LoggedStep, list[M]]] = []
         calls: set[str] = set()  # a rewind leaves a call its outputs. So to take one away, the call goes too
         taken = 0
         for step in tail.backwards():
@@ -147,7 +149,7 @@ class Session(Generic[M]):
         recorder.store(self.codec.group(self.codec.items(messages[:-count])))
         return messages[-count:]
 
-    def _merge_response(self, step: Step, heads: Sequence[HistoryItem]) -> list[HistoryItem]:
+    def _merge_response(self, step: LoggedStep, heads: Sequence[HistoryItem]) -> list[HistoryItem]:
         """Let a response's messages replace their stored forms where they differ. Gives those that have none."""
         codec = self.codec
         stored = dict(zip((m.version for m in step.messages), codec.read(replace(step, outputs=[])), strict=False))
@@ -170,16 +172,17 @@ class Session(Generic[M]):
         self.recorder.revise(changed, erase=True)
         return [head for head in extra if not head.calls]
 
-    def _closed(self, step: Step) -> Step:
+    def _closed(self, step: LoggedStep) -> LoggedStep:
         """A step with the aborts that the run's input is about to cause."""
         aborts = []
         for call in self.tail.open_calls:
             slot = next((slot for slot in step.calls if slot.key == call.key), None)
-            if slot is not None and (verdict := self.recorder.verdict(call)):
-                entry = get_format(slot.format).write_output(slot, abort_text(*verdict), True)
+            if slot is not None and (closing := call.if_left_behind):
+                entry = get_format(slot.format).write_output(slot, abort_text(closing.reason, closing.outcome), True)
                 stored = Stored(slot.format, jsonio.dumps(entry.message), self.tail.version + 1)
                 aborts.append(Output(slot, stored, is_error=True, built=True))
-        return replace(step, outputs=step.outputs + aborts) if aborts else step
+        order = (*step.facts.order, *range(len(step.outputs), len(step.outputs) + len(aborts)))
+        return replace(step, outputs=step.outputs + aborts, facts=replace(step.facts, order=order))
 
     def _ends_with(self, messages: Sequence[M]) -> bool:
         """Messages that repeat the end of the conversation are a retry."""
@@ -190,7 +193,7 @@ class Session(Generic[M]):
                 break
         return end[-len(messages) :] == [*messages]
 
-    def _counterpart(self, response: ItemGroup) -> Step | None:
+    def _counterpart(self, response: ItemGroup) -> LoggedStep | None:
         """Find the stored form of a response, which a filter or a failure may have changed or thinned."""
         recorder, tail, codec = self.recorder, self.tail, self.codec
         calls = set(response.calls)
@@ -201,14 +204,14 @@ class Session(Generic[M]):
         spoken = False  # a user has spoken since
         for step in tail.backwards() if calls else ():
             in_play = recorder.is_in_play(step)
-            if calls <= {(call.call_id, call.issued.name) for call in tail.calls(step)}:
+            if calls <= {(call.call_id, call.name) for call in tail.calls(step)}:
                 return step if in_play or (not spoken and self._is_stored(response, step)) else None
             spoken = spoken or step.role == "user"
             if spoken and step.version <= recorder.first_in_play:
                 break
         return None
 
-    def _is_stored(self, response: ItemGroup, step: Step) -> bool:
+    def _is_stored(self, response: ItemGroup, step: LoggedStep) -> bool:
         """Some servers number each response's calls from zero. Other arguments or outputs tell of another call."""
         recorder, codec = self.recorder, self.codec
         stored: list[HistoryItem] = codec.read(step)
@@ -216,7 +219,7 @@ class Session(Generic[M]):
         return set(codec.fingerprint(head for head in response.heads if head.calls)) <= set(
             codec.fingerprint(stored)
         ) and all(
-            recorder.has_output(answered[output.answers], output, step)
+            recorder.has_output(answered[output.answers], output)
             for output in response.outputs
             if output.answers in answered
         )

@@ -46,8 +46,6 @@ class Engine:
         self.writer = Writer(self.app, database, self.outages, cache_bytes // 4)
         self.observers = self.writer.observers
         self.transcripts = Transcripts(database, cache_bytes - cache_bytes // 4)
-        # Each drops what a cache holds of a conversation that was erased or redacted, by any process.
-        self.forgetters: list[Callable[[str], None]] = [self.writer.heads.drop, self.transcripts.forget]
         self.reconcilers = Reconcilers(database, self.rules, self.limits)
         self.writer.has_reconciler = self.reconcilers.knows
 
@@ -107,8 +105,8 @@ class Engine:
 
     def forget(self, stream: str) -> None:
         """Drop what this process holds of a conversation."""
-        for forget in self.forgetters:
-            forget(stream)
+        self.writer.heads.drop(stream)
+        self.transcripts.forget(stream)
 
     def close(self) -> None:
         self.app.close()

@@ -445,10 +445,10 @@ async def test_a_redaction_and_a_users_erasure_reach_the_sessions_events(shop, m
 async def test_an_image_that_gemini_refuses_is_set_aside_and_the_run_goes_on(shop):
     refusal = 400, {"error": {"code": 400, "status": "INVALID_ARGUMENT", "message": "Unable to process input image."}}
     seen = {"candidates": [{"content": {"role": "model", "parts": [{"text": "I cannot see it."}]}}]}
-    with replying(refusal, seen, refusal, seen) as (url, requests):
+    with replying(refusal, seen, seen) as (url, requests):
         shop.root = shop.agent(model=Gemini(model="gemini-3-pro", base_url=url))
         events = await shop.send("Look.", types.Part.from_bytes(data=PNG, mime_type="image/png"))
         await shop.send("Never mind.")
 
-    assert ["inlineData" in repr(request) for request in requests] == [True, False, True, False]
-    assert events[-1].content.parts[0].text == "I cannot see it." and "Look." in repr(requests[3])
+    assert ["inlineData" in repr(request) for request in requests] == [True, False, False]
+    assert events[-1].content.parts[0].text == "I cannot see it." and "Look." in repr(requests[2])

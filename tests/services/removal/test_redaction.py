@@ -63,7 +63,7 @@ def test_the_text_is_in_no_byte_afterwards_and_everything_still_works(db):
         epoch = other.conversation("c").transcript(CHAT).epoch
         with chat.turn() as live:
             live.publish(CARD[:7]), live.publish(CARD[7:])
-            wait_until(lambda: len(chat._chunks(None).chunks) == 2)
+            wait_until(lambda: len(chat._read_chunks(None).chunks) == 2)
             receipt = chat.redact([CARD])
             live.publish("Going on.")
         assert (receipt.conversations, CARD in str(receipt)) == (4, False)

@@ -43,7 +43,10 @@ def preview_abort(engine: Engine, context: Context, command: c.Nothing) -> Abort
     def act(conversation: ConversationAggregate) -> AbortPreview:
         call = conversation.find_call(CallRef(context.target))
         require_unclosed(call)
-        options = {reason: _try_out(conversation, call, reason) for reason in _true_reasons(conversation, call)}
+        options = {
+            reason: _try_out(conversation, call, reason)
+            for reason in repair_scopes.operator_reasons(conversation.situation, call)
+        }
         return AbortPreview(call, read_arguments(engine, conversation.id, [call]).get(call.key), options)
 
     return engine.decide(context, act, dry_run=True)
@@ -68,7 +71,7 @@ def confirm_abort(engine: Engine, context: Context, command: ConfirmAbort) -> Ca
         if call.state == "aborted":
             _require_same_abort(engine, context, call, command)
             return call
-        reasons = _true_reasons(conversation, call)
+        reasons = repair_scopes.operator_reasons(conversation.situation, call)
         abort = c.AbortCall(reason=command.reason, note=command.note or None)
         aborted = conversation.abort_call(call, abort, overrides=command.override)
         unseen = set(effect_of(conversation).names) - set(command.seen.get(command.reason, []))
@@ -77,17 +80,6 @@ def confirm_abort(engine: Engine, context: Context, command: ConfirmAbort) -> Ca
         return aborted
 
     return engine.decide(context, act)
-
-
-def _true_reasons(conversation: ConversationAggregate, call: CallRecord) -> list[ev.Reason]:
-    """`hanging` tells the model that the call's turn stopped, which is false while somebody is working on it."""
-    if call.state == "waiting":
-        return ["denied", "cancelled"]
-    return ["cancelled"] if call.state == "detached" or _is_leased(conversation, call) else ["cancelled", "hanging"]
-
-
-def _is_leased(conversation: ConversationAggregate, call: CallRecord) -> bool:
-    return repair_scopes.is_under_another_lease(conversation.situation, call, repair_scopes.Holder())
 
 
 def _try_out(original: ConversationAggregate, call: CallRecord, reason: ev.Reason) -> AbortOption:

@@ -9,10 +9,10 @@ from typing import Annotated
 
 from pydantic import Field, Json
 
-from turnlog.console import repair_runs
+from turnlog.console import repair_progress
 from turnlog.console.queries import console_operation, stale_as_of
 from turnlog.console.queries.effects import RepairEffect, effect_of
-from turnlog.console.repair_runs import Previewed, RepairProgress, RepairRun
+from turnlog.console.repair_progress import Previewed, ProgressRecord, RepairProgress
 from turnlog.domain import commands as c
 from turnlog.domain import jsonio
 from turnlog.domain.conversation import ConversationAggregate
@@ -22,6 +22,7 @@ from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import require_role
 from turnlog.services.operations.repair import admin_repair
+from turnlog.services.repair.sweep import Sweep
 from turnlog.storage.event_log import fitting
 from turnlog.storage.queries.console import BacklogSize, CallSlice, ConsoleQueries, StaleAsOf
 
@@ -55,7 +56,7 @@ def preview_repair(engine: Engine, context: Context, command: PreviewRepair) -> 
 
     def try_out(conversation_id: str) -> None:
         def act(conversation: ConversationAggregate) -> RepairEffect:
-            repair_runs.repair_as_of(conversation, as_of)
+            conversation.repair_as_of(as_of.now, as_of.age)
             return effect_of(conversation)
 
         effect = engine.decide(Context(context.caller, conversation_id), act, dry_run=True)
@@ -119,7 +120,9 @@ def confirm_repair(engine: Engine, context: Context, command: ConfirmRepair) -> 
         conversations=command.conversations,
         calls=command.calls,
     )
-    RepairRun(engine, context.caller, command.run, as_of, progress).start(backlog())
+    record = ProgressRecord(engine, context.caller.tenant, command.run, progress)
+    sweep = Sweep(engine, context.caller.actor, older_than=as_of.age, as_of=as_of.now, on_progress=record.note)
+    record.start(sweep, backlog())
     return command.run
 
 
@@ -129,7 +132,7 @@ class ReadRun(c.Command):
 
 @console_operation("reader", ReadRun, RepairProgress)
 def read_run(engine: Engine, context: Context, query: ReadRun) -> RepairProgress:
-    return repair_runs.read_progress(engine, context.caller.tenant, query.run)
+    return repair_progress.read_progress(engine, context.caller.tenant, query.run)
 
 
 def _permitted(engine: Engine, context: Context, command: PreviewRepair) -> StaleAsOf:

@@ -77,9 +77,9 @@ def _part(path: JsonPath, block: Json) -> p.Part:
     return p.Unknown(path=path, value=block, lost=p.unknown(name))
 
 
-def _source(cited: Json) -> p.Source:
+def _source(cited: Json) -> p.Cited:
     title = cited.get("title") or cited.get("document_title")
-    return p.Source(title, cited.get("url") or cited.get("source"), cited.get("cited_text"))
+    return p.Cited(title, cited.get("url") or cited.get("source"), cited.get("cited_text"))
 
 
 def _output(path: JsonPath, block: Json) -> p.ToolResult:

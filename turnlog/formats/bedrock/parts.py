@@ -99,9 +99,9 @@ def _words(name: str, block: Json) -> p.Text | None:
     return None
 
 
-def _source(cited: Json) -> p.Source:
+def _source(cited: Json) -> p.Cited:
     url = child(child(cited, "location"), "web").get("url") or cited.get("source")
-    return p.Source(cited.get("title"), url, _joined(cited.get("sourceContent")))
+    return p.Cited(cited.get("title"), url, _joined(cited.get("sourceContent")))
 
 
 def _output(path: JsonPath, block: Json) -> p.ToolResult:

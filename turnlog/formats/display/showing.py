@@ -61,7 +61,7 @@ class Display:
             case _:
                 assert_never(part)
 
-    def _text(self, text: str, sources: Iterable[p.Source] = ()) -> list[ShownPart]:
+    def _text(self, text: str, sources: Iterable[p.Cited] = ()) -> list[ShownPart]:
         words, files = self.files.take_from(text)
         # A source that is no web address serves as its title, if it has none.
         cited = [

@@ -54,7 +54,7 @@ def read_parts(message: Json, entry: Entry | None) -> list[p.Part]:
 
 def _content(message: Json) -> list[p.Part]:
     notes = (child(note, "url_citation") for note in dicts(message.get("annotations")))
-    sources = [p.Source(note.get("title"), note.get("url"), note.get("content")) for note in notes if note]
+    sources = [p.Cited(note.get("title"), note.get("url"), note.get("content")) for note in notes if note]
     if isinstance(content := message.get("content"), str):
         return [p.text_at(("content",), content, sources=sources)]
     return [_part(path, block, sources if path[1] == 0 else ()) for path, block in objects(("content",), content)]
@@ -69,7 +69,7 @@ def _output(message: Json, entry: Entry | None, held: list[p.Part]) -> p.ToolRes
     return p.ToolResult(value=message, fields=fields, entry=entry, said=said, held=held)
 
 
-def _part(path: JsonPath, block: Json, sources: Sequence[p.Source] = ()) -> p.Part:
+def _part(path: JsonPath, block: Json, sources: Sequence[p.Cited] = ()) -> p.Part:
     name = type_of(block)
     inner = child(block, name)
     if name in ("text", "refusal"):

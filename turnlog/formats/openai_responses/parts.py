@@ -97,7 +97,7 @@ def _part(path: JsonPath, block: Json) -> p.Part:
     match name := type_of(block):
         case "input_text" | "output_text" | "text":
             notes = dicts(block.get("annotations"))
-            sources = [p.Source(n.get("title") or n.get("filename") or n.get("file_id"), n.get("url")) for n in notes]
+            sources = [p.Cited(n.get("title") or n.get("filename") or n.get("file_id"), n.get("url")) for n in notes]
             return p.text_at(path, block, sources=sources)
         case "refusal":
             return p.text_at(path, block, "refusal")

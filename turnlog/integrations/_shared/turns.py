@@ -1,4 +1,4 @@
-"""Giving an integration its reconciler, from sync or async code, on a store of either kind."""
+"""Giving an integration its history sync, from sync or async code, on a store of either kind."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from turnlog.client.store import Store
 from turnlog.client.threads import Threads
 from turnlog.domain.commands import OnBusy
 from turnlog.domain.errors import ConfigurationError, TurnEnded, TurnlogError
-from turnlog.history_sync import Codec, HistorySync, view_cache
+from turnlog.history_sync import Codec, HistorySync
 from turnlog.history_sync.codec import M
 from turnlog.history_sync.log_tail import LogTail
 from turnlog.history_sync.store_client import StoreClient
@@ -35,7 +35,7 @@ class TurnOptions(TypedDict, total=False):
 
 
 class LeasedRun(HistorySync[M], Generic[M]):
-    """A reconciler that writes as a turn."""
+    """A history sync that writes as a turn."""
 
     def __init__(self, turn: Turn, codec: Codec[M]) -> None:
         super().__init__(LogTail(_client(turn)), codec)
@@ -43,11 +43,10 @@ class LeasedRun(HistorySync[M], Generic[M]):
         self.streamed: list[str] = []  # the text of the response under way, which is kept if the turn is cancelled
 
     def begin(self, turn: Turn) -> None:
-        """Read the log's end as the run's first turn begins, or carry the run over to its next."""
+        """Carry the run over to its next turn."""
         with self.lock:
             self.turn, self.tail.client = turn, _client(turn)
-            self.recorder.tail = view_cache.borrow(self.tail.client) or self.tail
-            self.tail.catch_up()
+            self.tail.refresh()
 
     def end(self, *, failed: bool) -> None:
         with self.lock:
@@ -55,17 +54,13 @@ class LeasedRun(HistorySync[M], Generic[M]):
                 self._keep_what_was_stopped()
             if not failed:
                 self.finish()
-                client = self.tail.client
-                with suppress(TurnlogError):
-                    if view_cache.give_back(self.tail):
-                        self.recorder.tail = LogTail(client)  # a tool may outlive its run
 
     def repair_rejection(self, error: BaseException, history: Sequence[M]) -> Sequence[M] | None:
         """Set aside what a provider refused, and give the history to send again. None if that would not help."""
         if repair_rejection(self.turn, error) is None:
             return None
         # Even if nothing changed now: a client may have sent again what an earlier run has set aside.
-        repaired = self.with_replacements(history)
+        repaired = self.with_edits(history)
         return None if repaired is history else repaired
 
     def require_running(self) -> None:
@@ -82,8 +77,8 @@ class LeasedRun(HistorySync[M], Generic[M]):
         def check() -> None:
             with suppress(TurnlogError, RuntimeError):  # the store or the event loop may have closed meanwhile
                 with self.lock:
-                    self.tail.catch_up()
-                    asked = turn.id in self.tail.cancelled
+                    self.tail.refresh()
+                    asked = turn.id in self.tail.page.cancelled
                 if asked:
                     callback()
 
@@ -135,7 +130,7 @@ def threads_of(store: Store | AsyncStore) -> Threads:
 
 
 async def off_loop(store: Store | AsyncStore, work: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
-    """Run a reconciler's blocking work to its end, even if the task is cancelled meanwhile."""
+    """Run blocking work to its end, even if the task is cancelled meanwhile."""
     return await threads_of(store).run(lambda: work(*args, **kwargs))
 
 
@@ -144,22 +139,23 @@ def conversation(store: Store | AsyncStore, id: str) -> Conversation:
     return (store._sync if isinstance(store, AsyncStore) else store).conversation(id)
 
 
-@contextmanager
-def unleased(store: Store | AsyncStore, id: str, codec: Codec[M]) -> Iterator[HistorySync[M]]:
-    """Lend a reconciler with no turn, for a session that is used outside a run."""
-    client = _client(conversation(store, id))
-    tail = view_cache.borrow(client) or LogTail(client)
-    yield HistorySync(tail, codec)
-    with suppress(TurnlogError):
-        view_cache.give_back(tail)
+def unleased(store: Store | AsyncStore, id: str, codec: Codec[M]) -> HistorySync[M]:
+    """Make a history sync with no turn, for a session that is used outside a run."""
+    return HistorySync(LogTail(_client(conversation(store, id))), codec)
 
 
 @contextmanager
 def holding(
-    store: Store | AsyncStore, id: str, codec: Codec[M], options: TurnOptions, run: LeasedRun[M] | None = None
+    store: Store | AsyncStore,
+    id: str,
+    codec: Codec[M],
+    options: TurnOptions,
+    run: LeasedRun[M] | None = None,
+    *,
+    is_step: bool = False,
 ) -> Iterator[LeasedRun[M]]:
     """Hold the conversation's lease around a run, or around the next step of an earlier `run`."""
-    with conversation(store, id).turn(claims=True, **options) as turn:
+    with conversation(store, id)._turn(claims=True, is_step=is_step, **options) as turn:
         run = run or LeasedRun(turn, codec)
         run.begin(turn)
         try:
@@ -176,7 +172,6 @@ async def aholding(
 ) -> AsyncIterator[LeasedRun[M]]:
     async with AsyncConversation(conversation(store, id), threads_of(store)).turn(claims=True, **options) as turn:
         run = LeasedRun(turn._sync, codec)
-        await off_loop(store, run.begin, turn._sync)
         try:
             yield run
         except BaseException:

@@ -14,6 +14,7 @@ from pydantic_core import to_jsonable_python
 from turnlog.domain.texts import background_label
 from turnlog.formats.frameworks.chat import chat_content, chat_file, chat_output, chat_response, data_in
 from turnlog.history_sync import ChatCodec, HistoryItem
+from turnlog.history_sync.log_edits import Exchange
 
 ASKING = "adk_request_"  # begins the names of the calls by which ADK asks its client something. No model sees them
 FROM_THE_LOG = "turnlog-"  # begins the id of an event that is made of another writer's message
@@ -108,7 +109,22 @@ def response_part(call_id: str, name: str, response: dict[str, Any]) -> types.Pa
     return types.Part(function_response=types.FunctionResponse(id=call_id, name=name, response=response))
 
 
-def replace_in(request: list[types.Content], replaced: Sequence[tuple[Event, Event]]) -> bool:
+def exchanged(event: Event, exchanges: Sequence[Exchange]) -> list[Event]:
+    """Give what stands in an event's place once some of its items are exchanged. The event comes last, maybe empty."""
+    parts, before = parts_of(event), []
+    for old, new in exchanges:
+        own = parts_of(old.value)
+        at = next(index for index, part in enumerate(parts) if part is own[0])
+        # A summary, or a guardrail's message in the place of the user's, is known by an id of its own.
+        is_within = [item.role for item in new] == [old.role] and (old.role != "user" or new[0].id == old.id)
+        rest = [part for part in parts[at:] if not any(part is taken for taken in own)]
+        parts = [*parts[:at], *(parts_of(new[0].value) if is_within else ()), *rest]
+        before += [] if is_within else [item.value for item in new]
+    content = types.Content(role=event.content.role, parts=parts) if parts and event.content else None
+    return [*before, event.model_copy(update={"content": content})]
+
+
+def replace_in(request: list[types.Content], replaced: Sequence[tuple[Event, list[Event]]]) -> bool:
     """Put replacements into a request, which ADK builds from the originals. Says whether it held any of those."""
     found = False
     for (old, new), content in product(replaced, request):
@@ -117,9 +133,11 @@ def replace_in(request: list[types.Content], replaced: Sequence[tuple[Event, Eve
             end = start + len(wanted)
             if [_without_id(part) for part in parts[start:end]] == wanted:
                 has_ids = parts[start:end] == parts_of(old)
-                content.parts = parts[:start] + [p if has_ids else _without_id(p) for p in parts_of(new)] + parts[end:]
+                fresh = [part if has_ids else _without_id(part) for event in new for part in parts_of(event)]
+                content.parts = parts[:start] + fresh + parts[end:]
                 found = True
                 break
+    request[:] = [content for content in request if content.parts]
     return found
 
 

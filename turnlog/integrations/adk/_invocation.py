@@ -1,16 +1,19 @@
 """One run of an ADK app, kept in step with the log.
 
 ADK builds each request from its session, which can only be added to. So the log follows the session, and what the
-session lacks is appended to it as events: a finished tool's lost result, an abort, or a notice. ADK itself then puts
-each output beside its call, and lets a call's last output stand.
+session lacks is appended to it as events: a finished tool's lost result, an abort, or a notice. The log's edits are
+made in the run's own copy of the session, and leave the stored one alone. ADK itself puts each output beside its
+call, and lets a call's last output stand.
 """
 
 from __future__ import annotations
 
 import asyncio
 import hashlib
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, suppress
+from typing import Any
 
 from google.adk.agents import InvocationContext
 from google.adk.events import Event, EventActions, get_active_events
@@ -23,12 +26,14 @@ from turnlog.client.store import Store
 from turnlog.domain.errors import AlreadyAborted, AlreadyAnswered, TurnEnded
 from turnlog.history_sync import Edits
 from turnlog.integrations._shared.records import path
+from turnlog.integrations._shared.rejections import repair_rejection
 from turnlog.integrations._shared.turns import LeasedRun, TurnOptions, conversation, off_loop
 from turnlog.integrations.adk._events import (
     ASKING,
     FROM_THE_LOG,
     AgentBranch,
     Events,
+    exchanged,
     is_abort,
     is_about_asking,
     parts_of,
@@ -49,7 +54,6 @@ class Invocation:
         self._start = len(session.events)  # the events from here on are this run's
         self._rewound = False
         self._written_ahead: set[str] = set()
-        self.replaced: list[tuple[Event, Event]] = []  # what providers have refused in this run
         self._paused: set[str] = set()
         self._writing = asyncio.Lock()
         self._keys: dict[str, tuple[LeasedRun[Event], str]] = {}  # of the calls that run, by their ids
@@ -68,11 +72,12 @@ class Invocation:
         await self._refuse_late_approvals(answers)
         for branch in {AgentBranch(), *map(AgentBranch.of, self._last_run())}:
             run = await self._run(branch)
+            run.edits = Edits.WENT_BACK if self._rewound else Edits.RESTORE
+            await self.follow_edits(branch)
             if resumes and await off_loop(self._store, _has_open_calls, run):
                 continue
             if self._rewound and not run.codec.items(self._history()):
                 await off_loop(self._store, run.clear)
-            run.edits = Edits.FOLLOW if self._rewound else Edits.RESTORE
             await self._mend(branch, run.open)
         if not resumes:
             await self._drop_first_try(parts)
@@ -89,12 +94,24 @@ class Invocation:
         run = await self._run(branch)
         return await self._mend(branch, run.before_model)
 
-    async def repair_rejection(self, branch: AgentBranch, error: Exception) -> list[tuple[Event, Event]]:
-        """Set aside what a provider has refused. Gives each event that the log has replaced, with its replacement."""
-        run, history = await self._run(branch), self._history()
-        repaired = await off_loop(self._store, run.repair_rejection, error, history)
-        pairs = zip(run.codec.join(run.codec.items(history)), repaired, strict=True) if repaired else ()
-        return [(old, new) for old, new in pairs if old.content != new.content]
+    async def follow_edits(self, branch: AgentBranch) -> list[tuple[Event, list[Event]]]:
+        """Make the log's new edits in this run's session. Gives each changed event, with what now stands for it."""
+        run, by_event = await self._run(branch), defaultdict(list)
+        for exchange in await off_loop(self._store, run.exchanges, self._history()):
+            by_event[exchange[0].value.id].append(exchange)
+        changes, events = [], self._session.events
+        for place in reversed(range(len(events))) if by_event else ():
+            if (old := events[place]).id in by_event:
+                new = [e if e.author else e.model_copy(update=self._author()) for e in exchanged(old, by_event[old.id])]
+                events[place : place + 1] = new
+                self._start += (len(new) - 1) * (place < self._start)
+                changes.append((old, new))
+        return changes[::-1]
+
+    async def repair_rejection(self, branch: AgentBranch, error: Exception) -> list[tuple[Event, list[Event]]]:
+        """Set aside what a provider has refused, and follow that edit."""
+        changed = await off_loop(self._store, repair_rejection, (await self._run(branch)).turn, error)
+        return await self.follow_edits(branch) if changed else []
 
     async def streams(self, event: Event) -> None:
         """Keep the text of the response under way, in case the turn is cancelled."""
@@ -236,13 +253,17 @@ class Invocation:
                     continue
                 update = {"author": caller.author, "invocation_id": caller.invocation_id, "node_info": caller.node_info}
             elif event.id.startswith(FROM_THE_LOG):
-                update = {"author": event.author or self._context.agent.name if self._context.agent else event.author}
+                update = {} if event.author else self._author()
             else:  # the session has dropped it, as by a rewind
                 continue
             event = event.model_copy(update=update | {"timestamp": Event().timestamp})
             callers.update((call.id, event) for call in event.get_function_calls())
             restored.append(await self._append(event))
         return restored
+
+    def _author(self) -> dict[str, Any]:
+        """Name the author of a model's message that another writer has stored."""
+        return {"author": self._context.agent.name} if self._context.agent else {}
 
     async def _append(self, event: Event) -> Event:
         return await self._context.session_service.append_event(session=self._session, event=event)

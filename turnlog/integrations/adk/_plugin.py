@@ -84,9 +84,9 @@ class TurnlogPlugin(BasePlugin):
         branch = AgentBranch(context.branch or None, context.isolation_scope)
         if await invocation.still_waits(branch):
             return LlmResponse()  # ends the run, without an event
+        replace_in(llm_request.contents, await invocation.follow_edits(branch))
         arrived = await invocation.before_model(branch)
         llm_request.contents += [event.content for event in arrived if event.content and event.author == "user"]
-        replace_in(llm_request.contents, invocation.replaced)
         return None
 
     async def on_model_error_callback(
@@ -102,7 +102,6 @@ class TurnlogPlugin(BasePlugin):
             replaced = await invocation.repair_rejection(branch, error)
             if not replace_in(llm_request.contents, replaced):
                 break
-            invocation.replaced += replaced
             try:
                 return [answer async for answer in context.agent.canonical_model.generate_content_async(llm_request)][
                     -1

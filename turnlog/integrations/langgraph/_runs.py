@@ -79,7 +79,6 @@ class GraphRun:
     """What the hooks of one run share."""
 
     log: LeasedRun[lc.BaseMessage]
-    _following = Edits.FOLLOW
 
     def __init__(self, store: Store | AsyncStore, conversation_id: str, options: TurnOptions) -> None:
         self.store, self.conversation_id, self._options = store, conversation_id, options
@@ -91,7 +90,9 @@ class GraphRun:
     def step(self) -> Iterator[None]:
         self._stepped = True
         self._saved, self._graph = _configurable().get(CONFIG_KEY_CHECKPOINTER) is not None, _namespace()
-        self.log.edits = self._following if self._saved and not self._stale else Edits.RESTORE
+        went_back = "checkpoint_id" in get_config().get("metadata", {})  # the caller has named a checkpoint
+        following = Edits.WENT_BACK if went_back else Edits.FOLLOW_TEXT
+        self.log.edits = following if self._saved and not self._stale else Edits.RESTORE
         yield
 
     @asynccontextmanager
@@ -156,14 +157,12 @@ class WholeRun(GraphRun):
 class StepwiseRun(GraphRun):
     """A run that takes the lease for each step, as no hook hears that a graph has paused or failed between two."""
 
-    _following = Edits.FOLLOW_TEXT
-
     def __init__(self, store: Store | AsyncStore, conversation_id: str, options: TurnOptions) -> None:
         super().__init__(store, conversation_id, options)
         self._lock = threading.Lock()
         self._turns: set[str] = set()
         self._holders = 0  # parallel tools share a lease
-        self._speakers: set[str | None] = set()  # this run's turns, and the last to speak before them
+        self._began_at = 0  # the conversation's version at this run's first step
 
     @contextmanager
     def step(self) -> Iterator[None]:
@@ -194,16 +193,16 @@ class StepwiseRun(GraphRun):
     @property
     def _on_busy(self) -> OnBusy:
         """Only a run's first step may wait or interrupt. Later, whoever has the lease has overtaken it."""
-        return "reject" if self._speakers else self._options.get("on_busy", "reject")
+        return "reject" if self._turns else self._options.get("on_busy", "reject")
 
     def _take(self) -> None:
         """Try once for the lease, unless another tool of this step has it."""
         with self._lock, ExitStack() as stack:
             if not self._holders:
                 options = self._options | {"on_busy": "reject" if self._on_busy == "wait" else self._on_busy}
-                earlier = self.log if self._speakers else None
+                earlier = self.log if self._turns else None
                 try:
-                    held = holding(self.store, self.conversation_id, MessageCodec(), options, earlier)
+                    held = holding(self.store, self.conversation_id, MessageCodec(), options, earlier, is_step=True)
                     self.log = stack.enter_context(held)
                 except TurnInProgress:
                     self._stale = True
@@ -213,13 +212,14 @@ class StepwiseRun(GraphRun):
             self._holders += 1
 
     def _require_last_word(self) -> None:
-        speaker = self.log.tail.last_speaker
-        if self._turns & self.log.tail.cancelled:
+        page = self.log.tail.page
+        if self._turns.intersection(page.cancelled):
+            self.log.recorder.close_calls("stopped")
             raise TurnEnded("This run's last step was cancelled, so it stops. Its outputs are kept.")
         self._turns.add(self.log.turn.id)
-        if self._speakers and speaker is not None and speaker not in self._speakers:
+        self._began_at = self._began_at or page.version
+        if any(step.version > self._began_at and step.facts.turn_id not in {None, *self._turns} for step in page.steps):
             raise TurnEnded("Another run has spoken since this one's last step, so it stops. Its outputs are kept.")
-        self._speakers |= {speaker, self.log.turn.id}
 
     def _release(self) -> None:
         with self._lock:

@@ -3,9 +3,10 @@
 # ruff: noqa: E402
 from __future__ import annotations
 
-from turnlog.integrations._shared.extras import require
+from turnlog.integrations._shared.extras import require, require_private
 
 require("langgraph", "langgraph")
+require_private("langgraph", "1.3", "langgraph.checkpoint.serde.types:_DeltaSnapshot")
 require("langgraph", "langgraph.checkpoint.postgres")
 require("langgraph", "langgraph.checkpoint.sqlite")
 

@@ -7,9 +7,18 @@ async with turn(store, "ticket-42") as t:
 # ruff: noqa: E402
 from __future__ import annotations
 
-from turnlog.integrations._shared.extras import require
+from turnlog.integrations._shared.extras import require, require_private
 
 require("openai-agents", "agents")
+require_private(
+    "openai-agents",
+    "0.28",
+    "agents:FunctionTool._is_agent_tool",
+    "agents:RunState._last_processed_response",
+    "agents:SessionABC._take_history_window",
+    "agents.memory.session:_CompactionSnapshot",
+    "agents.run:set_default_agent_runner",
+)
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -24,6 +33,7 @@ from turnlog.integrations._shared.rejections import MOST_REPAIRS
 from turnlog.integrations._shared.turns import TurnOptions, aholding
 from turnlog.integrations.openai_agents._hooks import WriteAheadHooks
 from turnlog.integrations.openai_agents._items import ItemCodec
+from turnlog.integrations.openai_agents._runner import watch_resumed_runs
 from turnlog.integrations.openai_agents._session import TurnlogSession
 
 __all__ = ["AgentTurn", "TurnlogSession", "turn"]
@@ -65,6 +75,7 @@ async def turn(
     **options: Unpack[TurnOptions],
 ) -> AsyncIterator[AgentTurn]:
     """Hold a conversation's lease around a run. The SDK takes one set of hooks, so pass your own as `hooks`."""
+    watch_resumed_runs()
     async with aholding(store, conversation_id, ItemCodec(), options) as run:
         session = TurnlogSession(store, conversation_id, session_settings=session_settings)
         session._in_turn = run

@@ -19,6 +19,7 @@ from agents import (
     ModelResponse,
     OutputGuardrailTripwireTriggered,
     RunHooks,
+    RunState,
     ShellTool,
     Tool,
     handoff,
@@ -63,20 +64,44 @@ class WriteAheadHooks(RunHooksBase[Any, Any]):
         except BaseException as error:
             self._end_spans(error)
             if isinstance(error, OutputGuardrailTripwireTriggered):
-                await self._store_it(self._run.withhold, held=True, erase=True)
+                await self.in_store(self._run.withhold, held=True, erase=True)
             elif isinstance(error, Exception):
                 await self.repair_rejection(error)  # for the next run's sake
             raise
         self._end_spans(None)
-        await self._store_it(self._withhold)
+        await self.in_store(self._withhold)
 
     async def repair_rejection(self, error: Exception) -> Any:
         """Set aside what the provider refused in the last request. If that changed anything, give its agent."""
         agent, self._asking = self._asking, None
-        if agent is None or not await self._store_it(repair_rejection, self._run.turn, error):
+        if agent is None or not await self.in_store(repair_rejection, self._run.turn, error):
             return None
         self._end_spans(error)
         return agent
+
+    def claim_agent_tools(self, state: RunState[Any, Any]) -> None:
+        """Claim the calls of the agents that a saved run is about to resume. Raises if one has been resumed before."""
+        paused = state._last_processed_response
+        outputs = (item.to_input_item() for item in state._generated_items if item.type == "tool_call_output_item")
+        answered = {output.get("call_id") for output in outputs}
+        for made in paused.functions if paused else ():
+            call = made.tool_call
+            if made.function_tool._is_agent_tool and call.call_id not in answered:
+                item = {
+                    "type": "function_call",
+                    "call_id": call.call_id,
+                    "name": call.name,
+                    "arguments": call.arguments,
+                }
+                if (key := _items.claim_again(self._run, item)) is not None:
+                    span = ToolSpan(
+                        self._run.turn.conversation_id,
+                        call.name,
+                        call_id=call.call_id,
+                        key=key,
+                        arguments=call.arguments,
+                    )
+                    self._tools[call.call_id] = key, span
 
     def heard(self, agent: Any, text: str) -> None:
         """The reader of a stream may lag behind the run. No guardrail ever passes a text that was cut off."""
@@ -84,7 +109,8 @@ class WriteAheadHooks(RunHooksBase[Any, Any]):
             self._run.streamed.append(text)
 
     async def on_llm_start(self, context: Any, agent: Any, system_prompt: str | None, input_items: Any) -> None:
-        await self._store_it(self._before_model)
+        await self.in_store(self._before_model)
+        _items.drop_first_try(self._run, input_items)  # it is the list that the SDK is about to send
         await self._inner.on_llm_start(context, agent, system_prompt, input_items)
         self._end_spans(None)
         self._asking = agent
@@ -106,19 +132,19 @@ class WriteAheadHooks(RunHooksBase[Any, Any]):
         handoffs = bool(agent.handoffs) and any(
             item.type == "function_call" and item.name not in named for item in response.output
         )
-        await self._store_it(_items.write_ahead, self._run, items, direct, handoffs)
+        await self.in_store(_items.write_ahead, self._run, items, direct, handoffs)
 
     async def on_tool_start(self, context: Any, agent: Any, tool: Tool) -> None:
         await self._inner.on_tool_start(context, agent, tool)  # first, so that a tool it stops is known as not run
         if isinstance(context, ToolContext) and isinstance(tool, FunctionTool | CustomTool):
-            key = await self._store_it(_items.claim, self._run, _call_item(context, tool))
+            key = await self.in_store(_items.claim, self._run, _call_item(context, tool))
             id, call_id = self._run.turn.conversation_id, context.tool_call_id
             span = ToolSpan(id, tool.name, call_id=call_id, key=key, arguments=context.tool_arguments)
             self._tools[call_id] = key, span
             if getattr(tool, "_is_agent_tool", False) or _awaits_guardrail(agent, tool):
                 self._run.pause(key)
         elif kind := next((kind for cls, kind in _KINDS.items() if isinstance(tool, cls)), None):
-            await self._store_it(_items.claim_kind, self._run, kind)
+            await self.in_store(_items.claim_kind, self._run, kind)
 
     async def on_tool_end(self, context: Any, agent: Any, tool: Tool, result: object) -> None:
         if isinstance(context, ToolContext) and context.tool_call_id in self._tools:
@@ -128,7 +154,7 @@ class WriteAheadHooks(RunHooksBase[Any, Any]):
             else:
                 span.returned(result)
                 span.end()
-                await self._store_it(self._run.record, key, _output_item(context, tool, result))
+                await self.in_store(self._run.record, key, _output_item(context, tool, result))
         await self._inner.on_tool_end(context, agent, tool, result)
 
     async def on_agent_start(self, context: Any, agent: Any) -> None:
@@ -142,7 +168,7 @@ class WriteAheadHooks(RunHooksBase[Any, Any]):
         # An input filter may keep this output from the session, and the call would then be aborted.
         offered = [entry if isinstance(entry, Handoff) else handoff(entry) for entry in from_agent.handoffs]
         outputs = {entry.tool_name: entry.get_transfer_message(to_agent) for entry in offered}
-        await self._store_it(_items.record_first, self._run, outputs)
+        await self.in_store(_items.record_first, self._run, outputs)
         self._judged, self._is_final = from_agent, False
         await self._inner.on_handoff(context=context, from_agent=from_agent, to_agent=to_agent)
 
@@ -166,7 +192,7 @@ class WriteAheadHooks(RunHooksBase[Any, Any]):
             self._run.withhold(held=held, erase=self._is_final)
         self._run.settle()
 
-    async def _store_it(self, work: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+    async def in_store(self, work: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         try:
             return await off_loop(self._store, work, *args, **kwargs)
         except TurnlogError as error:

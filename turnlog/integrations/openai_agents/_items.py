@@ -53,7 +53,7 @@ def write_ahead(run: AgentRun, response: Sequence[Any], direct: Collection[str],
 def claim(run: AgentRun, item: Any) -> str:
     """Claim the call that an item makes, and give its key. Raises if its tool must not run."""
     with run.lock:
-        run.tail.catch_up()
+        run.tail.refresh()
         if (key := _find(run, item)) is None:  # the run was paused before it had turnlog
             run.add([item])
             key = _find(run, item)
@@ -61,12 +61,33 @@ def claim(run: AgentRun, item: Any) -> str:
         return _claim(run, key)
 
 
+def claim_again(run: AgentRun, item: Any) -> str | None:
+    """Claim a call whose tool has begun before, and paused. One that has not begun is left to its hook."""
+    with run.lock:
+        run.tail.refresh()
+        if (key := _find(run, item)) is None or not run.tail.call(key).claimed:
+            return None
+        run.pause(_claim(run, key))
+        return key
+
+
+def drop_first_try(run: AgentRun, items: list[Any]) -> None:
+    """The SDK reads the session before it shows its input. So it has the input twice if that is a retry."""
+    if not (count := len(run.repeated)):
+        return
+    said, again = ([run.codec.fingerprint(run.codec.split(item)) for item in each] for each in (items, run.repeated))
+    for start in reversed(range(len(items) - 2 * count + 1)):
+        if said[start : start + 2 * count] == again * 2:
+            del items[start : start + count]
+            return
+
+
 def claim_kind(run: AgentRun, kind: str) -> None:
     """Claim every open call of a kind, as the SDK does not say which of them is starting."""
     with run.lock:
-        run.tail.catch_up()
+        run.tail.refresh()
         step = next((step for step in run.tail.backwards() if any(kind == slot.kind for slot in step.calls)), None)
-        calls = [call for call in run.tail.calls(step) if kind == call.issued.kind] if step else []
+        calls = [call for call in run.tail.calls(step) if kind == call.kind] if step else []
         for call in [call for call in calls if not call.is_closed] or calls[:1]:
             run.pause(_claim(run, call.key))
 
@@ -74,9 +95,9 @@ def claim_kind(run: AgentRun, kind: str) -> None:
 def record_first(run: AgentRun, outputs: Mapping[str, str]) -> None:
     """Answer the first open call to any of some tools, with that tool's output."""
     with run.lock:
-        run.tail.catch_up()
-        if call := next((call for call in run.tail.open_calls if call.issued.name in outputs), None):
-            output = {"call_id": call.call_id, "output": outputs[call.issued.name], "type": "function_call_output"}
+        run.tail.refresh()
+        if call := next((call for call in run.tail.open_calls if call.name in outputs), None):
+            output = {"call_id": call.call_id, "output": outputs[call.name], "type": "function_call_output"}
             run.record(call.key, output)
 
 
@@ -94,7 +115,7 @@ def _claim(run: AgentRun, key: str) -> str:
     if not run.claim_key(key):
         call = run.tail.call(key)
         error = AlreadyAborted if call.state == "aborted" else AlreadyAnswered
-        raise error(f"Call {key} was {call.state}, which is final. This run stops without running {call.issued.name}.")
+        raise error(f"Call {key} was {call.state}, which is final. This run stops without running {call.name}.")
     return key
 
 

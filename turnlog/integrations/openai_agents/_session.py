@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -11,9 +10,7 @@ from agents.memory.session import _CompactionSnapshot
 
 from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
-from turnlog.history_sync.session_end import last_as_stored
-from turnlog.history_sync.store_client import StoreClient
-from turnlog.integrations._shared.turns import conversation, off_loop, threads_of, unleased
+from turnlog.integrations._shared.turns import off_loop, threads_of, unleased
 from turnlog.integrations.openai_agents._items import AgentRun, ItemCodec
 
 R = TypeVar("R")
@@ -39,10 +36,6 @@ class TurnlogSession(SessionABC):
         if (window := self._take_history_window()) is not None:
             window.limit = limit  # so that the SDK drops an output whose call the limit has cut off
         last = None if limit is not None and limit < 0 else limit
-        if last and wrapper is None and self._in_turn is None:  # a run would also need its open calls closed
-            client = StoreClient(conversation(self._store, self.session_id)._backend, self.session_id)
-            if items := await asyncio.to_thread(last_as_stored, client, ItemCodec().format, last):
-                return items
         return await self._run(lambda run: run.messages(last, sendable=wrapper is not None))
 
     _windowed_get_items = get_items
@@ -80,10 +73,4 @@ class TurnlogSession(SessionABC):
         return _CompactionSnapshot(items, len(last) <= limit, replace_suffix)
 
     async def _run(self, work: Callable[[AgentRun], R]) -> R:
-        def run() -> R:
-            if self._in_turn is not None:
-                return work(self._in_turn)
-            with unleased(self._store, self.session_id, ItemCodec()) as alone:
-                return work(alone)
-
-        return await off_loop(self._store, run)
+        return await off_loop(self._store, work, self._in_turn or unleased(self._store, self.session_id, ItemCodec()))

@@ -112,7 +112,7 @@ class TurnlogCapability(AbstractCapability[Any]):
         """Each attempt starts again from the messages of the first."""
         if not self._repairs:
             return request_context
-        repaired = await off_loop(self.store, self._run.with_replacements, request_context.messages)
+        repaired = await off_loop(self.store, self._run.with_edits, request_context.messages)
         return replace(request_context, messages=list(repaired))
 
     async def after_model_request(

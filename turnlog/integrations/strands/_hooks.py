@@ -57,9 +57,9 @@ class AgentHooks:
 
     def attach(self) -> None:
         agent = self._agent
-        with unleased(self._store, self._id, self._codec) as log:
-            if not self._saved.load(log):
-                agent.messages[:] = log.messages() or agent.messages
+        log = unleased(self._store, self._id, self._codec)
+        if not self._saved.load(log):
+            agent.messages[:] = log.messages() or agent.messages
         self._drop_partial_results()
         agent.add_hook(self._message_added, MessageAddedEvent, order=_LAST)
         agent.add_hook(self._before_model, BeforeModelCallEvent, order=_LAST)
@@ -191,7 +191,7 @@ class AgentHooks:
             if self._unstored:
                 await off_loop(self._store, run.after_run, self._agent.messages[:-1])
             # Any call may be interrupted for a person. A background task starts its tool without a claim.
-            watched = self._agent._background_tasks is None
+            watched = getattr(self._agent, "_background_tasks", True) is None  # if Strands renames it, assume so
             await off_loop(self._store, run.write_ahead, [message], calls, watched=watched)
 
     async def _before_model(self, event: BeforeModelCallEvent) -> None:

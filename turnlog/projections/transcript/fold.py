@@ -21,6 +21,7 @@ from turnlog.formats import get_format
 from turnlog.formats.steps import Output, Slot, Stored
 from turnlog.projections.transcript import rewriting
 from turnlog.projections.transcript.branch import Branch
+from turnlog.projections.transcript.circumstances import Circumstances
 from turnlog.projections.transcript.sequence import PlacedStep, StepSequence
 
 STEP_BYTES = 700  # a rough weight of the Python objects around a message
@@ -41,6 +42,7 @@ class Fold:
         self.branch = branch
         self.after = after
         self.sequence = StepSequence()
+        self.circumstances = Circumstances()
         self.size = 0
         self._calls: dict[str, _HeldCall] = {}
         self._homes: dict[int, PlacedStep] = {}  # the step of each message and output, by version
@@ -64,6 +66,8 @@ class Fold:
 
     def apply(self, event: ev.DomainEvent) -> None:
         live = event.originator_version in self.branch
+        if type(event) in Circumstances.FOLLOWS:
+            self.circumstances.apply(event)
         match event:
             case ev.MessageAppended() if live:
                 self._add_message(event)
@@ -102,6 +106,7 @@ class Fold:
                 anchored=event.based_on is not None,
                 pinned=event.role == "system",
                 notice=event.notice,
+                partial=event.partial,
                 answers=event.role == "model" and not (event.partial and event.based_on is None),
             )
             self.sequence.add(step, event.based_on)
@@ -233,6 +238,7 @@ class Fold:
             self.sequence.unbind_since(version)
             return
         self.sequence.unbind_after(step)
+        step.earlier.append(step.snapshot())
         if message is not None:
             self.size += len(data := jsonio.dumps(message))
         if any(output.message.version == version for output in step.outputs):
@@ -258,6 +264,7 @@ class Fold:
     def _leave_out_output(self, version: int) -> None:
         if (step := self._homes.pop(version, None)) is not None:
             self.sequence.unbind_after(step)
+            step.earlier += [] if step.earlier else [step.snapshot()]
             rewriting.remove_output(step, version)
             self._tidy(step)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from turnlog.formats.steps import Step
 
@@ -17,7 +17,15 @@ class PlacedStep(Step):
     notice: bool = False  # see `MessageAppended.notice`
     answers: bool = False  # its model is known to have seen every step before it
     compacted: bool = False
+    partial: bool = False  # see `MessageAppended.partial`
+    earlier: list[Step] = field(default_factory=list)  # what it was before each replacement, oldest first
     tokens: tuple[str, int] | None = None  # the estimate for a format, once a window has needed it
+
+    def snapshot(self) -> Step:
+        """Copy what the step holds now. Later events leave the copy alone."""
+        calls = [replace(slot) for slot in self.calls]
+        held = self.messages.copy(), calls, self.outputs.copy()
+        return Step(self.role, self.version, *held, self.label, self.text, self.unbound)
 
 
 class StepSequence:
@@ -27,6 +35,7 @@ class StepSequence:
         self.kept: list[PlacedStep] = []  # those that no summary stands in for
         self.compacted: list[PlacedStep] = []
         self.pinned: list[PlacedStep] = []  # from both lists, by version
+        self.said: list[PlacedStep] = []  # all of them in order, with each summary and those that an edit took out
         self.summary: PlacedStep | None = None
         self._floor = 0  # nothing may overtake a step up to this version, which a summary covers
         self._settled = 0  # the version up to which a reader has taken the steps
@@ -59,6 +68,7 @@ class StepSequence:
                 break
             self.touch(before)
             index -= 1
+        self._note_said(step, index)
         self.kept.insert(index, step)
         if step.pinned:
             self.pinned.append(step)
@@ -95,6 +105,7 @@ class StepSequence:
             step.compacted = True
         self.compacted += self.kept[:end]
         del self.kept[:end]
+        self._note_said(summary, 0)
         self.summary, self._floor, self._disturbed = summary, max(self._floor, through), True
         self.unbind_since(0)
 
@@ -112,6 +123,13 @@ class StepSequence:
             if step.role == "model" and step.messages[-1].version < version:
                 break
             self._unbind(step)
+
+    def said_from(self, step: PlacedStep) -> int:
+        """Find a step in `said`."""
+        return next(index for index in reversed(range(len(self.said))) if self.said[index] is step)
+
+    def _note_said(self, step: PlacedStep, before: int) -> None:
+        self.said.insert(self.said_from(self.kept[before]) if before < len(self.kept) else len(self.said), step)
 
     def _unbind(self, step: PlacedStep) -> None:
         if step.role == "model" and not step.unbound:

@@ -15,7 +15,6 @@ from turnlog.domain import jsonio
 from turnlog.domain.commands import C, Command, checked
 from turnlog.domain.errors import Forbidden
 from turnlog.domain.limits import MOST_DEPTH
-from turnlog.projections.transcript.result import Transcript, TranscriptBody, from_body, to_body
 from turnlog.services.commit.pending_command import PendingCommand
 from turnlog.services.context import Caller, Context, Replay
 from turnlog.services.engine import Engine
@@ -38,6 +37,14 @@ class Address(NamedTuple):
     idempotency_key: str | None = None
 
 
+class Wire(NamedTuple):
+    """The form over HTTP of a result that has another one in Python."""
+
+    body_type: type[Any]
+    to_body: Callable[[Any], Any]  # gives a `body_type`, or its JSON
+    from_body: Callable[[Any], Any]
+
+
 @dataclass(frozen=True, eq=False)
 class Operation(Generic[C, R]):
     name: str
@@ -50,10 +57,11 @@ class Operation(Generic[C, R]):
     # A heartbeat. It waits behind nothing, and is neither sent again nor replayed: the next one is its retry.
     urgent: bool = False
     plan: Callable[[Engine, Context, C], PendingCommand[R]] | None = None  # see `planned_operation`
+    wire: Wire | None = None
 
     @property
     def body_type(self) -> type[Any]:
-        return TranscriptBody if self.result is Transcript else self.result
+        return self.wire.body_type if self.wire else self.result
 
     @cached_property
     def path_names(self) -> list[str]:
@@ -65,11 +73,12 @@ class Operation(Generic[C, R]):
         return [name.removesuffix("_id") + " id" for name in self.path_names]
 
     def encode(self, result: R) -> bytes:
-        return to_body(result) if isinstance(result, Transcript) else jsonio.dumps(result)
+        body = self.wire.to_body(result) if self.wire else result
+        return body if isinstance(body, bytes) else jsonio.dumps(body)
 
     def decode(self, data: bytes) -> R:
         body = self._adapter.validate_python(jsonio.parse(data))
-        result: Any = from_body(body) if isinstance(body, TranscriptBody) else body
+        result: Any = self.wire.from_body(body) if self.wire else body
         return result  # type: ignore[no-any-return]
 
     def run(self, engine: Engine, caller: Caller, address: Address, command: C) -> R:
@@ -103,16 +112,16 @@ class Operation(Generic[C, R]):
     def __call__(self, backend: Backend, address: Address, /, **fields: Any) -> R:
         return backend.run(self, address, checked(self.command, fields))
 
-    def request(self, address: Address, /, **fields: Any) -> Request[R]:
+    def request(self, address: Address, /, **fields: Any) -> PlannedRequest[R]:
         """Check the fields, and send nothing yet."""
-        return Request(self, address, checked(self.command, fields))
+        return PlannedRequest(self, address, checked(self.command, fields))
 
     @cached_property
     def _adapter(self) -> TypeAdapter[Any]:
         return TypeAdapter(self.body_type)
 
 
-class Request(NamedTuple, Generic[R]):
+class PlannedRequest(NamedTuple, Generic[R]):
     """An operation with its arguments, as `Backend.run` takes them."""
 
     operation: Operation[Any, R]
@@ -157,11 +166,12 @@ def operation(
     *,
     routed: bool = True,
     urgent: bool = False,
+    wire: Wire | None = None,
 ) -> Callable[[Callable[[Engine, Context, C], R]], Operation[C, R]]:
     """Declare an operation. The API serves each that is `routed`, with the handler's docstring as its text."""
 
     def declare(handler: Callable[[Engine, Context, C], R]) -> Operation[C, R]:
-        declared = Operation(handler.__name__, method, path, role, command, result, handler, urgent)
+        declared = Operation(handler.__name__, method, path, role, command, result, handler, urgent, wire=wire)
         if routed:
             OPERATIONS.append(declared)
         return declared

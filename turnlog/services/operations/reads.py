@@ -13,10 +13,10 @@ from turnlog.domain.call_lookup import CallRef
 from turnlog.domain.errors import CorruptLog, InvalidRequest, VersionConflict, quoted
 from turnlog.domain.results import CallsOpen
 from turnlog.domain.times import micros
-from turnlog.projections.transcript.result import Transcript
+from turnlog.projections.transcript.result import Transcript, TranscriptBody, from_body, to_body
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
-from turnlog.services.operations.base import CONVERSATION, operation
+from turnlog.services.operations.base import CONVERSATION, Wire, operation
 from turnlog.services.operations.cursors import AFTER_ANY_ID, cut_page, read_cursor, write_cursor
 from turnlog.services.operations.presenters import (
     report_calls,
@@ -34,10 +34,11 @@ Listed = TypeVar("Listed", CallRow, ConversationRow)
 Listing = c.ListCalls | c.ListConversations
 Place = tuple[Any, ...]  # a conversation's id, and in a list of calls a version
 
+TRANSCRIPT = Wire(TranscriptBody, to_body, from_body)
 STRIDE, STRIDES = 1000, 10
 
 
-@operation("GET", CONVERSATION + "/transcript", "reader", c.ReadTranscript, Transcript)
+@operation("GET", CONVERSATION + "/transcript", "reader", c.ReadTranscript, Transcript, wire=TRANSCRIPT)
 def read_transcript(engine: Engine, context: Context, query: c.ReadTranscript) -> Transcript:
     """Get the history to send to a provider. It is refused while a call has no output."""
     for _ in range(10):

@@ -18,6 +18,7 @@ from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.errors import InvalidRequest
 from turnlog.domain.times import to_datetime
 from turnlog.formats import get_format
+from turnlog.formats.fingerprint import text_length
 from turnlog.formats.redaction import replacing
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
@@ -44,6 +45,7 @@ class Withheld(c.Command):
 class Withhold(c.Edit):
     replacements: Annotated[list[Withheld], Field(min_length=1, max_length=1000)]
     erase: StrictBool = Field(False, description="Overwrite the originals in the log too, and in forks.")
+    revision: StrictBool = Field(False, description="Their writer has changed them, so it may change them again.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,9 +81,12 @@ def withhold(engine: Engine, context: Context, command: Withhold) -> r.EditResul
         conversation.require_version(command.expected_version)
         conversation.require_floor(command.turn_id, "an edit")
         originals = {e.originator_version: e for e in engine.log.events_at(conversation.id, replacements)}
+        lengths = {}
         for version, message in replacements.items():
-            _check_replacement(engine, version, originals.get(version), message)
-        conversation.replace_messages("withheld", replacements)
+            format, original = _checked_original(engine, version, originals.get(version), message)
+            if command.erase and (length := text_length(get_format(format).parts(original))) is not None:
+                lengths[version] = length
+        conversation.replace_messages("withheld", replacements, ev.REVISION if command.revision else "", lengths)
         return r.EditResult(conversation.version, conversation.state.epoch)
 
     result = engine.decide(context, act)
@@ -117,7 +122,8 @@ def _erasing(engine: Engine, context: Context, replacements: dict[int, Any]) -> 
         yield id, MessageRedaction(originals, replacements, forked_at[id] if id != found[0] else None, REPLACEMENT)
 
 
-def _check_replacement(engine: Engine, version: int, original: ev.DomainEvent | None, message: Any) -> None:
+def _checked_original(engine: Engine, version: int, original: ev.DomainEvent | None, message: Any) -> tuple[str, Any]:
+    """Give the format and the message of an event, unless `message` cannot stand in its place."""
     if not isinstance(original, ev.WithMessage) or original.message is None:
         raise InvalidRequest(f"The conversation has no message at version {version}.")
     if message is not None:
@@ -126,3 +132,4 @@ def _check_replacement(engine: Engine, version: int, original: ev.DomainEvent | 
         shapes = [[(e.role == "output", [call.call_id for call in e.calls]) for e in side] for side in (before, after)]
         if shapes[0] != shapes[1]:
             raise InvalidRequest(f"The replacement for version {version} must hold the same calls, or one output.")
+    return original.format, jsonio.loads(original.message)

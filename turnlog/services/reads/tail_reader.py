@@ -14,6 +14,7 @@ from turnlog.domain import events as ev
 from turnlog.domain.ids import minted_version
 from turnlog.domain.state import Head
 from turnlog.projections.transcript.branch import Branch
+from turnlog.projections.transcript.circumstances import Circumstances
 from turnlog.projections.transcript.fold import Fold
 from turnlog.projections.transcript.sequence import StepSequence
 from turnlog.storage.event_log import EventLog
@@ -28,15 +29,16 @@ class FoldedTail(NamedTuple):
     sequence: StepSequence
     first: int
     branch: Branch
-    is_whole: bool  # it has every step that a transcript shows
+    circumstances: Circumstances
+    is_whole: bool  # it has every step that a transcript shows, or with `covered` every step of the branch
 
     @classmethod
-    def of(cls, fold: Fold) -> FoldedTail | None:
+    def of(cls, fold: Fold, *, covered: bool = False) -> FoldedTail | None:
         foothold, kept = fold.foothold, fold.sequence.kept
-        if not fold.after or (foothold is not None and foothold.compacted):
-            return cls(fold.sequence, 0, fold.branch, True)
+        if not fold.after or (foothold is not None and foothold.compacted and not covered):
+            return cls(fold.sequence, 0, fold.branch, fold.circumstances, True)
         first = next((index for index, step in enumerate(kept) if step is foothold), None)
-        return None if first is None else cls(fold.sequence, first, fold.branch, False)
+        return None if first is None else cls(fold.sequence, first, fold.branch, fold.circumstances, False)
 
 
 class Need(NamedTuple):
@@ -44,14 +46,19 @@ class Need(NamedTuple):
 
     is_met: Callable[[FoldedTail], bool] = lambda tail: False  # the whole of it always does
     events: int | None = None  # a guess at how many that takes, or None for all since the summary
+    covered: bool = False  # it needs what a summary covers too
 
     @classmethod
     def of_turns(cls, turns: int, start: Callable[[FoldedTail], int]) -> Need:
         """Ask for some turns, which begin at the index that `start` finds. It gives `first` if it cannot tell."""
         return cls(lambda tail: start(tail) > tail.first, 2 * turns + 4)
 
+    @classmethod
+    def of_steps(cls, steps: int, *, covered: bool) -> Need:
+        return cls(lambda tail: len(tail.sequence.kept) - tail.first >= steps, 4 * steps, covered)
+
     def tail_in(self, fold: Fold) -> FoldedTail | None:
-        tail = FoldedTail.of(fold)
+        tail = FoldedTail.of(fold, covered=self.covered)
         return tail if tail is not None and (tail.is_whole or self.is_met(tail)) else None
 
 
@@ -70,7 +77,7 @@ class TailReader:
     def fold(self, need: Need) -> Fold | None:
         """Returns None if the log no longer leads to the head."""
         end = self._state.version
-        covered = self._summary.target if self._summary else 0
+        covered = self._summary.target if self._summary and not need.covered else 0
         if need.events is None:
             end, count = covered, _PROBE
         else:

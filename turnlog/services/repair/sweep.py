@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -38,11 +38,14 @@ class Sweep:
     engine: Engine
     actor: str
     older_than: int | None = None
+    as_of: int | None = None  # close only what was already stale at this time, as a preview showed it
     patient: bool = False
     servers_seen_at: int | None = None  # given by a reaper that keeps running, and can afford to wait for them
     dry_run: bool = False
     on_abort: Callable[[str, r.Call], None] = lambda tenant, call: None
     on_failure: Callable[[], None] = lambda: None
+    # Told of each conversation, on any thread: as the repair has left it, or why it was not repaired.
+    on_progress: Callable[[str, ConversationAggregate | Exception], None] = lambda conversation_id, outcome: None
     should_stop: Callable[[], bool] = lambda: False
     pools: WorkerPools = field(default_factory=WorkerPools)
     waits: bool = True  # for the pools to finish; a reaper that keeps running does not
@@ -55,9 +58,12 @@ class Sweep:
 
     def run(self, tenant: str | None = None) -> None:
         """Repair what is stale in one tenant, or in all. Only an outage stops it."""
-        age = self.engine.rules.stale_after if self.older_than is None else self.older_than
+        self.run_on(SweepQueries(self.engine.database).candidates(tenant, self._age, patient=self.patient))
+
+    def run_on(self, conversations: Iterable[tuple[str, str]]) -> None:
+        """Repair these conversations, each given by its tenant and its id."""
         try:
-            for found in SweepQueries(self.engine.database).candidates(tenant, age, patient=self.patient):
+            for found in conversations:
                 if self.should_stop():
                     return
                 self._try(self.repair, *found)
@@ -73,9 +79,15 @@ class Sweep:
             while not self.pools.submit(pool, conversation_id, work) and self.waits:
                 self.pools.drain()
 
+    @property
+    def _age(self) -> int:
+        return self.engine.rules.stale_after if self.older_than is None else self.older_than
+
     def _commit(self, tenant: str, conversation_id: str, *, defers: bool = False) -> None:
         def act(conversation: ConversationAggregate) -> ConversationAggregate:
-            if not self._may_wait_for_servers(conversation):
+            if self.as_of is not None:
+                conversation.repair_as_of(self.as_of, self._age)
+            elif not self._may_wait_for_servers(conversation):
                 conversation.repair_stale(older_than=self.older_than, patient=self.patient)
             for call in conversation.aborted if defers else ():
                 if call.is_unsettled and self.engine.reconcilers.knows(tenant, call.name):
@@ -92,20 +104,20 @@ class Sweep:
             self.turns_ended += turns_ended(conversation)
         for call in aborted:
             self.on_abort(tenant, call)
+        self.on_progress(conversation_id, conversation)
 
     def _try(self, repair: Callable[[str, str], None], tenant: str, conversation_id: str) -> None:
         try:
             if not self.should_stop():  # it may have waited in a pool
                 repair(tenant, conversation_id)
-        except UnknownConversation:
-            pass  # erased meanwhile
-        except Unavailable:
+        except UnknownConversation as error:  # erased meanwhile
+            self.on_progress(conversation_id, error)
+        except Unavailable as error:
             # This raises if it is the database that is away or read-only, and not this conversation that is busy.
             ReadinessQueries(self.engine.database).check_writable()
-            self._note_failure(tenant, conversation_id, "it stayed busy")
+            self._note_failure(tenant, conversation_id, error)
         except Exception as error:
-            cause = error.detail if isinstance(error, TurnlogError) else type(error).__name__
-            self._note_failure(tenant, conversation_id, cause)
+            self._note_failure(tenant, conversation_id, error)
 
     def _may_wait_for_servers(self, conversation: ConversationAggregate) -> bool:
         """Say whether a lease was last renewed while servers were up, and none has been seen since it ran out.
@@ -120,12 +132,18 @@ class Sweep:
         leases += [(conversation.lease_until, conversation.state.turn.lease)] if conversation.state.turn else []
         return any(seen < until <= conversation.now and until - length <= seen + GAP for until, length in leases)
 
-    def _note_failure(self, tenant: str, conversation_id: str, cause: str) -> None:
+    def _note_failure(self, tenant: str, conversation_id: str, error: Exception) -> None:
         with self._counting:
             self.failed += 1
         self.on_failure()
-        logger.error("Could not repair conversation %r of tenant %s: %s", conversation_id, tenant, cause)
+        logger.error("Could not repair conversation %r of tenant %s: %s", conversation_id, tenant, cause_of(error))
+        self.on_progress(conversation_id, error)
 
 
 def turns_ended(conversation: ConversationAggregate) -> int:
     return sum(isinstance(event, ev.TurnEnded) for event in conversation.events)
+
+
+def cause_of(error: Exception) -> str:
+    """Another exception's own words might hold a message's text."""
+    return error.detail if isinstance(error, TurnlogError) else type(error).__name__

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import json
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from turnlog.domain import events as ev
-from turnlog.domain import jsonio
 from turnlog.projections.transcript.branch import Branch, Jump
 from turnlog.projections.transcript.transcript_index import NEAR, IndexKind
-from turnlog.storage.codec import LAYOUTS, stored_topics
+from turnlog.storage.codec import stored_topics
 from turnlog.storage.database import NO_LIMIT, keys_of
 from turnlog.storage.queries import Queries
 
@@ -20,11 +19,6 @@ def _topics(*bases: type[ev.DomainEvent]) -> str:
 
 
 _OUTPUTS, _CALLS_AND_OUTPUTS = _topics(ev.WithOutput), _topics(ev.WithOutput, ev.ToolCallIssued)
-_TYPES = {layout.topic: event_type for event_type, layout in LAYOUTS.items()}
-
-# An event as its row has it, for a reader that cannot afford to build it: its version, its type (None under another
-# schema number), its fields that differ from their defaults, and its message.
-RawEvent = tuple[int, type[ev.DomainEvent] | None, dict[str, Any], bytes | None]
 
 
 class IndexedEvent(NamedTuple):
@@ -77,10 +71,3 @@ class TranscriptIndexQueries(Queries):
         params = keys_of(stream) | {"after": after, "until": until, "length": length, "topics": _OUTPUTS}
         rows = self.database.query("select_long_outputs", params)
         return rows[0][0] if rows else None
-
-    def since_last_messages(self, stream: str, count: int) -> list[RawEvent]:
-        """Read the shortest end of the log that holds so many messages. Gives nothing if it has an attachment."""
-        rows = self.database.query("select_since_last_messages", keys_of(stream) | {"others": min(count - 1, NO_LIMIT)})
-        if any(b"\0" in state or b"\0" in (message or b"") for _, _, state, message in rows):
-            return []
-        return [(version, _TYPES.get(topic), jsonio.loads(state), message) for version, topic, state, message in rows]

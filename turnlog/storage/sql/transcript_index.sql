@@ -40,11 +40,3 @@ SELECT version FROM turnlog_events
 WHERE tenant = :tenant AND conversation = :conversation AND version > :after AND version <= :until
   AND topic IN (SELECT value FROM listed(:topics)) AND length(message) > :length
 ORDER BY version LIMIT 1
-
--- name: select_since_last_messages
-SELECT version, topic, state, message FROM turnlog_events
-WHERE tenant = :tenant AND conversation = :conversation AND version >= COALESCE((
-    SELECT version FROM turnlog_events WHERE tenant = :tenant AND conversation = :conversation AND message IS NOT NULL
-    ORDER BY version DESC LIMIT 1 OFFSET :others
-), 1)
-ORDER BY version

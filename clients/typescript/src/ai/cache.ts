@@ -10,7 +10,7 @@ import type { Conversation, Store } from "../store.js";
 import { History } from "./history.js";
 import { Transcript } from "./transcript.js";
 
-const MOST_CHARACTERS = 2 ** 25; // of events, for one store
+const MOST_CHARACTERS = 2 ** 25; // of messages, for one store
 const KEPT_MS = 10 * 60 * 1000;
 
 const caches = new WeakMap<Store, LRUCache<string, Transcript>>();

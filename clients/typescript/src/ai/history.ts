@@ -1,6 +1,7 @@
-/** A conversation's messages as they were stored, read from its events. */
+/** A conversation's messages as they were stored, read from its steps. */
 
-import type { Schemas } from "../operations.js";
+import { hasCode } from "../errors.js";
+import type { Answer, Schemas } from "../operations.js";
 import type { Conversation } from "../store.js";
 import type { ChatMessage } from "./codec.js";
 
@@ -33,159 +34,120 @@ export interface StoredResult {
   failed: boolean;
 }
 
-/** The fields of events that are read here. The OpenAPI document leaves an event's `data` untyped. */
-interface EventData {
-  format: string;
-  role: StoredMessage["role"];
-  message: ChatMessage | null;
-  key: string;
-  call_id: string;
-  name: string;
-  state: string;
-  reason?: string;
-  is_error: boolean;
-  ran?: boolean;
-  to_version: number;
-  restores?: boolean;
-  message_version: number;
-  partial?: boolean;
-  notice?: boolean;
-  cause: string;
-  replacements: { version: number; message: ChatMessage | null }[];
-}
+type Page = Answer<"read_steps">;
+type Step = Page["steps"][number];
 
+const FIRST_READ = 4; // steps, and then twice as many
+
+/** It only holds what the server says. Which steps are on the branch, and each call's state, are decided there. */
 export class History {
   /** In the order of the log, without what was rewound or withheld. */
   messages: StoredMessage[] = [];
-  /** Rises when what was read has to be forgotten, as after a redaction or an erasure. */
+  /** Rises when what was read has to be forgotten, as after an edit or an erasure. */
   generation = 0;
-  /** The size of the events that were read. */
+  /** The size of the messages that were read. */
   characters = 0;
-  #hasHadMessages = false;
-  #newest: Schemas["Event"] | undefined;
+  version = 0;
+  /** Whether its id is unused: no message was ever stored under it. An owner or a title may have been. */
+  isEmpty = true;
+  /** Within one epoch of one conversation, steps are only added to. */
+  #era: string | undefined;
+  /** The messages with a call that was open, whose steps can still grow. */
+  #unfinished: number[] = [];
   readonly #calls = new Map<string, StoredCall>();
-  /** By version, on every branch. */
   readonly #stored = new Map<number, StoredMessage>();
-  readonly #results = new Map<number, StoredResult>();
-  #rewinds: { version: number; to: number; restores: boolean }[] = [];
 
   constructor(readonly chat: Conversation) {}
 
-  get version(): number {
-    return this.#newest?.version ?? 0;
-  }
-
-  /** Whether no message was ever stored. An owner or a title may have been. */
-  get isEmpty(): boolean {
-    return !this.#hasHadMessages;
-  }
-
-  /** Reads the events that it has not seen, and the last that it has, which shows whether the log is still the same. */
+  /** Reads the steps that are new or have grown. */
   async catchUp(): Promise<this> {
-    const known = this.#newest;
-    let isSameLog = !known;
-    for await (const event of this.chat.events(Math.max(this.version - 1, 0))) {
-      if (isSameLog) {
-        if (known && event.type === "Redacted") return this.#readAnew();
-        this.#apply(event);
-      } else if (!(isSameLog = JSON.stringify(event) === JSON.stringify(known))) {
-        break;
-      }
+    const since = Math.min(this.version, ...this.#unfinished);
+    for (let last = this.#era === undefined ? undefined : FIRST_READ; ; last &&= last * 2) {
+      const page = await this.#read(last);
+      const era = page && `${page.created_at} ${page.epoch}`;
+      if (era !== this.#era) this.#forget(era);
+      if (!page) return this;
+      const reaches = page.steps.some(({ role, version }) => role === "model" && version <= since);
+      if (page.reach === "branch" || (reaches && this.version > 0)) return this.#take(page);
+      if (this.version === 0) last = undefined;
     }
-    return isSameLog ? this : this.#readAnew();
   }
 
   messagesAfter(version: number): StoredMessage[] {
     return this.messages.slice(this.messages.findLastIndex((each) => each.version <= version) + 1);
   }
 
-  #readAnew(): Promise<this> {
-    [this.messages, this.#rewinds, this.#newest, this.characters] = [[], [], undefined, 0];
-    for (const map of [this.#calls, this.#stored, this.#results]) map.clear();
-    this.#hasHadMessages = false;
-    this.generation++;
-    return this.catchUp();
+  async #read(last: number | undefined): Promise<Page | undefined> {
+    try {
+      return await this.chat.request("read_steps", { last, covered: true });
+    } catch (error) {
+      if (!hasCode(error, "unknown_conversation")) throw error;
+      this.isEmpty = (error.problem as { was_erased?: boolean }).was_erased !== true;
+    }
   }
 
-  #apply(event: Schemas["Event"]): void {
-    this.#newest = event;
-    this.characters += JSON.stringify(event.data).length;
-    const data = event.data as unknown as EventData;
-    const call = this.#calls.get(data.key);
-    // An output may have been sent under its call's key. A transcript gives it the provider's id.
-    const result = call &&
-      data.message && {
-        version: event.version,
-        message: { ...data.message, tool_call_id: call.id },
-        failed: data.is_error,
+  #forget(era: string | undefined): void {
+    if (this.#era !== undefined) this.generation++;
+    [this.#era, this.messages, this.#unfinished, this.version, this.characters] = [era, [], [], 0, 0];
+    this.#calls.clear();
+    this.#stored.clear();
+  }
+
+  #take(page: Page): this {
+    for (const { key, call_id: id, name, state, reason } of page.calls ?? []) {
+      const now = { key, id, name, waiting: state === "waiting", denied: reason === "denied" };
+      this.#calls.set(key, Object.assign(this.#calls.get(key) ?? {}, now));
+    }
+    const added = page.steps.flatMap((step) => this.#takeMessages(step, page));
+    for (const stored of added.sort((one, other) => one.version - other.version)) this.messages.push(stored);
+    const calls = new Map(page.calls?.map((call) => [call.key, call]));
+    for (const step of page.steps) this.#takeOutputs(step, page, calls);
+    const open = (page.calls ?? []).filter(
+      ({ state }) => state !== "answered" && state !== "aborted" && state !== "detached",
+    );
+    this.#unfinished = open.map((call) => call.message_version);
+    this.version = page.version ?? 0;
+    this.isEmpty = !page.has_messages && !page.was_erased;
+    return this;
+  }
+
+  /** Gives the step's messages that are new. */
+  #takeMessages(step: Step, page: Page): StoredMessage[] {
+    const original = step.earlier[0] ?? step;
+    return original.messages.flatMap(({ version, format, message: written }) => {
+      // What a provider rejected is still shown as written. A model gets its replacement from the transcript.
+      const isWithheld = page.protected?.[version] !== undefined;
+      const message = isWithheld ? step.messages.find((each) => each.version === version)?.message : written;
+      if (this.#stored.has(version) || !message) return [];
+      const { notice, partial } = step.facts;
+      const stored: StoredMessage = {
+        version,
+        format,
+        role: notice ? "system" : (original.role as StoredMessage["role"]),
+        stopped: partial === true || notice === true,
+        message: message as ChatMessage,
+        calls: original.calls.flatMap((call) => (call.message_version === version && this.#calls.get(call.key)) || []),
       };
-    if (result) this.#results.set(event.version, result);
-    switch (event.type) {
-      case "MessageAppended": {
-        if (!data.message) break;
-        const stored: StoredMessage = {
-          version: event.version,
-          format: data.format,
-          role: data.notice ? "system" : data.role,
-          stopped: data.partial === true || data.notice === true,
-          message: data.message,
-          calls: [],
-        };
-        this.#stored.set(event.version, stored);
-        this.messages.push(stored);
-        this.#hasHadMessages = true;
-        break;
-      }
-      case "ToolCallIssued": {
-        const waiting = data.state === "waiting";
-        const issued = { key: data.key, id: data.call_id, name: data.name, waiting, denied: false };
-        this.#calls.set(data.key, issued);
-        this.#stored.get(data.message_version)?.calls.push(issued);
-        break;
-      }
-      case "ToolCallStarted":
-        if (call) call.waiting = false;
-        break;
-      case "ToolOutputRecorded":
-      case "ToolCallAborted":
-        if (call) Object.assign(call, { waiting: false, denied: data.reason === "denied", result });
-        break;
-      case "LateOutputRecorded":
-        if (call) call.late = result ?? undefined;
-        break;
-      case "CallSettled":
-        if (call && data.ran) call.late ??= result ?? undefined;
-        break;
-      case "MessagesReplaced":
-        // What a provider rejected is still shown as written. A model gets its replacement from the transcript.
-        if (data.cause !== "withheld") break;
-        for (const { version, message } of data.replacements) this.#withhold(version, message);
-        this.messages = this.#liveBranch();
-        break;
-      case "Rewound":
-        this.#rewinds.push({ version: event.version, to: data.to_version, restores: data.restores ?? false });
-        this.messages = this.#liveBranch();
-    }
+      this.#stored.set(version, stored);
+      this.characters += JSON.stringify(message).length;
+      return stored;
+    });
   }
 
-  #withhold(version: number, message: ChatMessage | null): void {
-    const result = this.#results.get(version);
-    const stored = this.#stored.get(version);
-    if (result) result.message = { role: "tool", content: "", ...message, tool_call_id: result.message.tool_call_id };
-    else if (stored && message) stored.message = message;
-    else this.#stored.delete(version);
-  }
-
-  /** A rewind that `restores` goes on from the branch as it was at its target. An older kind only cuts the live one. */
-  #liveBranch(): StoredMessage[] {
-    const spans: [after: number, last: number][] = [];
-    let [cursor, last] = [this.version, this.version];
-    for (const { version, to, restores } of this.#rewinds.toReversed()) {
-      if (version > cursor) continue;
-      spans.push([version, last]);
-      [cursor, last] = [restores ? to : version - 1, Math.min(last, to)];
+  #takeOutputs(step: Step, page: Page, calls: Map<string, Schemas["LoggedCall"]>): void {
+    const forms = [...step.earlier, step].flatMap((form) => form.outputs);
+    for (const { call: slot, stored, is_error: failed } of forms) {
+      const { version } = stored;
+      const call = this.#calls.get(slot.key);
+      const logged = calls.get(slot.key);
+      const place = step.label === null ? "result" : "late";
+      if (!call || !logged || call[place]?.version === version) continue;
+      if (place === "late" ? logged.settled !== "ran" : logged.state === "detached") continue;
+      const now = step.outputs.find((each) => each.stored.version === version)?.stored;
+      const written = (page.protected?.[version] === undefined ? stored : now)?.message as ChatMessage | undefined;
+      // An output may have been sent under its call's key. A transcript gives it the provider's id.
+      call[place] = { version, message: { role: "tool", content: "", ...written, tool_call_id: call.id }, failed };
+      this.characters += JSON.stringify(written ?? null).length;
     }
-    spans.push([0, last]);
-    return [...this.#stored.values()].filter(({ version }) => spans.some(([a, b]) => a < version && version <= b));
   }
 }

@@ -38,6 +38,7 @@ export const routes = {
   read_health: {"method":"GET","path":"/v1/health","query":["since_seconds"],"body":false},
   read_log: {"method":"GET","path":"/v1/events","query":["after","limit"],"body":false},
   read_messages: {"method":"GET","path":"/v1/conversations/{conversation_id}/messages","query":["limit","before","after"],"body":false},
+  read_steps: {"method":"GET","path":"/v1/conversations/{conversation_id}/steps","query":["last","covered","abandoned_after","turn_id"],"body":false},
   read_transcript: {"method":"GET","path":"/v1/conversations/{conversation_id}/transcript","query":["format","profile","last_turns","max_tokens","skip","epoch"],"body":false},
   read_usage: {"method":"GET","path":"/v1/usage","query":["limit","cursor","by","conversation_id","since_seconds"],"body":false},
   readyz: {"method":"GET","path":"/readyz","query":[],"body":false},

@@ -755,6 +755,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/conversations/{conversation_id}/steps": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Read Steps
+         * @description Get the last steps, with their messages as stored and each call's state. It works while calls are open.
+         */
+        get: operations["read_steps"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/conversations/{conversation_id}/stream": {
         parameters: {
             query?: never;
@@ -808,7 +828,8 @@ export interface paths {
          * Sync
          * @description Store what is new in a list, once, and get the transcript, with what the list had lost.
          *
-         *     A list that was edited makes a branch. Sending it again changes nothing, so it needs no idempotency key.
+         *     A list takes away only what its caller has read. Sending it again changes nothing, so it needs no
+         *     idempotency key.
          */
         post: operations["sync"];
         delete?: never;
@@ -1297,6 +1318,19 @@ export interface components {
             /** Url */
             url?: string | null;
         };
+        /** Closing */
+        Closing: {
+            /**
+             * Outcome
+             * @enum {string}
+             */
+            outcome: "not_run" | "unknown";
+            /**
+             * Reason
+             * @enum {string}
+             */
+            reason: "hanging" | "replaced" | "cancelled" | "stopped" | "denied" | "expired" | "budget_exceeded" | "invalid_arguments";
+        };
         /** ConversationInfo */
         ConversationInfo: {
             /**
@@ -1439,6 +1473,31 @@ export interface components {
              */
             severity: "error" | "warning";
         };
+        /**
+         * FormBody
+         * @description An input, a response with its calls and outputs, an output that stands apart, or a summary.
+         */
+        FormBody: {
+            /** Calls */
+            calls: components["schemas"]["Slot"][];
+            /** Label */
+            label: string | null;
+            /** Messages */
+            messages: components["schemas"]["StoredBody"][];
+            /** Outputs */
+            outputs: components["schemas"]["OutputBody"][];
+            /**
+             * Role
+             * @enum {string}
+             */
+            role: "system" | "user" | "model" | "output" | "summary";
+            /** Text */
+            text: string | null;
+            /** Unbound */
+            unbound: boolean;
+            /** Version */
+            version: number;
+        };
         /** Health */
         Health: {
             /** Providers */
@@ -1508,6 +1567,41 @@ export interface components {
             /** Version */
             version: number;
         };
+        /**
+         * LoggedCall
+         * @description A call as it is now, with what the repair scopes let the reader do to it.
+         */
+        LoggedCall: {
+            /** Call Id */
+            call_id: string;
+            /** Claimed */
+            claimed: boolean;
+            /** Has Result */
+            has_result: boolean;
+            if_left_behind: components["schemas"]["Closing"] | null;
+            if_passed_over: components["schemas"]["Closing"] | null;
+            /** Issued In */
+            issued_in: string | null;
+            /** Key */
+            key: string;
+            /** Kind */
+            kind: string;
+            /** Message Version */
+            message_version: number;
+            /** Name */
+            name: string;
+            /** Reason */
+            reason: ("hanging" | "replaced" | "cancelled" | "stopped" | "denied" | "expired" | "budget_exceeded" | "invalid_arguments") | null;
+            /** Response Id */
+            response_id: string;
+            /** Settled */
+            settled: ("ran" | "not_run") | null;
+            /**
+             * State
+             * @enum {string}
+             */
+            state: "issued" | "running" | "waiting" | "detached" | "answered" | "aborted";
+        };
         /** LogPage */
         LogPage: {
             /** Events */
@@ -1569,6 +1663,17 @@ export interface components {
              * @constant
              */
             type?: "other";
+        };
+        /** OutputBody */
+        OutputBody: {
+            /** Built */
+            built: boolean;
+            call: components["schemas"]["Slot"];
+            /** Is Error */
+            is_error: boolean;
+            /** Max Characters */
+            max_characters: number | null;
+            stored: components["schemas"]["StoredBody"];
         };
         /** OutputResult */
         OutputResult: {
@@ -1830,6 +1935,43 @@ export interface components {
             version: number;
         };
         /**
+         * Slot
+         * @description A call, as the `position`-th of the message stored at `message_version`.
+         */
+        Slot: {
+            /** Call Id */
+            call_id: string;
+            /**
+             * Detached
+             * @default false
+             */
+            detached?: boolean;
+            /**
+             * Dropped
+             * @default false
+             */
+            dropped?: boolean;
+            /** Echo */
+            echo: string | null;
+            /** Format */
+            format: string;
+            /**
+             * Hosted
+             * @default false
+             */
+            hosted?: boolean;
+            /** Key */
+            key: string;
+            /** Kind */
+            kind: string;
+            /** Message Version */
+            message_version: number;
+            /** Name */
+            name: string;
+            /** Position */
+            position: number;
+        };
+        /**
          * StartedCall
          * @description A call that this caller alone may run. Pass `idempotency_key` to whatever the tool calls.
          */
@@ -1874,6 +2016,137 @@ export interface components {
             state: "issued" | "running" | "waiting" | "detached" | "answered" | "aborted";
             /** Turn Id */
             turn_id: string | null;
+        };
+        /** StepBody */
+        StepBody: {
+            /** Calls */
+            calls: components["schemas"]["Slot"][];
+            /** Earlier */
+            earlier: components["schemas"]["FormBody"][];
+            facts: components["schemas"]["StepFacts"];
+            /** Label */
+            label: string | null;
+            /** Messages */
+            messages: components["schemas"]["StoredBody"][];
+            /** Outputs */
+            outputs: components["schemas"]["OutputBody"][];
+            /**
+             * Role
+             * @enum {string}
+             */
+            role: "system" | "user" | "model" | "output" | "summary";
+            /** Text */
+            text: string | null;
+            /** Unbound */
+            unbound: boolean;
+            /** Version */
+            version: number;
+        };
+        /** StepFacts */
+        StepFacts: {
+            /**
+             * Notice
+             * @default false
+             */
+            notice?: boolean;
+            /**
+             * Order
+             * @default []
+             */
+            order?: number[];
+            /**
+             * Partial
+             * @default false
+             */
+            partial?: boolean;
+            /**
+             * Shown
+             * @default true
+             */
+            shown?: boolean;
+            /** Turn Id */
+            turn_id?: string | null;
+        };
+        /** StepPageBody */
+        StepPageBody: {
+            /** Abandoned */
+            abandoned: components["schemas"]["StepBody"][][];
+            /** Calls */
+            calls?: components["schemas"]["LoggedCall"][];
+            /** Cancelled */
+            cancelled?: string[];
+            /**
+             * Created At
+             * @default 0
+             */
+            created_at?: number;
+            /**
+             * Epoch
+             * @default 0
+             */
+            epoch?: number;
+            /**
+             * Has Messages
+             * @default false
+             */
+            has_messages?: boolean;
+            /**
+             * Last Death
+             * @default 0
+             */
+            last_death?: number;
+            /**
+             * Last Rewind
+             * @default 0
+             */
+            last_rewind?: number;
+            /** Lengths */
+            lengths?: {
+                [key: string]: number;
+            };
+            /** Overwritten */
+            overwritten?: {
+                [key: string]: number;
+            };
+            /** Overwritten Twice */
+            overwritten_twice?: number[];
+            /** Protected */
+            protected?: {
+                [key: string]: number;
+            };
+            /**
+             * Reach
+             * @default branch
+             * @enum {string}
+             */
+            reach?: "end" | "transcript" | "branch";
+            /** Steps */
+            steps: components["schemas"]["StepBody"][];
+            /** Turn Id */
+            turn_id?: string | null;
+            /**
+             * Version
+             * @default 0
+             */
+            version?: number;
+            /**
+             * Was Erased
+             * @default false
+             */
+            was_erased?: boolean;
+        };
+        /** StoredBody */
+        StoredBody: {
+            /** Format */
+            format: string;
+            /** Joins */
+            joins: boolean;
+            /** Message */
+            message: unknown;
+            /** Verbatim */
+            verbatim: boolean;
+            /** Version */
+            version: number;
         };
         /**
          * SweepResult
@@ -4828,6 +5101,58 @@ export interface operations {
             };
         };
     };
+    read_steps: {
+        parameters: {
+            query?: {
+                abandoned_after?: number;
+                covered?: boolean;
+                /** @example 8 */
+                last?: number;
+                turn_id?: string;
+            };
+            header?: never;
+            path: {
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["StepPageBody"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     follow_stream: {
         parameters: {
             query?: {
@@ -4998,7 +5323,7 @@ export interface operations {
                 "application/json": {
                     /**
                      * Based On
-                     * @description The transcript version that a new response answers.
+                     * @description The version of the transcript that the list grew from. With it, an edit makes a branch.
                      */
                     based_on?: number | null;
                     /**
@@ -5013,6 +5338,11 @@ export interface operations {
                     messages: unknown[];
                     /** Profile */
                     profile?: string | null;
+                    /**
+                     * Seen
+                     * @description In a turn: the version of the last transcript that it read.
+                     */
+                    seen?: number | null;
                     /** Turn Id */
                     turn_id?: string | null;
                 };
@@ -5143,6 +5473,12 @@ export interface operations {
                     claims?: boolean;
                     /** Format */
                     format?: ("openai-chat" | "openai-responses" | "anthropic" | "gemini" | "bedrock") | null;
+                    /**
+                     * Is Step
+                     * @description The run goes on in later turns, and a cancel between two is kept.
+                     * @default false
+                     */
+                    is_step?: boolean;
                     /**
                      * Lease Seconds
                      * @default 30
@@ -5540,6 +5876,12 @@ export interface operations {
                          */
                         version: number;
                     }[];
+                    /**
+                     * Revision
+                     * @description Their writer has changed them, so it may change them again.
+                     * @default false
+                     */
+                    revision?: boolean;
                     /** Turn Id */
                     turn_id?: string | null;
                 };

@@ -1,6 +1,6 @@
-"""A confirmed repair. It runs on a thread of the server that took the form, and goes on if the page is closed.
+"""The progress of a confirmed repair. Its sweep runs on a thread of the server that took the form.
 
-Its progress is kept as the answer in the form's idempotency record. So any replica can show it, a second copy of the
+The progress is kept as the answer in the form's idempotency record. So any replica can show it, a second copy of the
 form starts nothing, and the reaper drops it with the other records.
 """
 
@@ -11,22 +11,20 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from turnlog.console.queries.effects import RepairEffect, effect_of
-from turnlog.domain import repair_scopes
+from turnlog.console.queries.effects import effect_of
 from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.errors import NotFound, TurnlogError, Unavailable, UnknownConversation
 from turnlog.domain.times import SECOND
-from turnlog.services.context import Caller, Context
 from turnlog.services.engine import Engine
+from turnlog.services.repair.sweep import Sweep, cause_of
 from turnlog.storage.commit import Answer
 from turnlog.storage.database import stream_id
-from turnlog.storage.queries.console import ConsoleQueries, StaleAsOf
+from turnlog.storage.queries.console import ConsoleQueries
 from turnlog.storage.queries.erasure import AnswerQueries
 
 logger = logging.getLogger("turnlog.repair")
@@ -34,7 +32,7 @@ logger = logging.getLogger("turnlog.repair")
 WAIT_SECONDS = 1.0  # a form's answer waits this long for its run, so that a small one is shown finished
 SILENT_AFTER = 45 * SECOND  # a run that is alive reports sooner, unless its database takes no writes
 MOST_NAMED = 500  # of the conversations that failed, and of those that were skipped
-_WIDTH = 8  # conversations at once, since each may wait for a reconciler
+_SAVE_EVERY = 8  # conversations
 _LAST_SAVE_TRIES = 20
 _FINGERPRINT = b"console repair"
 _free_slots = threading.BoundedSemaphore(16)  # for runs in this process
@@ -76,14 +74,21 @@ class RepairProgress(BaseModel):
     def totals(self) -> Counter[Closing]:
         return sum(self.closed.values(), Counter())
 
-
-def repair_as_of(conversation: ConversationAggregate, as_of: StaleAsOf) -> None:
-    """Close what is stale now and was so at that moment. A claim or a heartbeat since then spares a call."""
-    dead, aborts = repair_scopes.stale(conversation.situation._replace(now=as_of.now), as_of.age)
-    seen = {abort.call.key for abort in aborts if abort.call.since <= as_of.now}
-    turn = conversation.state.turn
-    spared_turn = turn.id if turn is not None and dead is None else None
-    conversation.repair_stale(older_than=as_of.age, caller=spared_turn, spare=conversation.state.calls.keys() - seen)
+    def count(self, previewed: Previewed, outcome: ConversationAggregate | Exception) -> None:
+        id = previewed.conversation_id
+        self.visited += 1
+        if isinstance(outcome, UnknownConversation):
+            self.skipped.add(id, "It was erased.")
+        elif isinstance(outcome, Exception):
+            self.failed.add(id, cause_of(outcome))
+        else:
+            effect = effect_of(outcome)
+            for call in effect.aborted + effect.reconciled:
+                self.closed.setdefault(call.name, Counter())[call.outcome or "reconciled"] += 1
+            self.turns += effect.ended_turn is not None
+            if (left := previewed.stale - len(effect.names)) > 0:
+                some = f"{left} of the {previewed.stale} calls and turns in the preview had changed since."
+                self.skipped.add(id, some if effect.names else "It had changed since the preview.")
 
 
 def read_progress(engine: Engine, tenant: str, run_id: str) -> RepairProgress:
@@ -93,19 +98,20 @@ def read_progress(engine: Engine, tenant: str, run_id: str) -> RepairProgress:
     return RepairProgress.model_validate_json(found[1])
 
 
-class RepairRun:
-    def __init__(self, engine: Engine, caller: Caller, id: str, as_of: StaleAsOf, progress: RepairProgress) -> None:
-        self._engine = engine
-        self._caller = caller
-        self._id = id
-        self._as_of = as_of
-        self._progress = progress
-        self._stream = stream_id(caller.tenant, "")
+class ProgressRecord:
+    """Keeps a sweep's progress where any replica can read it."""
 
-    def start(self, backlog: Iterator[Previewed]) -> None:
+    def __init__(self, engine: Engine, tenant: str, id: str, progress: RepairProgress) -> None:
+        self._engine, self._tenant, self._id, self._progress = engine, tenant, id, progress
+        self._stream = stream_id(tenant, "")
+        self._under_way: dict[str, Previewed] = {}
+        self._lock = threading.Lock()
+
+    def start(self, sweep: Sweep, backlog: Iterator[Previewed]) -> None:
+        """Run the sweep in the background, unless this form has started one before."""
         if not _free_slots.acquire(blocking=False):
             raise Unavailable("This server is busy with other repairs, so this one was not started. Send it again.")
-        thread = threading.Thread(target=self._run, args=[backlog], name="turnlog-repair", daemon=True)
+        thread = threading.Thread(target=self._run, args=[sweep, backlog], name="turnlog-repair", daemon=True)
         try:
             record = Answer(self._id, _FINGERPRINT, self._engine.database.now(), self._report())
             if AnswerQueries(self._engine.database).keep(self._stream, record):
@@ -117,45 +123,33 @@ class RepairRun:
             if thread.ident is None:
                 _free_slots.release()
 
-    def _run(self, backlog: Iterator[Previewed]) -> None:
+    def note(self, conversation_id: str, outcome: ConversationAggregate | Exception) -> None:
+        with self._lock:
+            self._progress.count(self._under_way.pop(conversation_id), outcome)
+            # Others may wait long for a reconciler. And after a failure, this shows whether any write is taken.
+            if self._under_way or isinstance(outcome, Exception) or self._progress.visited % _SAVE_EVERY == 0:
+                try:
+                    self._save()
+                except TurnlogError as error:
+                    self._stop(error)
+
+    def _stop(self, error: Exception) -> None:
+        self._progress.stopped_by = cause_of(error)
+        logger.error("A repair from the console stopped: %s", self._progress.stopped_by)
+
+    def _run(self, sweep: Sweep, backlog: Iterator[Previewed]) -> None:
+        def conversations() -> Iterator[tuple[str, str]]:
+            for previewed in takewhile(lambda _: self._progress.stopped_by is None, backlog):
+                self._under_way[previewed.conversation_id] = previewed
+                yield self._tenant, previewed.conversation_id
+
         try:
-            with ThreadPoolExecutor(_WIDTH, thread_name_prefix="turnlog-repair") as pool:
-                while batch := list(islice(backlog, _WIDTH)):
-                    for previewed, result in zip(batch, pool.map(self._repair, batch), strict=True):
-                        self._count(previewed, result)
-                    self._save()  # where the database takes no writes, this ends the run after one batch
+            sweep.run_on(conversations())
         except Exception as error:
-            self._progress.stopped_by = _cause(error)
-            logger.error("A repair from the console stopped: %s", self._progress.stopped_by)
+            self._stop(error)
         finally:
             self._finish()
             _free_slots.release()
-
-    def _repair(self, previewed: Previewed) -> RepairEffect | Exception:
-        def act(conversation: ConversationAggregate) -> RepairEffect:
-            repair_as_of(conversation, self._as_of)
-            return effect_of(conversation)
-
-        try:
-            return self._engine.decide(Context(self._caller, previewed.conversation_id), act)
-        except Exception as error:
-            return error
-
-    def _count(self, previewed: Previewed, result: RepairEffect | Exception) -> None:
-        progress, id = self._progress, previewed.conversation_id
-        progress.visited += 1
-        if isinstance(result, UnknownConversation):
-            progress.skipped.add(id, "It was erased.")
-        elif isinstance(result, Exception):
-            progress.failed.add(id, _cause(result))
-            logger.error("Could not repair conversation %r of tenant %s: %s", id, self._caller.tenant, _cause(result))
-        else:
-            for call in result.aborted + result.reconciled:
-                progress.closed.setdefault(call.name, Counter())[call.outcome or "reconciled"] += 1
-            progress.turns += result.ended_turn is not None
-            if (left := previewed.stale - len(result.names)) > 0:
-                some = f"{left} of the {previewed.stale} calls and turns in the preview had changed since."
-                progress.skipped.add(id, some if result.names else "It had changed since the preview.")
 
     def _finish(self) -> None:
         self._progress.finished = True
@@ -176,8 +170,3 @@ class RepairRun:
     def _report(self) -> bytes:
         self._progress.updated_at = self._engine.database.estimate_now()
         return self._progress.model_dump_json().encode()
-
-
-def _cause(error: Exception) -> str:
-    """Another exception's own words might hold a message's text."""
-    return error.detail if isinstance(error, TurnlogError) else type(error).__name__

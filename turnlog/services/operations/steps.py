@@ -1,0 +1,156 @@
+"""Reading a conversation as steps and calls. History sync, the integrations and the TypeScript client all do."""
+
+from __future__ import annotations
+
+from bisect import bisect
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Annotated
+
+from pydantic import Field
+
+from turnlog.domain import commands as c
+from turnlog.domain import events as ev
+from turnlog.domain import repair_scopes
+from turnlog.domain.errors import CorruptLog, UnknownConversation, quoted
+from turnlog.domain.ids import minted_version
+from turnlog.domain.state import Head
+from turnlog.domain.tool_calls import CallRecord
+from turnlog.projections.transcript import step_page
+from turnlog.projections.transcript.sequence import PlacedStep, StepSequence
+from turnlog.projections.transcript.step_page import Closing, LoggedCall, LoggedStep, StepFacts, StepPage
+from turnlog.projections.transcript.timeline import Timeline
+from turnlog.services.context import Context
+from turnlog.services.engine import Engine
+from turnlog.services.operations.base import CONVERSATION, Wire, operation
+from turnlog.services.reads.tail_reader import FoldedTail, Need
+from turnlog.storage.queries.erasure import ErasureQueries
+from turnlog.storage.queries.messages import MessageQueries
+
+_WIRE = Wire(step_page.StepPageBody, step_page.to_body, step_page.from_body)
+
+
+class ReadSteps(c.Command):
+    last: Annotated[c.Count, Field(ge=1)] | None = Field(None, description="How many steps. Without it, all.")
+    covered: bool = Field(False, description="Also the steps that a summary stands in for.")
+    abandoned_after: c.Count | None = Field(None, description="Also what rewinds have left after this version.")
+    turn_id: c.Id | None = Field(None, description="The reader's turn, for what it may do to each call.")
+
+
+@operation("GET", CONVERSATION + "/steps", "reader", ReadSteps, StepPage, wire=_WIRE)
+def read_steps(engine: Engine, context: Context, query: ReadSteps) -> StepPage:
+    """Get the last steps, with their messages as stored and each call's state. It works while calls are open."""
+    need = Need(covered=query.covered) if query.last is None else Need.of_steps(query.last, covered=query.covered)
+    for _ in range(10):
+        try:
+            head = engine.head(context)
+        except UnknownConversation as error:
+            raise UnknownConversation(error.detail, was_erased=_was_erased(engine, context)) from None
+        found = engine.transcripts.use_tail(context.stream, head, need, lambda tail: _page(tail, query))
+        if found is not None:
+            return _completed(engine, context, head, query, *found)
+    raise CorruptLog(f"The state of {quoted(context.conversation_id)} does not match its log. Run `turnlog verify`.")
+
+
+def _page(tail: FoldedTail, query: ReadSteps) -> tuple[StepPage, list[range]]:
+    """Copy what is wanted out of the fold, which the next reader may change. Also gives the abandoned versions."""
+    sequence, noted = tail.sequence, tail.circumstances
+    steps, page = sequence.said, StepPage()
+    if not tail.is_whole:
+        steps, page = steps[sequence.said_from(sequence.kept[tail.first]) :], StepPage(reach="end")
+    elif sequence.summary is not None and not query.covered:
+        before = [step for step in sequence.pinned if step.compacted]
+        steps, page = before + steps[sequence.said_from(sequence.summary) :], StepPage(reach="transcript")
+    if query.last is not None and len(steps) > query.last:
+        steps, page = steps[-query.last :], StepPage(reach="end")
+    return replace(
+        page,
+        steps=[_logged(step, sequence, noted.turn_marks) for step in steps],
+        last_rewind=max((gap.stop for gap in tail.branch.gaps[-1:]), default=0),
+        last_death=noted.last_death,
+        cancelled=noted.cancelled.copy(),
+        overwritten=noted.overwritten.copy(),
+        overwritten_twice=sorted(noted.overwritten_twice),
+        protected=noted.protected.copy(),
+        lengths=noted.lengths.copy(),
+    ), tail.branch.gaps
+
+
+def _logged(step: PlacedStep, sequence: StepSequence, turn_marks: list[int]) -> LoggedStep:
+    order = range(len(step.outputs))
+    places = {slot.key: place for place, slot in enumerate(step.calls)}
+
+    def as_sent(index: int) -> tuple[int, int]:
+        output = step.outputs[index]
+        return bisect(turn_marks, output.message.version), places.get(output.call.key, 0)
+
+    is_sorted = len(order) > 1 and bool(places) and step.turn_id is not None
+    if step.role == "summary":
+        shown = step is sequence.summary
+    else:
+        shown = bool(step.messages or step.outputs) and (step.pinned or not step.compacted)
+    facts = StepFacts(
+        shown, step.turn_id, step.notice, step.partial, tuple(sorted(order, key=as_sent) if is_sorted else order)
+    )
+    held = step.messages.copy(), [replace(slot) for slot in step.calls], step.outputs.copy()
+    return LoggedStep(step.role, step.version, *held, step.label, step.text, step.unbound, facts, step.earlier.copy())
+
+
+def _completed(
+    engine: Engine, context: Context, head: Head, query: ReadSteps, page: StepPage, gaps: list[range]
+) -> StepPage:
+    state, after = head.state, query.abandoned_after
+    return replace(
+        page,
+        version=state.version,
+        epoch=state.epoch,
+        created_at=state.created_at,
+        turn_id=state.turn.id if state.turn else None,
+        has_messages=state.format is not None,
+        was_erased=state.format is None and _was_erased(engine, context),
+        calls=[_logged_call(call, query.turn_id) for call in _calls(engine, context, head, page.steps)],
+        abandoned=[] if after is None else [_abandoned(engine, context, gap) for gap in gaps if gap.stop > after],
+    )
+
+
+def _calls(engine: Engine, context: Context, head: Head, steps: Iterable[LoggedStep]) -> list[CallRecord]:
+    """The head has the calls that are open. Of those in the projection, a later commit may have closed one."""
+    forms = [form for step in steps for form in (*step.earlier, step)]
+    own = {slot.key for form in forms for slot in form.calls} - head.state.calls.keys()
+    far = {output.call.key for form in forms for output in form.outputs} - own - head.state.calls.keys()
+    stored = [call for key in far if (call := engine.log.call_at(context.stream, minted_version(key) or 0))]
+    if versions := [minted_version(key) or 0 for key in own]:
+        between = MessageQueries(engine.database).calls(context.stream, range(min(versions), max(versions) + 1))
+        stored += [call for call in between if call.key in own]
+    return sorted(call for call in (*stored, *head.state.calls.values()) if not call.hosted)
+
+
+def _logged_call(call: CallRecord, turn_id: str | None) -> LoggedCall:
+    left, passed = repair_scopes.left_behind(call, turn_id), repair_scopes.passed_over(call)
+    return LoggedCall(
+        key=call.key,
+        call_id=call.call_id or call.name,
+        name=call.name,
+        kind=call.kind,
+        state=call.state,
+        response_id=call.response_id,
+        message_version=call.message_version,
+        issued_in=call.issued_in,
+        claimed=call.claimed or call.released,
+        has_result=call.digest is not None,
+        reason=call.reason,
+        settled=call.settled,
+        if_left_behind=left and Closing(left.reason, left.outcome),
+        if_passed_over=passed and Closing(passed.reason, passed.outcome),
+    )
+
+
+def _abandoned(engine: Engine, context: Context, gap: range) -> list[LoggedStep]:
+    """Fold a run of abandoned versions as if it were all one branch."""
+    events = engine.log.read(context.stream, gap.start - 1, gap[-1])
+    sequence = Timeline(event for event in events if not isinstance(event, ev.Rewound)).sequence
+    return [_logged(step, sequence, []) for step in sequence.said]
+
+
+def _was_erased(engine: Engine, context: Context) -> bool:
+    return ErasureQueries(engine.database).was_erased(context.stream)
