@@ -22,7 +22,9 @@ def export(rows: int):
 
 
 async def die_in_charge(chat):
-    turn = chat._sync._beginning(30, "reject", 0, True, None, 120, [{"role": "user", "content": "Pay."}], CHAT)()
+    turn = chat._sync._try_to_begin(
+        "reject", 0, claims=True, resumable_for=120, messages=[{"role": "user", "content": "Pay."}], format=CHAT
+    )
     turn._lease.release()
     turn.append([{"role": "assistant", "content": None, "tool_calls": [CHARGE]}], CHAT)
     return turn.start("c1")

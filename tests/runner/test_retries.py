@@ -122,7 +122,7 @@ async def test_a_turn_that_was_interrupted_in_its_sleep_does_not_try_again(achat
 
 
 async def test_a_resumed_turn_sleeps_only_the_remainder_and_the_call_is_not_stale_before(any_chat, store, clock):
-    dead = store.conversation(any_chat.id)._beginning(30, "reject", 0, True, None, 0)()
+    dead = store.conversation(any_chat.id)._try_to_begin("reject", 0, claims=True)
     dead._lease.release()
     dead.append([user(), calls("a")], CHAT)
     key = dead.start("a").idempotency_key

@@ -1,22 +1,14 @@
-"""What the docs say a conversation does, written plainly and with no code of turnlog's. Times are whole seconds."""
+"""What the docs say of calls and turns, written plainly and with no code of turnlog's. Times are whole seconds."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+
+from tests.state_machine.story import Step, Story
 
 STALE_AFTER = 600
 
 
 class Refused(Exception):
     """Holds the code that the store must refuse with."""
-
-
-@dataclass(eq=False)
-class Step:
-    """A message, the outputs that follow it, and the number of transcripts that were read before it."""
-
-    role: str
-    says: object
-    after_reads: int
-    outputs: list = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -42,6 +34,7 @@ class Call:
     must_claim: bool
     expires: int | None
     key: str = ""
+    response_id: str = ""
     claimed: bool = False
     output: str | None = None
     closed_at: int | None = None
@@ -55,11 +48,19 @@ class Call:
     grace: int = 0
     settled: str | None = None
 
+    @property
+    def token(self):
+        return token_of(self.response, self.id)
+
+
+def token_of(response, id):
+    return f"{response[:-1]}{id}>"
+
 
 class Model:
     def __init__(self, now):
         self.now = now
-        self.steps, self.calls, self.turn, self.reads = [], [], None, 0
+        self.story, self.calls, self.turn = Story(), [], None
         self.told_of_a_stop = False  # by the running command
 
     @property
@@ -74,34 +75,25 @@ class Model:
     def unclosed(self):
         return [call for call in self.calls if call.closed_at is None]
 
-    def transcript(self):
-        return [line for step in self.steps for line in [(step.role, step.says), *step.outputs]]
-
     def user(self, text, turn):
         self.fence(turn)
         self.stale(alive=turn)
         for call in self.open:
             if call.state == "waiting":
                 self.close(call, "replaced", "user_message")
-        self.steps.append(Step("user", text, self.reads))
+        return self.story.add(Step("user", text))
 
-    def respond(self, response, states, turn, expires, based):
-        """`states` gives each call's id its first state. A `based` response answers the last transcript read."""
-        self.fence(turn)
-        if turn is None and self.live:
-            raise Refused("turn_in_progress")
-        step, place = Step("assistant", tuple(states), self.reads), len(self.steps)
-        while based and place and self.steps[place - 1].role == "user":
-            if self.steps[place - 1].after_reads < self.reads:
-                break
-            place -= 1
-        self.steps.insert(place, step)
-        step.outputs += [("tool", id, "background") for id, state in states.items() if state == "detached"]
+    def respond(self, response, states, turn, expires, based_on):
+        """`states` gives each call's id its first state. A response without calls says its own token."""
+        self.floor(turn)
+        made = {token_of(response, id): state == "detached" for id, state in states.items()}
+        step = self.story.add(Step("model", None if states else response, made, based_on))
         must_claim = turn is not None and turn.claims
         expiring = "waiting" if "waiting" in states.values() else "detached"
         for id, state in states.items():
             deadline = expires if state == expiring else None
             self.calls.append(Call(id, state, response, step, turn, turn, self.now, must_claim, deadline))
+        return step
 
     def named(self, id, turn, response):
         """The call that an output under a provider id belongs to."""
@@ -157,7 +149,7 @@ class Model:
             raise Refused("not_in_doubt")
         else:
             call.settled = "ran" if ran else "not_run"
-            self.steps.append(Step("user", f"settled {call.settled}", self.reads))
+            self.story.output(call.step, call.token, f"settled {call.settled}", apart="late")
 
     def cancel(self):
         if self.live and not self.turn.cancelled:
@@ -174,10 +166,10 @@ class Model:
             raise Refused("already_answered")
         call.output = text
         if call.state == "aborted":
-            self.steps.append(Step("user", text, self.reads))
+            self.story.output(call.step, call.token, text.split()[0], apart="late")
             call.settled = "ran"
             return "late"
-        self.show(call, text)
+        self.show(call, text.split()[0])
         call.state, call.closed_at = "answered", self.now
         return "recorded"
 
@@ -227,7 +219,7 @@ class Model:
         """The model reads of a stop: in an abort of this very command, or else in a notice."""
         self.turn = None
         if turn.cancelled and not self.told_of_a_stop:
-            self.steps.append(Step("user", "stopped", self.reads))
+            self.story.add(Step("note", "stopped"))
 
     def begin(self, lease, claims, grace, interrupt, resume):
         if self.live and not interrupt:
@@ -259,6 +251,35 @@ class Model:
             self.own_turn(turn, None)
             self.finish(turn)
 
+    def rewind(self, live, turn):
+        self.floor(turn)
+        if live is not None:
+            self.story.rewind(live)
+            for call in self.unclosed:
+                if not self.story.is_live(call.step):
+                    self.close(call, "cancelled", "rewind")
+
+    def fork(self):
+        """Become a fork of what this was. Whatever is under way belongs to the source."""
+        for call in self.unclosed:
+            self.close(call, "cancelled", "fork", "unknown")
+
+    def sync(self, turn, *, adds_input, adds_response):
+        """What `sync` does before it stores a list's new end."""
+        self.fence(turn)
+        if self.open:
+            self.stale(alive=turn)
+        if adds_response:
+            self.floor(turn)
+        for call in self.open if adds_input else ():
+            if turn is not None and call.turn is turn and call.state != "waiting":
+                self.close(call, "cancelled", "named", "unknown")
+
+    def floor(self, turn):
+        self.fence(turn)
+        if turn is None and self.live:
+            raise Refused("turn_in_progress")
+
     def fence(self, turn):
         if turn not in (None, self.turn):
             raise Refused("turn_ended")
@@ -276,18 +297,12 @@ class Model:
         has_deadline = call.state in ("waiting", "detached") and call.expires is not None and not call.lease
         return has_deadline and self.now > call.expires
 
-    def close(self, call, reason, scope):
+    def close(self, call, reason, scope, outcome=None):
         needed_a_claim = call.must_claim or call.state == "waiting" or reason == "denied"
-        call.outcome = "not_run" if needed_a_claim and not (call.claimed or call.released) else "unknown"
+        call.outcome = outcome or ("not_run" if needed_a_claim and not (call.claimed or call.released) else "unknown")
         self.told_of_a_stop |= reason == "stopped"
         self.show(call, call.outcome)
         call.state, call.reason, call.scope, call.closed_at = "aborted", reason, scope, self.now
 
     def show(self, call, text):
-        if call.state != "detached":
-            placed = sum(line[0] == "tool" and line[2] != "background" for line in call.step.outputs)
-            call.step.outputs.insert(placed, ("tool", call.id, text))
-        elif self.open and self.open[-1].step is self.steps[-1]:  # it came among that response's outputs
-            self.steps[-1].outputs.append(("user", text))
-        else:
-            self.steps.append(Step("user", text, self.reads))
+        self.story.output(call.step, call.token, text, apart="background" if call.state == "detached" else None)

@@ -134,7 +134,7 @@ class HeldHistory(Generic[M]):
         """Align the history, and take in the outputs of its last stored response."""
         recorder = self.recorder
         found = align(self.codec, self.tail, history, whole=whole)
-        if self.tail.page.was_erased and any(group.role == "model" for group in found.new):
+        if self.tail.page.was_erased and not found.known and any(group.role == "model" for group in found.new):
             raise Conflict(
                 "This conversation was erased, and the framework's history still holds it. Nothing was stored. "
                 "Delete the framework's own copy, such as its thread or session, or use another id."
@@ -253,4 +253,4 @@ class HeldHistory(Generic[M]):
     def _is_alike(self, group: ItemGroup, step: LoggedStep) -> bool:
         matcher = Matcher(self.codec, self.tail.page, [step], [group], Reading())
         fit = matcher.forms.fit(0, Place(0), loosely=True)
-        return fit is not None and fit.end.speech == len(matcher.said) and fit.held in ("current", "earlier", "agrees")
+        return fit is not None and fit.end.speech == len(matcher.said) and not fit.is_guess

@@ -24,7 +24,7 @@ _REMEDIES = (
     "conversation first."
 )
 _READ_AGAIN = "Nothing was stored. Get the conversation with sync([]), add to that, and pass its version as based_on."
-_ERASED = "Nothing was stored. Begin with a user's message, or pass based_on=0 to store the list as a new conversation."
+_ERASED = "Nothing was stored. Begin with a user's message, or pass based_on=0 to store the list all the same."
 
 
 class _Fork(NamedTuple):
@@ -54,8 +54,8 @@ class ListSync:
         recorder, tail = self._recorder, self._tail
         self._refuse_what_cannot_be_placed()
         branch = self._branch()
+        self._refuse_a_stranger(branches=branch is not None)
         if branch is None:
-            self._refuse_a_stranger()
             self._refuse_what_was_removed()
         if tail.open_calls:
             tail.client.repair()
@@ -83,21 +83,25 @@ class ListSync:
             raise Conflict(
                 f"based_on is {read}, but the conversation is at version {self._page.version}. {_READ_AGAIN}"
             )
-        for fit in self._fits:
-            if fit.held == "disagrees" or (fit.held == "unknown" and fit.end.speech == len(self._said)):
+        confirmed = max((place for place, fit in enumerate(self._fits) if not fit.is_guess), default=-1)
+        for place, fit in enumerate(self._fits):
+            is_unread = self._reading.is_stated and not self._reading.covers(self._steps[fit.step].version)
+            is_weak = fit.held == "unlikely" or fit.end.speech == len(self._said) or is_unread
+            if fit.held == "disagrees" or (place > confirmed and is_weak):
                 what = (
                     "stands in the place of a message that was redacted or erased, and may be that message or another"
                 )
                 self._refuse(fit.start.speech, what, _READ_AGAIN)
 
-    def _refuse_a_stranger(self) -> None:
+    def _refuse_a_stranger(self, *, branches: bool) -> None:
         """A model's message in a list that shares nothing with the conversation belongs to some other one."""
         answer = next((place for place, speech in enumerate(self._said) if speech.role == "model"), None)
         if answer is None or self._shares_a_message:
             return
         if self._page.was_erased and not (self._reading.is_stated and self._reading.version == 0):
             self._refuse(answer, "is a model's message, and this conversation was erased", _ERASED)
-        if any(step.facts.shown and step.role != "system" for step in self._steps) and not self._new_compaction(0):
+        is_used = any(step.facts.shown and step.role != "system" for step in self._steps)
+        if is_used and not branches and not self._new_compaction(0):
             self._refuse(answer, "is a model's message, in a list that shares no message with the conversation")
 
     def _refuse_what_was_removed(self) -> None:
@@ -120,7 +124,7 @@ class ListSync:
         forms = StepForms(self._codec, self._page, steps, self._said)
         for speech in range(self._end, len(self._said)):
             fits = (forms.fit(index, Place(speech), loosely=True) for index in range(len(steps)))
-            if any(fit and not (sure and fit.held in ("unknown", "disagrees")) for fit in fits):
+            if any(fit and not (sure and fit.is_guess) for fit in fits):
                 yield speech
 
     # Branches
@@ -305,7 +309,9 @@ class ListSync:
 
     def _has_read(self, step: LoggedStep) -> bool:
         is_own = step.facts.turn_id is not None and step.facts.turn_id == self._tail.client.turn_id
-        return is_own or self._reading.covers(max(m.version for m in step.messages) if step.messages else step.version)
+        return (is_own and not self._reading.is_stated) or self._reading.covers(
+            max(m.version for m in step.messages) if step.messages else step.version
+        )
 
     def _is_visible(self, step: LoggedStep) -> bool:
         """A transcript in the list's format may have nothing of a step."""

@@ -128,10 +128,9 @@ class Matcher:
         for index in self._blurred[bisect_left(self._blurred, cursor) :]:
             if (fit := self.forms.fit(index, at, loosely=True)) is None:
                 continue
-            is_guess = fit.held in ("unknown", "disagrees")
-            if is_guess and self.reading.is_stated and self.reading.is_after(self.forms.overwritten_at(index)):
+            if fit.is_guess and self.reading.is_stated and self.reading.is_after(self.forms.overwritten_at(index)):
                 continue  # the list never had the old text
-            following = self._find(fit.end, cursor) if is_guess and fit.end.speech < len(self.said) else None
+            following = self._find(fit.end, cursor) if fit.is_guess and fit.end.speech < len(self.said) else None
             if following is None or following.step > index or self._find(fit.end, index + 1):
                 return fit
         return None
@@ -171,17 +170,17 @@ class Matcher:
         return len(fits)
 
     def _confirms(self, fit: Fit) -> bool:
-        return self.said[fit.start.speech].role == "model" and fit.held in ("current", "earlier", "agrees")
+        return self.said[fit.start.speech].role == "model" and not fit.is_guess
 
     def _is_new_all_the_same(self, fits: list[Fit], place: int) -> bool:
         fit, reading = fits[place], self.reading
         step, skipped = self.steps[fit.step], self.skipped(fits, place)
         is_last = fit.end.speech == len(self.said)
-        if fit.held in ("unknown", "disagrees") and all(f.held in ("unknown", "disagrees") for f in fits[place:]):
+        if all(later.is_guess for later in fits[place:]):
             is_adrift = self._first_spoken(fits) == fit.step and any(map(_is_spoken, skipped))
             if is_adrift or reading.is_after(self.forms.overwritten_at(fit.step)):
                 return True
-            return reading.ends_in_prompt and is_last and step.original.role == "user"
+            return reading.ends_in_prompt and (fit.held != "unknown" or (is_last and step.original.role == "user"))
         if step.original.role != "user" or step.facts.notice:
             return False
         if fit.held != "current" and not reading.ends_in_prompt:

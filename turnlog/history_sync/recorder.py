@@ -139,7 +139,8 @@ class HistoryRecorder(Generic[M]):
             answer = group is groups[0] and group.role == "model"
             if following and following.role != "output" and not (answer or group.unanswered or len(batch) >= _BATCH):
                 continue
-            self.close_calls(reason)
+            # A user's message replaces the calls that wait. Only a framework's may have run without a claim.
+            self.close_calls(reason, waiting=waiting or reason is not None or batch[0].role != "user")
             self._store_batch(batch, self.seen if answer else None, waiting=waiting or following is not None)
             batch, reason = [], "hanging"
 
@@ -245,10 +246,10 @@ class HistoryRecorder(Generic[M]):
                 break
         return None
 
-    def close_calls(self, reason: Reason | None = None) -> None:
+    def close_calls(self, reason: Reason | None = None, *, waiting: bool = True) -> None:
         """Abort the open calls that the conversation is about to leave behind."""
         for call in self.tail.open_calls:
-            if closing := call.if_left_behind:
+            if (closing := call.if_left_behind) and (waiting or call.state != "waiting"):
                 self.abort(call, reason or closing.reason, closing.outcome)
 
     def pass_over(self, steps: Sequence[Step]) -> None:

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from turnlog.domain.entries import Role
 from turnlog.formats import notes
@@ -17,9 +17,9 @@ from turnlog.services.operations.redaction import REPLACEMENT
 
 _WORD = re.compile(r"\w+")
 # How a list holds a step: as it is now, or as it was before a replacement. Where the log has lost that form, what is
-# left of it may agree with the list, say nothing, or disagree. A light edit of the original disagrees.
-Held = Literal["current", "earlier", "agrees", "unknown", "disagrees"]
-_WEAKNESS: tuple[Held, ...] = ("current", "earlier", "agrees", "unknown", "disagrees")
+# left of it may agree with the list, say nothing, have other words, or disagree as a light edit of the original does.
+Held = Literal["current", "earlier", "agrees", "unknown", "unlikely", "disagrees"]
+_WEAKNESS: tuple[Held, ...] = get_args(Held)
 
 
 class Speech(NamedTuple):
@@ -45,6 +45,11 @@ class Fit(NamedTuple):
     end: Place
     held: Held = "current"
     is_whole: bool = True  # the list has all of the step's own messages
+
+    @property
+    def is_guess(self) -> bool:
+        """Say whether only its place speaks for it."""
+        return _WEAKNESS.index(self.held) > _WEAKNESS.index("agrees")
 
 
 def speeches(codec: Codec[Any], groups: Iterable[ItemGroup]) -> list[Speech]:
@@ -135,16 +140,17 @@ class StepForms:
         atoms = rest[:count]
         if _tools(atoms) != _tools(stored.atoms):
             return None
-        if _tools(atoms) or (len(stored.atoms) > 1 and atoms[0] == stored.atoms[0]):
+        if self._telling_ids(index, stored) or (len(stored.atoms) > 1 and atoms[0] == stored.atoms[0]):
             return self._after(at, count), "agrees"
         if not self.overwritten_at(index) or stored.role != step.original.role:
             return None  # turnlog's own notes are known by their labels
         if (length := self._erased_length(step)) is not None:
             return (self._after(at, count), "unknown") if length == sum(map(atom_length, atoms)) else None
         held = _compare_remains(remains := _text(stored.atoms), text := _text(atoms))
-        is_once = step.versions.isdisjoint(self._page.overwritten_twice)  # or a word may be another replacement
-        if held == "disagrees" and is_once and not _shares_words(remains, text):
-            return None
+        if held != "agrees" and not _shares_words(remains, text):
+            if held == "disagrees" and step.versions.isdisjoint(self._page.overwritten_twice):
+                return None
+            held = "unlikely"  # its words may be those of a replacement
         return self._after(at, count), held
 
     def _extent(self, index: int, stored: Speech, at: Place, rest: Fingerprint) -> int:
@@ -166,9 +172,12 @@ class StepForms:
     def _could_be(self, index: int, stored: Speech, at: Place) -> bool:
         if at.speech == len(self._said) or (said := self._said[at.speech]).role != stored.role:
             return False
-        # An id that a transcript may have had to change tells nothing.
+        return all(id in said.call_ids for id in self._telling_ids(index, stored))
+
+    def _telling_ids(self, index: int, stored: Speech) -> list[str]:
+        """An id that a transcript may have had to change tells nothing."""
         own = {slot.call_id for slot in self._steps[index].original.calls} if stored.call_ids else set()
-        return all(id in said.call_ids for id in stored.call_ids if id in own and self._id_counts[id] == 1)
+        return [id for id in stored.call_ids if id in own and self._id_counts[id] == 1]
 
     def _after(self, at: Place, atoms: int) -> Place:
         is_last = at.atom + atoms == len(self._said[at.speech].atoms)
@@ -193,7 +202,7 @@ def _tools(atoms: Fingerprint) -> list[str]:
 
 
 def _text(atoms: Fingerprint) -> str:
-    return "\n".join(atom.said for atom in atoms if atom.kind == "text")
+    return "\n".join(atom.said for atom in atoms if atom.kind in ("text", "call"))
 
 
 def _compare_remains(stored: str, text: str) -> Held:

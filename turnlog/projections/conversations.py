@@ -47,6 +47,8 @@ def write_snapshot(state: State) -> bytes:
     fields = vars(state) | {"turn": state.turn and state.turn._asdict(), "details": state.details._asdict()}
     fields["open_calls"] = len(state.open_calls)
     del fields["calls"], fields["recalled"]
+    if not state.run_goes_on:  # so that the snapshots of format 2 need no rebuild
+        del fields["run_goes_on"]
     return jsonio.dumps(fields)
 
 

@@ -76,7 +76,7 @@ class PageFacts:
     created_at: int = 0  # in microseconds. It tells a conversation from an erased one with the same id
     turn_id: str | None = None  # of the turn that has not ended
     has_messages: bool = False  # on any branch
-    was_erased: bool = False  # and no message has been stored since
+    was_erased: bool = False  # at some time. It is looked up only for a whole branch, or one with no message
     reach: Literal["end", "transcript", "branch"] = "branch"  # how much `steps` has: "branch" is with what is covered
     calls: list[LoggedCall] = field(default_factory=list)  # of these steps, and all that are open
     last_rewind: int = 0  # the version of the last one that left something behind

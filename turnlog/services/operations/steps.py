@@ -107,7 +107,7 @@ def _completed(
         created_at=state.created_at,
         turn_id=state.turn.id if state.turn else None,
         has_messages=state.format is not None,
-        was_erased=state.format is None and _was_erased(engine, context),
+        was_erased=(state.format is None or (query.covered and query.last is None)) and _was_erased(engine, context),
         calls=[_logged_call(call, query.turn_id) for call in _calls(engine, context, head, page.steps)],
         abandoned=[] if after is None else [_abandoned(engine, context, gap) for gap in gaps if gap.stop > after],
     )
