@@ -1,5 +1,7 @@
 import pytest
 
+pytest.register_assert_rewrite("tests.integrations.conformance")
+
 
 @pytest.fixture
 def ran():

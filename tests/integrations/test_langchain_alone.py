@@ -144,3 +144,19 @@ def test_a_stream_that_is_dropped_leaves_no_lease_and_no_state_behind(store):
 
     assert not middleware._find_run.runs and store.conversation(ID).info().turn_id is None
     assert App(store).log == ["call charge", "", "charged 1"]
+
+
+def test_a_cancel_between_two_steps_stops_the_run_and_not_the_next_one(store):
+    @after_model
+    def stop(state, runtime):
+        if state["messages"][-1].tool_calls:
+            app.chat.cancel()
+
+    app = App(store, stop)
+
+    with pytest.raises(turnlog.TurnEnded, match="cancelled"):
+        app.send("call charge")
+    assert app.ran == [] and "stopped on request" in app.log[2]
+
+    app.send("Hello.")
+    assert app.log[-2:] == ["Hello.", "Done."]

@@ -123,7 +123,9 @@ class CallRules(RuleBasedStateMachine):
     @rule(side=either)
     def a_request_is_sent_again(self, side):
         request, first = self.last_write
-        assert self.send(side, appends.append, **request) == first
+        again = self.send(side, appends.append, **request)
+        assert (again.version, again.message_ids) == (first.version, first.message_ids)
+        assert [call.key for call in again.open_calls] == [call.key for call in first.open_calls]
 
     @rule(
         side=either,

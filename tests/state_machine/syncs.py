@@ -69,9 +69,9 @@ class Machine(EditRules):
         try:
             with suppress(turnlog.CallsOpen):
                 self.send(side, sync, **fields)
-            refusal = None
+            refusal = detail = None
         except turnlog.Conflict as error:
-            refusal = error.code
+            refusal, detail = error.code, error.detail
         is_old = tab.version < self.marks[-1][0]
         if refusal == "conflict" and (is_old or not states_version) and any(self.removed.values()):
             return None  # one of its messages stands in the place of one that was overwritten
@@ -81,7 +81,7 @@ class Machine(EditRules):
         except Refused as refused:
             assert refusal == refused.args[0]
             return None
-        assert refusal is None
+        assert refusal is None, detail
         if adds:
             model.told_of_a_stop = False
             model.user(asks, turn)

@@ -15,6 +15,7 @@ class MockModel(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.body = None  # of the last request
         self.history = []  # of the last request, as (role, call id, text)
         self.answered = []  # the history of each request that got an answer
         self.down = False
@@ -42,7 +43,7 @@ class MockModel(ThreadingHTTPServer):
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        chat = "messages" in body
+        chat, self.server.body = "messages" in body, body
         history = self.server.history = list(read(body["messages" if chat else "input"]))
         if self.server.down:
             return self.reply(500, {"error": {"message": "The model is down."}})

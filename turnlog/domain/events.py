@@ -266,6 +266,7 @@ class Redacted(DomainEvent):
     receipt_id: str
     versions: tuple[int, ...] = ()
     actor: str
+    replacement: str = ""  # what stands for the text; empty where whole messages were erased, and in format 2
 
 
 @stored

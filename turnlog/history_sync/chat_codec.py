@@ -10,10 +10,11 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from turnlog.domain import jsonio
-from turnlog.formats.json_values import KEPT_FIELD
+from turnlog.domain import jsonio, texts
+from turnlog.formats.json_values import KEPT_FIELD, child
 from turnlog.formats.steps import Output, Step
-from turnlog.history_sync.codec import Codec, HistoryItem, M, keeping, kept_in, shown
+from turnlog.history_sync.codec import Codec, HistoryItem, M, keeping, kept_in, rendered, shown
+from turnlog.services.operations.redaction import REPLACEMENT
 
 
 class ChatCodec(Codec[M]):
@@ -48,15 +49,23 @@ class ChatCodec(Codec[M]):
         return self._kept(step) is not None
 
     def stored_id(self, step: Step) -> str | None:
-        kept = self._kept(step)
-        id: str | None = kept["id"] if kept else self.read(step)[0].id
+        # Erasing a message leaves its id, and not the framework's name.
+        kept = child(jsonio.loads(step.messages[0].json), KEPT_FIELD) if step.messages else {}
+        is_own = kept.get("framework") in (self.framework, REPLACEMENT)
+        id: str | None = kept.get("id") if is_own else self.read(step)[0].id
         return id
 
     def read(self, step: Step) -> list[HistoryItem]:
         head = jsonio.loads(step.messages[0].json) if step.messages else {}
         if kept_in(head, self.framework) is None:
-            head = next(iter(shown(step, self.format)), {"role": "assistant", "content": ""})
+            # An output that stands apart from its call is a labelled note.
+            said = rendered([step], self.format) if step.role == "output" else shown(step, self.format)
+            head = next(iter(said), {"role": "assistant", "content": ""})
         outputs = [self._read_output(step, output) for output in step.outputs if step.role == "model"]
+        for slot in step.calls:  # a provider does not let a call in the background stay open
+            if slot.detached and not (slot.hosted or slot.dropped):
+                chat = {"role": "tool", "tool_call_id": slot.call_id, "content": texts.IN_BACKGROUND}
+                outputs.append(self.from_chat(chat, f"turnlog-{step.version}-{slot.key}", slot.name, False))
         return [self._read(head, step.version), *outputs]
 
     def error_output(self, response: HistoryItem, call_id: str, name: str, text: str) -> HistoryItem:
@@ -64,7 +73,9 @@ class ChatCodec(Codec[M]):
         return self.from_chat(chat, f"turnlog-{response.id}-{call_id}", name, True)
 
     def _read_output(self, step: Step, output: Output) -> HistoryItem:
-        if output.message.format == self.format and output.max_characters is None:
+        if all(slot.key != output.call.key for slot in step.calls):  # a background call's, which came meanwhile
+            chat = rendered([Step("output", step.version, outputs=[output])], self.format)[0]
+        elif output.message.format == self.format and output.max_characters is None:
             chat = jsonio.loads(output.message.json)
         else:
             tools = [message for message in shown(step, self.format) if message["role"] == "tool"]

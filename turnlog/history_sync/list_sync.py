@@ -86,7 +86,7 @@ class ListSync:
         confirmed = max((place for place, fit in enumerate(self._fits) if not fit.is_guess), default=-1)
         for place, fit in enumerate(self._fits):
             is_unread = self._reading.is_stated and not self._reading.covers(self._steps[fit.step].version)
-            is_weak = fit.held == "unlikely" or fit.end.speech == len(self._said) or is_unread
+            is_weak = fit.end.speech == len(self._said) or is_unread
             if fit.held == "disagrees" or (place > confirmed and is_weak):
                 what = (
                     "stands in the place of a message that was redacted or erased, and may be that message or another"

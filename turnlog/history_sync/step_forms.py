@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any, Literal, NamedTuple, get_args
 
+from turnlog.domain import texts
 from turnlog.domain.entries import Role
 from turnlog.formats import notes
 from turnlog.formats.fingerprint import Atom, Fingerprint, atom_length
@@ -17,8 +19,8 @@ from turnlog.services.operations.redaction import REPLACEMENT
 
 _WORD = re.compile(r"\w+")
 # How a list holds a step: as it is now, or as it was before a replacement. Where the log has lost that form, what is
-# left of it may agree with the list, say nothing, have other words, or disagree as a light edit of the original does.
-Held = Literal["current", "earlier", "agrees", "unknown", "unlikely", "disagrees"]
+# left of it may agree with the list, say nothing, or disagree as a light edit of the original does.
+Held = Literal["current", "earlier", "agrees", "unknown", "disagrees"]
 _WEAKNESS: tuple[Held, ...] = get_args(Held)
 
 
@@ -71,6 +73,7 @@ class StepForms:
     def __init__(self, codec: Codec[Any], page: StepPage, steps: Sequence[LoggedStep], said: Sequence[Speech]) -> None:
         self._codec, self._page, self._steps, self._said = codec, page, steps, said
         self._forms: dict[int, tuple[list[tuple[Held, list[Speech]]], Iterator[tuple[Held, list[Speech]]]]] = {}
+        self._has_shortened_note = any(Atom("text", texts.SHORTENED) in speech.atoms for speech in said)
         self._id_counts = Counter(slot.call_id for step in steps for slot in step.original.calls)
 
     def of(self, index: int) -> Iterator[tuple[Held, list[Speech]]]:
@@ -88,7 +91,9 @@ class StepForms:
 
     def is_blurred(self, index: int) -> bool:
         """Say whether a list may hold a form of the step that the log cannot make again."""
-        return bool(self.overwritten_at(index)) or any(o.max_characters is not None for o in self._steps[index].outputs)
+        outputs = self._steps[index].outputs
+        is_shortened = any(self._has_shortened_note or output.max_characters is not None for output in outputs)
+        return is_shortened or bool(self.overwritten_at(index))
 
     def fit(self, index: int, start: Place, *, loosely: bool = False) -> Fit | None:
         """Match as much of the list as one of the step's forms can. The list may lack some of the step's messages."""
@@ -140,18 +145,17 @@ class StepForms:
         atoms = rest[:count]
         if _tools(atoms) != _tools(stored.atoms):
             return None
-        if self._telling_ids(index, stored) or (len(stored.atoms) > 1 and atoms[0] == stored.atoms[0]):
+        if len(stored.atoms) > 1 and atoms[0] == stored.atoms[0] and not _tools(atoms):
             return self._after(at, count), "agrees"
         if not self.overwritten_at(index) or stored.role != step.original.role:
             return None  # turnlog's own notes are known by their labels
         if (length := self._erased_length(step)) is not None:
             return (self._after(at, count), "unknown") if length == sum(map(atom_length, atoms)) else None
-        held = _compare_remains(remains := _text(stored.atoms), text := _text(atoms))
-        if held != "agrees" and not _shares_words(remains, text):
-            if held == "disagrees" and step.versions.isdisjoint(self._page.overwritten_twice):
-                return None
-            held = "unlikely"  # its words may be those of a replacement
-        return self._after(at, count), held
+        replacements = {each for version in step.versions for each in self._page.replacements.get(version, ())}
+        held = _compare_remains(_text(stored.atoms), _text(atoms), replacements)
+        if held == "unknown" and self._telling_ids(index, stored):
+            held = "agrees"
+        return held and (self._after(at, count), held)
 
     def _extent(self, index: int, stored: Speech, at: Place, rest: Fingerprint) -> int:
         """Count the atoms of an overwritten message, in a message of the list that may have joined it with the next."""
@@ -205,19 +209,29 @@ def _text(atoms: Fingerprint) -> str:
     return "\n".join(atom.said for atom in atoms if atom.kind in ("text", "call"))
 
 
-def _compare_remains(stored: str, text: str) -> Held:
-    """Say whether a text differs from a stored one only where that has the default replacement."""
-    first, *others = stored.replace(f'"{REPLACEMENT}"', REPLACEMENT).split(REPLACEMENT)  # a number gets quotes
-    if not "".join((first, *others)).strip() or (not others and stored != text):
+def _compare_remains(stored: str, text: str, replacements: set[str]) -> Held | None:
+    """Judge whether a text is what a stored one said before it was overwritten. None if it is surely another."""
+    known = sorted((each or REPLACEMENT for each in replacements), key=len, reverse=True)
+    # A fingerprint has a text line by line, and a call's arguments as JSON. There a number gets quotes.
+    lines = ["\n".join(filter(None, map(str.strip, each.splitlines()))) for each in known]
+    spellings = [*(json.dumps(each, ensure_ascii=False) for each in known), *lines]
+    spellings += [quoted[1:-1] for quoted in spellings[: len(known)]]
+    remains = re.split("|".join(map(re.escape, spellings)), stored)
+    if not "".join(remains).strip():
         return "unknown"
-    at = len(first) if text.startswith(first) else -1
-    for remain in others[:-1]:
+    if _fills_the_gaps(remains, text):
+        return "agrees"
+    if "" in replacements and len(remains) == 1:  # what took its place is not on record
+        return "unknown"
+    left, words = _WORD.findall(" ".join(remains)), set(_WORD.findall(text))
+    return "disagrees" if len(remains) > 1 and 2 * sum(word in words for word in left) >= len(left) else None
+
+
+def _fills_the_gaps(remains: list[str], text: str) -> bool:
+    if len(remains) == 1:
+        return text == remains[0]
+    at = len(remains[0]) if text.startswith(remains[0]) else -1
+    for remain in remains[1:-1]:
         found = text.find(remain, at) if at >= 0 else -1
         at = found + len(remain) if found >= 0 else -1
-    return "agrees" if at >= 0 and text[at:].endswith(others[-1] if others else "") else "disagrees"
-
-
-def _shares_words(stored: str, text: str) -> bool:
-    """Say whether a text has at least half of the words that a redaction has left."""
-    left, words = _WORD.findall(stored.replace(REPLACEMENT, " ")), set(_WORD.findall(text))
-    return 2 * sum(word in words for word in left) >= len(left)
+    return at >= 0 and text[at:].endswith(remains[-1])

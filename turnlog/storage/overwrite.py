@@ -27,6 +27,8 @@ _ANSWERS_AT_ONCE = 50
 class Overwrite(ABC):
     """What becomes of each kind of copy in one conversation. Where nothing changes, an equal value is returned."""
 
+    replacement = ""  # see `Redacted.replacement`
+
     @abstractmethod
     def events(self, before: list[ev.DomainEvent]) -> list[ev.DomainEvent]:
         """It is given the whole log in order: a response's events together, and the others one by one."""
@@ -61,7 +63,13 @@ def overwrite(
             forget(tx, stream)
             conversation = app.repository.at_head(stream, head, now, actor)
             change.record(conversation)
-            conversation.emit(ev.Redacted, receipt_id=receipt_id, versions=tuple(versions), actor=actor)
+            conversation.emit(
+                ev.Redacted,
+                receipt_id=receipt_id,
+                versions=tuple(versions),
+                actor=actor,
+                replacement=change.replacement,
+            )
             commit_in(tx, conversation, outbox=database.has_outbox)
             rebuild.store(tx, stream, rebuild.project(map(decode, log.all_rows(stream, attachments=False))))
         tx.insert(ERASURES, **keys, rows=[(receipt_id, now, actor, len(versions), "redaction")])

@@ -245,6 +245,8 @@ class Invocation:
             for part in parts_of(event)
             if part.function_response and not is_abort(event) and not is_about_asking(part, event)
         }
+        # A session that shares the log's earlier answers, and has never had its last ones, is an old copy.
+        is_behind, stored = bool(same), {event.id for event in self._session.events}
         restored = []
         for event in (event for event in mended[same:] if event.id not in known):
             if responses := event.get_function_responses():
@@ -252,7 +254,7 @@ class Invocation:
                 if caller is None or responses[0].id in answered or event.id.startswith(LOG_ONLY):
                     continue
                 update = {"author": caller.author, "invocation_id": caller.invocation_id, "node_info": caller.node_info}
-            elif event.id.startswith(FROM_THE_LOG):
+            elif event.id.startswith(FROM_THE_LOG) or (is_behind and event.id not in stored):
                 update = {} if event.author else self._author()
             else:  # the session has dropped it, as by a rewind
                 continue

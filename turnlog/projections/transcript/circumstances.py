@@ -18,7 +18,7 @@ class Circumstances:
     last_death: int = 0  # the version at which a turn last had to be ended by someone else
     cancelled: list[str] = field(default_factory=list)  # the turns that were asked to stop
     overwritten: dict[int, int] = field(default_factory=dict)  # the log has lost a form of it, at this version
-    overwritten_twice: set[int] = field(default_factory=set)
+    replacements: dict[int, list[str]] = field(default_factory=dict)  # `Redacted.replacement`, for each time
     protected: dict[int, int] = field(default_factory=dict)  # a guardrail or a redaction gave it its present form
     lengths: dict[int, int] = field(default_factory=dict)  # of the text that was erased, where that is known
     _replaced: dict[int, list[int]] = field(default_factory=dict)  # the messages that each edit replaced
@@ -39,7 +39,7 @@ class Circumstances:
             case ev.Redacted():
                 for changed in event.versions:
                     for version in self._replaced.get(changed, [changed]):
-                        self.overwritten_twice |= {version} if self.overwritten.get(version, at) != at else set()
+                        self.replacements[version] = [*self.replacements.get(version, ()), event.replacement]
                         self.overwritten[version] = at
                         if self._holder.get(version, version) == changed:
                             self.protected[version] = at

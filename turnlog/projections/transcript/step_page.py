@@ -84,7 +84,7 @@ class PageFacts:
     last_death: int = 0
     cancelled: list[str] = field(default_factory=list)
     overwritten: dict[int, int] = field(default_factory=dict)
-    overwritten_twice: list[int] = field(default_factory=list)
+    replacements: dict[int, list[str]] = field(default_factory=dict)
     protected: dict[int, int] = field(default_factory=dict)
     lengths: dict[int, int] = field(default_factory=dict)
 

@@ -149,4 +149,10 @@ def _carry_over(conversation: ConversationAggregate, later: Sequence[ev.DomainEv
             if own := {item["version"]: item["message"] for item in event.replacements if item["version"] <= copied}:
                 conversation.replace_messages(event.cause, own, event.detail)
         elif isinstance(event, ev.Redacted) and (versions := tuple(v for v in event.versions if v <= copied)):
-            conversation.emit(ev.Redacted, receipt_id=event.receipt_id, versions=versions, actor=event.actor)
+            conversation.emit(
+                ev.Redacted,
+                receipt_id=event.receipt_id,
+                versions=versions,
+                actor=event.actor,
+                replacement=event.replacement,
+            )

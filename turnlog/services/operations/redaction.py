@@ -69,7 +69,7 @@ def redact(engine: Engine, context: Context, command: Redact) -> RedactionReceip
     writer = replacing(command.texts, command.replacement)
     engine.head(context)
     family = DetailQueries(engine.database).family(context.caller.tenant, context.conversation_id, forks=True)
-    return _overwrite(engine, context, ((id, TextRedaction(writer)) for id in family))
+    return _overwrite(engine, context, ((id, TextRedaction(writer, command.replacement)) for id in family))
 
 
 @operation("POST", CONVERSATION + "/withhold", "writer", Withhold, r.EditResult)

@@ -70,7 +70,7 @@ def _page(tail: FoldedTail, query: ReadSteps) -> tuple[StepPage, list[range]]:
         last_death=noted.last_death,
         cancelled=noted.cancelled.copy(),
         overwritten=noted.overwritten.copy(),
-        overwritten_twice=sorted(noted.overwritten_twice),
+        replacements=noted.replacements.copy(),
         protected=noted.protected.copy(),
         lengths=noted.lengths.copy(),
     ), tail.branch.gaps

@@ -35,6 +35,7 @@ _TEXT_FIELDS = _COPIES | {
     ev.ToolAttemptFinished: ("error",),
     ev.EffectPublished: ("data",),
     ev.RecoveryDecided: ("reason",),
+    ev.Redacted: ("replacement",),
 }
 # The fields of a stored answer that can hold such text.
 _ANSWER_FIELDS = ("arguments", "title", "metadata", "detail", "note")
@@ -94,9 +95,9 @@ class _Redaction(Overwrite):
 
 
 class TextRedaction(_Redaction):
-    def __init__(self, writer: Overwriter) -> None:
+    def __init__(self, writer: Overwriter, replacement: str) -> None:
         super().__init__()
-        self._writer = writer
+        self._writer, self.replacement = writer, replacement
 
     def _event(self, event: ev.DomainEvent) -> ev.DomainEvent:
         event = _with_fields(event, _TEXT_FIELDS, self._writer)

@@ -1,0 +1,66 @@
+"""The conformance suite on ADK and Strands."""
+
+import base64
+import copy
+
+import pytest
+import strands
+from google.adk import Agent, Runner, apps
+from google.adk.integrations.openai import OpenAILlm
+from google.adk.sessions import InMemorySessionService
+from google.genai import types
+from openai import AsyncOpenAI
+from strands.models.openai import OpenAIModel
+
+from tests.integrations.conformance import *  # noqa: F403
+from tests.integrations.conformance import App
+from turnlog.integrations.adk import TurnlogPlugin, conversation_id
+from turnlog.integrations.strands import TurnlogSessionManager
+
+pytestmark = pytest.mark.anyio
+
+
+def client(model):
+    return AsyncOpenAI(base_url=model.url, api_key="none", max_retries=0)
+
+
+class Adk(App):
+    id = conversation_id("shop", "user", "ticket")
+
+    def build(self, charge):
+        agent = Agent(name="shop", model=OpenAILlm(model="mock", client=client(self.model)), tools=[charge])
+        app = apps.App(name="shop", root_agent=agent, plugins=[TurnlogPlugin(self.store)])
+        self.runner = Runner(app=app, session_service=InMemorySessionService(), auto_create_session=True)
+
+    async def send(self, text, image=None):
+        parts = [types.Part(text=text)]
+        parts += [types.Part.from_bytes(data=base64.b64decode(image), mime_type="image/png")] if image else []
+        message = types.Content(role="user", parts=parts)
+        async for _ in self.runner.run_async(user_id="user", session_id="ticket", new_message=message):
+            pass
+
+    def remember(self):
+        sessions = copy.deepcopy(self.runner.session_service.sessions)
+        return lambda: setattr(self.runner.session_service, "sessions", sessions)
+
+
+class Strands(App):
+    def build(self, charge):
+        model, manager = (
+            OpenAIModel(client=client(self.model), model_id="mock"),
+            TurnlogSessionManager(self.store, self.id),
+        )
+        self.agent = strands.Agent(model, tools=[strands.tool(charge)], session_manager=manager, callback_handler=None)
+
+    async def send(self, text, image=None):
+        picture = image and {"image": {"format": "png", "source": {"bytes": base64.b64decode(image)}}}
+        await self.agent.invoke_async([{"text": text}, picture] if image else text)
+
+    def remember(self):
+        messages = copy.deepcopy(self.agent.messages)
+        return lambda: self.agent.messages.__setitem__(slice(None), messages)
+
+
+@pytest.fixture(params=[Adk, Strands])
+def app(request, sqlite_store, model):
+    return request.param(sqlite_store, model)
