@@ -1,152 +1,85 @@
-"""The aggregate and the repair scopes, called directly: no database, no store and no clock."""
+"""Each command of the aggregate, called directly."""
 
 import dataclasses
 
 import pytest
 
 import turnlog
-from tests.support.chat import CHAT, calls, user
+from tests.domain.talk import START, Talk, entries
+from tests.support.chat import CHAT, answer, calls, output, user
 from turnlog.domain import commands as c
 from turnlog.domain import events as ev
-from turnlog.domain import repair_scopes
-from turnlog.domain.call_lookup import CallRef
-from turnlog.domain.conversation import ConversationAggregate
-from turnlog.domain.limits import Limits
 from turnlog.domain.repair_scopes import Holder
-from turnlog.domain.state import Head, State
+from turnlog.domain.state import Details, State
 from turnlog.domain.times import SECOND, to_datetime
-from turnlog.services.operations.inputs import read_entries
-from turnlog.storage.rules import rules_for
 
-START = 1_800_000_000 * SECOND
+# Messages
 
 
-class Talk(ConversationAggregate):
-    """An aggregate that is never saved, and so is its own past."""
-
-    def __init__(self):
-        super().__init__("t/c", Head(), rules_for(self, stale_after=600), START, "test", nonce=7)
-
-    def event_at(self, stream, version):
-        return self.events[version - 1]
-
-    def calls_with_ids(self, stream, call_ids):
-        return []
-
-    def unclosed_calls(self, stream):
-        return []
-
-    def published_text(self, stream, turn_id, after):
-        return ""
-
-    def say(self, *messages, **fields):
-        self.append(c.Append(format=CHAT, messages=list(messages), **fields), read_entries(CHAT, messages, Limits()))
-
-    def begin(self, **fields):
-        return self.begin_turn(c.BeginTurn(**fields)).id
-
-    def call(self, id):
-        return self.find_call(CallRef(id))
-
-    def start(self, id, **fields):
-        return self.start_call(self.call(id), c.StartCall(**fields))
-
-    def abort(self, id, reason="cancelled", overrides=False, **fields):
-        return self.abort_call(self.call(id), c.AbortCall(reason=reason, **fields), overrides=overrides)
-
-    def at(self, seconds):
-        self.now = START + round(seconds * SECOND)
-        return self
-
-    def stale(self, **options):
-        _, aborts = repair_scopes.stale(self.situation, self.rules.stale_after, **options)
-        return [(abort.call.call_id, abort.reason, abort.outcome) for abort in aborts]
+def test_a_response_issues_its_calls_and_an_output_closes_one(talk):
+    appended = talk.say(user(), calls("a", "b"), output("a"), response_id="r")
+    assert talk.since(0) == ["MessageAppended"] * 2 + ["ToolCallIssued"] * 2 + ["ToolOutputRecorded"]
+    assert (appended.response_id, appended.outputs) == ("r", ["recorded"])
+    assert [call.call_id for call in talk.state.open_calls] == ["b"]
 
 
-@pytest.fixture
-def talk():
-    return Talk()
+def test_an_append_is_refused_at_another_version_and_for_an_output_with_no_call(talk):
+    talk.say(user(), expected_version=0)
+    with talk.refuses(turnlog.VersionConflict, "at version 1"):
+        talk.say(user(), expected_version=0)
+    with talk.refuses(turnlog.UnknownCall):
+        talk.say(output("a"))
 
 
-def test_a_turn_may_repair_its_own_calls_at_once_and_nobody_else_may(talk):
+def test_under_a_live_turn_anyone_may_speak_but_only_that_turn_may_answer(talk):
     turn = talk.begin()
-    talk.say(calls("a"), turn_id=turn, response_id="r")
-    assert talk.stale() == [] and repair_scopes.own_turn(talk.situation, None, ["r"]) == []
-    talk.repair_own_turn(turn)
-    assert (talk.call("a").state, talk.events[-1].scope) == ("aborted", "own_turn")
+    talk.say(user())
+    with talk.refuses(turnlog.TurnInProgress):
+        talk.say(answer())
+    with talk.refuses(turnlog.UnknownTurn):
+        talk.say(answer(), turn_id="other")
+    talk.say(answer(), turn_id=turn)
+    assert talk.state.last_answer == talk.version
 
 
-def test_a_lease_protects_a_call_at_any_age_and_not_a_moment_longer(talk):
-    talk.say(calls("a"), turn_id=talk.begin(lease_seconds=3600, resumable_for=60))
-    assert talk.at(3599.999).stale() == []
-    assert talk.at(3600).stale() == [("a", "hanging", "unknown")]
-    assert (talk.at(3659).stale(patient=True), len(talk.at(3660).stale(patient=True))) == ([], 1)
+def test_a_user_message_ends_stale_calls_and_approvals_and_spares_the_rest(talk):
+    talk.say(calls("stale"))
+    talk.at(601).say(calls("fresh", "waits"), waiting=["waits"])
+    talk.say(user())
+    assert [(call.call_id, call.reason) for call in talk.aborted] == [("stale", "hanging"), ("waits", "replaced")]
 
 
-def test_without_a_lease_age_counts_from_the_claim_or_from_the_retry_that_was_due(talk):
-    talk.say(calls("a", "b", "c"))
-    talk.at(100).start("b"), talk.start("c")
-    talk.report_attempt(talk.call("c"), c.ReportAttempt(outcome="error", retry_in_seconds=900), None, None)
-    ages = {seconds: len(talk.at(seconds).stale()) for seconds in (600, 601, 701, 1000, 1600, 1601)}
-    assert ages == {600: 0, 601: 1, 701: 2, 1000: 2, 1600: 2, 1601: 3}
+# Calls
 
 
-def test_waiting_and_background_calls_go_only_by_their_own_deadline(talk):
-    deadline = to_datetime(START + 5000 * SECOND)
-    talk.say(calls("a", "b"), waiting=["a"], detached=["b"], expires_at=deadline)
-    talk.say(calls("c"), detached=["c"], expires_at=deadline)
-    assert talk.at(5000).stale() == []
-    assert talk.at(10**6).stale() == [("a", "expired", "not_run"), ("c", "expired", "unknown")]
+def test_a_call_is_claimed_once_and_not_after_it_has_closed_or_expired(talk):
+    talk.say(calls("a", "b", "c"), output("b"), waiting=["c"], expires_at=to_datetime(START + 5 * SECOND))
+    assert talk.start("a").state == "running"
+    talk.at(6)
+    for id, error in {"a": turnlog.AlreadyStarted, "b": turnlog.AlreadyAnswered, "c": turnlog.CallExpired}.items():
+        with talk.refuses(error):
+            talk.start(id)
 
 
-def test_a_job_outlives_its_turn_and_is_claimed_again_only_between_its_lease_and_its_grace(talk):
-    turn = talk.begin()
-    talk.say(calls("a"), turn_id=turn)
-    first = talk.start("a", turn_id=turn, lease_seconds=10, resumable_for=20)
-    talk.end_turn(turn)
-    for seconds in (9, 30):
-        with pytest.raises(turnlog.AlreadyStarted):
-            talk.at(seconds).start("a", lease_seconds=10)
-    with pytest.raises(turnlog.TurnInProgress, match="claim_id"):
-        talk.at(9).abort("a")
-    assert (talk.at(10).stale(patient=True), talk.stale()) == ([], [("a", "hanging", "unknown")])
-    talk.start("a", lease_seconds=10)
-    with pytest.raises(turnlog.AlreadyStarted):
-        talk.require_claim(talk.call("a"), Holder(None, first.claim_id))
+def test_only_its_claimant_gives_a_call_back(talk):
+    talk.say(calls("a"))
+    with talk.refuses(turnlog.Conflict, "has not been claimed"):
+        talk.release_call(talk.call("a"), Holder())
+    claimed = talk.start("a")
+    with talk.refuses(turnlog.AlreadyStarted):
+        talk.release_call(claimed, Holder())
+    assert talk.release_call(claimed, Holder(None, claimed.claim_id)).state == "waiting"
 
 
-def test_only_the_claimant_can_say_that_a_call_never_ran(talk):
-    talk.say(calls("a", "b", "c"))
-    talk.start("a")
-    assert talk.abort("a", never_ran=True).outcome == "unknown"
-    assert talk.abort("b", never_ran=True, claim_id=talk.start("b").claim_id).outcome == "not_run"
-    assert talk.abort("c", never_ran=True).outcome == "not_run"
-
-
-def test_a_turn_that_has_ended_aborts_nothing_but_may_pass_on_a_denial(talk):
-    turn = talk.begin()
-    talk.say(calls("a"), turn_id=turn, waiting=["a"])
-    talk.end_turn(turn)
-    with pytest.raises(turnlog.TurnEnded):
-        talk.abort("a", turn_id=turn, never_ran=True)
-    assert talk.abort("a", "denied", turn_id=turn).outcome == "not_run"
-
-
-def test_a_call_can_be_aborted_as_unknown_with_no_claim_and_a_claim_can_be_given_back(talk):
-    turn = talk.begin(claims=True)
-    talk.say(calls("a", "b"), turn_id=turn)
-    assert (talk.abort("a", turn_id=turn, may_have_run=True).outcome, talk.call("a").claimed) == ("unknown", False)
-    assert talk.release_call(talk.start("b", turn_id=turn), Holder(turn)).state == "waiting"
-    talk.end_turn(turn)
-    assert talk.abort("b", "denied").outcome == "unknown"  # it had begun
-
-
-def test_only_an_admin_aborts_under_a_live_lease(talk):
-    talk.say(calls("a"), turn_id=talk.begin())
-    with pytest.raises(turnlog.TurnInProgress):
-        talk.abort("a")
-    talk.abort("a", overrides=True)
-    assert talk.events[-1].scope == "admin" and talk.state.turn is not None
+def test_a_job_that_is_left_is_aborted_unless_another_worker_may_take_it(talk):
+    talk.say(calls("kept", "lost", "plain"))
+    kept, lost = (talk.start(id, lease_seconds=30, resumable_for=60) for id in ("kept", "lost"))
+    plain = talk.start("plain")
+    talk.leave_job(kept, kept.claim_id, resumable=True)
+    assert talk.leave_job(lost, lost.claim_id, resumable=False).state == "aborted"
+    assert talk.start("kept", lease_seconds=30).claim_id != kept.claim_id
+    with talk.refuses(turnlog.Conflict, "no lease of its own"):
+        talk.leave_job(plain, plain.claim_id, resumable=True)
 
 
 def test_a_call_takes_one_output_and_after_an_abort_one_late_one(talk):
@@ -163,11 +96,210 @@ def test_a_call_takes_one_output_and_after_an_abort_one_late_one(talk):
             talk.record_output(talk.call(id), "declined")
 
 
-def test_a_reconcilers_verdict_takes_the_place_of_unknown(talk):
-    talk.say(calls("a", "b", "c"))
-    talk.verdicts = {talk.call("a").key: turnlog.Ran("paid"), talk.call("b").key: turnlog.NotRun()}
-    talk.at(601).repair_stale()
-    assert [talk.call(id).outcome or talk.call(id).state for id in "abc"] == ["answered", "not_run", "unknown"]
+def test_only_the_last_output_closes_a_response(talk):
+    talk.say(calls("a", "b"), output("a"))
+    assert not talk.closes_its_response(talk.call("a"))
+    talk.record_output(talk.call("b"), "paid")
+    assert talk.closes_its_response(talk.call("b"))
+
+
+def test_an_abort_by_name_may_be_repeated_but_never_undoes_an_output(talk):
+    talk.say(calls("a", "b"), output("b"))
+    talk.abort("a", note="The shop is closed.")
+    version = talk.version
+    assert "The shop is closed." in talk.events[-1].text
+    assert (talk.abort("a", "denied").reason, talk.version) == ("cancelled", version)
+    with talk.refuses(turnlog.AlreadyAnswered):
+        talk.abort("b")
+
+
+def test_a_call_in_doubt_is_settled_once(talk):
+    talk.say(calls("a", "b"))
+    with talk.refuses(turnlog.NotInDoubt, "is issued"):
+        talk.settle(talk.call("a"), ran=True, output="paid", note=None)
+    talk.abort("a"), talk.abort("b", never_ran=True)
+    version = talk.version
+    for _ in range(2):
+        assert talk.settle(talk.call("a"), ran=True, output="paid", note=None).settled == "ran"
+    assert talk.since(version) == ["CallSettled"]
+    with talk.refuses(turnlog.AlreadySettled):
+        talk.settle(talk.call("a"), ran=False, output=None, note=None)
+    with talk.refuses(turnlog.NotInDoubt, "nothing in doubt"):
+        talk.settle(talk.call("b"), ran=True, output=None, note=None)
+
+
+# Turns
+
+
+def test_a_second_turn_is_refused_unless_it_interrupts(talk):
+    first = talk.begin()
+    talk.say(calls("a", "b"), turn_id=first, waiting=["b"])
+    with talk.refuses(turnlog.TurnInProgress):
+        talk.begin()
+    talk.begin(on_busy="interrupt")
+    assert (talk.call("a").reason, talk.call("b").state) == ("replaced", "waiting")
+    with talk.refuses(turnlog.TurnEnded):
+        talk.say(answer(), turn_id=first)
+
+
+@pytest.mark.parametrize(("resumes", "state"), [(True, "issued"), (False, "aborted")])
+def test_the_next_turn_adopts_a_dead_turns_calls_only_if_it_resumes(talk, resumes, state):
+    dead = talk.begin()
+    talk.say(calls("a"), turn_id=dead)
+    turn = talk.at(30).begin(resume=dead if resumes else None)
+    assert (talk.call("a").state, talk.call("a").turn_id) == (state, turn if resumes else dead)
+
+
+def test_ending_a_turn_aborts_its_open_calls_and_may_be_repeated(talk):
+    turn = talk.begin()
+    talk.say(calls("a", "b"), turn_id=turn, waiting=["b"])
+    version = talk.version
+    talk.end_turn(turn), talk.end_turn(turn)
+    assert (talk.since(version), talk.call("b").state) == (["ToolCallAborted", "TurnEnded"], "waiting")
+    with talk.refuses(turnlog.UnknownTurn):
+        talk.end_turn("other")
+
+
+def test_a_cancelled_turn_starts_no_tool_and_its_calls_are_stopped(talk):
+    turn = talk.begin()
+    talk.say(calls("a"), turn_id=turn)
+    version = talk.version
+    assert (talk.cancel().id, talk.cancel().id, talk.since(version)) == (turn, turn, ["CancelRequested"])
+    with talk.refuses(turnlog.TurnEnded, "cancelled"):
+        talk.start("a", turn_id=turn)
+    talk.end_turn(turn)
+    assert talk.call("a").reason == "stopped"
+
+
+def test_cancelling_a_dead_turn_ends_it_and_keeps_what_it_had_streamed(talk):
+    talk.say(user(), turn_id=talk.begin())
+    talk.published = "Half an"
+    talk.at(30).cancel()
+    partial, notice = talk.events[-2:]
+    assert (talk.state.turn, partial.partial, notice.notice) == (None, True, True)
+    assert b"Half an" in partial.message
+
+
+@pytest.mark.parametrize(("is_step", "stored"), [(True, ["CancelRequested"]), (False, [])])
+def test_a_cancel_between_turns_is_kept_only_for_a_run_that_goes_on(talk, is_step, stored):
+    talk.end_turn(talk.begin(is_step=is_step))
+    version = talk.version
+    assert (talk.cancel(), talk.cancel(), talk.since(version)) == (None, None, stored)
+
+
+# Edits
+
+
+@pytest.mark.parametrize(
+    ("edit", "event"),
+    [
+        (lambda talk: talk.compact(1, "A greeting."), "Compacted"),
+        (lambda talk: talk.shorten(2, 100), "OutputsShortened"),
+        (lambda talk: talk.rewind(1), "Rewound"),
+        (lambda talk: talk.replace_messages("withheld", {2: None}), "MessagesReplaced"),
+    ],
+)
+def test_an_edit_is_one_more_event_and_begins_an_epoch(talk, edit, event):
+    talk.say(user(), answer())
+    edit(talk)
+    assert (talk.since(0), talk.state.epoch, talk.state.verbatim) == (["MessageAppended"] * 2 + [event], 1, None)
+
+
+def test_a_rewind_aborts_the_calls_that_it_cuts_off_and_no_others(talk):
+    talk.say(calls("stays"))
+    version = talk.version
+    talk.say(calls("open", "job", "done"), output("done"), detached=["job"])
+    talk.rewind(version)
+    assert [call.call_id for call in talk.aborted] == ["open", "job"]
+
+
+def test_an_edit_cannot_name_the_future_and_a_rewind_to_the_present_is_nothing(talk):
+    talk.say(user())
+    with talk.refuses(turnlog.InvalidRequest, "no version 2"):
+        talk.rewind(2)
+    with talk.refuses(turnlog.InvalidRequest, "no version 2"):
+        talk.replace_messages("withheld", {2: None})
+    talk.rewind(1)
+    assert talk.version == 1
+
+
+def test_only_a_new_conversation_is_restored_and_its_events_keep_their_times(talk):
+    talk.at(5).say(user(), calls("a"))
+    copy = Talk().at(99)
+    copy.restore(talk.events)
+    assert (copy.version, copy.state.updated_at, copy.call("a").state) == (3, talk.now, "issued")
+    with copy.refuses(turnlog.ConversationExists):
+        copy.restore(talk.events)
+
+
+def test_a_fork_leaves_what_is_under_way_to_its_source(talk):
+    talk.say(calls("open", "job"), turn_id=talk.begin(claims=True), detached=["job"])
+    fork = Talk()
+    fork.fork("source", talk.events)
+    assert [(call.call_id, call.outcome) for call in fork.aborted] == [("open", "unknown"), ("job", "unknown")]
+    assert (fork.state.turn, fork.state.details.parent, talk.aborted) == (None, "source", [])
+
+
+# What an application keeps
+
+
+def test_an_update_is_stored_if_it_creates_or_changes_something(talk):
+    for details in (Details(), Details(), Details(metadata=1), Details(metadata=1), Details(metadata=True)):
+        talk.update(details)
+    assert [repr(event.metadata) for event in talk.events] == ["None", "1", "True"]
+
+
+def test_an_annotation_changes_no_transcript(talk):
+    talk.say(user())
+    talk.annotate("msg_1", {"rating": 5})
+    assert (talk.events[-1].metadata, talk.state.epoch, talk.state.verbatim) == ({"rating": 5}, 0, CHAT)
+
+
+# What a loop reports
+
+
+def report(talk, *messages, **fields):
+    named = {"provider": "mock", "model": "m"}
+    command = c.ReportRequest(**named, format=CHAT, messages=list(messages), **fields)
+    facts = {**named, "outcome": "ok", "attempt": 1}
+    return talk.report_request(command, facts, entries(*messages) if messages else [])
+
+
+def test_a_reported_response_claims_some_calls_and_cuts_off_others(talk):
+    _, started = report(talk, calls("a", "b", "c"), turn_id=talk.begin(), start=["a"], cut_off=["b"])
+    assert [call.call_id for call in started] == ["a"]
+    assert [talk.call(id).outcome or talk.call(id).state for id in "abc"] == ["running", "not_run", "issued"]
+
+
+def test_a_response_that_comes_after_a_cancel_is_kept_and_starts_nothing(talk):
+    turn = talk.begin()
+    talk.cancel()
+    assert (report(talk, calls("a"), turn_id=turn, start=["a"])[1], talk.call("a").state) == ([], "issued")
+
+
+def test_a_report_may_end_its_turn_and_an_ended_turn_still_reports_what_it_spent(talk):
+    turn = talk.begin()
+    report(talk, answer(), turn_id=turn, ends_turn=True)
+    report(talk, turn_id=turn)
+    assert talk.since(1) == ["MessageAppended", "ModelRequestFinished", "TurnEnded", "ModelRequestFinished"]
+
+
+def test_an_attempt_stores_its_output_and_its_effect_once(talk):
+    talk.say(calls("a"))
+    version, attempt = talk.version, c.ReportAttempt(effect="charged")
+    assert [talk.report_attempt(talk.call("a"), attempt, "paid", 5) for _ in range(2)] == ["recorded", "duplicate"]
+    assert talk.since(version) == ["ToolOutputRecorded", "ToolAttemptFinished", "EffectPublished"]
+
+
+def test_a_recovery_is_for_the_live_turn_to_report(talk):
+    turn, facts = talk.begin(), {"scenario": "crash", "action": "recover", "attempts": 1, "reason": "It died."}
+    with talk.refuses(turnlog.TurnInProgress):
+        talk.report_recovery(c.ReportRecovery(**facts))
+    talk.report_recovery(c.ReportRecovery(**facts, turn_id=turn))
+    assert talk.since(1) == ["RecoveryDecided"]
+
+
+# The state
 
 
 def test_the_state_is_the_fold_of_the_events_and_holds_no_background_call(talk):
