@@ -51,6 +51,16 @@ def test_an_edit_does_not_cut_off_what_was_stored_since(chat):
     refused(chat, [*TALK[:2], user("Other.")], "messages[2]", "after version 4", based_on=held.version)
 
 
+def test_what_a_rewind_has_brought_back_since_was_not_read(chat):
+    whole = chat.sync(TALK, CHAT)
+    chat.rewind(2)
+    held = chat.sync([], CHAT)
+    chat.rewind(whole.version)
+
+    new = [user("Other."), answer("Yes.")]
+    assert chat.sync([*held.messages, *new], CHAT, based_on=held.version).messages == [*TALK, *new]
+
+
 def test_only_a_stated_version_lets_a_branch_cut_off_a_finished_call(chat):
     held = chat.sync([*TALK, *PAYMENT], CHAT)
     edited = [*TALK[:2], user("Other."), TALK[3], *PAYMENT]
@@ -271,6 +281,16 @@ def test_a_list_from_an_abandoned_branch_does_not_bring_back_what_was_removed_th
     chat.rewind(2)
 
     refused(chat, [*held, user("More.")], "messages[2]", "based_on")
+
+
+def test_removed_text_is_known_in_the_middle_of_a_message_that_a_format_has_joined(chat):
+    chat.append([*TALK[:2], user("First."), user(f"It is {CARD}."), answer("Noted.")], CHAT)
+    held = chat.transcript("bedrock").messages
+    chat.redact([CARD])
+    chat.rewind(3)
+
+    assert len(held) == 4
+    refused(chat, held, "messages[2]", format="bedrock")
 
 
 def test_a_last_message_that_could_be_the_erased_one_is_refused_unless_the_list_is_newer(chat):

@@ -123,7 +123,8 @@ class ListSync:
         """Yield the list's new messages that are one of these steps, or unless `sure` could be."""
         forms = StepForms(self._codec, self._page, steps, self._said)
         for speech in range(self._end, len(self._said)):
-            fits = (forms.fit(index, Place(speech), loosely=True) for index in range(len(steps)))
+            places = [Place(speech, atom) for atom in range(len(self._said[speech].atoms))]  # it may join several
+            fits = (forms.fit(index, place, loosely=True) for index in range(len(steps)) for place in places)
             if any(fit and not (sure and fit.is_guess) for fit in fits):
                 yield speech
 
@@ -239,7 +240,7 @@ class ListSync:
         unread = (s for s in cut if s.facts.shown and not self._has_read(s) and s.version not in held)
         if any(unread) or (reading.is_stated and self._has_unread_results(cut)):
             return (
-                f"{differs}, and a branch there would cut off what was stored after version {reading.version}",
+                f"{differs}, and a branch there would cut off what has changed after version {reading.version}",
                 _READ_AGAIN,
             )
         is_old = any(fit.held != "current" and fit.end > Place(fork.speech) for fit in self._fits)
@@ -308,10 +309,10 @@ class ListSync:
         return any(self._steps[fit.step].role != "system" for fit in self._fits)
 
     def _has_read(self, step: LoggedStep) -> bool:
+        """A rewind since the reading may have brought back steps that are older than it."""
         is_own = step.facts.turn_id is not None and step.facts.turn_id == self._tail.client.turn_id
-        return (is_own and not self._reading.is_stated) or self._reading.covers(
-            max(m.version for m in step.messages) if step.messages else step.version
-        )
+        arrived = max(step.version, self._page.last_rewind, *(message.version for message in step.messages))
+        return (is_own and not self._reading.is_stated) or self._reading.covers(arrived)
 
     def _is_visible(self, step: LoggedStep) -> bool:
         """A transcript in the list's format may have nothing of a step."""
