@@ -127,7 +127,7 @@ def test_a_tenants_feed_goes_on_past_the_erasure_of_its_last_event(serve, db):
 def test_an_id_that_the_feed_did_not_give_is_refused(http):
     ok(post_messages(http, user()))
     for path in [C + "/feed", "/v1/feed"]:
-        assert refused(http.get(path, headers={"last-event-id": "7"})) == (422, "invalid_request")
+        assert refused(http.get(path, headers={"last-event-id": "7"})) == (410, "position_lost")
     assert refused(http.get(C + "/feed?after=9")) == (410, "position_lost")
 
 

@@ -8,13 +8,13 @@ an older backup is noticed, and not skipped through.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Annotated, Literal, Protocol
+from typing import Annotated, Any, Literal, Protocol
 
 from pydantic import Field
 
 from turnlog.domain import commands as c
 from turnlog.domain import results as r
-from turnlog.domain.errors import PositionLost
+from turnlog.domain.errors import InvalidRequest, PositionLost
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CONVERSATION, operation
@@ -54,11 +54,19 @@ class Feed(Protocol):
         """Return what has come, each item with the cursor that follows it. Nothing may have come yet."""
 
 
+def _read_place(cursor: str, *start: Any) -> tuple[Any, ...]:
+    """A reader reconnects with its last id until it hears `position_lost`, so no other refusal would free it."""
+    try:
+        return read_cursor(cursor, *start)
+    except InvalidRequest:
+        raise PositionLost("This feed cannot go on from that id. Connect without Last-Event-ID.") from None
+
+
 class ConversationFeed:
     def __init__(self, engine: Engine, context: Context, query: FollowConversation, cursor: str) -> None:
         engine.limits.check_id("conversation id", context.conversation_id)
         self._log, self._stream = engine.log, context.stream
-        self._version, self._commit_id = read_cursor(cursor, query.after, 0)
+        self._version, self._commit_id = _read_place(cursor, query.after, 0)
         engine.head(context)
         if not cursor:
             self._commit_id = engine.log.commit_id(self._stream, self._version) or 0
@@ -101,7 +109,7 @@ class TenantFeed:
     def __init__(self, engine: Engine, context: Context, query: FollowTenant, cursor: str) -> None:
         self._notifications, self._tenant = Notifications(engine.database), context.caller.tenant
         first = self._notifications.catch_up() + 1 if query.start == "now" and not cursor else 0
-        self._last = read_cursor(cursor, first, "", 0, 0)
+        self._last = _read_place(cursor, first, "", 0, 0)
         position, conversation, version, commit_id = self._last
         self._after = position if commit_id else max(0, position - 1)  # runs ahead, over other tenants' events
         stream = stream_id(self._tenant, conversation)
