@@ -4,10 +4,10 @@
 
 Steps. Each framework runs on a SQLite file, with a scripted model and a history that it holds itself. A run is a user's
 message, three responses with one call each, and an answer: four steps. The figure is the CPU time that the median
-run spends in turnlog's turn and reconciler, divided by four. What the framework does with the whole list is not in it.
-Nor is the Agents SDK's one read of its whole session, which is shown apart, beside `SQLiteSession`'s.
+run spends in turnlog's turn and history sync, divided by four. It leaves out what the framework does with the whole
+list, and the Agents SDK's one read of its whole session, which is shown apart, beside `SQLiteSession`'s.
 
-Sessions. `get_items(limit=20)` is cold: each try is the first read of a store or a `SQLiteSession` just opened.
+Sessions. The Agents SDK's session outside a run, beside `SQLiteSession`.
 """
 
 import argparse
@@ -217,15 +217,6 @@ async def sessions(folder, small, large, runs):
                 ):
                     rows.setdefault(f"{what} at {size:,}", []).append(await median_ms(5 * runs, work))
             both[1].close()
-
-    cold = ([], [])
-    for _ in range(5 * runs):
-        with connect(folder, f"session-{large}") as store:
-            both = openai_agents.TurnlogSession(store, "c"), agents.SQLiteSession("c", path)
-            for session, spent in zip(both, cold, strict=True):
-                spent.append(await median_ms(1, functools.partial(session.get_items, 20)))
-            both[1].close()
-    rows[f"cold get_items(20) at {large:,}"] = list(map(statistics.median, cold))
 
     print(f"{'ms':32} {'turnlog':>9} {'SQLiteSession':>14} {'ratio':>7}")
     for name, (ours, theirs) in rows.items():

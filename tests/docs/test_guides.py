@@ -1,6 +1,7 @@
 """The guides' programs print what the guides say, and every link in the docs leads somewhere."""
 
 import re
+import shlex
 import subprocess
 import sys
 
@@ -17,6 +18,18 @@ def test_a_guides_programs_run_in_order(page, tmp_path):
     assert done.stdout == shown, done.stderr
 
 
+def test_the_readmes_program_dies_and_then_goes_on(tmp_path):
+    text = (ROOT / "README.md").read_text()
+    code, console = (re.search(rf"```{kind}\n(.*?)```", text, re.DOTALL)[1] for kind in ("python", "console"))
+    (tmp_path / "agent.py").write_text(code)
+    commands = [[sys.executable, *shlex.split(line)] for line in re.findall(r"^\$ python (.*)", console, re.MULTILINE)]
+
+    runs = [subprocess.run(each, cwd=tmp_path, capture_output=True, text=True, timeout=120) for each in commands]
+
+    assert [(run.returncode, run.stderr) for run in runs] == [(1, ""), (0, "")]
+    assert runs[1].stdout == re.sub(r"\$ python .*\n", "", console)
+
+
 def anchors(page):
     headings = re.findall(r"^#+ (.*)$", page.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
@@ -24,7 +37,7 @@ def anchors(page):
 
 def test_every_link_leads_somewhere_and_the_readme_leads_to_every_page():
     pages, broken, from_readme = sorted((ROOT / "docs").rglob("*.md")), [], set()
-    for page in [ROOT / "README.md", *pages]:
+    for page in [*ROOT.glob("*.md"), *pages]:
         prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
             target = (page.parent / path).resolve() if path else page

@@ -49,6 +49,8 @@ def test_the_page_for_a_loop_of_ones_own_runs(monkeypatch, capsys):
             exec(blocks("own-loop.md", "python")[0].replace("Where is my order?", question), names)
 
     assert capsys.readouterr().out == "Done.\n" * 2 and len(names["messages"]) == 4
+    exec(blocks("own-loop.md", "python")[1], names)
+    assert len(names["read"].messages) == 4
 
 
 @pytest.mark.parametrize("extra", [*EXTRAS, "own-loop"])

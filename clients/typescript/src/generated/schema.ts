@@ -2108,8 +2108,6 @@ export interface components {
             overwritten?: {
                 [key: string]: number;
             };
-            /** Overwritten Twice */
-            overwritten_twice?: number[];
             /** Protected */
             protected?: {
                 [key: string]: number;
@@ -2120,6 +2118,10 @@ export interface components {
              * @enum {string}
              */
             reach?: "end" | "transcript" | "branch";
+            /** Replacements */
+            replacements?: {
+                [key: string]: string[];
+            };
             /** Steps */
             steps: components["schemas"]["StepBody"][];
             /** Turn Id */
