@@ -61,6 +61,36 @@ def test_what_a_rewind_has_brought_back_since_was_not_read(chat):
     assert chat.sync([*held.messages, *new], CHAT, based_on=held.version).messages == [*TALK, *new]
 
 
+@pytest.mark.parametrize("how", ["bare", "based_on"])
+def test_an_old_list_does_not_undo_a_rewind_and_store_its_call_again(chat, how):
+    held = chat.sync([*TALK, *PAYMENT], CHAT)
+    chat.rewind(4)
+
+    based_on = held.version if how == "based_on" else None
+    refused(chat, [*held.messages, user("More.")], "messages[5]", "a rewind has left", based_on=based_on)
+    again = [*TALK, user("Pay."), answer("Paid.")]
+    assert chat.sync(again, CHAT).messages == again
+
+
+def test_two_tabs_may_get_the_same_answer(chat):
+    held = chat.sync(TALK, CHAT)
+    first, second = ([user(text), answer("Done.")] for text in "ab")
+    chat.sync([*TALK, *first], CHAT)
+
+    for _ in range(2):
+        assert chat.sync([*TALK, *second], CHAT, based_on=held.version).messages == [*TALK, *first, *second]
+
+
+@pytest.mark.parametrize("kept", [0, 2])
+def test_a_branch_keeps_the_summary_that_its_list_holds(chat, kept):
+    chat.sync([user("Hello."), answer("Hi."), *TALK], CHAT)
+    chat.compact("They said hello.", keep_last_turns=2)
+    held = chat.sync([], CHAT)
+
+    edited = [*held.messages[: 1 + kept], user("Other.")]
+    assert chat.sync(edited, CHAT, based_on=held.version).messages == edited
+
+
 def test_only_a_stated_version_lets_a_branch_cut_off_a_finished_call(chat):
     held = chat.sync([*TALK, *PAYMENT], CHAT)
     edited = [*TALK[:2], user("Other."), TALK[3], *PAYMENT]
@@ -190,6 +220,20 @@ def test_an_item_that_turnlog_does_not_know_is_stored(chat):
     assert chat.sync([*TALK, settings], RESPONSES).messages == [*TALK, settings]
 
 
+def test_indentation_counts_and_white_space_around_a_message_does_not(chat):
+    held = chat.sync([user("if x:\n  a\nb"), answer(" Fine.\n")], CHAT)
+    assert chat.sync([held.messages[0], answer("Fine.")], CHAT).version == held.version
+
+    edited = [user("if x:\n  a\n  b")]
+    assert chat.sync(edited, CHAT, based_on=held.version).messages == edited
+
+
+def test_the_same_word_from_another_person_is_another_message(chat):
+    ann, bob = (user("Yes.") | {"name": name} for name in ("ann", "bob"))
+    chat.sync([ann], CHAT)
+    assert chat.sync([bob], CHAT).messages == chat.sync([user("Yes."), user("Yes.")], CHAT).messages == [ann, bob]
+
+
 def test_white_space_within_arguments_counts(chat):
     chat.sync([user(), calls("a", arguments='{"to": "a b"}'), output("a"), answer()], CHAT)
 
@@ -221,6 +265,19 @@ def test_a_window_is_matched_at_its_latest_place(chat, start):
 
     for _ in range(2):
         assert chat.sync([*talk[start:], user("yes")], CHAT).messages == [*talk, user("yes")]
+
+
+def test_turns_that_differ_only_in_their_results_are_told_apart(chat):
+    def rolls(*results):
+        return [each for n in results for each in (user("Roll."), calls("call_0"), output("call_0", n), answer())]
+
+    def stored(messages):
+        return [message["content"] for message in chat.sync(messages, CHAT).messages if message["role"] == "tool"]
+
+    assert stored(rolls(*"123")) == stored(rolls("3")) == [*"123"]
+    assert stored(rolls(*"34")) == [*"1234"]
+    refused(chat, rolls("5"), "messages[1]", "another result")
+    assert stored(rolls(*"1634")) == [*"1634"]
 
 
 # What was removed does not come back
@@ -291,6 +348,64 @@ def test_removed_text_is_known_in_the_middle_of_a_message_that_a_format_has_join
 
     assert len(held) == 4
     refused(chat, held, "messages[2]", format="bedrock")
+
+
+def test_a_list_that_claims_to_be_newer_than_it_is_does_not_undo_a_redaction(chat):
+    own = [*TALK[:2], user(CARD), answer("Noted.")]
+    chat.sync(own, CHAT)
+    chat.redact([CARD])
+    newer = chat.sync([*own, user("More.")], CHAT)
+
+    refused(chat, [*own, user("More."), answer("Yes.")], "messages[2]", "withhold", based_on=newer.version)
+
+
+@pytest.mark.parametrize("erase", [False, True])
+def test_a_loops_own_list_does_not_bring_back_what_its_turn_has_withheld(chat, erase):
+    own = [*TALK[:2], user("Rude.")]
+    with chat.turn() as turn:
+        turn.withhold({turn.sync(own, CHAT).version: None}, erase=erase)
+        turn.transcript(CHAT)
+        assert turn.sync([*own, user("Sorry.")], CHAT).messages == [*TALK[:2], user("Sorry.")]
+
+
+@pytest.mark.parametrize("erase", [False, True])
+def test_a_withheld_message_may_be_said_again_in_a_later_turn(chat, erase):
+    chat.sync(TALK, CHAT)
+    chat.withhold({3: None, 4: None}, erase=erase)
+    with chat.turn() as turn:
+        assert turn.sync([*turn.sync([], CHAT).messages, TALK[2]], CHAT).messages == TALK[:3]
+
+
+@pytest.mark.parametrize("erase", [False, True])
+def test_a_live_message_is_not_taken_for_a_withheld_one_that_reads_the_same(chat, erase):
+    same = answer("[redacted]")
+    chat.append([user("One."), same], CHAT)
+    chat.withhold({2: None}, erase=erase)
+    chat.append([same, *TALK[2:]], CHAT)
+    held = chat.sync([], CHAT)
+
+    assert chat.sync(held.messages, CHAT, based_on=held.version).version == held.version
+
+
+def test_a_redacted_system_message_changes_only_for_a_caller_who_has_read_it(chat):
+    def prompted(text):
+        return [{"role": "system", "content": text}, *TALK]
+
+    chat.sync(prompted(f"Card {CARD}"), CHAT)
+    chat.redact([CARD])
+    refused(chat, prompted(f"Help the holder of {CARD}."), "messages[0]", "based_on")
+
+    edited = prompted("Card [redacted] Give no refunds.")
+    assert chat.sync(edited, CHAT, based_on=chat.info().version).messages == edited
+
+
+def test_a_redaction_is_not_taken_for_an_erasure(chat):
+    chat.append([user(CARD)], CHAT)
+    chat.redact([CARD])
+    chat.rewind(0)
+
+    greeted = [answer("Welcome."), user("Hello.")]
+    assert chat.sync(greeted, CHAT, based_on=chat.info().version).messages == greeted
 
 
 def test_a_last_message_that_could_be_the_erased_one_is_refused_unless_the_list_is_newer(chat):

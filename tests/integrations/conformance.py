@@ -88,6 +88,21 @@ async def test_a_withheld_message_stays_out(app, erase):
     assert "rude" not in app.request + repr(app.chat.transcript(CHAT).messages) and app.model.heard("Sorry.") == 1
 
 
+@pytest.mark.parametrize("rewinds", [False, True])
+async def test_an_erased_message_gives_way_to_its_replacement(app, rewinds):
+    await app.send("Hello.")
+    version = app.chat.info().version
+    await app.send(f"My card is {CARD}.")
+    card = next(event.version for event in app.chat.events() if CARD in repr(event.data))
+    app.chat.withhold({card: user("A card.")}, erase=True)
+    if rewinds:
+        app.chat.rewind(version)
+
+    await app.send("Thanks.")
+
+    assert CARD not in app.request + repr(app.chat.events()) and app.model.heard("A card.") == (not rewinds)
+
+
 async def test_a_summary_and_a_shortened_output_reach_the_model(app):
     for text in ("The first.", "call charge", "The last."):
         await app.send(text)
@@ -151,9 +166,12 @@ async def test_the_same_words_with_another_file_are_no_retry(app):
     assert first in stored and second in stored and second in app.request
 
 
-async def test_an_erased_conversation_does_not_come_back(app):
+@pytest.mark.parametrize("is_reused", [False, True])
+async def test_an_erased_conversation_does_not_come_back(app, is_reused):
     await app.send(f"My card is {CARD}.")
     app.chat.erase()
+    if is_reused:
+        app.chat.append([user("Anyone there?")], CHAT)
 
     try:
         await app.send("Hello again.")

@@ -12,6 +12,7 @@ import pytest
 import turnlog
 from tests.support.mock_model import MockModel
 from tests.support.paths import ROOT
+from turnlog.integrations._shared.extras import require_private
 
 DOCS_URL = "http://127.0.0.1:8000"
 EXTRAS = {"openai-agents": "agents", "langchain": "langchain", "langgraph": "langgraph", "pydantic-ai": "pydantic_ai"}
@@ -78,6 +79,12 @@ for extra, module in {EXTRAS}.items():
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
 
     assert re.findall(r"turnlog\[(.*)\]", done.stdout) == list(EXTRAS)
+
+
+def test_a_framework_that_lacks_a_private_name_is_refused_with_the_tested_version():
+    require_private("openai-agents", "0.28", "agents.memory.session:_CompactionSnapshot")
+    with pytest.raises(ImportError, match=r"needs agents:_gone, .* tested with openai-agents 0\.28"):
+        require_private("openai-agents", "0.28", "agents:_gone")
 
 
 def test_the_remote_page_runs(serve, sqlite_db, capsys):

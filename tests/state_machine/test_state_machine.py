@@ -1,6 +1,6 @@
 """Every public write, in mixed formats, from two stores whose caches make each other stale, against the model.
 
-TURNLOG_TEST_EXAMPLES sets the number of sequences.
+TURNLOG_TEST_EXAMPLES sets the number of sequences. For thousands, also pass `-o faulthandler_timeout=0`.
 """
 
 import os

@@ -2,7 +2,7 @@
 
 Clients drop or add ids, cache marks and reasoning as they send a history again, and a transcript joins and splits
 messages. So a fingerprint leaves those out, and is a sequence of atoms: one for each line of text, file, call or other
-block. A message that was joined from two has the atoms of both.
+block. A message that was joined from two has the atoms of both. A line keeps its indentation, which matters in code.
 """
 
 from __future__ import annotations
@@ -50,7 +50,7 @@ def _atoms(parts: Iterable[p.Part]) -> Iterator[Atom]:
     for part in parts:
         match part:
             case p.Text():
-                lines = (line.strip() for line in part.text.splitlines())
+                lines = (line.rstrip() for line in part.text.splitlines())
                 yield from (Atom("text", _without_call_id(line)) for line in lines if line and line not in _FILLERS)
             case p.File():
                 data = part.data and part.data.replace("-", "+").replace("_", "/")

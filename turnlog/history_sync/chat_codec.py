@@ -26,7 +26,7 @@ class ChatCodec(Codec[M]):
 
     @abstractmethod
     def from_chat(self, chat: dict[str, Any], id: str, name: str, failed: bool) -> HistoryItem:
-        """Make a item of a message that someone else stored. `name` and `failed` are of an output."""
+        """Make an item of a message that someone else stored. `name` and `failed` are of an output."""
 
     @abstractmethod
     def dump(self, item: HistoryItem) -> Any:
@@ -36,7 +36,7 @@ class ChatCodec(Codec[M]):
     def load(self, dumped: Any, chat: dict[str, Any]) -> HistoryItem: ...
 
     def rebuild(self, chat: dict[str, Any], kept: dict[str, Any], name: str, failed: bool) -> HistoryItem:
-        """Make a item, with its old id, of a message in whose Chat form a refused part has been set aside."""
+        """Make an item, with its old id, of a message in whose Chat form a refused part has been set aside."""
         return self.from_chat(chat, kept["id"], name, failed)
 
     def write(self, items: Sequence[HistoryItem]) -> list[Any]:

@@ -98,7 +98,7 @@ class Codec(ABC, Generic[M]):
         return None
 
     def plain(self, item: HistoryItem) -> Any:
-        """A item as a message in `format`, for comparing. It need not hold all that `write` keeps."""
+        """An item as a message in `format`, for comparing. It need not hold all that `write` keeps."""
         return self.write([item])[0]
 
     def note(self, item: HistoryItem) -> Any:

@@ -134,7 +134,7 @@ class HeldHistory(Generic[M]):
         """Align the history, and take in the outputs of its last stored response."""
         recorder = self.recorder
         found = align(self.codec, self.tail, history, whole=whole)
-        if self.tail.page.was_erased and not found.known and any(group.role == "model" for group in found.new):
+        if not found.known and any(group.role == "model" for group in found.new) and self.tail.was_erased():
             raise Conflict(
                 "This conversation was erased, and the framework's history still holds it. Nothing was stored. "
                 "Delete the framework's own copy, such as its thread or session, or use another id."

@@ -24,6 +24,7 @@ _REMEDIES = (
     "conversation first."
 )
 _READ_AGAIN = "Nothing was stored. Get the conversation with sync([]), add to that, and pass its version as based_on."
+_MAY_BE_REMOVED = "stands in the place of a message that was redacted or withheld, and may be that message or another"
 _ERASED = "Nothing was stored. Begin with a user's message, or pass based_on=0 to store the list all the same."
 
 
@@ -57,6 +58,7 @@ class ListSync:
         self._refuse_a_stranger(branches=branch is not None)
         if branch is None:
             self._refuse_what_was_removed()
+        self._refuse_a_prompt_from_before_a_redaction()
         if tail.open_calls:
             tail.client.repair()
             tail.refresh()
@@ -66,7 +68,7 @@ class ListSync:
         fits = self._fits if branch is None else [fit for fit in self._fits if fit.end <= Place(branch.speech)]
         known, new = divide(self._matcher, fits, self._groups)
         if branch is not None:
-            recorder.rewind(min(self._steps[branch.step :], key=lambda step: step.version), self._page.version)
+            self._rewind(min(self._steps[branch.step :], key=lambda step: step.version), fits)
         else:
             recorder.seen = self._seen()
         steps = steps_of_groups(self._matcher, fits)
@@ -83,15 +85,23 @@ class ListSync:
             raise Conflict(
                 f"based_on is {read}, but the conversation is at version {self._page.version}. {_READ_AGAIN}"
             )
-        confirmed = max((place for place, fit in enumerate(self._fits) if not fit.is_guess), default=-1)
         for place, fit in enumerate(self._fits):
-            is_unread = self._reading.is_stated and not self._reading.covers(self._steps[fit.step].version)
-            is_weak = fit.end.speech == len(self._said) or is_unread
-            if fit.held == "disagrees" or (place > confirmed and is_weak):
-                what = (
-                    "stands in the place of a message that was redacted or erased, and may be that message or another"
-                )
-                self._refuse(fit.start.speech, what, _READ_AGAIN)
+            if fit.held != "current" and self._is_in_doubt(place):
+                self._refuse(fit.start.speech, _MAY_BE_REMOVED, f"{_READ_AGAIN} To replace it, use withhold.")
+            if self._matcher.forms.has_other_outputs(fit) and self._matcher.has_a_twin(self._fits, fit):
+                self._refuse(fit.start.speech, "matches several stored calls, and has another result", _READ_AGAIN)
+
+    def _is_in_doubt(self, place: int) -> bool:
+        """Say whether a message that fits a removed one could as well be a new one."""
+        fit, later, reading = self._fits[place], self._fits[place + 1 :], self._reading
+        is_vouched = reading.vouches(self._matcher.removed_at(fit))
+        if not fit.is_guess:
+            is_input = self._said[fit.start.speech].role == "user"
+            return is_vouched and is_input and fit.held == "earlier" and not later
+        if fit.held == "disagrees" or is_vouched:
+            return True
+        is_unread = reading.is_stated and not reading.covers(self._steps[fit.step].version)
+        return all(each.is_guess for each in later) and (is_unread or fit.end.speech == len(self._said))
 
     def _refuse_a_stranger(self, *, branches: bool) -> None:
         """A model's message in a list that shares nothing with the conversation belongs to some other one."""
@@ -114,10 +124,29 @@ class ListSync:
             for speech in self._new_among(suspects, sure=True):
                 self._refuse(speech, "is stored already, before messages that it follows in the list")
         after = max((self._steps[fit.step].version for fit in self._fits), default=0)
-        for steps in self._tail.abandoned(after) if self._page.protected or self._page.overwritten else ():
+        for steps in self._tail.abandoned(after):
             if (removed_at := self._removed_at(steps)) and not self._reading.is_after(removed_at):
                 for speech in self._new_among(steps, sure=False):
                     self._refuse(speech, "may be from a branch on which text was redacted or withheld", _READ_AGAIN)
+            # A caller may well say the same again after a rewind, and get the same answer, but not the same call.
+            if not self._reading.is_after(self._page.last_rewind):
+                telling = [step for step in steps if self._tells_of_its_branch(step)]
+                for speech in self._new_among(telling, sure=True):
+                    self._refuse(speech, "is from a branch that a rewind has left", _READ_AGAIN)
+
+    def _tells_of_its_branch(self, step: LoggedStep) -> bool:
+        if self._reading.is_stated:
+            return step.role == "model" and self._reading.covers(step.version)
+        ids = {id for speech in self._said[self._end :] for id in speech.call_ids}
+        return any(slot.call_id in ids for slot in step.calls)
+
+    def _refuse_a_prompt_from_before_a_redaction(self) -> None:
+        """A system message may change at any time, and a changed one may still hold what was redacted from it."""
+        for fit in self._fits:
+            step = self._steps[fit.step]
+            removed_at = self._page.protected.get(step.version)
+            if removed_at and not self._reading.vouches(removed_at) and self._changes_the_prompt(fit):
+                self._refuse(fit.start.speech, "replaces a system message that was redacted or withheld", _READ_AGAIN)
 
     def _new_among(self, steps: Sequence[LoggedStep], *, sure: bool) -> Iterator[int]:
         """Yield the list's new messages that are one of these steps, or unless `sure` could be."""
@@ -137,18 +166,32 @@ class ListSync:
         if not forks:
             return None
         fork = self._widened(min(forks))
-        is_compaction = changed is not None and self._new_compaction(changed.speech)
-        if (
-            is_compaction
-            and changed is not None
-            and self._holds_all(moved := self._widened(self._at_next_fit(changed)))
-        ):
-            return moved  # it stands where its provider put it, and the messages after it are stored again
+        if changed is not None and self._new_compaction(changed.speech):
+            moved = self._widened(self._at_next_fit(changed))
+            if self._holds_all(moved):
+                return moved  # it stands where its provider put it, and the messages after it are stored again
         if (objection := self._objection(fork)) is None:
             return fork
-        if changed is not None or self._reading.is_stated:
-            self._refuse(min(forks).speech if self._reading.is_stated else changed.speech if changed else 0, *objection)
-        return None
+        if self._reading.is_stated:
+            self._refuse(min(forks).speech, *objection)
+        if changed is not None:
+            self._refuse(changed.speech, *objection)
+        return None  # the list only lacks messages, which are restored
+
+    def _rewind(self, first: LoggedStep, kept: list[Fit]) -> None:
+        """A rewind also undoes a later compaction. If the list still holds that summary, it is stored again."""
+        self._recorder.rewind(first, self._page.version)
+        for index in (fit.step for fit in kept):
+            summary = self._steps[index]
+            if summary.role == "summary" and summary.facts.shown and summary.version > first.version:
+                through, following = max(step.version for step in self._steps[:index]), self._steps[index + 1]
+                # A compaction takes the steps that its caller has read or written, and must take no others.
+                if through < first.version and (following is first or not self._is_known_by(through, following)):
+                    self._tail.client.compact(summary.text or "", through)
+                    self._tail.refresh()
+
+    def _is_known_by(self, version: int, step: LoggedStep) -> bool:
+        return step.version <= version or self._is_own(step)
 
     def _first_change(self) -> _Fork | None:
         """Find the first message that the log lacks, among those before the last that it has."""
@@ -275,15 +318,20 @@ class ListSync:
                     stored = self._tail.outputs(call)[-1]
                     if self._may_change(stored.version):
                         changed[stored.version] = recorder.as_output_of(call, output, stored.format)
-        for fit in fits:
-            step, speech = self._steps[fit.step], self._said[fit.start.speech]
-            is_alone = not (fit.start.atom or fit.end.atom)  # some profiles join system messages
-            if speech.role == step.role == "system" and step.facts.shown and is_alone:
-                stored = step.messages[0]
-                is_old = fit.held != "current" and (step.version in self._page.protected or fit.held != "earlier")
-                if speech.atoms != fingerprint_of(stored.format, jsonio.loads(stored.json)) and not is_old:
-                    changed[step.version] = self._as_system_text(speech.item, stored.format)
+        for fit in filter(self._changes_the_prompt, fits):
+            step = self._steps[fit.step]
+            changed[step.version] = self._as_system_text(self._said[fit.start.speech].item, step.messages[0].format)
         recorder.replace(changed, revision=True)
+
+    def _changes_the_prompt(self, fit: Fit) -> bool:
+        step, speech = self._steps[fit.step], self._said[fit.start.speech]
+        is_alone = not (fit.start.atom or fit.end.atom)  # some profiles join system messages
+        if not (speech.role == step.role == "system" and step.facts.shown and is_alone):
+            return False
+        is_old = fit.held != "current" and (step.version in self._page.protected or fit.held != "earlier")
+        return not is_old and speech.atoms != fingerprint_of(
+            step.messages[0].format, jsonio.loads(step.messages[0].json)
+        )
 
     def _may_change(self, version: int) -> bool:
         protected_at = self._page.protected.get(version)
@@ -310,9 +358,11 @@ class ListSync:
 
     def _has_read(self, step: LoggedStep) -> bool:
         """A rewind since the reading may have brought back steps that are older than it."""
-        is_own = step.facts.turn_id is not None and step.facts.turn_id == self._tail.client.turn_id
         arrived = max(step.version, self._page.last_rewind, *(message.version for message in step.messages))
-        return (is_own and not self._reading.is_stated) or self._reading.covers(arrived)
+        return (self._is_own(step) and not self._reading.is_stated) or self._reading.covers(arrived)
+
+    def _is_own(self, step: LoggedStep) -> bool:
+        return step.facts.turn_id is not None and step.facts.turn_id == self._tail.client.turn_id
 
     def _is_visible(self, step: LoggedStep) -> bool:
         """A transcript in the list's format may have nothing of a step."""

@@ -80,6 +80,10 @@ class LogTail:
             self._read(last, covered=True)
         return self.page.steps if last is None else self.page.steps[-last:]
 
+    def was_erased(self) -> bool:
+        """Say whether the id was ever erased. Only a page of the whole branch, or with no message, tells."""
+        return (self._read(None, covered=True).page if self.page.has_messages else self.page).was_erased
+
     def abandoned(self, after: int) -> list[list[LoggedStep]]:
         """The runs of steps that rewinds have left since a version."""
         if self.page.last_rewind <= after:

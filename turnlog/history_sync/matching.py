@@ -14,7 +14,7 @@ from typing import Any
 
 from turnlog.formats.fingerprint import Atom
 from turnlog.history_sync.codec import Codec, ItemGroup
-from turnlog.history_sync.step_forms import Fit, Place, Speech, StepForms, speeches
+from turnlog.history_sync.step_forms import Fit, Place, Speech, StepForms, speeches, trimmed
 from turnlog.projections.transcript.step_page import LoggedStep, StepPage
 
 _NEAR = 3  # steps that are tried in turn, before an index is made
@@ -27,11 +27,19 @@ class Reading:
     version: int | None = None  # of the transcript that it grew from
     is_stated: bool = False  # by the caller. Else it is what the caller's turn has read
     is_read: bool = True  # else a turn has read nothing yet, and this is where it began
+    began: int = 0  # the version at which that turn began
     ends_in_prompt: bool = False  # a framework's run: its last input is new, unless it is stored and unanswered
 
     def is_after(self, version: int) -> bool:
         """Say whether the list is known to be from after a version."""
         return self.is_read and self.covers(version)
+
+    def vouches(self, removal: int) -> bool:
+        """Say whether the list cannot have kept a message from before it was removed, at this version.
+
+        A loop may keep its own list through a turn, whatever it reads. So a turn vouches only for earlier removals.
+        """
+        return self.is_after(removal) and (self.is_stated or removal <= self.began)
 
     def covers(self, version: int) -> bool:
         return self.version is not None and self.version >= version
@@ -75,6 +83,17 @@ class Matcher:
         """The steps between a fit and the one before it."""
         return self.steps[fits[place - 1].step + 1 if place else 0 : fits[place].step]
 
+    def has_a_twin(self, fits: Sequence[Fit], fit: Fit) -> bool:
+        """Say whether a message could as well be some step that the list has not matched."""
+        taken = {each.step for each in fits}
+        return any(index not in taken and self.forms.fit(index, fit.start) for index in self._candidates(fit.start, 0))
+
+    def removed_at(self, fit: Fit) -> int:
+        """The version at which the log replaced the form that a fit holds."""
+        if fit.held == "earlier":
+            return self._page.protected.get(self.steps[fit.step].version, self._page.version + 1)
+        return self.forms.overwritten_at(fit.step)
+
     def _is_from_the_start(self, fits: list[Fit], first: int) -> bool:
         """Say whether the list has the log's first messages, and then either stops short or goes on from its end."""
         if not fits or fits[-1].end.speech <= first or any(map(_is_spoken, self.steps[: self._first_spoken(fits)])):
@@ -82,7 +101,7 @@ class Matcher:
         is_unbroken = all(a.end == b.start for a, b in zip(fits, fits[1:], strict=False))  # noqa: RUF007
         lacks_some = any(map(_is_spoken, (step for place in range(len(fits)) for step in self.skipped(fits, place))))
         stops = fits[-1].end.speech == len(self.said) or not any(map(_is_spoken, self.steps[fits[-1].step + 1 :]))
-        return is_unbroken and stops and not lacks_some
+        return is_unbroken and stops and not lacks_some and not any(map(self.forms.has_other_outputs, fits))
 
     def _first_spoken(self, fits: list[Fit]) -> int:
         return next((fit.step for fit in fits if self.steps[fit.step].role != "system"), 0)
@@ -91,6 +110,7 @@ class Matcher:
         """No stored call may pass for a new one, and one word of a user's is too little to go by."""
         matched = [self.said[place] for fit in fits for place in range(fit.start.speech, fit.end.speech)]
         calls, has_response = sum(bool(s.call_ids) for s in matched), any(s.role == "model" for s in matched)
+        calls -= sum(map(self.forms.has_other_outputs, fits))
         return calls, has_response, fits[-1].step if fits else -1, len(matched)
 
     def _walk(self, start: int) -> list[Fit]:
@@ -120,18 +140,31 @@ class Matcher:
 
     def _find(self, at: Place, cursor: int) -> Fit | None:
         near = range(cursor, min(cursor + _NEAR, len(self.steps)))
-        return _first(self.forms.fit(i, at) for i in near) or _first(
+        fit = _first(self.forms.fit(i, at) for i in near) or _first(
             self.forms.fit(i, at) for i in self._candidates(at, cursor + _NEAR)
         )
+        return fit if fit is None or fit.held == "current" else self._rather_live(fit)
+
+    def _rather_live(self, old: Fit) -> Fit:
+        """Where a replaced message and the next live one say the same, a list that has it once has the live one."""
+        index = next((i for i in range(old.step + 1, len(self.steps)) if self.steps[i].facts.shown), None)
+        if index is None or (live := self.forms.fit(index, old.start)) is None or live.held != "current":
+            return old
+        has_both = any(self.forms.fit(later, old.end) for later in range(old.step + 1, index + 1))
+        return old if has_both else live
 
     def _find_loosely(self, at: Place, cursor: int) -> Fit | None:
         for index in self._blurred[bisect_left(self._blurred, cursor) :]:
             if (fit := self.forms.fit(index, at, loosely=True)) is None:
                 continue
-            if fit.is_guess and self.reading.is_stated and self.reading.is_after(self.forms.overwritten_at(index)):
+            if not fit.is_guess:
+                return fit
+            has_more = fit.end.speech < len(self.said)
+            if has_more and self._find(fit.end, index + 1):
+                return fit  # the list goes on as the log does
+            if self.reading.is_stated and self.reading.is_after(self.removed_at(fit)):
                 continue  # the list never had the old text
-            following = self._find(fit.end, cursor) if fit.is_guess and fit.end.speech < len(self.said) else None
-            if following is None or following.step > index or self._find(fit.end, index + 1):
+            if not (has_more and self._find(fit.end, cursor)):
                 return fit
         return None
 
@@ -150,9 +183,9 @@ class Matcher:
         if self._index is None or cursor < self._indexed_from:
             self._index, self._indexed_from = {}, cursor
             for index in range(cursor, len(self.steps)):
-                for atom in {speech.atoms[0] for _, form in self.forms.of(index) for speech in form}:
+                for atom in {trimmed(speech.atoms[:1])[0] for _, form in self.forms.of(index) for speech in form}:
                     self._index.setdefault(atom, []).append(index)
-        found = self._index.get(self.said[at.speech].atoms[at.atom], [])
+        found = self._index.get(trimmed(self.said[at.speech].atoms[at.atom : at.atom + 1])[0], [])
         yield from found[bisect_left(found, cursor) :]
 
     @cached_property
@@ -163,36 +196,51 @@ class Matcher:
         """Count the fits to keep. At the list's end nothing confirms one, and it may be a new message in old words."""
         if fits and any(atom.kind == "compaction" for s in self.said[fits[-1].end.speech :] for atom in s.atoms):
             return len(fits)  # a provider keeps some old messages before its compaction
+        fits = fits[: self._before_coincidences(fits)]
         confirmed = max((place + 1 for place, fit in enumerate(fits) if self._confirms(fit)), default=0)
         for place in range(confirmed, len(fits)):
-            if self._is_new_all_the_same(fits, place):
+            if self._is_said_again(fits, place) or self._is_new_input(fits, place):
                 return next(p for p in reversed(range(place + 1)) if not fits[p].start.atom)
         return len(fits)
+
+    def _before_coincidences(self, fits: list[Fit]) -> int:
+        """Once a list has gone its own way, text that others stored after its caller's reading is not its own."""
+        count = len(fits)
+        for place in reversed(range(len(fits)) if self.reading.version is not None else ()):
+            if (step := self.steps[fits[place].step]).original.calls or self.reading.covers(step.version):
+                break
+            if fits[place].start != (fits[place - 1].end if place else Place(0)):
+                count = place
+        return count
 
     def _confirms(self, fit: Fit) -> bool:
         return self.said[fit.start.speech].role == "model" and not fit.is_guess
 
-    def _is_new_all_the_same(self, fits: list[Fit], place: int) -> bool:
+    def _is_said_again(self, fits: list[Fit], place: int) -> bool:
+        """Say whether a message that fits a removed one is a new message, which may repeat it."""
         fit, reading = fits[place], self.reading
-        step, skipped = self.steps[fit.step], self.skipped(fits, place)
-        is_last = fit.end.speech == len(self.said)
-        if all(later.is_guess for later in fits[place:]):
-            is_adrift = self._first_spoken(fits) == fit.step and any(map(_is_spoken, skipped))
-            if is_adrift or reading.is_after(self.forms.overwritten_at(fit.step)):
-                return True
-            return reading.ends_in_prompt and (fit.held != "unknown" or (is_last and step.original.role == "user"))
-        if step.original.role != "user" or step.facts.notice:
+        is_last, is_user = fit.end.speech == len(self.said), self.steps[fit.step].original.role == "user"
+        if any(later.held in ("current", "agrees") for later in fits[place:]):
             return False
-        if fit.held != "current" and not reading.ends_in_prompt:
-            return reading.is_stated and fit.held == "earlier" and reading.is_after(self._withheld_at(step))
-        is_answered = any(later.role == "model" for later in self.steps[fit.step + 1 :])
-        if reading.ends_in_prompt:
-            passes = any(s.role == "model" or (s.role == "user" and self._codec.owns(s)) for s in skipped)
-            return fit.held == "current" and (passes or (is_answered and is_last))
-        return is_answered and any(s.role == "user" and _is_spoken(s) for s in skipped)
+        if reading.vouches(self.removed_at(fit)) and (reading.is_stated or is_last):
+            return fit.is_guess or is_user
+        if not all(later.is_guess for later in fits[place:]):
+            return False
+        if self._first_spoken(fits) == fit.step and any(map(_is_spoken, self.skipped(fits, place))):
+            return True  # nothing before it fixes its place either
+        return reading.ends_in_prompt and (fit.held != "unknown" or (is_last and is_user))
 
-    def _withheld_at(self, step: LoggedStep) -> int:
-        return self._page.protected.get(step.version, self._page.version + 1)
+    def _is_new_input(self, fits: list[Fit], place: int) -> bool:
+        """Say whether a message that fits a user's live one is a new message in the same words, such as "yes"."""
+        fit, skipped = fits[place], self.skipped(fits, place)
+        step = self.steps[fit.step]
+        if fit.held != "current" or step.original.role != "user" or step.facts.notice:
+            return False
+        is_answered = any(later.role == "model" for later in self.steps[fit.step + 1 :])
+        if self.reading.ends_in_prompt:
+            passes = any(s.role == "model" or (s.role == "user" and self._codec.owns(s)) for s in skipped)
+            return passes or (is_answered and fit.end.speech == len(self.said))
+        return is_answered and any(s.role == "user" and _is_spoken(s) for s in skipped)
 
 
 def _is_spoken(step: LoggedStep) -> bool:

@@ -67,7 +67,8 @@ def _reading(command: SyncMessages) -> Reading:
     if command.based_on is not None or command.turn_id is None:
         return Reading(command.based_on, is_stated=command.based_on is not None)
     # A turn holds the lease, so until it has read a transcript it answers for all that was stored as it began.
-    return Reading(minted_version(command.turn_id), is_read=False) if command.seen is None else Reading(command.seen)
+    began = minted_version(command.turn_id) or 0
+    return Reading(began, is_read=False) if command.seen is None else Reading(command.seen, began=began)
 
 
 @dataclass(frozen=True)

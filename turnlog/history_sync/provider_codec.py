@@ -20,7 +20,7 @@ from turnlog.projections.transcript.step_page import LoggedStep
 
 
 class Share(NamedTuple):
-    """A item's value: one entry of a message."""
+    """An item's value: one entry of a message."""
 
     entry: Entry
     whole: Any

@@ -111,6 +111,18 @@ class StepForms:
                 break
         return best
 
+    def has_other_outputs(self, fit: Fit) -> bool:
+        """Say whether the list has other results for a step's calls, and no id shows that they are the same calls."""
+        said = [speech for speech in self._said[fit.start.speech : fit.end.speech] if speech.call_ids]
+        step = self._steps[fit.step]
+        if not (said and step.outputs) or self.is_blurred(fit.step) or self._telling_ids(fit.step, said[0]):
+            return False
+        given = {self._codec.fingerprint([output]) for output in said[0].group.outputs}
+        for _, form in self.of(fit.step):
+            if any(self._codec.fingerprint([output]) in given for speech in form for output in speech.group.outputs):
+                return False
+        return bool(given)
+
     def _make(self, step: LoggedStep) -> Iterator[tuple[Held, list[Speech]]]:
         for state in (step, *reversed(step.earlier)):
             for items in self._codec.forms(state) if state.messages or state.outputs or state.text else ():
@@ -133,8 +145,15 @@ class StepForms:
         if not self._could_be(index, stored, at):
             return None
         atoms = self._said[at.speech].atoms[at.atom : at.atom + len(stored.atoms)]
-        same = atoms == stored.atoms or (len(atoms) == len(stored.atoms) and all(map(_stands_for, atoms, stored.atoms)))
-        return self._after(at, len(atoms)) if same else None
+        same = atoms == stored.atoms or (
+            len(atoms) == len(stored.atoms) and all(map(_stands_for, trimmed(atoms), trimmed(stored.atoms)))
+        )
+        return self._after(at, len(atoms)) if same and not self._is_by_another(stored, at) else None
+
+    def _is_by_another(self, stored: Speech, at: Place) -> bool:
+        """Only some formats name the user who speaks, so two messages differ by that only if both do."""
+        items = (stored.item, self._said[at.speech].item) if stored.role == "user" else ()
+        return len({name for item in items if isinstance(name := self._codec.plain(item).get("name"), str)}) > 1
 
     def _take_loosely(self, index: int, stored: Speech, at: Place) -> tuple[Place, Held] | None:
         """Know a message by its place, its role and its calls, and by what is left of its text."""
@@ -192,6 +211,11 @@ class StepForms:
         return at.speech < len(self._said) and self._said[at.speech].atoms[at.atom].said.startswith("[")
 
 
+def trimmed(atoms: Fingerprint) -> Fingerprint:
+    """Clients trim the white space that a message begins with."""
+    return (atoms[0]._replace(said=atoms[0].said.lstrip()), *atoms[1:])
+
+
 def _rank(fit: Fit) -> tuple[Place, int, bool]:
     return fit.end, -_WEAKNESS.index(fit.held), fit.is_whole
 
@@ -213,12 +237,14 @@ def _compare_remains(stored: str, text: str, replacements: set[str]) -> Held | N
     """Judge whether a text is what a stored one said before it was overwritten. None if it is surely another."""
     known = sorted((each or REPLACEMENT for each in replacements), key=len, reverse=True)
     # A fingerprint has a text line by line, and a call's arguments as JSON. There a number gets quotes.
-    lines = ["\n".join(filter(None, map(str.strip, each.splitlines()))) for each in known]
+    lines = ["\n".join(filter(None, map(str.rstrip, each.splitlines()))) for each in known]
     spellings = [*(json.dumps(each, ensure_ascii=False) for each in known), *lines]
     spellings += [quoted[1:-1] for quoted in spellings[: len(known)]]
     remains = re.split("|".join(map(re.escape, spellings)), stored)
     if not "".join(remains).strip():
         return "unknown"
+    if len(remains) > 1 and re.search(rf"(?<!\w){re.escape(stored)}(?!\w)", text):
+        return None  # it was written from the redacted text
     if _fills_the_gaps(remains, text):
         return "agrees"
     if "" in replacements and len(remains) == 1:  # what took its place is not on record

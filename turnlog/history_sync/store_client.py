@@ -53,6 +53,11 @@ class StoreClient:
     def repair(self) -> None:
         repair.repair(self.backend, self._at(), scope="stale", turn_id=self.turn_id)
 
+    def compact(self, summary: str, through: int) -> None:
+        edits.compact(
+            self.backend, self._at(), summary=summary, keep_last_turns=0, based_on=through, turn_id=self.turn_id
+        )
+
     def rewind(self, to_version: int, expected_version: int | None = None) -> None:
         edits.rewind(
             self.backend, self._at(), to_version=to_version, turn_id=self.turn_id, expected_version=expected_version

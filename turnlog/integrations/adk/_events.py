@@ -32,7 +32,7 @@ class AgentBranch(NamedTuple):
 
 
 class Events(ChatCodec[Event]):
-    """Reads one branch of a session. A item's value is an event that holds only that item's parts."""
+    """Reads one branch of a session. An item's value is an event that holds only that item's parts."""
 
     framework = "adk"
 

@@ -20,7 +20,7 @@ _Json = dict[str, Any]
 
 
 class _Blocks(NamedTuple):
-    """A item's value: some of a message's content."""
+    """An item's value: some of a message's content."""
 
     message: _Json
     content: list[_Json]

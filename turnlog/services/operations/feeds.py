@@ -115,7 +115,7 @@ class TenantFeed:
         stream = stream_id(self._tenant, conversation)
         is_gone = version and engine.log.commit_id(stream, version) != commit_id
         if self._after > self._notifications.end() or (
-            is_gone and not ErasureQueries(engine.database).was_erased(stream)
+            is_gone and not ErasureQueries(engine.database).removals(stream)
         ):
             raise PositionLost(
                 "The database was replaced or restored from an older backup since this feed left off. "

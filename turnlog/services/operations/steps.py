@@ -153,4 +153,4 @@ def _abandoned(engine: Engine, context: Context, gap: range) -> list[LoggedStep]
 
 
 def _was_erased(engine: Engine, context: Context) -> bool:
-    return ErasureQueries(engine.database).was_erased(context.stream)
+    return "erasure" in ErasureQueries(engine.database).removals(context.stream)

@@ -15,6 +15,7 @@ from turnlog.domain.messages import message_fields
 from turnlog.domain.tool_calls import digest_of
 from turnlog.domain.turns import answer_text
 from turnlog.formats import get_format
+from turnlog.formats.json_values import KEPT_FIELD, child
 from turnlog.formats.openai_responses.rendering import without_link
 from turnlog.formats.redaction import Overwriter, blanking, replacing_copies, texts_in
 from turnlog.formats.sealed import is_sealed, unsealed
@@ -141,7 +142,7 @@ class MessageRedaction(_Redaction):
         if isinstance(event, ev.WithMessage) and version in self._replacements:
             if isinstance(event, ev.ToolCallAborted):
                 event = replace(event, text=self._blank.payload(event.text))
-            return _with_message(event, self._replacements[version] or self._blanked(_message_of(event)))
+            return _with_message(event, self._in_place_of(_message_of(event), self._replacements[version]))
         return _with_fields(event, _COPIES, self._copies) if self._may_repeat(event) else event
 
     def _may_repeat(self, event: ev.DomainEvent) -> bool:
@@ -149,8 +150,15 @@ class MessageRedaction(_Redaction):
             return any(original.at == event.at for original in self._originals.values())
         return any(version < event.originator_version for version in self._replacements)
 
-    def _blanked(self, message: Any) -> Any:
-        return _NO_REASONING if is_sealed(message) else self._blank.message(unsealed(message))
+    def _in_place_of(self, message: Any, replacement: Any) -> Any:
+        """A framework's id for the message stays, since by that id its own copy is found and changed."""
+        blanked = _NO_REASONING if is_sealed(message) else self._blank.message(unsealed(message))
+        if replacement is None:
+            return blanked
+        kept = child(blanked, KEPT_FIELD)
+        if KEPT_FIELD in replacement or not kept.get("id"):
+            return replacement
+        return replacement | {KEPT_FIELD: {"framework": kept.get("framework"), "id": kept["id"]}}
 
     def _answer_field(self, holder: dict[str, Any], key: str) -> Any:
         return self._blank.payload(holder[key]) if holder.get("key") in self._calls else holder[key]
@@ -206,9 +214,9 @@ def _streamed_texts(chunks: Collection[Any]) -> list[str]:
 
     def walk(value: Any, place: tuple[Any, ...]) -> None:
         if isinstance(value, dict | list):
-            for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+            for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
                 joined[(*place, key, None)].append(str(key))
-                walk(child, (*place, key))
+                walk(inner, (*place, key))
         else:
             joined[place].append(str(value))
 

@@ -54,8 +54,9 @@ class ErasureQueries(Queries):
                 tx.insert(ANSWERS, tenant, outliving(conversation), [answer])
         return receipt
 
-    def was_erased(self, stream: str) -> bool:
-        return bool(self.database.query("select_any_erasure", keys_of(stream)))
+    def removals(self, stream: str) -> set[str]:
+        """The kinds of receipt that an id has: `erasure`, `redaction`, both or none."""
+        return {kind for (kind,) in self.database.query("select_removal_kinds", keys_of(stream))}
 
     def receipted_since(self, time: int) -> list[str]:
         """The conversations that were erased or redacted since a time."""

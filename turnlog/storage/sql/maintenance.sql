@@ -41,8 +41,8 @@ DELETE FROM turnlog_events WHERE tenant = :tenant AND conversation = :conversati
 SELECT count(*) FILTER (WHERE version > 0), COALESCE(min(version), 0) FROM turnlog_events
 WHERE tenant = :tenant AND conversation = :conversation
 
--- name: select_any_erasure
-SELECT 1 FROM turnlog_erasures WHERE tenant = :tenant AND conversation = :conversation LIMIT 1
+-- name: select_removal_kinds
+SELECT DISTINCT kind FROM turnlog_erasures WHERE tenant = :tenant AND conversation = :conversation
 
 -- name: postpone_turn
 UPDATE turnlog_conversations SET lease_until = lease_until + :held
