@@ -45,7 +45,7 @@ async def test_a_limit_is_the_exact_last_items(store, make):
 
     assert isinstance(session, Session)
     assert kinds(await session.get_items()) == ["call_output", "assistant"]
-    assert [len(await session.get_items(limit)) for limit in (0, 1, 99)] == [0, 1, 4]
+    assert [len(await session.get_items(limit)) for limit in (0, 1, 99, 2**31 - 1, 2**70)] == [0, 1, 4, 4, 4]
 
 
 async def test_items_are_popped_one_by_one_and_cleared(store, make):

@@ -31,7 +31,7 @@ _WIRE = Wire(step_page.StepPageBody, step_page.to_body, step_page.from_body)
 
 
 class ReadSteps(c.Command):
-    last: Annotated[c.Count, Field(ge=1)] | None = Field(None, description="How many steps. Without it, all.")
+    last: Annotated[int, Field(ge=1)] | None = Field(None, description="How many steps. Without it, all.")
     covered: bool = Field(False, description="Also the steps that a summary stands in for.")
     abandoned_after: c.Count | None = Field(None, description="Also what rewinds have left after this version.")
     turn_id: c.Id | None = Field(None, description="The reader's turn, for what it may do to each call.")

@@ -66,7 +66,7 @@ class TailReader:
     """Reads one conversation, as of one head."""
 
     def __init__(self, log: EventLog, index: TranscriptIndexQueries, stream: str, head: Head) -> None:
-        self._log, self._landmarks, self._stream, self._head = log, index, stream, head
+        self._log, self._index, self._stream, self._head = log, index, stream, head
         self._state = state = head.state
         self._branch = Branch(index.jumps(stream, state.version))
         self._summary = index.last(stream, "summary", self._branch, state.version)
@@ -106,7 +106,7 @@ class TailReader:
             if gap is None:
                 events += self._log.read(self._stream, span.start - 1, span[-1])
             else:
-                events += self._at(self._landmarks.reaching_out(self._stream, self._branch, span))
+                events += self._at(self._index.reaching_out(self._stream, self._branch, span))
         self._events[:0] = events
         self._after = min(self._after, after)
 
@@ -121,12 +121,12 @@ class TailReader:
 
     def _reaching_past(self, after: int, events: list[ev.DomainEvent]) -> list[ev.DomainEvent]:
         """Read the events up to `after` that the later ones cannot do without."""
-        versions = self._landmarks.system_text(self._stream, self._branch, after)
+        versions = self._index.system_text(self._stream, self._branch, after)
         if self._summary and self._summary.version <= after:
             versions.append(self._summary.version)
         calls = self._at(version for event in events if 0 < (version := call_version(event)) <= after)
         for message in {call.message_version for call in calls if isinstance(call, ev.ToolCallIssued)}:
-            versions += self._landmarks.changing_calls_of(self._stream, message, after)
+            versions += self._index.changing_calls_of(self._stream, message, after)
         return self._at([*versions, *(call.originator_version for call in calls)])
 
     def _at(self, versions: Iterable[int]) -> list[ev.DomainEvent]:
