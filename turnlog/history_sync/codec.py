@@ -13,7 +13,7 @@ from turnlog.domain.entries import Role
 from turnlog.formats import get_format
 from turnlog.formats.fingerprint import Fingerprint, fingerprint
 from turnlog.formats.json_values import KEPT_FIELD
-from turnlog.formats.steps import Output, Step
+from turnlog.formats.steps import Output, Step, Stored
 
 M = TypeVar("M")
 
@@ -118,6 +118,10 @@ class Codec(ABC, Generic[M]):
 
     def items(self, messages: Iterable[M]) -> list[HistoryItem]:
         return [item for message in messages for item in self.split(message)]
+
+    def is_same(self, item: HistoryItem, stored: Stored) -> bool:
+        """Say whether an item is a stored message, field for field."""
+        return stored.format == self.format and jsonio.dumps(self.plain(item)) == stored.json
 
     def fingerprint(self, items: Iterable[HistoryItem]) -> Fingerprint:
         return tuple(atom for item in items for atom in fingerprint_of(self.format, self.plain(item)))

@@ -167,7 +167,10 @@ class HistoryRecorder(Generic[M]):
 
     def has_output(self, call: LoggedCall, output: HistoryItem) -> bool:
         """Say whether an output is one that the log has for a call, or one that a transcript has given in its place."""
-        atoms, stored = self.codec.fingerprint([output]), self.tail.outputs(call)
+        stored = self.tail.outputs(call)
+        if any(self.codec.is_same(output, each) for each in stored):
+            return True
+        atoms = self.codec.fingerprint([output])
         if any(atoms == fingerprint_of(each.format, jsonio.loads(each.json)) for each in stored):
             return True
         if stored and atoms[-1:] == (Atom("text", texts.SHORTENED),):

@@ -97,6 +97,8 @@ class StepForms:
 
     def fit(self, index: int, start: Place, *, loosely: bool = False) -> Fit | None:
         """Match as much of the list as one of the step's forms can. The list may lack some of the step's messages."""
+        if self._is_as_stored(index, start) and not self._is_note(end := Place(start.speech + 1)):
+            return Fit(index, start, end)
         best: Fit | None = None
         for held, form in self.of(index):
             fit = self._fit(Fit(index, start, start, held), form, loosely)
@@ -122,6 +124,13 @@ class StepForms:
             if any(self._codec.fingerprint([output]) in given for speech in form for output in speech.group.outputs):
                 return False
         return bool(given)
+
+    def _is_as_stored(self, index: int, at: Place) -> bool:
+        """Most messages come back unchanged, and then the step need not be read."""
+        step = self._steps[index]
+        if at.atom or at.speech == len(self._said) or len(step.messages) != 1 or step.label is not None:
+            return False
+        return self._codec.is_same(self._said[at.speech].item, step.messages[0])
 
     def _make(self, step: LoggedStep) -> Iterator[tuple[Held, list[Speech]]]:
         for state in (step, *reversed(step.earlier)):

@@ -5,7 +5,8 @@ from __future__ import annotations
 from bisect import bisect
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Annotated
+from functools import lru_cache
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -28,6 +29,9 @@ from turnlog.storage.queries.erasure import ErasureQueries
 from turnlog.storage.queries.messages import MessageQueries
 
 _WIRE = Wire(step_page.StepPageBody, step_page.to_body, step_page.from_body)
+# Nobody changes a page, so its steps share what they can. In a long one, that halves the objects to collect.
+_NONE: list[Any] = []
+_facts = lru_cache(maxsize=64)(StepFacts)
 
 
 class ReadSteps(c.Command):
@@ -77,23 +81,26 @@ def _page(tail: FoldedTail, query: ReadSteps) -> tuple[StepPage, list[range]]:
 
 
 def _logged(step: PlacedStep, sequence: StepSequence, turn_marks: list[int]) -> LoggedStep:
-    order = range(len(step.outputs))
-    places = {slot.key: place for place, slot in enumerate(step.calls)}
+    if step.role == "summary":
+        shown = step is sequence.summary
+    else:
+        shown = bool(step.messages or step.outputs) and (step.pinned or not step.compacted)
+    facts = _facts(shown, step.turn_id, step.notice, step.partial, _order(step, turn_marks) if step.outputs else ())
+    calls = [replace(slot) for slot in step.calls] if step.calls else _NONE
+    outputs, earlier = step.outputs[:] if step.outputs else _NONE, step.earlier[:] if step.earlier else _NONE
+    return LoggedStep(
+        step.role, step.version, step.messages[:], calls, outputs, step.label, step.text, step.unbound, facts, earlier
+    )
+
+
+def _order(step: PlacedStep, turn_marks: list[int]) -> tuple[int, ...]:
+    order, places = range(len(step.outputs)), {slot.key: place for place, slot in enumerate(step.calls)}
 
     def as_sent(index: int) -> tuple[int, int]:
         output = step.outputs[index]
         return bisect(turn_marks, output.message.version), places.get(output.call.key, 0)
 
-    is_sorted = len(order) > 1 and bool(places) and step.turn_id is not None
-    if step.role == "summary":
-        shown = step is sequence.summary
-    else:
-        shown = bool(step.messages or step.outputs) and (step.pinned or not step.compacted)
-    facts = StepFacts(
-        shown, step.turn_id, step.notice, step.partial, tuple(sorted(order, key=as_sent) if is_sorted else order)
-    )
-    held = step.messages.copy(), [replace(slot) for slot in step.calls], step.outputs.copy()
-    return LoggedStep(step.role, step.version, *held, step.label, step.text, step.unbound, facts, step.earlier.copy())
+    return tuple(sorted(order, key=as_sent) if places and step.turn_id is not None else order)
 
 
 def _completed(

@@ -40,7 +40,7 @@ class TranscriptIndexQueries(Queries):
     def last(
         self, stream: str, kind: IndexKind, branch: Branch, until: int, max_detail: int = NO_LIMIT
     ) -> IndexedEvent | None:
-        """Find the newest landmark of a kind on a branch."""
+        """Find the newest indexed event of a kind on a branch."""
         params = keys_of(stream) | {"kind": kind, "detail": max_detail}
         while rows := self.database.query("select_last_landmark", params | {"until": until}):
             if (gap := branch.gap_at(rows[0][0])) is None:
