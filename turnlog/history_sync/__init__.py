@@ -6,9 +6,10 @@ It is built on the store's operations alone, so it works alike embedded and remo
 |---|---|
 | `store_client`, `log_tail` | call the operations, and hold the steps and calls that were last read |
 | `codec`, `provider_codec`, `chat_codec` | translate between a framework's messages and the log's |
-| `matching`, `alignment` | find which messages of a list the log has: by what they say, and by their ids |
+| `step_forms`, `matching`, `alignment` | find which messages of a list the log has, by what they say or by their ids |
 | `recorder` | writes messages, claims, outputs and aborts |
-| `list_sync`, `operation` | decide what a list given to `chat.sync` means, and declare that operation |
+| `matched_list`, `list_refusals`, `list_branches` | decide what a list given to `chat.sync` means |
+| `list_sync`, `operation` | store what it means, and declare that operation |
 | `history`, `session` | serve a framework that holds the whole list, and one that only adds to its end |
 | `log_edits`, `amendments` | carry the log's edits into a framework's list, and a guardrail's into the log |
 | `run` | what an integration's hooks call |

@@ -1,0 +1,96 @@
+"""The lists that `chat.sync` refuses, because storing them could duplicate something or bring back what was removed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from turnlog.domain.errors import Conflict
+from turnlog.history_sync.matched_list import READ_AGAIN, MatchedList
+from turnlog.history_sync.step_forms import Place, StepForms
+from turnlog.projections.transcript.step_page import LoggedStep
+
+_MAY_BE_REMOVED = "stands in the place of a message that was redacted or withheld, and may be that message or another"
+_ERASED = "Nothing was stored. Begin with a user's message, or pass based_on=0 to store the list all the same."
+
+
+def refuse_what_cannot_be_placed(given: MatchedList) -> None:
+    read = given.reading.version
+    if given.said and read is not None and read > given.page.version:
+        raise Conflict(f"based_on is {read}, but the conversation is at version {given.page.version}. {READ_AGAIN}")
+    for place, fit in enumerate(given.fits):
+        if fit.held != "current" and _is_in_doubt(given, place):
+            given.refuse(fit.start.speech, _MAY_BE_REMOVED, f"{READ_AGAIN} To replace it, use withhold.")
+        if given.matcher.forms.has_other_outputs(fit) and given.matcher.has_a_twin(given.fits, fit):
+            given.refuse(fit.start.speech, "matches several stored calls, and has another result", READ_AGAIN)
+
+
+def _is_in_doubt(given: MatchedList, place: int) -> bool:
+    """Say whether a message that fits a removed one could as well be a new one."""
+    fit, later, reading = given.fits[place], given.fits[place + 1 :], given.reading
+    is_vouched = reading.vouches(given.matcher.removed_at(fit))
+    if not fit.is_guess:
+        is_input = given.said[fit.start.speech].role == "user"
+        return is_vouched and is_input and fit.held == "earlier" and not later
+    if fit.held == "disagrees" or is_vouched:
+        return True
+    is_unread = reading.is_stated and not reading.covers(given.steps[fit.step].version)
+    return all(each.is_guess for each in later) and (is_unread or fit.end.speech == len(given.said))
+
+
+def refuse_a_stranger(given: MatchedList, *, branches: bool) -> None:
+    """A model's message in a list that shares nothing with the conversation belongs to some other one."""
+    answer = next((place for place, speech in enumerate(given.said) if speech.role == "model"), None)
+    if answer is None or given.shares_a_message:
+        return
+    if given.page.was_erased and not (given.reading.is_stated and given.reading.version == 0):
+        given.refuse(answer, "is a model's message, and this conversation was erased", _ERASED)
+    is_used = any(step.facts.shown and step.role != "system" for step in given.steps)
+    if is_used and not branches and not given.new_compaction(0):
+        given.refuse(answer, "is a model's message, in a list that shares no message with the conversation")
+
+
+def refuse_what_was_removed(given: MatchedList) -> None:
+    """The list's new end may be old: out of order, or from a branch on which something was redacted or withheld."""
+    if given.end == len(given.said):
+        return
+    skipped = given.matcher.skipped(given.fits, len(given.fits) - 1) if given.fits else []
+    if any(step.facts.shown and step.role in ("user", "model") for step in skipped):
+        suspects = [step for step in skipped if step.calls or given.removed_at([step])]
+        for speech in _new_among(given, suspects, sure=True):
+            given.refuse(speech, "is stored already, before messages that it follows in the list")
+    after = max((given.steps[fit.step].version for fit in given.fits), default=0)
+    for steps in given.tail.abandoned(after):
+        if (removed_at := given.removed_at(steps)) and not given.reading.is_after(removed_at):
+            for speech in _new_among(given, steps, sure=False):
+                given.refuse(speech, "may be from a branch on which text was redacted or withheld", READ_AGAIN)
+        # A caller may well say the same again after a rewind, and get the same answer, but not the same call.
+        if not given.reading.is_after(given.page.last_rewind):
+            telling = [step for step in steps if _tells_of_its_branch(given, step)]
+            for speech in _new_among(given, telling, sure=True):
+                given.refuse(speech, "is from a branch that a rewind has left", READ_AGAIN)
+
+
+def _tells_of_its_branch(given: MatchedList, step: LoggedStep) -> bool:
+    if given.reading.is_stated:
+        return step.role == "model" and given.reading.covers(step.version)
+    ids = {id for speech in given.said[given.end :] for id in speech.call_ids}
+    return any(slot.call_id in ids for slot in step.calls)
+
+
+def refuse_a_prompt_from_before_a_redaction(given: MatchedList) -> None:
+    """A system message may change at any time, and a changed one may still hold what was redacted from it."""
+    for fit in given.fits:
+        step = given.steps[fit.step]
+        removed_at = given.page.protected.get(step.version)
+        if removed_at and not given.reading.vouches(removed_at) and given.changes_the_prompt(fit):
+            given.refuse(fit.start.speech, "replaces a system message that was redacted or withheld", READ_AGAIN)
+
+
+def _new_among(given: MatchedList, steps: Sequence[LoggedStep], *, sure: bool) -> Iterator[int]:
+    """Yield the list's new messages that are one of these steps, or unless `sure` could be."""
+    forms = StepForms(given.codec, given.page, steps, given.said)
+    for speech in range(given.end, len(given.said)):
+        places = [Place(speech, atom) for atom in range(len(given.said[speech].atoms))]  # it may join several
+        fits = (forms.fit(index, place, loosely=True) for index in range(len(steps)) for place in places)
+        if any(fit and not (sure and fit.is_guess) for fit in fits):
+            yield speech
