@@ -93,6 +93,9 @@ def _a_chat(chat):
     chat.withhold({chat.append([answer("Rude.")], CHAT).version: answer("Two.")})
     chat.switch(first)
     chat.redact(["secret"])
+    chat.withhold({chat.append([user("Forget this.")], CHAT).version: None}, erase=True)
+    with chat._turn(is_step=True):
+        pass
     with chat.turn(messages=[user("More.")], format=CHAT) as turn:
         turn.publish("Half an ans")
         chat.cancel()
