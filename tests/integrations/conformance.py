@@ -166,11 +166,12 @@ async def test_the_same_words_with_another_file_are_no_retry(app):
     assert first in stored and second in stored and second in app.request
 
 
-@pytest.mark.parametrize("is_reused", [False, True])
-async def test_an_erased_conversation_does_not_come_back(app, is_reused):
-    await app.send(f"My card is {CARD}.")
+@pytest.mark.parametrize("case", ["answered", "unanswered", "used again"])
+async def test_an_erased_conversation_does_not_come_back(app, case):
+    await (fails(app, f"My card is {CARD}.") if case == "unanswered" else app.send(f"My card is {CARD}."))
     app.chat.erase()
-    if is_reused:
+    app.model.answered.clear()
+    if case == "used again":
         app.chat.append([user("Anyone there?")], CHAT)
 
     try:
@@ -178,4 +179,4 @@ async def test_an_erased_conversation_does_not_come_back(app, is_reused):
     except (turnlog.Conflict, RuntimeError) as error:  # ADK wraps it
         assert "was erased" in str(error)
 
-    assert CARD not in repr(app.model.answered[1:]) + repr(app.chat.events())
+    assert CARD not in repr(app.model.answered) + repr(app.chat.events())

@@ -134,7 +134,7 @@ class HeldHistory(Generic[M]):
         """Align the history, and take in the outputs of its last stored response."""
         recorder = self.recorder
         found = align(self.codec, self.tail, history, whole=whole)
-        if not found.known and any(group.role == "model" for group in found.new) and self.tail.was_erased():
+        if not found.known and self._has_a_past(found.new) and self.tail.was_erased():
             raise Conflict(
                 "This conversation was erased, and the framework's history still holds it. Nothing was stored. "
                 "Delete the framework's own copy, such as its thread or session, or use another id."
@@ -145,6 +145,11 @@ class HeldHistory(Generic[M]):
             recorder.merge_response(step, last.heads[0])
             recorder.merge_outputs(step, last.outputs)
         return found
+
+    def _has_a_past(self, groups: Sequence[ItemGroup]) -> bool:
+        """Say whether a history holds an earlier run. One whose request failed has left only its input."""
+        roles = [group.role for group in groups]
+        return "model" in roles or (roles.count("user") > 1 and not self.tail.page.has_messages)
 
     def _lost(self, found: Alignment) -> list[LoggedStep]:
         """Rewind the steps that the framework dropped on purpose. Gives those to restore."""
