@@ -220,6 +220,13 @@ def test_an_item_that_turnlog_does_not_know_is_stored(chat):
     assert chat.sync([*TALK, settings], RESPONSES).messages == [*TALK, settings]
 
 
+def test_a_background_result_that_came_among_its_responses_outputs_is_known(chat):
+    chat.append([user(), calls("job", "a"), output("job", "Finished."), output("a"), answer()], CHAT, detached=["job"])
+    held = chat.sync([], CHAT)
+
+    assert chat.sync(held.messages, CHAT).version == held.version
+
+
 def test_indentation_counts_and_white_space_around_a_message_does_not(chat):
     held = chat.sync([user("if x:\n  a\nb"), answer(" Fine.\n")], CHAT)
     assert chat.sync([held.messages[0], answer("Fine.")], CHAT).version == held.version

@@ -62,7 +62,7 @@ class ProviderCodec(Codec[Any]):
         else:
             yield self.read(step)
         is_plain = all(stored.verbatim and stored.format == self.format for stored in held) and step.role != "summary"
-        if is_plain and self._profile is None and len(step.outputs) == len(step.calls) and self._kept(step) is None:
+        if is_plain and self._profile is None and _is_paired(step) and self._kept(step) is None:
             return
         yield self._as_sent(step)
         if len(step.messages) > 1:  # the response was still growing
@@ -117,6 +117,12 @@ class ProviderCodec(Codec[Any]):
             )
             for entry in entries
         ]
+
+
+def _is_paired(step: Step) -> bool:
+    """Say whether each call has its output behind it. A background call has a stand-in there, and then a note."""
+    answered = {output.call.key for output in step.outputs}
+    return answered == {slot.key for slot in step.calls} and not any(slot.detached for slot in step.calls)
 
 
 def _calls_in(step: Step, message: Stored) -> list[Slot]:
