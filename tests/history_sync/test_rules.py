@@ -406,6 +406,13 @@ def test_a_redacted_system_message_changes_only_for_a_caller_who_has_read_it(cha
     assert chat.sync(edited, CHAT, based_on=chat.info().version).messages == edited
 
 
+def test_an_erased_answer_does_not_come_back_behind_an_edit(chat):
+    chat.append([user("First."), user("Second."), user("Third."), answer("Rude.")], CHAT)
+    chat.withhold({4: answer("No comment.")}, erase=True)
+
+    refused(chat, [user("First."), user("Other."), user("Third."), answer("Rude.")], "messages[3]")
+
+
 def test_a_redaction_is_not_taken_for_an_erasure(chat):
     chat.append([user(CARD)], CHAT)
     chat.redact([CARD])

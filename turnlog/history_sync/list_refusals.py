@@ -58,6 +58,10 @@ def refuse_what_was_removed(given: MatchedList) -> None:
         suspects = [step for step in skipped if step.calls or given.removed_at([step])]
         for speech in _new_among(given, suspects, sure=True):
             given.refuse(speech, "is stored already, before messages that it follows in the list")
+    later = given.steps[given.missing :] if given.shares_a_message else []
+    removed = [step for step in later if (at := given.removed_at([step])) and not given.reading.vouches(at)]
+    for speech in _new_among(given, removed, sure=False):
+        given.refuse(speech, _MAY_BE_REMOVED, READ_AGAIN)
     after = max((given.steps[fit.step].version for fit in given.fits), default=0)
     for steps in given.tail.abandoned(after):
         if (removed_at := given.removed_at(steps)) and not given.reading.is_after(removed_at):
