@@ -14,8 +14,6 @@ PROMISED = {
     "An approval, after a new message": "no refund; the model is told so",
     "A retried append": "stored once",
 }
-# The SDK adds a retry's input to the history, and a session cannot see that input in time.
-EXCEPTIONS = {("Agents SDK", "A retried append"): "; a request was no prefix of the next"}
 
 
 def check_the_table(frameworks):
@@ -25,10 +23,7 @@ def check_the_table(frameworks):
 
     header, _, *rows = (line.strip("| ").split(" | ") for line in done.stdout.strip().splitlines())
     assert header[1:] == frameworks
-    assert rows == [
-        [scenario, *(outcome + EXCEPTIONS.get((name, scenario), "") for name in frameworks)]
-        for scenario, outcome in PROMISED.items()
-    ]
+    assert rows == [[scenario, *[outcome] * len(frameworks)] for scenario, outcome in PROMISED.items()]
     page = (ROOT / "docs/guides/frameworks.md").read_text()
     assert all(f"| {scenario} | {outcome} |" in page for scenario, outcome in PROMISED.items())
 
