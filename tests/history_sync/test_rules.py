@@ -413,6 +413,23 @@ def test_an_erased_answer_does_not_come_back_behind_an_edit(chat):
     refused(chat, [user("First."), user("Other."), user("Third."), answer("Rude.")], "messages[3]")
 
 
+@pytest.mark.parametrize("shared", ["a notice", "a guess"])
+def test_an_erased_conversation_is_known_whatever_its_successor_has_lost(chat, shared):
+    def begin(text):
+        with chat.turn(messages=[user(text)], format=CHAT):
+            if shared == "a notice":
+                chat.cancel()
+
+    begin("Old.")
+    old = [*chat.sync([], CHAT).messages, answer("The secret."), user("More.")]
+    chat.erase()
+    begin("New.")
+    if shared == "a guess":
+        chat.redact(["New."])
+
+    refused(chat, old[shared == "a notice" :], "was erased")
+
+
 def test_a_redaction_is_not_taken_for_an_erasure(chat):
     chat.append([user(CARD)], CHAT)
     chat.redact([CARD])

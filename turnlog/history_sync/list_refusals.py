@@ -40,12 +40,15 @@ def _is_in_doubt(given: MatchedList, place: int) -> bool:
 def refuse_a_stranger(given: MatchedList, *, branches: bool) -> None:
     """A model's message in a list that shares nothing with the conversation belongs to some other one."""
     answer = next((place for place, speech in enumerate(given.said) if speech.role == "model"), None)
-    if answer is None or given.shares_a_message:
+    if answer is None:
         return
-    if given.page.was_erased and not (given.reading.is_stated and given.reading.version == 0):
+    # turnlog's own texts are alike in every conversation, and a guess would fit the erased one's messages too.
+    sure = (given.steps[fit.step] for fit in given.fits if not fit.is_guess)
+    is_since = any(step.role in ("user", "model", "summary") and not step.facts.notice for step in sure)
+    if given.page.was_erased and not is_since and not (given.reading.is_stated and given.reading.version == 0):
         given.refuse(answer, "is a model's message, and this conversation was erased", _ERASED)
     is_used = any(step.facts.shown and step.role != "system" for step in given.steps)
-    if is_used and not branches and not given.new_compaction(0):
+    if is_used and not given.shares_a_message and not branches and not given.new_compaction(0):
         given.refuse(answer, "is a model's message, in a list that shares no message with the conversation")
 
 
