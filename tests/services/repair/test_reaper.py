@@ -86,6 +86,18 @@ def test_a_reaper_logs_nothing_when_idle_and_an_outage_once(sqlite_db, monkeypat
     assert caplog.messages == ["The delivery stopped, and the next will try again: The database is away."]
 
 
+def test_a_sweep_that_begins_as_its_reaper_stops_is_still_a_scheduled_one(sqlite_store, monkeypatch):
+    reaper, rounds = Reaper(sqlite_store._backend.engine), []
+    reaper.start(3600)
+    reaper.stop()
+    monkeypatch.setattr(Reaper, "deliver", lambda self: rounds.append(self))
+
+    reaper.sweep()
+    Reaper(sqlite_store._backend.engine).sweep()
+
+    assert len(rounds) == 1 and rounds[0] is not reaper
+
+
 def test_reap_once_and_its_dry_run(postgres_db):
     db = postgres_db
     hang(db, "a", "b")

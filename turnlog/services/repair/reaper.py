@@ -40,6 +40,7 @@ class Reaper:
         self._dry_run = dry_run
         self._stopping = threading.Event()
         self._scheduler = _quiet_scheduler()
+        self._was_started = False
         self._pools = WorkerPools()
         self._follow_up = FollowUp(engine, self._pools, self._stopping.is_set)
         self._courier = Courier(engine.database, self._pools, self._stopping.is_set)
@@ -49,6 +50,7 @@ class Reaper:
 
     def start(self, every_seconds: float, purge_older_than: float | None = None, purge_every: float = 3600) -> None:
         """Sweep now and then at intervals, and likewise purge if that is asked for, each on a thread of its own."""
+        self._was_started = True
         self._schedule("sweep", self.sweep, every_seconds)
         if not self._dry_run:
             self._schedule("delivery", self.deliver, min(every_seconds, DELIVER_EVERY_SECONDS))
@@ -65,7 +67,7 @@ class Reaper:
 
     def sweep(self) -> Sweep:
         """Sweep once. Outside a schedule, that includes waiting for reconcilers and for one round of deliveries."""
-        scheduled = self._scheduler.running
+        scheduled = self._was_started  # the scheduler's own state changes while its last sweep is still to run
         sweep = Sweep(
             self._engine,
             "reaper",
