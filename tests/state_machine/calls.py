@@ -365,6 +365,13 @@ class CallRules(RuleBasedStateMachine):
             self.stale_repair(side, None)
             self.operator_settles(side, 1, ran)
 
+    @rule(side=either, claims=st.booleans())
+    def a_working_turn_is_stopped(self, side, claims):
+        self.turn_begins(side, 30, claims, 0, interrupt=True, resumes=0)
+        self.model_responds(side, "current", {"a": "issued"}, None, based=False)
+        self.someone_cancels(1 - side)
+        self.turn_beats_or_ends(side, back=1, ends=True)
+
     @rule(side=either, calling=st.booleans())
     def a_message_lands_while_the_model_generates(self, side, calling):
         self.every_tool_answers(side)
