@@ -15,6 +15,7 @@ from typing import Any, Literal, NamedTuple, assert_never
 from turnlog.domain import texts
 from turnlog.formats import notes
 from turnlog.formats import parts as p
+from turnlog.formats.json_values import without
 
 # A transcript has these only to satisfy a provider's rules.
 _FILLERS = frozenset({notes.NO_USER_TURN, notes.NO_OUTPUT, notes.DOCUMENT_ONLY, texts.NO_REPLY, texts.LEFT_OUT})
@@ -85,7 +86,7 @@ def _arguments(text: str) -> str:
 
 def _canonical(block: Any) -> str:
     if isinstance(block, dict) and block.keys() - _INCIDENTAL - {"type"}:  # else its id is all that it says
-        block = {key: value for key, value in block.items() if key not in _INCIDENTAL}
+        block = without(block, _INCIDENTAL)
     return json.dumps(_without_nulls(block), sort_keys=True, ensure_ascii=False, default=repr)
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from turnlog.domain import jsonio
 from turnlog.formats.notes import left_out
 from turnlog.formats.steps import Step
 from turnlog.history_sync.codec import HistoryItem, fingerprint_of
@@ -34,7 +33,7 @@ def amend(recorder: HistoryRecorder[Any], replaced: _Items, removed: _Items, his
         if item.role == "output":
             call = call_of(item)
             for stored in tail.outputs(call)[-1:] if call else ():
-                if codec.fingerprint([item]) != fingerprint_of(stored.format, jsonio.loads(stored.json)):
+                if codec.fingerprint([item]) != fingerprint_of(stored):
                     changes[stored.version] = item
         elif (
             (step := steps.get(item.id))

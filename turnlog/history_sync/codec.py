@@ -124,7 +124,7 @@ class Codec(ABC, Generic[M]):
         return stored.format == self.format and jsonio.dumps(self.plain(item)) == stored.json
 
     def fingerprint(self, items: Iterable[HistoryItem]) -> Fingerprint:
-        return tuple(atom for item in items for atom in fingerprint_of(self.format, self.plain(item)))
+        return fingerprint(part for item in items for part in get_format(self.format).parts(self.plain(item)))
 
     def group(self, items: Iterable[HistoryItem]) -> list[ItemGroup]:
         """Put each output with the newest response that has its call, however far from it the output stands.
@@ -154,8 +154,8 @@ class Codec(ABC, Generic[M]):
         return groups
 
 
-def fingerprint_of(format: str, message: Any) -> Fingerprint:
-    return fingerprint(get_format(format).parts(message))
+def fingerprint_of(stored: Stored) -> Fingerprint:
+    return fingerprint(get_format(stored.format).parts(jsonio.loads(stored.json)))
 
 
 def _add_output(response: ItemGroup, output: HistoryItem) -> None:

@@ -81,7 +81,7 @@ def _left_out_on_purpose(given: MatchedList, steps: Sequence[LoggedStep]) -> lis
     read = [
         step
         for step in steps
-        if step.facts.shown and step.role in ("user", "model") and not step.facts.notice and given.has_read(step)
+        if step.is_spoken and given.has_read(step)
         if (given.reading.is_stated or given.codec.owns(step)) and _is_visible(given, step)
     ]
     return [] if read and any(c.claimed or c.state != "waiting" for c in given.tail.calls(read[-1])) else read

@@ -65,13 +65,20 @@ def refuse_what_was_removed(given: MatchedList) -> None:
     removed = [step for step in later if (at := given.removed_at([step])) and not given.reading.vouches(at)]
     for speech in _new_among(given, removed, sure=False):
         given.refuse(speech, _MAY_BE_REMOVED, READ_AGAIN)
+    _refuse_what_was_abandoned(given)
+
+
+def _refuse_what_was_abandoned(given: MatchedList) -> None:
+    has_seen_the_rewinds = given.reading.is_after(given.page.last_rewind)
+    if has_seen_the_rewinds and not (given.page.protected or given.page.overwritten):
+        return
     after = max((given.steps[fit.step].version for fit in given.fits), default=0)
     for steps in given.tail.abandoned(after):
         if (removed_at := given.removed_at(steps)) and not given.reading.is_after(removed_at):
             for speech in _new_among(given, steps, sure=False):
                 given.refuse(speech, "may be from a branch on which text was redacted or withheld", READ_AGAIN)
         # A caller may well say the same again after a rewind, and get the same answer, but not the same call.
-        if not given.reading.is_after(given.page.last_rewind):
+        if not has_seen_the_rewinds:
             telling = [step for step in steps if _tells_of_its_branch(given, step)]
             for speech in _new_among(given, telling, sure=True):
                 given.refuse(speech, "is from a branch that a rewind has left", READ_AGAIN)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from turnlog.domain import jsonio
 from turnlog.domain.errors import Conflict
 from turnlog.history_sync.codec import fingerprint_of
 from turnlog.history_sync.matching import Matcher, Reading
@@ -61,9 +60,7 @@ class MatchedList:
         if not (speech.role == step.role == "system" and step.facts.shown and is_alone):
             return False
         is_old = fit.held != "current" and (step.version in self.page.protected or fit.held != "earlier")
-        return not is_old and speech.atoms != fingerprint_of(
-            step.messages[0].format, jsonio.loads(step.messages[0].json)
-        )
+        return not is_old and speech.atoms != fingerprint_of(step.messages[0])
 
     def refuse(self, speech: int, what: str, remedy: str = REMEDIES) -> NoReturn:
         index = self._indexes[self.said[min(speech, len(self.said) - 1)].item]

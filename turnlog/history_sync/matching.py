@@ -96,11 +96,11 @@ class Matcher:
 
     def _is_from_the_start(self, fits: list[Fit], first: int) -> bool:
         """Say whether the list has the log's first messages, and then either stops short or goes on from its end."""
-        if not fits or fits[-1].end.speech <= first or any(map(_is_spoken, self.steps[: self._first_spoken(fits)])):
+        if not fits or fits[-1].end.speech <= first or any(s.is_spoken for s in self.steps[: self._first_spoken(fits)]):
             return False
         is_unbroken = all(a.end == b.start for a, b in zip(fits, fits[1:], strict=False))  # noqa: RUF007
-        lacks_some = any(map(_is_spoken, (step for place in range(len(fits)) for step in self.skipped(fits, place))))
-        stops = fits[-1].end.speech == len(self.said) or not any(map(_is_spoken, self.steps[fits[-1].step + 1 :]))
+        lacks_some = any(step.is_spoken for place in range(len(fits)) for step in self.skipped(fits, place))
+        stops = fits[-1].end.speech == len(self.said) or not any(s.is_spoken for s in self.steps[fits[-1].step + 1 :])
         return is_unbroken and stops and not lacks_some and not any(map(self.forms.has_other_outputs, fits))
 
     def _first_spoken(self, fits: list[Fit]) -> int:
@@ -226,7 +226,7 @@ class Matcher:
             return fit.is_guess or is_user
         if not all(later.is_guess for later in fits[place:]):
             return False
-        if self._first_spoken(fits) == fit.step and any(map(_is_spoken, self.skipped(fits, place))):
+        if self._first_spoken(fits) == fit.step and any(s.is_spoken for s in self.skipped(fits, place)):
             return True  # nothing before it fixes its place either
         return reading.ends_in_prompt and (fit.held != "unknown" or (is_last and is_user))
 
@@ -240,12 +240,7 @@ class Matcher:
         if self.reading.ends_in_prompt:
             passes = any(s.role == "model" or (s.role == "user" and self._codec.owns(s)) for s in skipped)
             return passes or (is_answered and fit.end.speech == len(self.said))
-        return is_answered and any(s.role == "user" and _is_spoken(s) for s in skipped)
-
-
-def _is_spoken(step: LoggedStep) -> bool:
-    """Say whether a transcript has this step as a user's or a model's own message."""
-    return step.facts.shown and step.role in ("user", "model") and not step.facts.notice
+        return is_answered and any(s.role == "user" and s.is_spoken for s in skipped)
 
 
 def _first(fits: Iterator[Fit | None]) -> Fit | None:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Generic
 
-from turnlog.domain import jsonio, texts
+from turnlog.domain import texts
 from turnlog.domain.errors import (
     AlreadyAborted,
     AlreadyAnswered,
@@ -171,7 +171,7 @@ class HistoryRecorder(Generic[M]):
         if any(self.codec.is_same(output, each) for each in stored):
             return True
         atoms = self.codec.fingerprint([output])
-        if any(atoms == fingerprint_of(each.format, jsonio.loads(each.json)) for each in stored):
+        if any(atoms == fingerprint_of(each) for each in stored):
             return True
         if stored and atoms[-1:] == (Atom("text", texts.SHORTENED),):
             return True

@@ -61,6 +61,11 @@ class LoggedStep(Step):
         return self.earlier[0] if self.earlier else self
 
     @property
+    def is_spoken(self) -> bool:
+        """Say whether a transcript has it as a user's or a model's own message."""
+        return self.facts.shown and self.role in ("user", "model") and not self.facts.notice
+
+    @property
     def versions(self) -> set[int]:
         """Those of all that it holds, or once held."""
         held = (
