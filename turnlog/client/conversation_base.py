@@ -30,6 +30,7 @@ from turnlog.services.operations import (
     repair,
     reports,
     tool_calls,
+    transcripts,
 )
 from turnlog.services.operations.base import Address, Backend, PlannedRequest
 from turnlog.services.operations.rejections import RejectionResult, repair_rejection
@@ -109,7 +110,7 @@ class ConversationBase:
         max_tokens: int | None = None,
     ) -> Transcript:
         """Get the history to send to a provider. Raises `CallsOpen` while a call has no output."""
-        transcript = reads.read_transcript(
+        transcript = transcripts.read_transcript(
             self._backend, self._at(), format=format, profile=profile, last_turns=last_turns, max_tokens=max_tokens
         )
         self._has_seen(transcript.version)

@@ -25,7 +25,7 @@ from turnlog.services.context import Caller, Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CONVERSATION, Address, Operation, R, operation
 from turnlog.services.operations.inputs import read_entries
-from turnlog.services.operations.reads import TRANSCRIPT
+from turnlog.services.operations.transcripts import TRANSCRIPT
 
 _TRIES = 20
 

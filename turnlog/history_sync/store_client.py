@@ -11,7 +11,7 @@ from turnlog.domain.errors import UnknownConversation
 from turnlog.domain.events import Reason
 from turnlog.projections.transcript.result import Transcript
 from turnlog.projections.transcript.step_page import StepPage
-from turnlog.services.operations import appends, edits, reads, redaction, repair, steps, tool_calls
+from turnlog.services.operations import appends, edits, reads, redaction, repair, steps, tool_calls, transcripts
 from turnlog.services.operations.base import Address, Backend
 
 
@@ -33,7 +33,7 @@ class StoreClient:
         return reads.read_call(self.backend, self._at(call))
 
     def transcript(self, format: str, profile: str | None = None) -> Transcript:
-        return reads.read_transcript(self.backend, self._at(), format=format, profile=profile)
+        return transcripts.read_transcript(self.backend, self._at(), format=format, profile=profile)
 
     def append(self, messages: Sequence[Any], format: str, **options: Any) -> int:
         fields = {"format": format, "messages": messages, "turn_id": self.turn_id, **options}

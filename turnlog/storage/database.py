@@ -17,6 +17,7 @@ logger = logging.getLogger("turnlog.migrate")
 
 Clock = Callable[[], float]
 Params = dict[str, Any]
+Question = tuple[str, Params]  # a named statement that only reads
 
 NO_LIMIT = 2**62
 TELL_EVERY_SECONDS = 5.0
@@ -60,6 +61,9 @@ class Transaction(ABC):
     @abstractmethod
     def query(self, name: str, params: Params) -> list[Row]: ...
 
+    def query_all(self, questions: Sequence[Question]) -> list[list[Row]]:
+        return [self.query(*question) for question in questions]
+
     @abstractmethod
     def execute(self, name: str, params: Params) -> int:
         """Run a named statement, and return how many rows it changed."""
@@ -94,6 +98,10 @@ class Database(ABC):
     @abstractmethod
     def query(self, name: str, params: Params) -> list[Row]:
         """Run a named statement that only reads."""
+
+    def query_all(self, questions: Sequence[Question]) -> list[list[Row]]:
+        """Run several in order, in one round trip. Each sees what has been committed by the time that it starts."""
+        return [self.query(*question) for question in questions]
 
     @abstractmethod
     def transaction(self) -> AbstractContextManager[Transaction]: ...

@@ -10,13 +10,11 @@ from turnlog.domain import commands as c
 from turnlog.domain import jsonio
 from turnlog.domain import results as r
 from turnlog.domain.call_lookup import CallRef
-from turnlog.domain.errors import CorruptLog, InvalidRequest, VersionConflict, quoted
-from turnlog.domain.results import CallsOpen
+from turnlog.domain.errors import InvalidRequest
 from turnlog.domain.times import micros
-from turnlog.projections.transcript.result import Transcript, TranscriptBody, from_body, to_body
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
-from turnlog.services.operations.base import CONVERSATION, Wire, operation
+from turnlog.services.operations.base import CONVERSATION, operation
 from turnlog.services.operations.cursors import AFTER_ANY_ID, cut_page, read_cursor, write_cursor
 from turnlog.services.operations.presenters import (
     report_calls,
@@ -35,32 +33,7 @@ Listed = TypeVar("Listed", CallRow, ConversationRow)
 Listing = c.ListCalls | c.ListConversations
 Place = tuple[Any, ...]  # a conversation's id, and in a list of calls a version
 
-TRANSCRIPT = Wire(TranscriptBody, to_body, from_body)
 STRIDE, STRIDES = 1000, 10
-
-
-@operation("GET", CONVERSATION + "/transcript", "reader", c.ReadTranscript, Transcript, wire=TRANSCRIPT)
-def read_transcript(engine: Engine, context: Context, query: c.ReadTranscript) -> Transcript:
-    """Get the history to send to a provider. It is refused while a call has no output."""
-    for _ in range(10):
-        head = engine.head(context)
-        if waits_for := head.state.open_calls:
-            named = ", ".join(f"{call.name} ({call.key}, {call.state})" for call in waits_for[:10])
-            raise CallsOpen(
-                f"The transcript waits for {len(waits_for)} open call(s): {named}. Record their outputs, or repair.",
-                calls=show_calls(engine.log, context.stream, waits_for),
-            )
-        if (transcript := engine.transcripts.read(context.stream, head, query)) is not None:
-            return _skipping(transcript, query) if query.skip else transcript
-    raise CorruptLog(f"The state of {quoted(context.conversation_id)} does not match its log. Run `turnlog verify`.")
-
-
-def _skipping(transcript: Transcript, query: c.ReadTranscript) -> Transcript:
-    if query.epoch is None or query.last_turns or query.max_tokens:
-        raise InvalidRequest("skip needs the epoch of the transcript that you hold, and does not go with a window.")
-    if query.epoch != transcript.epoch or not transcript._drop_first(query.skip):
-        raise VersionConflict("The transcript no longer begins with the messages that you hold. Read it without skip.")
-    return transcript
 
 
 @operation("GET", CONVERSATION, "reader", c.Nothing, r.ConversationInfo)

@@ -12,7 +12,7 @@ from turnlog.domain.errors import CorruptLog
 from turnlog.domain.times import to_datetime
 from turnlog.services.context import Caller, Context, check_tenant
 from turnlog.services.engine import Engine
-from turnlog.services.operations import reads
+from turnlog.services.operations import reads, transcripts
 from turnlog.services.operations.base import Address
 from turnlog.services.operations.presenters import show_event
 from turnlog.services.transfer.event_lines import write_line
@@ -60,7 +60,7 @@ def export_transcript(engine: Engine, context: Context, format: str | None, prof
     """Write a conversation's transcript and fields on one line. The default format is that of its newest message."""
     format = format or _own_format(engine, context)
     query = c.checked(c.ReadTranscript, {"format": format, "profile": profile})
-    transcript = reads.read_transcript.handler(engine, context, query)
+    transcript = transcripts.read_transcript.handler(engine, context, query)
     state = engine.head(context).state
     details = state.details
     body = {"conversation_id": context.conversation_id, "format": format, "owner": details.owner}

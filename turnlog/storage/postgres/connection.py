@@ -10,6 +10,7 @@ from __future__ import annotations
 import time
 from collections.abc import Generator, Mapping, Sequence
 from functools import cached_property
+from itertools import count
 from typing import Any, NamedTuple
 
 import psycopg
@@ -23,6 +24,7 @@ from turnlog.storage.postgres.errors import Unanswered
 
 MOST_PREPARED = 256  # statements on one connection
 _AS_BINARY, _AS_FITS = adapt.PyFormat.BINARY, adapt.PyFormat.AUTO
+_Key = tuple[bytes, tuple[int, ...] | None]  # a statement, and the types of its values
 
 
 class StatementOutcome(NamedTuple):
@@ -35,38 +37,46 @@ class Connection(psycopg.Connection[Row]):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._names: dict[tuple[bytes, tuple[int, ...] | None], bytes] = {}
+        self._names: dict[_Key, bytes] = {}
+        self._numbers = count()
 
     def run(self, sql: bytes, values: Sequence[Any], deadline: float) -> StatementOutcome:
         """Run a statement inside a transaction."""
-        adapter, params = self._dump(values)
-        if (name := self._names.get((sql, adapter.types))) is None:
+        params, types, formats = self._dump(values)
+        if (name := self._names.get(key := (sql, types))) is None:
             # The server does not count a client as idle between a statement's text and its values. So the text goes
             # first and alone, and a client that freezes while it sends large values loses its locks.
-            self.pgconn.send_prepare(name := self._next_name(), sql, adapter.types)
-            _check(self._results(deadline))
-            self._keep(name, sql, adapter)
-        self.pgconn.send_query_prepared(name, params, adapter.formats, pq.Format.BINARY)
-        return _outcome(adapter, self._results(deadline))
+            self.pgconn.send_prepare(name := self._name(key), sql, types)
+            try:
+                _check(self._results(deadline))
+            except psycopg.Error:
+                self._names.pop(key, None)
+                raise
+        self.pgconn.send_query_prepared(name, params, formats, pq.Format.BINARY)
+        _check(results := self._results(deadline))
+        return StatementOutcome(self._rows(results[-1]), results[-1].command_tuples or 0)
 
-    def run_alone(self, preamble: bytes, sql: bytes, values: Sequence[Any], deadline: float) -> StatementOutcome:
-        """Run a statement behind a preamble, as one transaction and in one round trip."""
-        if (preamble, ()) not in self._names and self._next_name():
-            self.run(preamble, (), deadline)
-        (adapter, params), pgconn = self._dump(values), self.pgconn
+    def run_alone(
+        self, preamble: bytes, statements: Sequence[tuple[bytes, Sequence[Any]]], deadline: float
+    ) -> list[list[Row]]:
+        """Run statements behind a preamble, as one transaction and in one round trip."""
+        dumped = [(sql, self._dump(values)) for sql, values in ((preamble, ()), *statements)]
+        pgconn, sent = self.pgconn, list[_Key | None]()  # for each result, the statement that it prepares
         pgconn.enter_pipeline_mode()
-        if preamble_name := self._names.get((preamble, ())):
-            pgconn.send_query_prepared(preamble_name, None)
-        else:
-            pgconn.send_query_params(preamble, None)
-        if is_new := (name := self._names.get((sql, adapter.types), b"")) == b"":
-            pgconn.send_prepare(name := self._next_name(), sql, adapter.types)
-        pgconn.send_query_prepared(name, params, adapter.formats, pq.Format.BINARY)
+        for sql, (params, types, formats) in dumped:
+            if (name := self._names.get(key := (sql, types))) is None:
+                pgconn.send_prepare(name := self._name(key), sql, types)
+                sent.append(key)
+            pgconn.send_query_prepared(name, params, formats, pq.Format.BINARY)
+            sent.append(None)
         pgconn.pipeline_sync()
-        results = self._results(deadline)
-        if is_new and results[1].status == pq.ExecStatus.COMMAND_OK:
-            self._keep(name, sql, adapter)
-        return _outcome(adapter, results)
+        results = list(zip(sent, self._results(deadline), strict=False))
+        for prepared, result in results:
+            if prepared and result.status != pq.ExecStatus.COMMAND_OK:
+                self._names.pop(prepared, None)
+        _check([result for _, result in results])
+        _, *answers = (result for prepared, result in results if not prepared)
+        return [self._rows(answer) for answer in answers]
 
     def run_script(self, sql: bytes, deadline: float) -> None:
         """Run statements that have no parameters."""
@@ -83,19 +93,23 @@ class Connection(psycopg.Connection[Row]):
         """It keeps the converter that it has found for each type."""
         return adapt.Transformer(self)
 
-    def _dump(self, values: Sequence[Any]) -> tuple[Transformer, Sequence[Any]]:
+    def _dump(self, values: Sequence[Any]) -> tuple[Sequence[Any], tuple[int, ...] | None, list[pq.Format] | None]:
+        """Return the values as they are sent, with their types and formats."""
         # As text, an array of payloads would be escaped, and double in size.
         formats = [_AS_BINARY if type(value) is list and value else _AS_FITS for value in values]
-        return self._adapter, self._adapter.dump_sequence(values, formats)
+        return self._adapter.dump_sequence(values, formats), self._adapter.types, self._adapter.formats
 
-    def _next_name(self) -> bytes:
+    def _rows(self, result: PGresult) -> list[Row]:
+        self._adapter.set_pgresult(result)
+        rows = self._adapter.load_rows(0, result.ntuples, tuple)
+        self._adapter.set_pgresult(None)  # or an idle connection would hold its last answer in memory
+        return rows
+
+    def _name(self, key: _Key) -> bytes:
         """An empty name keeps nothing. Behind a pooler, the next transaction may get another server connection."""
-        keeps = self.prepare_threshold is not None and len(self._names) < MOST_PREPARED
-        return b"turnlog_%d" % len(self._names) if keeps else b""
-
-    def _keep(self, name: bytes, sql: bytes, adapter: Transformer) -> None:
-        if name:
-            self._names[sql, adapter.types] = name
+        if self.prepare_threshold is None or len(self._names) >= MOST_PREPARED:
+            return b""
+        return self._names.setdefault(key, b"turnlog_%d" % next(self._numbers))
 
     def _results(self, deadline: float) -> list[PGresult]:
         try:
@@ -136,11 +150,3 @@ def _check(results: list[PGresult]) -> None:
     for result in results:
         if result.status == pq.ExecStatus.FATAL_ERROR:
             raise errors.error_from_result(result)
-
-
-def _outcome(adapter: Transformer, results: list[PGresult]) -> StatementOutcome:
-    _check(results)
-    adapter.set_pgresult(result := results[-1])
-    rows = adapter.load_rows(0, result.ntuples, tuple)
-    adapter.set_pgresult(None)  # or an idle connection would hold its last answer in memory
-    return StatementOutcome(rows, result.command_tuples or 0)

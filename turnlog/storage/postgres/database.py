@@ -14,7 +14,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from turnlog.domain.errors import ConfigurationError
 from turnlog.projections.base import Row, Table
-from turnlog.storage.database import Clock, Database, Params, Transaction, Write, wait_to_migrate
+from turnlog.storage.database import Clock, Database, Params, Question, Transaction, Write, wait_to_migrate
 from turnlog.storage.postgres import citus
 from turnlog.storage.postgres.compiler import Compiler, Query, Statement
 from turnlog.storage.postgres.connection import Connection, StatementOutcome, preamble_for
@@ -45,7 +45,7 @@ class Postgres(Database):
         super().__init__(describe(self._options), clock)
         with self.translated(), Connection.connect(**self._options, prepare_threshold=None) as probe:
             deadline = time.monotonic() + self._deadlines.answer
-            (server,) = probe.run_alone(self._preamble, _SERVER, [], deadline).rows
+            ((server,),) = probe.run_alone(self._preamble, [(_SERVER, [])], deadline)
             process, self.has_citus, encoding, self._has_tcp_timeout = server
             is_pooled = process != probe.info.backend_pid  # a pooler gives its clients an invented process id
         if encoding != "UTF8":
@@ -66,13 +66,16 @@ class Postgres(Database):
             raise
 
     def query(self, name: str, params: Params) -> list[Row]:
-        return self._alone(lambda _: self.sql.named(name, params))
+        return self.query_all([(name, params)])[0]
+
+    def query_all(self, questions: Sequence[Question]) -> list[list[Row]]:
+        return self._alone(lambda _: [self.sql.named(*question) for question in questions])
 
     def write(self, write: Write) -> bool:
         if self.has_citus:
             with self.transaction() as tx:
                 return tx.write(write)
-        return bool(self._alone(lambda query: self.sql.write(write, query)))
+        return bool(self._alone(lambda query: [self.sql.write(write, query)])[0])
 
     def transaction(self) -> AbstractContextManager[PostgresTransaction]:
         return self._transaction(self._deadlines)
@@ -83,7 +86,7 @@ class Postgres(Database):
     def applied_migrations(self) -> set[int]:
         sql = self.sql.qualify("SELECT number FROM turnlog_migrations").encode()
         try:
-            return {number for (number,) in self._alone(lambda _: Statement(sql, []))}
+            return {number for (number,) in self._alone(lambda _: [Statement(sql, [])])[0]}
         except MissingTable:
             return set()
 
@@ -113,14 +116,14 @@ class Postgres(Database):
         except psycopg.Error as error:
             raise translate(error, self._options) from None
 
-    def _alone(self, make: Callable[[Query], Statement]) -> list[Row]:
-        """Run a statement as its own transaction. It is a read or a guarded write, and so is safe to send twice."""
+    def _alone(self, make: Callable[[Query], list[Statement]]) -> list[list[Row]]:
+        """Run statements as their own transaction. They are reads or a guarded write, and so safe to send twice."""
 
-        def start(connection: Connection, deadline: float) -> list[Row]:
+        def start(connection: Connection, deadline: float) -> list[list[Row]]:
             def query(sql: bytes, values: Sequence[Any]) -> list[Row]:
-                return connection.run_alone(self._preamble, sql, values, deadline).rows
+                return connection.run_alone(self._preamble, [(sql, values)], deadline)[0]
 
-            return query(*make(query))
+            return connection.run_alone(self._preamble, make(query), deadline)
 
         try:
             connection, rows = self._pool.take(start)
