@@ -33,6 +33,7 @@ from langgraph.prebuilt import tools_condition
 from pydantic_ai.models.function import FunctionModel
 
 import turnlog
+from benchmarks.tables import number, print_table
 from turnlog.client.conversation import Turn
 from turnlog.history_sync import HistorySync
 from turnlog.integrations import openai_agents
@@ -171,7 +172,7 @@ async def steps(folder, sizes, runs):
         meter.watch(owner, name)
     meter.watch(turns, "begin_turn")
 
-    print(f"{'CPU ms a step':14} {'messages':>9} {'in turnlog':>11} {'ratio':>6} {'whole step':>11} {'set-up':>8}")
+    rows = []
     for name, prepare in FRAMEWORKS.items():
         medians = []
         for size in sizes:
@@ -187,8 +188,9 @@ async def steps(folder, sizes, runs):
                     whole.append(1000 * (time.process_time() - began) / STEPS)
                     own.append(1000 * (meter.seconds.total() - meter.seconds["messages"]) / STEPS)
             medians.append(statistics.median(own))
-            figures = f"{medians[-1]:11.2f} {medians[-1] / medians[0]:6.2f} {statistics.median(whole):11.1f}"
-            print(f"{name:14} {size:9,} {figures} {set_up:6.1f} s", flush=True)
+            figures = medians[-1], medians[-1] / medians[0], statistics.median(whole), set_up
+            rows.append([name, f"{size:,}", *map(number, figures)])
+    print_table(["CPU ms a step", "Messages", "In turnlog", "Ratio", "Whole step", "Set-up, s"], rows)
 
 
 async def median_ms(runs, work):
@@ -218,9 +220,8 @@ async def sessions(folder, small, large, runs):
                     rows.setdefault(f"{what} at {size:,}", []).append(await median_ms(5 * runs, work))
             both[1].close()
 
-    print(f"{'ms':32} {'turnlog':>9} {'SQLiteSession':>14} {'ratio':>7}")
-    for name, (ours, theirs) in rows.items():
-        print(f"{name:32} {ours:9.2f} {theirs:14.2f} {ours / theirs:7.2f}", flush=True)
+    cells = [[name, *map(number, (ours, theirs, ours / theirs))] for name, (ours, theirs) in rows.items()]
+    print_table(["ms", "`TurnlogSession`", "`SQLiteSession`", "Ratio"], cells)
 
 
 async def main():

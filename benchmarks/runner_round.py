@@ -1,6 +1,6 @@
 """The cost of one round of a tool loop: turnlog's runner beside the Agents SDK with `SQLiteSession`.
 
-    python benchmarks/runner_round.py [--sizes 10 1000] [--rounds 4] [--turns 20] [--dir PATH] [--cpu]
+    python -m benchmarks.runner_round [--sizes 10 1000] [--rounds 4] [--turns 20] [--dir PATH] [--cpu]
 
 Both use a SQLite file, the `openai` client, the same async tool, and one model that answers at once from another
 process. A turn is a user's message, `rounds - 1` responses with one call each, and an answer. Each turn has a
@@ -28,7 +28,6 @@ from openai import AsyncOpenAI
 import turnlog
 from turnlog.runner import Budget, OpenAIChat, Runner
 
-TARGET = 0.5
 WARM_UP = 2
 
 
@@ -134,7 +133,7 @@ async def measure(url, folder, options):
             own = (ours - floor) / (theirs - floor)
             cells = [f"{size:,}", "streamed" if streaming else "whole"]
             cells += [f"{figure:.2f}" for figure in (floor, ours, theirs, ours / theirs)]
-            print(f"| {' | '.join(cells)} | {own:.2f} ({'' if own <= TARGET else 'misses '}≤ {TARGET}) |")
+            print(f"| {' | '.join(cells)} | {own:.2f} |")
 
 
 def main():

@@ -4,7 +4,7 @@
 
 Each time is the median of its rounds. The two sides of a ratio are timed in turn, so that noise falls on both alike.
 A cold read goes through a store that has no cache; the database's own caches are warm. It exits with 1 if a ratio
-is over its target.
+is above its bound.
 """
 
 import argparse
@@ -16,6 +16,7 @@ from itertools import count
 
 import turnlog
 from benchmarks.peers.places import places
+from benchmarks.tables import DATABASES, Bound, number, print_table
 from tests.support.chat import CHAT, answer, calls, output, user
 
 SMALL = 1000  # messages
@@ -102,14 +103,10 @@ def by_memory(url):
             yield f"last_turns={turns}", (returned / 1e6, peak / 1e6)
 
 
-def report(title, rows, target):
-    """Print a table, and say whether every ratio meets the target."""
-    print(f"\n{title}. The target is {target}.")
-    ratios = []
-    for name, (base, other) in rows:
-        ratios.append(other / base)
-        print(f"  {name:<42}{base:>9.2f}{other:>9.2f}{ratios[-1]:>8.2f}x", flush=True)
-    return max(ratios) <= target
+def report(head, rows, most):
+    """Print a table, and say whether a ratio is above its bound."""
+    cells = [[name, number(base), number(other), Bound(most=most).judge(other / base)] for name, (base, other) in rows]
+    return print_table([*head, "Ratio"], cells)
 
 
 def main():
@@ -118,16 +115,16 @@ def main():
     parser.add_argument("--rounds", type=int, default=30)
     parser.add_argument("--large", type=int, default=100_000, help="messages in the large conversation")
     options = parser.parse_args()
-    met = []
-    for database in [options.only] if options.only else ["sqlite", "postgres"]:
+    missed = False
+    for database in [options.only] if options.only else DATABASES:
         with places(database) as new_place:
-            url, rounds = new_place().url, options.rounds
-            title = f"{database}: ms with {SMALL:,} messages and with {options.large:,}"
-            met.append(report(title, by_length(url, options.large, rounds), 2))
-            title = f"{database}: ms with 200 turns, shortened once and after every turn"
-            met.append(report(title, [("A warm read", by_shortenings(url, rounds))], 2))
-            met.append(report(f"{database}: MB returned and at the peak, of 200 messages of 1 MB", by_memory(url), 10))
-    return 0 if all(met) else 1
+            url, rounds, name = new_place().url, options.rounds, DATABASES[database]
+            head = [f"{name}, ms", f"{SMALL:,} messages", f"{options.large:,}"]
+            missed |= report(head, by_length(url, options.large, rounds), 2)
+            head = [f"{name}, ms with 200 turns", "Shortened once", "After every turn"]
+            missed |= report(head, [("A warm read", by_shortenings(url, rounds))], 2)
+            missed |= report([f"{name}, MB of 200 messages of 1 MB", "Returned", "At the peak"], by_memory(url), 10)
+    return missed
 
 
 if __name__ == "__main__":

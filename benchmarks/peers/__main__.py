@@ -1,4 +1,7 @@
-"""Measure turnlog beside its peers. Run it on a machine that is doing nothing else."""
+"""Measure turnlog beside its peers. Run it on a machine that is doing nothing else.
+
+It exits with 1 if a ratio misses its bound.
+"""
 
 import argparse
 import sys
@@ -6,6 +9,7 @@ from pathlib import Path
 
 from benchmarks.peers import processes, report, serving, single, sweeps
 from benchmarks.peers.places import places
+from benchmarks.tables import DATABASES
 
 PARTS = {
     "single": lambda new: single.measure(new, (100, 1000, 10_000)),
@@ -16,12 +20,13 @@ PARTS = {
     "reaping": lambda new: sweeps.reaping(new, 10_000),
     "memory": lambda new: serving.memory(new, 100_000),
 }
+ON_REQUEST = ("memory",)  # it makes 200,000 requests
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.peers", description=__doc__)
-    parser.add_argument("--databases", nargs="+", choices=report.DATABASES, default=list(report.DATABASES))
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--databases", nargs="+", choices=DATABASES, default=list(DATABASES))
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=[p for p in PARTS if p not in ON_REQUEST])
     parser.add_argument("--chart", type=Path, help="write an SVG chart here; it needs the parts single and writers")
     options = parser.parse_args()
     if options.chart and not {"single", "writers"} <= set(options.parts):
@@ -33,10 +38,11 @@ def main():
             print(f"{database}: {part}", file=sys.stderr)
             with places(database) as new_place:
                 parts[part] = PARTS[part](new_place)
-    print(report.tables(results))
+    missed = report.print_tables(results)
     if options.chart:
         options.chart.write_text(report.chart(results))
+    return missed
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -2,29 +2,28 @@
 
 from html import escape
 
-from benchmarks.peers.targets import TARGETS
+from benchmarks.peers.ratios import RATIOS
+from benchmarks.tables import DATABASES, number, print_table
 
-DATABASES = {"sqlite": "SQLite", "postgres": "PostgreSQL"}
 NAMES = ("turnlog", "floor", "Agents SDK", "LangGraph")
 
 
-def tables(results):
-    rows = [["Figure", *(DATABASES[database] for database in results)]]
-    for target in TARGETS:
-        if all(target.part in parts for parts in results.values()):
-            rows.append([target.text, *(_against(target, db, parts[target.part]) for db, parts in results.items())])
-    absolute = [["", "", *NAMES]]
-    for database, parts in results.items():
-        for title, values, scale in _absolute(parts):
-            cells = [_number(values[name] * scale) if name in values else "" for name in NAMES]
-            absolute.append([DATABASES[database], title, *cells])
-    return "\n\n".join(_markdown(table) for table in (rows, absolute) if len(table) > 1)
-
-
-def _against(target, database, figures):
-    ratio, bound = target.ratio(figures), getattr(target, database)
-    met = ratio <= bound if target.at_most else ratio >= bound
-    return f"{_number(ratio)} ({'' if met else 'misses '}{'≤' if target.at_most else '≥'} {bound})"
+def print_tables(results):
+    """Print the ratios and the figures behind them, and say whether a ratio misses its bound."""
+    ratios = [
+        [ratio.text, *(ratio.judge(database, parts[ratio.part]) for database, parts in results.items())]
+        for ratio in RATIOS
+        if all(ratio.part in parts for parts in results.values())
+    ]
+    missed = print_table(["Figure", *(DATABASES[database] for database in results)], ratios)
+    absolute = [
+        [DATABASES[database], title, *(number(values[name] * scale) if name in values else "" for name in NAMES)]
+        for database, parts in results.items()
+        for title, values, scale in _absolute(parts)
+    ]
+    if absolute:
+        print_table(["", "", *NAMES], absolute)
+    return missed
 
 
 def _absolute(parts):
@@ -38,14 +37,6 @@ def _absolute(parts):
         yield "8 writers, appends/s", parts["writers"], 1
     if "http" in parts:
         yield "HTTP, requests/s (floor: bare handler)", parts["http"] | {"floor": parts["http"]["bare"]}, 1
-
-
-def _number(value):
-    return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
-
-
-def _markdown(rows):
-    return "\n".join(f"| {' | '.join(row)} |" for row in [rows[0], ["---"] * len(rows[0]), *rows[1:]])
 
 
 def chart(results):
@@ -67,7 +58,7 @@ def chart(results):
                 shapes += [
                     f'<text x="{x}" y="{top + 13}">{name}</text>',
                     f'<rect x="{x + 80}" y="{top}" width="{width:.1f}" height="17" rx="2" fill="{colour}"/>',
-                    f'<text x="{x + 86 + width:.1f}" y="{top + 13}">{_number(values[name] * scale)}</text>',
+                    f'<text x="{x + 86 + width:.1f}" y="{top + 13}">{number(values[name] * scale)}</text>',
                 ]
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 1000 {10 + 140 * len(results)}" role="img" '
