@@ -20,10 +20,9 @@ from tests.support.tcp_proxy import RoundTripProxy
 
 def count_row(work, proxy, new_url, model_url, times):
     ours = count_trips(work.runs, proxy, new_url(), model_url, times)
-    cells = [work.text, str(median_low(ours)), Bound(most=work.most_trips).judge(max(ours)), work.peer, ""]
-    if work.peer:
-        cells[-1] = str(median_low(count_trips(work.peer_runs, proxy, new_url(), model_url, times)))
-    return cells
+    theirs = median_low(count_trips(work.peer_runs, proxy, new_url(), model_url, times)) if work.peer else ""
+    most = Bound(most=work.most_trips).judge(max(ours))
+    return [work.text, str(median_low(ours)), most, str(work.most_trips), work.peer, str(theirs)]
 
 
 def time_row(work, proxy, new_url, model_url, times, delay):
@@ -80,7 +79,8 @@ def main():
 
         if options.only != "times":
             rows = [count_row(work, proxy, new_url, model.url, options.runs) for work in chosen]
-            missed = print_table(["Round trips of", "Usually", "At most", "Peer", "The peer's, usually"], rows)
+            head = ["Round trips of", "Usually", "At most", "Bound", "Peer", "The peer's, usually"]
+            missed = print_table(head, rows)
         if options.only != "counts":
             rows = [time_row(work, proxy, new_url, model.url, options.runs, delay) for work in chosen]
             added = f"+{options.delay:g} ms"
