@@ -83,7 +83,8 @@ def test_bad_queries_and_paths_get_problems_too(http):
     for query in ["limit=0", "state=lost", "cursor=x", "cursor=W10", "older_than_seconds=nan", "stat=open"]:
         assert refused(http.get("/v1/calls?" + query)) == (422, "invalid_request")
     assert refused(http.get("/v1/nothing")) == (404, "not_found")
-    assert refused(http.put(C)) == (405, "method_not_allowed")
+    assert refused(http.put(C)) == refused(http.post(C + "/feed")) == (405, "method_not_allowed")
+    assert http.put(C).headers["allow"] == "DELETE, GET, PATCH"
 
 
 def test_the_limits_can_be_set_and_hold_to_the_byte(serve, sqlite_db):

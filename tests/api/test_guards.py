@@ -2,6 +2,8 @@ import logging
 
 from tests.support.chat import user
 from tests.support.http import C, client, make_key, ok, post_messages, refused
+from tests.support.servers import wait_until
+from turnlog.api.metrics import Metrics
 from turnlog.services.operations.base import Operation
 
 
@@ -54,3 +56,11 @@ def test_an_unexpected_error_is_a_problem_and_its_words_stay_out_of_the_log(serv
     assert all(word in caplog.text for word in ["append failed", "RuntimeError", "KeyError", "in fail"])
     assert secret not in caplog.text + response.text
     assert key not in caplog.text
+
+
+def test_an_unexpected_error_outside_the_operations_is_a_problem_too(http, monkeypatch, caplog):
+    secret = "card 4242"
+    monkeypatch.setattr(Metrics, "render", lambda self: {}[secret])
+    assert refused(http.get("/metrics")) == (500, "internal_error")
+    wait_until(lambda: "metrics failed" in caplog.text)
+    assert "KeyError" in caplog.text and secret not in caplog.text

@@ -1,4 +1,5 @@
 import re
+from types import SimpleNamespace
 
 import pytest
 
@@ -6,6 +7,7 @@ from tests.support.chat import calls, user
 from tests.support.http import C, client, keyring_of, listening, make_key, ok, post_messages, refused
 from tests.support.servers import wait_until
 from turnlog.services.operations.base import ROLES
+from turnlog.storage.queries.keys import KeyQueries
 
 PUBLIC = {"/healthz", "/readyz", "/metrics"}
 SECRET = "acme-only"
@@ -113,6 +115,18 @@ def test_a_new_key_works_at_once_and_never_lands_in_the_default_tenant(http, sql
     ok(http.get("/v1/calls"))
     ok(post_messages(http, user(), headers={"authorization": f"Bearer {make_key(sqlite_db, 'acme')}"}))
     assert sqlite_db.sql("SELECT tenant FROM turnlog_conversations") == [("acme",)]
+
+
+def test_a_key_is_looked_up_once_a_second_however_often_it_is_used(serve, sqlite_db, monkeypatch):
+    now, looks, live = [0.0], [], KeyQueries.live
+    monkeypatch.setattr("turnlog.services.api_keys.time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(KeyQueries, "live", lambda keys, digest: looks.append(now[0]) or live(keys, digest))
+    with client(serve(sqlite_db), make_key(sqlite_db)) as http:
+        for _ in range(8):
+            ok(post_messages(http, user()))
+            ok(http.get(C))
+            now[0] += 0.25
+    assert looks == [0, 1]
 
 
 def test_revoking_a_key_ends_its_feed(serve, sqlite_db, monkeypatch):

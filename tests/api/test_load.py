@@ -111,10 +111,10 @@ async def test_a_budget_is_whole_again_however_its_waiters_leave(monkeypatch):
     shared, order = budget.ByteBudget(10, "Full."), []
 
     async def use(amount):
-        async with shared.hold(amount):
+        with await shared.take(amount):
             order.append(amount)
 
-    async with shared.hold(6):
+    with await shared.take(6):
         monkeypatch.setattr(budget, "WAIT_SECONDS", 0)
         with pytest.raises(Unavailable, match="Full"):
             await use(5)

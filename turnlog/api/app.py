@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from anyio import to_thread
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
+from starlette.types import ASGIApp
 
 import turnlog
 from turnlog import console
@@ -29,7 +30,7 @@ from turnlog.services.store_monitor import StoreMonitor
 _URGENT_THREADS = 16
 
 
-def create_app(settings: Settings | None = None, engine: Engine | None = None) -> FastAPI:
+def create_app(settings: Settings | None = None, engine: Engine | None = None) -> ASGIApp:
     """Make the service. It closes the engine as it shuts down."""
     settings = settings or load_settings()
     engine = engine or settings.open_engine()
@@ -64,16 +65,14 @@ def create_app(settings: Settings | None = None, engine: Engine | None = None) -
         swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
         redirect_slashes=False,
     )
-    app.state.keyring = keyring
-    app.add_middleware(Guard, access=access, metrics=metrics, body_timeout=settings.body_timeout)
-    problems.install(app)
-    routes.install(app, engine, access, stopping, usual, urgent)
+    operations = routes.Routes(app, engine, access, stopping, usual, urgent)
+    problems.install(app, operations.methods_at)
     files.install(app, engine, access, usual.workers)
     Feeds(engine, access, stopping, settings.max_feeds).install(app)
     status.install(app, engine, metrics, settings.metrics_token)
     console.install(app, engine, keyring, settings.reap_every)
     openapi.install(app, engine.limits, problems.Problem, *(feed.item for feed in FEEDS if feed.item))
-    return app
+    return Guard(operations, access, metrics, settings.body_timeout)
 
 
 def _capacity(threads: int, settings: Settings, engine: Engine) -> routes.Capacity:

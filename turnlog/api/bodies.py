@@ -7,13 +7,11 @@ on a thread, since parsing and storing it take several times its size. So a slow
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import ExitStack
 
-from fastapi import Request
-from starlette.requests import ClientDisconnect
-from starlette.types import Message, Receive
+from starlette.types import Message, Receive, Scope
 
+from turnlog.api.access import header
 from turnlog.api.budget import ByteBudget
 from turnlog.api.problems import RequestTimeout, UnsupportedMediaType
 from turnlog.api.workers import Workers
@@ -37,39 +35,36 @@ class Bodies:
         self._received = ByteBudget(max_bytes_in_flight, _NO_ROOM)
         self._parsed = ByteBudget(max(1, max_bytes_in_flight // 3), _NO_ROOM)
 
-    @asynccontextmanager
-    async def read(self, request: Request, command: type[C]) -> AsyncIterator[C]:
-        """Read a write's body, which counts as in flight until the block ends. An empty one stands for `{}`."""
+    async def read(self, scope: Scope, receive: Receive, command: type[C], held: ExitStack) -> C:
+        """Read a write's body, which counts as in flight until `held` closes. An empty one stands for `{}`."""
         # A web page can send a form or plain text to another origin unasked, but neither JSON nor a DELETE.
-        media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-        if media_type != "application/json" and request.method != "DELETE":
+        media_type = header(scope, b"content-type").partition(";")[0].strip().lower()
+        if media_type != "application/json" and scope["method"] != "DELETE":
             raise UnsupportedMediaType("A write needs the header Content-Type: application/json.")
-        async with AsyncExitStack() as held:
-            body = await self._receive(request, held)
-            if len(body) <= min(SMALL, self._max_values):
-                yield _parse(body, command)
-                return
-            if (values := await self._workers.run(lambda: count_values(body))) > self._max_values:
-                raise LimitExceeded(
-                    f"The body holds {values} JSON values. The limit is {self._max_values}: send bulky data as text."
-                )
-            await held.enter_async_context(self._parsed.hold(max(len(body), values * _VALUE_BYTES)))
-            yield await self._workers.run(lambda: _parse(body, command))
+        body = await self._receive(receive, int(header(scope, b"content-length") or 0), held)
+        if len(body) <= min(SMALL, self._max_values):
+            return _parse(body, command)
+        if (values := await self._workers.run(lambda: count_values(body))) > self._max_values:
+            raise LimitExceeded(
+                f"The body holds {values} JSON values. The limit is {self._max_values}: send bulky data as text."
+            )
+        held.enter_context(await self._parsed.take(max(len(body), values * _VALUE_BYTES)))
+        return await self._workers.run(lambda: _parse(body, command))
 
-    async def _receive(self, request: Request, held: AsyncExitStack) -> bytearray:
-        self._limits.check_size(stated := int(request.headers.get("content-length", 0)))
+    async def _receive(self, receive: Receive, stated: int, held: ExitStack) -> bytearray:
+        self._limits.check_size(stated)
         body, has_room = bytearray(), False
-        try:
-            async for chunk in request.stream():
-                if not has_room and max(stated, len(body) + len(chunk)) > SMALL:
-                    # All at once: requests that each held a part could wait for each other.
-                    await held.enter_async_context(self._received.hold(stated or self._limits.max_bytes))
-                    has_room = True
-                body += chunk
-                self._limits.check_size(len(body))
-        except ClientDisconnect:
-            raise MalformedJson("The connection closed before the whole body had come.") from None
-        return body
+        while (message := await receive())["type"] == "http.request":
+            chunk = message.get("body", b"")
+            if not has_room and max(stated, len(body) + len(chunk)) > SMALL:
+                # All at once: requests that each held a part could wait for each other.
+                held.enter_context(await self._received.take(stated or self._limits.max_bytes))
+                has_room = True
+            body += chunk
+            self._limits.check_size(len(body))
+            if not message.get("more_body"):
+                return body
+        raise MalformedJson("The connection closed before the whole body had come.")
 
 
 def without_stalls(receive: Receive, seconds: float) -> Receive:

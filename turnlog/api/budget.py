@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 
 from turnlog.domain.errors import Unavailable
 
@@ -24,17 +22,14 @@ class ByteBudget:
     def is_unused(self) -> bool:
         return self._free == self._size
 
-    @asynccontextmanager
-    async def hold(self, amount: int = 1) -> AsyncIterator[None]:
+    async def take(self, amount: int = 1) -> Share:
+        """Wait for a share, which is given back at the end of its `with` block."""
         amount = min(amount, self._size)
         if self._waiting or amount > self._free:
             await self._wait(amount)
         else:
             self._free -= amount
-        try:
-            yield
-        finally:
-            self._give_back(amount)
+        return Share(self, amount)
 
     def refuse_waiting(self, error: Exception) -> None:
         while self._waiting:
@@ -47,20 +42,32 @@ class ByteBudget:
             await asyncio.wait([answer], timeout=WAIT_SECONDS)
         except asyncio.CancelledError:
             if answer.done() and answer.result() is None:
-                self._give_back(amount)
+                self.give_back(amount)
             raise
         finally:
             if not answer.done():
                 self._waiting.remove((amount, answer))
-                self._give_back(0)  # a smaller request behind this one may fit
+                self.give_back(0)  # a smaller request behind this one may fit
         if not answer.done():
             raise Unavailable(f"{self._shortage} Nothing was stored. Send the request again.")
         if (error := answer.result()) is not None:
             raise error
 
-    def _give_back(self, amount: int) -> None:
+    def give_back(self, amount: int) -> None:
         self._free += amount
         while self._waiting and self._waiting[0][0] <= self._free:
             taken, answer = self._waiting.popleft()
             self._free -= taken
             answer.set_result(None)
+
+
+class Share:
+    def __init__(self, budget: ByteBudget, amount: int) -> None:
+        self._budget = budget
+        self._amount = amount
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        self._budget.give_back(self._amount)

@@ -68,7 +68,7 @@ class Feeds:
         async def opened(request: Request) -> AsyncIterator[feeds.Feed]:
             """Runs before the response begins, so that a refusal has a status of its own."""
             caller = await self.access.admit(request.scope, operation)
-            conversation_id, _ = path_ids(request)
+            conversation_id, _ = path_ids(request.path_params.values())
             context = Context(caller, conversation_id or "", header(request.scope, b"last-event-id"))
             query = checked(operation.command, dict(request.query_params))
             feed = await to_thread.run_sync(operation.handler, self.engine, context, query, limiter=self.readers)

@@ -28,7 +28,8 @@ _BINARY = {"content": {"*/*": {"schema": {"type": "string", "format": "binary"}}
 def install(app: FastAPI, engine: Engine, access: Access, workers: Workers) -> None:
     async def endpoint(request: Request) -> Response:
         caller = await access.admit(request.scope, read_file)
-        address, query = Address(*path_ids(request)), checked(Nothing, dict(request.query_params))
+        address = Address(*path_ids(request.path_params.values()))
+        query = checked(Nothing, dict(request.query_params))
         return file_response(await workers.run(lambda: read_file.run(engine, caller, address, query)))
 
     options = route_options(read_file, engine.limits)

@@ -13,7 +13,7 @@ from turnlog.api.access import Access, header
 from turnlog.api.bodies import without_stalls
 from turnlog.api.logs import describe_failure
 from turnlog.api.metrics import Metrics
-from turnlog.api.problems import problem, refusal
+from turnlog.api.problems import refusal, unexpected
 from turnlog.domain.errors import Forbidden, TurnlogError, quoted
 
 logger = logging.getLogger("turnlog.api")
@@ -58,8 +58,7 @@ class Guard:
         except Exception as error:
             # It stops here, because the server would log its message.
             logger.error("%s failed unexpectedly:\n%s", _operation(scope), describe_failure(error))
-            detail = "The server met an error that it did not expect. Its log has the place."
-            response = problem(500, TurnlogError.code, detail)
+            response = unexpected()
         if not answered:
             await response(scope, receive, send_counted)
 

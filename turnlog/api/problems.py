@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
@@ -74,13 +75,25 @@ def refusal(error: TurnlogError) -> Response:
     return problem(error.status, error.code, error.detail, headers, **error.fields)
 
 
-def install(app: FastAPI) -> None:
+def unexpected() -> Response:
+    return problem(500, TurnlogError.code, "The server met an error that it did not expect. Its log has the place.")
+
+
+def install(app: FastAPI, other_methods: Callable[[str], set[str]]) -> None:
+    """`other_methods` gives those that are served at a path before a request reaches `app`."""
+
     @app.exception_handler(TurnlogError)
     async def refused(request: Request, error: TurnlogError) -> Response:
         return refusal(error)
 
+    @app.exception_handler(Exception)
+    async def failed(request: Request, error: Exception) -> Response:
+        return unexpected()  # the error is then raised again, and the guard logs it
+
     @app.exception_handler(HTTPException)
     async def not_routed(request: Request, error: HTTPException) -> Response:
+        if error.status_code == HTTPStatus.NOT_FOUND and (allowed := other_methods(request.scope["path"])):
+            error = HTTPException(HTTPStatus.METHOD_NOT_ALLOWED, headers={"Allow": ", ".join(sorted(allowed))})
         code = HTTPStatus(error.status_code).phrase.lower().replace(" ", "_")
         detail = f"{error.detail}. /docs lists the routes; percent-encode an id that holds a slash."
         return problem(error.status_code, code, detail, dict(error.headers or {}))

@@ -1,13 +1,21 @@
-"""One route for each operation."""
+"""One route for each operation.
+
+They are plain ASGI, in front of FastAPI. It has nothing to parse or inject here, and its middleware and its search
+through the routes would cost as much as the rest of a request's handling. `openapi.py` describes them.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
-from typing import Any, NamedTuple, cast
+import re
+from collections.abc import Iterable
+from contextlib import ExitStack
+from typing import Any, NamedTuple
 from urllib.parse import unquote_to_bytes
 
-from fastapi import FastAPI, Request, Response
-from starlette.routing import Route, request_response
+from starlette.datastructures import QueryParams
+from starlette.requests import Request
+from starlette.routing import compile_path
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 import turnlog.client.store  # (importing the Python face declares every operation)
 import turnlog.services.operations.doctor
@@ -17,11 +25,9 @@ from turnlog.api.bodies import Bodies
 from turnlog.api.stopping import Stopping
 from turnlog.api.workers import Workers
 from turnlog.client.async_store import wait_for_turn
-from turnlog.domain.commands import BeginTurn, Command, checked
+from turnlog.domain.commands import BeginTurn, checked
 from turnlog.domain.errors import InvalidRequest
-from turnlog.services.context import Caller
 from turnlog.services.engine import Engine
-from turnlog.services.operations import appends, tool_calls, turns
 from turnlog.services.operations.base import OPERATIONS, Address, Operation
 
 
@@ -32,65 +38,85 @@ class Capacity(NamedTuple):
     bodies: Bodies
 
 
-def install(
-    app: FastAPI, engine: Engine, access: Access, stopping: Stopping, usual: Capacity, urgent: Capacity
-) -> None:
-    # Routes are tried in order, so the writes, which are most requests, come first.
-    busiest = {module.__name__ for module in (appends, tool_calls, turns)}
-    for operation in sorted(OPERATIONS, key=lambda operation: operation.handler.__module__ not in busiest):
-        endpoint = _endpoint(operation, engine, access, urgent if operation.urgent else usual, stopping)
-        app.add_api_route(
-            operation.path, endpoint, methods=[operation.method], name=operation.name, include_in_schema=False
-        )
-        # `openapi.py` describes the route. FastAPI has nothing to parse or inject, so its handler would only cost time.
-        cast("Route", app.routes[-1]).app = request_response(endpoint)
+class Endpoint:
+    def __init__(
+        self, operation: Operation[Any, Any], engine: Engine, access: Access, stopping: Stopping, capacity: Capacity
+    ) -> None:
+        self.name = operation.name
+        self.operation = operation
+        self._engine = engine
+        self._access = access
+        self._stopping = stopping
+        self._workers, self._bodies = capacity
 
-
-def _endpoint(
-    operation: Operation[Any, Any], engine: Engine, access: Access, capacity: Capacity, stopping: Stopping
-) -> Callable[[Request], Awaitable[Response]]:
-    workers, bodies = capacity
-
-    async def endpoint(request: Request) -> Response:
-        caller = await access.admit(request.scope, operation)  # before a stranger's body is read
-        if operation.method == "GET":
-            address, query = Address(*path_ids(request)), checked(operation.command, dict(request.query_params))
-            return _json(await workers.run(lambda: operation.encode(operation.run(engine, caller, address, query))))
-        async with bodies.read(request, operation.command) as command:
-            return _json(await write(request, caller, command))
-
-    async def write(request: Request, caller: Caller, command: Command) -> bytes:
-        key = request.headers.get("idempotency-key")
-        address = Address(*path_ids(request), key and _text("Idempotency-Key", key.encode("latin-1")))
+    async def answer(self, scope: Scope, receive: Receive, ids: Iterable[str]) -> bytes:
+        operation, workers = self.operation, self._workers
+        caller = await self._access.admit(scope, operation)  # before a stranger's body is read
 
         def run() -> bytes:
-            return operation.encode(operation.run(engine, caller, address, command))
+            return operation.encode(operation.run(self._engine, caller, address, command))
 
         async def try_turn() -> bytes:
-            stopping.check()
-            await access.admit(request.scope, operation)  # the key may be revoked during the wait
-            if await request.is_disconnected():  # a lease that nobody hears of would hold everyone up
+            self._stopping.check()
+            await self._access.admit(scope, operation)  # the key may be revoked during the wait
+            if await Request(scope, receive).is_disconnected():  # a lease that nobody hears of would hold everyone up
                 raise InvalidRequest("The connection closed during the wait.")
             return await workers.write((caller.tenant, address.conversation_id), run)
 
-        if isinstance(command, BeginTurn) and command.on_busy == "wait":
-            return await wait_for_turn(try_turn, command.on_busy, command.wait_seconds)
-        if address.conversation_id is None:
+        if operation.method == "GET":
+            address = Address(*path_ids(ids))
+            command = checked(operation.command, dict(QueryParams(scope["query_string"])))
             return await workers.run(run)
-        return await workers.write((caller.tenant, address.conversation_id), run)
+        with ExitStack() as held:
+            command = await self._bodies.read(scope, receive, operation.command, held)
+            address = Address(*path_ids(ids), _idempotency_key(scope))
+            if isinstance(command, BeginTurn) and command.on_busy == "wait":
+                return await wait_for_turn(try_turn, command.on_busy, command.wait_seconds)
+            if address.conversation_id is None:
+                return await workers.run(run)
+            return await workers.write((caller.tenant, address.conversation_id), run)
 
-    return endpoint
+
+class Routes:
+    """Serves the operations, and passes every other request on to `rest`."""
+
+    def __init__(
+        self, rest: ASGIApp, engine: Engine, access: Access, stopping: Stopping, usual: Capacity, urgent: Capacity
+    ) -> None:
+        self._rest = rest
+        self._by_method: dict[str, list[tuple[re.Pattern[str], Endpoint]]] = {}
+        for operation in OPERATIONS:
+            endpoint = Endpoint(operation, engine, access, stopping, urgent if operation.urgent else usual)
+            self._by_method.setdefault(operation.method, []).append((compile_path(operation.path)[0], endpoint))
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            for pattern, endpoint in self._by_method.get(scope["method"], ()):
+                if found := pattern.match(scope["path"]):
+                    scope["route"] = endpoint
+                    body = await endpoint.answer(scope, receive, found.groups())
+                    headers = [(b"content-length", b"%d" % len(body)), (b"content-type", b"application/json")]
+                    await send({"type": "http.response.start", "status": 200, "headers": headers})
+                    return await send({"type": "http.response.body", "body": body})
+        await self._rest(scope, receive, send)
+
+    def methods_at(self, path: str) -> set[str]:
+        return {method for method, routes in self._by_method.items() for pattern, _ in routes if pattern.match(path)}
 
 
-def path_ids(request: Request) -> tuple[str | None, str | None]:
+def path_ids(encoded: Iterable[str]) -> tuple[str | None, str | None]:
     """Return the conversation's id and the call's or turn's, as far as the path has them."""
-    ids = [_text("path", unquote_to_bytes(part.encode("latin-1"))) for part in request.path_params.values()]
+    ids = [_text("path", unquote_to_bytes(part.encode("latin-1"))) for part in encoded]
     conversation_id, target, *_ = *ids, None, None
     return conversation_id, target
 
 
-def _json(body: bytes) -> Response:
-    return Response(body, media_type="application/json")
+def _idempotency_key(scope: Scope) -> str | None:
+    """An empty key is not taken for a missing one: the operation refuses it."""
+    for name, value in scope["headers"]:
+        if name == b"idempotency-key":
+            return _text("Idempotency-Key", value)
+    return None
 
 
 def _text(where: str, raw: bytes) -> str:

@@ -20,7 +20,7 @@ class Workers:
         self._lanes: dict[Hashable, ByteBudget] = {}  # of the conversations that are being written to
 
     async def run(self, work: Callable[[], R]) -> R:
-        async with self._free.hold():
+        with await self._free.take():
             return await self._threads.run(work)
 
     async def write(self, conversation: Hashable, work: Callable[[], R]) -> R:
@@ -28,7 +28,7 @@ class Workers:
         if (lane := self._lanes.get(conversation)) is None:
             lane = self._lanes[conversation] = ByteBudget(self._per_conversation, "The conversation stayed busy.")
         try:
-            async with lane.hold():
+            with await lane.take():
                 try:
                     return await self.run(work)
                 except Locked as error:
