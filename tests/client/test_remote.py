@@ -202,6 +202,24 @@ def test_requests_share_one_connection_and_carry_the_key(proxy):
     assert {headers["authorization"] for _, headers, _ in proxy.requests} == {"Bearer secret"}
 
 
+def test_each_operation_is_one_request_on_a_connection_that_outlasts_a_slow_model(proxy, chat, monkeypatch):
+    monkeypatch.setattr("httpcore._sync.http11.time", time := Time())
+    steps = [
+        lambda: chat.append([user()], CHAT),
+        lambda: chat.transcript(CHAT),
+        lambda: chat.append([calls("a")], CHAT),
+        lambda: chat.start("a"),
+        lambda: chat.record_output("a", "done"),
+        chat.info,
+    ]
+    for step in steps:
+        step()
+        time.sleep(45)
+
+    assert len(proxy.requests) == len(steps)
+    assert len({port for _, _, port in proxy.requests}) == 1
+
+
 def test_threads_share_a_client_without_queueing(proxy, chat):
     together = threading.Barrier(4)
     proxy.fault = lambda request: None if together.wait(60) >= 0 else busy()

@@ -26,6 +26,8 @@ from turnlog.services.operations.base import Address, Operation, R, request_fiel
 
 _RETRIED = {408, 429, 502, 503, 504}
 _HEARTBEAT_SECONDS = 5  # then the next is sent, perhaps to another replica, while the leases still have time
+# httpx's 5 s would close a connection during most requests to a model. Load balancers often close one after 60 s.
+_IDLE_SECONDS = 50
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
 
 
@@ -53,7 +55,8 @@ class Remote:
             base_url=base,
             headers={"authorization": f"Bearer {api_key.strip()}"} if api_key else {},
             timeout=httpx.Timeout(timeout, connect=min(timeout, 5)),
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=64),  # a heartbeat must never queue
+            # There is no limit on connections, since a heartbeat must never queue.
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=_IDLE_SECONDS),
         )
         self._clients = {os.getpid(): self._new_client()}
 
