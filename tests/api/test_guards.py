@@ -47,7 +47,7 @@ def test_an_unexpected_error_is_a_problem_and_its_words_stay_out_of_the_log(serv
             raise RuntimeError(command.messages) from error
 
     key, secret = make_key(sqlite_db), "card 4242"
-    monkeypatch.setattr(Operation, "run", fail)
+    monkeypatch.setattr(Operation, "prepare", fail)
     caplog.set_level(logging.DEBUG)
     with client(serve(sqlite_db), key) as http:
         response = post_messages(http, user(secret))

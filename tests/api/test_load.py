@@ -19,8 +19,10 @@ from turnlog.api import bodies, budget
 from turnlog.api.app import create_app
 from turnlog.api.problems import RequestTimeout
 from turnlog.api.settings import Settings
+from turnlog.client.write_queue import WriteQueue
 from turnlog.domain import jsonio
 from turnlog.domain.errors import Unavailable
+from turnlog.services.commit.writer import Writer
 
 LARGE = user("word " * 40_000)
 TEXTS = st.text('\\",[{ a')
@@ -126,6 +128,29 @@ async def test_a_budget_is_whole_again_however_its_waiters_leave(monkeypatch):
     tasks[1].cancel()  # just as it is let in
     await asyncio.wait(tasks)
     assert order == [99, 1] and shared.is_unused
+
+
+def test_small_appends_to_sqlite_are_tried_together_and_a_large_one_stays_out_of_their_queue(http, monkeypatch):
+    queued, batches, go = [], [], threading.Event()
+    write, try_together = WriteQueue.write, Writer.try_together
+
+    def held(writer, works):
+        batches.append(len(works))
+        go.wait(60)
+        return try_together(writer, works)
+
+    monkeypatch.setattr(Writer, "try_together", held)
+    monkeypatch.setattr(WriteQueue, "write", lambda *given: queued.append(None) or write(*given))
+    with ThreadPoolExecutor(4) as threads:
+        answers = [threads.submit(post_messages, http, user())]
+        wait_until(lambda: batches)
+        answers += [threads.submit(post_messages, http, user(), to=C + id) for id in "12"]
+        answers.append(threads.submit(http.put, C + "3/calls/x/output", json={"output": "done"}))
+        wait_until(lambda: len(queued) == 4)
+        ok(post_messages(http, LARGE, to=C + "4"))
+        go.set()
+    assert [answer.result().status_code for answer in answers] == [200, 200, 200, 404]
+    assert batches == [1, 3]
 
 
 def test_a_locked_conversation_leaves_threads_and_connections_to_the_others(postgres_db):

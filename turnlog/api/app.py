@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import lru_cache, partial
 
 from anyio import to_thread
 from fastapi import FastAPI
@@ -22,12 +23,14 @@ from turnlog.api.settings import Settings, load_settings
 from turnlog.api.stopping import Stopping
 from turnlog.api.workers import Workers
 from turnlog.client.threads import THREADS
+from turnlog.client.write_queue import WriteQueue
 from turnlog.services.api_keys import Keyring
 from turnlog.services.engine import Engine
 from turnlog.services.repair.reaper import Reaper
 from turnlog.services.store_monitor import StoreMonitor
 
 _URGENT_THREADS = 16
+_MOST_QUEUES = 256  # one for each API key in use. One that is dropped still finishes its writes.
 
 
 def create_app(settings: Settings | None = None, engine: Engine | None = None) -> ASGIApp:
@@ -77,4 +80,6 @@ def create_app(settings: Settings | None = None, engine: Engine | None = None) -
 
 def _capacity(threads: int, settings: Settings, engine: Engine) -> routes.Capacity:
     workers = Workers(threads, per_conversation=max(1, min(threads // 4, settings.pool_size // 2)))
-    return routes.Capacity(workers, Bodies(workers, engine.limits, settings.max_values, settings.max_bytes_in_flight))
+    bodies = Bodies(workers, engine.limits, settings.max_values, settings.max_bytes_in_flight)
+    queue_of = lru_cache(_MOST_QUEUES)(partial(WriteQueue, engine)) if engine.database.dialect == "sqlite" else None
+    return routes.Capacity(workers, bodies, queue_of)

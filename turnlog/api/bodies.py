@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 from contextlib import ExitStack
+from typing import Generic, NamedTuple
 
 from starlette.types import Message, Receive, Scope
 
@@ -27,6 +28,11 @@ _SLICE = 1024 * 1024
 _NO_ROOM = "The server has no room for another large request (TURNLOG_MAX_BYTES_IN_FLIGHT)."
 
 
+class Body(NamedTuple, Generic[C]):
+    command: C
+    is_small: bool
+
+
 class Bodies:
     def __init__(self, workers: Workers, limits: Limits, max_values: int, max_bytes_in_flight: int) -> None:
         self._workers = workers
@@ -35,7 +41,7 @@ class Bodies:
         self._received = ByteBudget(max_bytes_in_flight, _NO_ROOM)
         self._parsed = ByteBudget(max(1, max_bytes_in_flight // 3), _NO_ROOM)
 
-    async def read(self, scope: Scope, receive: Receive, command: type[C], held: ExitStack) -> C:
+    async def read(self, scope: Scope, receive: Receive, command: type[C], held: ExitStack) -> Body[C]:
         """Read a write's body, which counts as in flight until `held` closes. An empty one stands for `{}`."""
         # A web page can send a form or plain text to another origin unasked, but neither JSON nor a DELETE.
         media_type = header(scope, b"content-type").partition(";")[0].strip().lower()
@@ -43,13 +49,13 @@ class Bodies:
             raise UnsupportedMediaType("A write needs the header Content-Type: application/json.")
         body = await self._receive(receive, int(header(scope, b"content-length") or 0), held)
         if len(body) <= min(SMALL, self._max_values):
-            return _parse(body, command)
+            return Body(_parse(body, command), is_small=True)
         if (values := await self._workers.run(lambda: count_values(body))) > self._max_values:
             raise LimitExceeded(
                 f"The body holds {values} JSON values. The limit is {self._max_values}: send bulky data as text."
             )
         held.enter_context(await self._parsed.take(max(len(body), values * _VALUE_BYTES)))
-        return await self._workers.run(lambda: _parse(body, command))
+        return Body(await self._workers.run(lambda: _parse(body, command)), is_small=False)
 
     async def _receive(self, receive: Receive, stated: int, held: ExitStack) -> bytearray:
         self._limits.check_size(stated)

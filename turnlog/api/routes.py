@@ -7,7 +7,7 @@ through the routes would cost as much as the rest of a request's handling. `open
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 from urllib.parse import unquote_to_bytes
@@ -25,10 +25,12 @@ from turnlog.api.bodies import Bodies
 from turnlog.api.stopping import Stopping
 from turnlog.api.workers import Workers
 from turnlog.client.async_store import wait_for_turn
+from turnlog.client.write_queue import WriteQueue
 from turnlog.domain.commands import BeginTurn, checked
 from turnlog.domain.errors import InvalidRequest
+from turnlog.services.context import Caller
 from turnlog.services.engine import Engine
-from turnlog.services.operations.base import OPERATIONS, Address, Operation
+from turnlog.services.operations.base import OPERATIONS, Address, Operation, PlannedRequest
 
 
 class Capacity(NamedTuple):
@@ -36,6 +38,7 @@ class Capacity(NamedTuple):
 
     workers: Workers
     bodies: Bodies
+    queue_of: Callable[[Caller], WriteQueue] | None  # where the database gains from one
 
 
 class Endpoint:
@@ -47,7 +50,7 @@ class Endpoint:
         self._engine = engine
         self._access = access
         self._stopping = stopping
-        self._workers, self._bodies = capacity
+        self._workers, self._bodies, self._queue_of = capacity
 
     async def answer(self, scope: Scope, receive: Receive, ids: Iterable[str]) -> bytes:
         operation, workers = self.operation, self._workers
@@ -68,13 +71,17 @@ class Endpoint:
             command = checked(operation.command, dict(QueryParams(scope["query_string"])))
             return await workers.run(run)
         with ExitStack() as held:
-            command = await self._bodies.read(scope, receive, operation.command, held)
+            command, is_small = await self._bodies.read(scope, receive, operation.command, held)
             address = Address(*path_ids(ids), _idempotency_key(scope))
             if isinstance(command, BeginTurn) and command.on_busy == "wait":
                 return await wait_for_turn(try_turn, command.on_busy, command.wait_seconds)
             if address.conversation_id is None:
                 return await workers.run(run)
-            return await workers.write((caller.tenant, address.conversation_id), run)
+            conversation = caller.tenant, address.conversation_id
+            if self._queue_of and operation.plan and is_small:  # a large one would hold up the rest of the queue
+                request = PlannedRequest(operation, address, command)
+                return operation.encode(await workers.write_queued(conversation, self._queue_of(caller), request))
+            return await workers.write(conversation, run)
 
 
 class Routes:

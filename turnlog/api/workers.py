@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable
+from functools import partial
 from typing import TypeVar
 
 from turnlog.api.budget import ByteBudget
 from turnlog.client.threads import Threads
+from turnlog.client.write_queue import WriteQueue
+from turnlog.services.operations.base import PlannedRequest
 from turnlog.storage.errors import Locked
 
 R = TypeVar("R")
@@ -25,12 +28,19 @@ class Workers:
 
     async def write(self, conversation: Hashable, work: Callable[[], R]) -> R:
         """Run work that may wait for the conversation's lock, and would hold a thread and a connection meanwhile."""
+        return await self._in_lane(conversation, partial(self._threads.run, work))
+
+    async def write_queued(self, conversation: Hashable, queue: WriteQueue, request: PlannedRequest[R]) -> R:
+        """Run a write with the others of a queue. It counts as if it had a thread, since a retry gives it one."""
+        return await self._in_lane(conversation, partial(queue.write, self._threads.executor, lambda: request))
+
+    async def _in_lane(self, conversation: Hashable, write: Callable[[], Awaitable[R]]) -> R:
         if (lane := self._lanes.get(conversation)) is None:
             lane = self._lanes[conversation] = ByteBudget(self._per_conversation, "The conversation stayed busy.")
         try:
-            with await lane.take():
+            with await lane.take(), await self._free.take():
                 try:
-                    return await self.run(work)
+                    return await write()
                 except Locked as error:
                     lane.refuse_waiting(Locked(error.detail))  # each would wait for the same lock again
                     raise
