@@ -57,7 +57,7 @@ class ConversationAggregate:
         self.looked_up: list[CallRecord] = []  # calls that the head's state does not hold, as they were then
         self.renews = False  # the commit starts the turn's lease afresh
         self.verdicts: Mapping[str, Verdict] = {}  # what reconcilers have said of stale calls, by key
-        self.has_findings = False  # a late output or a verdict came, maybe again, which forks are to hear of
+        self.findings: list[str] = []  # the keys of calls of which forks are to hear more, maybe again
         self.relies_on: tuple[str, Head] | None = None  # another one, whose erasure or edit must fail the commit
         self.may_bring_a_past = False  # its caller knows that the id is unused, so any history may begin it
 
@@ -220,6 +220,7 @@ class ConversationAggregate:
                 "A tool that did not run has no output. Say that it ran, or leave the output out and use the note."
             )
         entry = self.rules.write_output(call, texts.NO_OUTPUT if output is None else output, False)
+        self.findings.append(call.key)
         if is_known(call, entry.content, ran=ran, has_output=output is not None):
             return call
         require_in_doubt(call, correct=correct)
@@ -279,7 +280,8 @@ class ConversationAggregate:
         if call.closed_at is None:
             self.emit(ev.ToolOutputRecorded, **fields, digest=digest, reconciled=reconciled)
             return "recorded"
-        self.has_findings |= call.state == "aborted"
+        if call.state == "aborted":
+            self.findings.append(call.key)
         if call.digest == digest:
             return "duplicate"
         if call.state == "answered" or call.digest is not None:
@@ -346,7 +348,8 @@ class ConversationAggregate:
     def _abort(self, abort: Abort, note: str | None = None) -> None:
         call, reason, scope, outcome = abort
         verdict = self.verdicts.get(call.key) if scope == "stale" else None
-        self.has_findings |= verdict is not None
+        if verdict is not None:
+            self.findings.append(call.key)
         if isinstance(verdict, Ran):
             self._take_output(call, call.format, self.rules.write_output(call, verdict.output, False), reconciled=True)
             return
@@ -483,10 +486,7 @@ class ConversationAggregate:
         unclosed = {call.key: self._recall(call) for call in background} | self.state.calls
         cut = [call for call in unclosed.values() if call.closed_at is None and call.message_version not in kept]
         self._abort_all(repair_scopes.rewound(sorted(cut)))
-        untold = []
-        if tells:
-            hidden = {*past.acts(self.id, lambda version: acts.is_hidden(version, kept)), *self.aborted}
-            untold = acts.untold(hidden, past.notices(self.id), kept) if hidden else []
+        untold = acts.untold_by_rewind(past, self.id, kept, self.aborted) if tells else []
         if untold:
             self._drop_hosted_calls()
         self.emit(ev.Rewound, to_version=to_version, actor=self.actor, restores=True, tells=tells)
@@ -494,26 +494,13 @@ class ConversationAggregate:
 
     def _tell_if_hidden(self, key: str) -> None:
         """Call this when more becomes known of a closed call, which a rewind may have cut off."""
-        if not self.state.epoch:  # so there was no rewind
-            return
-        call, branch = self.state.call(key), self.rules.past.branch(self.id, self.version)
-        if acts.is_hidden(call.message_version, branch):
-            pending = [acts.notice_of(event) for event in self.events if type(event) is ev.CallLeftBehind]
-            self._tell_of(acts.untold([call], [*self.rules.past.notices(self.id), *pending], branch))
+        if self.state.epoch:  # or there was no rewind
+            self._tell_of(acts.untold_news(self.rules.past, self.state.call(key), self.events))
 
     def _tell_of(self, calls: Iterable[CallRecord]) -> None:
         for call in calls:
             self._drop_hosted_calls()
-            ran = call.has_run or (False if call.settled else None)
-            self.emit(
-                ev.CallLeftBehind,
-                key=call.key,
-                call_id=call.call_id,
-                message_version=call.message_version,
-                position=call.position,
-                output_version=call.output_version,
-                label=texts.left_behind_label(call.name, call.call_id, ran=ran),
-            )
+            self.emit(ev.CallLeftBehind, **acts.notice_fields(call))
 
     def replace_messages(
         self,

@@ -86,11 +86,13 @@ class Engine:
                 return self.finish(work, result)
 
     def finish(self, work: PendingCommand[R], result: R) -> R:
-        """Do what follows a command's commit. The command is stored by then, so this must not make it fail."""
+        """Do what follows a command's commit."""
         if work.has_findings:
             try:
-                tell_forks(self, work.context)
+                tell_forks(self, work.context, work.findings)
             except TurnlogError as error:
+                if work.awaits_forks:
+                    raise
                 logger.warning("The forks of %r are not up to date: %s", work.context.conversation_id, error.detail)
         return result
 

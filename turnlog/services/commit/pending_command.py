@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -29,7 +29,13 @@ class PendingCommand(Generic[R]):
     on_replay: Callable[[ConversationAggregate, R], None] | None = None
     verdicts: Mapping[str, Verdict] = field(default_factory=dict)
     asked_about: tuple[CallRecord, ...] = ()  # the calls of those verdicts, as they were then
-    has_findings: bool = False  # set as it is decided; see `repair/forks.py`
+    # Sending it again is harmless, so it fails if its findings do not reach the forks. Others only log that.
+    awaits_forks: bool = False
+    findings: Collection[str] | None = ()  # set as it is decided: keys for `repair/forks.py`, or None for any
+
+    @property
+    def has_findings(self) -> bool:
+        return self.findings is None or bool(self.findings)
 
     def verdicts_for(self, calls: Mapping[str, CallRecord]) -> dict[str, Verdict]:
         """A verdict says nothing of a worker that has claimed the call since it was asked for."""

@@ -164,14 +164,14 @@ class Writer:
         if not cached and (first := work.context.first_answer(self._log)) is not None:
             if work.on_replay is not None:
                 work.on_replay(conversation, first)
-            work.has_findings = True  # the first request may have died before it had passed them on
+            work.findings = None  # the first request may have died before it had passed them on
             return first, False
         if not work.creates and conversation.version == 0:
             raise work.context.unknown()
         if work.verdicts:
             conversation.verdicts = work.verdicts_for(conversation.state.calls)
         result = work.act(conversation)
-        work.has_findings = conversation.has_findings
+        work.findings = conversation.findings
         if conversation.head.state.format is None:
             self._refuse_an_erased_past(work.context, conversation)
         if ev.ToolCallAborted in map(type, conversation.events):

@@ -21,7 +21,6 @@ from turnlog.services.operations.presenters import (
     fields_with_arguments,
     show_started,
 )
-from turnlog.services.repair.forks import tell_forks
 
 
 @operation("POST", CALL + "/start", "writer", c.StartCall, r.StartedCall)
@@ -122,6 +121,4 @@ def settle_call(engine: Engine, context: Context, command: SettleCall) -> r.Call
         call = conversation.settle(call, ran=command.ran, output=output, note=command.note, correct=command.correct)
         return r.Call(**fields_with_arguments(conversation, call))
 
-    settled = engine.decide(context, act)
-    tell_forks(engine, context, settled.key)
-    return settled
+    return engine.run(PendingCommand(context, act, awaits_forks=True))

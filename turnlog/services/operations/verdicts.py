@@ -11,11 +11,11 @@ from turnlog.domain import results as r
 from turnlog.domain.call_lookup import CallRef
 from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.tool_calls import NotRun, Ran, Verdict, reconciler_name
+from turnlog.services.commit.pending_command import PendingCommand
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CONVERSATION, operation
 from turnlog.services.operations.presenters import report_calls, show_calls
-from turnlog.services.repair.forks import tell_forks
 from turnlog.storage.database import NO_LIMIT
 from turnlog.storage.queries.lists import ListFilter, ListQueries
 
@@ -85,6 +85,8 @@ def record_verdicts(engine: Engine, context: Context, command: RecordVerdicts) -
                     on_open_calls[call.key] = verdict
                 elif call.is_unsettled and verdict is not None:
                     on_aborted_calls.append((call.key, verdict))
+                elif verdict is not None:  # it may be sent again because the forks had not heard
+                    conversation.findings.append(call.key)
         if on_open_calls:
             conversation.verdicts = {**conversation.verdicts, **on_open_calls}
             conversation.repair_stale()
@@ -96,6 +98,4 @@ def record_verdicts(engine: Engine, context: Context, command: RecordVerdicts) -
             conversation.version, *(report_calls(conversation.id, calls) for calls in (aborted, left))
         )
 
-    repaired = engine.decide(context, act)
-    tell_forks(engine, context)
-    return repaired
+    return engine.run(PendingCommand(context, act, awaits_forks=True))

@@ -7,7 +7,7 @@ of its own, after the source has. That goes by comparing the two, so doing it ag
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Protocol, TypeVar
@@ -42,19 +42,19 @@ class Decider(Protocol):
     def decide(self, context: Context, act: Callable[[ConversationAggregate], R]) -> R: ...
 
 
-def tell_forks(engine: Decider, source: Context, key: str | None = None) -> None:
-    """Pass on what is known of one call, or of all."""
+def tell_forks(engine: Decider, source: Context, keys: Collection[str] | None) -> None:
+    """Pass on what is known of the calls with these keys, or of all."""
     for fork, _ in Families(engine.database).copies(source.stream):
         try:
-            tell_fork(engine, source, fork.id, key)
+            tell_fork(engine, source, fork.id, keys)
         except CorruptLog as error:  # it must not keep the others in doubt
             logger.warning("The fork %r is not told what became of its calls: %s", fork.id, error.detail)
 
 
-def tell_fork(engine: Decider, source: Context, fork_id: str, key: str | None = None) -> EditResult | None:
+def tell_fork(engine: Decider, source: Context, fork_id: str, keys: Collection[str] | None = None) -> EditResult | None:
     """Gives the fork's new version, if it had anything to learn."""
     fork, told = Context(source.caller, fork_id), None
-    for copy in (copy for copy in _copies_in_doubt(engine, fork) if key in (None, copy.key)):
+    for copy in (copy for copy in _copies_in_doubt(engine, fork) if keys is None or copy.key in keys):
         original = engine.log.call_at(source.stream, copy.version)
         if original is not None and original.key == copy.key and _may_be_found(original):
             with suppress(NotFound):  # it was erased meanwhile
