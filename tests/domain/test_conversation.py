@@ -244,9 +244,9 @@ def test_a_fork_leaves_what_is_under_way_to_its_source(talk):
 
 
 def test_an_update_is_stored_if_it_creates_or_changes_something(talk):
-    for details in (Details(), Details(), Details(metadata=1), Details(metadata=1), Details(metadata=True)):
-        talk.update(details)
-    assert [repr(event.metadata) for event in talk.events] == ["None", "1", "True"]
+    for metadata in (None, None, {"a": 1}, {"a": 1}, {"a": True}):
+        talk.update(Details(metadata=metadata))
+    assert [repr(event.metadata) for event in talk.events] == ["None", "{'a': 1}", "{'a': True}"]
 
 
 def test_an_annotation_changes_no_transcript(talk):

@@ -89,7 +89,7 @@ class CallLookup(NamedTuple):
             if call.call_id == ref.id and call.response_id == self.state.last_response and _bears(call, ref):
                 if call.version > self.committed:
                     return call
-                unrivalled = _preferred([call], ref) or (ref.turn_id is None and not self._is_in_doubt)
+                unrivalled = (ref.turn_id is None and not self._is_in_doubt) or _preferred([call], ref)
                 if ref.response_id in (None, call.response_id) and unrivalled:
                     return call
         return None

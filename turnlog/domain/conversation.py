@@ -54,7 +54,7 @@ class ConversationAggregate:
         self.state = head.state.copy()
         self.lease_until = head.lease_until
         self.events: list[ev.DomainEvent] = []
-        self.looked_up: list[CallRecord] = []  # calls that the head's state does not hold, as they were then
+        self.projector = rules.new_projector()
         self.renews = False  # the commit starts the turn's lease afresh
         self.verdicts: Mapping[str, Verdict] = {}  # what reconcilers have said of stale calls, by key
         self.findings: list[str] = []  # the keys of calls of which forks are to hear more, maybe again
@@ -84,8 +84,9 @@ class ConversationAggregate:
         return self.events
 
     def emit(self, event_type: type[ev.E], **fields: Any) -> ev.E:
-        event = event_type(self.id, self.state.version + 1, self.now, **fields)
+        event = ev.new_event(event_type, self.id, self.state.version + 1, self.now, fields)
         self.state.evolve(event)
+        self.projector.take(event, self.state)
         self.events.append(event)
         return event
 
@@ -105,7 +106,7 @@ class ConversationAggregate:
         based_on = command.based_on if "model" in roles or command.turn_id is not None else None
         response_id, previous, outputs, stored = None, None, [], []
         spared: set[str] = set()
-        among = StoredCalls(entry.call_id for entry, _ in entries if entry.role == "output")
+        among = StoredCalls(e.call_id for e, _ in entries if e.role == "output") if len(entries) > 1 else None
         for index, (entry, message) in enumerate(entries):
             if entry.role == "output":
                 ref = CallRef(entry.call_id, command.turn_id, command.response_id, entry.name)
@@ -376,7 +377,8 @@ class ConversationAggregate:
 
     def _drop_hosted_calls(self) -> None:
         """Call this before anything that reaches the model as new input."""
-        self._abort_all(repair_scopes.hosted(self.state))
+        if self.state.calls:
+            self._abort_all(repair_scopes.hosted(self.state))
 
     # Turns
 
@@ -526,6 +528,7 @@ class ConversationAggregate:
         self.events = [replace(event, originator_id=self.id) for event in events]
         for event in self.events:
             self.state.evolve(event)
+            self.projector.take(event, self.state)
 
     def fork(self, source: str, events: Iterable[ev.DomainEvent]) -> None:
         """Begin the conversation as a copy of another."""
@@ -667,7 +670,6 @@ class ConversationAggregate:
 
     def _recall(self, call: CallRecord) -> CallRecord:
         if call.key not in self.state.calls and call.key not in self.state.recalled:
-            self.looked_up.append(call)
             self.state.put(call)
         return self.state.call(call.key)
 

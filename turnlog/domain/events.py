@@ -6,7 +6,7 @@ a default never changes without a new `schema` number and an upcaster in `storag
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass, fields
 from typing import Any, ClassVar, Literal, TypeVar, dataclass_transform
 
 from turnlog.domain import jsonio
@@ -66,6 +66,7 @@ class DomainEvent:
 
 
 EVENT_TYPES: dict[str, type[DomainEvent]] = {}
+_FIELDS: dict[type[DomainEvent], tuple[int, dict[str, Any]]] = {}  # how many a type has, and their defaults
 E = TypeVar("E", bound=DomainEvent)
 
 
@@ -74,7 +75,21 @@ def stored(cls: type[E]) -> type[E]:
     """Make a class a frozen event, and name it in the log."""
     cls.TOPIC = f"turnlog.events:{cls.__name__}"
     EVENT_TYPES[cls.__name__] = cls
-    return dataclass(frozen=True, kw_only=True)(cls)
+    cls = dataclass(frozen=True, kw_only=True)(cls)
+    _FIELDS[cls] = len(fields(cls)), {f.name: f.default for f in fields(cls) if f.default is not MISSING}
+    return cls
+
+
+def new_event(event_type: type[E], stream: str, version: int, at: int, given: dict[str, Any]) -> E:
+    """Make an event as eventsourcing's mapper does. A frozen class's own constructor makes a call for each field."""
+    event = object.__new__(event_type)
+    values, (count, defaults) = vars(event), _FIELDS[event_type]
+    values |= defaults
+    values |= given
+    values["originator_id"], values["originator_version"], values["at"] = stream, version, at
+    if len(values) != count:
+        raise TypeError(f"{event_type.__name__} cannot be made of the fields {', '.join(given)}")
+    return event
 
 
 @dataclass(frozen=True, kw_only=True)

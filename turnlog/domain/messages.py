@@ -36,7 +36,8 @@ def output_fields(call: CallRecord, format: str, entry: Entry, message: bytes | 
     """The fields of an event with a call's output. Without a `message`, turnlog has built the entry's."""
     fields = message_fields(format, entry, jsonio.dumps(entry.message) if message is None else message)
     fields["verbatim"] &= entry.call_id == call.call_id
-    return fields | {"key": call.key, "is_error": entry.is_error, "built": message is None}
+    fields["key"], fields["is_error"], fields["built"] = call.key, entry.is_error, message is None
+    return fields
 
 
 def call_fields(command: Append, spec: CallSpec) -> dict[str, Any]:
@@ -72,6 +73,8 @@ def answered_by(state: State, entries: Entries) -> set[str]:
 def check_append(command: Append, entries: Entries, version: int) -> None:
     if command.based_on is not None and command.based_on > version:
         raise InvalidRequest(f"based_on is {command.based_on}, but the conversation is only at version {version}.")
+    if not (command.covers or command.waiting or command.detached or command.expires_at):
+        return
     if command.covers and not any(entry.compacts for entry, _ in entries):
         raise InvalidRequest("covers says what a provider's compaction stands for, but these messages hold none.")
     if not all(first <= last <= version for first, last in command.covers):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 from turnlog.domain import events as ev
 from turnlog.domain.entries import Entry, Role
+from turnlog.domain.state import State
 from turnlog.domain.tool_calls import CallRecord
 
 
@@ -51,6 +52,13 @@ class Past(Protocol):
         """The text that a turn has streamed since the message with this version was stored."""
 
 
+class Projecting(Protocol):
+    """Makes the rows that commit with a command's events."""
+
+    def take(self, event: ev.DomainEvent, state: State) -> None:
+        """Is shown each event with the state just after it."""
+
+
 class Rules(NamedTuple):
     """What is the same for every command of a store."""
 
@@ -58,3 +66,4 @@ class Rules(NamedTuple):
     past: Past
     write_output: Callable[[CallRecord, Any, bool], Entry]  # an output, or an error, in the call's own format
     write_text: Callable[[str, Role, str], Entry]  # a message of plain text, in a format and with a role
+    new_projector: Callable[[], Projecting]

@@ -67,9 +67,10 @@ class State:
             state.evolve(event)
         return state
 
-    def copy(self, recalled: Iterable[CallRecord] = ()) -> State:
-        twin = State(*vars(self).values())
-        twin.calls, twin.recalled = dict(self.calls), {call.key: call for call in recalled}
+    def copy(self) -> State:
+        twin = object.__new__(State)
+        twin.__dict__ = vars(self).copy()
+        twin.calls, twin.recalled = self.calls.copy(), {}
         return twin
 
     @property
@@ -171,3 +172,4 @@ class Head(NamedTuple):
     tip: int = 0  # the random id of the last commit
     lease_until: int = 0  # the turn's; a heartbeat elsewhere may since have moved it later
     renewals: int = 0  # counts the heartbeats of jobs
+    is_first: bool = False  # it is known that no conversation was erased under its id

@@ -47,8 +47,8 @@ class Projector:
     """Collects the rows that a run of one conversation's events leaves in each table."""
 
     def __init__(self, projections: Sequence[Projection]) -> None:
-        self._projections: tuple[Any, ...] = tuple(projections)
-        self._followers = _followers(self._projections)
+        self._projections = projections
+        self._followers = _followers(*projections)
         self._rows: dict[Table, dict[Row, Row]] = {}
 
     def take(self, event: ev.DomainEvent, state: State) -> None:
@@ -56,22 +56,31 @@ class Projector:
             for projection in self._projections:
                 if not projection.copied_by_forks:
                     self._rows.pop(projection.table, None)
-        self._add(self._followers[type(event)], event, state)
+        for projection in self._followers[type(event)]:
+            for row in projection.rows(event, state):
+                self._add(projection.table, row)
+
+    def extend(self, later: Projector) -> None:
+        """Add the rows of the events that come next."""
+        for table, rows in later._rows.items():
+            for row in rows.values():
+                self._add(table, row)
 
     def finish(self, last: ev.DomainEvent, state: State) -> dict[Table, list[Row]]:
-        self._add(self._followers[None], last, state)
-        return {table: list(rows.values()) for table, rows in self._rows.items()}
+        tables = {}
+        for projection in self._followers[None]:
+            tables[projection.table] = list(projection.rows(last, state))
+        for table, rows in self._rows.items():
+            tables[table] = list(rows.values())
+        return tables
 
-    def _add(self, projections: Iterable[Projection], event: ev.DomainEvent, state: State) -> None:
-        for projection in projections:
-            for row in projection.rows(event, state):
-                table = projection.table
-                held, key = self._rows.setdefault(table, {}), row[: table.key]
-                held[key] = table.merged(held[key], row) if key in held else row
+    def _add(self, table: Table, row: Row) -> None:
+        held, key = self._rows.setdefault(table, {}), row[: table.key]
+        held[key] = table.merged(held[key], row) if key in held else row
 
 
 @cache
-def _followers(projections: tuple[Any, ...]) -> dict[Any, list[Projection]]:
+def _followers(*projections: Any) -> dict[Any, list[Projection]]:
     """The projections that follow each type of event, and under None, those that follow a commit's end."""
     of_events = {kind: [p for p in projections if issubclass(kind, p.follows)] for kind in ev.EVENT_TYPES.values()}
     return {None: [p for p in projections if not p.follows], **of_events}

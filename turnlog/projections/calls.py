@@ -18,12 +18,12 @@ _COLUMNS = (*_FIELDS, "held", "unsettled", "due_at", "rest")
 CALLS = Table("turnlog_calls", _COLUMNS, changing=_COLUMNS[len(_FIXED) :])
 # A job's heartbeats write `renewed_at`, which the projection leaves alone.
 CALL_COLUMNS = (*_FIELDS, "renewed_at", "rest")
-_REST = {
-    name: CallRecord._field_defaults.get(name)
-    for name in CallRecord._fields
+_REST = [
+    (index, name, CallRecord._field_defaults.get(name))
+    for index, name in enumerate(CallRecord._fields)
     if name not in (*CALL_COLUMNS, "arguments")
-}
-_fields_of, _rest_of = attrgetter(*_FIELDS), attrgetter(*_REST)
+]
+_fields_of = attrgetter(*_FIELDS)
 
 
 class CallsProjection(Projection):
@@ -40,14 +40,11 @@ class CallsProjection(Projection):
     )
 
     def rows(self, event: Any, state: State) -> Iterable[Row]:
-        match event:
-            case ev.TurnBegan():
-                keys = event.adopted
-            case ev.Forked():
-                keys = (*state.calls, *state.recalled)
-            case _:
-                keys = (event.key,)
-        return [_row(state.call(key)) for key in keys]
+        if type(event) is ev.TurnBegan:
+            return [_row(state.call(key)) for key in event.adopted]
+        if type(event) is ev.Forked:
+            return [_row(call) for call in (*state.calls.values(), *state.recalled.values())]
+        return [_row(state.call(event.key))]
 
 
 def call_from_row(row: Sequence[Any]) -> CallRecord:
@@ -56,9 +53,8 @@ def call_from_row(row: Sequence[Any]) -> CallRecord:
 
 
 def _row(call: CallRecord) -> Row:
-    rest = {name: value for name, value in zip(_REST, _rest_of(call), strict=True) if value != _REST[name]}
-    derived = (int(call.is_held), int(call.is_unsettled), _due_at(call))
-    return (*_fields_of(call), *derived, jsonio.dumps(rest))
+    rest = {name: call[index] for index, name, default in _REST if call[index] != default}
+    return (*_fields_of(call), int(call.is_held), int(call.is_unsettled), _due_at(call), jsonio.dumps(rest))
 
 
 def _due_at(call: CallRecord) -> int | None:

@@ -39,15 +39,17 @@ class ConversationsProjection(Projection):
     def rows(self, event: ev.DomainEvent, state: State) -> Iterable[Row]:
         turn = state.turn
         lease = _NO_TURN if turn is None else (turn.id, turn.lease, turn.resumable_for, int(turn.cancelled))
-        held_from = min((call.version for call in state.calls.values()), default=None)
+        held_from = min(state.calls.values()).version if state.calls else None
         times = (state.created_at, state.updated_at, state.last_message_at)
         return [(state.version, *times, held_from, *lease, write_snapshot(state))]
 
 
 def write_snapshot(state: State) -> bytes:
     """The calls have a table of their own, so the snapshot only counts the open ones."""
-    fields = vars(state) | {"turn": state.turn and state.turn._asdict(), "details": state.details._asdict()}
-    fields["open_calls"] = len(state.open_calls)
+    fields, (owner, title, metadata, parent) = vars(state).copy(), state.details
+    fields["turn"] = state.turn and state.turn._asdict()
+    fields["details"] = {"owner": owner, "title": title, "metadata": metadata, "parent": parent}
+    fields["open_calls"] = len(state.open_calls) if state.calls else 0
     del fields["calls"], fields["recalled"], fields["descent"]
     if any(state.descent):
         fields["descent"] = state.descent.as_json()

@@ -20,8 +20,10 @@ class Cache(Generic[V]):
 
     def get(self, stream: str) -> V | None:
         with self._lock:
-            held = self._held.get(stream)
-        return None if held is None else held[0]
+            try:
+                return self._held[stream][0]
+            except KeyError:
+                return None
 
     def put(self, stream: str, value: V, size: int) -> None:
         with self._lock:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.errors import ConfigurationError, TurnlogError, UnknownConversation
 from turnlog.domain.limits import Limits
 from turnlog.domain.state import Head
-from turnlog.domain.tool_calls import Verdict
 from turnlog.services.commit.outages import Outages
 from turnlog.services.commit.pending_command import MustAsk, PendingCommand
 from turnlog.services.commit.writer import Writer
@@ -62,7 +61,6 @@ class Engine:
         shares: bool = False,
         dry_run: bool = False,
         on_replay: Callable[[ConversationAggregate, R], None] | None = None,
-        verdicts: Mapping[str, Verdict] | None = None,
     ) -> R:
         """Commit the events that `act` emits, and return its result. `PendingCommand` explains the options."""
         if dry_run:
@@ -71,7 +69,7 @@ class Engine:
             if conversation.version == 0 and not creates:
                 raise self.unknown(context)
             return act(conversation)
-        return self.run(PendingCommand(context, act, creates, shares, on_replay, verdicts or {}))
+        return self.run(PendingCommand(context, act, creates, shares, on_replay))
 
     def run(self, work: PendingCommand[R]) -> R:
         """Commit a command, and ask the reconcilers first if it would abort their tools' calls."""
@@ -101,6 +99,7 @@ class Engine:
         head, _ = self.log.load(context.stream)
         if head.state.version == 0:
             raise self.unknown(context)
+        self.writer.remember(context.stream, head)
         return head
 
     def once(self, context: Context, act: Callable[[], R]) -> R:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -19,7 +19,7 @@ from turnlog.domain.errors import ConfigurationError
 from turnlog.domain.ports import Rules
 from turnlog.domain.state import Head, State
 from turnlog.storage.codec import EventMapper
-from turnlog.storage.commit import commit_in, plan_write
+from turnlog.storage.commit import Answer, commit_in, plan_write
 from turnlog.storage.connect import open_prepared
 from turnlog.storage.database import Database, DuplicateRow, Transaction, Write
 from turnlog.storage.event_log import EventLog
@@ -83,13 +83,22 @@ class Conversations(Application[str]):
         self._rules = rules_for(EventLog(self._database), _stale_after)
         super().__init__(env)
 
-    def save(self, *objs: Any, **kwargs: Any) -> list[Recording[str]]:
+    def save(
+        self,
+        *objs: Any,
+        answers: Sequence[Answer] = (),
+        guessed_time: bool = False,
+        gathered: list[Write] | None = None,
+        **kwargs: Any,
+    ) -> list[Recording[str]]:
         """Commit one conversation's pending events. Raises `IntegrityError` if its head was out of date."""
-        write = plan_write(objs, kwargs.get("answers", ()), guessed_time=kwargs.get("guessed_time", False))
+        write, events, relied_on = plan_write(objs, answers, guessed_time=guessed_time), [], []
         # The library would sort its arguments by runtime protocol checks, which cost a tenth of an append.
-        events = [event for conversation in objs for event in conversation.collect_events()]
-        relied_on = [conversation.relies_on for conversation in objs if conversation.relies_on]
-        recordings = self.events.put(events, write=write, gathered=[] if relied_on else kwargs.get("gathered"))
+        for conversation in objs:
+            events += conversation.collect_events()
+            if conversation.relies_on:
+                relied_on.append(conversation.relies_on)
+        recordings = self.events.put(events, write=write, gathered=[] if relied_on else gathered)
         if relied_on:
             self._commit_beside(relied_on, write)
         self.notify(events)

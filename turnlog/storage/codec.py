@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from eventsourcing.domain import DomainEventProtocol
 from eventsourcing.persistence import JSONTranscoder, Mapper, Notification, StoredEvent
@@ -38,7 +38,7 @@ class EventMapper(Mapper[str]):
         super().__init__(JSONTranscoder())  # which only notifications pass through
 
     def to_stored_event(self, domain_event: DomainEventProtocol[str]) -> StoredRow:
-        event = cast("DomainEvent", domain_event)
+        event: Any = domain_event
         layout, values = LAYOUTS[type(event)], vars(event)
         state = jsonio.dumps({name: values[name] for name, default in layout.defaults if values[name] != default})
         message = values.get("message")

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from turnlog.domain.attachments import take_out
 from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.errors import CorruptLog, quoted
 from turnlog.domain.state import Head
-from turnlog.projections import PROJECTIONS
 from turnlog.projections.base import Projector, Row, Table
 from turnlog.projections.conversations import HEADS
 from turnlog.storage.codec import EventMapper, StoredRow
@@ -33,7 +32,7 @@ def head_after(conversation: ConversationAggregate) -> Head:
     """Where the log ends once the aggregate is saved."""
     state, head = conversation.state, conversation.head
     tip = conversation.nonce if conversation.events else head.tip
-    return Head(state.copy() if state.recalled else state, tip, conversation.lease_until, head.renewals)
+    return Head(state.copy() if state.recalled else state, tip, conversation.lease_until, head.renewals, head.is_first)
 
 
 def plan_write(run: Sequence[ConversationAggregate], answers: Sequence[Answer], *, guessed_time: bool) -> Write:
@@ -41,22 +40,24 @@ def plan_write(run: Sequence[ConversationAggregate], answers: Sequence[Answer], 
 
     The recorder adds the events.
     """
-    first, changed = run[0], [conversation for conversation in run if conversation.events]
-    params = _guard(first, guessed_time)
-    rows = _project(changed) if changed else {}
+    first, last, moves_lease = run[0], None, False
+    params, projector = _guard(first, guessed_time), cast("Projector", first.projector)
+    for conversation in run:
+        if conversation is not first:
+            projector.extend(cast("Projector", conversation.projector))
+        if conversation.events:
+            last = conversation
+            moves_lease |= conversation.renews or conversation.state.turn != conversation.head.state.turn
+    if last is None:
+        return Write("check_head", params, [(ANSWERS, list(answers))] if answers else [])
+
+    rows = projector.finish(last.events[-1], last.state)
+    params.update(zip(HEADS.columns, rows.pop(HEADS)[0], strict=True))
+    params["tip"] = last.nonce
     if answers:
         rows[ANSWERS] = list(answers)
-    if not changed:
-        return Write("check_head", params, list(rows.items()))
-
-    params.update(zip(HEADS.columns, rows.pop(HEADS)[0], strict=True), tip=changed[-1].nonce)
-    if first.head.state.version == 0:
-        statement = "insert_head"
-    elif any(c.renews or c.state.turn != c.head.state.turn for c in changed):
-        statement = "advance_head_and_turn"
-    else:
-        statement = "advance_head"
-    return Write(statement, params, list(rows.items()))
+    statement = "advance_head_and_turn" if moves_lease else "advance_head"
+    return Write(statement if first.head.state.version else "insert_head", params, list(rows.items()))
 
 
 def event_rows(events: Sequence[StoredRow], commit_id: int, *, outbox: bool) -> list[tuple[Table, list[Row]]]:
@@ -85,43 +86,24 @@ def commit_in(tx: Transaction, conversation: ConversationAggregate, *, outbox: b
 
 def lapsed_at(head: Head, now: int) -> int | None:
     """When the latest of the leases that have run out did so, if any has."""
-    ends = _lapsed_jobs(head, now)
-    if _turn_has_lapsed(head, now):
-        ends.append(head.lease_until)
-    return max(ends) if ends else None
+    end = _job_lapsed_at(head, now) if head.state.calls else None
+    if head.state.turn is not None and head.lease_until <= now:
+        return max(head.lease_until, end or 0)
+    return end
 
 
 def _guard(conversation: ConversationAggregate, guessed_time: bool) -> Params:
     head, now, params = conversation.head, conversation.now, keys_of(conversation.id)
     params["old_tip"] = head.tip
-    params["lease_limit"] = head.lease_until if _turn_has_lapsed(head, now) else NO_LIMIT
-    params["renewals_limit"] = head.renewals if _lapsed_jobs(head, now) else NO_LIMIT
+    params["lease_limit"] = head.lease_until if head.state.turn is not None and head.lease_until <= now else NO_LIMIT
+    params["renewals_limit"] = NO_LIMIT if _job_lapsed_at(head, now) is None else head.renewals
     params["earliest"], params["latest"] = (now, now + _GUESS_TOLERANCE) if guessed_time else (-NO_LIMIT, NO_LIMIT)
     return params
 
 
-def _turn_has_lapsed(head: Head, now: int) -> bool:
-    return head.state.turn is not None and head.lease_until <= now
-
-
-def _lapsed_jobs(head: Head, now: int) -> list[int]:
-    """When each job's lease that has run out did so."""
-    ends = []
+def _job_lapsed_at(head: Head, now: int) -> int | None:
+    latest = None
     for call in head.state.calls.values():
         if call.lease is not None and (end := call.lease_until or 0) <= now:
-            ends.append(end)
-    return ends
-
-
-def _project(run: Sequence[ConversationAggregate]) -> dict[Table, list[Row]]:
-    """Show the projections each event with the state just after it. The aggregate has only that after its last."""
-    projector = Projector(PROJECTIONS)
-    for conversation in run:
-        *earlier, last = conversation.events
-        if earlier:
-            state = conversation.head.state.copy(conversation.looked_up)
-            for event in earlier:
-                state.evolve(event)
-                projector.take(event, state)
-        projector.take(last, conversation.state)
-    return projector.finish(last, conversation.state)
+            latest = max(end, latest or 0)
+    return latest

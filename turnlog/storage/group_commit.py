@@ -43,6 +43,9 @@ class GroupCommit(Generic[T]):
         self._lock = threading.Lock()
         self._lanes: dict[Hashable, list[Ticket[T]]] = {}  # a lane is here while it has a leader
 
+    def is_busy(self, lane: Hashable) -> bool:
+        return lane in self._lanes
+
     def submit(self, lane: Hashable, work: T) -> Any:
         ticket = Ticket(work)
         try:

@@ -1,7 +1,8 @@
-"""The domain's ports, filled with the log and the formats."""
+"""The domain's ports, filled with the log, the formats and the projections."""
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from turnlog.domain.entries import Entry, Role
@@ -10,10 +11,12 @@ from turnlog.domain.times import micros
 from turnlog.domain.tool_calls import CallRecord
 from turnlog.formats import get_format
 from turnlog.formats.parts import Text
+from turnlog.projections import PROJECTIONS
+from turnlog.projections.base import Projector
 
 
 def rules_for(past: Past, stale_after: float) -> Rules:
-    return Rules(micros(stale_after), past, _write_output, _write_text)
+    return Rules(micros(stale_after), past, _write_output, _write_text, partial(Projector, PROJECTIONS))
 
 
 def _write_output(call: CallRecord, output: Any, is_error: bool) -> Entry:

@@ -103,7 +103,7 @@ def test_on_sqlite_other_conversations_share_the_transaction_and_a_taken_key_fai
         monkeypatch.setattr("turnlog.storage.sqlite.database._BATCH_SECONDS", 60)
         begin = _Writer.run_when_free
         monkeypatch.setattr(_Writer, "run_when_free", lambda *given: (begun.append(given), begin(*given)))
-        with database._writer.lock:
+        with database.transaction():
             futures = [threads.submit(store.conversation("lead").append, [user()], CHAT)]
             wait_until(lambda: None in database._writes._lanes)
             futures += [
@@ -111,7 +111,7 @@ def test_on_sqlite_other_conversations_share_the_transaction_and_a_taken_key_fai
             ]
             wait_until(lambda: len(database._writes._lanes[None]) == 6)
         assert [future.result().version for future in futures] == [1] * 7 and futures[3].result() == first
-        assert len(begun) <= 3
+        assert len(begun) <= 4
 
 
 @pytest.mark.anyio

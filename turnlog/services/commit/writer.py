@@ -95,6 +95,14 @@ class Writer:
                 return conversation
         raise Unavailable(STALLING)
 
+    def remember(self, stream: str, head: Head) -> None:
+        """Keep a head that a read has loaded, so that a write which follows need not load it again."""
+        known = self.heads.get(stream)
+        if known is None or known.state.version < head.state.version:
+            self._keep(stream, head)
+        elif known.tip == head.tip and known.lease_until < head.lease_until:
+            self._keep(stream, known._replace(lease_until=head.lease_until))  # only this one has its calls' arguments
+
     def _run(self, tickets: Tickets) -> None:
         stream = tickets[0].work.context.stream
         if commit := self._decide_on_cache(stream, tickets):
@@ -160,8 +168,8 @@ class Writer:
     ) -> tuple[Any, bool]:
         """Return the command's result, and whether it is new and not an earlier request's."""
         # The key is read after the head, so it is there if the head holds its request's events. With a cached head
-        # it is not read: if it is taken, the commit fails.
-        if not cached and (first := work.context.first_answer(self._log)) is not None:
+        # it is not read: if it is taken, the commit fails. A new conversation has no key.
+        if not cached and conversation.version and (first := work.context.first_answer(self._log)) is not None:
             if work.on_replay is not None:
                 work.on_replay(conversation, first)
             work.findings = None  # the first request may have died before it had passed them on
@@ -172,7 +180,7 @@ class Writer:
             conversation.verdicts = work.verdicts_for(conversation.state.calls)
         result = work.act(conversation)
         work.findings = conversation.findings
-        if conversation.head.state.format is None:
+        if conversation.head.state.format is None and not conversation.head.is_first:
             self._refuse_an_erased_past(work.context, conversation)
         if ev.ToolCallAborted in map(type, conversation.events):
             self._require_verdicts(work.context.caller.tenant, conversation)
@@ -234,11 +242,14 @@ class Writer:
         self.heads.drop(commit.stream)
         self.on_conflict()
 
-    def _acknowledge(self, commit: Commit) -> None:
+    def _keep(self, stream: str, head: Head) -> None:
         weight = _HEAD_BYTES
-        for call in commit.head.state.calls.values():
+        for call in head.state.calls.values():
             weight += _CALL_BYTES + len(call.arguments or "")
-        self.heads.put(commit.stream, commit.head, weight)
+        self.heads.put(stream, head, weight)
+
+    def _acknowledge(self, commit: Commit) -> None:
+        self._keep(commit.stream, commit.head)
         for observer in self.observers:
             for conversation in commit.conversations:
                 observer(conversation)

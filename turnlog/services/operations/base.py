@@ -97,9 +97,8 @@ class Operation(Generic[C, R]):
             check_id("conversation id", conversation_id)
         if len(self.id_names) > 1:
             check_id(self.id_names[1], target)
-        fields = vars(command)
-        for name in _ID_FIELDS:
-            if (value := fields.get(name)) is not None:
+        for name in self._id_fields:
+            if (value := getattr(command, name)) is not None:
                 check_id(name, value)
         replay = None
         if key is not None:
@@ -114,6 +113,10 @@ class Operation(Generic[C, R]):
     def request(self, address: Address, /, **fields: Any) -> PlannedRequest[R]:
         """Check the fields, and send nothing yet."""
         return PlannedRequest(self, address, checked(self.command, fields))
+
+    @cached_property
+    def _id_fields(self) -> list[str]:
+        return [name for name in _ID_FIELDS if name in self.command.model_fields]
 
     @cached_property
     def _adapter(self) -> TypeAdapter[Any]:

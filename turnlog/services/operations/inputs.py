@@ -21,7 +21,10 @@ def read_append(engine: Engine, format: str | None, messages: list[Any]) -> list
     if len(messages) > limits.max_messages:
         raise LimitExceeded(f"The append has {len(messages)} messages. The limit is {limits.max_messages}: split it.")
     entries = read_entries(format, messages, limits) if format else []
-    limits.check_size(sum([len(message) for _, message in entries]))
+    size = 0
+    for _, message in entries:
+        size += len(message)
+    limits.check_size(size)
     return entries
 
 

@@ -56,8 +56,10 @@ class SQLite(Database):
         return self._read(self._sql[name], params)
 
     def write(self, write: Write) -> bool:
-        committed: bool = self._writes.submit(None, write)
-        return committed
+        if self._writer.is_taken or self._writes.is_busy(None):  # those that have to wait will commit together
+            return bool(self._writes.submit(None, write))
+        with self._writer as tx:
+            return tx.write(write)
 
     def transaction(self) -> _Writer:
         return self._writer
@@ -156,6 +158,7 @@ class _Writer(Transaction):
         self.connection = connection
         self.wal = wal  # None in memory
         self.lock = lock
+        self.is_taken = False
         self._next_in_line = threading.Lock()
         self._database = database
         self._stuck_size = 0  # of the WAL, when a long read last kept it from being emptied
@@ -189,7 +192,7 @@ class _Writer(Transaction):
             raise self._database.unavailable(error) from None
 
     def run_when_free(self, sql: str, deadline: float) -> None:
-        if not _retry(lambda: self._ran(sql), deadline):
+        if not (self._ran(sql) or _retry(lambda: self._ran(sql), deadline)):
             self.connection.execute(sql)  # once more, for SQLite's own error
 
     def empty_wal(self, deadline: float) -> bool:
@@ -236,9 +239,10 @@ class _Writer(Transaction):
 
     def _acquire(self, deadline: float) -> None:
         """Take the lock behind whoever waits for it. A lock alone lets a busy thread pass a heartbeat each time."""
-        if self._next_in_line.acquire(timeout=max(0, deadline - time.monotonic())):
+        if self._next_in_line.acquire(False) or self._next_in_line.acquire(timeout=_left(deadline)):
             try:
-                if self.lock.acquire(timeout=max(0, deadline - time.monotonic())):
+                if self.lock.acquire(False) or self.lock.acquire(timeout=_left(deadline)):
+                    self.is_taken = True
                     return
             finally:
                 self._next_in_line.release()
@@ -249,10 +253,11 @@ class _Writer(Transaction):
             if self.wal:
                 self.wal.unlock()
         finally:
+            self.is_taken = False
             self.lock.release()
 
     def _lock_wal(self, deadline: float) -> None:
-        if not _retry(self._try_to_lock_wal, deadline):
+        if not (self._try_to_lock_wal() or _retry(self._try_to_lock_wal, deadline)):
             raise self._locked()
 
     def _try_to_lock_wal(self) -> bool:
@@ -284,6 +289,10 @@ class _Migration(_Writer):
     def _begin(self, deadline: float) -> None:
         wait_to_migrate(self._try_to_lock_wal, self._database.description)
         wait_to_migrate(lambda: self._ran("BEGIN IMMEDIATE"), self._database.description)
+
+
+def _left(deadline: float) -> float:
+    return max(0, deadline - time.monotonic())
 
 
 def _retry(attempt: Callable[[], bool], deadline: float) -> bool:
