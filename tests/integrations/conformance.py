@@ -4,6 +4,7 @@ Its fixture `app` gives an `App`. The framework and its OpenAI client are real, 
 """
 
 import json
+import threading
 
 import pytest
 
@@ -12,6 +13,7 @@ import turnlog.integrations
 from tests.formats.wire import png
 from tests.support.chat import CHAT, calls, user
 from tests.support.mock_model import MockModel
+from turnlog.client.embedded import Embedded
 
 CARD = "4111111111111111"
 DONE = {"role": "assistant", "content": "Done."}
@@ -19,6 +21,8 @@ DONE = {"role": "assistant", "content": "Done."}
 
 class App:
     id = "ticket"
+    operations: int  # that a run with two parallel tools sends to the store. Over HTTP each is a request
+    has_steps = False  # it takes the lease for each step, which tools share only while they overlap
 
     def __init__(self, store, model):
         self.store, self.model, self.chat, self.charged = store, model, store.conversation(self.id), 0
@@ -76,6 +80,22 @@ class App:
 def model():
     with MockModel() as running:
         yield running
+
+
+async def test_a_run_asks_the_store_no_more_than_it_must(app, monkeypatch):
+    await app.send("call charge charge")
+    sent, run, both = [], Embedded.run, threading.Barrier(2 if app.has_steps else 1, timeout=30)
+    app.in_tool = both.wait
+
+    def counted(backend, operation, *request):
+        if not operation.urgent:  # a heartbeat
+            sent.append(operation.name)
+        return run(backend, operation, *request)
+
+    monkeypatch.setattr(Embedded, "run", counted)
+    await app.send("call charge charge")
+
+    assert app.charged == 4 and len(sent) == app.operations, sent
 
 
 async def test_a_background_call_keeps_its_real_result(app):

@@ -33,6 +33,8 @@ def content(text, image):
 
 
 class AgentsSdk(App):
+    operations = 15
+
     def build(self, charge):
         model = agents.OpenAIChatCompletionsModel("mock", client(self.model))
         self.agent = agents.Agent("shop", model=model, tools=[agents.function_tool(charge)])
@@ -51,6 +53,7 @@ class AgentsSdk(App):
 
 
 class LangChain(App):
+    operations, has_steps = 24, True
     config = {"configurable": {"thread_id": App.id}}  # noqa: RUF012
 
     def build(self, charge):
@@ -73,11 +76,15 @@ class LangChain(App):
 
 
 class LangChainInATurn(LangChain):
+    operations, has_steps = 14, False
+
     def around(self):
         return langchain.turn(self.store, self.id)
 
 
 class LangGraph(LangChain):
+    operations = 18
+
     def build(self, charge):
         async def ask(state):
             return {"messages": [await chat_model(self.model).ainvoke(state["messages"])]}
@@ -98,6 +105,8 @@ class HoldsAList(App):
 
 
 class PydanticAi(HoldsAList):
+    operations = 14
+
     def build(self, charge):
         model = OpenAIChatModel("mock", provider=OpenAIProvider(openai_client=client(self.model)))
         self.messages = ()
@@ -111,6 +120,8 @@ class PydanticAi(HoldsAList):
 
 class OwnLoop(HoldsAList):
     """It reads the conversation anew after a rewind or a fork's loss, which no list can tell from unstored messages."""
+
+    operations = 6
 
     def build(self, charge):
         self.charge, self.messages = charge, ()

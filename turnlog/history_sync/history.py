@@ -7,6 +7,7 @@ from enum import Enum, auto
 from itertools import takewhile
 from typing import Generic
 
+from turnlog.domain import results as r
 from turnlog.domain.errors import AlreadyAborted, AlreadyAnswered, Conflict
 from turnlog.domain.texts import abort_text
 from turnlog.history_sync import removals
@@ -38,7 +39,7 @@ class HeldHistory(Generic[M]):
         self._epoch = 0  # up to which the history has the log's edits
         self._is_ours = False  # the history is known not to be that of an erased conversation with the same id
         self._was_rewound = False  # the log was, so what the history lacks of it is another branch
-        self._ahead: LoggedStep | None = None  # the response written ahead, until the framework is seen to have it
+        self._ahead: str | None = None  # a call of the response written ahead, until the framework is seen to have it
 
     @property
     def tail(self) -> LogTail:
@@ -95,13 +96,17 @@ class HeldHistory(Generic[M]):
 
     @property
     def lacks_edits(self) -> bool:
-        return self.tail.page.epoch != self._epoch
+        return self.tail.last_read.epoch != self._epoch
 
     def forget_edits(self) -> None:
         self._epoch = 0
 
-    def wrote_ahead(self, step: LoggedStep) -> None:
-        self._ahead = step if self._restored else None  # a session says by itself what it keeps
+    @property
+    def has_unused_response(self) -> bool:
+        return self._ahead is not None
+
+    def wrote_ahead(self, key: str) -> None:
+        self._ahead = key if self._restored else None  # a session says by itself what it keeps
 
     def tool_starts(self, *, spared: bool) -> None:
         self._ahead = None
@@ -109,20 +114,28 @@ class HeldHistory(Generic[M]):
 
     def drop_unused_response(self) -> None:
         """Rewind a response that was written ahead, if the framework threw it away and asked again."""
-        step, self._ahead = self._ahead, None
+        step, self._ahead = self._step_ahead(), None
         if step is not None and not any(call.is_closed for call in self.tail.calls(step)):
             self.recorder.rewind(step)
+
+    def just_issued(self, call_id: str, history: Sequence[M]) -> r.Call | None:
+        """See `HistoryRecorder.just_issued`."""
+        response = self._last_with(call_id, history) if self._is_ours else None
+        return response and self.recorder.just_issued(call_id, response)
 
     def response_with(self, call_id: str, history: Sequence[M]) -> LoggedStep | None:
         """Find the history's last response with a call in the log, and store it first if it is not there."""
         self._refuse_an_erased_past(history)
-        items = (item for message in reversed(history) for item in self.codec.split(message))
-        response = next((item for item in items if call_id in dict(item.calls)), None)
-        if response is None:
+        if (response := self._last_with(call_id, history)) is None:
             return None
         step = self._find(ItemGroup([response]))
-        ahead = self._ahead is not None and step is not None and step.version == self._ahead.version
-        if step is not None and ahead and all(call.call_id != call_id for call in self.tail.calls(step)):
+        ahead = self._step_ahead()
+        if (
+            step
+            and ahead
+            and step.version == ahead.version
+            and all(c.call_id != call_id for c in self.tail.calls(step))
+        ):
             self.recorder.rewind(step)  # the framework has edited its calls
             step = None
         if step is None:
@@ -130,6 +143,13 @@ class HeldHistory(Generic[M]):
             return self._find(ItemGroup([response]))
         self.recorder.merge_response(step, response)
         return step
+
+    def _last_with(self, call_id: str, history: Sequence[M]) -> HistoryItem | None:
+        items = (item for message in reversed(history) for item in self.codec.split(message))
+        return next((item for item in items if call_id in dict(item.calls)), None)
+
+    def _step_ahead(self) -> LoggedStep | None:
+        return None if self._ahead is None else self.tail.home_of(self._ahead)
 
     def _align_edited(self, history: Sequence[M], *, whole: bool) -> tuple[Sequence[M], Alignment, int]:
         """Give the history with the log's edits, its alignment, and the version that the run has read."""
@@ -230,7 +250,8 @@ class HeldHistory(Generic[M]):
         have = {step.version for step in (*restored, *found.steps.values())}
         ids = {group.id for group in (*found.known, *found.new)} - {None}
         # A response stands before the input that overtook it, so steps are not quite in the order of their versions.
-        recent = takewhile(lambda step: step.version > seen or step.role != "model", self.tail.backwards())
+        steps = self.tail.backwards(from_last_read=True)
+        recent = takewhile(lambda step: step.version > seen or step.role != "model", steps)
         news = [step for step in recent if step.version > seen and step.version not in have and not codec.owns(step)]
         return self._read([step for step in reversed(news) if codec.stored_id(step) not in ids])
 

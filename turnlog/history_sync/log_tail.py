@@ -2,12 +2,17 @@
 
 It holds a few steps, and asks for more as they are needed. So a step of an agent costs the same in a long conversation
 as in a short one. Each read makes new objects, and may see a newer version: compare steps by their versions.
+
+A write's result has the new version. If that has risen by just the write's own events, nobody else has written, and
+the tail is only *behind*: the turn still holds, and nothing was edited or removed. It then reads again only when it is
+asked for steps or calls.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from turnlog.domain.errors import UnknownCall
 from turnlog.domain.ids import minted_version
@@ -47,15 +52,52 @@ class _Indexed:
         return {key: sorted(forms, key=lambda stored: stored.version) for key, forms in found.items()}
 
 
+class _Behind(NamedTuple):
+    """The last page, and where this run's own writes have taken the log since."""
+
+    held: _Indexed
+    version: int
+    has_open_calls: bool
+
+
 class LogTail:
     def __init__(self, client: StoreClient) -> None:
         self.client = client
         self._held: _Indexed | None = None
+        self._behind: _Behind | None = None
+        self._is_kept = False
         self.first_erasures: int | None = None  # the `erasures` of the first page that was read
 
     def refresh(self) -> None:
         """Have the next use read the log again."""
-        self._held = None
+        self._held, self._behind, self._is_kept = None, None, False
+
+    def look_again(self) -> None:
+        """Begin a hook, before which others may have written."""
+        if not self._is_kept:
+            self.refresh()
+        self._is_kept = False
+
+    def keep(self) -> None:
+        """Let the next hook do without a read of its own. It must follow at once."""
+        self._is_kept = True
+
+    def wrote(self, version: int, events: int, *, has_open_calls: bool = True) -> None:
+        """Note a write that has led to a version, and that made at least so many events."""
+        held = self._last
+        is_alone = held is not None and version == self.version + events
+        self.refresh()
+        if held and is_alone and (held.page.turn_id, held.page.erasures) == (self.client.turn_id, self.first_erasures):
+            self._behind = _Behind(held, version, has_open_calls)
+
+    @property
+    def is_behind(self) -> bool:
+        return self._behind is not None
+
+    @property
+    def last_read(self) -> StepPage:
+        """The page, which may lack this run's latest messages, claims and outputs."""
+        return (self._last or self._now).page
 
     @property
     def page(self) -> StepPage:
@@ -63,10 +105,12 @@ class LogTail:
 
     @property
     def version(self) -> int:
-        return self.page.version
+        return self._behind.version if self._behind else self.page.version
 
     @property
     def open_calls(self) -> list[LoggedCall]:
+        if self._behind and not self._behind.has_open_calls:
+            return []
         return [call for call in self.page.calls if call.state in OPEN]
 
     def shown(self, last: int | None = None) -> Sequence[LoggedStep]:
@@ -87,9 +131,9 @@ class LogTail:
             return []
         return self.client.steps(1, covered=False, abandoned_after=after).abandoned
 
-    def backwards(self) -> Iterator[LoggedStep]:
+    def backwards(self, *, from_last_read: bool = False) -> Iterator[LoggedStep]:
         """Yield the transcript's steps from the newest, reading further back as needed."""
-        held, given = self._now, set()
+        held, given = (self._last or self._now) if from_last_read else self._now, set()
         newest = held.page.version
         while True:
             for step in reversed(held.shown):
@@ -133,6 +177,10 @@ class LogTail:
     def _now(self) -> _Indexed:
         return self._held or self._read(FIRST_READ)
 
+    @property
+    def _last(self) -> _Indexed | None:
+        return self._behind.held if self._behind else self._held
+
     def _back_to(self, version: int) -> _Indexed:
         """Read back to the step with this version, or the response that it belongs to."""
         held = self._now
@@ -143,7 +191,7 @@ class LogTail:
 
     def _read(self, last: int | None, *, covered: bool = False) -> _Indexed:
         page = self.client.steps(last, covered=covered)
-        self._held = _Indexed(page)
+        self._held, self._behind = _Indexed(page), None
         if self.first_erasures is None:
             self.first_erasures = page.erasures
         return self._held

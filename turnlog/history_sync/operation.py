@@ -64,8 +64,9 @@ def sync(engine: Engine, context: Context, command: SyncMessages) -> Transcript:
             recorder = HistoryRecorder(LogTail(client), ProviderCodec(command.format, command.profile))
             recorder.tail.said(None if command.messages else 1)
             recorder.check_turn()
+            is_new = not recorder.tail.version
             ListSync(recorder, command.messages, _reading(command)).run()
-            if not recorder.tail.version:
+            if is_new and not recorder.tail.version:
                 return Transcript(0, 0, Rendered([]))
             return client.transcript(command.format, command.profile)
     raise Unavailable("Other writers kept adding messages to the conversation. Send the list again.")

@@ -5,16 +5,19 @@ from __future__ import annotations
 import logging
 import secrets
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import groupby, takewhile
 from operator import itemgetter
 from typing import Any, Generic
 
+from turnlog.domain import results as r
 from turnlog.domain import texts
 from turnlog.domain.errors import (
     AlreadyAborted,
     AlreadyAnswered,
     LimitExceeded,
+    NotFound,
     TurnEnded,
     Unavailable,
     UnknownCall,
@@ -22,6 +25,7 @@ from turnlog.domain.errors import (
     VersionConflict,
 )
 from turnlog.domain.events import Outcome, Reason
+from turnlog.domain.ids import minted_version
 from turnlog.domain.repair_scopes import WATCHED
 from turnlog.domain.tool_calls import OPEN
 from turnlog.formats import get_format
@@ -40,7 +44,7 @@ _BATCH = 200  # groups in one append
 
 
 class HistoryRecorder(Generic[M]):
-    """One run's writes to one conversation. Each leaves `tail` up to date."""
+    """One run's writes to one conversation. Each tells `tail` what it has changed."""
 
     def __init__(self, tail: LogTail, codec: Codec[M]) -> None:
         self.tail = tail
@@ -51,9 +55,11 @@ class HistoryRecorder(Generic[M]):
         self.unasked: set[str] = set()  # the calls that this run made, which wait only in case a person is asked
         self._alone_since: int | None = None
         self.own_redaction = 0  # the version after this run last overwrote text itself
-        self.claimed: set[str] = set()  # by this run
-        # The calls that this run made, claimed or answered, with their messages' versions.
-        self.in_play: dict[str, int] = {}
+        self.claimed: dict[str, r.Call] = {}  # by this run
+        self.in_play: dict[str, None] = {}  # the keys of the calls that this run made, claimed or answered, in order
+        # The calls of the response that was last written ahead, and what its items said then.
+        self._issued: list[r.Call] = []
+        self._issued_by: list[object] = []
 
     def write_alone(self, version: int) -> None:
         """Raise `VersionConflict` in place of storing a message, if another writer has stored one after a version."""
@@ -61,18 +67,22 @@ class HistoryRecorder(Generic[M]):
 
     def require_turn(self) -> None:
         """Stop a run whose turn was taken away, before its framework saves anything over its successor's work."""
-        self.tail.refresh()
+        self.tail.look_again()
         self.check_turn()
 
     def check_turn(self) -> None:
-        turn_id = self.tail.client.turn_id
-        if turn_id is not None:
-            require_no_removal(self.tail)
-        if turn_id is not None and self.tail.page.turn_id != turn_id:
+        if (turn_id := self.tail.client.turn_id) is None:
+            return
+        self.check_removals()
+        if self.tail.last_read.turn_id != turn_id:
             raise TurnEnded(f"Turn {turn_id} has ended, so this run stops. The outputs of its tools are kept.")
 
+    def check_removals(self) -> None:
+        if not self.tail.is_behind:
+            require_no_removal(self.tail)
+
     def require_uncancelled(self) -> None:
-        if (turn_id := self.tail.client.turn_id) in self.tail.page.cancelled:
+        if (turn_id := self.tail.client.turn_id) in self.tail.last_read.cancelled:
             raise TurnEnded(f"Turn {turn_id} was cancelled, so this run stops. The outputs of its tools are kept.")
 
     def read(self, step: LoggedStep) -> list[HistoryItem]:
@@ -84,13 +94,25 @@ class HistoryRecorder(Generic[M]):
             return step
         return replace(step, outputs=self.codec.order(step, [step.outputs[place] for place in step.facts.order]))
 
-    def write_ahead(self, response: Sequence[HistoryItem], waiting: Collection[str], *, watched: bool) -> LoggedStep:
-        """Store a response before any of its tools runs. `waiting` names the calls that may need a person."""
+    def write_ahead(self, response: Sequence[HistoryItem], waiting: Collection[str], *, watched: bool) -> list[r.Call]:
+        """Store a response before any of its tools runs, and give its calls. `waiting` may need a person."""
         response_id = (WATCHED if watched else "resp_") + secrets.token_hex(8)
-        self._append(self.codec.write(response), response_id=response_id, based_on=self.seen, waiting=[*waiting])
-        step = next(step for step in self.tail.backwards() if step.role == "model")
-        self.in_play |= {slot.key: step.version for slot in step.calls}
-        return step
+        messages = self.codec.write(response)
+        with self._naming_removals():
+            result = self._append(messages, response_id=response_id, based_on=self.seen, waiting=[*waiting])
+        ids = {id for item in response for id in (*dict(item.calls), *item.background)}  # not those of hosted tools
+        self._issued = [call for call in _issued_in(result) if (call.call_id or call.name) in ids]
+        self._issued_by = [self._identity(item) for item in response if item.calls]
+        self.in_play |= dict.fromkeys(call.key for call in self._issued)
+        return self._issued
+
+    def just_issued(self, call_id: str, response: HistoryItem) -> r.Call | None:
+        """Find an unclaimed call with no read: this run wrote this very response ahead, and nobody else has written."""
+        calls = [call for call in self._issued if (call.call_id or call.name) == call_id]
+        if len(calls) != 1 or (call := calls[0]).key in self.claimed or not self.tail.is_behind:
+            return None
+        is_unread = self.tail.last_read.version < _version_of(call.key)
+        return call if is_unread and self._identity(response) in self._issued_by else None
 
     def is_in_play(self, step: Step) -> bool:
         """Say whether a response is still being answered, so that the framework may yet change it."""
@@ -99,7 +121,7 @@ class HistoryRecorder(Generic[M]):
     @property
     def first_in_play(self) -> int:
         """No response before this version is in play."""
-        versions = [*self.in_play.values(), *(call.message_version for call in self.tail.open_calls)]
+        versions = [*map(_version_of, self.in_play), *(call.message_version for call in self.tail.open_calls)]
         return min(versions, default=self.tail.version)
 
     def merge_outputs(self, step: LoggedStep, outputs: Sequence[HistoryItem]) -> None:
@@ -218,29 +240,30 @@ class HistoryRecorder(Generic[M]):
         if key in self.claimed and self.tail.call(key).state == "running":
             return True  # the framework is retrying a tool that raised
         try:
-            self.tail.client.start(key, unasked=key in self.unasked)
+            with self._naming_removals():
+                call = self.tail.client.start(key, unasked=key in self.unasked)
         except (AlreadyAnswered, AlreadyAborted):
-            self.require_turn()
+            self.tail.refresh()
+            self.check_turn()
             return False
         except Unavailable as error:
             raise Unavailable(f"Call {key} could not be claimed, so its tool does not run. {error.detail}") from error
-        self.claimed.add(key)
-        self.tail.refresh()
-        self.in_play[key] = self.tail.call(key).message_version
+        self.claimed[key], self.in_play[key] = call, None
+        self.tail.wrote(_version_of(call.claim_id or ""), 1)
         return True
 
     def record(self, key: str, output: HistoryItem) -> None:
         """Store a call's output. After an abort it is kept as late."""
-        call = self.tail.call(key)
+        call = self.claimed.get(key) or self.tail.call(key)
         if call.state in OPEN:
-            self.in_play[key] = call.message_version
-        step = (
-            None if output.answers == call.call_id else self.tail.home_of(key)
-        )  # a transcript may have changed the id
+            self.in_play[key] = None
+        is_renamed = output.answers != (call.call_id or call.name)  # by a transcript
+        step = self.tail.home_of(key) if is_renamed else None
         format = self.codec.format if step is None else step.original.messages[0].format
-        message = self.codec.write([output])[0] if step is None else self.as_output_of(call, output, format)
-        self.tail.client.append([message], format, response_id=call.response_id)
-        self.require_turn()
+        message = self.as_output_of(self.tail.call(key), output, format) if step else self.codec.write([output])[0]
+        with self._naming_removals():
+            self._send([message], format, response_id=call.response_id)
+        self.check_turn()  # an output is taken even from a turn that has ended
 
     def finished(self, key: str, output: HistoryItem) -> None:
         """Record what a tool has just returned. If the store is away, the framework keeps it and offers it again."""
@@ -335,17 +358,40 @@ class HistoryRecorder(Generic[M]):
                 self.record(found[1].key, output)
         elif (note := self.codec.note(output)) is not None:
             self._append([note], "openai-chat")
+            self.tail.refresh()  # the framework does not have this note
 
-    def _append(self, messages: list[Any], format: str | None = None, **options: Any) -> None:
+    def _append(self, messages: list[Any], format: str | None = None, **options: Any) -> r.AppendResult:
         tail = self.tail
         if self._alone_since is not None:
-            if any(held.version > self._alone_since for step in tail.page.steps for held in step.messages):
+            if any(held.version > self._alone_since for step in tail.last_read.steps for held in step.messages):
                 raise VersionConflict("Another writer has added a message.")
             options["expected_version"] = tail.version
-        version = tail.client.append(messages, format or self.codec.format, **options)
-        tail.refresh()
+        result = self._send(messages, format or self.codec.format, **options)
         if self._alone_since is not None:
-            self._alone_since = version
+            self._alone_since = result.version
+        return result
+
+    def _send(self, messages: list[Any], format: str, **options: Any) -> r.AppendResult:
+        result = self.tail.client.append(messages, format, **options)
+        if all(status == "recorded" for status in result.outputs):
+            events = len(messages) + len(_issued_in(result))
+            self.tail.wrote(result.version, events, has_open_calls=bool(result.open_calls))
+        else:
+            self.tail.refresh()
+        return result
+
+    @contextmanager
+    def _naming_removals(self) -> Iterator[None]:
+        """The store refuses a write of a turn that is gone, but does not say that a removal was the cause."""
+        try:
+            yield
+        except (TurnEnded, NotFound):
+            self.tail.refresh()
+            self.check_removals()
+            raise
+
+    def _identity(self, response: HistoryItem) -> object:
+        return response.id, [*response.calls], self.codec.fingerprint([response])
 
     def _calls_by_id(self, steps: Sequence[LoggedStep], response: ItemGroup | None) -> dict[str, list[LoggedCall]]:
         """Give the calls of these steps under the ids that a response has for them. A transcript may change ids."""
@@ -376,6 +422,16 @@ class HistoryRecorder(Generic[M]):
         except (UnknownCall, UnknownConversation):
             return False
         return True
+
+
+def _version_of(id: str) -> int:
+    return minted_version(id) or 0
+
+
+def _issued_in(result: r.AppendResult) -> list[r.Call]:
+    """The calls of an append's last response that still need an output, in their order."""
+    calls = [call for call in (*result.open_calls, *result.detached) if call.response_id == result.response_id]
+    return sorted(calls, key=lambda call: _version_of(call.key))
 
 
 def covered_runs(steps: Iterable[tuple[int, bool]]) -> list[tuple[int, int]]:

@@ -22,7 +22,6 @@ from turnlog.history_sync.history import Edits, HeldHistory
 from turnlog.history_sync.log_edits import Exchange
 from turnlog.history_sync.log_tail import LogTail
 from turnlog.history_sync.recorder import HistoryRecorder
-from turnlog.history_sync.removals import require_no_removal
 from turnlog.history_sync.session import Session
 from turnlog.projections.transcript.step_page import LoggedCall
 
@@ -106,8 +105,8 @@ class HistorySync(Generic[M]):
     @locked
     def require_no_removal(self) -> None:
         """Raise if the conversation was erased under this run, or a redaction has ended its turn."""
-        self.tail.refresh()
-        require_no_removal(self.tail)
+        self.tail.look_again()
+        self.recorder.check_removals()
 
     @locked
     def exchanges(self, history: Sequence[M]) -> list[Exchange]:
@@ -183,21 +182,23 @@ class HistorySync(Generic[M]):
         The others count as approved only if a run pauses before they are claimed. `started` has those to claim at
         once. `watched` promises that no tool can run unclaimed.
         """
-        recorder = self.recorder
-        recorder.require_turn()
-        self._history.drop_unused_response()
-        items = self.codec.items(response)
-        if not any(item.calls for item in items):
+        recorder, items = self.recorder, self.codec.items(response)
+        has_calls = any(item.calls for item in items)
+        # Under a turn nobody else can make calls, and the append is refused if the turn has ended.
+        if not (has_calls and self.tail.client.turn_id) or self._history.has_unused_response or self.tail.open_calls:
+            recorder.require_turn()
+            self._history.drop_unused_response()
+        if not has_calls:
             return []
         recorder.close_calls()
-        step = recorder.write_ahead(items, waiting, watched=watched)
-        self._history.wrote_ahead(step)
-        calls = self.tail.calls(step)
-        recorder.unasked |= {call.key for call in calls if call.call_id not in approvals}
-        for call in calls:
-            if call.call_id in started:
-                recorder.claim(call.key)
-        return [call.key for call in calls]
+        ids = {call.key: call.call_id or call.name for call in recorder.write_ahead(items, waiting, watched=watched)}
+        for key, call_id in ids.items():
+            self._history.wrote_ahead(key)
+            if call_id not in approvals:
+                recorder.unasked.add(key)
+            if call_id in started:
+                recorder.claim(key)
+        return [*ids]
 
     @locked
     def claim(
@@ -208,14 +209,10 @@ class HistorySync(Generic[M]):
         With the run's `history`, the call is that of its last response with this id, which is stored if need be.
         For a call that has waited through a pause, `was_asked` says whether a person has decided this very call.
         """
-        self.require_no_removal()
-        step = self._step_with(call_id, history)
-        calls = [call for call in self.tail.calls(step) if call.call_id == call_id] if step else []
-        if not calls:
-            raise UnknownCall(f"No stored response holds the call {quoted(call_id)}, so its tool does not run.")
-        call = next((call for call in calls if call.key not in self.recorder.claimed), calls[-1])
+        call = self._history.just_issued(call_id, history or ()) or self._look_up(call_id, history)
         key, unasked = call.key, self.recorder.unasked
-        if call.state == "waiting" and not (call.claimed or key in unasked or was_asked()):
+        has_begun = isinstance(call, LoggedCall) and call.claimed
+        if call.state == "waiting" and not (has_begun or key in unasked or was_asked()):
             unasked.add(key)
         return key, None if self.claim_key(key) else self._stored_output(self.tail.call(key))
 
@@ -237,7 +234,7 @@ class HistorySync(Generic[M]):
 
         The `history` before the change shows which response an output belongs to. Without it, that is the newest.
         """
-        self.tail.refresh()
+        self.tail.look_again()
         amend(self.recorder, *map(self.codec.items, (replaced, removed, history)))
 
     def pause(self, key: str) -> None:
@@ -257,6 +254,14 @@ class HistorySync(Generic[M]):
         """Note that the framework has paused and goes on, while the lease was held throughout."""
         self.finish()
         self.recorder.unasked.clear()
+
+    def _look_up(self, call_id: str, history: Sequence[M] | None) -> LoggedCall:
+        self.require_no_removal()
+        step = self._step_with(call_id, history)
+        calls = [call for call in self.tail.calls(step) if call.call_id == call_id] if step else []
+        if not calls:
+            raise UnknownCall(f"No stored response holds the call {quoted(call_id)}, so its tool does not run.")
+        return next((call for call in calls if call.key not in self.recorder.claimed), calls[-1])
 
     def _step_with(self, call_id: str, history: Sequence[M] | None) -> Step | None:
         if history is not None:

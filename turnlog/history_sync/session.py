@@ -54,7 +54,7 @@ class Session(Generic[M]):
 
     def add(self, messages: Sequence[M]) -> None:
         recorder, tail = self.recorder, self.tail
-        tail.refresh()
+        tail.look_again()
         groups = self.codec.group(self.codec.items(messages))
         if not any(recorder.is_in_play(step) for step in islice(tail.backwards(), 1)) and self._ends_with(messages):
             self.repeated = messages if groups and groups[-1].role == "user" else self.repeated
@@ -82,7 +82,7 @@ class Session(Generic[M]):
     def withhold(self, *, held: bool, erase: bool) -> None:
         """Take out what was written ahead and never added. The calls' records stay."""
         recorder, tail = self.recorder, self.tail
-        tail.refresh()
+        tail.look_again()
         step = tail.step_of(next(reversed(recorder.in_play))) if recorder.in_play else None
         if step is None or any(call.state == "waiting" for call in tail.calls(step)):
             return

@@ -35,12 +35,12 @@ class StoreClient:
     def transcript(self, format: str, profile: str | None = None) -> Transcript:
         return transcripts.read_transcript(self.backend, self._at(), format=format, profile=profile)
 
-    def append(self, messages: Sequence[Any], format: str, **options: Any) -> int:
+    def append(self, messages: Sequence[Any], format: str, **options: Any) -> r.AppendResult:
         fields = {"format": format, "messages": messages, "turn_id": self.turn_id, **options}
-        return appends.append(self.backend, self._at(), **fields).version
+        return appends.append(self.backend, self._at(), **fields)
 
-    def start(self, key: str, *, unasked: bool) -> None:
-        tool_calls.start_call(self.backend, self._at(key), turn_id=self.turn_id, unasked=unasked)
+    def start(self, key: str, *, unasked: bool) -> r.StartedCall:
+        return tool_calls.start_call(self.backend, self._at(key), turn_id=self.turn_id, unasked=unasked)
 
     def release(self, key: str) -> None:
         tool_calls.release_call(self.backend, self._at(key), turn_id=self.turn_id)

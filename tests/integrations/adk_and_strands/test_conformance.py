@@ -26,6 +26,7 @@ def client(model):
 
 class Adk(App):
     id = conversation_id("shop", "user", "ticket")
+    operations = 18
 
     def build(self, charge):
         agent = Agent(name="shop", model=OpenAILlm(model="mock", client=client(self.model)), tools=[charge])
@@ -51,6 +52,8 @@ class Adk(App):
 
 
 class AdkWithSessions(Adk):
+    operations = 40
+
     def service(self):
         return TurnlogSessionService(self.store)
 
@@ -59,6 +62,8 @@ class AdkWithSessions(Adk):
 
 
 class Strands(App):
+    operations = 15
+
     def build(self, charge):
         model, manager = (
             OpenAIModel(client=client(self.model), model_id="mock"),

@@ -76,6 +76,7 @@ class Invocation:
             run = await self._run(branch)
             run.edits = Edits.WENT_BACK if self._rewound else Edits.RESTORE
             await self.follow_edits(branch)
+            run.tail.keep()
             if resumes and await off_loop(self._store, _has_open_calls, run):
                 continue
             if self._rewound and not run.codec.items(self._history()):
@@ -97,11 +98,15 @@ class Invocation:
         """Say whether a call of the last response is waiting for a confirmation that has not come."""
         run = await self._run(branch)
         await off_loop(self._store, run.after_run, self._history())
-        return any(call.state == "waiting" or call.key in self._paused for call in run.tail.open_calls)
+        if any(call.state == "waiting" or call.key in self._paused for call in run.tail.open_calls):
+            return True
+        run.tail.keep()  # for `follow_edits`
+        return False
 
     async def before_model(self, branch: AgentBranch) -> list[Event]:
         """Store what is new. Gives what has arrived in the log meanwhile."""
         run = await self._run(branch)
+        run.tail.keep()  # `still_waits` has just read it
         return await self._mend(branch, run.before_model)
 
     async def follow_edits(self, branch: AgentBranch) -> list[tuple[Event, list[Event]]]:

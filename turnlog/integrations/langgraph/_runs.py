@@ -232,6 +232,7 @@ class StepwiseRun(GraphRun):
                     self._stale = True
                     raise
                 self._require_last_word()
+                self.log.tail.keep()
                 self._stack = stack.pop_all()
             self._holders += 1
 

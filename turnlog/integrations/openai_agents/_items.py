@@ -47,6 +47,8 @@ class ItemCodec(ProviderCodec):
 def write_ahead(run: AgentRun, response: Sequence[Any], direct: Collection[str], handoffs: bool) -> None:
     """Store a response that holds calls. All but those of the `direct` tools may have to wait for a person."""
     calls = _calls(run.codec.items(response))
+    if not calls:  # the SDK keeps it only through the session, which checks the turn
+        return
     waiting = [call.call_id for call in calls if call.name not in direct and not call.background]
     run.write_ahead(response, waiting, watched=not handoffs and all(call.kind in _CLAIMED_KINDS for call in calls))
 
@@ -54,11 +56,8 @@ def write_ahead(run: AgentRun, response: Sequence[Any], direct: Collection[str],
 def claim(run: AgentRun, item: Any, *, approved: bool) -> str:
     """Claim the call that an item makes, and give its key. Raises if its tool must not run."""
     with run.lock:
-        run.require_no_removal()
-        if (key := _find(run, item)) is None:  # the run was paused before it had turnlog
-            run.add([item])
-            key = _find(run, item)
-        assert key is not None
+        call = run.recorder.just_issued(item["call_id"], run.codec.split(item)[0])
+        key = call.key if call else _look_up(run, item)
         if approved:  # also by a standing decision, for which no run pauses
             run.recorder.unasked.discard(key)
         return _claim(run, key)
@@ -127,6 +126,15 @@ def record_first(run: AgentRun, outputs: Mapping[str, str]) -> None:
         if call := next((call for call in run.tail.open_calls if call.name in outputs), None):
             output = {"call_id": call.call_id, "output": outputs[call.name], "type": "function_call_output"}
             run.record(call.key, output)
+
+
+def _look_up(run: AgentRun, item: Any) -> str:
+    run.require_no_removal()
+    if (key := _find(run, item)) is None:  # the run was paused before it had turnlog
+        run.add([item])
+        key = _find(run, item)
+    assert key is not None
+    return key
 
 
 def _find(run: AgentRun, item: Any) -> str | None:

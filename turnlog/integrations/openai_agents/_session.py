@@ -58,6 +58,7 @@ class TurnlogSession(SessionABC):
             self._require_no_removal(run, wrapper)
             cleared_at, self._cleared_at = self._cleared_at, None
             if cleared_at is None or not run.compact_cleared(cleared_at, items):
+                run.tail.keep()
                 run.add(items)
             self._note_read(run, wrapper)
 
@@ -93,7 +94,7 @@ class TurnlogSession(SessionABC):
 
     def _note_read(self, run: AgentRun, wrapper: RunContext) -> None:
         if wrapper is not None and self._in_turn is None:
-            self._read_at[wrapper] = run.tail.page.erasures, run.tail.version
+            self._read_at[wrapper] = run.tail.last_read.erasures, run.tail.version
 
     def _require_no_removal(self, run: AgentRun, wrapper: RunContext) -> None:
         """With no hooks, nothing can change a run's next request. So a removal ends the run as it adds its items."""

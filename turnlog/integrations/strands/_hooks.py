@@ -155,6 +155,7 @@ class AgentHooks:
             self._drop_partial_results()
         else:
             self._saved.withdraw_interrupts()
+            run.tail.keep()
             self._adopt(run.open(self._agent.messages))
 
     def _store_all(self, run: LeasedRun[Message]) -> None:
@@ -164,8 +165,10 @@ class AgentHooks:
             self._answered = []
             self._saved.discard_changes(run)
             raise
+        run.tail.keep()
         self._follow_answer(run)
         self._name_messages()
+        run.tail.keep()
         run.after_run(self._agent.messages)
         self._saved.save(run)
 
