@@ -32,6 +32,7 @@ class JoinedBackend:
         # Both would work outside the transaction while it holds its locks. The store's own engine sees to them.
         self._engine.outages.enabled = False
         self._engine.writer.has_reconciler = lambda tenant, call: False
+        self._engine.transcripts.saver.close()  # its thread may not use the caller's connection
         self._one_at_a_time = threading.Lock()  # or their savepoints would interleave
 
     def run(self, operation: Operation[C, R], address: Address, command: C) -> R:

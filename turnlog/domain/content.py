@@ -68,6 +68,9 @@ TABLES: dict[str, Fields] = {
     "turnlog_attachments": _fields(content="file", digests="digest"),
     "turnlog_chunks": _fields(content="data"),
     "turnlog_idempotency": _fields(content="answer", digests="fingerprint", structure="key"),
+    "turnlog_renderings": _fields(
+        content="own_text memory", digests="recipes", structure="format profile made_by runs"
+    ),
     "turnlog_conversations": _fields(content="snapshot", structure="turn_id"),
     "turnlog_calls": _fields(digests="rest", structure="call_id name state turn_id reason outcome claim_id"),
     "turnlog_details": _fields(digests="labels", structure="owner parent"),

@@ -18,6 +18,7 @@ class Stored(NamedTuple):
     value: Any = None
     whole: Any = None  # the message that `value` was split from
     block: int | None = None  # where in that `value` begins
+    replaced: bool = False  # an edit has put `json` in the place of what is stored at that version
 
 
 @dataclass(slots=True)
@@ -66,6 +67,11 @@ class Step:
     label: str | None = None
     text: str | None = None
     unbound: bool = False  # an edit has changed what stood before it, which voids signed reasoning
+
+    @property
+    def stored(self) -> list[Stored]:
+        """Its messages, and then its outputs."""
+        return [*self.messages, *(output.message for output in self.outputs)]
 
     @property
     def is_left_call(self) -> bool:

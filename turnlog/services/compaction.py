@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import takewhile
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from turnlog.domain import commands as c
 from turnlog.domain import events as ev
@@ -14,8 +14,14 @@ from turnlog.projections.transcript.branch import Branch
 from turnlog.projections.transcript.rewriting import has_longer_text, is_longer
 from turnlog.projections.transcript.sequence import PlacedStep
 from turnlog.projections.transcript.window import start_of_last, start_of_turns
+from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.reads.tail_reader import FoldedTail, Need, call_version
+from turnlog.storage.as_of import AsOf
+from turnlog.storage.event_log import EventLog
+from turnlog.storage.queries.transcript_index import TranscriptIndexQueries
+
+T = TypeVar("T")
 
 
 class CompactionPlan(NamedTuple):
@@ -30,34 +36,42 @@ class ShorteningPlan(NamedTuple):
     through: int
 
 
-def plan_compaction(engine: Engine, stream: str, head: Head, command: c.Compact) -> CompactionPlan | None:
-    """Returns None if the log no longer leads to the head."""
+def plan_compaction(engine: Engine, context: Context, command: c.Compact) -> tuple[Head, CompactionPlan]:
     start = _start_of_kept(command, start_of_last)
 
-    def plan(tail: FoldedTail) -> CompactionPlan:
+    def plan(source: AsOf, tail: FoldedTail) -> CompactionPlan:
         steps, end = tail.sequence.kept, start(tail)
         through = next((step.version for step in reversed(steps[:end]) if not step.pinned), 0)
         responses = (step.version for step in steps[end:] if step.role == "model")
-        return CompactionPlan(through, next(responses, head.state.version + 1))
+        return CompactionPlan(through, next(responses, source.head.state.version + 1))
 
-    return engine.transcripts.use_tail(stream, head, Need.of_turns(command.keep_last_turns, start), plan)
+    return _with_head(engine, context, Need.of_turns(command.keep_last_turns, start), plan)
 
 
-def plan_shortening(engine: Engine, stream: str, head: Head, command: c.Shorten) -> ShorteningPlan | None:
-    """Returns None if the log no longer leads to the head."""
+def plan_shortening(engine: Engine, context: Context, command: c.Shorten) -> tuple[Head, ShorteningPlan]:
     start, limit = _start_of_kept(command, start_of_turns), command.max_characters
 
-    def plan(tail: FoldedTail) -> ShorteningPlan:
+    def plan(source: AsOf, tail: FoldedTail) -> ShorteningPlan:
         steps, end = tail.sequence.kept, start(tail)
         spared = [output.message.version for step in steps[end:] for output in step.outputs]
-        through = min(spared, default=head.state.version + 1) - 1
+        through = min(spared, default=source.head.state.version + 1) - 1
         old = [output for step in steps[tail.first : end] for output in step.outputs]
         long = [o.message.version for o in old if o.message.version <= through and is_longer(o, limit)]
         if not tail.is_whole:
-            long += _first_uncut(engine, stream, head, tail.branch, min(through, steps[tail.first].version), limit)
+            long += _first_uncut(source, tail.branch, min(through, steps[tail.first].version), limit)
         return ShorteningPlan(min(long, default=0), through)
 
-    return engine.transcripts.use_tail(stream, head, Need.of_turns(command.keep_last_turns, start), plan)
+    return _with_head(engine, context, Need.of_turns(command.keep_last_turns, start), plan)
+
+
+def _with_head(engine: Engine, context: Context, need: Need, plan: Callable[[AsOf, FoldedTail], T]) -> tuple[Head, T]:
+    def admit(source: AsOf) -> None:
+        if source.head.state.version == 0:
+            raise engine.unknown(context)
+
+    return engine.transcripts.use_tail(
+        context.stream, need, admit, lambda source, tail: (source.head, plan(source, tail))
+    )
 
 
 def _start_of_kept(
@@ -78,20 +92,21 @@ def _start_of_kept(
     return find
 
 
-def _first_uncut(engine: Engine, stream: str, head: Head, branch: Branch, until: int, limit: int) -> list[int]:
+def _first_uncut(source: AsOf, branch: Branch, until: int, limit: int) -> list[int]:
     """Have the database find the first long output that no earlier edit covers. Returns its version, or nothing."""
-    index, version = engine.transcripts.index, head.state.version
+    index, log = TranscriptIndexQueries(source), EventLog(source)
+    stream, version = source.stream, source.head.state.version
     edits = (
         index.last(stream, "summary", branch, version),
         index.last(stream, "shortened", branch, version, limit),
     )
     after = max((edit.target for edit in edits if edit), default=0)
     while found := index.next_long_output(stream, after, until, limit):
-        for event in engine.log.read(stream, found - 1, found, attachments=False):
+        for event in log.read(stream, found - 1, found, attachments=False):
             if (
                 isinstance(event, ev.WithOutput)
                 and has_longer_text(Stored(event.format, event.message or b"", found), limit)
-                and (call := engine.log.call_at(stream, call_version(event)))
+                and (call := log.call_at(stream, call_version(event)))
                 and call.message_version in branch
             ):
                 return [found]

@@ -129,6 +129,7 @@ class Engine:
             observer(conversation)
 
     def close(self) -> None:
+        self.transcripts.saver.close()
         self.app.close()
 
 

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 from turnlog.domain.times import micros
 from turnlog.projections.base import Row, Table
@@ -55,6 +55,12 @@ class Write:
     statement: str
     params: Params  # with `tenant` and `conversation`
     rows: list[tuple[Table, list[Row]]]
+
+
+class Source(Protocol):
+    """Whatever can run a named statement that only reads."""
+
+    def query(self, name: str, params: Params) -> list[Row]: ...
 
 
 class Transaction(ABC):

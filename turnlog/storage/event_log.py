@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, groupby
 
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
@@ -22,7 +22,7 @@ from turnlog.projections.conversations import read_snapshot
 from turnlog.projections.transcript.branch import Branch
 from turnlog.projections.transcript.transcript_index import jump_in
 from turnlog.storage.codec import StoredRow, decode
-from turnlog.storage.database import NO_LIMIT, Database, Transaction, keys_of
+from turnlog.storage.database import NO_LIMIT, Question, Source, keys_of
 
 PAGE_EVENTS = 1000
 PAGE_BYTES = 4 * 1024 * 1024  # a page ends with the event that passes this
@@ -31,17 +31,12 @@ PAGE_BYTES = 4 * 1024 * 1024  # a page ends with the event that passes this
 class EventLog:
     """It reads through a database, or inside a transaction. It is the `Past` that the rules ask."""
 
-    def __init__(self, source: Database | Transaction) -> None:
+    def __init__(self, source: Source) -> None:
         self._query = source.query
 
     def load(self, stream: str) -> tuple[Head, int]:
         """Return the head, which is empty for an unknown conversation, and the database's time."""
-        rows = self._query("select_head", keys_of(stream))
-        now, tip, lease_until, renewals, snapshot = rows[0][:5]
-        if tip is None:
-            return Head(), now
-        state = state_in(stream, snapshot, (row[5:] for row in rows if row[5] is not None))
-        return Head(state, tip, lease_until, renewals), now
+        return head_in(stream, self._query("select_head", keys_of(stream)))
 
     def read(
         self,
@@ -72,11 +67,11 @@ class EventLog:
         """`backwards` begins with the newest. The last row is the one that passes `max_bytes`. Without
         `attachments`, a short reference stands in the place of each.
         """
-        order = "_backwards" if backwards else ""
-        params = keys_of(stream) | {"after": after, "until": _or_all(until), "limit": _or_all(limit)}
-        if max_bytes is not None:
-            params["limit"] = fitting((size for (size,) in self._query(f"select_sizes{order}", params)), max_bytes)
-        rows = [StoredRow(stream, *row) for row in self._query(f"select_events{order}", params)]
+        if max_bytes is None:
+            found = self._query(*ask_events(stream, after, until, limit, backwards=backwards))
+        else:
+            found = self._query(*ask_page(stream, after, until, limit, max_bytes, backwards=backwards))
+        rows = [StoredRow(stream, *row) for row in found]
         if max_bytes is not None and attachments:
             rows = rows[: fitting(map(whole_size, rows), max_bytes)]
         return self.unmarked(rows, attachments=attachments)
@@ -90,26 +85,32 @@ class EventLog:
 
     def unmarked(self, rows: list[StoredRow], *, attachments: bool = True) -> list[StoredRow]:
         """Make stored rows JSON again, with their attachments or with references to them."""
-        for index, row in enumerate(rows):
-            if marks := marks_in(row.state) + marks_in(row.message):
-                files = self.files(str(row.originator_id), [mark.digest for mark in marks]) if attachments else {}
-                message = row.message and put_back(row.message, files)
-                rows[index] = replace(row, state=put_back(row.state, files), message=message)
+        marked = {at: marks for at, row in enumerate(rows) if (marks := marks_in(row.state) + marks_in(row.message))}
+        for stream, run in groupby(marked, key=lambda at: str(rows[at].originator_id)):
+            places = list(run)
+            files = self.files(stream, {mark.digest for at in places for mark in marked[at]}) if attachments else {}
+            for at in places:
+                message = rows[at].message
+                rows[at] = replace(
+                    rows[at], state=put_back(rows[at].state, files), message=message and put_back(message, files)
+                )
         return rows
 
-    def messages(self, stream: str, after: int, until: int) -> list[bytes]:
-        """Read just the messages of some events, unparsed."""
-        found = [row[0] for row in self._query("select_messages", keys_of(stream) | {"after": after, "until": until})]
-        if marked := [message for message in found if b"\0" in message]:
-            files = self.files(stream, {mark.digest for message in marked for mark in marks_in(message)})
-            return [put_back(message, files) for message in found]
+    def messages(self, stream: str, runs: Iterable[Sequence[int]]) -> dict[int, bytes]:
+        """Read just the messages in some runs of versions, unparsed. Each run is its first and its last version."""
+        found: dict[int, bytes] = {}
+        for question in ask_messages(stream, runs):
+            found.update(self._query(*question))
+        if marked := {version: message for version, message in found.items() if 0 in message}:
+            files = self.files(stream, {mark.digest for message in marked.values() for mark in marks_in(message)})
+            found.update({version: put_back(message, files) for version, message in marked.items()})
         return found
 
     def files(self, stream: str, digests: Iterable[str]) -> dict[str, bytes]:
         return dict(self._query("select_attachments", keys_of(stream) | {"digests": json.dumps(list(digests))}))
 
     def missing_attachments(self, stream: str) -> int:
-        rows = self._query("select_events", keys_of(stream) | {"after": 0, "until": NO_LIMIT, "limit": NO_LIMIT})
+        rows = self._query(*ask_events(stream, 0))
         marked = {mark.digest for _, _, state, _, message in rows for mark in marks_in(state) + marks_in(message)}
         return len(marked - {digest for (digest,) in self._query("select_attachment_digests", keys_of(stream))})
 
@@ -118,7 +119,7 @@ class EventLog:
         return dict(self._query("select_commit_ids", keys_of(stream) | {"after": after, "limit": limit}))
 
     def commit_id(self, stream: str, version: int) -> int | None:
-        rows = self._query("select_commit_id", keys_of(stream) | {"version": version})
+        rows = self._query(*ask_commit_id(stream, version))
         return rows[0][0] if rows else None
 
     def holds(self, stream: str, head: Head) -> bool:
@@ -138,6 +139,10 @@ class EventLog:
         rows = self._query("select_call", keys_of(stream) | {"version": version})
         return call_from_row(rows[0]) if rows else None
 
+    def calls_at(self, stream: str, versions: list[int]) -> list[CallRecord]:
+        params = keys_of(stream) | {"versions": json.dumps(versions)}
+        return [call_from_row(row) for row in self._query("select_calls_at", params)] if versions else []
+
     def calls_with_ids(self, stream: str, call_ids: Iterable[str]) -> list[CallRecord]:
         rows = self._query("select_calls_with_ids", keys_of(stream) | {"call_ids": json.dumps(list(call_ids))})
         return [call_from_row(row) for row in rows]
@@ -150,10 +155,7 @@ class EventLog:
 
     def acts(self, stream: str, wanted: Callable[[int], bool]) -> list[CallRecord]:
         found = self._query("select_landmarks", keys_of(stream) | {"kind": "act"})
-        if not (versions := [version for version, message, _ in found if wanted(message)]):
-            return []
-        rows = self._query("select_calls_at", keys_of(stream) | {"versions": json.dumps(versions)})
-        return [call_from_row(row) for row in rows]
+        return self.calls_at(stream, [version for version, message, _ in found if wanted(message)])
 
     def notices(self, stream: str) -> list[Notice]:
         return [Notice(*row) for row in self._query("select_landmarks", keys_of(stream) | {"kind": "notice"})]
@@ -166,6 +168,37 @@ class EventLog:
         """Return the fingerprint and the answer of the request that first used an idempotency key."""
         rows = self._query("select_answer", keys_of(stream) | {"key": key})
         return (rows[0][0], rows[0][1]) if rows else None
+
+
+def ask_events(
+    stream: str, after: int, until: int | None = None, limit: int | None = None, *, backwards: bool = False
+) -> Question:
+    name = "select_events_backwards" if backwards else "select_events"
+    return name, keys_of(stream) | {"after": after, "until": _or_all(until), "limit": _or_all(limit)}
+
+
+def ask_page(
+    stream: str, after: int, until: int | None, limit: int | None, max_bytes: int, *, backwards: bool = False
+) -> Question:
+    _, params = ask_events(stream, after, until, limit)
+    return "select_page_backwards" if backwards else "select_page", params | {"bytes": max_bytes}
+
+
+def ask_messages(stream: str, runs: Iterable[Sequence[int]]) -> list[Question]:
+    return [("select_messages", keys_of(stream) | {"first": first, "last": last}) for first, last in runs]
+
+
+def ask_commit_id(stream: str, version: int) -> Question:
+    return "select_commit_id", keys_of(stream) | {"version": version}
+
+
+def head_in(stream: str, rows: list[Row]) -> tuple[Head, int]:
+    """Read the answer to `select_head`."""
+    now, tip, lease_until, renewals, snapshot = rows[0][:5]
+    if tip is None:
+        return Head(), now
+    state = state_in(stream, snapshot, (row[5:] for row in rows if row[5] is not None))
+    return Head(state, tip, lease_until, renewals), now
 
 
 def state_in(stream: str, snapshot: bytes, calls: Iterable[Row] = ()) -> State:

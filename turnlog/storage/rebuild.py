@@ -11,6 +11,7 @@ from turnlog.domain.state import State
 from turnlog.projections import PROJECTIONS
 from turnlog.projections.base import Projector, Row, Table
 from turnlog.projections.conversations import HEADS
+from turnlog.projections.transcript.saved import RENDERINGS
 from turnlog.storage.database import Database, Transaction, keys_of, stream_id
 from turnlog.storage.event_log import EventLog
 from turnlog.storage.tables import projected_tables
@@ -68,8 +69,12 @@ def stored_rows(tx: Transaction, stream: str) -> dict[Table, list[Row]]:
 
 
 def store(tx: Transaction, stream: str, projected: Projected) -> None:
-    """Mend the rows that differ from what the events say. A lease that is running stays as it is."""
+    """Mend the rows that differ from what the events say. A lease that is running stays as it is.
+
+    Saved renderings are deleted, since the events may have been rewritten.
+    """
     keys = keys_of(stream)
+    tx.execute(f"delete_{RENDERINGS.name}", keys)
     for table, stored in stored_rows(tx, stream).items():
         rows = projected.rows.get(table, [])
         if table is HEADS and rows:

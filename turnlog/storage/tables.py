@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from turnlog.projections import PROJECTIONS
 from turnlog.projections.base import Table
+from turnlog.projections.transcript.saved import RENDERINGS
 
 EVENTS = Table("turnlog_events", ("version", "commit_id", "at", "topic", "state", "message"))
 ATTACHMENTS = Table("turnlog_attachments", ("digest", "file"), keeps_first=True)
@@ -19,7 +20,7 @@ def projected_tables() -> list[Table]:
 
 def erased_tables() -> list[Table]:
     """What an erasure deletes, besides the events."""
-    return [*projected_tables(), ATTACHMENTS, ANSWERS, CHUNKS]
+    return [*projected_tables(), ATTACHMENTS, ANSWERS, CHUNKS, RENDERINGS]
 
 
 def insert_sql(table: Table, source: str) -> str:

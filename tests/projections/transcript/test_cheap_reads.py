@@ -8,36 +8,48 @@ import turnlog
 from tests.formats.rules import assert_valid
 from tests.formats.wire import FORMATS
 from tests.projections.transcript.walk import Walk, events_of
+from tests.support.renderings import save_often
 from turnlog.domain.commands import ReadTranscript
+from turnlog.formats import get_format
 from turnlog.projections.transcript import transcript_index
 from turnlog.projections.transcript.result import Rendering, Transcript
 from turnlog.projections.transcript.rewriting import is_longer
+from turnlog.projections.transcript.saved import WholeRendering
 from turnlog.projections.transcript.timeline import Timeline
 from turnlog.projections.transcript.window import start_of_last, start_of_turns, window_start
+from turnlog.services.maintenance.integrity import verify
 from turnlog.services.reads.tail_reader import TailReader
 from turnlog.storage.queries import transcript_index as landmark_queries
 
+TARGETS = [(format, profile) for format in FORMATS for profile in (None, *get_format(format).profiles)]
 WINDOWS = [{}, {"last_turns": 1}, {"last_turns": 3}, {"max_tokens": 300}, {"last_turns": 2, "max_tokens": 150}]
 
 
 @pytest.fixture(autouse=True)
 def short_reach(monkeypatch):
-    """Short logs then have outputs that only the index finds."""
+    """Short logs then have outputs that only the index finds, and saved renderings."""
     monkeypatch.setattr(transcript_index, "NEAR", 3)
     monkeypatch.setattr(landmark_queries, "NEAR", 3)
+    save_often(monkeypatch)
 
 
 @pytest.fixture
 def folds(monkeypatch):
-    """Counts the folds that were read from the database, by whether they began in the middle of the log."""
-    counts, fold = Counter(), TailReader.fold
+    """Counts the folds, by whether they began in the middle of the log, and the renderings that were resumed."""
+    counts, fold, resume = Counter(), TailReader.fold, WholeRendering.resume
 
-    def counting(self, need):
-        found = fold(self, need)
+    def counting(self):
+        found = fold(self)
         counts["partial" if found.after else "whole"] += 1
         return found
 
+    def resuming(*given):
+        counts["resumed"] += 1
+        assert resume(*given), "a sound row was taken for a damaged one"
+        return True
+
     monkeypatch.setattr(TailReader, "fold", counting)
+    monkeypatch.setattr(WholeRendering, "resume", resuming)
     return counts
 
 
@@ -56,6 +68,15 @@ def compare_reads(walk, cold):
         # The rules that judge it know neither system messages in mid-history nor hosted calls that are left open.
         if not walk.met_hosted_calls and all(message.get("role") != "system" for message in expected.messages):
             assert_valid(format, expected.messages)
+
+
+def compare_whole_reads(walk, cold, targets):
+    """The same few formats are read again and again, so each read finds what an earlier one has saved."""
+    sequence = Timeline(events_of(walk.chat)).sequence
+    for format, profile in targets:
+        expected = parts(Transcript(0, 0, Rendering(format, profile).catch_up(sequence)))
+        for name, chat in walk.rng.sample([("cold", cold), ("warm", walk.chat)], 2):
+            assert parts(chat.transcript(format, profile=profile)) == expected, (name, format, profile)
 
 
 def compare_edits(walk, cold):
@@ -77,12 +98,15 @@ def run_walks(db, seeds):
     with db.connect() as warm, db.connect(cache_bytes=0) as cold:
         for seed in seeds:
             walk = Walk(warm.conversation(f"walk-{seed}"), seed)
+            targets = [(walk.format, None), TARGETS[seed % len(TARGETS)]]
             try:
                 for _ in range(20):
                     for _ in range(4):
                         walk.step()
                     if not walk.open_calls():
                         compare_reads(walk, cold.conversation(walk.chat.id))
+                        compare_whole_reads(walk, cold.conversation(walk.chat.id), targets)
+                assert verify(warm._backend.engine, f"default/{walk.chat.id}") == []
                 walk.close_calls()
                 compare_edits(walk, cold.conversation(walk.chat.id))
             except (AssertionError, turnlog.TurnlogError) as error:
@@ -93,8 +117,9 @@ def run_walks(db, seeds):
 def test_cheap_reads_equal_the_whole_fold(db, folds):
     run_walks(db, range(100, 103) if db.is_postgres else range(10))
     assert folds["partial"] > folds["whole"] / 4
+    assert folds["resumed"] > 20
 
 
 @pytest.mark.slow
-def test_cheap_reads_equal_the_whole_fold_on_many_walks(sqlite_db):
+def test_cheap_reads_equal_the_whole_fold_on_many_walks(sqlite_db, folds):
     run_walks(sqlite_db, range(10, 100))

@@ -9,7 +9,7 @@ from tests.formats import wire
 from tests.support.chat import CHAT, answer, calls, output, sendable, user
 from tests.support.paths import ROOT
 from turnlog.services.operations import edits
-from turnlog.storage.event_log import EventLog
+from turnlog.services.reads.tail_reader import TailReader
 
 
 def exchange(n):
@@ -121,8 +121,8 @@ def test_a_redaction_elsewhere_voids_every_cached_view(sqlite_db, local):
 
 def test_a_read_that_overlaps_an_erasure_or_a_redaction_leaves_nothing_in_the_cache(local, monkeypatch):
     local.append(exchange(0), CHAT)
-    transcripts, holds = local._backend.engine.transcripts, EventLog.holds
-    monkeypatch.setattr(EventLog, "holds", lambda *given: transcripts.forget("default/c") or holds(*given))
+    transcripts, fold = local._backend.engine.transcripts, TailReader.fold
+    monkeypatch.setattr(TailReader, "fold", lambda reader: transcripts.forget("default/c") or fold(reader))
     assert local.transcript(CHAT).messages == exchange(0)
     assert transcripts._views.get("default/c") is None
 

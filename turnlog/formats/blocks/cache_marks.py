@@ -16,7 +16,7 @@ from turnlog.formats.rendering import dump
 from turnlog.formats.steps import Stored
 
 
-class _Mark(NamedTuple):
+class SentMark(NamedTuple):
     message: int  # its index
     source: Stored
     is_long: bool
@@ -25,13 +25,13 @@ class _Mark(NamedTuple):
 class CacheMarks:
     def __init__(self, format: BlockFormat) -> None:
         self._format = format
-        self._marks: deque[_Mark] = deque()  # those in sealed messages
+        self._marks: deque[SentMark] = deque()  # those in sealed messages
 
     def __len__(self) -> int:
         return len(self._marks)
 
     def note(self, index: int, message: Json, source: Stored) -> None:
-        self._marks += [_Mark(index, source, is_long) for is_long in self._lifetimes(message)]
+        self._marks += [SentMark(index, source, is_long) for is_long in self._lifetimes(message)]
 
     def within(self, limit: int, system: list[Json], messages: list[Any], last: Json) -> tuple[list[Json], Json]:
         """Make room for the marks of the system text and of the last message, and return those as they are sent."""

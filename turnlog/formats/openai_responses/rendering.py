@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from hashlib import blake2b
 
-from turnlog.domain import texts
+from turnlog.domain import jsonio, texts
 from turnlog.domain.entries import CallSpec, Role
 from turnlog.domain.errors import quoted
 from turnlog.formats.arguments import WRAPPED, are_cut, as_json_text
@@ -43,7 +43,7 @@ class ResponsesRenderer(Renderer):
     def __init__(self, format: Format, profile: str | None, findings: list[Finding] | None) -> None:
         super().__init__(format, profile, findings, _IDS)
         self._item_ids: set[str] = set()
-        self._reasonings: set[tuple[str, int]] = set()  # by id and content, since xAI gives several one id
+        self._reasonings: set[tuple[str, str]] = set()  # by id and content, since xAI gives several one id
         self._reasons = False  # the history holds reasoning, so its model is one that needs it
         self._unreasoned: list[int] = []
         self._trigger: Stored | None = None  # the source of the last item, if that asks for a compaction
@@ -167,9 +167,9 @@ class ResponsesRenderer(Renderer):
         self._reasonings.add(mark)
         return repeated
 
-    def _mark(self, reasoning: Json) -> tuple[str, int]:
+    def _mark(self, reasoning: Json) -> tuple[str, str]:
         content = None if may_be_openais(reasoning) else as_text(reasoning.get("encrypted_content"))
-        return as_text(reasoning.get("id")), hash(content)
+        return as_text(reasoning.get("id")), blake2b(jsonio.dumps(content), digest_size=12).hexdigest()
 
     def _is_foreign(self, reasoning: Json, source: Stored) -> bool:
         """Say whether a reasoning item must go because another provider wrote it."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import itemgetter
@@ -11,6 +12,7 @@ from turnlog.domain import jsonio
 from turnlog.formats import get_format
 from turnlog.formats.base import Omission, Rendered
 from turnlog.formats.rendering import Renderer
+from turnlog.formats.steps import Step
 from turnlog.projections.transcript.provider_compactions import steps_for
 from turnlog.projections.transcript.sequence import StepSequence
 
@@ -21,18 +23,17 @@ _PART_BYTES = 200  # a rough weight of what a renderer keeps beside a message
 class Transcript:
     """A history that the provider will accept. Each one has its own objects, free to be changed."""
 
-    def __init__(self, version: int, epoch: int, rendered: Rendered, *, exact: bool = True) -> None:
+    def __init__(self, version: int, epoch: int, rendered: Rendered) -> None:
         self.version = version
         self.epoch = epoch
         self.omitted: list[Omission] = list(rendered.omitted)
         self.system: Any = None if rendered.system is None else jsonio.loads(rendered.system)
         self._parts = tuple(rendered.messages)
-        self._exact = exact  # some part may need `jsonio`'s exact reader
 
     @cached_property
     def messages(self) -> list[Any]:
         """The messages as Python objects."""
-        if self._exact and jsonio.EXACT[0] in map(_first_byte, self._parts):
+        if jsonio.EXACT[0] in map(_first_byte, self._parts):
             return list(map(jsonio.loads, self._parts))
         return list(map(jsonio.loads_inexact, self._parts))
 
@@ -87,17 +88,24 @@ class Rendering:
     def __init__(self, format: str, profile: str | None) -> None:
         self._renderer: Renderer = get_format(format).renderer(profile)
         self._format = format
-        self._fed: int | None = None
+        self.fed: int | None = None  # how many of the sequence's kept steps it has seen
         self._weighed = 0
         self.size = 0  # in bytes, beyond what it shares with the steps
 
     def catch_up(self, sequence: StepSequence, start: int = 0) -> Rendered:
         """Render the history from `kept[start]` on. Since the last call, steps may only have been added to its end."""
-        new = steps_for(sequence, self._format, start) if self._fed is None else sequence.kept[self._fed :]
-        for step in new:
+        steps = self._take_new(sequence, start)
+        for step in steps:
             self._renderer.feed(step)
-        shared = {id(held.json) for step in new for held in (*step.messages, *(o.message for o in step.outputs))}
-        parts = self._renderer.messages
-        self.size += sum(_PART_BYTES + len(part) for part in parts[self._weighed :] if id(part) not in shared)
-        self._fed, self._weighed = len(sequence.kept), len(parts)
+        return self._result(steps)
+
+    def _take_new(self, sequence: StepSequence, start: int) -> Sequence[Step]:
+        fed, self.fed = self.fed, len(sequence.kept)
+        return steps_for(sequence, self._format, start) if fed is None else sequence.kept[fed:]
+
+    def _result(self, new: Sequence[Step]) -> Rendered:
+        shared = {id(held.json) for step in new for held in step.stored}
+        own = [part for part in self._renderer.messages[self._weighed :] if id(part) not in shared]
+        self.size += _PART_BYTES * len(own) + sum(map(len, own))
+        self._weighed = len(self._renderer.messages)
         return self._renderer.result()

@@ -72,7 +72,7 @@ def replace_message(step: Step, version: int, data: bytes | None) -> list[Slot]:
 
 
 def _holding(original: Stored, data: bytes) -> Stored:
-    return original._replace(json=data, verbatim=False)
+    return original._replace(json=data, verbatim=False, replaced=True)
 
 
 def _is_empty(message: Stored) -> bool:

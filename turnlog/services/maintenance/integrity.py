@@ -8,11 +8,13 @@ from turnlog.domain.state import State
 from turnlog.projections.base import Row
 from turnlog.projections.conversations import HEADS, read_snapshot
 from turnlog.projections.transcript.result import Rendering
+from turnlog.projections.transcript.saved import SavedRendering, WholeRendering
 from turnlog.projections.transcript.timeline import Timeline
 from turnlog.services.engine import Engine
 from turnlog.services.maintenance.audit import audit
 from turnlog.storage import rebuild as projections
 from turnlog.storage.event_log import EventLog
+from turnlog.storage.queries.renderings import rendered_formats, saved_renderings
 
 
 def verify(engine: Engine, stream: str) -> list[str]:
@@ -23,6 +25,8 @@ def verify(engine: Engine, stream: str) -> list[str]:
             events, stored = log.read(stream), projections.stored_rows(tx, stream)
             tip = log.commit_id(stream, len(events))
             lost = log.missing_attachments(stream)
+            targets = rendered_formats(tx, stream)
+            saved = [row for target in targets for row in saved_renderings(tx, stream, *target, len(events))]
     except CorruptLog as error:
         return [error.detail]
     if faults := list(audit(events)):
@@ -45,7 +49,7 @@ def verify(engine: Engine, stream: str) -> list[str]:
     for table in [table for table in stored if table is not HEADS]:
         if differing := {row[: table.key] for row in set(projected.rows.get(table, [])) ^ set(stored[table])}:
             faults.append(f"{len(differing)} of its rows in {table.name} differ from the events")
-    return faults + _transcript_faults(projected.state, events)
+    return faults + _transcript_faults(projected.state, events, saved)
 
 
 def rebuild(engine: Engine, stream: str) -> None:
@@ -67,15 +71,25 @@ def _comparable(head: Row) -> Row:
         return head
 
 
-def _transcript_faults(state: State, events: list[ev.DomainEvent]) -> list[str]:
-    """Render the transcript the long way, in the format of the newest message."""
-    stored = [event for event in events if isinstance(event, ev.WithMessage) and event.message is not None]
-    if state.open_calls or not stored:
-        return []
+def _transcript_faults(state: State, events: list[ev.DomainEvent], saved: list[SavedRendering]) -> list[str]:
+    """Render the transcript the long way, in the format of the newest message and in that of each saved rendering."""
+    sent = [event for event in events if isinstance(event, ev.WithMessage) and event.message is not None]
+    stored = {event.originator_version: event.message or b"" for event in sent}
+    targets = {(row.format, row.profile or None) for row in saved}
+    targets |= {(event.format, None) for event in sent[-1:] if not state.open_calls}
     try:
-        rendered = Rendering(stored[-1].format, None).catch_up(Timeline(events).sequence).messages
+        sequence = Timeline(events).sequence
+        rendered = {target: Rendering(*target).catch_up(sequence) for target in targets}
     except Exception as error:  # damage can take any shape, and must not stop the run
         return [f"its transcript cannot be rendered ({type(error).__name__})"]
-    if state.verbatim is not None and rendered != [event.message for event in stored]:
-        return ["its stored messages are marked as its transcript, but render otherwise"]
-    return []
+
+    def is_right(row: SavedRendering) -> bool:
+        target, runs = (row.format, row.profile or None), row.needed
+        needed = {
+            version: stored[version] for first, last in runs for version in stored.keys() & range(first, last + 1)
+        }
+        resumed = WholeRendering(*target)
+        return resumed.resume(row, needed, sequence) and resumed.catch_up(sequence) == rendered[target]
+
+    wrong = sorted({row.format for row in saved if not is_right(row)})
+    return [f"its saved rendering for {format} differs from the events" for format in wrong]

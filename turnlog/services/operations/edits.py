@@ -21,6 +21,7 @@ from turnlog.services.operations.base import CONVERSATION, operation
 from turnlog.services.operations.presenters import show_calls, show_left
 from turnlog.services.repair.forks import tell_fork
 from turnlog.storage.queries.messages import MessageQueries
+from turnlog.storage.queries.transcript_index import TranscriptIndexQueries
 
 Plan = TypeVar("Plan")
 _PLANS = 20  # tries, each of which only another edit can spoil
@@ -45,9 +46,7 @@ def compact(engine: Engine, context: Context, command: c.Compact) -> r.EditResul
             )
         conversation.compact(plan.through, command.summary)
 
-    return _planned(
-        engine, context, command, lambda head: plan_compaction(engine, context.stream, head, command), change
-    )
+    return _planned(engine, context, command, lambda: plan_compaction(engine, context, command), change)
 
 
 @operation("POST", CONVERSATION + "/shorten", "writer", c.Shorten, r.EditResult)
@@ -58,9 +57,7 @@ def shorten(engine: Engine, context: Context, command: c.Shorten) -> r.EditResul
         if plan.since:
             conversation.shorten(plan.through, command.max_characters, plan.since)
 
-    return _planned(
-        engine, context, command, lambda head: plan_shortening(engine, context.stream, head, command), change
-    )
+    return _planned(engine, context, command, lambda: plan_shortening(engine, context, command), change)
 
 
 @operation("POST", CONVERSATION + "/rewind", "writer", c.Rewind, r.EditResult)
@@ -78,7 +75,7 @@ def rewind_to(engine: Engine, conversation: ConversationAggregate, to_version: i
 def _branch_at(engine: Engine, conversation: ConversationAggregate, version: int) -> Branch:
     """The branch that is live once the conversation has been rewound to a version."""
     jump = Jump(max(conversation.version, version) + 1, version, tells=True)
-    return Branch([*engine.transcripts.index.jumps(conversation.id, version), jump])
+    return Branch([*TranscriptIndexQueries(engine.database).jumps(conversation.id, version), jump])
 
 
 def _left_behind(engine: Engine, conversation: ConversationAggregate) -> list[r.LeftCall]:
@@ -139,20 +136,14 @@ def _planned(
     engine: Engine,
     context: Context,
     command: c.Edit,
-    make_plan: Callable[[Head], Plan | None],
+    make_plan: Callable[[], tuple[Head, Plan]],
     change: Callable[[ConversationAggregate, Plan], None],
 ) -> r.EditResult:
     """Read the transcript before queueing for the commit. A plan covers only old steps, so no append can spoil it."""
 
-    def attempt(head: Head) -> r.EditResult:
-        plan = make_plan(head)
-
+    def attempt(head: Head, plan: Plan) -> r.EditResult:
         def checked(conversation: ConversationAggregate) -> None:
-            if (
-                plan is None
-                or conversation.state.epoch != head.state.epoch
-                or not engine.log.holds(conversation.id, head)
-            ):
+            if conversation.state.epoch != head.state.epoch or not engine.log.holds(conversation.id, head):
                 raise _PlanOutdated
             change(conversation, plan)
 
@@ -160,7 +151,7 @@ def _planned(
 
     for _ in range(_PLANS):
         with suppress(_PlanOutdated):
-            return attempt(engine.head(context))
+            return attempt(*make_plan())
     raise Unavailable("Other edits kept changing the conversation. Nothing was stored.")
 
 

@@ -13,10 +13,11 @@ from pydantic import Field
 from turnlog.domain import commands as c
 from turnlog.domain import events as ev
 from turnlog.domain import repair_scopes
-from turnlog.domain.errors import CorruptLog, UnknownConversation, quoted
+from turnlog.domain.errors import UnknownConversation
 from turnlog.domain.ids import minted_version
-from turnlog.domain.state import Head
 from turnlog.domain.tool_calls import CallRecord
+from turnlog.projections.base import Row
+from turnlog.projections.calls import call_from_row
 from turnlog.projections.transcript import step_page
 from turnlog.projections.transcript.provider_compactions import Usable, newest_with_covers
 from turnlog.projections.transcript.sequence import PlacedStep, StepSequence
@@ -26,10 +27,13 @@ from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CONVERSATION, Wire, operation
 from turnlog.services.reads.tail_reader import FoldedTail, Need
-from turnlog.storage.database import keys_of
-from turnlog.storage.queries.messages import MessageQueries
+from turnlog.storage.as_of import AsOf
+from turnlog.storage.database import NO_LIMIT, Question, keys_of
+from turnlog.storage.event_log import EventLog, ask_events
 
 _WIRE = Wire(step_page.StepPageBody, step_page.to_body, step_page.from_body)
+# How many of the newest calls are read with the head. Any others that the steps name take one more round trip.
+_CALLS_A_STEP, _CALLS_OF_A_TRANSCRIPT = 3, 256
 # Nobody changes a page, so its steps share what they can. In a long one, that halves the objects to collect.
 _NONE: list[Any] = []
 _facts = lru_cache(maxsize=64)(StepFacts)
@@ -46,29 +50,37 @@ class ReadSteps(c.Command):
 def read_steps(engine: Engine, context: Context, query: ReadSteps) -> StepPage:
     """Get the last steps, with their messages as stored and each call's state. It works while calls are open."""
     need = Need(covered=query.covered) if query.last is None else Need.of_steps(query.last, covered=query.covered)
-    erasures = 0
-    for _ in range(10):
-        try:
-            head = engine.head(context)
-        except UnknownConversation as error:
-            raise UnknownConversation(error.detail, erasures=_erasures(engine, context)) from None
-        found = engine.transcripts.use_tail(context.stream, head, need, lambda tail: _page(tail, query))
-        if found is not None:
-            page = _completed(engine, context, head, query, *found)
-            # The count belongs to the page only if it was the same before the page was read.
-            before, erasures = erasures, _erasures(engine, context)
-            if erasures == before:
-                return replace(page, erasures=erasures) if erasures else page
-    raise CorruptLog(f"The state of {quoted(context.conversation_id)} does not match its log. Run `turnlog verify`.")
+    erasures: Question = "count_erasures", keys_of(context.stream)
+    most = _CALLS_A_STEP * query.last if query.last else NO_LIMIT if query.covered else _CALLS_OF_A_TRANSCRIPT
+    newest_calls: Question = "select_newest_calls", keys_of(context.stream) | {"limit": min(most, NO_LIMIT)}
+
+    def admit(source: AsOf) -> None:
+        if source.head.state.version == 0:
+            raise UnknownConversation(engine.unknown(context).detail, erasures=source.query(*erasures)[0][0])
+
+    def show(source: AsOf, tail: FoldedTail) -> StepPage:
+        source.expect([erasures, newest_calls])
+        page, state, after = _page(tail, query), source.head.state, query.abandoned_after
+        calls = _calls(source, source.query(*newest_calls), page.steps)
+        return replace(
+            page,
+            version=state.version,
+            epoch=state.epoch,
+            erasures=source.query(*erasures)[0][0],
+            turn_id=state.turn.id if state.turn else None,
+            has_messages=state.format is not None,
+            redacted_turns=state.redacted_turns,
+            calls=[_logged_call(call, query.turn_id) for call in calls],
+            abandoned=[]
+            if after is None
+            else _abandoned(source, [gap for gap in tail.branch.gaps if gap.stop > after]),
+        )
+
+    return engine.transcripts.use_tail(context.stream, need, admit, show, [erasures, newest_calls])
 
 
-def _erasures(engine: Engine, context: Context) -> int:
-    count: int = engine.database.query("count_erasures", keys_of(context.stream))[0][0]
-    return count
-
-
-def _page(tail: FoldedTail, query: ReadSteps) -> tuple[StepPage, list[range]]:
-    """Copy what is wanted out of the fold, which the next reader may change. Also gives the abandoned versions."""
+def _page(tail: FoldedTail, query: ReadSteps) -> StepPage:
+    """Copy what is wanted out of the fold, which the next reader may change."""
     sequence, noted = tail.sequence, tail.circumstances
     steps, page = sequence.said, StepPage()
     if not tail.is_whole:
@@ -89,7 +101,7 @@ def _page(tail: FoldedTail, query: ReadSteps) -> tuple[StepPage, list[range]]:
         replacements=noted.replacements.copy(),
         protected=noted.protected.copy(),
         lengths=noted.lengths.copy(),
-    ), tail.branch.gaps
+    )
 
 
 def _logged(
@@ -120,32 +132,14 @@ def _order(step: PlacedStep, turn_marks: list[int]) -> tuple[int, ...]:
     return tuple(sorted(order, key=as_sent) if places and step.turn_id is not None else order)
 
 
-def _completed(
-    engine: Engine, context: Context, head: Head, query: ReadSteps, page: StepPage, gaps: list[range]
-) -> StepPage:
-    state, after = head.state, query.abandoned_after
-    return replace(
-        page,
-        version=state.version,
-        epoch=state.epoch,
-        turn_id=state.turn.id if state.turn else None,
-        has_messages=state.format is not None,
-        redacted_turns=state.redacted_turns,
-        calls=[_logged_call(call, query.turn_id) for call in _calls(engine, context, head, page.steps)],
-        abandoned=[] if after is None else [_abandoned(engine, context, gap) for gap in gaps if gap.stop > after],
-    )
-
-
-def _calls(engine: Engine, context: Context, head: Head, steps: Iterable[LoggedStep]) -> list[CallRecord]:
+def _calls(source: AsOf, newest: list[Row], steps: Iterable[LoggedStep]) -> list[CallRecord]:
     """The head has the calls that are open. Of those in the projection, a later commit may have closed one."""
-    forms = [form for step in steps for form in (*step.earlier, step)]
-    own = {slot.key for form in forms for slot in form.calls} - head.state.calls.keys()
-    far = {output.call.key for form in forms for output in form.outputs} - own - head.state.calls.keys()
-    stored = [call for key in far if (call := engine.log.call_at(context.stream, minted_version(key) or 0))]
-    if versions := [minted_version(key) or 0 for key in own]:
-        between = MessageQueries(engine.database).calls(context.stream, range(min(versions), max(versions) + 1))
-        stored += [call for call in between if call.key in own]
-    return sorted(call for call in (*stored, *head.state.calls.values()) if not call.hosted)
+    held, forms = source.head.state.calls, [form for step in steps for form in (*step.earlier, step)]
+    keys = {slot.key for form in forms for slot in (*form.calls, *(output.call for output in form.outputs))}
+    wanted = {minted_version(key) or 0 for key in keys - held.keys()}
+    stored = [call_from_row(row) for row in newest if row[0] in wanted]
+    stored += EventLog(source).calls_at(source.stream, sorted(wanted - {call.version for call in stored}))
+    return sorted(call for call in (*stored, *held.values()) if not call.hosted)
 
 
 def _logged_call(call: CallRecord, turn_id: str | None) -> LoggedCall:
@@ -168,8 +162,9 @@ def _logged_call(call: CallRecord, turn_id: str | None) -> LoggedCall:
     )
 
 
-def _abandoned(engine: Engine, context: Context, gap: range) -> list[LoggedStep]:
-    """Fold a run of abandoned versions as if it were all one branch."""
-    events = engine.log.read(context.stream, gap.start - 1, gap[-1])
-    sequence = Timeline(event for event in events if not isinstance(event, ev.Rewound)).sequence
-    return [_logged(step, sequence, []) for step in sequence.said]
+def _abandoned(source: AsOf, gaps: list[range]) -> list[list[LoggedStep]]:
+    """Fold each run of abandoned versions as if it were all one branch."""
+    source.expect(ask_events(source.stream, gap.start - 1, gap[-1]) for gap in gaps)
+    runs = (EventLog(source).read(source.stream, gap.start - 1, gap[-1]) for gap in gaps)
+    sequences = (Timeline(event for event in run if not isinstance(event, ev.Rewound)).sequence for run in runs)
+    return [[_logged(step, sequence, []) for step in sequence.said] for sequence in sequences]

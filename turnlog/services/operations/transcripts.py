@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from turnlog.domain import commands as c
-from turnlog.domain.errors import CorruptLog, InvalidRequest, VersionConflict, quoted
+from turnlog.domain.errors import InvalidRequest, VersionConflict
 from turnlog.domain.results import CallsOpen
 from turnlog.projections.transcript.result import Transcript, TranscriptBody, from_body, to_body
 from turnlog.services.context import Context
@@ -12,6 +12,7 @@ from turnlog.services.operations.base import CONVERSATION, Wire, operation
 from turnlog.services.operations.presenters import (
     show_calls,
 )
+from turnlog.storage.as_of import AsOf
 
 TRANSCRIPT = Wire(TranscriptBody, to_body, from_body)
 
@@ -19,17 +20,19 @@ TRANSCRIPT = Wire(TranscriptBody, to_body, from_body)
 @operation("GET", CONVERSATION + "/transcript", "reader", c.ReadTranscript, Transcript, wire=TRANSCRIPT)
 def read_transcript(engine: Engine, context: Context, query: c.ReadTranscript) -> Transcript:
     """Get the history to send to a provider. It is refused while a call has no output."""
-    for _ in range(10):
-        head = engine.head(context)
-        if waits_for := head.state.open_calls:
+
+    def admit(source: AsOf) -> None:
+        if source.head.state.version == 0:
+            raise engine.unknown(context)
+        if waits_for := source.head.state.open_calls:
             named = ", ".join(f"{call.name} ({call.key}, {call.state})" for call in waits_for[:10])
             raise CallsOpen(
                 f"The transcript waits for {len(waits_for)} open call(s): {named}. Record their outputs, or repair.",
                 calls=show_calls(engine.log, context.stream, waits_for),
             )
-        if (transcript := engine.transcripts.read(context.stream, head, query)) is not None:
-            return _skipping(transcript, query) if query.skip else transcript
-    raise CorruptLog(f"The state of {quoted(context.conversation_id)} does not match its log. Run `turnlog verify`.")
+
+    transcript = engine.transcripts.read(context.stream, query, admit)
+    return _skipping(transcript, query) if query.skip else transcript
 
 
 def _skipping(transcript: Transcript, query: c.ReadTranscript) -> Transcript:

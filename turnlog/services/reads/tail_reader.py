@@ -9,23 +9,33 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from itertools import dropwhile
+from operator import attrgetter
 from typing import NamedTuple
 
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
 from turnlog.domain.ids import minted_version
-from turnlog.domain.state import Head
 from turnlog.formats import get_format
 from turnlog.formats.parts import find_compaction
 from turnlog.projections.transcript.branch import Branch
 from turnlog.projections.transcript.circumstances import Circumstances
 from turnlog.projections.transcript.fold import Fold
 from turnlog.projections.transcript.sequence import StepSequence
-from turnlog.storage.event_log import EventLog
-from turnlog.storage.queries.transcript_index import TranscriptIndexQueries
+from turnlog.storage.as_of import AsOf
+from turnlog.storage.codec import StoredRow, decode
+from turnlog.storage.database import NO_LIMIT, Question
+from turnlog.storage.event_log import EventLog, ask_events, ask_page
+from turnlog.storage.queries.transcript_index import (
+    TranscriptIndexQueries,
+    ask_jumps,
+    ask_last,
+    ask_reaching_out,
+    ask_system_text,
+)
 
 _PROBE = 8  # events, read before the end of what a summary covers
 _LONGEST_RESPONSE = 64  # events
+_READ_AHEAD, _READ_AHEAD_BYTES = 8, 256 * 1024  # times a reader's guess, and a bound on that
 
 
 class FoldedTail(NamedTuple):
@@ -52,6 +62,7 @@ class Need(NamedTuple):
     is_met: Callable[[FoldedTail], bool] = lambda tail: False  # the whole of it always does
     events: int | None = None  # a guess at how many that takes, or None for all since the summary
     covered: bool = False  # it needs what a summary covers too
+    since: int = 0  # in place of a guess: the version from which on it needs all
 
     @classmethod
     def of_turns(cls, turns: int, start: Callable[[FoldedTail], int]) -> Need:
@@ -62,29 +73,50 @@ class Need(NamedTuple):
     def of_steps(cls, steps: int, *, covered: bool) -> Need:
         return cls(lambda tail: len(tail.sequence.kept) - tail.first >= steps, 4 * steps, covered)
 
+    @classmethod
+    def from_response(cls, version: int) -> Need:
+        return cls(
+            lambda tail: any(step.version == version for step in tail.sequence.kept[tail.first :]), since=version
+        )
+
     def tail_in(self, fold: Fold) -> FoldedTail | None:
         tail = FoldedTail.of(fold, covered=self.covered)
         return tail if tail is not None and (tail.is_whole or self.is_met(tail)) else None
 
 
-class TailReader:
-    """Reads one conversation, as of one head."""
+def opening_questions(stream: str, need: Need, until: int = NO_LIMIT) -> list[Question]:
+    """What a `TailReader` asks before it knows anything of the conversation."""
+    questions = [ask_jumps(stream, until), ask_last(stream, "summary", until), ask_system_text(stream, until)]
+    return [*questions, _ask_newest(stream, need.events, until)] if need.events else questions
 
-    def __init__(self, log: EventLog, index: TranscriptIndexQueries, stream: str, head: Head) -> None:
-        self._log, self._index, self._stream, self._head = log, index, stream, head
-        self._state = state = head.state
-        self._branch = Branch(index.jumps(stream, state.version))
-        self._summary = index.last(stream, "summary", self._branch, state.version)
+
+def _ask_newest(stream: str, guess: int, until: int) -> Question:
+    """A round trip costs more than a few rows, so this asks for enough to go back several times."""
+    return ask_page(stream, 0, until, _READ_AHEAD * guess, _READ_AHEAD_BYTES, backwards=True)
+
+
+class TailReader:
+    """Makes one fold of one conversation."""
+
+    def __init__(self, source: AsOf, need: Need) -> None:
+        stream, state = source.stream, source.head.state
+        self._source, self._need, self._stream, self._state = source, need, stream, state
+        self._log, self._index = EventLog(source), TranscriptIndexQueries(source)
+        source.expect(opening_questions(stream, need, state.version))
+        self._branch = Branch(self._index.jumps(stream, state.version))
+        self._summary = self._index.last(stream, "summary", self._branch, state.version)
+        self._system_text = self._index.system_text(stream, self._branch, state.version)
+        newest = source.query(*_ask_newest(stream, need.events, state.version)) if need.events else []
+        self._newest = {row[0]: row for row in newest}  # not yet decoded
         self._after = state.version
         self._events: list[ev.DomainEvent] = []  # those after `_after` that matter
         self._fetched: dict[int, ev.DomainEvent] = {}
 
-    def fold(self, need: Need) -> Fold | None:
-        """Returns None if the log no longer leads to the head."""
-        end = self._state.version
+    def fold(self) -> Fold:
+        need, end = self._need, self._state.version
         covered = self._summary.target if self._summary and not need.covered else 0
         if need.events is None:
-            end, count = covered, _PROBE
+            end, count = max(covered, need.since), _PROBE
         else:
             count = need.events
         # The provider's own calls can be given up with no event of theirs, so a fold must have met those still open.
@@ -96,25 +128,36 @@ class TailReader:
                 continue
             self._read_back_to(after)
             after, events = self._selection()
-            events = self._with_quoted(events, after)
-            if not self._log.holds(self._stream, self._head):  # before the fold, which another log would derail
-                return None
             fold = Fold(self._branch, after)
-            for event in events:
+            for event in self._with_quoted(events, after):
                 fold.apply(event)
             if need.tail_in(fold):
                 return fold
             count *= 2
 
     def _read_back_to(self, after: int) -> None:
-        events: list[ev.DomainEvent] = []
-        for span, gap in self._branch.split(after, self._after):
-            if gap is None:
-                events += self._log.read(self._stream, span.start - 1, span[-1])
-            else:
-                events += self._at(self._index.reaching_out(self._stream, self._branch, span))
-        self._events[:0] = events
+        """It takes two round trips at most, however many branches it steps over."""
+        stream, runs = self._stream, list(self._branch.split(after, self._after))
+        gaps = [span for span, gap in runs if gap is not None]
+        unread = [span for span, gap in runs if gap is None and span.start not in self._newest]
+        self._source.expect(ask_events(stream, span.start - 1, span[-1]) for span in unread)
+        self._source.expect(ask_reaching_out(stream, span) for span in gaps)
+        self._at(self._always_needed(after))
+        events = self._at(
+            [
+                *(version for span in gaps for version in self._index.reaching_out(stream, self._branch, span)),
+                *(version for span, gap in runs if gap is None and span.start in self._newest for version in span),
+            ]
+        )
+        for span in unread:
+            events += self._log.read(stream, span.start - 1, span[-1])
+        self._events[:0] = sorted(events, key=attrgetter("originator_version"))
         self._after = min(self._after, after)
+
+    def _always_needed(self, after: int) -> list[int]:
+        """The versions of the system text and of the summary, up to `after`."""
+        summary = [self._summary.version] if self._summary else []
+        return [version for version in (*self._system_text, *summary) if version <= after]
 
     def _selection(self) -> tuple[int, list[ev.DomainEvent]]:
         """Return the events to fold, and the version after which none that matters is missing."""
@@ -127,9 +170,7 @@ class TailReader:
 
     def _reaching_past(self, after: int, events: list[ev.DomainEvent]) -> list[ev.DomainEvent]:
         """Read the events up to `after` that the later ones cannot do without."""
-        versions = self._index.system_text(self._stream, self._branch, after)
-        if self._summary and self._summary.version <= after:
-            versions.append(self._summary.version)
+        versions = self._always_needed(after)
         if self._state.last_compaction:
             versions += self._compactions(after)
         calls = self._at(version for event in events if 0 < (version := call_version(event)) <= after)
@@ -173,8 +214,11 @@ class TailReader:
     def _at(self, versions: Iterable[int]) -> list[ev.DomainEvent]:
         wanted = sorted(set(versions))
         missing = [version for version in wanted if version not in self._fetched]
-        if missing:
-            self._fetched |= {event.originator_version: event for event in self._log.events_at(self._stream, missing)}
+        at_hand = [StoredRow(self._stream, *self._newest[version]) for version in missing if version in self._newest]
+        events = [decode(row) for row in self._log.unmarked(at_hand)]
+        if unread := [version for version in missing if version not in self._newest]:
+            events += self._log.events_at(self._stream, unread)
+        self._fetched |= {event.originator_version: event for event in events}
         return [self._fetched[version] for version in wanted if version in self._fetched]
 
 

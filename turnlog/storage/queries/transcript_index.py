@@ -9,8 +9,7 @@ from turnlog.domain import events as ev
 from turnlog.projections.transcript.branch import Branch, Jump
 from turnlog.projections.transcript.transcript_index import NEAR, IndexKind, jump_in
 from turnlog.storage.codec import stored_topics
-from turnlog.storage.database import NO_LIMIT, keys_of
-from turnlog.storage.queries import Queries
+from turnlog.storage.database import NO_LIMIT, Question, Source, keys_of
 
 
 def _topics(*bases: type[ev.DomainEvent]) -> str:
@@ -27,10 +26,30 @@ class IndexedEvent(NamedTuple):
     detail: int
 
 
-class TranscriptIndexQueries(Queries):
+def ask_jumps(stream: str, until: int) -> Question:
+    return "select_rewinds", keys_of(stream) | {"until": until}
+
+
+def ask_last(stream: str, kind: IndexKind, until: int, max_detail: int = NO_LIMIT) -> Question:
+    return "select_last_landmark", keys_of(stream) | {"kind": kind, "detail": max_detail, "until": until}
+
+
+def ask_system_text(stream: str, until: int) -> Question:
+    return "select_system_landmarks", keys_of(stream) | {"until": until}
+
+
+def ask_reaching_out(stream: str, gap: range) -> Question:
+    bounds = {"after": gap.start - 1, "until": gap[-1], "near": min(gap[-1], gap.start + NEAR)}
+    return "select_reaching_out_of_gap", keys_of(stream) | bounds | {"topics": _CALLS_AND_OUTPUTS}
+
+
+class TranscriptIndexQueries:
+    def __init__(self, source: Source) -> None:
+        self._query = source.query
+
     def jumps(self, stream: str, until: int) -> list[Jump]:
         """Return the rewinds up to a version, oldest first."""
-        rows = self.database.query("select_rewinds", keys_of(stream) | {"until": until})
+        rows = self._query(*ask_jumps(stream, until))
         return [jump_in(*row) for row in rows]
 
     def jump_at_or_before(self, stream: str, version: int) -> Jump | None:
@@ -41,8 +60,7 @@ class TranscriptIndexQueries(Queries):
         self, stream: str, kind: IndexKind, branch: Branch, until: int, max_detail: int = NO_LIMIT
     ) -> IndexedEvent | None:
         """Find the newest indexed event of a kind on a branch."""
-        params = keys_of(stream) | {"kind": kind, "detail": max_detail}
-        while rows := self.database.query("select_last_landmark", params | {"until": until}):
+        while rows := self._query(*ask_last(stream, kind, until, max_detail)):
             if (gap := branch.gap_at(rows[0][0])) is None:
                 return IndexedEvent(*rows[0])
             until = gap.start - 1
@@ -50,29 +68,26 @@ class TranscriptIndexQueries(Queries):
 
     def compactions(self, stream: str, branch: Branch, until: int) -> list[IndexedEvent]:
         """Return the messages of a branch that came with a provider's compaction, the newest first."""
-        rows = self.database.query("select_landmarks", keys_of(stream) | {"kind": "compaction"})
+        rows = self._query("select_landmarks", keys_of(stream) | {"kind": "compaction"})
         return [IndexedEvent(*row) for row in reversed(rows) if row[0] <= until and row[0] in branch]
 
     def system_text(self, stream: str, branch: Branch, until: int) -> list[int]:
         """Return the versions of a branch's system messages, and of the edits that replace them."""
-        rows = self.database.query("select_system_landmarks", keys_of(stream) | {"until": until})
+        rows = self._query(*ask_system_text(stream, until))
         return [version for version, message in rows if message in branch]
 
     def changing_calls_of(self, stream: str, message: int, until: int) -> list[int]:
         """Return the versions of the events that replace a message, or that detach one of its calls."""
         params = keys_of(stream) | {"target": message, "until": until}
-        return [version for (version,) in self.database.query("select_landmarks_of_message", params)]
+        return [version for (version,) in self._query("select_landmarks_of_message", params)]
 
     def reaching_out(self, stream: str, branch: Branch, gap: range) -> list[int]:
         """Return those of the abandoned versions whose events may still matter to the branch."""
-        bounds = {"after": gap.start - 1, "until": gap[-1], "near": min(gap[-1], gap.start + NEAR)}
-        rows = self.database.query(
-            "select_reaching_out_of_gap", keys_of(stream) | bounds | {"topics": _CALLS_AND_OUTPUTS}
-        )
+        rows = self._query(*ask_reaching_out(stream, gap))
         return [version for version, message in rows if message is None or message in branch]
 
     def next_long_output(self, stream: str, after: int, until: int, length: int) -> int | None:
         """Find the first output whose JSON, without its attachments, has more bytes than `length`."""
         params = keys_of(stream) | {"after": after, "until": until, "length": length, "topics": _OUTPUTS}
-        rows = self.database.query("select_long_outputs", params)
+        rows = self._query("select_long_outputs", params)
         return rows[0][0] if rows else None

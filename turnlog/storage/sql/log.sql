@@ -43,6 +43,21 @@ LEFT JOIN turnlog_calls AS k /*sqlite INDEXED BY ix_turnlog_calls_open */
     ON k.tenant = :tenant AND k.conversation = :conversation AND k.version >= c.held_from
     AND k.closed_at IS NULL AND k.held = 1
 
+-- The head's tip, if the log agrees with it.
+-- name: select_tip
+SELECT c.tip FROM turnlog_conversations AS c
+JOIN turnlog_events AS e
+    ON e.tenant = :tenant AND e.conversation = :conversation AND e.version = c.version AND e.commit_id = c.tip
+WHERE c.tenant = :tenant AND c.conversation = :conversation
+
+-- A row if the log up to a version is still as it was when that was its end.
+-- name: select_unchanged
+SELECT 1 FROM turnlog_events
+WHERE tenant = :tenant AND conversation = :conversation AND version = :version AND commit_id = :tip AND NOT EXISTS (
+    SELECT 1 FROM turnlog_landmarks
+    WHERE tenant = :tenant AND conversation = :conversation AND kind = 'redacted' AND version > :version
+)
+
 -- name: select_clock
 SELECT clock_us()
 
@@ -56,15 +71,30 @@ SELECT version, topic, state, at, message FROM turnlog_events
 WHERE tenant = :tenant AND conversation = :conversation AND version > :after AND version <= :until
 ORDER BY version DESC LIMIT :limit
 
--- name: select_sizes
-SELECT length(state) + COALESCE(length(message), 0) FROM turnlog_events
-WHERE tenant = :tenant AND conversation = :conversation AND version > :after AND version <= :until
-ORDER BY version LIMIT :limit
+-- The events up to the one that passes a number of bytes. Neither database reads a value to tell its length.
+-- name: select_page
+SELECT version, topic, state, at, message FROM turnlog_events
+WHERE tenant = :tenant AND conversation = :conversation AND version > :after AND version <= (
+    SELECT max(version) FROM (
+        SELECT version, sum(size) OVER (ORDER BY version) - size AS so_far
+        FROM (sizes() ORDER BY version LIMIT :limit) AS sizes
+    ) AS summed WHERE so_far < CAST(:bytes AS BIGINT)
+)
+ORDER BY version
 
--- name: select_sizes_backwards
-SELECT length(state) + COALESCE(length(message), 0) FROM turnlog_events
+-- name: select_page_backwards
+SELECT version, topic, state, at, message FROM turnlog_events
+WHERE tenant = :tenant AND conversation = :conversation AND version <= :until AND version >= (
+    SELECT min(version) FROM (
+        SELECT version, sum(size) OVER (ORDER BY version DESC) - size AS so_far
+        FROM (sizes() ORDER BY version DESC LIMIT :limit) AS sizes
+    ) AS summed WHERE so_far < CAST(:bytes AS BIGINT)
+)
+ORDER BY version DESC
+
+-- name: sizes
+SELECT version, length(state) + COALESCE(length(message), 0) AS size FROM turnlog_events
 WHERE tenant = :tenant AND conversation = :conversation AND version > :after AND version <= :until
-ORDER BY version DESC LIMIT :limit
 
 -- name: select_attachments
 SELECT digest, file FROM turnlog_attachments
@@ -89,10 +119,8 @@ WHERE tenant = :tenant AND conversation = :conversation AND version > :after
 ORDER BY version LIMIT :limit
 
 -- name: select_messages
-SELECT message FROM turnlog_events
-WHERE tenant = :tenant AND conversation = :conversation AND version > :after AND version <= :until
-  AND message IS NOT NULL
-ORDER BY version
+SELECT version, message FROM turnlog_events
+WHERE tenant = :tenant AND conversation = :conversation AND version BETWEEN :first AND :last AND message IS NOT NULL
 
 -- name: select_commit_id
 SELECT commit_id FROM turnlog_events WHERE tenant = :tenant AND conversation = :conversation AND version = :version
