@@ -12,4 +12,4 @@ def save_at_once(monkeypatch):
 def save_often(monkeypatch):
     save_at_once(monkeypatch)
     monkeypatch.setattr(saved, "FIRST_SAVE", 1)
-    monkeypatch.setattr(saved, "FEWEST_STEPS", 1)
+    monkeypatch.setattr(saved, "FEWEST_STEPS", 0)

@@ -57,7 +57,7 @@ class Write:
     rows: list[tuple[Table, list[Row]]]
 
 
-class Source(Protocol):
+class Queryable(Protocol):
     """Whatever can run a named statement that only reads."""
 
     def query(self, name: str, params: Params) -> list[Row]: ...

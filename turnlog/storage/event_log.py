@@ -22,7 +22,7 @@ from turnlog.projections.conversations import read_snapshot
 from turnlog.projections.transcript.branch import Branch
 from turnlog.projections.transcript.transcript_index import jump_in
 from turnlog.storage.codec import StoredRow, decode
-from turnlog.storage.database import NO_LIMIT, Question, Source, keys_of
+from turnlog.storage.database import NO_LIMIT, Queryable, Question, keys_of
 
 PAGE_EVENTS = 1000
 PAGE_BYTES = 4 * 1024 * 1024  # a page ends with the event that passes this
@@ -31,7 +31,7 @@ PAGE_BYTES = 4 * 1024 * 1024  # a page ends with the event that passes this
 class EventLog:
     """It reads through a database, or inside a transaction. It is the `Past` that the rules ask."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Queryable) -> None:
         self._query = source.query
 
     def load(self, stream: str) -> tuple[Head, int]:

@@ -17,7 +17,7 @@ from turnlog.formats.steps import Stored
 Slice = Sequence[int]  # a version, and a start and an end in that message
 Recipe = int | list[Slice]  # the version of a whole message, or slices
 
-_PROBE = 32  # bytes from the middle of a stored message, which are looked for in a rendered one
+_SHORTEST = 32  # bytes of a stored message that are worth a slice
 _MOST_SOURCES = 64  # that are tried for one message
 _SMALL_GAP = 32  # versions. Reading across so few costs less than asking twice.
 
@@ -93,17 +93,19 @@ class Recipes:
 
 
 def _shared_runs(message: bytes, sources: Iterable[Stored]) -> Iterator[tuple[int, int, int, int]]:
-    """For each source whose middle is in the message, yield where the longest run around that is, and its slice."""
+    """For each source whose middle is in the message, yield where the whole run around that is, and its slice."""
     after = 0
     for source in sources:
-        middle = max(0, len(source.json) - _PROBE) // 2
-        probe = source.json[middle : middle + _PROBE]
-        # Two outputs may be alike, and some formats put them in another order.
-        if (at := message.find(probe, after)) >= 0 or (at := message.find(probe)) >= 0:
-            back = _common_length(message[max(0, at - middle) : at][::-1], source.json[:middle][::-1])
-            forth = _common_length(message[at : at + len(source.json)], source.json[middle:])
-            yield at - back, source.version, middle - back, middle + forth
-            after = at + forth
+        text = source.json
+        for length in (len(text) * 7 // 8, len(text) // 3, _SHORTEST):  # a short one can mislead in a text that repeats
+            probe = text[(start := max(0, len(text) - length) // 2) : start + max(length, _SHORTEST)]
+            # Two outputs may be alike, and some formats put them in another order.
+            if (at := message.find(probe, after)) >= 0 or (at := message.find(probe)) >= 0:
+                back = _common_length(message[max(0, at - start) : at][::-1], text[:start][::-1])
+                forth = _common_length(message[at : at + len(text)], text[start:])
+                yield at - back, source.version, start - back, start + forth
+                after = at + forth
+                break
 
 
 def _common_length(one: bytes, other: bytes) -> int:

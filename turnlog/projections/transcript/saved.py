@@ -47,7 +47,7 @@ class SavedRendering(NamedTuple):
         """The first and last version of each run of stored messages that it is made of."""
         return [(int(first), int(last)) for first, last in re.findall(r"(\d+)-(\d+)", self.runs)]
 
-    def holds(self, jumps: Sequence[Jump], edits: Iterable[Edit]) -> bool:
+    def holds(self, jumps: Sequence[Jump], edits: Iterable[IndexedEdit]) -> bool:
         """Say whether these rewinds and edits, which are all that the log has now, leave it as it was."""
         then, now = Branch(jump for jump in jumps if jump.version <= self.as_of), Branch(jumps)
         reaching = (edit.version for edit in edits if edit.reaches <= self.through)
@@ -55,7 +55,7 @@ class SavedRendering(NamedTuple):
         return self.made_by == __version__ and self.cut in now and unedited
 
 
-class Edit(NamedTuple):
+class IndexedEdit(NamedTuple):
     version: int
     reaches: int  # the oldest version that it may change, or 0 for any
 
@@ -69,7 +69,7 @@ class WholeRendering(Rendering):
     def __init__(self, format: str, profile: str | None) -> None:
         super().__init__(format, profile)
         self._recipes = Recipes()
-        self._undescribed: list[Fed] = []  # the steps since the last save
+        self._undescribed: list[Fed] = []  # the steps since the last save, and the one whose message was still open
         self._through = 0
         self._slot = 0  # for the next save
         self._has_hosted_call = False  # since the last user message
@@ -87,6 +87,8 @@ class WholeRendering(Rendering):
         except (LookupError, TypeError, ValueError):
             return False
         self._through, self._slot = saved.through, 1 - saved.slot
+        for step in sequence.kept[: self.fed][-1:]:
+            self._note_fed(step, self._renderer.count())
         return True
 
     def advance(self, sequence: StepSequence, version: int) -> tuple[Rendered, SavedRendering | None]:
@@ -98,10 +100,14 @@ class WholeRendering(Rendering):
                 saved = self._save(step, version)
             before = self._renderer.count()
             self._renderer.feed(step)
-            sources = [stored for stored in step.stored if not stored.replaced]
-            self._undescribed.append(Fed(range(before - 1, self._renderer.count()), sources))
-            self._through = max(self._through, step.version, *(stored.version for stored in step.stored))
+            self._note_fed(step, before)
         return self._result(steps), saved
+
+    def _note_fed(self, step: Step, before: int) -> None:
+        """`before` is how many messages there were before it."""
+        sources = [stored for stored in step.stored if not stored.replaced]
+        self._undescribed.append(Fed(range(before - 1, self._renderer.count()), sources))
+        self._through = max(self._through, step.version, *(stored.version for stored in step.stored))
 
     def _last_cut(self, steps: Sequence[Step], sequence: StepSequence) -> int | None:
         """Find the last of the new steps before which the transcript may be cut.
@@ -122,12 +128,12 @@ class WholeRendering(Rendering):
 
     def _is_due(self) -> bool:
         count = self._renderer.count()
-        return count >= FIRST_SAVE and len(self._undescribed) >= max(FEWEST_STEPS, count // _SHARE)
+        return count >= FIRST_SAVE and len(self._undescribed) > max(FEWEST_STEPS, count // _SHARE)
 
     def _save(self, cut: Step, version: int) -> SavedRendering:
         recipes, slot = self._recipes, self._slot
         recipes.describe(self._renderer.messages, self._undescribed)
-        self._undescribed, self._slot = [], 1 - slot
+        self._undescribed, self._slot = self._undescribed[-1:], 1 - slot
         return SavedRendering(
             self._format,
             self._renderer.profile or "",

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from turnlog.domain.state import Head
-from turnlog.projections.transcript.saved import RENDERINGS, Edit, SavedRendering
-from turnlog.storage.database import NO_LIMIT, Question, Source, Write, keys_of
+from turnlog.projections.transcript.saved import RENDERINGS, IndexedEdit, SavedRendering
+from turnlog.storage.database import NO_LIMIT, Queryable, Question, Write, keys_of
 from turnlog.storage.queries.transcript_index import TranscriptIndexQueries, ask_jumps
 
 
@@ -18,18 +18,21 @@ def ask_saved(stream: str, format: str, profile: str | None, until: int = NO_LIM
 
 
 def saved_renderings(
-    source: Source, stream: str, format: str, profile: str | None, version: int
+    source: Queryable, stream: str, format: str, profile: str | None, version: int
 ) -> list[SavedRendering]:
     """Return those that hold at a version, the one that reaches furthest first."""
     renderings, edits, _ = ask_saved(stream, format, profile, version)
     found = [saved for saved in map(SavedRendering._make, source.query(*renderings)) if saved.as_of <= version]
     if not found:
         return []
-    jumps, edited = TranscriptIndexQueries(source).jumps(stream, version), [*map(Edit._make, source.query(*edits))]
+    jumps, edited = (
+        TranscriptIndexQueries(source).jumps(stream, version),
+        [*map(IndexedEdit._make, source.query(*edits))],
+    )
     return sorted((saved for saved in found if saved.holds(jumps, edited)), key=lambda saved: -saved.cut)
 
 
-def rendered_formats(source: Source, stream: str) -> list[tuple[str, str | None]]:
+def rendered_formats(source: Queryable, stream: str) -> list[tuple[str, str | None]]:
     return [(format, profile or None) for format, profile in source.query("select_rendered_formats", keys_of(stream))]
 
 

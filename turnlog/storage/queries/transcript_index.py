@@ -9,7 +9,7 @@ from turnlog.domain import events as ev
 from turnlog.projections.transcript.branch import Branch, Jump
 from turnlog.projections.transcript.transcript_index import NEAR, IndexKind, jump_in
 from turnlog.storage.codec import stored_topics
-from turnlog.storage.database import NO_LIMIT, Question, Source, keys_of
+from turnlog.storage.database import NO_LIMIT, Queryable, Question, keys_of
 
 
 def _topics(*bases: type[ev.DomainEvent]) -> str:
@@ -44,7 +44,7 @@ def ask_reaching_out(stream: str, gap: range) -> Question:
 
 
 class TranscriptIndexQueries:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Queryable) -> None:
         self._query = source.query
 
     def jumps(self, stream: str, until: int) -> list[Jump]:
