@@ -41,7 +41,7 @@ class Capacity(NamedTuple):
     queue_of: Callable[[Caller], WriteQueue] | None  # where the database gains from one
 
 
-class Endpoint:
+class OperationRoute:
     def __init__(
         self, operation: Operation[Any, Any], engine: Engine, access: Access, stopping: Stopping, capacity: Capacity
     ) -> None:
@@ -91,17 +91,17 @@ class Routes:
         self, rest: ASGIApp, engine: Engine, access: Access, stopping: Stopping, usual: Capacity, urgent: Capacity
     ) -> None:
         self._rest = rest
-        self._by_method: dict[str, list[tuple[re.Pattern[str], Endpoint]]] = {}
+        self._by_method: dict[str, list[tuple[re.Pattern[str], OperationRoute]]] = {}
         for operation in OPERATIONS:
-            endpoint = Endpoint(operation, engine, access, stopping, urgent if operation.urgent else usual)
-            self._by_method.setdefault(operation.method, []).append((compile_path(operation.path)[0], endpoint))
+            route = OperationRoute(operation, engine, access, stopping, urgent if operation.urgent else usual)
+            self._by_method.setdefault(operation.method, []).append((compile_path(operation.path)[0], route))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
-            for pattern, endpoint in self._by_method.get(scope["method"], ()):
+            for pattern, route in self._by_method.get(scope["method"], ()):
                 if found := pattern.match(scope["path"]):
-                    scope["route"] = endpoint
-                    body = await endpoint.answer(scope, receive, found.groups())
+                    scope["route"] = route
+                    body = await route.answer(scope, receive, found.groups())
                     headers = [(b"content-length", b"%d" % len(body)), (b"content-type", b"application/json")]
                     await send({"type": "http.response.start", "status": 200, "headers": headers})
                     return await send({"type": "http.response.body", "body": body})
