@@ -93,19 +93,15 @@ class Notifications:
         filters = {"tenant": tenant or "", "any_topic": int(not types), "topics": topics}
         while after < last:
             edge = min(last, after + STRIDE)
-            params = filters | {"after": after, "until": edge}
-            # The sizes come first, so that no more is fetched than fits.
-            sizes = [row[0] for row in self._database.query("select_log", params | {"whole": 0, "limit": limit})]
-            count = fitting(sizes, max_bytes)
-            rows = self._database.query("select_log", params | {"whole": 1, "limit": count}) if count else []
-            stored = [StoredRow(stream_id(*row[3:5]), *row[5:]) for row in rows]
+            bounds = {"after": after, "until": edge, "limit": limit, "room": max_bytes}
+            rows = self._database.query("select_log", filters | bounds)
+            stored = [StoredRow(stream_id(*row[2:4]), *row[4:]) for row in rows]
             if attachments:
                 stored = stored[: fitting(map(whole_size, stored), max_bytes)]
             if stored := EventLog(self._database).unmarked(stored, attachments=attachments):
-                events = [Positioned(row[1], row[2], one) for row, one in zip(rows, stored, strict=False)]
+                events = [Positioned(row[0], row[1], one) for row, one in zip(rows, stored, strict=False)]
                 return NotificationPage(events, events[-1].position, end)
-            if not count:  # else they were erased between the two reads
-                after = edge
+            after = edge
         return NotificationPage([], after, end)
 
 

@@ -21,6 +21,7 @@ from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import require_role
 from turnlog.services.operations.tool_calls import admin_abort_call
+from turnlog.storage.queries.lists import CallRow
 
 
 class AbortOption(NamedTuple):
@@ -47,7 +48,8 @@ def preview_abort(engine: Engine, context: Context, command: c.Nothing) -> Abort
             reason: _try_out(conversation, call, reason)
             for reason in repair_scopes.operator_reasons(conversation.situation, call)
         }
-        return AbortPreview(call, read_arguments(engine, conversation.id, [call]).get(call.key), options)
+        found = read_arguments(engine, context.caller.tenant, [CallRow(context.conversation_id, call)])
+        return AbortPreview(call, found.get((context.conversation_id, call.key)), options)
 
     return engine.decide(context, act, dry_run=True)
 

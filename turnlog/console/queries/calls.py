@@ -118,7 +118,8 @@ def aborted_calls(engine: Engine, context: Context, query: FindAborted) -> Abort
     tenant, queries = context.caller.tenant, ConsoleQueries(engine.database)
     start = _start_of(query.span, engine.database.now())
     calls = queries.aborted_calls(tenant, start, query.outcome or "", query.page)
-    return AbortedCalls(calls, ToolTotals(queries.abort_totals(tenant, start)))
+    totals = queries.abort_totals(tenant, start)
+    return AbortedCalls(calls(), ToolTotals(totals()))
 
 
 class UnsettledCall(NamedTuple):
@@ -139,12 +140,14 @@ def unsettled_calls(engine: Engine, context: Context, query: FindCalls) -> Unset
     """List the calls that may have run, oldest first: those of one conversation, or all of the tenant's."""
     tenant, queries = context.caller.tenant, ConsoleQueries(engine.database)
     ids = (context.conversation_id, context.conversation_id or AFTER_ANY_ID)
-    calls = []
-    for id, call in queries.unsettled_calls(tenant, ids, query.page) if query.limit else []:
-        stream = stream_id(tenant, id)
-        arguments = read_arguments(engine, stream, [call]).get(call.key)
-        calls.append(UnsettledCall(id, call, idempotency_key(stream, call), arguments))
-    return UnsettledCalls(calls, ToolTotals(queries.unsettled_totals(tenant, ids)))
+    totals = queries.unsettled_totals(tenant, ids)
+    rows = queries.unsettled_calls(tenant, ids, query.page)() if query.limit else []
+    arguments = read_arguments(engine, tenant, rows)
+    calls = [
+        UnsettledCall(id, call, idempotency_key(stream_id(tenant, id), call), arguments.get((id, call.key)))
+        for id, call in rows
+    ]
+    return UnsettledCalls(calls, ToolTotals(totals()))
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ def newest_ids(engine: Engine, context: Context, query: FindIds) -> FoundIds:
     place = found[query.limit - 1] if len(found) > query.limit else None
     if place is None and pieces:
         place = queries.stride_end(tenant, before, STRIDE)
-    exact = [row.conversation_id for row in queries.conversations_among(tenant, [query.text])] if pieces else []
+    exact = [row.conversation_id for row in queries.conversations_among(tenant, [query.text])()] if pieces else []
     others = [row.conversation for row in found[: query.limit] if row.conversation not in exact]
     return FoundIds(others if query.cursor else exact + others, None if place is None else write_cursor(*place))
 
@@ -64,7 +64,8 @@ def describe(engine: Engine, context: Context, query: Describe) -> Summaries:
     if not query.ids:
         return Summaries({})
     queries = ConsoleQueries(engine.database)
-    rows = {row.conversation_id: row for row in queries.conversations_among(context.caller.tenant, query.ids)}
-    overdue = queries.overdue_among(stale_as_of(engine, context), rows)
+    found = queries.conversations_among(context.caller.tenant, query.ids)
+    overdue = queries.overdue_among(stale_as_of(engine, context), query.ids)()
+    rows = {row.conversation_id: row for row in found()}
     known = [id for id in query.ids if id in rows]
     return Summaries({id: ConversationSummary(show_conversation(rows[id]), overdue.get(id, 0)) for id in known})

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import suppress
-from itertools import groupby
 
 from turnlog.console.clipping import MOST_CHARACTERS, parts_of
 from turnlog.domain.errors import CorruptLog
@@ -13,6 +12,9 @@ from turnlog.domain.tool_calls import CallRecord
 from turnlog.formats.display import find_call
 from turnlog.formats.display.parts import ShownPart, ToolCallPart
 from turnlog.services.engine import Engine
+from turnlog.storage.codec import decode
+from turnlog.storage.queries.events import EventQueries
+from turnlog.storage.queries.lists import CallRow, by_message
 
 
 def read_event(engine: Engine, stream: str, version: int) -> DomainEvent | None:
@@ -20,12 +22,14 @@ def read_event(engine: Engine, stream: str, version: int) -> DomainEvent | None:
     return next(iter(engine.log.events_at(stream, [version], attachments=False)), None)
 
 
-def read_arguments(engine: Engine, stream: str, calls: Iterable[CallRecord]) -> dict[str, str]:
-    """Read each message once, without its attachments. Returns the arguments that were found, by key."""
-    found: dict[str, str] = {}
-    for version, siblings in groupby(sorted(calls), lambda call: call.message_version):
+def read_arguments(engine: Engine, tenant: str, calls: Iterable[CallRow]) -> dict[tuple[str, str], str]:
+    """Read the messages together, without their attachments. Returns what was found, by conversation and key."""
+    found: dict[tuple[str, str], str] = {}
+    messages, groups = by_message(sorted(calls))
+    rows = EventQueries(engine.database).among(tenant, messages, attachments=False)
+    for (id, _), siblings, row in zip(messages, groups, rows, strict=True):
         with suppress(CorruptLog):  # one damaged message must not hide the rest of a list
-            found |= arguments_in(parts_of(read_event(engine, stream, version)), siblings)
+            found |= {(id, key): text for key, text in arguments_in(parts_of(row and decode(row)), siblings).items()}
     return found
 
 

@@ -25,7 +25,7 @@ from turnlog.services.operations.presenters import show_event, show_state
 from turnlog.services.reads.message_tree import MessageTree
 from turnlog.storage.codec import decode
 from turnlog.storage.queries.console import ConsoleQueries
-from turnlog.storage.queries.messages import MessageQueries
+from turnlog.storage.queries.lists import CallRow
 
 PAGE = 200
 _SMALL_BYTES = 64 * 1024
@@ -71,27 +71,24 @@ def read_excerpt(engine: Engine, context: Context, query: ReadExcerpt) -> Excerp
     wanted = query.until or (query.around + PAGE // 2 if query.around else info.version)
     until = min(max(wanted, PAGE), info.version)
     after = max(0, until - PAGE)
-    logged = _read(engine, stream, after, until)
+    queries = ConsoleQueries(engine.database)
+    logged = _read(queries, context, after, until)
     if not logged:
         raise engine.unknown(context)  # erased meanwhile
 
-    alive = ConsoleQueries(engine.database).calls_alive(stream, after, until, logged[-1].at, 2 * PAGE)
-    calls = {call.key: call for call in alive}
     mentioned = {str(getattr(entry.event, "key", "")) for entry in logged}
-    for key in mentioned - calls.keys():
-        if (version := minted_version(key)) and (call := engine.log.call_at(stream, version)):
-            calls[call.key] = call
+    alive = queries.calls_alive(stream, after, until, logged[-1].at, 2 * PAGE)
+    named = queries.calls_at(stream, filter(None, map(minted_version, mentioned)))
+    tree = MessageTree(queries, stream, info.version)
+    calls = {call.key: call for call in (*alive(), *named())}
     on_page = [call for call in calls.values() if call.key in mentioned]
     contents, arguments = _contents(logged, on_page)
     # A call at the top of a page was made by a message on the page before.
-    arguments |= read_arguments(
-        engine, stream, [call for call in on_page if call.message_version <= after < call.version]
-    )
+    cut = [CallRow(context.conversation_id, call) for call in on_page if call.message_version <= after < call.version]
+    arguments |= {key: text for (_, key), text in read_arguments(engine, context.caller.tenant, cut).items()}
 
-    messages = MessageQueries(engine.database)
-    versions = {entry.version for entry in logged} | {call.message_version for call in on_page}
-    rewound = _off_branch(MessageTree(messages, stream, info.version), versions)
-    withheld = {version for version, kind in messages.marks(stream, contents) if kind == "withheld"}
+    rewound = _off_branch(tree, {entry.version for entry in logged} | {call.message_version for call in on_page})
+    withheld = {version for version, kind in queries.marks(stream, contents) if kind == "withheld"}
     unclosed = engine.log.unclosed_calls(stream)
     return Excerpt(info, unclosed, overdue, logged, calls, contents, arguments, rewound, withheld)
 
@@ -129,16 +126,20 @@ def _off_branch(tree: MessageTree, versions: Collection[int]) -> set[int]:
     return {version for version in versions if not any(version in span for span in live)}
 
 
-def _read(engine: Engine, stream: str, after: int, until: int) -> list[Logged]:
-    logged, room = [], _LARGE_BYTES_A_PAGE
-    rows = ConsoleQueries(engine.database).small_events(stream, after, until, _SMALL_BYTES)
-    for version, topic, at, size, row in reversed(rows):  # the newest have first call on the room
+def _read(queries: ConsoleQueries, context: Context, after: int, until: int) -> list[Logged]:
+    found = queries.small_events(context.stream, after, until, _SMALL_BYTES)
+    large, room = [], _LARGE_BYTES_A_PAGE
+    for sized in reversed(found):  # the newest have first call on the room
+        if _SMALL_BYTES < sized.size <= room:
+            room -= sized.size
+            large.append(sized.version)
+    rows = queries.among(context.caller.tenant, [(context.conversation_id, at) for at in large], attachments=False)
+    whole = dict(zip(large, rows, strict=True))
+    logged = []
+    for version, topic, at, size, small in found:
         event = None
         with suppress(CorruptLog):
-            if _SMALL_BYTES < size <= room:
-                room -= size
-                event = read_event(engine, stream, version)
-            elif row is not None:
+            if (row := whole.get(version, small)) is not None:
                 event = decode(row)
         logged.append(Logged(version, at, topic.partition(".")[0], size, event))
-    return logged[::-1]
+    return logged

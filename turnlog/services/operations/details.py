@@ -11,6 +11,7 @@ from turnlog.domain import jsonio
 from turnlog.domain import results as r
 from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.errors import InvalidRequest, LimitExceeded, UnknownConversation, quoted
+from turnlog.projections.messages.marks import message_version
 from turnlog.projections.messages.results import AnnotationResult
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
@@ -19,7 +20,7 @@ from turnlog.services.operations.inputs import as_json
 from turnlog.services.operations.message_pages import MESSAGE
 from turnlog.services.operations.presenters import show_state
 from turnlog.services.reads.message_contents import Contents
-from turnlog.services.reads.message_tree import MessageTree
+from turnlog.services.reads.message_tree import ask_for_message
 from turnlog.storage.database import stream_id
 from turnlog.storage.queries.erasure import ErasureQueries
 from turnlog.storage.queries.families import Families
@@ -103,8 +104,9 @@ def annotate(engine: Engine, context: Context, command: Annotate) -> AnnotationR
     queries = MessageQueries(engine.database)
 
     def act(conversation: ConversationAggregate) -> AnnotationResult:
-        version = MessageTree(queries, conversation.id, conversation.version).find(context.target)
-        old = Contents.read(queries, conversation.id, [version]).metadata(version)
+        asked = queries.marked_events(conversation.id, [[message_version(context.target) or 0]])
+        version = ask_for_message(queries, conversation.id, context.target)(conversation.version)
+        old = Contents(asked().events).metadata(version)
         merged = merged_metadata(old, given)
         if jsonio.dumps(merged) != jsonio.dumps(old):
             conversation.annotate(context.target, merged)

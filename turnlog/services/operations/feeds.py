@@ -25,6 +25,7 @@ from turnlog.storage.database import NO_LIMIT, stream_id
 from turnlog.storage.notifications import Notifications, Positioned
 from turnlog.storage.polling import require_position
 from turnlog.storage.queries.erasure import ErasureQueries
+from turnlog.storage.queries.events import EventQueries
 
 PAGE_EVENTS = 200
 PAGE_BYTES = 1024 * 1024  # a page ends with the event that passes this
@@ -65,35 +66,40 @@ def _read_place(cursor: str, *start: Any) -> tuple[Any, ...]:
 class ConversationFeed:
     def __init__(self, engine: Engine, context: Context, query: FollowConversation, cursor: str) -> None:
         engine.limits.check_id("conversation id", context.conversation_id)
-        self._log, self._stream = engine.log, context.stream
+        self._database, self._stream = engine.database, context.stream
         self._version, self._commit_id = _read_place(cursor, query.after, 0)
-        engine.head(context)
+        queries = EventQueries(self._database)
+        state, found = queries.state(self._stream), queries.commit_id(self._stream, self._version)
+        if state() is None:
+            raise engine.unknown(context)
         if not cursor:
-            self._commit_id = engine.log.commit_id(self._stream, self._version) or 0
-        self._check()
+            self._commit_id = found()
+        self._check(found())
 
     @property
     def cursor(self) -> str:
         return write_cursor(self._version, self._commit_id)
 
     def next_page(self) -> list[tuple[str, r.FeedEvent]]:
-        # The ids are read first and checked last, so that they and the events belong to the same log.
-        ids = self._log.commit_ids(self._stream, self._version, PAGE_EVENTS)
-        events = self._log.read(self._stream, self._version, max(ids), max_bytes=PAGE_BYTES) if ids else []
-        self._check()
+        # The place is checked after the events are read, so that they follow from it.
+        queries = EventQueries(self._database)
+        asked = queries.page(self._stream, self._version, PAGE_EVENTS, PAGE_BYTES)
+        self._check(queries.commit_id(self._stream, self._version)())
+        stored, commit_ids = asked()
+        rows = queries.with_attachments(stored, PAGE_BYTES)
         page = []
-        for event in events:
-            self._version, self._commit_id = event.originator_version, ids[event.originator_version]
+        for event, commit_id in zip(map(decode, rows), commit_ids, strict=False):
+            self._version, self._commit_id = event.originator_version, commit_id
             shown = show_event(event)
             page.append(
                 (self.cursor, r.FeedEvent(shown.version, shown.type, shown.at, shown.data, event.conversation_id))
             )
-        if page:
-            self._check()
+        if rows != stored[: len(rows)]:  # the attachments were read later, and an erasure may have come between
+            self._check(queries.commit_id(self._stream, self._version)())
         return page
 
-    def _check(self) -> None:
-        if self._version and self._log.commit_id(self._stream, self._version) != self._commit_id:
+    def _check(self, commit_id: int) -> None:
+        if self._version and (not commit_id or commit_id != self._commit_id):
             raise PositionLost(
                 f"The conversation does not hold the event {self._version} that this feed follows: it was erased, "
                 "or restored from a backup. Connect without Last-Event-ID and after, to read it from its start."

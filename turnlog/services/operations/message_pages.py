@@ -20,7 +20,7 @@ from turnlog.services.operations.base import CONVERSATION, Operation, operation
 from turnlog.services.operations.edits import edit, rewind_to
 from turnlog.services.reads.message_contents import Contents
 from turnlog.services.reads.message_pages import read_page
-from turnlog.services.reads.message_tree import MessageTree
+from turnlog.services.reads.message_tree import MessageTree, ask_for_jumps, ask_for_message
 from turnlog.storage.queries.messages import MessageQueries
 
 MESSAGE = CONVERSATION + "/messages/{message}"
@@ -40,10 +40,13 @@ class MoveBranch(c.Edit):
 @operation("GET", CONVERSATION + "/messages", "reader", ReadMessages, MessagePage)
 def read_messages(engine: Engine, context: Context, query: ReadMessages) -> MessagePage:
     """Get a page of messages for people, the newest by default. Open calls do not hold it up."""
-    state = engine.head(context).state
-    tree = MessageTree(MessageQueries(engine.database), context.stream, state.version)
-    before, after = (None if id is None else tree.find(id) for id in (query.before, query.after))
-    return read_page(tree, state.epoch, query.limit, before, after)
+    queries, stream = MessageQueries(engine.database), context.stream
+    asked, jumps = queries.state(stream), ask_for_jumps(queries, stream)
+    anchors = [ask_for_message(queries, stream, id) if id else None for id in (query.before, query.after)]
+    if (state := asked()) is None:
+        raise engine.unknown(context)
+    before, after = (anchor(state.version) if anchor else None for anchor in anchors)
+    return read_page(MessageTree(queries, stream, state.version, jumps), state, query.limit, before, after)
 
 
 @operation("POST", CONVERSATION + "/switch", "writer", MoveBranch, EditResult)
@@ -70,9 +73,11 @@ def _move(
 
 def _read_file(engine: Engine, context: Context, query: c.Nothing) -> FileContent:
     """Get the bytes of a `file` part, by its id."""
-    engine.head(context)
-    version = file_version(context.target) or 0
-    shown = Contents.read(MessageQueries(engine.database), context.stream, [version]).displayed(version)
+    queries, version = MessageQueries(engine.database), file_version(context.target) or 0
+    state, asked = queries.state(context.stream), queries.marked_events(context.stream, [[version]])
+    if state() is None:
+        raise engine.unknown(context)
+    shown = Contents(asked().events).displayed(version)
     if shown is None or (file := shown.files.get(context.target)) is None:
         raise UnknownFile(f"This conversation has no file {quoted(context.target)}. Use the id of a `file` part.")
     with suppress(KeyError, ValueError):

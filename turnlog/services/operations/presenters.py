@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
 from datetime import datetime
 from typing import Any
@@ -20,8 +20,10 @@ from turnlog.domain.times import from_datetime, to_datetime
 from turnlog.domain.tool_calls import CallRecord, idempotency_key
 from turnlog.formats import get_format
 from turnlog.projections.messages.marks import message_ids
-from turnlog.storage.codec import LAYOUTS, build_event
-from turnlog.storage.queries.lists import ConversationRow
+from turnlog.storage.codec import LAYOUTS, build_event, decode
+from turnlog.storage.database import Database, stream_id
+from turnlog.storage.queries.events import EventQueries
+from turnlog.storage.queries.lists import CallRow, ConversationRow, by_message
 
 _LEFT_ARGUMENTS = 4 * 1024 * 1024  # characters
 _LEFT_MESSAGES = 200
@@ -56,13 +58,23 @@ def report_calls(stream: str, calls: Iterable[CallRecord]) -> list[Call]:
 
 def show_calls(past: Past, stream: str, calls: Iterable[CallRecord]) -> list[Call]:
     """Show calls with their arguments, reading each message at most once for those that are not at hand."""
-    read: dict[int, list[CallSpec]] = {}
+    read: dict[int, _Arguments] = {}
     return [Call(**call_fields(stream, call, _arguments(past, stream, call, read))) for call in calls]
+
+
+def show_listed(database: Database, tenant: str, rows: Iterable[CallRow]) -> Iterator[list[Call]]:
+    """Show calls of any conversations with their arguments, message by message. The messages are read together."""
+    messages, groups = by_message(rows)
+    for (id, _), calls, row in zip(
+        messages, groups, EventQueries(database).among(tenant, messages, attachments=True), strict=True
+    ):
+        arguments = _Arguments(row and decode(row))
+        yield [Call(**call_fields(stream_id(tenant, id), call, arguments.of(call))) for call in calls]
 
 
 def show_left(past: Past, stream: str, calls: Sequence[CallRecord]) -> list[LeftCall]:
     """A rewind may leave any number of calls, so only some get their arguments: acts first, and the newest first."""
-    read: dict[int, list[CallSpec]] = {}
+    read: dict[int, _Arguments] = {}
     arguments, room = {}, _LEFT_ARGUMENTS
     for call in sorted(calls, key=lambda call: (call.is_act, call.version), reverse=True):
         if room <= 0 or len(read) >= _LEFT_MESSAGES:
@@ -159,20 +171,25 @@ def _moment(time: int | None) -> datetime | None:
     return None if time is None else to_datetime(time)
 
 
-def _arguments(past: Past, stream: str, call: CallRecord, read: dict[int, list[CallSpec]]) -> str | None:
+class _Arguments:
+    """The arguments of the calls that one event's message made."""
+
+    def __init__(self, event: ev.DomainEvent | None) -> None:
+        self._format, self._specs = None, list[CallSpec]()
+        if isinstance(event, ev.MessageAppended) and event.message is not None:  # else it was erased meanwhile
+            self._format, self._message = get_format(event.format), jsonio.loads(event.message)
+            self._specs = [spec for entry in self._format.read(self._message) for spec in entry.calls]
+
+    def of(self, call: CallRecord) -> str | None:
+        if call.position < len(self._specs) and self._specs[call.position].call_id == call.call_id:
+            return self._specs[call.position].arguments
+        # Format 1 issued some calls that a message is no longer read as making.
+        return self._format.call_at(self._message, call.position, call.call_id).arguments if self._format else None
+
+
+def _arguments(past: Past, stream: str, call: CallRecord, read: dict[int, _Arguments]) -> str | None:
     if call.arguments is not None:
         return call.arguments
     if call.message_version not in read:
-        event = past.event_at(stream, call.message_version)
-        if not isinstance(event, ev.MessageAppended) or event.message is None:
-            return None  # erased meanwhile
-        entries = get_format(event.format).read(jsonio.loads(event.message))
-        read[call.message_version] = [spec for entry in entries for spec in entry.calls]
-    specs = read[call.message_version][call.position :]
-    if specs and specs[0].call_id == call.call_id:
-        return specs[0].arguments
-    # Format 1 issued some calls that a message is no longer read as making.
-    event = past.event_at(stream, call.message_version)
-    if not isinstance(event, ev.MessageAppended) or event.message is None:
-        return None
-    return get_format(event.format).call_at(jsonio.loads(event.message), call.position, call.call_id).arguments
+        read[call.message_version] = _Arguments(past.event_at(stream, call.message_version))
+    return read[call.message_version].of(call)

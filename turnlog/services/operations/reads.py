@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from itertools import groupby
 from typing import Any, TypeVar
 
 from turnlog.domain import commands as c
@@ -21,11 +20,14 @@ from turnlog.services.operations.presenters import (
     show_calls,
     show_conversation,
     show_event,
+    show_listed,
     show_state,
 )
+from turnlog.storage.codec import decode
 from turnlog.storage.database import NO_LIMIT, stream_id
 from turnlog.storage.event_log import PAGE_BYTES
 from turnlog.storage.queries.details import DetailFilter, DetailQueries
+from turnlog.storage.queries.events import EventQueries
 from turnlog.storage.queries.families import Families
 from turnlog.storage.queries.lists import UNCLOSED, CallRow, ConversationRow, ListFilter, ListQueries
 
@@ -47,11 +49,12 @@ def read_conversation(engine: Engine, context: Context, query: c.Nothing) -> r.C
 def read_events(engine: Engine, context: Context, query: c.ReadEvents) -> r.EventPage:
     """List a conversation's events, oldest first. A page also ends once it has passed 4 MiB."""
     (after,) = read_cursor(query.cursor, query.after)
-    newest = engine.head(context).state.version
-    newest = newest if query.before is None else min(newest, query.before - 1)
-    read = engine.log.read(context.stream, after, newest, query.limit, max_bytes=PAGE_BYTES)
-    events = [show_event(event) for event in read]
-    more = bool(events) and events[-1].version < newest
+    queries, until = EventQueries(engine.database), NO_LIMIT if query.before is None else query.before - 1
+    asked, page = queries.state(context.stream), queries.page(context.stream, after, query.limit, PAGE_BYTES, until)
+    if (state := asked()) is None:
+        raise engine.unknown(context)
+    events = [show_event(decode(row)) for row in queries.with_attachments(page().rows, PAGE_BYTES)]
+    more = bool(events) and events[-1].version < min(state.version, until)
     return r.EventPage(events, write_cursor(events[-1].version) if more else None)
 
 
@@ -78,15 +81,15 @@ def find_calls(engine: Engine, tenant: str, query: c.ListCalls, *, with_argument
         return ListQueries(engine.database).calls(where, after, last)
 
     rows, cursor = _search(engine, where, read, place, ("", query.conversation_id or AFTER_ANY_ID))
+    if not with_arguments:
+        return r.CallPage([report_calls(stream_id(tenant, id), [call])[0] for id, call in rows], cursor)
     calls: list[r.Call] = []
     size = 0
-    for (id, _), group in groupby(rows, key=lambda row: (row.conversation_id, row.call.message_version)):
-        if size > PAGE_BYTES:  # arguments may be large
-            return r.CallPage(calls, write_cursor(*_place(rows[len(calls) - 1])))
-        stream, records = stream_id(tenant, id), [row.call for row in group]
-        shown = show_calls(engine.log, stream, records) if with_arguments else report_calls(stream, records)
+    for shown in show_listed(engine.database, tenant, rows):
         calls += shown
         size += sum(len(call.arguments or "") for call in shown)
+        if size > PAGE_BYTES and len(calls) < len(rows):  # arguments may be large
+            return r.CallPage(calls, write_cursor(*_place(rows[len(calls) - 1])))
     return r.CallPage(calls, cursor)
 
 

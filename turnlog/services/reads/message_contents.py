@@ -2,55 +2,55 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
 from turnlog.formats.display import Displayed, display
-from turnlog.projections.messages.marks import MarkKind
+from turnlog.projections.messages.marks import message_version
+from turnlog.storage.event_log import EventLog
 from turnlog.storage.queries.messages import MessageQueries, Outline
 
 
 class Contents:
-    """What was withheld is shown as it was replaced. What only a provider rejected is shown as it was written."""
+    """What was withheld is shown as it was replaced. What only a provider rejected is shown as it was written.
 
-    def __init__(self, events: dict[int, ev.DomainEvent], marks: Mapping[tuple[int, MarkKind], int] = {}) -> None:
+    `events` holds the newest that annotated or withheld each of its messages.
+    """
+
+    def __init__(self, events: dict[int, ev.DomainEvent]) -> None:
         self.events = events
-        self._marks = marks
-        self._replaced = _replacements(events.values())
+        ordered = [events[version] for version in sorted(events)]
+        self._withheld = _replacements(ordered)
+        self._notes = {message_version(e.message_id): e.metadata for e in ordered if isinstance(e, ev.MessageAnnotated)}
 
     @classmethod
     def read(cls, queries: MessageQueries, stream: str, versions: Collection[int]) -> Contents:
-        marks = queries.marks(stream, versions)
-        return cls(queries.events(stream, {*versions, *marks.values()}), marks)
+        return cls(queries.marked_events(stream, [versions])().events)
 
     def displayed(self, version: int) -> Displayed | None:
         """Read the message at a version. None if there is none, or if it was withheld with nothing in its place."""
         event = self.events.get(version)
         if not isinstance(event, ev.WithMessage):
             return None
-        if (edit := self._marks.get((version, "withheld"), 0)) in self.events:
-            message = self._replaced.get((edit, version))
-        else:
-            message = event.message and jsonio.loads(event.message)
+        message = (
+            self._withheld[version] if version in self._withheld else event.message and jsonio.loads(event.message)
+        )
         return None if message is None else display(event.format, message, version)
 
     def metadata(self, version: int) -> dict[str, Any]:
-        note = self.events.get(self._marks.get((version, "annotated"), 0))
-        return note.metadata if isinstance(note, ev.MessageAnnotated) else {}
+        return self._notes.get(version, {})
 
 
 def hidden_versions(queries: MessageQueries, stream: str, outlines: Collection[Outline]) -> set[int]:
     """Find those for which `displayed` has nothing, without reading the messages."""
-    marks = queries.marks(stream, [outline.version for outline in outlines])
-    withheld = {version: edit for (version, kind), edit in marks.items() if kind == "withheld"}
-    replaced = _replacements(queries.events(stream, set(withheld.values())).values())
-    emptied = {outline.version for outline in outlines if not outline.size and outline.version not in withheld}
-    return emptied | {version for version, edit in withheld.items() if replaced.get((edit, version)) is None}
+    edits = {outline.withheld_by for outline in outlines if outline.withheld_by}
+    replaced = _replacements(EventLog(queries.database).events_at(stream, edits, attachments=False)) if edits else {}
+    return {o.version for o in outlines if (replaced.get(o.version) is None if o.withheld_by else not o.size)}
 
 
-def _replacements(events: Iterable[ev.DomainEvent]) -> dict[tuple[int, int], Any]:
-    """What some edits put in the place of messages, by the version of the edit and that of the message."""
-    edits = (event for event in events if isinstance(event, ev.MessagesReplaced))
-    return {(edit.originator_version, one["version"]): one["message"] for edit in edits for one in edit.replacements}
+def _replacements(events: Iterable[ev.DomainEvent]) -> dict[int, Any]:
+    """What stands in the place of each withheld message after some events, which come oldest first."""
+    edits = (event for event in events if isinstance(event, ev.MessagesReplaced) and event.cause == "withheld")
+    return {one["version"]: one["message"] for edit in edits for one in edit.replacements}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -10,21 +10,25 @@ from turnlog.domain import events as ev
 from turnlog.domain.errors import CorruptLog
 from turnlog.domain.ids import minted_version
 from turnlog.domain.times import to_datetime
-from turnlog.domain.tool_calls import CallRecord
 from turnlog.formats.display import find_call
 from turnlog.projections.messages.marks import begins_message, message_id
 from turnlog.projections.messages.results import ShownRole
+from turnlog.projections.transcript.branch import Branch
 from turnlog.services.reads.message_contents import Contents
 from turnlog.services.reads.message_pages import role_of
 from turnlog.services.reads.message_tree import MessageTree
 from turnlog.services.search.texts import text_at
 from turnlog.services.search.words import snippet, terms
 from turnlog.storage.database import Database, stream_id
-from turnlog.storage.event_log import EventLog
+from turnlog.storage.event_log import PAGE_BYTES, fitting
 from turnlog.storage.queries.messages import MessageQueries
 from turnlog.storage.queries.search import TITLE, Candidate, IndexMatch, SearchQueries
 
 _MOST_ROUNDS = 5  # of candidates, for one page
+_ITEMS_BACK = 8  # that are read at once, to find where a response of several begins
+
+# It yields after it has noted questions, and before it takes their answers.
+Check = Generator[None, None, "SearchHit | None"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +52,6 @@ class SearchPage:
 class Search:
     def __init__(self, database: Database, tenant: str, words: set[str], owner: str | None) -> None:
         self._tenant, self._words, self._owner = tenant, words, owner
-        self._log = EventLog(database)
         self._messages = MessageQueries(database)
         self._index = SearchQueries(database)
 
@@ -58,20 +61,37 @@ class Search:
         hits: list[SearchHit] = []
         for _ in range(_MOST_ROUNDS):
             matches = self._index.matches(self._tenant, wanted, before, limit + 1)
-            candidates = self._index.candidates(self._tenant, matches)
-            for match in matches:
+            for match, hit in zip(matches, self._hits(matches), strict=True):
                 if len(hits) == limit:
                     return hits, before
                 before = match
-                with suppress(CorruptLog):  # one damaged conversation must not hide the others
-                    if (candidate := candidates.get(match[1:])) and (hit := self._check(match, candidate)):
-                        hits.append(hit)
+                hits += [hit] if hit else []
             if len(matches) <= limit:
                 return hits, None
         return hits, before
 
-    def _check(self, match: IndexMatch, candidate: Candidate) -> SearchHit | None:
-        stream, (state, plain) = stream_id(self._tenant, match.conversation), candidate
+    def _hits(self, matches: list[IndexMatch]) -> Iterator[SearchHit | None]:
+        """Check as many matches at once as fit in memory. They go in step, so that they share their round trips."""
+        candidates = self._index.candidates(self._tenant, matches)
+        while matches:
+            found = [candidates.get(match[1:]) for match in matches]
+            count = fitting((candidate.size if candidate else 0 for candidate in found), PAGE_BYTES)
+            checks = {n: self._check(matches[n], one) for n, one in enumerate(found[:count]) if one}
+            hits: list[SearchHit | None] = [None] * count
+            while checks:
+                for n, check in list(checks.items()):
+                    try:
+                        next(check)
+                    except StopIteration as end:
+                        hits[n] = end.value
+                        del checks[n]
+                    except CorruptLog:  # one damaged conversation must not hide the others
+                        del checks[n]
+            yield from hits
+            matches = matches[count:]
+
+    def _check(self, match: IndexMatch, candidate: Candidate) -> Check:
+        stream, (state, has_rewinds, _, plain) = stream_id(self._tenant, match.conversation), candidate
         owner, title = state.details.owner, state.details.title
         if self._owner not in (None, owner):
             return None
@@ -79,28 +99,38 @@ class Search:
             passage, at = snippet(title or "", self._words), to_datetime(state.created_at)
             return SearchHit(match.conversation, owner, title, None, None, at, passage) if passage else None
 
-        contents = Contents({match.version: plain}) if plain else Contents.read(self._messages, stream, [match.version])
-        if not (passage := snippet(text_at(contents, match.version), self._words)):
+        queries, version = self._messages, match.version
+        if plain:
+            contents = Contents({version: plain})
+        else:
+            asked = queries.marked_events(stream, [[version]])
+            yield
+            contents = Contents(asked().events)
+        if not (passage := snippet(text_at(contents, version), self._words)):
             return None
-        event, version = contents.events[match.version], match.version
+        event, call = contents.events[version], None
         if isinstance(event, ev.WithOutput):
-            call = self._log.call_at(stream, minted_version(event.key) or 0)
-            if call is None or not self._shows_output(stream, call, version):
+            calls = queries.calls_at(stream, [minted_version(event.key) or 0])
+            yield
+            if not calls() or (call := calls()[0]).output_version != version:  # a page has only the newest output
                 return None
             version = call.message_version
-        tree = MessageTree(self._messages, stream, state.version)
-        if not (plain or tree.is_live(version)):
+
+        jumps = queries.jumps(stream, range(version, state.version + 1)) if has_rewinds else list
+        before = [range(1, version + 1)]
+        outlines = list if begins_message(event) else queries.outlines(stream, before, _ITEMS_BACK, backwards=True)
+        yield
+        if version not in Branch(jumps()):
             return None
-        if not begins_message(event) and (start := tree.beginning([range(1, version + 1)], backwards=True)):
-            version = start.version
+        if call and outlines() and outlines()[0].withheld_by:  # and has it only in the call's own part
+            asked = queries.marked_events(stream, [[version]])
+            yield
+            shown = Contents(asked().events).displayed(version)
+            if shown is None or find_call(shown.parts, call.call_id, call.position) is None:
+                return None
+        if outlines():
+            start = next((outline for outline in outlines() if begins_message(outline.event)), None)
+            start = start or MessageTree(queries, stream, state.version).beginning(before, backwards=True)
+            version = start.version if start else version
         role = role_of(event, ()) if isinstance(event, ev.MessageAppended) else "tool"
         return SearchHit(match.conversation, owner, title, message_id(version), role, to_datetime(event.at), passage)
-
-    def _shows_output(self, stream: str, call: CallRecord, version: int) -> bool:
-        """A page has only a call's newest output, and has that only in the call's own part."""
-        if call.output_version != version:
-            return False
-        if (call.message_version, "withheld") not in self._messages.marks(stream, [call.message_version]):
-            return True
-        shown = Contents.read(self._messages, stream, [call.message_version]).displayed(call.message_version)
-        return shown is not None and find_call(shown.parts, call.call_id, call.position) is not None

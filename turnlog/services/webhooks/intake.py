@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cache
 
 from turnlog.storage.database import Database, keys_of
-from turnlog.storage.event_log import PAGE_EVENTS, EventLog
+from turnlog.storage.event_log import PAGE_EVENTS
 from turnlog.storage.notifications import STRIDE, Notifications, Positioned
+from turnlog.storage.queries.events import EventQueries
 from turnlog.storage.queries.webhooks import Delivery, WebhookQueries
 
 # With this many conversations waiting for a first attempt, the rest waits in the log. What has failed or stands
@@ -18,10 +18,9 @@ _PAGES_AT_ONCE = 10
 
 class Intake:
     def __init__(self, database: Database, webhook_id: str) -> None:
-        self._webhook_id = webhook_id
+        self._database, self._webhook_id = database, webhook_id
         self._queries = WebhookQueries(database)
         self._notifications = Notifications(database)
-        self._log = EventLog(database)
 
     def queue_news(self) -> bool:
         """Read on in the log. Returns whether there was anything to read."""
@@ -44,13 +43,13 @@ class Intake:
 
     def _news(self, events: list[Positioned]) -> Iterator[Delivery]:
         """Leave out what a fork has copied: it was news in its source."""
-
-        @cache
-        def copied_below(stream: str, commit_id: int) -> int:
-            is_first = self._log.commit_id(stream, 1) == commit_id
-            return self._queries.fork_version(stream, commit_id) if is_first else 0
-
+        log, webhooks = EventQueries(self._database), WebhookQueries(self._database)
+        commits = {(str(row.originator_id), commit_id) for _, commit_id, row in events}
+        first = {stream: log.commit_id(stream, 1) for stream in {stream for stream, _ in commits}}
+        copied_below = {
+            (stream, id): webhooks.fork_version(stream, id) for stream, id in commits if first[stream]() == id
+        }
         for position, commit_id, row in events:
             stream, version = str(row.originator_id), row.originator_version
-            if not 0 < version < copied_below(stream, commit_id):
+            if (stream, commit_id) not in copied_below or not 0 < version < copied_below[stream, commit_id]():
                 yield Delivery(self._webhook_id, keys_of(stream)["conversation"], position, version, commit_id)

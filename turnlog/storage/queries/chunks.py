@@ -8,7 +8,7 @@ from turnlog.domain.errors import Conflict
 from turnlog.domain.ids import minted_version
 from turnlog.domain.times import SECOND
 from turnlog.storage.database import Params, Transaction, keys_of
-from turnlog.storage.event_log import PAGE_BYTES, PAGE_EVENTS, fitting
+from turnlog.storage.event_log import PAGE_BYTES, PAGE_EVENTS
 from turnlog.storage.queries import Queries
 from turnlog.storage.tables import CHUNKS
 
@@ -36,11 +36,10 @@ class ChunkQueries(Queries):
 
     def read(self, stream: str, turn_id: str, after: int) -> tuple[list[tuple[int, bytes]], bool]:
         """Return the next chunks, each with its number, and whether more are stored behind them."""
-        params = keys_of(stream) | {"turn": minted_version(turn_id), "after": after}
-        sizes = [size for (size,) in self.database.query("select_chunk_sizes", params | {"limit": PAGE_EVENTS + 1})]
-        count = fitting(sizes[:PAGE_EVENTS], PAGE_BYTES)
-        rows = self.database.query("select_chunks", params | {"limit": count}) if count else []
-        return [(number, data) for number, data in rows], len(sizes) > count
+        keys = keys_of(stream) | {"turn": minted_version(turn_id)}
+        bounds = {"after": after, "limit": PAGE_EVENTS, "room": PAGE_BYTES}
+        ((count,),), rows = self.database.query_all([("count_chunks", keys), ("select_chunks", keys | bounds)])
+        return [(number, data) for number, data in rows], bool(rows) and count > rows[-1][0]
 
     def expire(self) -> None:
         """Delete some of the chunks of turns that ended long ago."""

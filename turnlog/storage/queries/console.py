@@ -8,12 +8,14 @@ from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
 from turnlog.domain.tool_calls import CallRecord
+from turnlog.projections.base import Row
 from turnlog.projections.calls import call_from_row
 from turnlog.storage.codec import StoredRow
 from turnlog.storage.database import Params, keys_of
 from turnlog.storage.event_log import EventLog
-from turnlog.storage.queries import Queries
+from turnlog.storage.queries import Later
 from turnlog.storage.queries.lists import CallRow, ConversationRow, call_rows, conversation_rows
+from turnlog.storage.queries.messages import MessageQueries
 
 Standing = Literal["overdue", "working", "waiting", "background"]
 STANDINGS: tuple[Standing, ...] = ("overdue", "working", "waiting", "background")  # the query numbers them so
@@ -82,7 +84,7 @@ class SizedRow(NamedTuple):
     row: StoredRow | None  # None if even its fields are too large. A large message alone may be missing too.
 
 
-class ConsoleQueries(Queries):
+class ConsoleQueries(MessageQueries):
     def open_calls(
         self, as_of: StaleAsOf, standing: Standing | None, page: CallSlice
     ) -> tuple[list[OpenCall], list[ToolTotal]]:
@@ -104,28 +106,26 @@ class ConsoleQueries(Queries):
     def backlog_size(self, as_of: StaleAsOf) -> BacklogSize:
         return BacklogSize(*self.database.query("console_backlog_size", as_of.params | {"after": ""})[0])
 
-    def overdue_among(self, as_of: StaleAsOf, ids: Collection[str]) -> dict[str, int]:
-        return dict(self.database.query("console_overdue_among", as_of.params | {"ids": json.dumps([*ids])}))
+    def overdue_among(self, as_of: StaleAsOf, ids: Collection[str]) -> Later[dict[str, int]]:
+        return self._later("console_overdue_among", as_of.params | {"ids": json.dumps([*ids])}, dict)
 
     def abort_counts(self, tenant: str, start: int, step: int, steps: int) -> list[AbortCount]:
         params = {"tenant": tenant, "start": start, "end": start + steps * step, "step": step}
         return [AbortCount(*row) for row in self.database.query("console_abort_counts", params)]
 
-    def abort_totals(self, tenant: str, start: int) -> list[ToolTotal]:
-        rows = self.database.query("console_abort_totals", {"tenant": tenant, "start": start})
-        return [ToolTotal(*row) for row in rows]
+    def abort_totals(self, tenant: str, start: int) -> Later[list[ToolTotal]]:
+        return self._later("console_abort_totals", {"tenant": tenant, "start": start}, _totals)
 
-    def aborted_calls(self, tenant: str, start: int, outcome: str, page: CallSlice) -> list[CallRow]:
+    def aborted_calls(self, tenant: str, start: int, outcome: str, page: CallSlice) -> Later[list[CallRow]]:
         params = {"tenant": tenant, "start": start, "outcome": outcome} | page._asdict()
-        return call_rows(self.database.query("console_aborted_calls", params))
+        return self._later("console_aborted_calls", params, call_rows)
 
-    def unsettled_totals(self, tenant: str, ids: tuple[str, str]) -> list[ToolTotal]:
-        params = {"tenant": tenant, "first": ids[0], "last": ids[1]}
-        return [ToolTotal(*row) for row in self.database.query("console_unsettled_totals", params)]
+    def unsettled_totals(self, tenant: str, ids: tuple[str, str]) -> Later[list[ToolTotal]]:
+        return self._later("console_unsettled_totals", {"tenant": tenant, "first": ids[0], "last": ids[1]}, _totals)
 
-    def unsettled_calls(self, tenant: str, ids: tuple[str, str], page: CallSlice) -> list[CallRow]:
+    def unsettled_calls(self, tenant: str, ids: tuple[str, str], page: CallSlice) -> Later[list[CallRow]]:
         params = {"tenant": tenant, "first": ids[0], "last": ids[1]} | page._asdict()
-        return call_rows(self.database.query("console_unsettled_calls", params))
+        return self._later("console_unsettled_calls", params, call_rows)
 
     def newest_ids(
         self, tenant: str, pieces: Sequence[str], before: CreationPlace, limit: int, stride: int
@@ -139,9 +139,9 @@ class ConsoleQueries(Queries):
         rows = self.database.query("console_stride_end", before._asdict() | {"tenant": tenant, "stride": stride})
         return CreationPlace(*rows[0]) if rows else None
 
-    def conversations_among(self, tenant: str, ids: Collection[str]) -> list[ConversationRow]:
+    def conversations_among(self, tenant: str, ids: Collection[str]) -> Later[list[ConversationRow]]:
         params = {"tenant": tenant, "ids": json.dumps([*ids])}
-        return conversation_rows(self.database.query("console_conversations_among", params))
+        return self._later("console_conversations_among", params, conversation_rows)
 
     def small_events(self, stream: str, after: int, until: int, most_bytes: int) -> list[SizedRow]:
         """Read events without their attachments, and without any payload above a size."""
@@ -153,11 +153,15 @@ class ConsoleQueries(Queries):
             found.append(SizedRow(version, topic, at, size, row))
         return found
 
-    def calls_alive(self, stream: str, after: int, until: int, at: int, limit: int) -> list[CallRecord]:
+    def calls_alive(self, stream: str, after: int, until: int, at: int, limit: int) -> Later[list[CallRecord]]:
         params = keys_of(stream) | {"after": after, "until": until, "at": at, "limit": limit}
-        return [call_from_row(row) for row in self.database.query("console_calls_alive", params)]
+        return self._later("console_calls_alive", params, lambda rows: [call_from_row(row) for row in rows])
 
     def update_answer(self, stream: str, key: str, answer: bytes) -> None:
         """Replace the answer in an idempotency record, for work that goes on after its request."""
         with self.database.transaction() as tx:
             tx.execute("overwrite_answer", keys_of(stream) | {"key": key, "answer": answer})
+
+
+def _totals(rows: list[Row]) -> list[ToolTotal]:
+    return [ToolTotal(*row) for row in rows]

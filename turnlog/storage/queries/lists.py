@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from turnlog.domain.state import State
@@ -38,6 +39,13 @@ class ConversationRow(NamedTuple):
 
 def call_rows(rows: Sequence[Sequence[Any]]) -> list[CallRow]:
     return [CallRow(row[0], call_from_row(row[1:])) for row in rows]
+
+
+def by_message(rows: Iterable[CallRow]) -> tuple[list[tuple[str, int]], list[list[CallRecord]]]:
+    """Group neighbours that one message made. Returns each message's conversation and version, and its calls."""
+    runs = groupby(rows, key=lambda row: (row.conversation_id, row.call.message_version))
+    groups = [(message, [row.call for row in run]) for message, run in runs]
+    return [message for message, _ in groups], [calls for _, calls in groups]
 
 
 def conversation_rows(rows: Sequence[Sequence[Any]]) -> list[ConversationRow]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple, cast
 
 from turnlog.domain import events as ev
@@ -13,64 +13,98 @@ from turnlog.projections.calls import call_from_row
 from turnlog.projections.messages.marks import MarkKind
 from turnlog.projections.transcript.branch import Jump
 from turnlog.storage.codec import StoredRow, decode
-from turnlog.storage.database import NO_LIMIT, keys_of
+from turnlog.storage.database import NO_LIMIT, Params, keys_of
 from turnlog.storage.event_log import EventLog
-from turnlog.storage.queries import Queries
+from turnlog.storage.queries import Later
+from turnlog.storage.queries.events import EventQueries
 
 
 class Outline(NamedTuple):
     event: ev.MessageAppended  # without its message
     size: int  # of that message, without its attachments
+    withheld_by: int | None  # the version of the newest edit that withheld it
 
     @property
     def version(self) -> int:
         return self.event.originator_version
 
 
-class MessageQueries(Queries):
-    def outlines(self, stream: str, versions: range, limit: int, *, backwards: bool = False) -> list[Outline]:
-        rows = self._within("select_outlines_backwards" if backwards else "select_outlines", stream, versions, limit)
-        events = (decode(StoredRow(stream, version, topic, state, at, None)) for _, version, topic, state, at in rows)
-        return [
-            Outline(cast("ev.MessageAppended", event), row[0] or 0) for event, row in zip(events, rows, strict=True)
-        ]
+class MarkedEvents(NamedTuple):
+    events: dict[int, ev.DomainEvent]  # by version, with a reference in the place of each attachment
+    groups: int  # how many of those asked for are here
 
-    def events(self, stream: str, versions: Collection[int]) -> dict[int, ev.DomainEvent]:
-        """Read events by version, with a reference in the place of each attachment."""
-        found = EventLog(self.database).events_at(stream, versions, attachments=False) if versions else []
-        return {event.originator_version: event for event in found}
 
-    def sizes(self, stream: str, versions: Collection[int]) -> dict[int, int]:
-        return dict(self._at("select_sizes_at", stream, versions))
+class MessageQueries(EventQueries):
+    def outlines(
+        self, stream: str, spans: Sequence[range], limit: int, *, backwards: bool = False
+    ) -> Later[list[Outline]]:
+        """The first messages in some ranges of versions, or the last."""
+        name = "select_outlines_backwards" if backwards else "select_outlines"
+        return self._later(name, _within(stream, spans, limit), lambda rows: [_outline(stream, row) for row in rows])
+
+    def outlined_calls(
+        self, stream: str, spans: Sequence[range], limit: int, *, backwards: bool = False
+    ) -> Later[list[CallRecord]]:
+        """The calls of the messages that `outlines` gives, oldest first."""
+        name = "select_outlined_calls_backwards" if backwards else "select_outlined_calls"
+        return self._later(name, _within(stream, spans, limit) | {"no_limit": NO_LIMIT}, _calls)
+
+    def firsts(self, stream: str, spans: Iterable[range]) -> Later[dict[int, Outline]]:
+        """The first message in each range that has one, by the range's start."""
+        params = _within(stream, spans, NO_LIMIT) | {"each": 1}
+        return self._later("select_outlines", params, lambda rows: {row[0]: _outline(stream, row) for row in rows})
+
+    def marked_events(
+        self, stream: str, groups: Sequence[Iterable[int]], max_bytes: int = NO_LIMIT
+    ) -> Later[MarkedEvents]:
+        """The events at some groups of versions, with the newest that annotated or withheld each.
+
+        The last group that is read is the one that passes `max_bytes`.
+        """
+
+        def read(rows: list[Row]) -> MarkedEvents:
+            stored = [StoredRow(stream, *row[2:]) for row in rows if row[2] is not None]
+            events = map(decode, EventLog(self.database).unmarked(stored, attachments=False))
+            count = min((place for place, fits, *_ in rows if not fits), default=len(groups))
+            return MarkedEvents({event.originator_version: event for event in events}, count)
+
+        places = {version: place for place in reversed(range(len(groups))) for version in groups[place]}
+        return self._later("select_contents", keys_of(stream) | {"places": json.dumps(places), "room": max_bytes}, read)
+
+    def calls_at(self, stream: str, versions: Iterable[int]) -> Later[list[CallRecord]]:
+        return self._later("select_calls_at", keys_of(stream) | {"versions": json.dumps([*versions])}, _calls)
+
+    def jumps(self, stream: str, versions: range, limit: int = NO_LIMIT) -> Later[list[Jump]]:
+        """The newest of the rewinds with these versions, oldest first."""
+        params = keys_of(stream) | {"first": versions.start, "last": versions.stop - 1, "limit": limit}
+        return self._later("select_rewinds_backwards", params, _jumps)
 
     def marks(self, stream: str, versions: Collection[int]) -> dict[tuple[int, MarkKind], int]:
         """For the messages with these versions, the version of the newest event that annotated or withheld each."""
-        return {(target, kind): version for target, kind, version in self._at("select_marks_at", stream, versions)}
+        params = keys_of(stream) | {"versions": json.dumps([*versions])}
+        rows = self.database.query("select_marks_at", params) if versions else []
+        return {(target, kind): version for target, kind, version in rows}
 
     def calls(self, stream: str, versions: range) -> list[CallRecord]:
         """The calls that were issued at these versions."""
-        return [call_from_row(row) for row in self._within("select_calls_between", stream, versions)]
+        params = keys_of(stream) | {"first": versions.start, "last": versions.stop - 1}
+        return _calls(self.database.query("select_calls_between", params)) if versions else []
 
-    def jumps(self, stream: str, versions: range, limit: int = NO_LIMIT, *, backwards: bool = False) -> list[Jump]:
-        """The rewinds with these versions, oldest first unless `backwards`."""
-        name = "select_rewinds_backwards" if backwards else "select_rewinds_within"
-        return _jumps(self._within(name, stream, versions, limit))
 
-    def jumps_into(self, stream: str, targets: range, limit: int) -> list[Jump]:
-        """The rewinds that lead to one of these versions: the latest target first, and of those the newest."""
-        return _jumps(self._within("select_rewinds_into", stream, targets, limit))
+def _within(stream: str, spans: Iterable[range], limit: int) -> Params:
+    listed = json.dumps({span.start: span.stop - 1 for span in spans})
+    return keys_of(stream) | {"spans": listed, "each": limit, "limit": limit}
 
-    def targets(self, stream: str, versions: range) -> list[int]:
-        """Those of these versions that some rewind leads to."""
-        return [version for (version,) in self._within("select_rewind_targets", stream, versions)]
 
-    def _within(self, name: str, stream: str, versions: range, limit: int = NO_LIMIT) -> list[Row]:
-        bounds = {"first": versions.start, "last": versions.stop - 1, "limit": limit}
-        return self.database.query(name, keys_of(stream) | bounds) if versions else []
+def _outline(stream: str, row: Row) -> Outline:
+    _, size, withheld_by, version, topic, state, at = row
+    event = decode(StoredRow(stream, version, topic, state, at, None))
+    return Outline(cast("ev.MessageAppended", event), size or 0, withheld_by)
 
-    def _at(self, name: str, stream: str, versions: Collection[int]) -> list[Row]:
-        return self.database.query(name, keys_of(stream) | {"versions": json.dumps([*versions])}) if versions else []
+
+def _calls(rows: list[Row]) -> list[CallRecord]:
+    return sorted(map(call_from_row, rows))
 
 
 def _jumps(rows: list[Row]) -> list[Jump]:
-    return [Jump(version, to_version, bool(restores)) for version, to_version, restores in rows]
+    return [Jump(version, to_version, bool(restores)) for version, to_version, restores in reversed(rows)]

@@ -64,7 +64,9 @@ class IndexMatch(NamedTuple):
 
 class Candidate(NamedTuple):
     state: State  # of its conversation
-    plain: ev.DomainEvent | None  # its event, if that is small, and was neither withheld nor touched by any rewind
+    has_rewinds: bool
+    size: int  # of its message, and of the edit that withheld that
+    plain: ev.DomainEvent | None  # its event, if that is small and was not withheld
 
 
 def forget(tx: Transaction, stream: str) -> None:
@@ -146,12 +148,12 @@ class SearchQueries(Queries):
         """Read what matches point to, by conversation and version. What is gone or damaged is left out."""
         params, found = {"tenant": tenant, "matches": json.dumps([match[1:] for match in matches])}, {}
         rows = self.database.query("select_search_candidates", params | {"count": len(matches)}) if matches else []
-        for conversation, version, snapshot, *event in rows:
+        for conversation, version, snapshot, has_rewinds, size, *event in rows:
             with suppress(ValueError, TypeError, CorruptLog):
                 stored = [StoredRow(stream_id(tenant, conversation), version, *event)]
                 (row,) = EventLog(self.database).unmarked(stored, attachments=False)
                 found[conversation, version] = Candidate(
-                    read_snapshot(snapshot)[0], decode(row) if row.message else None
+                    read_snapshot(snapshot)[0], bool(has_rewinds), size, decode(row) if row.message else None
                 )
         return found
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from turnlog.domain.times import SECOND
 from turnlog.projections.base import Row
 from turnlog.storage.codec import stored_topics
 from turnlog.storage.database import NO_LIMIT, Transaction, keys_of
-from turnlog.storage.queries import Queries
+from turnlog.storage.queries import Later, Queries
 
 CLAIM = 60 * SECOND  # well above the time that one attempt may take
 _NEVER = NO_LIMIT  # when a delivery is due that stands behind another
@@ -78,21 +78,21 @@ class WebhookQueries(Queries):
             tx.execute("delete_deliveries", {"webhook": id})
         return found
 
-    def fork_version(self, stream: str, commit_id: int) -> int:
+    def fork_version(self, stream: str, commit_id: int) -> Later[int]:
         """If this commit made a fork, return the version that follows its copies. Else 0."""
         params = keys_of(stream) | {"commit_id": commit_id, "topics": json.dumps(stored_topics("Forked"))}
-        return int(self.database.query("select_fork_version", params)[0][0])
+        return self._later("select_fork_version", params, lambda rows: int(rows[0][0]))
 
-    def enqueue(self, webhook: WebhookRow, position: int, deliveries: Iterable[Delivery]) -> bool:
+    def enqueue(self, webhook: WebhookRow, position: int, deliveries: Sequence[Delivery]) -> bool:
         """Queue what the log holds up to a position, unless another process has moved the webhook meanwhile."""
-        now = self.database.now()
+        params = {"webhook": webhook.id, "after": webhook.position, "now": self.database.now(), "never": _NEVER}
         with self.database.transaction() as tx:
-            if not tx.execute(
-                "advance_webhook", {"webhook": webhook.id, "after": webhook.position, "position": position}
-            ):
+            if not tx.execute("advance_webhook", params | {"position": position}):
                 return False
-            for delivery in deliveries:
-                tx.execute("insert_delivery", delivery._asdict() | {"now": now, "never": _NEVER})
+            if listed := [(one.conversation, one.position, one.version, one.commit_id) for one in deliveries]:
+                conversations = list({one.conversation for one in deliveries})
+                tx.execute("insert_deliveries", params | {"deliveries": json.dumps(listed)})
+                tx.execute("release_new_deliveries", params | {"conversations": json.dumps(conversations)})
         return True
 
     @contextmanager

@@ -59,15 +59,18 @@ WHERE tenant = :tenant AND conversation = :conversation AND turn_id = :turn_id /
 SELECT COALESCE(max(number), 0) FROM turnlog_chunks
 WHERE tenant = :tenant AND conversation = :conversation AND turn = :turn
 
--- name: select_chunk_sizes
-SELECT length(data) FROM turnlog_chunks
-WHERE tenant = :tenant AND conversation = :conversation AND turn = :turn AND number > :after
-ORDER BY number LIMIT :limit
+-- name: chunks_after
+FROM turnlog_chunks WHERE tenant = :tenant AND conversation = :conversation AND turn = :turn AND number > :after
 
+-- It ends with the chunk that passes :room bytes.
 -- name: select_chunks
-SELECT number, data FROM turnlog_chunks
-WHERE tenant = :tenant AND conversation = :conversation AND turn = :turn AND number > :after
-ORDER BY number LIMIT :limit
+SELECT number, data chunks_after() AND number <= (
+    SELECT max(number) FROM (
+        SELECT number, sum(size) OVER (ORDER BY number) - size AS taken
+        FROM (SELECT number, length(data) AS size chunks_after() ORDER BY number LIMIT :limit) AS sized
+    ) AS summed WHERE taken < :room
+)
+ORDER BY number
 
 -- name: select_old_streams
 SELECT tenant, conversation FROM turnlog_chunks /*sqlite INDEXED BY ix_turnlog_chunks_at */

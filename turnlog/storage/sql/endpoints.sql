@@ -47,12 +47,28 @@ SELECT COALESCE(max(version), 0) FROM turnlog_events
 WHERE tenant = :tenant AND conversation = :conversation AND commit_id = :commit_id
   AND topic IN (SELECT value FROM listed(:topics))
 
--- Only the oldest delivery of a conversation is ever due, which keeps each conversation in order.
--- name: insert_delivery
+-- Each item of :deliveries is [conversation, position, version, commit id].
+-- name: insert_deliveries
 INSERT INTO turnlog_deliveries (webhook, conversation, position, version, commit_id, queued_at, due_at, attempts)
-VALUES (:webhook, :conversation, :position, :version, :commit_id, :now, COALESCE((
-    SELECT CAST(:never AS BIGINT) FROM turnlog_deliveries WHERE webhook = :webhook AND conversation = :conversation LIMIT 1
-), :now), 0)
+/*sqlite
+SELECT :webhook, json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]'),
+    json_extract(value, '$[3]'), :now, :never, 0
+FROM json_each(:deliveries)
+*/
+/*postgres
+SELECT CAST(:webhook AS text), value->>0, (value->>1)::bigint, (value->>2)::bigint, (value->>3)::bigint,
+    CAST(:now AS bigint), CAST(:never AS bigint), 0
+FROM json_array_elements(CAST(:deliveries AS text)::json)
+*/
+
+-- Only the oldest delivery of a conversation is ever due, which keeps each conversation in order.
+-- name: release_new_deliveries
+UPDATE turnlog_deliveries AS d SET due_at = :now
+WHERE webhook = :webhook
+  AND conversation /*sqlite IN */ /*postgres = ANY (ARRAY */ (SELECT value FROM listed(:conversations)) /*postgres ) */
+  AND position > :after AND position = (
+    SELECT min(position) FROM turnlog_deliveries WHERE webhook = d.webhook AND conversation = d.conversation
+  )
 
 -- name: release_next_delivery
 UPDATE turnlog_deliveries SET due_at = :now

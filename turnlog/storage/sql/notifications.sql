@@ -5,15 +5,22 @@
 /*sqlite SELECT COALESCE(max(position), 0), 0 FROM turnlog_events */
 /*postgres SELECT position, (SELECT 1 FROM turnlog_outbox LIMIT 1) IS NOT NULL FROM turnlog_log_end */
 
--- A page is read twice: first for its sizes alone, and then `whole`.
 -- On SQLite, format 1 may have left a row with no tenant, which only keeps its position from being used again.
--- name: select_log
-SELECT length(state) + COALESCE(length(message), 0), position, commit_id, tenant, conversation, version, topic,
-    CASE WHEN :whole = 1 THEN state END, at, CASE WHEN :whole = 1 THEN message END
+-- name: log_stretch
 /*sqlite FROM turnlog_events NOT INDEXED */
 /*postgres FROM turnlog_log JOIN turnlog_events USING (tenant, conversation, version, commit_id) */
-WHERE position > :after AND position <= :until AND tenant <> '' AND (:tenant = '' OR tenant = :tenant)
+WHERE position > :after AND tenant <> '' AND (:tenant = '' OR tenant = :tenant)
   AND (:any_topic = 1 OR topic IN (SELECT value FROM listed(:topics)))
+
+-- It ends with the event that passes :room bytes. SQLite scans up to only one of two bounds, so it gets the nearer.
+-- name: select_log
+SELECT position, commit_id, tenant, conversation, version, topic, state, at, message
+log_stretch() /*postgres AND position <= :until */ AND position <= (
+    SELECT max(position) FROM (
+        SELECT position, sum(size) OVER (ORDER BY position) - size AS taken
+        FROM (SELECT position, event_size() AS size log_stretch() AND position <= :until ORDER BY position LIMIT :limit) AS sized
+    ) AS summed WHERE taken < :room
+)
 ORDER BY position LIMIT :limit
 
 -- name: select_log_mark

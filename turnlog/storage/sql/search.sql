@@ -98,18 +98,15 @@ WHERE terms @@ (SELECT replace(:terms, ' ', ' & ')::tsquery)
 ORDER BY recency DESC, conversation DESC, version DESC LIMIT :limit
 
 -- What it takes to check matches, each of which is [conversation, version]. The message is left out where it is
--- large, or where a rewind or a replacement may have changed it. Without the LIMIT, PostgreSQL expects 100
--- matches, and reads all the events of a small store.
+-- large or was withheld. Without the LIMIT, PostgreSQL expects 100 matches, and reads all the events of a small store.
 -- name: select_search_candidates
-SELECT w.conversation, w.version, c.snapshot, e.topic, e.state, e.at,
-    CASE WHEN length(e.message) < 65536
-        AND NOT EXISTS (SELECT 1 FROM turnlog_rewinds AS r WHERE r.tenant = c.tenant AND r.conversation = c.conversation)
-        AND NOT EXISTS (
-            SELECT 1 FROM turnlog_message_marks AS m
-            WHERE m.tenant = e.tenant AND m.conversation = e.conversation AND m.message_version = e.version
-              AND m.kind = 'withheld'
-        )
-    THEN e.message END
+SELECT w.conversation, w.version, c.snapshot,
+    EXISTS (SELECT 1 FROM turnlog_rewinds AS r WHERE r.tenant = c.tenant AND r.conversation = c.conversation),
+    COALESCE(length(e.message), 0) + COALESCE((
+        SELECT length(edit.state) FROM turnlog_events AS edit
+        WHERE edit.tenant = m.tenant AND edit.conversation = m.conversation AND edit.version = m.version
+    ), 0),
+    e.topic, e.state, e.at, CASE WHEN length(e.message) < 65536 AND m.version IS NULL THEN e.message END
 FROM (
     /*sqlite SELECT json_extract(value, '$[0]') AS conversation, json_extract(value, '$[1]') AS version
     FROM json_each(:matches) */
@@ -117,6 +114,8 @@ FROM (
     FROM json_array_elements(CAST(:matches AS text)::json) LIMIT :count */
 ) AS w
 CROSS JOIN turnlog_conversations AS c CROSS JOIN turnlog_events AS e
+LEFT JOIN turnlog_message_marks AS m
+    ON m.tenant = e.tenant AND m.conversation = e.conversation AND m.message_version = e.version AND m.kind = 'withheld'
 WHERE c.tenant = :tenant AND c.conversation = w.conversation AND e.tenant = c.tenant AND e.conversation = c.conversation
   AND e.version = CASE WHEN w.version = 0 THEN 1 ELSE w.version END
 
