@@ -22,14 +22,14 @@ class ByteBudget:
     def is_unused(self) -> bool:
         return self._free == self._size
 
-    async def take(self, amount: int = 1) -> Portion:
-        """Wait for a portion, which is given back at the end of its `with` block."""
+    async def take(self, amount: int = 1) -> BudgetShare:
+        """Wait for a share, which is given back at the end of its `with` block."""
         amount = min(amount, self._size)
         if self._waiting or amount > self._free:
             await self._wait(amount)
         else:
             self._free -= amount
-        return Portion(self, amount)
+        return BudgetShare(self, amount)
 
     def refuse_waiting(self, error: Exception) -> None:
         while self._waiting:
@@ -61,7 +61,7 @@ class ByteBudget:
             answer.set_result(None)
 
 
-class Portion:
+class BudgetShare:
     def __init__(self, budget: ByteBudget, amount: int) -> None:
         self._budget = budget
         self._amount = amount
