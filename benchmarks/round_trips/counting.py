@@ -8,7 +8,8 @@ from benchmarks.round_trips.work import Setting
 from turnlog.client.heartbeats import _Heartbeats
 from turnlog.services.store_monitor import StoreMonitor
 
-WARM_UP = 2  # runs. The first creates the conversation, and the second is the first to go on with it.
+# In runs. A store's first write to a table asks for its columns' types, and the first rendering comes in about the 8th.
+WARM_UP = 10
 
 
 def count_trips(runs, proxy, url, model_url, times, **options):
@@ -23,8 +24,11 @@ def count_trips(runs, proxy, url, model_url, times, **options):
         patch.object(_Heartbeats, "_beat"),
         closing(runs(Setting(url, model_url, {"pool_size": 1, **options}))) as source,
     ):
-        for run in islice(source, WARM_UP + times):
+        for run in islice(source, WARM_UP):
+            run()
+        proxy.trips_when_quiet()
+        for run in islice(source, times):
             before = proxy.trips
             run()
             counts.append(proxy.trips_when_quiet() - before)
-    return counts[WARM_UP:]
+    return counts

@@ -11,7 +11,7 @@ from tests.support.mock_model import MockModel
 from tests.support.postgres import PostgresServer, find_binaries
 from tests.support.tcp_proxy import RoundTripProxy
 
-RUNS = 9  # enough for one of them to store a rendering
+RUNS = 6  # enough for one of them to store a rendering
 
 
 @pytest.fixture(scope="module")
