@@ -481,14 +481,3 @@ def test_a_providers_compaction_is_stored_in_its_place_and_deletes_nothing(chat,
     end = given[given.index(compaction("new")) :]
     assert after.messages[-len(end) :] == end and chat.sync(given, RESPONSES).version == after.version
     assert chat.transcript(CHAT).messages == [*TALK, user("More.")]
-
-
-def test_an_old_list_is_refused_though_the_new_conversation_opens_with_the_same_words(chat):
-    old = [user("Hi."), answer("Yes?"), user("My secret."), answer("I see."), user("And now?")]
-    chat.sync(old, CHAT)
-    chat.erase()
-    chat.sync([user("Hi.")], CHAT)
-    refused(chat, old, "was erased", error=turnlog.UnknownConversation)
-    new = [user("Hi."), user("Anyone?"), answer("Welcome."), user("Thanks.")]
-    assert chat.sync(new, CHAT).messages == new
-    refused(chat, [*new[:2], *old[1:3]], "was erased", error=turnlog.UnknownConversation)

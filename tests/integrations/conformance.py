@@ -243,6 +243,27 @@ async def test_an_erased_conversation_does_not_come_back(app, past, since):
     assert CARD not in repr(app.model.answered) + app.stored
 
 
+@pytest.mark.parametrize("opening", ["answered", "unanswered", "appended"])
+async def test_an_erased_history_does_not_come_back_behind_the_same_opening(app, opening):
+    await app.send("Hello.")
+    same = app.chat.transcript(CHAT).messages
+    await app.send(f"My card is {CARD}.")
+    put_back = app.remember()
+    app.chat.erase()
+    app.forget()
+    if opening == "appended":
+        app.chat.append(same, CHAT, expected_version=0)
+    else:
+        await (app.send("Hello.") if opening == "answered" else fails(app, "Hello."))
+    put_back()
+    app.model.answered.clear()
+
+    error = await outcome(app.send("Are you there?"))
+
+    assert error is None or (isinstance(error, turnlog.UnknownConversation) and "was erased" in str(error))
+    assert CARD not in repr(app.model.answered) + app.stored
+
+
 async def test_an_erased_id_can_be_used_afresh(app):
     await app.send(f"My card is {CARD}.")
     app.chat.erase()

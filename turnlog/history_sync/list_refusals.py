@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 
 from turnlog.domain.errors import Conflict, UnknownConversation
 from turnlog.history_sync.matched_list import READ_AGAIN, MatchedList, is_compaction
-from turnlog.history_sync.step_forms import Place, StepForms
+from turnlog.history_sync.step_forms import Fit, Place, Speech, StepForms
 from turnlog.projections.transcript.step_page import LoggedStep
 
 _MAY_BE_REMOVED = "stands in the place of a message that was redacted or withheld, and may be that message or another"
 _ERASED = "Nothing was stored. Begin with a user's message, or pass based_on=0 to store the list all the same."
+_MAY_BE_ERASED = "may be from the conversation that was erased under this id"
+_STATE_THE_VERSION = (
+    "Nothing was stored. Get the conversation with sync([]), add only what is new to that, and pass its version as "
+    "based_on; or store the new messages with append. To edit, rewind first."
+)
 
 
 def refuse_what_cannot_be_placed(given: MatchedList) -> None:
@@ -40,31 +44,58 @@ def _is_in_doubt(given: MatchedList, place: int) -> bool:
 
 def refuse_a_stranger(given: MatchedList, *, branches: bool) -> None:
     """A model's message in a list that shares nothing with the conversation belongs to some other one."""
+    if given.page.was_erased and not (given.reading.is_stated and given.reading.version == 0):
+        _refuse_an_erased_past(given, branches=branches)
     answer = next((place for place, speech in enumerate(given.said) if speech.role == "model"), None)
-    if answer is None:
-        return
-    # turnlog's own texts are alike in every conversation, and a guess would fit the erased one's messages too.
-    sure = (given.steps[fit.step] for fit in given.fits if not fit.is_guess)
-    is_since = any(step.role in ("user", "model", "summary") and not step.facts.notice for step in sure)
-    if given.page.was_erased and not given.reading.is_stated:
-        is_since &= not _is_alike_by_chance(given)
-    if given.page.was_erased and not is_since and not (given.reading.is_stated and given.reading.version == 0):
-        given.refuse(answer, "is a model's message, and this conversation was erased", _ERASED, UnknownConversation)
     is_used = any(step.facts.shown and step.role != "system" for step in given.steps)
-    if is_used and not given.shares_a_message and not branches and not given.new_compaction(0):
+    if answer is not None and is_used and not given.shares_a_message and not branches and not given.new_compaction(0):
         given.refuse(answer, "is a model's message, in a list that shares no message with the conversation")
 
 
-def _is_alike_by_chance(given: MatchedList) -> bool:
-    """Many conversations have a "Hello". A list of this one's begins with a stored message, and adds one exchange."""
-    first = next(place for place, speech in enumerate(given.said) if speech.role != "system")
-    new = [speech.role for speech in given.said[given.end :] if speech.role in ("user", "model")]
-    lacked = [step.role for step in given.steps[given.missing :] if step.facts.shown and step.role in ("user", "model")]
-    return (
-        not any(fit.start.speech <= first < fit.end.speech for fit in given.fits)
-        or new[:1] == lacked[:1] == ["model"]  # it has another answer to the same message
-        or [*pairwise(new)].count(("model", "user")) > 1
-    )
+def _refuse_an_erased_past(given: MatchedList, *, branches: bool) -> None:
+    """Two conversations may open with the same words, so that a list has them does not show whose the rest is."""
+    replies = [place for place, speech in enumerate(given.said) if not _is_input(speech)]
+    if not replies:
+        return
+    # turnlog's own texts are alike in every conversation, and a guess would fit the erased one's messages too.
+    sure = (given.steps[fit.step] for fit in given.fits if not fit.is_guess)
+    if not any(step.role in ("user", "model", "summary") and not step.facts.notice for step in sure):
+        given.refuse(replies[0], "is no user's message, and this conversation was erased", _ERASED, UnknownConversation)
+    # The versions began again with the id. So `based_on` counts only if the list has what the log had by then.
+    if given.reading.is_stated and not branches:
+        return
+    # Input that stands before a reply is part of an earlier exchange.
+    new = {place for place in given.unmatched() if place <= replies[-1] and given.said[place].role != "system"}
+    changed = {fit.start.speech for fit in given.fits if _changes_an_output(given, fit)}
+    if doubtful := (new - _awaited_response(given)) | changed:
+        given.refuse(min(doubtful), _MAY_BE_ERASED, _STATE_THE_VERSION, UnknownConversation)
+
+
+def _is_input(speech: Speech) -> bool:
+    return speech.role in ("user", "system") and not is_compaction(speech)
+
+
+def _awaited_response(given: MatchedList) -> set[int]:
+    """The list's response to the log's unanswered end. It is all that a loop which syncs before each request adds."""
+    held = [given.steps[fit.step] for fit in given.fits if given.steps[fit.step].role != "system"]
+    # A list may leave out its oldest turns, but then one "yes" of a user's is too little to place it by.
+    start = given.missing if any(step.role == "model" for step in held) else 0
+    if any(step.is_spoken and step.role == "model" for step in given.steps[start:]):
+        return set()
+    new = [place for place in given.unmatched() if given.said[place].role != "system"]
+    if not new or new[0] < given.end or (held[-1].role == "model" and not held[-1].calls):
+        return set()
+    response = given.said[new[0]].group
+    return {place for place in new if given.said[place].group is response and response.role == "model"}
+
+
+def _changes_an_output(given: MatchedList, fit: Fit) -> bool:
+    """Say whether the list has another result for a call that has one."""
+    forms, outputs = given.matcher.forms, given.said[fit.start.speech].group.outputs
+    answered = {call.call_id: call for call in given.tail.calls(given.steps[fit.step]) if call.has_result}
+    pairs = [(answered[output.answers], output) for output in outputs if output.answers in answered]
+    is_changed = not forms.is_blurred(fit.step) and not all(given.recorder.has_output(*pair) for pair in pairs)
+    return is_changed or forms.has_other_outputs(fit)
 
 
 def refuse_what_was_removed(given: MatchedList) -> None:
