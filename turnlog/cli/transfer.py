@@ -112,6 +112,7 @@ def export(
 ) -> None:
     """Write conversations as JSON Lines: a transcript on each line, or with --events an event on each."""
     from turnlog.services.transfer import exporter
+    from turnlog.services.transfer.receipts import export_receipts
 
     if any(id.startswith(("postgresql://", "postgres://", "sqlite:///")) for id in ids or ()):
         raise InvalidRequest("An address was given where a conversation's id belongs. Name a database with --db.")
@@ -135,6 +136,10 @@ def export(
                     raise
                 totals["left out"] += 1
                 print(safe(f"Left out {quoted(context.stream)}: {error.detail}"), file=sys.stderr)
+        if events and not ids:  # last, so that a conversation that was erased meanwhile has its receipt
+            for line in export_receipts(engine, None if all_tenants else tenant):
+                totals["receipt"] += 1
+                yield line
 
     if format is not None:
         get_format(format).renderer(profile)
@@ -149,7 +154,7 @@ def export(
                 contexts = progress(contexts, "Conversations", len(contexts))
         write_json(output, lines(contexts))
     left_out = f", and left out {totals['left out']:,}" if totals["left out"] else ""
-    print(f"Exported {count(totals['written'], 'conversation')}{left_out}.", file=sys.stderr)
+    print(f"Exported {count(totals['written'], 'conversation')}{_and_receipts(totals)}{left_out}.", file=sys.stderr)
     raise typer.Exit(1 if left_out else 0)
 
 
@@ -205,4 +210,9 @@ def _import_summary(totals: Counter[str]) -> str:
         "unreadable": "unreadable",
     }
     details = ", ".join(f"{totals[status]:,} {word}" for status, word in words.items() if totals[status])
-    return f"Imported {count(totals['imported'] + totals['repaired'], 'conversation')}{details and f' ({details})'}."
+    conversations = count(totals["imported"] + totals["repaired"], "conversation")
+    return f"Imported {conversations}{details and f' ({details})'}{_and_receipts(totals)}."
+
+
+def _and_receipts(totals: Counter[str]) -> str:
+    return f" and {count(totals['receipt'], 'removal receipt')}" if totals["receipt"] else ""

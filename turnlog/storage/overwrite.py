@@ -7,7 +7,7 @@ import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
@@ -20,6 +20,7 @@ from turnlog.storage.application import Conversations
 from turnlog.storage.codec import EventMapper, StoredRow, decode
 from turnlog.storage.database import NO_LIMIT, Params, Transaction, keys_of
 from turnlog.storage.event_log import EventLog
+from turnlog.storage.queries.erasure import StoredReceipt
 from turnlog.storage.queries.search import forget
 from turnlog.storage.tables import ATTACHMENTS, ERASURES
 
@@ -54,39 +55,33 @@ class Redactor:
     receipt_id: str = field(default_factory=lambda: secrets.token_hex(12))
 
 
-class Overwritten(NamedTuple):
-    events: int  # how many changed
-    conversation: ConversationAggregate  # with the events that were added
-
-
-def overwrite(app: Conversations, tx: Transaction, stream: str, change: Overwrite, by: Redactor) -> Overwritten | None:
-    """Rewrite one conversation, unless it is gone."""
+def overwrite(
+    app: Conversations, tx: Transaction, conversation: ConversationAggregate, change: Overwrite, by: Redactor
+) -> int:
+    """Rewrite a conversation that was loaded under `rebuild.holding`. Returns how many events changed."""
+    stream = conversation.id
     keys = keys_of(stream)
-    with rebuild.holding(tx, stream) as locked:
-        if locked is None:
-            return None
-        log = EventLog(tx)
-        conversation = app.held(tx, stream, by.actor)
-        versions = _overwrite_events(tx, stream, change)
-        _overwrite_answers(tx, keys, change)
-        if versions or change.ends_any_turn:
-            _drop_chunks(tx, keys, conversation.state.turn)
-            conversation.end_for_redaction(by.turn_id)
-        if versions:
-            forget(tx, stream)
-            change.record(conversation)
-            conversation.emit(
-                ev.Redacted,
-                receipt_id=by.receipt_id,
-                versions=tuple(versions),
-                actor=by.actor,
-                replacement=change.replacement,
-            )
-        app.save_held(tx, conversation)
-        if versions:
-            rebuild.store(tx, stream, rebuild.project(map(decode, log.all_rows(stream, attachments=False))))
-        tx.insert(ERASURES, **keys, rows=[(by.receipt_id, conversation.now, by.actor, len(versions), "redaction")])
-    return Overwritten(len(versions), conversation)
+    versions = _overwrite_events(tx, stream, change)
+    _overwrite_answers(tx, keys, change)
+    if versions or change.ends_any_turn:
+        _drop_chunks(tx, keys, conversation.state.turn)
+        conversation.end_for_redaction(by.turn_id)
+    if versions:
+        forget(tx, stream)
+        change.record(conversation)
+        conversation.emit(
+            ev.Redacted,
+            receipt_id=by.receipt_id,
+            versions=tuple(versions),
+            actor=by.actor,
+            replacement=change.replacement,
+        )
+    app.save_held(tx, conversation)
+    if versions:
+        rebuild.store(tx, stream, rebuild.project(map(decode, EventLog(tx).all_rows(stream, attachments=False))))
+    receipt = StoredReceipt(by.receipt_id, conversation.now, by.actor, len(versions), "redaction")
+    tx.insert(ERASURES, **keys, rows=[receipt])
+    return len(versions)
 
 
 def _overwrite_events(tx: Transaction, stream: str, change: Overwrite) -> list[int]:

@@ -82,14 +82,28 @@ async def test_a_session_that_was_loaded_before_a_removal_is_stale(store, remova
     assert CARD not in everything_stored(store)
 
 
-async def test_an_adk_tool_redacts_the_state_that_fills_the_instruction(sqlite_store, model):
+async def test_a_redaction_reaches_its_own_users_state(store):
+    sessions = TurnlogSessionService(store)
+    await sessions.create_session(**ADA, session_id="s", state={"user:card": CARD, "user:plan": "gold"})
+    await sessions.create_session(app_name="shop", user_id="bob", state={"user:card": CARD})
+
+    store.conversation(SESSION).redact([CARD])
+
+    assert await sessions.get_user_state(**ADA) == {"card": "[redacted]", "plan": "gold"}
+    assert await sessions.get_user_state(app_name="shop", user_id="bob") == {"card": CARD}
+    store.erase(owner="bob")
+    assert CARD not in everything_stored(store)
+
+
+@pytest.mark.parametrize("key", ["card", "user:card"])
+async def test_an_adk_tool_redacts_the_state_that_fills_the_instruction(sqlite_store, model, key):
     def scrub() -> str:
         """Forget the card."""
         redact(sqlite_store.conversation(SESSION), [CARD])
         return "scrubbed"
 
-    agent = adk_agent(model, tools=[scrub], instruction="The card is {card}.")
-    await send(sqlite_store, agent, "call scrub", state_delta={"card": CARD})
+    agent = adk_agent(model, tools=[scrub], instruction=f"The card is {{{key}}}.")
+    await send(sqlite_store, agent, "call scrub", state_delta={key: CARD})
 
     assert "The card is [redacted]." in repr(model.body) and CARD not in everything_stored(sqlite_store)
 

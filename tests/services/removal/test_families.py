@@ -11,6 +11,7 @@ from tests.support.chat import CHAT, answer, calls, output, sendable, user
 from tests.support.commands import turnlog as command
 from tests.support.traces import stored_bytes
 from turnlog.services.removal.retention import purge
+from turnlog.storage.database import Database, Transaction
 from turnlog.storage.event_log import EventLog
 from turnlog.storage.queries.families import Families
 
@@ -274,3 +275,67 @@ def test_a_damaged_conversation_can_still_be_erased_with_its_children(db, store)
     started(store, "child", parent="chat")
     db.sql("UPDATE turnlog_conversations SET snapshot = substr(snapshot, 1, 9) WHERE conversation = 'chat'")
     assert chat.erase().children == 1
+
+
+def test_a_redaction_reaches_the_state_that_its_owners_conversations_share(store):
+    def state(id, prefix, **details):
+        chat = started(store, id, "A secret.", **details)
+        chat.update(metadata={"turnlog_kept_while": prefix})
+
+    chat = started(store, "app/ann/one", "A secret.", owner="ann")
+    started(store, "app/ann/two", "A secret.", owner="ann")
+    state("hers", "app/ann/", owner="ann")
+    state("hers, elsewhere", "other/ann/", owner="ann")
+    state("his", "app/", owner="bob")
+    started(store, "everyone's", "A secret.").update(metadata={"turnlog_kept_while": "app/"})
+
+    assert chat.redact(["secret"], "X").conversations == 2
+    assert [id for id in names(store) if said(store.conversation(id)) == ["A X."]] == ["app/ann/one", "hers"]
+
+
+def test_a_redaction_spares_the_namesake_of_a_fork_that_was_erased_as_it_passed(store, clock, monkeypatch):
+    chat = started(store, "chat", "A secret.")
+    fork = chat.fork("fork")
+    once(monkeypatch, Families, "_below", lambda: (fork.erase(), clock.advance(1), started(store, "fork", "A secret.")))
+    assert chat.redact(["secret"], "X").conversations == 1
+    assert said(fork) == ["A secret."]
+
+
+@pytest.fixture
+def asked(monkeypatch):
+    """The name and the conversation of each statement that reads or locks, on either database."""
+    found = []
+
+    def noting(original):
+        def query(self, name, params):
+            found.append((name, params.get("conversation")))
+            return original(self, name, params)
+
+        return query
+
+    def family(kind):
+        return [kind, *(each for child in kind.__subclasses__() for each in family(child))]
+
+    for kind in {*family(Database), *family(Transaction)}:
+        if "query" in vars(kind):
+            monkeypatch.setattr(kind, "query", noting(kind.query))
+    return found
+
+
+def test_a_purge_reads_a_conversations_state_once(db, store, clock, asked):
+    started(store, "chat")
+    clock.advance(10 * DAY)
+    with closing(db.open_engine(clock=clock)) as engine:
+        asked.clear()
+        assert purge(engine, DAY) == 1
+    assert [name for name, _ in asked if name in ("select_head", "lock_snapshot")] == ["lock_snapshot"]
+
+
+def test_erasing_a_person_locks_another_persons_fork_only_to_change_it(store, asked):
+    chat = started(store, "chat", owner="ann")
+    forked(chat, "fork", "bob")
+    started(store, "child", parent="fork")
+    chat.erase()
+    asked.clear()
+    assert store.erase(owner="ann").forks == 1
+    assert [id for name, id in asked if name in ("lock_head", "lock_snapshot")] == ["fork", "child"]

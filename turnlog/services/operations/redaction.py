@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field, StrictBool
 
@@ -24,11 +24,12 @@ from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CONVERSATION, operation
 from turnlog.services.operations.inputs import read_append
 from turnlog.services.operations.presenters import report_calls
+from turnlog.services.removal.reach import within_reach
 from turnlog.services.removal.redaction import MessageRedaction, TextRedaction
 from turnlog.services.search.indexer import drop_deleted_terms
-from turnlog.storage.database import keys_of
-from turnlog.storage.overwrite import Overwrite, Overwritten, Redactor, overwrite
+from turnlog.storage.overwrite import Overwrite, Redactor, overwrite
 from turnlog.storage.queries.families import Families, Member
+from turnlog.storage.rebuild import holding
 
 REPLACEMENT = "[redacted]"
 _LISTED = 1000
@@ -59,7 +60,7 @@ class RedactionReceipt:
     conversation_id: str
     redacted_at: datetime
     actor: str
-    conversations: int  # that were searched: this one, its forks and its children
+    conversations: int  # that were searched: this one, its forks, its children, and the state that they share
     events: int  # that were changed
     running: list[r.Call] = field(default_factory=list)  # whose outputs may yet repeat a text; the first 1,000
     left_in: list[str] = field(default_factory=list)  # the ids and names that still hold a text, such as `call_id`
@@ -76,7 +77,7 @@ def redact(engine: Engine, context: Context, command: Redact) -> RedactionReceip
     conversations = events = 0
     running: list[r.Call] = []
     left_in: set[str] = set()
-    for member in family.descendants(context.stream):
+    for member in within_reach(family, context.stream):
         if done := _overwrite(engine, member, TextRedaction(writer, left_in), by):
             conversations, events = conversations + 1, events + done.events
             running += report_calls(member.stream, _still_running(engine, done.conversation))[: _LISTED - len(running)]
@@ -114,14 +115,20 @@ def withhold(engine: Engine, context: Context, command: Withhold) -> r.EditResul
     return r.EditResult(state.version, state.epoch)
 
 
-def _overwrite(engine: Engine, member: Member, change: Overwrite, by: Redactor) -> Overwritten | None:
+class _Overwritten(NamedTuple):
+    events: int  # how many changed
+    conversation: ConversationAggregate  # with the events that were added
+
+
+def _overwrite(engine: Engine, member: Member, change: Overwrite, by: Redactor) -> _Overwritten | None:
     """Rewrite a conversation in a transaction of its own, unless it has been erased since it was found."""
-    with engine.database.transaction() as tx:
-        tx.query("lock_head", keys_of(member.stream))
-        done = overwrite(engine.app, tx, member.stream, change, by) if Families(tx).exists(member) else None
-    if done is not None:
-        engine.note_commit(done.conversation)
-    return done
+    with engine.database.transaction() as tx, holding(tx, member.stream):
+        conversation = engine.app.held(tx, member.stream, by.actor)
+        if not conversation.version or conversation.state.created_at != member.created_at:
+            return None
+        events = overwrite(engine.app, tx, conversation, change, by)
+    engine.note_commit(conversation)
+    return _Overwritten(events, conversation)
 
 
 def _still_running(engine: Engine, conversation: ConversationAggregate) -> list[CallRecord]:

@@ -7,9 +7,10 @@ from dataclasses import replace
 
 from turnlog.domain.descent import Descent
 from turnlog.domain.results import Receipt
+from turnlog.domain.times import from_datetime
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
-from turnlog.storage.database import Transaction, keys_of
+from turnlog.storage.database import Transaction
 from turnlog.storage.queries.erasure import delete, outliving
 from turnlog.storage.queries.families import Families, Member
 from turnlog.storage.tables import ANSWERS
@@ -19,34 +20,34 @@ Check = Callable[[Transaction, list[Member]], bool]
 
 def erase_household(engine: Engine, context: Context, may_go: Check | None = None) -> list[Receipt]:
     """Erase all in one transaction, unless `may_go` objects under their locks. The conversation's receipt is first."""
-    keys, actor, receipts, touched = keys_of(context.stream), context.caller.actor, list[Receipt](), list[str]()
+    actor, receipts, touched = context.caller.actor, list[Receipt](), dict[str, Member]()
     with engine.database.transaction() as tx:
         families = Families(tx)
-        if not tx.query("lock_head", keys) or (root := families.member(context.stream)) is None:
+        if (root := families.locked(context.stream)) is None:
             return []
         household = families.household(root, lock=True)
         if may_go is not None and not may_go(tx, household):
             return []
-        for stream in reversed([member.stream for member in household]):
-            touched += [stream, *_hand_on_links(engine, tx, stream, actor)]
-            receipts.insert(0, delete(engine.database, tx, stream, actor))
+        for member in reversed(household):
+            member = touched.setdefault(member.stream, member)  # one that went before may have handed it links
+            touched |= {heir.stream: heir for heir in _hand_on_links(engine, tx, member, actor)}
+            receipts.insert(0, delete(engine.database, tx, member.stream, actor))
         receipts[0] = replace(receipts[0], children=len(receipts) - 1)
-        if (answer := context.answer(receipts[0], tx.query("select_clock", {})[0][0])) is not None:
-            tx.insert(ANSWERS, keys["tenant"], outliving(context.conversation_id), [answer])
+        if (answer := context.answer(receipts[0], from_datetime(receipts[0].erased_at))) is not None:
+            tx.insert(ANSWERS, context.caller.tenant, outliving(context.conversation_id), [answer])
     for stream in touched:
         engine.forget(stream)
     return receipts
 
 
-def _hand_on_links(engine: Engine, tx: Transaction, stream: str, actor: str) -> Iterator[str]:
-    """Give a conversation's links to those that link to it, and yield those."""
-    families = Families(tx)
-    erased = families.member(stream) or Member(stream)  # read again, since one that went before may have changed it
-    for other in families.locked_below(erased):
+def _hand_on_links(engine: Engine, tx: Transaction, erased: Member, actor: str) -> Iterator[Member]:
+    """Give a conversation's links to those that link to it, and yield those as they now are."""
+    for other in Families(tx).locked_below(erased):
         has_owner = other.owner is not None
         descent = other.descent.past(other.links_to(erased), erased.descent, erased.owner, has_owner=has_owner)
-        relink(engine, tx, other.stream, descent.without(descent.to(other.id)), actor)
-        yield other.stream
+        heir = other._replace(descent=descent.without(descent.to(other.id)))
+        relink(engine, tx, heir.stream, heir.descent, actor)
+        yield heir
 
 
 def relink(engine: Engine, tx: Transaction, stream: str, descent: Descent, actor: str) -> None:

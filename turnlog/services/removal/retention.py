@@ -10,7 +10,6 @@ from turnlog.services.context import Caller, Context
 from turnlog.services.engine import Engine
 from turnlog.services.removal.erasure import erase_household
 from turnlog.storage.database import Database, Transaction, keys_of
-from turnlog.storage.event_log import EventLog
 from turnlog.storage.queries.erasure import AnswerQueries, ErasureQueries
 from turnlog.storage.queries.families import Families, Member
 
@@ -36,15 +35,15 @@ def purge(
     cutoff, erased, families = now - micros(older_than_seconds), 0, Families(engine.database)
 
     def is_idle(source: Database | Transaction, household: list[Member]) -> bool:
-        idle = all(source.query("select_if_idle", keys_of(one.stream) | {"cutoff": cutoff}) for one in household)
-        return idle and not _is_shared(source, household[0], cutoff)
+        is_old = source.query_all([("select_if_idle", keys_of(one.stream) | {"cutoff": cutoff}) for one in household])
+        return all(is_old) and not _is_shared(source, household[0], cutoff)
 
-    for owner, conversation_id in ErasureQueries(engine.database).idle(tenant, now, cutoff):
+    for root in ErasureQueries(engine.database).idle(tenant, now, cutoff):
         if should_stop():
             break
-        context = Context(Caller(owner, "purge", "admin"), conversation_id)
-        if (root := families.member(context.stream)) is None or families.is_dependant(root):
+        if families.is_dependant(root):
             continue
+        context = Context(Caller(keys_of(root.stream)["tenant"], "purge", "admin"), root.id)
         if dry_run:
             household = families.household(root, lock=False)
             ids = [member.id for member in household] if is_idle(engine.database, household) else []
@@ -52,7 +51,7 @@ def purge(
             ids = [receipt.conversation_id for receipt in erase_household(engine, context, is_idle)]
         erased += len(ids)
         for id in ids:
-            on_erase(owner, id)
+            on_erase(context.caller.tenant, id)
     if not dry_run:
         engine.database.scrub()  # even after nothing, so that a purge that was cut short is completed
     return erased
@@ -60,10 +59,7 @@ def purge(
 
 def _is_shared(source: Database | Transaction, member: Member, cutoff: int) -> bool:
     """Say whether a conversation is kept for others, of which one has had an event since the cutoff."""
-    if not member.created_at:  # its state cannot be read
-        return False
-    metadata = EventLog(source).load(member.stream)[0].state.details.metadata
-    if not isinstance(prefix := (metadata or {}).get(KEPT_WHILE), str) or not prefix.isprintable() or not prefix:
+    if not isinstance(prefix := (member.metadata or {}).get(KEPT_WHILE), str) or not prefix.isprintable() or not prefix:
         return False
     params = {"tenant": keys_of(member.stream)["tenant"], "first": prefix, "last": prefix + "\U0010ffff"}
     return bool(source.query("select_any_in_use", params | {"cutoff": cutoff}))

@@ -1,4 +1,7 @@
-"""The export of events: JSON Lines, each line one event, with what it takes to notice a cut or a changed file."""
+"""The export of events: JSON Lines, each line one event, with what it takes to notice a cut or a changed file.
+
+A receipt of a removal is written as an event with the version 0, which is part of no log.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +19,7 @@ from turnlog.domain import jsonio
 from turnlog.domain.errors import InvalidRequest, quoted
 from turnlog.domain.results import Event
 
+RECEIPT = "Receipt"
 _LAYOUT = 1
 _FORMAT = 3  # of what is stored. The lines of earlier ones do not say
 _FIELDS = {"tenant": str, "conversation_id": str, "version": int, "last_version": int, "type": str, "at": str}
@@ -31,6 +35,12 @@ class ExportedLog(NamedTuple):
     events: list[Event]
     fault: str | None = None
     is_old: bool = False  # format 1 or 2 wrote it
+
+
+class ExportedReceipt(NamedTuple):
+    tenant: str
+    conversation_id: str
+    event: Event
 
 
 def write_line(tenant: str, conversation_id: str, last_version: int, event: Event) -> bytes:
@@ -52,8 +62,8 @@ def is_export(head: bytes) -> bool:
     return _START.match(head.decode(json.detect_encoding(head), "ignore")) is not None
 
 
-def read_logs(file: IO[bytes]) -> Iterator[ExportedLog]:
-    """Yield each conversation of a seekable file, holding only one at a time. Damage to one spares the others."""
+def read_logs(file: IO[bytes]) -> Iterator[ExportedLog | ExportedReceipt]:
+    """Yield each conversation and receipt of a seekable file, one at a time. Damage to one spares the others."""
     log: ExportedLog | None = None
     last_version = 0
     for number, text in _lines(file):
@@ -63,9 +73,12 @@ def read_logs(file: IO[bytes]) -> Iterator[ExportedLog]:
             log = log or ExportedLog("", "", number, [])
             log = log._replace(fault=log.fault or f"line {number}: {error.detail}")
             continue
-        if log is not None and (log[:2] != (line["tenant"], line["conversation_id"]) or line["version"] == 1):
+        if log is not None and (log[:2] != (line["tenant"], line["conversation_id"]) or line["version"] in (0, 1)):
             yield _unfinished(log, last_version)
             log = None
+        if line["type"] == RECEIPT and line["version"] == 0:
+            yield _receipt(line, number)
+            continue
         if log is None:
             log = ExportedLog(line["tenant"], line["conversation_id"], number, [], is_old="stored_format" not in line)
             last_version = line["last_version"]
@@ -112,6 +125,14 @@ def _event(line: dict[str, Any], expected: int) -> Event:
     except ValueError:
         raise InvalidRequest(f"{quoted(line['at'])} is not a time.") from None
     return Event(line["version"], line["type"], at, line["data"])
+
+
+def _receipt(line: dict[str, Any], number: int) -> ExportedLog | ExportedReceipt:
+    names = line["tenant"], line["conversation_id"]
+    try:
+        return ExportedReceipt(*names, _event(line, 0))
+    except InvalidRequest as error:
+        return ExportedLog(*names, number, [], f"line {number}: {error.detail}")
 
 
 def _unfinished(log: ExportedLog, last_version: int) -> ExportedLog:

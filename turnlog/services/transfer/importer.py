@@ -23,18 +23,21 @@ from turnlog.domain.errors import Conflict, ConversationExists, InvalidRequest, 
 from turnlog.services.context import DEFAULT_TENANT, Context
 from turnlog.services.engine import Engine
 from turnlog.services.transfer import agents_sessions
-from turnlog.services.transfer.event_lines import ExportedLog, is_export, read_logs
+from turnlog.services.transfer.event_lines import ExportedLog, ExportedReceipt, is_export, read_logs
 from turnlog.services.transfer.exporter import context_of
 from turnlog.services.transfer.fields import ImportFields
 from turnlog.services.transfer.file_fields import find_fields
 from turnlog.services.transfer.imported_history import ImportResult, Origin, store_history
+from turnlog.services.transfer.receipts import restore_receipt
 from turnlog.services.transfer.restore import mend_old_links, restore_log
 
-ImportStatus = Literal["imported", "repaired", "present", "updated", "conflict", "unreadable"]
+ImportStatus = Literal[
+    "imported", "repaired", "present", "updated", "conflict", "unreadable", "receipt", "known receipt"
+]
 
 
 class ImportOutcome(NamedTuple):
-    """What became of one conversation, or of a whole file that could not be read."""
+    """What became of one conversation or receipt, or of a whole file that could not be read."""
 
     status: ImportStatus
     detail: str = ""
@@ -110,7 +113,10 @@ class Importer:
             if self.owner is not None or self.keys:
                 raise InvalidRequest("Exported events are restored as they are, so --owner and --field do not apply.")
             for log in read_logs(file):
-                yield _Found(log.conversation_id, log.tenant, partial(self._restore, log), log.fault)
+                if isinstance(log, ExportedLog):
+                    yield _Found(log.conversation_id, log.tenant, partial(self._restore, log), log.fault)
+                elif self.id is None:  # a receipt is about an id, and does not follow a conversation to another
+                    yield _Found(log.conversation_id, log.tenant, partial(self._restore_receipt, log))
         elif head.startswith(SQLITE) and file.name == path:
             for session in agents_sessions.read_sessions(path):
                 history = FileHistory(session.items, format=agents_sessions.FORMAT)
@@ -129,6 +135,9 @@ class Importer:
         if log.is_old and any(event.type == "Forked" or event.data.get("parent") for event in log.events):
             self._with_old_links.append(context)
         return ImportOutcome("imported" if is_new else "present")
+
+    def _restore_receipt(self, receipt: ExportedReceipt, context: Context) -> ImportOutcome:
+        return ImportOutcome("receipt" if restore_receipt(self.engine, context, receipt.event) else "known receipt")
 
     def _store_from_document(
         self, path: str, history: FileHistory, document: Document, skipped: list[tuple[Located, str]], context: Context

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from turnlog.domain.descent import Descent, Link
 from turnlog.domain.errors import CorruptLog, Unavailable, UnknownConversation, quoted
 from turnlog.domain.state import Head, State
+from turnlog.projections.details import labels
 from turnlog.storage.database import NO_LIMIT, Database, Transaction, keys_of, stream_id
 from turnlog.storage.event_log import EventLog, state_in
 
@@ -21,10 +23,18 @@ class Member(NamedTuple):
     created_at: int = 0  # 0 if its state cannot be read
     owner: str | None = None
     descent: Descent = Descent()
+    metadata: Any = None
 
     @classmethod
     def of(cls, stream: str, state: State) -> Member:
-        return cls(stream, state.created_at, state.details.owner, state.descent)
+        return cls(stream, state.created_at, state.details.owner, state.descent, state.details.metadata)
+
+    @classmethod
+    def read(cls, stream: str, snapshot: bytes | None) -> Member:
+        try:
+            return cls.of(stream, state_in(stream, snapshot or b""))
+        except CorruptLog:  # it can still be erased
+            return cls(stream)
 
     @property
     def id(self) -> str:
@@ -37,6 +47,9 @@ class Member(NamedTuple):
 
     def links_to(self, other: Member) -> list[Link]:
         return self.descent.to(other.id, other.created_at)
+
+    def link_to_person(self, person: str) -> Link | None:
+        return next((link for link in self.descent.links if link[:2] == ("person", person)), None)
 
     def depends_on(self, other: Member) -> bool:
         """Say whether it is the other's child and has no owner of its own. The two are erased and purged together."""
@@ -56,6 +69,11 @@ class Families:
         except CorruptLog:  # it can still be erased
             return Member(stream)
         return Member.of(stream, state) if state.version else None
+
+    def locked(self, stream: str) -> Member | None:
+        """Read a conversation, and hold its writers off until the transaction ends."""
+        rows = self._query("lock_snapshot", keys_of(stream))
+        return Member.read(stream, rows[0][0]) if rows else None
 
     def exists(self, member: Member) -> bool:
         return (now := self.member(member.stream)) is not None and now.created_at == member.created_at
@@ -102,14 +120,19 @@ class Families:
         while streams := [other.stream for other in self._below(member) if other.stream not in seen]:
             seen.update(streams)
             for stream in streams:
-                self._query("lock_head", keys_of(stream))
-                if (other := self.member(stream)) is not None and other.links_to(member):
+                if (other := self.locked(stream)) is not None and other.links_to(member):
                     yield other
 
-    def of_person(self, tenant: str, person: str, limit: int) -> list[str]:
+    def of_person(self, tenant: str, person: str, limit: int) -> list[Member]:
         """Some of the conversations that a person owns, or that hold a copy of an erased one of theirs."""
         rows = self._query("select_of_person", {"tenant": tenant, "person": person, "limit": limit})
-        return list(dict.fromkeys(stream_id(tenant, id) for (id,) in rows))
+        return [Member.read(stream_id(tenant, id), snapshot) for id, snapshot in rows]
+
+    def owned_with(self, tenant: str, owner: str, key: str, values: list[str]) -> list[str]:
+        """An owner's conversations that have any of these values under a key of their metadata."""
+        wanted = json.dumps([label for value in values for label in labels({key: value})])
+        rows = self._query("select_owned_with_any_label", {"tenant": tenant, "owner": owner, "labels": wanted})
+        return [stream_id(tenant, id) for (id,) in rows]
 
     def parent_of(self, stream: str) -> str | None:
         """The id that it names as its parent, unless that conversation has been erased."""
@@ -130,8 +153,8 @@ class Families:
     def _walk(self, stream: str, width: Callable[[Link], int]) -> Iterator[tuple[Member, int]]:
         """Follow the links whose width is not 0. Each conversation comes once, with the least width on its way."""
         root, yielded = self.member(stream), set[tuple[str, int]]()
-        for _ in range(_MOST_PASSES):
-            if root is None or not self.exists(root):
+        for passes in range(_MOST_PASSES):
+            if root is None or (passes and not self.exists(root)):
                 raise UnknownConversation(f"There is no conversation {quoted(keys_of(stream)['conversation'])}.")
             found, seen, is_whole = [(root, NO_LIMIT)], {stream}, True
             for member, least in found:

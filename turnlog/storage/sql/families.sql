@@ -8,14 +8,27 @@ ORDER BY l.conversation
 
 -- One statement, so that no conversation can pass from one half to the other unseen.
 -- name: select_of_person
-SELECT * FROM (
-    SELECT conversation FROM turnlog_details WHERE tenant = :tenant AND owner = :person
-    ORDER BY last_message_at, conversation LIMIT :limit
-) AS owned
-UNION ALL
-SELECT * FROM (
-    SELECT conversation FROM turnlog_links WHERE tenant = :tenant AND to_person = 1 AND target = :person LIMIT :limit
-) AS copies
+SELECT theirs.conversation, (
+    SELECT snapshot FROM turnlog_conversations WHERE tenant = :tenant AND conversation = theirs.conversation
+) FROM (
+    SELECT * FROM (
+        SELECT conversation FROM turnlog_details WHERE tenant = :tenant AND owner = :person
+        ORDER BY last_message_at, conversation LIMIT :limit
+    ) AS owned
+    UNION
+    SELECT * FROM (
+        SELECT conversation FROM turnlog_links WHERE tenant = :tenant AND to_person = 1 AND target = :person LIMIT :limit
+    ) AS copies
+) AS theirs
+ORDER BY theirs.conversation
+
+-- name: select_owned_with_any_label
+SELECT d.conversation FROM turnlog_details AS d
+WHERE d.tenant = :tenant AND d.owner = :owner
+  AND EXISTS (SELECT 1 FROM listed(:labels) WHERE d.labels LIKE '%' || value || '%')
+
+-- name: lock_snapshot
+SELECT snapshot FROM turnlog_conversations WHERE tenant = :tenant AND conversation = :conversation /*postgres FOR UPDATE */
 
 -- name: select_parent
 SELECT parent FROM turnlog_details

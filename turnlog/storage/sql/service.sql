@@ -29,7 +29,7 @@ SELECT tenant, conversation FROM turnlog_erasures WHERE at >= :since
 
 -- No index holds updated_at, since every append would have to change it.
 -- name: purge_candidates
-SELECT tenant, conversation FROM turnlog_conversations
+SELECT tenant, conversation, snapshot FROM turnlog_conversations
 WHERE (tenant, conversation) > (:tenant, :conversation) AND tenant <= :last_tenant
   AND updated_at < :cutoff AND (turn_id IS NULL OR lease_until + grace <= :now)
 ORDER BY tenant, conversation LIMIT :limit
