@@ -121,6 +121,10 @@ def export(
     totals: Counter[str] = Counter()
 
     def lines(contexts: Iterable[Context]) -> Iterator[bytes]:
+        if events and not ids:  # first, so that no id is ever imported without its receipts
+            for line in export_receipts(engine, None if all_tenants else tenant):
+                totals["receipt"] += 1
+                yield line
         for context in contexts:
             try:
                 if events:
@@ -136,10 +140,6 @@ def export(
                     raise
                 totals["left out"] += 1
                 print(safe(f"Left out {quoted(context.stream)}: {error.detail}"), file=sys.stderr)
-        if events and not ids:  # last, so that a conversation that was erased meanwhile has its receipt
-            for line in export_receipts(engine, None if all_tenants else tenant):
-                totals["receipt"] += 1
-                yield line
 
     if format is not None:
         get_format(format).renderer(profile)
