@@ -66,7 +66,7 @@ class DomainEvent:
 
 
 EVENT_TYPES: dict[str, type[DomainEvent]] = {}
-_FIELDS: dict[type[DomainEvent], tuple[int, dict[str, Any]]] = {}  # how many a type has, and their defaults
+_FIELDS: dict[type[DomainEvent], tuple[set[str], dict[str, Any]]] = {}  # the names, and the defaults
 E = TypeVar("E", bound=DomainEvent)
 
 
@@ -76,18 +76,18 @@ def stored(cls: type[E]) -> type[E]:
     cls.TOPIC = f"turnlog.events:{cls.__name__}"
     EVENT_TYPES[cls.__name__] = cls
     cls = dataclass(frozen=True, kw_only=True)(cls)
-    _FIELDS[cls] = len(fields(cls)), {f.name: f.default for f in fields(cls) if f.default is not MISSING}
+    _FIELDS[cls] = {f.name for f in fields(cls)}, {f.name: f.default for f in fields(cls) if f.default is not MISSING}
     return cls
 
 
 def new_event(event_type: type[E], stream: str, version: int, at: int, given: dict[str, Any]) -> E:
     """Make an event as eventsourcing's mapper does. A frozen class's own constructor makes a call for each field."""
     event = object.__new__(event_type)
-    values, (count, defaults) = vars(event), _FIELDS[event_type]
+    values, (names, defaults) = vars(event), _FIELDS[event_type]
     values |= defaults
     values |= given
     values["originator_id"], values["originator_version"], values["at"] = stream, version, at
-    if len(values) != count:
+    if values.keys() != names:
         raise TypeError(f"{event_type.__name__} cannot be made of the fields {', '.join(given)}")
     return event
 

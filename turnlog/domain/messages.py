@@ -73,11 +73,9 @@ def answered_by(state: State, entries: Entries) -> set[str]:
 def check_append(command: Append, entries: Entries, version: int) -> None:
     if command.based_on is not None and command.based_on > version:
         raise InvalidRequest(f"based_on is {command.based_on}, but the conversation is only at version {version}.")
-    if not (command.covers or command.waiting or command.detached or command.expires_at):
-        return
     if command.covers and not any(entry.compacts for entry, _ in entries):
         raise InvalidRequest("covers says what a provider's compaction stands for, but these messages hold none.")
-    if not all(first <= last <= version for first, last in command.covers):
+    if command.covers and not all(first <= last <= version for first, last in command.covers):
         raise InvalidRequest(f"Each pair in covers is a first and a last version, up to {version}.")
     if not (command.waiting or command.detached or command.expires_at):
         return

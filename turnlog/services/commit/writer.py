@@ -167,8 +167,8 @@ class Writer:
         self, work: PendingCommand[Any], conversation: ConversationAggregate, *, cached: bool
     ) -> tuple[Any, bool]:
         """Return the command's result, and whether it is new and not an earlier request's."""
-        # The key is read after the head, so it is there if the head holds its request's events. With a cached head
-        # it is not read: if it is taken, the commit fails. A new conversation has no key.
+        # The key is read after the head, so it is there if the head holds its request's events. With a cached head,
+        # or for a new conversation, it is not read: if it is taken, the commit fails.
         if not cached and conversation.version and (first := work.context.first_answer(self._log)) is not None:
             if work.on_replay is not None:
                 work.on_replay(conversation, first)
