@@ -47,7 +47,7 @@ class Projector:
     """Collects the rows that a run of one conversation's events leaves in each table."""
 
     def __init__(self, projections: Sequence[Projection]) -> None:
-        self._projections = projections
+        self._projections: Sequence[Any] = projections
         self._followers = _followers(*projections)
         self._rows: dict[Table, dict[Row, Row]] = {}
 

@@ -86,7 +86,7 @@ class GroupCommit(Generic[T]):
                 raise Unavailable(f"The write waited for {WAIT_SECONDS} s behind others. Nothing was stored.")
             signal.acquire()  # it is under way, and the database's deadlines bound that
         if ticket.leads:
-            self._lead(lane, [ticket, *self._take_all(lane)])
+            self._lead(lane, [ticket, *self.take_all(lane)])
 
     def _lead(self, lane: Hashable, batch: list[Ticket[T]]) -> None:
         """Run a batch, whose first ticket is the leader's own."""
@@ -94,14 +94,15 @@ class GroupCommit(Generic[T]):
             self._run(batch)
         except BaseException as error:
             # Those who queued meanwhile would each wait for the same dead database again.
-            others = batch[1:] + (self._take_all(lane) if isinstance(error, Unavailable) else [])
+            others = batch[1:] + (self.take_all(lane) if isinstance(error, Unavailable) else [])
             for ticket in others:
                 if not ticket.done:
                     ticket.finish(error=error if isinstance(error, Exception) else _interrupted())
             if not (batch[0].done and isinstance(error, Exception)):
                 raise
 
-    def _take_all(self, lane: Hashable) -> list[Ticket[T]]:
+    def take_all(self, lane: Hashable) -> list[Ticket[T]]:
+        """For the leader. `run` may add these to the list that it was given, and must then finish them too."""
         with self._lock:
             taken, self._lanes[lane] = self._lanes[lane], []
         return taken

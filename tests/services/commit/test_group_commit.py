@@ -103,15 +103,15 @@ def test_on_sqlite_other_conversations_share_the_transaction_and_a_taken_key_fai
         monkeypatch.setattr("turnlog.storage.sqlite.database._BATCH_SECONDS", 60)
         begin = _Writer.run_when_free
         monkeypatch.setattr(_Writer, "run_when_free", lambda *given: (begun.append(given), begin(*given)))
-        with database.transaction():
+        with database._writer.lock:
             futures = [threads.submit(store.conversation("lead").append, [user()], CHAT)]
-            wait_until(lambda: None in database._writes._lanes)
+            wait_until(database._alone.locked)
             futures += [
                 threads.submit(store.conversation(id).append, [user()], CHAT, idempotency_key="k") for id in "120345"
             ]
-            wait_until(lambda: len(database._writes._lanes[None]) == 6)
+            wait_until(lambda: len(database._writes._lanes.get(None, ())) == 5)  # behind their leader
         assert [future.result().version for future in futures] == [1] * 7 and futures[3].result() == first
-        assert len(begun) <= 4
+        assert len(begun) <= 3
 
 
 @pytest.mark.anyio

@@ -22,8 +22,8 @@ from turnlog.storage.queries.keys import KeyRole
 R = TypeVar("R")
 ROLES: tuple[KeyRole, ...] = ("reader", "writer", "admin")  # each may do what those before it may
 CONVERSATION = "/v1/conversations/{conversation_id}"
-CALL = CONVERSATION + "/calls/{call}"
-TURN = CONVERSATION + "/turns/{turn}"
+CALL: str = CONVERSATION + "/calls/{call}"
+TURN: str = CONVERSATION + "/turns/{turn}"
 _ID_FIELDS = ("turn_id", "response_id", "resume", "target", "conversation_id", "claim_id")
 _RESULTS = ("output", "effect_data", "raw_usage", "metadata")  # the fields that handlers pass to `as_json`
 

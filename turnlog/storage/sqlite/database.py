@@ -42,6 +42,7 @@ class SQLite(Database):
         self._path = path if path == _MEMORY else os.path.abspath(path)
         self._sql = {name: sql.replace("clock_us()", ":clock") for name, sql in statements(self.dialect).items()}
         self._readers: list[sqlite3.Connection] = []
+        self._alone = threading.Lock()  # held by a write that met no other. Those that come meanwhile commit together.
         self._writes = GroupCommit(self._commit_together)
         self._closed = False
         try:
@@ -56,10 +57,13 @@ class SQLite(Database):
         return self._read(self._sql[name], params)
 
     def write(self, write: Write) -> bool:
-        if self._writer.is_taken or self._writes.is_busy(None):  # those that have to wait will commit together
+        if self._writes.is_busy(None) or not self._alone.acquire(blocking=False):
             return bool(self._writes.submit(None, write))
-        with self._writer as tx:
-            return tx.write(write)
+        try:
+            with self._writer as tx:
+                return tx.write(write)
+        finally:
+            self._alone.release()
 
     def transaction(self) -> _Writer:
         return self._writer
@@ -107,11 +111,14 @@ class SQLite(Database):
 
     def _commit_together(self, batch: list[Ticket[Write]]) -> None:
         """Let the writes that have queued, of any conversations, share a transaction and so one sync."""
-        tickets = list(batch)
+        tickets, is_open = list(batch), True
         while tickets:
             results: list[bool] = []
             try:
                 with self._writer as tx:
+                    if is_open:  # to those that came while it waited for the lock
+                        batch += self._writes.take_all(None)
+                        tickets, is_open = list(batch), False
                     deadline = time.monotonic() + _BATCH_SECONDS
                     for ticket in tickets:
                         results.append(tx.write(ticket.work))
@@ -158,7 +165,6 @@ class _Writer(Transaction):
         self.connection = connection
         self.wal = wal  # None in memory
         self.lock = lock
-        self.is_taken = False
         self._next_in_line = threading.Lock()
         self._database = database
         self._stuck_size = 0  # of the WAL, when a long read last kept it from being emptied
@@ -242,7 +248,6 @@ class _Writer(Transaction):
         if self._next_in_line.acquire(False) or self._next_in_line.acquire(timeout=_left(deadline)):
             try:
                 if self.lock.acquire(False) or self.lock.acquire(timeout=_left(deadline)):
-                    self.is_taken = True
                     return
             finally:
                 self._next_in_line.release()
@@ -253,7 +258,6 @@ class _Writer(Transaction):
             if self.wal:
                 self.wal.unlock()
         finally:
-            self.is_taken = False
             self.lock.release()
 
     def _lock_wal(self, deadline: float) -> None:
