@@ -14,7 +14,8 @@ from typing import NamedTuple
 from turnlog.domain.errors import PositionLost
 from turnlog.storage.codec import StoredRow, stored_topics
 from turnlog.storage.database import Database, Transaction, stream_id
-from turnlog.storage.event_log import PAGE_BYTES, EventLog, fitting, whole_size
+from turnlog.storage.event_log import PAGE_BYTES, EventLog
+from turnlog.storage.queries.events import EventQueries
 
 STRIDE = 20_000  # positions that one statement looks through
 _COMMITS_AT_ONCE, _MOST_ROUNDS = 2000, 25
@@ -97,8 +98,10 @@ class Notifications:
             rows = self._database.query("select_log", filters | bounds)
             stored = [StoredRow(stream_id(*row[2:4]), *row[4:]) for row in rows]
             if attachments:
-                stored = stored[: fitting(map(whole_size, stored), max_bytes)]
-            if stored := EventLog(self._database).unmarked(stored, attachments=attachments):
+                stored = EventQueries(self._database).with_attachments(stored, max_bytes)
+            else:
+                stored = EventLog(self._database).unmarked(stored, attachments=False)
+            if stored:
                 events = [Positioned(row[0], row[1], one) for row, one in zip(rows, stored, strict=False)]
                 return NotificationPage(events, events[-1].position, end)
             after = edge

@@ -25,6 +25,7 @@ from turnlog.storage.queries.webhooks import WebhookQueries, WebhookRow
 from turnlog.storage.sqlite.database import SQLite
 
 LONG = Address("long")
+PHOTO = "data:image/png;base64," + base64.b64encode(b"\x89PNG\r\n\x1a\n" + random.Random(0).randbytes(15_000)).decode()
 # Each read operation with the requests to try, and the most round trips that any of them may take.
 READS = {
     "list_calls": (2, Address(), [{}, {"unsettled": True}, {"state": "open"}, {"conversation_id": "long"}]),
@@ -200,13 +201,20 @@ def test_rewinds_that_take_several_reads_give_the_same_pages(scene, monkeypatch)
 
 def test_large_messages_are_read_a_page_at_a_time_and_each_call_gets_its_own_arguments(scene, counter, monkeypatch):
     monkeypatch.setattr(events, "PAGE_BYTES", 25_000)
-    photo = base64.b64encode(b"\x89PNG\r\n\x1a\n" + random.Random(0).randbytes(15_000)).decode()
-    given = [f'"{n} data:image/png;base64,{photo}' if n % 3 else f'"{n}{" x" * 5000}"' for n in range(9)]
+    given = [f"{n} {PHOTO}" if n % 3 else f'"{n}{" x" * 5000}"' for n in range(9)]
     for n, arguments in enumerate(given):
         scene.hang(f"c{n}", arguments=arguments)
     counter.of(scene.store.calls)
     assert counter.most_bytes < 45_000
     assert [call.arguments for call in scene.store.calls().calls] == given
+
+
+def test_the_attachments_of_all_conversations_take_one_more_round_trip(scene, counter):
+    for n in range(5):
+        scene.hang(f"c{n}", arguments=PHOTO)
+    assert [call.arguments for call in scene.store.calls().calls] == [PHOTO] * 5
+    assert sum(PHOTO in str(event.data) for event in scene.store.events().events) == 5
+    assert (counter.of(scene.store.calls), counter.of(scene.store.events)) == (3, 3)
 
 
 def test_no_page_fetches_more_than_it_can_hold(scene, counter):

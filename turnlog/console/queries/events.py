@@ -29,7 +29,8 @@ def read_arguments(engine: Engine, tenant: str, calls: Iterable[CallRow]) -> dic
     rows = EventQueries(engine.database).among(tenant, messages, attachments=False)
     for (id, _), siblings, row in zip(messages, groups, rows, strict=True):
         with suppress(CorruptLog):  # one damaged message must not hide the rest of a list
-            found |= {(id, key): text for key, text in arguments_in(parts_of(row and decode(row)), siblings).items()}
+            parts = parts_of(decode(row)) if row else []
+            found |= {(id, key): text for key, text in arguments_in(parts, siblings).items()}
     return found
 
 

@@ -68,7 +68,7 @@ def show_listed(database: Database, tenant: str, rows: Iterable[CallRow]) -> Ite
     for (id, _), calls, row in zip(
         messages, groups, EventQueries(database).among(tenant, messages, attachments=True), strict=True
     ):
-        arguments = _Arguments(row and decode(row))
+        arguments = _Arguments(decode(row) if row else None)
         yield [Call(**call_fields(stream_id(tenant, id), call, arguments.of(call))) for call in calls]
 
 

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+from turnlog.domain.attachments import marks_in, put_back
 from turnlog.domain.state import State
 from turnlog.projections.base import Row
 from turnlog.storage.codec import StoredRow
@@ -38,7 +41,16 @@ class EventQueries(Queries):
 
     def with_attachments(self, rows: list[StoredRow], max_bytes: int) -> list[StoredRow]:
         """Put the attachments back, into the rows up to the one that then passes `max_bytes`."""
-        return EventLog(self.database).unmarked(rows[: fitting(map(whole_size, rows), max_bytes)])
+        rows = rows[: fitting(map(whole_size, rows), max_bytes)]
+        digests: dict[str, set[str]] = defaultdict(set)
+        for row in rows:
+            for mark in marks_in(row.state) + marks_in(row.message):
+                digests[str(row.originator_id)].add(mark.digest)
+        files: dict[str, Later[dict[str, bytes]]] = {
+            stream: self._later("select_attachments", keys_of(stream) | {"digests": json.dumps([*wanted])}, dict)
+            for stream, wanted in digests.items()
+        }
+        return [_put_back(row, own()) if (own := files.get(str(row.originator_id))) else row for row in rows]
 
     def among(self, tenant: str, wanted: Sequence[tuple[str, int]], *, attachments: bool) -> Iterator[StoredRow | None]:
         """Yield an event for each conversation's id and version, or None if it is gone. One page is held at a time."""
@@ -57,3 +69,7 @@ class EventQueries(Queries):
             count = max(by_place) + 1 if is_full or len(rows) < len(found) else len(rest)
             yield from map(by_place.get, range(count))
             done += count
+
+
+def _put_back(row: StoredRow, files: dict[str, bytes]) -> StoredRow:
+    return replace(row, state=put_back(row.state, files), message=row.message and put_back(row.message, files))
