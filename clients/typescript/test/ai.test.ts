@@ -71,6 +71,20 @@ both(
   },
 );
 
+both("a run reads the steps once before its input, and once for each request", async ({ chat, send }) => {
+  const reads: string[] = [];
+  const counted = connect(server.url, {
+    fetch: (url, init) => {
+      if (init?.method === "GET") reads.push((url as URL).pathname.split("/").at(-1) ?? "");
+      return fetch(url, init);
+    },
+  }).conversation(chat.id);
+  await send({ prompt: "Hello." }, counted);
+  reads.length = 0;
+  await send({ prompt: "call f f", tools: { f: giving(() => "done") } }, counted);
+  assert.deepEqual(reads, ["steps", "transcript", "steps", "transcript", "steps"]);
+});
+
 both("the provider gets just what it gets without turnlog, signatures and all", async ({ mock, send }) => {
   const picture = new Uint8Array([0x89, 0x50, 0x4e, 0x47, 13, 10, 26, 10]);
   const tools = {

@@ -76,7 +76,7 @@ export async function readInput({ prompt, messages, ui }: Input, tools?: ToolSet
  */
 export async function importEarlier(history: History, incoming: Incoming, tools: ToolSet): Promise<void> {
   const end = startOfNew(incoming);
-  if (!history.isEmpty || end === 0) return;
+  if (end === 0 || !(await history.catchUp()).isEmpty) return;
   // Results that follow the last response belong to the history too.
   const earlier = incoming.filter(({ message }, index) => index < end || message.role === "tool");
   const answered = new Set(toolParts(incoming.slice(end)).map((part) => "toolCallId" in part && part.toolCallId));
@@ -107,7 +107,10 @@ export async function importEarlier(history: History, incoming: Incoming, tools:
   }
 }
 
-/** Stores the request's new messages, results and denials. Returns its answers to waiting calls. */
+/**
+ * Stores the request's new messages, results and denials. Returns its answers to waiting calls.
+ * The history has yet to catch up with these writes.
+ */
 export async function storeNew(
   turn: Turn,
   history: History,
@@ -145,7 +148,6 @@ export async function storeNew(
   }
   if (rewindTo !== undefined) await history.chat.request("rewind", { to_version: rewindTo, turn_id: turn.id });
   if (known < users.length) await turn.append({ format: FORMAT, messages: users.slice(known) });
-  await history.catchUp();
   // A user's message has replaced the calls that were still waiting.
   return users.length > known ? [] : [...verdicts.values()];
 }

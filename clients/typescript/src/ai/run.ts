@@ -105,7 +105,7 @@ export class Run {
     const tools = given.tools ?? {};
     const incoming = await readInput(given, tools);
     const transcript = borrow(chat);
-    const history = await transcript.history.catchUp();
+    const { history } = transcript;
     await importEarlier(history, incoming, tools);
     const turn = await chat.beginTurn({ ...options, claims: true }, { signal: given.abortSignal });
     const system = incoming.map(({ message }) => message).filter(({ role }) => role === "system");
@@ -113,8 +113,8 @@ export class Run {
     running.set(chat.store, (running.get(chat.store) ?? new Map<string, Run>()).set(chat.id, run));
     try {
       run.#verdicts = await storeNew(turn, history, incoming, tools, given.ui?.trigger === "regenerate-message");
-      run.answer = currentAnswer(history.messages);
       await run.#start();
+      run.answer = currentAnswer(history.messages);
     } catch (error) {
       await run.abandon();
       throw error;
@@ -180,6 +180,7 @@ export class Run {
   async #start(): Promise<void> {
     const { history } = this.#transcript;
     if (this.#verdicts.length > 0) {
+      await history.catchUp();
       // No transcript can be read before the approved calls have run. Until then, their tools get what was said.
       const said = history.messages.filter(({ format, calls }) => format === FORMAT && calls.length === 0);
       this.#messages = [
