@@ -169,19 +169,25 @@ def _add_output(response: ItemGroup, output: HistoryItem) -> None:
 
 def shown(step: Step, format: str) -> list[Any]:
     """A step exactly as it was stored where that says it all, and else as a transcript renders it."""
-    messages = (*step.messages, *(output.message for output in step.outputs))
-    edited = any(output.max_characters is not None for output in step.outputs) or any(s.dropped for s in step.calls)
-    # Some kinds of output have no place for an abort's text, which then renders as a message of its own.
-    edited = edited or any(output.built and output.call.kind != "function" for output in step.outputs)
-    edited = edited or any(map(_has_an_empty_compaction, step.messages))
-    if step.label is None and not edited and all(message.format == format for message in messages):
-        return [jsonio.loads(message.json) for message in messages]
-    return rendered([step], format)
+    if step.label is not None or (step.calls and any(slot.dropped for slot in step.calls)):
+        return rendered([step], format)
+    messages = []
+    for message in step.messages:
+        if message.format != format or (b'"compaction"' in message.json and _has_an_empty_compaction(message)):
+            return rendered([step], format)
+        messages.append(jsonio.loads(message.json))
+    for output in step.outputs:
+        # Some kinds of output have no place for an abort's text, which then renders as a message of its own.
+        is_apart = output.built and output.call.kind != "function"
+        if output.message.format != format or output.max_characters is not None or is_apart:
+            return rendered([step], format)
+        messages.append(jsonio.loads(output.message.json))
+    return messages
 
 
 def _has_an_empty_compaction(message: Stored) -> bool:
     """A redaction leaves such a one, and its provider would refuse it."""
-    parts = get_format(message.format).parts(jsonio.loads(message.json)) if b'"compaction"' in message.json else ()
+    parts = get_format(message.format).parts(jsonio.loads(message.json))
     return any(isinstance(part, Compaction) and part.is_empty for part in parts)
 
 

@@ -43,14 +43,12 @@ class Session(Generic[M]):
             if not all(call.if_left_behind for call in tail.open_calls):
                 recorder.require_closed()
         closing = sendable and bool(tail.open_calls)
-        steps, count = [], 0
+        newest: list[M] = []
         for step in self._backwards():
-            if limit is not None and count >= limit:
+            if limit is not None and len(newest) >= limit:
                 break
-            steps.append(codec.messages_of(recorder.in_order(self._closed(step) if closing else step)))
-            count += len(steps[-1])
-        messages = [message for step in reversed(steps) for message in step]
-        return messages if limit is None else messages[max(count - limit, 0) :]
+            newest += reversed(codec.messages_of(recorder.in_order(self._closed(step) if closing else step)))
+        return newest[:limit][::-1]
 
     def add(self, messages: Sequence[M]) -> None:
         recorder, tail = self.recorder, self.tail
