@@ -11,6 +11,7 @@ import turnlog
 from tests.formats.samples import SAMPLES
 from tests.formats.wire import image_block
 from tests.support.chat import CHAT, answer, assert_sendable, calls, event_types, output, sendable, user
+from turnlog.services.operations.base import Operation
 
 FORMATS = ["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock"]
 ROUND = [user("Buy it."), calls("a"), output("a", "Charged."), answer()]
@@ -24,6 +25,16 @@ def in_format(store, messages, format):
     source = store.conversation(f"source {len(store.conversations().conversations)}")
     source.append(messages, CHAT)
     return source.transcript(format).messages
+
+
+def test_an_answer_and_the_next_input_take_one_commit_between_two_reads(store, monkeypatch):
+    chat, ran, run = store.conversation("ticket"), [], Operation.run
+    chat.append(ROUND[:3], CHAT)
+    monkeypatch.setattr(Operation, "run", lambda operation, *rest: ran.append(operation.name) or run(operation, *rest))
+
+    assert synced(chat, [*ROUND, user("Thanks.")]) == [*ROUND, user("Thanks.")]
+
+    assert ran == ["sync", "read_steps", "append", "read_transcript"]
 
 
 def test_a_growing_list_is_stored_once_on_every_backend(any_url):

@@ -22,6 +22,7 @@ DONE = {"role": "assistant", "content": "Done."}
 class App:
     id = "ticket"
     operations: int  # that a run with two parallel tools sends to the store. Over HTTP each is a request
+    claims = True  # each call, before its tool runs
     has_steps = False  # it takes the lease for each step, which tools share only while they overlap
 
     def __init__(self, store, model):
@@ -96,6 +97,19 @@ async def test_a_run_asks_the_store_no_more_than_it_must(app, monkeypatch):
     await app.send("call charge charge")
 
     assert app.charged == 4 and len(sent) == app.operations, sent
+
+
+@pytest.mark.parametrize("during", ["tool", "request"])
+async def test_a_run_whose_turn_is_taken_away_does_nothing_more(app, during):
+    def take_over():
+        with app.chat.turn(on_busy="interrupt"):
+            pass
+
+    app.in_next_request(take_over) if during == "request" else setattr(app, "in_tool", take_over)
+
+    assert isinstance(await outcome(app.send("call charge")), turnlog.TurnEnded)
+
+    assert len(app.model.answered) == 1 and app.charged == (during == "tool" or not app.claims)
 
 
 async def test_a_background_call_keeps_its_real_result(app):

@@ -121,7 +121,7 @@ class PydanticAi(HoldsAList):
 class OwnLoop(HoldsAList):
     """It reads the conversation anew after a rewind or a fork's loss, which no list can tell from unstored messages."""
 
-    operations = 6
+    operations, claims = 6, False
 
     def build(self, charge):
         self.charge, self.messages = charge, ()

@@ -153,7 +153,10 @@ class HeldHistory(Generic[M]):
 
     def _align_edited(self, history: Sequence[M], *, whole: bool) -> tuple[Sequence[M], Alignment, int]:
         """Give the history with the log's edits, its alignment, and the version that the run has read."""
-        self.recorder.require_turn()
+        self.tail.look_again()
+        if not self._restored and len(history) <= 1:  # it holds no past, so all of the log is about to be needed
+            self.tail.said()
+        self.recorder.check_turn()
         seen = self.tail.version if self.recorder.seen is None else self.recorder.seen
         if self.lacks_edits or (whole and self._epoch):
             history = self.with_edits(history)

@@ -168,7 +168,8 @@ class HistoryRecorder(Generic[M]):
                 self._store_apart(group.heads[0])
                 continue
             batch.append(group)
-            answer = group is groups[0] and group.role == "model"
+            # An append has one `based_on`, so a response that needs it goes alone.
+            answer = group is groups[0] and group.role == "model" and (self.seen, self.unread_after) != (None, None)
             if following and following.role != "output" and not (answer or group.unanswered or len(batch) >= _BATCH):
                 continue
             # A user's message replaces the calls that wait. Only a framework's may have run without a claim.

@@ -19,6 +19,7 @@ from turnlog.client.async_store import AsyncStore, wait_for_turn
 from turnlog.client.store import Store
 from turnlog.domain.commands import OnBusy
 from turnlog.domain.errors import ConfigurationError, TurnEnded, TurnInProgress, quoted
+from turnlog.domain.ids import minted_version
 from turnlog.history_sync import Edits
 from turnlog.history_sync.removals import require_no_removal
 from turnlog.integrations._shared.turns import (
@@ -231,8 +232,12 @@ class StepwiseRun(GraphRun):
                 except TurnInProgress:
                     self._stale = True
                     raise
-                self._require_last_word()
-                self.log.tail.keep()
+                if earlier is None:
+                    self._began_at = minted_version(self.log.turn.id) or 0
+                else:
+                    self._require_last_word()
+                    self.log.tail.keep()
+                self._turns.add(self.log.turn.id)
                 self._stack = stack.pop_all()
             self._holders += 1
 
@@ -242,8 +247,6 @@ class StepwiseRun(GraphRun):
         if self._turns.intersection(page.cancelled):
             self.log.recorder.close_calls("stopped")
             raise TurnEnded("This run's last step was cancelled, so it stops. Its outputs are kept.")
-        self._turns.add(self.log.turn.id)
-        self._began_at = self._began_at or page.version
         if any(step.version > self._began_at and step.facts.turn_id not in {None, *self._turns} for step in page.steps):
             raise TurnEnded("Another run has spoken since this one's last step, so it stops. Its outputs are kept.")
 
