@@ -23,7 +23,7 @@ class Contents:
         self.events = events
         ordered = [events[version] for version in sorted(events)]
         self._withheld = _replacements(ordered)
-        self._notes = {message_version(e.message_id): e.metadata for e in ordered if isinstance(e, ev.MessageAnnotated)}
+        self._notes = {message_version(e.message_id): e for e in ordered if isinstance(e, ev.MessageAnnotated)}
 
     @classmethod
     def read(cls, queries: MessageQueries, stream: str, versions: Collection[int]) -> Contents:
@@ -34,13 +34,12 @@ class Contents:
         event = self.events.get(version)
         if not isinstance(event, ev.WithMessage):
             return None
-        message = (
-            self._withheld[version] if version in self._withheld else event.message and jsonio.loads(event.message)
-        )
+        is_whole = version not in self._withheld
+        message = jsonio.loads(event.message) if is_whole and event.message else self._withheld.get(version)
         return None if message is None else display(event.format, message, version)
 
     def metadata(self, version: int) -> dict[str, Any]:
-        return self._notes.get(version, {})
+        return note.metadata if (note := self._notes.get(version)) else {}
 
 
 def hidden_versions(queries: MessageQueries, stream: str, outlines: Collection[Outline]) -> set[int]:

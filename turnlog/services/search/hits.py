@@ -112,7 +112,8 @@ class Search:
         if isinstance(event, ev.WithOutput):
             calls = queries.calls_at(stream, [minted_version(event.key) or 0])
             yield
-            if not calls() or (call := calls()[0]).output_version != version:  # a page has only the newest output
+            call = next(iter(calls()), None)
+            if call is None or call.output_version != version:  # a page has only the newest output
                 return None
             version = call.message_version
 

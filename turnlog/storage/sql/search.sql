@@ -104,7 +104,7 @@ SELECT w.conversation, w.version, c.snapshot,
     EXISTS (SELECT 1 FROM turnlog_rewinds AS r WHERE r.tenant = c.tenant AND r.conversation = c.conversation),
     COALESCE(length(e.message), 0) + COALESCE((
         SELECT length(edit.state) FROM turnlog_events AS edit
-        WHERE edit.tenant = m.tenant AND edit.conversation = m.conversation AND edit.version = m.version
+        WHERE edit.tenant = e.tenant AND edit.conversation = e.conversation AND edit.version = m.version
     ), 0),
     e.topic, e.state, e.at, CASE WHEN length(e.message) < 65536 AND m.version IS NULL THEN e.message END
 FROM (
