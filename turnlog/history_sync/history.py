@@ -121,7 +121,7 @@ class HeldHistory(Generic[M]):
     def just_issued(self, call_id: str, history: Sequence[M]) -> r.Call | None:
         """See `HistoryRecorder.just_issued`."""
         response = self._last_with(call_id, history) if self._is_ours else None
-        return response and self.recorder.just_issued(call_id, response)
+        return self.recorder.just_issued(call_id, response) if response else None
 
     def response_with(self, call_id: str, history: Sequence[M]) -> LoggedStep | None:
         """Find the history's last response with a call in the log, and store it first if it is not there."""
