@@ -18,6 +18,7 @@ from turnlog.domain.turns import TurnRecord
 
 ANY_FORMAT = "*"
 SMALLEST_BATCH = 10  # of the images that a transcript leaves out at once, when it has too many
+_OF_REMOVALS = frozenset({ev.Relinked, ev.Redacted, ev.MessagesReplaced, ev.TurnEnded, ev.ToolCallAborted})
 
 
 class Details(NamedTuple):
@@ -35,7 +36,7 @@ class State:
 
     version: int = 0
     created_at: int = 0
-    updated_at: int = 0
+    updated_at: int = 0  # when it was last used, which a purge goes by. A removal is no use
     epoch: int = 0
     turn: TurnRecord | None = None
     details: Details = Details()  # noqa: RUF009  (a tuple)
@@ -89,7 +90,7 @@ class State:
         if self.version == 0:
             self.created_at = self.last_message_at = event.at
         self.version = event.originator_version
-        if type(event) is not ev.Relinked:  # nobody has used the conversation
+        if type(event) not in _OF_REMOVALS or _is_use(event):
             self.updated_at = event.at
         match event:
             case ev.MessageAppended():
@@ -163,6 +164,18 @@ class State:
         self.images += event.images
         stays = in_log_order and event.verbatim and self.verbatim in (ANY_FORMAT, event.format)
         self.verbatim = event.format if stays else None
+
+
+def _is_use(event: ev.DomainEvent) -> bool:
+    """Judge an event of a kind that removals add. Removing some data must not make the rest live longer."""
+    match event:
+        case ev.MessagesReplaced():
+            return event.cause != "withheld" or event.detail == ev.REVISION
+        case ev.TurnEnded():
+            return event.reason != "redacted"
+        case ev.ToolCallAborted():
+            return event.scope != "interrupt"  # where a new turn interrupts, its own events count
+    return False
 
 
 class Head(NamedTuple):

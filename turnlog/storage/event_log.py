@@ -196,7 +196,7 @@ def head_in(stream: str, rows: list[Row]) -> tuple[Head, int]:
     """Read the answer to `select_head`."""
     now, tip, lease_until, renewals, snapshot = rows[0][:5]
     if tip is None:
-        return Head(), now
+        return Head(is_first=bool(rows[0][-1])), now
     state = state_in(stream, snapshot, (row[5:] for row in rows if row[5] is not None))
     return Head(state, tip, lease_until, renewals), now
 

@@ -2,11 +2,14 @@
 
 import threading
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 import pytest
 
 import turnlog
 from tests.support.chat import CHAT, answer, calls, output, sendable, user
+from turnlog.services.operations import streams
+from turnlog.services.operations.base import Address
 from turnlog.storage.postgres.database import Postgres
 from turnlog.storage.sqlite.database import SQLite
 
@@ -83,6 +86,22 @@ def test_each_write_of_a_turn_is_one_statement(chat, asks, clock, with_keys):
             write(turn.report_attempt, "a", output="ok")
             with asks("write"):
                 stack.close()  # which aborts b, so that its id is in doubt
+
+
+def test_chunks_are_stored_in_one_statement_unless_the_log_has_moved(chat, elsewhere, asks):
+    with chat.turn() as turn:
+        publish = partial(streams.publish, chat._backend, Address("c", turn.id))
+        with asks("write", "write"):
+            assert [publish(chunks=["a", "b"], after=0).chunks, publish(chunks=["c"], after=2).chunks] == [2, 3]
+        assert publish(chunks=["a", "b"], after=0).chunks == 3
+        with pytest.raises(turnlog.Conflict):
+            publish(chunks=["e"], after=4)
+        elsewhere.append([user()], CHAT)
+        with asks("write", "transaction"):
+            publish(chunks=["d"], after=3)
+    with pytest.raises(turnlog.TurnEnded):
+        publish(chunks=["e"], after=4)
+    assert [chunk.data for chunk in streams.read_chunks(chat._backend, Address("c")).chunks] == list("abcd")
 
 
 def test_each_write_with_no_turn_is_one_statement(chat, asks):

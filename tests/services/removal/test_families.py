@@ -10,6 +10,8 @@ from tests.conftest import Db
 from tests.support.chat import CHAT, answer, calls, output, sendable, user
 from tests.support.commands import turnlog as command
 from tests.support.traces import stored_bytes
+from turnlog.services.operations.appends import append
+from turnlog.services.operations.turns import begin_turn
 from turnlog.services.removal.retention import purge
 from turnlog.storage.database import Database, Transaction
 from turnlog.storage.event_log import EventLog
@@ -221,6 +223,26 @@ def test_a_fork_is_not_kept_from_a_purge_by_the_erasure_of_its_source(db, store,
     clock.advance(10 * DAY)
     with closing(db.open_engine(clock=clock)) as engine:
         assert purge(engine, DAY) == 2
+
+
+@pytest.mark.parametrize("removal", ["redact", "redact nothing", "withhold", "erase a person"])
+def test_a_removal_does_not_put_off_a_purge(db, store, clock, removal):
+    chat = started(store, "chat", "A secret.", owner="ann")
+    fork = forked(chat, "fork", "bob")
+    turn = begin_turn(fork._backend, fork._at())  # its worker dies in a call
+    append(fork._backend, fork._at(), messages=[calls("a")], format=CHAT, turn_id=turn.turn_id)
+    used = fork.info().updated_at
+    clock.advance(10 * DAY)
+    if removal == "withhold":
+        chat.withhold({2: None}, erase=True)
+    elif removal == "erase a person":
+        store.erase(owner="ann")
+    else:
+        chat.redact(["secret" if removal == "redact" else "absent"])
+    assert fork.info().updated_at == used
+    with closing(db.open_engine(clock=clock)) as engine:
+        purge(engine, DAY)
+    assert names(store) == []
 
 
 def test_an_erased_output_leaves_the_forks_that_a_settlement_had_given_it_to(db, store):

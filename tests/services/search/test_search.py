@@ -221,6 +221,7 @@ def test_the_indexer_passes_over_a_conversation_that_is_being_forgotten(postgres
         for id in ("a", "b"):
             store.conversation(id).append([user(CARD)], CHAT)
         with engine.database.transaction() as tx:
+            tx.query("lock_head", {"tenant": "default", "conversation": "a"})
             forget(tx, "default/a")
             assert store.search(CARD, wait_seconds=0).behind and entries(postgres_db) == [("b", 1)]
         assert len(found(store, CARD)) == 2

@@ -1,5 +1,6 @@
 -- then: rebuild select_linked_streams
 -- then: rebuild select_streams_with_acts
+-- then: rebuild select_streams_with_removals
 
 -- A projection: each conversation or person that a conversation has linked to.
 CREATE TABLE turnlog_links (

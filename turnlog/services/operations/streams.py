@@ -60,7 +60,11 @@ def encode_chunks(limits: Limits, chunks: list[Any]) -> list[bytes]:
 def publish(engine: Engine, context: Context, command: Publish) -> Published:
     """Add chunks to a turn's stream."""
     chunks = encode_chunks(engine.limits, command.chunks)
-    if (count := ChunkQueries(engine.database).add(context.stream, context.target, chunks, command.after)) is None:
+    queries, stream, turn_id, after = ChunkQueries(engine.database), context.stream, context.target, command.after
+    head = engine.writer.heads.get(stream)
+    if head and after is not None and queries.add_next(stream, head.state.version, turn_id, chunks, after):
+        return Published(after + len(chunks))
+    if (count := queries.add(stream, turn_id, chunks, after)) is None:
         engine.decide(context, lambda conversation: conversation.own_turn(context.target), dry_run=True)  # says why
         raise CorruptLog("The conversation's row does not match its state. Run `turnlog rebuild`.")
     return Published(count)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from turnlog.domain.errors import Conflict
 from turnlog.domain.ids import minted_version
 from turnlog.domain.times import SECOND
-from turnlog.storage.database import Params, Transaction, keys_of
+from turnlog.storage.database import Params, Transaction, Write, keys_of
 from turnlog.storage.event_log import PAGE_BYTES, PAGE_EVENTS
 from turnlog.storage.queries import Queries
 from turnlog.storage.tables import CHUNKS
@@ -17,6 +17,14 @@ _STREAMS_AT_ONCE = 1000
 
 
 class ChunkQueries(Queries):
+    def add_next(self, stream: str, version: int, turn_id: str, chunks: Sequence[bytes], after: int) -> bool:
+        """Store chunks in one statement, if the conversation is at this version and the turn has `after` so far."""
+        turn, now = minted_version(turn_id), self.database.estimate_now()
+        params = keys_of(stream) | {"turn_id": turn_id, "turn": turn, "version": version, "after": after}
+        params |= {"earliest": now - SECOND, "latest": now + SECOND, "cutoff": now - KEPT_FOR}
+        rows = [(turn, number, version, now, data) for number, data in enumerate(chunks, start=after + 1)]
+        return self.database.write(Write("hold_stream", params, [(CHUNKS, rows)]))
+
     def add(self, stream: str, turn_id: str, chunks: Sequence[bytes], after: int | None) -> int | None:
         """Store chunks behind those so far, or behind the first `after`. Returns their number, or None if the turn
         has ended.

@@ -70,12 +70,11 @@ class Candidate(NamedTuple):
 
 
 def forget(tx: Transaction, stream: str) -> None:
-    """Take a conversation out of the index. Call it in the transaction that erases or overwrites any of its text.
+    """Take a conversation out of the index. Call it under the head's lock, as its text is erased or overwritten.
 
     What remains of the conversation is indexed again when the follower reads its `Redacted` or `MessagesReplaced`.
     """
     keys = keys_of(stream)
-    tx.query("lock_head_against_search", keys)
     tx.execute("delete_search_progress", keys)
     tx.execute("delete_search_entries", keys)
 

@@ -55,6 +55,15 @@ ORDER BY c.last_message_at DESC, c.conversation DESC LIMIT :limit
 SELECT version, clock_us() FROM turnlog_conversations
 WHERE tenant = :tenant AND conversation = :conversation AND turn_id = :turn_id /*postgres FOR UPDATE */
 
+-- The guard of chunks that are stored in one statement. It fails wherever `ChunkQueries.add` has more to do.
+-- name: hold_stream
+UPDATE turnlog_conversations SET tip = tip
+WHERE tenant = :tenant AND conversation = :conversation AND turn_id = :turn_id AND version = :version
+  AND clock_us() BETWEEN :earliest AND :latest AND (count_chunks()) = :after
+  AND (:after > 0 OR NOT EXISTS (
+      SELECT 1 FROM turnlog_chunks WHERE tenant = :tenant AND conversation = :conversation AND at < :cutoff
+  ))
+
 -- name: count_chunks
 SELECT COALESCE(max(number), 0) FROM turnlog_chunks
 WHERE tenant = :tenant AND conversation = :conversation AND turn = :turn

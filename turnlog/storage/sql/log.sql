@@ -34,9 +34,13 @@ UPDATE turnlog_conversations SET tip = tip WHERE guard()
 tenant = :tenant AND conversation = :conversation AND tip = :old_tip
     AND lease_until <= :lease_limit AND renewals <= :renewals_limit AND clock_us() BETWEEN :earliest AND :latest
 
--- One row for each call that the state holds, or a single row if it holds none.
+-- One row for each call that the state holds, or a single row if it holds none. The last column says that the id
+-- has no conversation, and has never had one erased.
 -- name: select_head
-SELECT clock_us(), c.tip, c.lease_until, c.renewals, c.snapshot, call_columns(k)
+SELECT clock_us(), c.tip, c.lease_until, c.renewals, c.snapshot, call_columns(k),
+    c.tip IS NULL AND NOT EXISTS (
+        SELECT 1 FROM turnlog_erasures WHERE tenant = :tenant AND conversation = :conversation AND kind = 'erasure'
+    )
 FROM (SELECT 1) AS always
 LEFT JOIN turnlog_conversations AS c ON c.tenant = :tenant AND c.conversation = :conversation
 LEFT JOIN turnlog_calls AS k /*sqlite INDEXED BY ix_turnlog_calls_open */

@@ -36,9 +36,6 @@ ON CONFLICT (tenant, conversation) DO UPDATE SET reached = excluded.reached, own
 SELECT tip FROM turnlog_conversations WHERE tenant = :tenant AND conversation = :conversation
 /*postgres FOR KEY SHARE SKIP LOCKED */
 
--- name: lock_head_against_search
-SELECT tip FROM turnlog_conversations WHERE tenant = :tenant AND conversation = :conversation /*postgres FOR UPDATE */
-
 -- name: select_rewrite_since
 SELECT 1 FROM turnlog_events
 WHERE tenant = :tenant AND conversation = :conversation AND version > :version

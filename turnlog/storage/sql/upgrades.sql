@@ -43,3 +43,7 @@ SELECT DISTINCT tenant, conversation FROM (
 ) AS events
 WHERE EXISTS (SELECT 1 FROM marks WHERE /*sqlite instr */ /*postgres strpos */(rest, mark) > 0)
    OR (/*sqlite CAST(state AS TEXT) */ /*postgres encode(state, 'escape') */ LIKE '%"format":"gemini"%"joins"%')
+
+-- Format 2 let these events move `updated_at`.
+-- name: select_streams_with_removals
+SELECT DISTINCT tenant, conversation FROM turnlog_events WHERE topic LIKE 'Redacted._' OR topic LIKE 'MessagesReplaced._'
