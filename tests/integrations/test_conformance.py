@@ -53,7 +53,7 @@ class AgentsSdk(App):
 
 
 class LangChain(App):
-    operations, has_steps = 24, True
+    operations, has_steps = 19, True
     config = {"configurable": {"thread_id": App.id}}  # noqa: RUF012
 
     def build(self, charge):
@@ -83,7 +83,7 @@ class LangChainInATurn(LangChain):
 
 
 class LangGraph(LangChain):
-    operations = 18
+    operations = 16
 
     def build(self, charge):
         async def ask(state):

@@ -8,13 +8,14 @@ from types import SimpleNamespace
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import after_model
+from langchain.agents.middleware import after_model, wrap_model_call
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command
 
 import turnlog
 from tests.integrations.langchain_app import ID, THREAD, App, Model
+from tests.support.chat import CHAT, user
 from turnlog.integrations.langchain import TurnlogMiddleware, turn
 from turnlog.services.operations import turns
 
@@ -63,6 +64,36 @@ def test_a_run_that_is_overtaken_between_two_steps_stops_before_its_tool(store):
         app.send("call charge")
 
     assert app.ran == [] and "was not run" in app.log[2] and app.log[3:] == ["Never mind.", "Done."]
+
+
+def test_an_erased_id_that_reaches_the_same_version_between_two_steps_gets_nothing(store):
+    @after_model
+    def begin_afresh(state, runtime):
+        version = app.chat.info().version
+        app.chat.erase()
+        for _ in range(version):
+            app.chat.append([user("Anyone there?")], CHAT)
+
+    app = App(store, begin_afresh)
+
+    with pytest.raises(turnlog.UnknownConversation, match="was erased"):
+        app.send("Hello.")
+
+    assert set(app.log) == {"Anyone there?"}
+
+
+def test_an_answer_whose_turn_a_redaction_has_ended_does_not_reach_the_checkpoint(store):
+    @wrap_model_call
+    def redact(request, handler):
+        app.chat.redact(["Done"])  # it finds nothing, so the turn's end is its only event
+        return handler(request)
+
+    app = App(store, redact, first=True)
+
+    with pytest.raises(turnlog.TurnEnded, match="redacted"):
+        app.send("Hello.")
+
+    assert [message.text for message in app.agent.get_state(THREAD).values["messages"]] == ["Hello."] == app.log
 
 
 def test_a_run_that_waited_does_not_take_the_answer_it_missed_for_an_edit(store, monkeypatch):

@@ -168,6 +168,8 @@ class Turn(ConversationBase):
         self.conversation_id = conversation_id
         self.aborted = began.aborted  # by the repair that ran as the turn began
         self.open_calls = began.open_calls  # as the turn began: adopted, waiting, or someone else's
+        self._began = began
+        self._ended: r.TurnResult | None = None
         self._chunks = ChunkBuffer(backend, self._at(self.id))
         self._lease = HeldLease(backend, conversation_id, self.id, began.lease_seconds)
 
@@ -188,7 +190,7 @@ class Turn(ConversationBase):
         """End the turn before its block does, and see what that aborted."""
         self._lease.release()
         self._flush()
-        ended = turns.end_turn(self._backend, self._at(self.id))
+        self._ended = ended = turns.end_turn(self._backend, self._at(self.id))
         self._lease.has_ended = True
         return ended
 

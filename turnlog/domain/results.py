@@ -108,6 +108,8 @@ class TurnResult:
     lease_seconds: float
     aborted: list[Call]
     open_calls: list[Call]
+    previous_turn_id: str | None = field(default=None, kw_only=True)  # of a turn that begins: the one before it
+    had_ended: bool = field(default=False, kw_only=True)  # of a turn that is ended: it was over before this request
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,6 +11,7 @@ asked for steps or calls.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -89,6 +90,19 @@ class LogTail:
         self.refresh()
         if held and is_alone and (held.page.turn_id, held.page.erasures) == (self.client.turn_id, self.first_erasures):
             self._behind = _Behind(held, version, has_open_calls)
+
+    def follow_turn(self, client: StoreClient, version: int) -> None:
+        """Go on as the turn that began at a version, right after this run had ended its last one."""
+        held, behind = self._held, self._behind
+        self.wrote(version, 2, has_open_calls=behind.has_open_calls if behind else bool(held and self.open_calls))
+        self.client = client
+        if self._behind is None:
+            return
+        page = replace(self._behind.held.page, turn_id=client.turn_id)
+        if behind or self._behind.has_open_calls:  # what a reader may do to a call depends on its turn
+            self._behind = self._behind._replace(held=_Indexed(page))
+        else:
+            self._held, self._behind = _Indexed(replace(page, version=version)), None
 
     @property
     def is_behind(self) -> bool:

@@ -52,8 +52,13 @@ class LeasedRun(HistorySync[M], Generic[M]):
     def begin(self, turn: Turn, *, is_step: bool = False) -> None:
         """Begin the run, or carry it over to its next turn."""
         with self.lock:
-            self.turn, self.tail.client, self.has_turn, self.goes_on = turn, _client(turn), True, is_step
-            self.tail.refresh()
+            # An erased id's successor can reach the same version, but has turns with other ids.
+            if self._has_ended_its_turn and turn._began.previous_turn_id == self.turn.id:
+                self.tail.follow_turn(_client(turn), turn._began.version)
+            else:
+                self.tail.client = _client(turn)
+                self.tail.refresh()
+            self.turn, self.has_turn, self.goes_on = turn, True, is_step
         _runs[turn._backend, turn.conversation_id] = self
 
     def redact(self, chat: Conversation, texts: Sequence[str], replacement: str) -> RedactionReceipt:
@@ -72,6 +77,17 @@ class LeasedRun(HistorySync[M], Generic[M]):
                 self._keep_what_was_stopped()
             if not failed:
                 self.finish()
+
+    def require_own_turn(self) -> None:
+        """Raise if the turn was taken away. If the run has ended it itself, that end has shown that it was not."""
+        with self.lock:
+            if not self._has_ended_its_turn:
+                self.tail.refresh()
+                self.recorder.check_turn()
+
+    @property
+    def _has_ended_its_turn(self) -> bool:
+        return self.turn._ended is not None and not self.turn._ended.had_ended
 
     def repair_rejection(self, error: BaseException, history: Sequence[M]) -> Sequence[M] | None:
         """Set aside what a provider refused, and give the history to send again. None if that would not help."""

@@ -56,6 +56,8 @@ async def aask(
 
 
 def write_ahead(run: GraphRun, response: lc.AIMessage, *, watched: bool) -> None:
+    if not (response.tool_calls or response.invalid_tool_calls):
+        run.check_turn_last()
     # Any call may be interrupted for a person, by a node or middleware that turnlog never hears from.
     run.log.write_ahead([response], [call["id"] for call in response.tool_calls if call["id"]], watched=watched)
 

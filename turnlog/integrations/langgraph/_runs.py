@@ -21,7 +21,6 @@ from turnlog.domain.commands import OnBusy
 from turnlog.domain.errors import ConfigurationError, TurnEnded, TurnInProgress, quoted
 from turnlog.domain.ids import minted_version
 from turnlog.history_sync import Edits
-from turnlog.history_sync.removals import require_no_removal
 from turnlog.integrations._shared.turns import (
     LeasedRun,
     TurnOptions,
@@ -122,6 +121,9 @@ class GraphRun:
                 self.log.resume()
             return self.log.claim(call_id, messages or None, was_asked)
 
+    def check_turn_last(self) -> None:
+        """Leave the next hook's check of the turn to the step's end, if that can make it with no read."""
+
     def open(self, messages: Messages) -> Messages:
         return self.log.open(self._heard_once(messages), whole=self._first_look())
 
@@ -188,6 +190,7 @@ class StepwiseRun(GraphRun):
         self._turns: set[str] = set()
         self._holders = 0  # parallel tools share a lease
         self._began_at = 0  # the conversation's version at this run's first step
+        self._checks_turn = False  # as the step ends, which is before LangGraph saves it
 
     @contextmanager
     def step(self) -> Iterator[None]:
@@ -208,6 +211,10 @@ class StepwiseRun(GraphRun):
                     yield
         finally:
             await off_loop(self.store, self._release)
+
+    def check_turn_last(self) -> None:
+        self._checks_turn = True
+        self.log.tail.keep()
 
     def _heard_once(self, messages: Messages) -> Messages:
         """LangGraph saves a request's input even if the request is then refused, and its sender tries again."""
@@ -242,8 +249,8 @@ class StepwiseRun(GraphRun):
             self._holders += 1
 
     def _require_last_word(self) -> None:
-        page = self.log.tail.page
-        require_no_removal(self.log.tail)
+        page = self.log.tail.last_read
+        self.log.recorder.check_removals()
         if self._turns.intersection(page.cancelled):
             self.log.recorder.close_calls("stopped")
             raise TurnEnded("This run's last step was cancelled, so it stops. Its outputs are kept.")
@@ -255,6 +262,9 @@ class StepwiseRun(GraphRun):
             self._holders -= 1
             if not self._holders:
                 self._stack.close()
+            checks, self._checks_turn = self._checks_turn, False
+            if checks:
+                self.log.require_own_turn()
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 from turnlog.domain import commands as c
 from turnlog.domain import results as r
@@ -29,11 +30,12 @@ def begin_turn(engine: Engine, context: Context, command: c.BeginTurn) -> r.Turn
     entries = read_append(engine, command.format, command.messages)
 
     def act(conversation: ConversationAggregate) -> r.TurnResult:
+        previous = conversation.state.last_turn
         turn = conversation.begin_turn(command)
         if entries:
             first = c.checked(c.Append, {"format": command.format, "messages": command.messages, "turn_id": turn.id})
             conversation.append(first, entries)
-        return _turn_result(conversation, turn.id, command.lease_seconds)
+        return _turn_result(conversation, turn.id, command.lease_seconds, previous_turn_id=previous)
 
     return engine.decide(context, act, creates=True)
 
@@ -63,15 +65,16 @@ def end_turn(engine: Engine, context: Context, command: c.Nothing) -> r.TurnResu
     """Run own-turn repair, and give up the lease. Ending a turn twice is harmless."""
 
     def act(conversation: ConversationAggregate) -> r.TurnResult:
+        version = conversation.version
         conversation.end_turn(context.target)
-        return _turn_result(conversation, context.target, 0)
+        return _turn_result(conversation, context.target, 0, had_ended=conversation.version == version)
 
     return engine.decide(context, act)
 
 
-def _turn_result(conversation: ConversationAggregate, turn_id: str, lease_seconds: float) -> r.TurnResult:
+def _turn_result(conversation: ConversationAggregate, turn_id: str, lease_seconds: float, **more: Any) -> r.TurnResult:
     aborted = report_calls(conversation.id, conversation.aborted)
-    return r.TurnResult(turn_id, conversation.version, lease_seconds, aborted, open_calls_of(conversation))
+    return r.TurnResult(turn_id, conversation.version, lease_seconds, aborted, open_calls_of(conversation), **more)
 
 
 @dataclass(frozen=True, slots=True)
