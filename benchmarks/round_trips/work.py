@@ -5,6 +5,7 @@ conversation. What it does between two yields is set-up, and is neither counted 
 """
 
 import asyncio
+import threading
 from collections.abc import Callable
 from functools import wraps
 from itertools import count, islice
@@ -45,17 +46,21 @@ class Setting(NamedTuple):
 
 
 class Tools:
+    """They wait for each other, as tools that take any time do overlap."""
+
     def __init__(self):
-        self._ran = []
+        self._ran, both = [], threading.Barrier(2, timeout=30)
 
         def stock() -> str:
             """Look up the stock."""
             self._ran.append("stock")
+            both.wait()
             return "12 are left."
 
         def price() -> str:
             """Look up the price."""
             self._ran.append("price")
+            both.wait()
             return "It costs 9.50."
 
         self.functions = [stock, price]

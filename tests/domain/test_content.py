@@ -7,6 +7,7 @@ import pytest
 
 from turnlog.domain import content
 from turnlog.domain.events import EVENT_TYPES
+from turnlog.projections.transcript.saved import RENDERINGS
 from turnlog.storage.tables import ANSWERS, ATTACHMENTS, CHUNKS, EVENTS, projected_tables
 
 NUMBERS = {"int", "float", "bool", "None", "tuple"}
@@ -38,5 +39,6 @@ def test_each_column_of_a_table_is_listed_once(db):
 def test_a_redaction_reaches_each_table_that_has_content_or_digests():
     rebuilt = {table.name for table in projected_tables()}
     overwritten = {EVENTS.name, ATTACHMENTS.name, ANSWERS.name, CHUNKS.name, "turnlog_search_entries"}
+    overwritten.add(RENDERINGS.name)  # whose rows are deleted
     holding = {table for table, kinds in content.TABLES.items() if kinds.content or kinds.digests}
     assert holding - rebuilt == overwritten, "Have storage/overwrite.py rewrite the table, and then name it here."

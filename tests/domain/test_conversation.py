@@ -202,7 +202,7 @@ def test_a_cancel_between_turns_is_kept_only_for_a_run_that_goes_on(talk, is_ste
 def test_an_edit_is_one_more_event_and_begins_an_epoch(talk, edit, event):
     talk.say(user(), answer())
     edit(talk)
-    assert (talk.since(0), talk.state.epoch, talk.state.verbatim) == (["MessageAppended"] * 2 + [event], 1, None)
+    assert (talk.since(0), talk.state.epoch) == (["MessageAppended"] * 2 + [event], 1)
 
 
 def test_a_rewind_aborts_the_calls_that_it_cuts_off_and_no_others(talk):
@@ -252,7 +252,7 @@ def test_an_update_is_stored_if_it_creates_or_changes_something(talk):
 def test_an_annotation_changes_no_transcript(talk):
     talk.say(user())
     talk.annotate("msg_1", {"rating": 5})
-    assert (talk.events[-1].metadata, talk.state.epoch, talk.state.verbatim) == ({"rating": 5}, 0, CHAT)
+    assert (talk.events[-1].metadata, talk.state.epoch) == ({"rating": 5}, 0)
 
 
 # What a loop reports

@@ -23,6 +23,8 @@ is_sendable = precondition(lambda self: not self.model.open)
 
 
 class EditRules(CallRules):
+    was_erased = False
+
     def message(self, back, is_wanted=lambda step: True):
         steps = [note[1] for note in self.model.story.notes if note[0] == "step" and note[1].version]
         steps = [*filter(is_wanted, steps)]
@@ -178,5 +180,5 @@ class EditRules(CallRules):
         self.time_passes(1)
         gone = dict.fromkeys([*self.secrets, *self.removed], True)
         self.start_afresh()
-        self.removed = gone
+        self.removed, self.was_erased = gone, True
         self.user_speaks(1 - side, "nobody")

@@ -64,6 +64,7 @@ class Machine(EditRules):
         new += self.response(tab.format, answers, "a" * (adds - 2)) * (adds > 1)
         new += wire.results(tab.format, (wire.Call("a", "charge", {}), result)) * (adds > 2)
         fields = {"format": tab.format, "messages": tab.messages + new, "turn_id": turn_id}
+        states_version |= self.was_erased and adds > 1  # under a reused id, a whole exchange needs it
         fields["based_on"] = tab.version if states_version or turn else None
 
         try:

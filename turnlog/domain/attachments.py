@@ -46,7 +46,7 @@ def take_out(json: bytes, files: dict[str, bytes]) -> bytes:
 
 
 def marks_in(stored: bytes | None) -> list[AttachmentRef]:
-    if stored is None or b"\0" not in stored:
+    if stored is None or 0 not in stored:
         return []
     return [AttachmentRef(digest.decode(), int(size)) for digest, size in _MARK.findall(stored)]
 
@@ -58,7 +58,7 @@ def put_back(stored: bytes, files: Mapping[str, bytes]) -> bytes:
         file = files.get(found[1].decode())
         return b"turnlog-attachment:%b:%b" % found.groups() if file is None else _encode(file)
 
-    return _MARK.sub(unmark, stored) if b"\0" in stored else stored
+    return _MARK.sub(unmark, stored) if 0 in stored else stored
 
 
 def referred_to(text: str) -> AttachmentRef | None:

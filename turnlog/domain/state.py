@@ -16,7 +16,6 @@ from turnlog.domain.descent import Descent, Link
 from turnlog.domain.tool_calls import OPEN, CallRecord, evolve_call, issued
 from turnlog.domain.turns import TurnRecord
 
-ANY_FORMAT = "*"
 SMALLEST_BATCH = 10  # of the images that a transcript leaves out at once, when it has too many
 _OF_REMOVALS = frozenset({ev.Relinked, ev.Redacted, ev.MessagesReplaced, ev.TurnEnded, ev.ToolCallAborted})
 
@@ -42,7 +41,6 @@ class State:
     details: Details = Details()  # noqa: RUF009  (a tuple)
     format: str | None = None  # of the newest message
     last_message_at: int = 0  # or its creation, while it has no message
-    last_input: int = 0  # the version of the newest input that a reply could overtake
     last_answer: int = 0  # the version of the newest message of a model
     last_response: str | None = None  # the id of the newest response that made a call
     last_doubt_at: int | None = None  # when a call was last aborted with an unknown outcome
@@ -52,9 +50,6 @@ class State:
     last_compaction: int = 0  # the version of the newest message that came with a provider's compaction
     images: int = 0  # in all messages and outputs
     descent: Descent = Descent()  # noqa: RUF009
-    # The format whose transcript is just the stored messages in log order, if there is one. A read in that
-    # format needs no fold. The timeline gives the same answer the long way, and `verify` compares the two.
-    verbatim: str | None = ANY_FORMAT
 
     # The calls that are held, by key, oldest first. They are stored in the projection of calls.
     calls: dict[str, CallRecord] = field(default_factory=dict)
@@ -100,8 +95,6 @@ class State:
             case ev.ToolCallIssued():
                 self.put(issued(event))
                 self.last_response = event.response_id
-                if event.state == "detached":
-                    self.verbatim = None
             case ev.ToolCallStarted() | ev.ToolCallReleased() | ev.RetryScheduled() | ev.EffectPublished():
                 self.put(evolve_call(self.call(event.key), event))
             case ev.TurnBegan():
@@ -133,11 +126,9 @@ class State:
     def _note_edit(self) -> None:
         """A transcript adds one to the epoch for each batch of images that it has left out. An edit passes them all."""
         self.epoch += max(1, (self.images - 1) // SMALLEST_BATCH)
-        self.verbatim = None
 
     def _note_message(self, event: ev.MessageAppended) -> None:
-        overtakes = event.based_on is not None and event.based_on < self.last_input
-        self._note_place(event, in_log_order=not self.calls and not overtakes)
+        self.images += event.images
         self.format = event.format
         if event.compacts:
             self.last_compaction = self.version
@@ -146,24 +137,16 @@ class State:
             self.last_message_at = event.at
         if event.role == "model":
             self.last_answer = self.version
-        elif event.based_on is None:
-            self.last_input = self.version
 
     def _note_output(self, event: ev.WithOutput) -> None:
         before = self.call(event.key)
-        after = evolve_call(before, event)
-        self.put(after)
-        self._note_place(event, in_log_order=before.state in OPEN and after.closed_at is not None)
+        self.put(evolve_call(before, event))
+        self.images += event.images
         if isinstance(event, ev.ToolCallAborted):
             if before.hosted:
                 self.epoch += 1  # the call leaves the message that made it
             elif event.outcome == "unknown":
                 self.last_doubt_at = event.at
-
-    def _note_place(self, event: ev.WithMessage, *, in_log_order: bool) -> None:
-        self.images += event.images
-        stays = in_log_order and event.verbatim and self.verbatim in (ANY_FORMAT, event.format)
-        self.verbatim = event.format if stays else None
 
 
 def _is_use(event: ev.DomainEvent) -> bool:

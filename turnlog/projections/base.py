@@ -48,7 +48,7 @@ class Projector:
 
     def __init__(self, projections: Sequence[Projection]) -> None:
         self._projections: Sequence[Any] = projections
-        self._followers = _followers(*projections)
+        self._followers = _followers(*self._projections)
         self._rows: dict[Table, dict[Row, Row]] = {}
 
     def take(self, event: ev.DomainEvent, state: State) -> None:

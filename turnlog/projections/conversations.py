@@ -30,7 +30,8 @@ _COLUMNS = (
 )
 HEADS = Table("turnlog_conversations", _COLUMNS, key=0, changing=_COLUMNS)
 _NO_TURN = (None, 0, 0, 0)
-_OF_FORMAT_2 = ("source", "source_since", "parent_since", "forked_at")  # the upgrade replays those that used them
+# Fields of format 2. The upgrade replays the conversations that used the first four, and nothing needs the others.
+_OF_FORMAT_2 = ("source", "source_since", "parent_since", "forked_at", "last_input", "verbatim")
 
 
 class ConversationsProjection(Projection):

@@ -66,8 +66,7 @@ def plan_shortening(engine: Engine, context: Context, command: c.Shorten) -> tup
 
 def _with_head(engine: Engine, context: Context, need: Need, plan: Callable[[AsOf, FoldedTail], T]) -> tuple[Head, T]:
     def admit(source: AsOf) -> None:
-        if source.head.state.version == 0:
-            raise engine.unknown(context)
+        engine.admit(context, source.head)
 
     return engine.transcripts.use_tail(
         context.stream, need, admit, lambda source, tail: (source.head, plan(source, tail))

@@ -96,7 +96,10 @@ class Engine:
 
     def head(self, context: Context) -> Head:
         """Load the conversation's head for a read."""
-        head, _ = self.log.load(context.stream)
+        return self.admit(context, self.log.load(context.stream)[0])
+
+    def admit(self, context: Context, head: Head) -> Head:
+        """Refuse a read of an unknown conversation. Any other's head is kept for a write that follows."""
         if head.state.version == 0:
             raise self.unknown(context)
         self.writer.remember(context.stream, head)

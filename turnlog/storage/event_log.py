@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate, groupby
+from itertools import accumulate
 
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
@@ -84,16 +84,15 @@ class EventLog:
             after = page[-1].originator_version
 
     def unmarked(self, rows: list[StoredRow], *, attachments: bool = True) -> list[StoredRow]:
-        """Make stored rows JSON again, with their attachments or with references to them."""
+        """Make stored rows JSON again, with references to their attachments, or with those of one conversation."""
         marked = {at: marks for at, row in enumerate(rows) if (marks := marks_in(row.state) + marks_in(row.message))}
-        for stream, run in groupby(marked, key=lambda at: str(rows[at].originator_id)):
-            places = list(run)
-            files = self.files(stream, {mark.digest for at in places for mark in marked[at]}) if attachments else {}
-            for at in places:
-                message = rows[at].message
-                rows[at] = replace(
-                    rows[at], state=put_back(rows[at].state, files), message=message and put_back(message, files)
-                )
+        digests = {mark.digest for marks in marked.values() for mark in marks} if attachments else ()
+        files = self.files(str(rows[0].originator_id), digests) if digests else {}
+        for at in marked:
+            row = rows[at]
+            rows[at] = replace(
+                row, state=put_back(row.state, files), message=row.message and put_back(row.message, files)
+            )
         return rows
 
     def messages(self, stream: str, runs: Iterable[Sequence[int]]) -> dict[int, bytes]:
@@ -113,10 +112,6 @@ class EventLog:
         rows = self._query(*ask_events(stream, 0))
         marked = {mark.digest for _, _, state, _, message in rows for mark in marks_in(state) + marks_in(message)}
         return len(marked - {digest for (digest,) in self._query("select_attachment_digests", keys_of(stream))})
-
-    def commit_ids(self, stream: str, after: int, limit: int) -> dict[int, int]:
-        """The commit ids of the next events, by version."""
-        return dict(self._query("select_commit_ids", keys_of(stream) | {"after": after, "limit": limit}))
 
     def commit_id(self, stream: str, version: int) -> int | None:
         rows = self._query(*ask_commit_id(stream, version))

@@ -1,15 +1,15 @@
 """Print the server's OpenAPI document and its error codes as JSON, for generate.ts."""
 
 import json
-import tempfile
+
+from fastapi.testclient import TestClient
 
 from turnlog.api.app import create_app
+from turnlog.api.settings import Settings
 from turnlog.domain.errors import TurnlogError
-from turnlog.services.engine import open_engine
 
-with tempfile.TemporaryDirectory() as folder:
-    engine = open_engine(f"sqlite:///{folder}/turnlog.db")
-    document = create_app(engine=engine).openapi()
-    engine.close()
+app = create_app(Settings(db="sqlite:///:memory:", no_reaper=True))
+with TestClient(app, "http://localhost", client=("127.0.0.1", 1)) as http:
+    document = http.get("/openapi.json").raise_for_status().json()
 
 print(json.dumps({"document": document, "codes": sorted({TurnlogError.code, *TurnlogError.by_code})}))

@@ -37,13 +37,12 @@ class Recipes:
 
     def make(self, stored: Mapping[int, bytes]) -> list[bytes]:
         """Put the messages together. `stored` has those that `runs` names."""
-        sources = {**stored, 0: bytes(self.text)}
-        self._made = [
-            sources[recipe]
-            if isinstance(recipe, int)
-            else b"".join([sources[v][start:end] for v, start, end in recipe])
-            for recipe in self.listed
-        ]
+        own = bytes(self.text)
+
+        def joined(slices: list[Slice]) -> bytes:
+            return b"".join([(stored[version] if version else own)[start:end] for version, start, end in slices])
+
+        self._made = [joined(recipe) if isinstance(recipe, list) else stored[recipe] for recipe in self.listed]
         return self._made.copy()
 
     def describe(self, messages: list[bytes], fed: Sequence[Fed]) -> None:

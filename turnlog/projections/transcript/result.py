@@ -105,7 +105,9 @@ class Rendering:
 
     def _result(self, new: Sequence[Step]) -> Rendered:
         shared = {id(held.json) for step in new for held in step.stored}
-        own = [part for part in self._renderer.messages[self._weighed :] if id(part) not in shared]
+        self._weigh([part for part in self._renderer.messages[self._weighed :] if id(part) not in shared])
+        return self._renderer.result()
+
+    def _weigh(self, own: list[bytes]) -> None:
         self.size += _PART_BYTES * len(own) + sum(map(len, own))
         self._weighed = len(self._renderer.messages)
-        return self._renderer.result()

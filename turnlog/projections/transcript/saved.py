@@ -24,7 +24,7 @@ from turnlog.projections.transcript.sequence import StepSequence
 
 FIRST_SAVE = 32  # messages. A shorter transcript is not worth a write.
 FEWEST_STEPS = 8  # between two saves
-_SHARE = 64  # and at least this part of the messages, since each save writes all recipes again
+_SHARE = 128  # and at least this part of the messages, since each save writes all recipes again
 
 
 class SavedRendering(NamedTuple):
@@ -87,6 +87,7 @@ class WholeRendering(Rendering):
         except (LookupError, TypeError, ValueError):
             return False
         self._through, self._slot = saved.through, 1 - saved.slot
+        self._weigh(self._renderer.messages)
         for step in sequence.kept[: self.fed][-1:]:
             self._note_fed(step, self._renderer.count())
         return True

@@ -55,8 +55,10 @@ def read_steps(engine: Engine, context: Context, query: ReadSteps) -> StepPage:
     newest_calls: Question = "select_newest_calls", keys_of(context.stream) | {"limit": min(most, NO_LIMIT)}
 
     def admit(source: AsOf) -> None:
-        if source.head.state.version == 0:
-            raise UnknownConversation(engine.unknown(context).detail, erasures=source.query(*erasures)[0][0])
+        try:
+            engine.admit(context, source.head)
+        except UnknownConversation as error:
+            raise UnknownConversation(error.detail, erasures=source.query(*erasures)[0][0]) from None
 
     def show(source: AsOf, tail: FoldedTail) -> StepPage:
         source.expect([erasures, newest_calls])

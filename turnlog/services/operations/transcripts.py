@@ -22,9 +22,7 @@ def read_transcript(engine: Engine, context: Context, query: c.ReadTranscript) -
     """Get the history to send to a provider. It is refused while a call has no output."""
 
     def admit(source: AsOf) -> None:
-        if source.head.state.version == 0:
-            raise engine.unknown(context)
-        if waits_for := source.head.state.open_calls:
+        if waits_for := engine.admit(context, source.head).state.open_calls:
             named = ", ".join(f"{call.name} ({call.key}, {call.state})" for call in waits_for[:10])
             raise CallsOpen(
                 f"The transcript waits for {len(waits_for)} open call(s): {named}. Record their outputs, or repair.",

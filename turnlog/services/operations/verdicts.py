@@ -15,9 +15,9 @@ from turnlog.services.commit.pending_command import PendingCommand
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CONVERSATION, operation
-from turnlog.services.operations.presenters import report_calls, show_calls
+from turnlog.services.operations.presenters import report_calls, show_listed
 from turnlog.storage.database import NO_LIMIT
-from turnlog.storage.queries.lists import ListFilter, ListQueries
+from turnlog.storage.queries.lists import CallRow, ListFilter, ListQueries
 
 MOST_CALLS = 200
 
@@ -65,7 +65,10 @@ def find_doubts(engine: Engine, context: Context, query: FindDoubts) -> r.CallPa
         where = ListFilter(context.caller.tenant, NO_LIMIT, 5 * MOST_CALLS, unsettled=True)
         calls += [row.call for row in ListQueries(engine.database).calls(where, (id, 0), id)]
         wanted = [call for call in calls if reconciler_name(call, query.tools) in query.tools]
-        return r.CallPage(show_calls(engine.log, conversation.id, wanted[:MOST_CALLS]), None)
+        listed = show_listed(
+            engine.database, context.caller.tenant, [CallRow(id, call) for call in wanted[:MOST_CALLS]]
+        )
+        return r.CallPage([call for calls in listed for call in calls], None)
 
     return engine.decide(context, act, dry_run=True)
 

@@ -10,9 +10,11 @@ been noted by then in one round trip:
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from functools import cache
+from typing import TypeVar
 
 from turnlog.projections.base import Row
+from turnlog.storage.batch import Batch
 from turnlog.storage.database import Database, Params, Question
 
 T = TypeVar("T")
@@ -24,30 +26,11 @@ class Queries:
 
     def __init__(self, database: Database) -> None:
         self.database = database
-        self._batch = _Batch(database)
+        self._batch = Batch(database)
 
     def _later(self, name: str, params: Params, read: Callable[[list[Row]], T]) -> Later[T]:
-        if self._batch.answers is not None:
-            self._batch = _Batch(self.database)
-        return _Answer(self._batch, (name, params), read)
-
-
-class _Batch:
-    def __init__(self, database: Database) -> None:
-        self.database = database
-        self.questions: list[Question] = []
-        self.answers: list[list[Row]] | None = None
-
-
-class _Answer(Generic[T]):
-    def __init__(self, batch: _Batch, question: Question, read: Callable[[list[Row]], T]) -> None:
-        self._batch, self._index, self._read = batch, len(batch.questions), read
-        self._value: list[T] = []
-        batch.questions.append(question)
-
-    def __call__(self) -> T:
-        if (batch := self._batch).answers is None:
-            batch.answers = batch.database.query_all(batch.questions)
-        if not self._value:
-            self._value.append(self._read(batch.answers[self._index]))
-        return self._value[0]
+        if self._batch.answers:  # they may be out of date by now
+            self._batch = Batch(self.database)
+        batch = self._batch
+        batch.expect([(name, params)])
+        return cache(lambda: read(batch.query(name, params)))

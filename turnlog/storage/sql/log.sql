@@ -117,11 +117,6 @@ CROSS JOIN /*sqlite turnlog_events AS e ON */ /*postgres LATERAL (SELECT * FROM 
 WHERE wanted.version > 0
 ORDER BY wanted.version
 
--- name: select_commit_ids
-SELECT version, commit_id FROM turnlog_events
-WHERE tenant = :tenant AND conversation = :conversation AND version > :after
-ORDER BY version LIMIT :limit
-
 -- name: select_messages
 SELECT version, message FROM turnlog_events
 WHERE tenant = :tenant AND conversation = :conversation AND version BETWEEN :first AND :last AND message IS NOT NULL
