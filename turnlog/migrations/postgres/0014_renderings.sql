@@ -15,3 +15,11 @@ CREATE TABLE turnlog_renderings (
     memory       BYTEA   NOT NULL,
     PRIMARY KEY (tenant, conversation, format, profile, slot)
 );
+
+-- This drops ix_turnlog_rewinds_target, whose bare name would not be looked for in the store's schema.
+DO $$ BEGIN
+    EXECUTE 'DROP INDEX ' || (
+        SELECT indexrelid::regclass::text FROM pg_index JOIN pg_class ON oid = indexrelid
+        WHERE indrelid = 'turnlog_rewinds'::regclass AND relname = 'ix_turnlog_rewinds_target'
+    );
+END $$;

@@ -15,3 +15,5 @@ CREATE TABLE turnlog_renderings (
     memory       BLOB    NOT NULL,
     PRIMARY KEY (tenant, conversation, format, profile, slot)
 ) STRICT;
+
+DROP INDEX ix_turnlog_rewinds_target;

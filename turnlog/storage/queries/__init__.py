@@ -15,7 +15,7 @@ from typing import TypeVar
 
 from turnlog.projections.base import Row
 from turnlog.storage.batch import Batch
-from turnlog.storage.database import Database, Params, Question
+from turnlog.storage.database import Database, Params
 
 T = TypeVar("T")
 Later = Callable[[], T]
