@@ -2369,10 +2369,17 @@ export interface components {
         TurnResult: {
             /** Aborted */
             aborted: components["schemas"]["Call"][];
+            /**
+             * Had Ended
+             * @default false
+             */
+            had_ended?: boolean;
             /** Lease Seconds */
             lease_seconds: number;
             /** Open Calls */
             open_calls: components["schemas"]["Call"][];
+            /** Previous Turn Id */
+            previous_turn_id?: string | null;
             /** Turn Id */
             turn_id: string;
             /** Version */
