@@ -19,7 +19,6 @@ from turnlog.services.operations.presenters import (
     append_fields,
     show_started,
 )
-from turnlog.storage.database import NO_LIMIT
 from turnlog.storage.queries.activity import ActivityQueries
 
 _REQUEST_FIELDS = [f.name for f in fields(ev.ModelRequestFinished) if f.name in c.ReportRequest.__annotations__]
@@ -91,7 +90,7 @@ def read_usage(engine: Engine, context: Context, query: c.ReadUsage) -> r.UsageP
         query.by,
         ids=(first, query.conversation_id or AFTER_ANY_ID),
         after=after,
-        age=NO_LIMIT if query.since_seconds is None else micros(query.since_seconds),
+        since=0 if query.since_seconds is None else engine.database.now() - micros(query.since_seconds),
         limit=query.limit + 1,
     )
     found, cursor = cut_page(groups, query.limit, lambda group: group[:2])
@@ -107,4 +106,5 @@ def read_usage(engine: Engine, context: Context, query: c.ReadUsage) -> r.UsageP
 @operation("GET", "/v1/health", "reader", c.ReadHealth, r.Health)
 def read_health(engine: Engine, context: Context, query: c.ReadHealth) -> r.Health:
     """Get the calls, errors, aborts, retries and latency percentiles of each tool and provider."""
-    return ActivityQueries(engine.database).health(context.caller.tenant, micros(query.since_seconds))
+    since = engine.database.now() - micros(query.since_seconds)
+    return ActivityQueries(engine.database).health(context.caller.tenant, since)

@@ -19,20 +19,20 @@ class UsageGroup(NamedTuple):
 
 class ActivityQueries(Queries):
     def usage(
-        self, tenant: str, by: str, *, ids: tuple[str, str], age: int, after: tuple[str, ...], limit: int
+        self, tenant: str, by: str, *, ids: tuple[str, str], since: int, after: tuple[str, ...], limit: int
     ) -> list[UsageGroup]:
         """Sum the requests of the conversations in a range of `ids`, in the groups that follow `after`."""
-        params = {"tenant": tenant, "by": by, "first": ids[0], "last": ids[1], "age": age, "limit": limit}
+        params = {"tenant": tenant, "by": by, "first": ids[0], "last": ids[1], "since": since, "limit": limit}
         rows = self.database.query("sum_usage", params | {"major": after[0], "minor": after[1]})
         return [
             UsageGroup(major, minor, requests, known, Usage(*[None if total is None else int(total) for total in sums]))
             for major, minor, requests, known, *sums in rows
         ]
 
-    def health(self, tenant: str, age: int) -> Health:
+    def health(self, tenant: str, since: int) -> Health:
         health = Health([], [])
         for kind, name, calls, errors, aborts, retries, *latencies in self.database.query(
-            "sum_health", {"tenant": tenant, "age": age}
+            "sum_health", {"tenant": tenant, "since": since}
         ):
             p50, p95, p99 = [None if latency is None else latency / SECOND for latency in latencies]
             rows = health.tools if kind == "tool" else health.providers

@@ -1,4 +1,5 @@
 -- Usage and health: sums over turnlog_activity.
+-- :since is a parameter, since PostgreSQL would plan for a third of the table if it had to work the time out itself.
 
 -- name: sum_usage
 SELECT major, minor, count(*), count(input_tokens + output_tokens), sum(input_tokens), sum(output_tokens),
@@ -8,8 +9,7 @@ FROM (
         CASE WHEN :by = 'model' THEN name ELSE conversation END AS major,
         CASE WHEN :by = 'model' THEN model WHEN :by = 'turn' THEN turn_id ELSE '' END AS minor
     FROM turnlog_activity
-    WHERE tenant = :tenant AND conversation >= :first AND conversation <= :last AND kind = 'provider'
-      AND at >= (SELECT clock_us() - :age)
+    WHERE tenant = :tenant AND conversation >= :first AND conversation <= :last AND at >= :since AND kind = 'provider'
 ) AS requests
 WHERE (major, minor) > (:major, :minor)
 GROUP BY major, minor ORDER BY major, minor LIMIT :limit
@@ -30,6 +30,6 @@ FROM (
         row_number() OVER (PARTITION BY kind, name ORDER BY latency NULLS LAST) AS place,
         count(latency) OVER (PARTITION BY kind, name) AS timed
     FROM turnlog_activity /*sqlite INDEXED BY ix_turnlog_activity_at */
-    WHERE tenant = :tenant AND at >= (SELECT clock_us() - :age)
+    WHERE tenant = :tenant AND at >= :since
 ) AS ranked
 GROUP BY kind, name ORDER BY kind, name
