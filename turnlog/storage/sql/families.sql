@@ -6,21 +6,22 @@ SELECT l.conversation, c.snapshot FROM turnlog_links AS l
 WHERE l.tenant = :tenant AND l.to_person = 0 AND l.target = :conversation
 ORDER BY l.conversation
 
--- One statement, so that no conversation can pass from one half to the other unseen.
+-- One statement, so that no conversation can pass from one half to the other unseen. Each half reads its own
+-- snapshots, since Citus refuses a subquery that refers to the rows of a LIMIT or a UNION.
 -- name: select_of_person
-SELECT theirs.conversation, (
-    SELECT snapshot FROM turnlog_conversations WHERE tenant = :tenant AND conversation = theirs.conversation
-) FROM (
-    SELECT * FROM (
-        SELECT conversation FROM turnlog_details WHERE tenant = :tenant AND owner = :person
-        ORDER BY last_message_at, conversation LIMIT :limit
-    ) AS owned
-    UNION
-    SELECT * FROM (
-        SELECT conversation FROM turnlog_links WHERE tenant = :tenant AND to_person = 1 AND target = :person LIMIT :limit
-    ) AS copies
-) AS theirs
-ORDER BY theirs.conversation
+SELECT * FROM (
+    SELECT conversation, snapshot_of_theirs() FROM turnlog_details AS theirs WHERE tenant = :tenant AND owner = :person
+    ORDER BY last_message_at, conversation LIMIT :limit
+) AS owned
+UNION
+SELECT * FROM (
+    SELECT conversation, snapshot_of_theirs() FROM turnlog_links AS theirs
+    WHERE tenant = :tenant AND to_person = 1 AND target = :person LIMIT :limit
+) AS copies
+ORDER BY 1
+
+-- name: snapshot_of_theirs
+(SELECT snapshot FROM turnlog_conversations WHERE tenant = :tenant AND conversation = theirs.conversation)
 
 -- name: select_owned_with_any_label
 SELECT d.conversation FROM turnlog_details AS d
