@@ -93,6 +93,37 @@ async def test_a_removal_stops_a_run_that_has_only_the_session(store, chat, make
     assert CARD not in repr(chat.events())
 
 
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize("reader", ["guardrail", "agent's hooks", "run's hooks"])
+async def test_an_answer_that_a_redaction_overtakes_is_not_handed_on(store, chat, make, reader, streamed):
+    read = []
+
+    @agents.output_guardrail
+    def guardrail(context, agent, output):
+        read.append(output)
+        return agents.GuardrailFunctionOutput(None, False)
+
+    class OfTheAgent(agents.AgentHooks):
+        async def on_end(self, context, agent, output):
+            read.append(output)
+
+    class OfTheRun(agents.RunHooks):
+        async def on_agent_end(self, context, agent, output):
+            read.append(output)
+
+    def answers(request):
+        chat.redact([CARD])
+        return say(CARD)
+
+    options = {"guardrail": {"output_guardrails": [guardrail]}, "agent's hooks": {"hooks": OfTheAgent()}}
+    agent = make({"responder": answers}, **options.get(reader, {}))
+
+    with pytest.raises(turnlog.TurnEnded, match="redacted"):
+        await run(store, agent, f"My card is {CARD}.", streamed, **({} if reader in options else {"hooks": OfTheRun()}))
+
+    assert not read
+
+
 def stepwise(store, model, *middleware):  # noqa: F811
     def charge() -> str:
         """Charge the card."""
