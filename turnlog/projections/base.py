@@ -47,8 +47,8 @@ class Projector:
     """Collects the rows that a run of one conversation's events leaves in each table."""
 
     def __init__(self, projections: Sequence[Projection]) -> None:
-        self._projections: Sequence[Any] = projections
-        self._followers = _followers(*self._projections)
+        self._projections: tuple[Any, ...] = tuple(projections)
+        self._followers = _followers(self._projections)
         self._rows: dict[Table, dict[Row, Row]] = {}
 
     def take(self, event: ev.DomainEvent, state: State) -> None:
@@ -80,7 +80,7 @@ class Projector:
 
 
 @cache
-def _followers(*projections: Any) -> dict[Any, list[Projection]]:
+def _followers(projections: tuple[Any, ...]) -> dict[Any, list[Projection]]:
     """The projections that follow each type of event, and under None, those that follow a commit's end."""
     of_events = {kind: [p for p in projections if issubclass(kind, p.follows)] for kind in ev.EVENT_TYPES.values()}
     return {None: [p for p in projections if not p.follows], **of_events}
