@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import logging
 import math
+import os
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 
 from turnlog.storage.database import Database, Write
@@ -15,6 +16,11 @@ logger = logging.getLogger("turnlog")
 
 _MOST_WAITING = 16
 _PAUSE_SECONDS = 60.0  # after a failure, as on a database that is read-only
+
+# A fork waits for these. A child would inherit SQLite's note that the file is locked, and could never write to it.
+_under_way: set[Future[None]] = set()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=lambda: wait(_under_way.copy()), after_in_child=_under_way.clear)
 
 
 class Saver:
@@ -29,7 +35,8 @@ class Saver:
     def save(self, write: Write) -> None:
         if self._room.acquire(blocking=False):
             with suppress(RuntimeError):  # it is closed, or the interpreter is about to exit
-                self._thread.submit(self._write, write)
+                _under_way.add(saving := self._thread.submit(self._write, write))
+                saving.add_done_callback(_under_way.discard)
 
     def close(self) -> None:
         """Finish the saves that wait, and take no more."""
