@@ -1,12 +1,14 @@
 """A read from the end of the log, cold or warm, gives what a fold of the whole log gives."""
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import turnlog
+from tests.formats import wire
 from tests.formats.rules import assert_valid
-from tests.formats.wire import FORMATS
+from tests.formats.wire import CHAT, FORMATS
 from tests.projections.transcript.walk import Walk, events_of
 from tests.support.renderings import save_often
 from turnlog.domain.commands import ReadTranscript
@@ -123,3 +125,21 @@ def test_cheap_reads_equal_the_whole_fold(db, folds):
 @pytest.mark.slow
 def test_cheap_reads_equal_the_whole_fold_on_many_walks(sqlite_db, folds):
     run_walks(sqlite_db, range(10, 100))
+
+
+def test_readers_of_one_conversation_wait_for_the_database_side_by_side(sqlite_db, monkeypatch):
+    with sqlite_db.connect() as store, ThreadPoolExecutor(1) as other:
+        chat, database = store.conversation("c"), store._backend.engine.database
+        chat.append(wire.say(CHAT), CHAT)
+        chat.transcript(CHAT)
+        query_all, overtaking = database.query_all, []
+
+        def overtaken(questions):
+            answers = query_all(questions)
+            monkeypatch.setattr(database, "query_all", query_all)
+            chat.append(wire.answer(CHAT), CHAT)
+            overtaking.append(other.submit(chat.transcript, CHAT).result(timeout=4))
+            return answers
+
+        monkeypatch.setattr(database, "query_all", overtaken)
+        assert chat.transcript(CHAT).messages == overtaking[0].messages == [*wire.say(CHAT), *wire.answer(CHAT)]

@@ -9,9 +9,7 @@ from turnlog.projections.transcript.result import Transcript, TranscriptBody, fr
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CONVERSATION, Wire, operation
-from turnlog.services.operations.presenters import (
-    show_calls,
-)
+from turnlog.services.operations.presenters import show_calls
 from turnlog.storage.as_of import AsOf
 
 TRANSCRIPT = Wire(TranscriptBody, to_body, from_body)

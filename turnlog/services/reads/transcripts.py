@@ -86,22 +86,29 @@ class Transcripts:
         admit: Admit,
         use: Callable[[AsOf, View], T],
     ) -> T:
+        def load(view: View) -> AsOf:
+            source = AsOf(self._database, stream, [*view.questions(stream, need, whole), *expected])
+            admit(source)
+            return source
+
         for _ in range(_TRIES):
-            with suppress(LogChanged), self._view(stream) as view:
-                source = AsOf(self._database, stream, [*view.questions(stream, need, whole), *expected])
-                admit(source)
-                try:
-                    return use(source, view)
-                except BaseException:  # it may be half way to the head
-                    view.clear()
-                    raise
+            forgotten = self._forgotten
+            cached = self._views.get(stream) or self._oversize.get(stream) or View()
+            with suppress(LogChanged):
+                source = load(cached)  # before the lock, so that readers wait for the database side by side
+                with self._holding(stream, cached, forgotten) as view:
+                    if view.version > source.head.state.version:  # another thread has read further
+                        source = load(view)
+                    try:
+                        return use(source, view)
+                    except BaseException:  # it may be half way to the head
+                        view.clear()
+                        raise
         name = quoted(keys_of(stream)["conversation"])
         raise CorruptLog(f"The state of {name} does not match its log. Run `turnlog verify`.")
 
     @contextmanager
-    def _view(self, stream: str) -> Iterator[View]:
-        forgotten = self._forgotten
-        view = self._views.get(stream) or self._oversize.get(stream) or View()
+    def _holding(self, stream: str, view: View, forgotten: int) -> Iterator[View]:
         if not view.lock.acquire(timeout=_WAIT_SECONDS):
             yield View()
             return

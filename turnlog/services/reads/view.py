@@ -25,7 +25,7 @@ _FRESH_START = (ev.Rewound, ev.Redacted, ev.Compacted, ev.CallLeftBehind)
 
 
 class View:
-    """For one thread at a time."""
+    """For the thread that has its lock. Any may ask for its `questions`, which are only a guess."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
@@ -38,6 +38,10 @@ class View:
         self._renderings: dict[Target, WholeRendering] = {}
 
     @property
+    def version(self) -> int:
+        return self._head.state.version
+
+    @property
     def size(self) -> int:
         rendered = sum(rendering.size for rendering in self._renderings.values())
         return _VIEW_BYTES + (self._fold.size if self._fold else 0) + rendered
@@ -47,7 +51,7 @@ class View:
         saved = [] if whole is None or whole in self._renderings else ask_saved(stream, *whole)
         if self._fold is None:
             return opening_questions(stream, need) + saved
-        seen = self._head.state.version
+        seen = self.version
         return [ask_commit_id(stream, seen), ask_events(stream, seen, limit=_SLACK_EVENTS), *saved]
 
     def tail(self, source: AsOf, need: Need) -> FoldedTail:
@@ -88,7 +92,7 @@ class View:
 
     def _catch_up(self, source: AsOf, fold: Fold) -> bool:
         """Says False if the fold had better be read anew."""
-        log, seen, version = EventLog(source), self._head.state.version, source.head.state.version
+        log, seen, version = EventLog(source), self.version, source.head.state.version
         if self._head.tip == source.head.tip:
             return True
         is_outgrown = not self._renderings and fold.size > 2 * self._first_size + _SLACK_BYTES
