@@ -10,6 +10,7 @@ from tests.stored import scene
 from tests.stored.scene import restore
 from tests.support.chat import CHAT, ids, sendable, user
 from tests.support.commands import turnlog
+from tests.support.renderings import save_often
 from turnlog.domain.events import EVENT_TYPES
 from turnlog.services.api_keys import Keyring
 
@@ -36,6 +37,15 @@ def test_it_shows_what_it_showed_then_and_again_after_a_rebuild(db, expected):
         assert turnlog(command, *db.arguments).status == 0
         with db.connect() as store:
             assert narrowed(scene.read(store), expected["shown"]) == expected["shown"]
+
+
+def test_it_shows_the_same_from_saved_renderings(db, expected, monkeypatch):
+    save_often(monkeypatch)
+    for _ in range(2):
+        with db.connect() as store:
+            assert narrowed(scene.read(store), expected["shown"]) == expected["shown"]
+    assert db.sql("SELECT 1 FROM turnlog_renderings")
+    assert turnlog("verify", *db.arguments).status == 0
 
 
 def test_its_conversations_keys_and_idempotency_records_still_work(db, expected):

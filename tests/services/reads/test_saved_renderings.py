@@ -1,13 +1,17 @@
 """A first read starts from what an earlier one has saved, and gives what a fold of the whole log gives."""
 
+import subprocess
+import sys
 import threading
+from base64 import b64encode
+from random import Random
 
 import psycopg
 import pytest
 
 from tests.formats import wire
 from tests.formats.wire import ANTHROPIC, BEDROCK, CHAT, FORMATS, RESPONSES, Call
-from tests.projections.transcript.walk import events_of
+from tests.projections.transcript.walk import decide, events_of
 from tests.support.renderings import save_at_once, save_often
 from turnlog.domain.errors import Unavailable
 from turnlog.formats.rendering import Renderer
@@ -258,3 +262,72 @@ def test_a_save_gives_way_to_a_callers_transaction_and_never_joins_it(postgres_d
         store._backend.engine.transcripts.saver.close()  # it returns, although the head is still locked
         connection.commit()
     assert rows(postgres_db) == 0
+
+
+def test_a_callers_snapshot_from_before_a_save_cannot_erase_around_it(postgres_db, monkeypatch):
+    save_at_once(monkeypatch)
+    with postgres_db.connect() as store, psycopg.connect(postgres_db.url) as connection:
+        store.conversation("c").append([message for n in range(TURNS) for message in turn(CHAT, n)], CHAT)
+        connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+        connection.execute("SELECT")
+        store.conversation("c").transcript(ANTHROPIC)
+        with pytest.raises(psycopg.errors.SerializationFailure):
+            store.using(connection).conversation("c").erase()
+
+
+def test_a_child_that_is_forked_during_a_save_can_write(sqlite_db):
+    script = """
+import os, sys, threading, turnlog
+from turnlog.storage.database import Transaction
+
+say = lambda store, count: store.conversation("c").append([{"role": role, "content": "Hi."}
+    for role in ["user", "assistant"] * count], "openai-chat")
+store, saving, forked = turnlog.connect(sys.argv[1]), threading.Event(), threading.Event()
+say(store, 40)
+
+def slowly(*given):
+    saving.set()
+    forked.wait(0.5)
+    return write(*given)
+
+write, Transaction.write = Transaction.write, slowly
+store.conversation("c").transcript("openai-chat")
+saving.wait()
+Transaction.write = write
+if os.fork() == 0:
+    print(say(turnlog.connect(sys.argv[1]), 1).version, flush=True)
+    os._exit(0)
+forked.set()
+os.wait()
+"""
+    done = subprocess.run([sys.executable, "-c", script, sqlite_db.url], capture_output=True, text=True)
+    assert done.stdout == "82\n", done.stderr
+
+
+@pytest.mark.parametrize(("format", "read_as"), [(ANTHROPIC, ANTHROPIC), (CHAT, ANTHROPIC), (BEDROCK, CHAT)])
+def test_no_file_is_stored_again(sqlite_db, fed, format, read_as):
+    with sqlite_db.connect() as store:
+        chat = store.conversation("c")
+        chat.append([message for n in range(TURNS) for message in turn(format, n)], format)
+        for n in range(3):  # the renderer still holds the last of these at the cut
+            files = (wire.png(9, 9) + b64encode(Random(3 * n + at).randbytes(60_000)).decode() for at in range(3))
+            chat.append(wire.show(format, *(wire.image_block(format, file) for file in files)), format)
+            chat.append(wire.answer(format), format)
+        assert len(chat.transcript(read_as).messages_json) > 9 * 80_000
+    assert sqlite_db.sql("SELECT length(own_text) + length(memory) FROM turnlog_renderings")[0][0] < 40_000
+    assert (first_read(sqlite_db, read_as, fed), verify(sqlite_db)) == (1, [])
+
+
+@pytest.mark.parametrize("read_as", [ANTHROPIC, CHAT])
+def test_a_rewind_brings_back_a_compaction_that_an_edit_had_taken_out(sqlite_db, fed, read_as):
+    block = {"type": "compaction", "content": "The gist.", "signature": wire.SIGNATURE}
+    with sqlite_db.connect() as store:
+        chat = store.conversation("c")
+        chat.append([message for n in range(TURNS) for message in turn(ANTHROPIC, n)], ANTHROPIC)
+        chat.append(wire.say(ANTHROPIC), ANTHROPIC)
+        version = chat.append([wire.message(ANTHROPIC, "assistant", [block])], ANTHROPIC).version
+        decide(chat, lambda conversation: conversation.replace_messages("rejected", {version: None}))
+        chat.transcript(read_as)
+        chat.rewind(version)
+    first_read(sqlite_db, read_as, fed)
+    assert verify(sqlite_db) == []

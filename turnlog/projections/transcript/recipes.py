@@ -6,10 +6,11 @@ messages with a little text between them. That text is kept in one string, which
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
 from turnlog.formats.steps import Stored
@@ -17,6 +18,8 @@ from turnlog.formats.steps import Stored
 Slice = Sequence[int]  # a version, and a start and an end in that message
 Recipe = int | list[Slice]  # the version of a whole message, or slices
 
+LONG = 4096  # bytes of a string that is looked for by itself, as a file's is
+_LONG_STRING = re.compile(rb'"[^"]{%d,}' % LONG)
 _SHORTEST = 32  # bytes of a stored message that are worth a slice
 _MOST_SOURCES = 64  # that are tried for one message
 _SMALL_GAP = 32  # versions. Reading across so few costs less than asking twice.
@@ -92,19 +95,25 @@ class Recipes:
 
 
 def _shared_runs(message: bytes, sources: Iterable[Stored]) -> Iterator[tuple[int, int, int, int]]:
-    """For each source whose middle is in the message, yield where the whole run around that is, and its slice."""
+    """For each section whose middle is in the message, yield where the whole run around that is, and its slice."""
     after = 0
-    for source in sources:
-        text = source.json
+    for version, offset, text in chain.from_iterable(map(_sections, sources)):
         for length in (len(text) * 7 // 8, len(text) // 3, _SHORTEST):  # a short one can mislead in a text that repeats
             probe = text[(start := max(0, len(text) - length) // 2) : start + max(length, _SHORTEST)]
             # Two outputs may be alike, and some formats put them in another order.
             if (at := message.find(probe, after)) >= 0 or (at := message.find(probe)) >= 0:
                 back = _common_length(message[max(0, at - start) : at][::-1], text[:start][::-1])
                 forth = _common_length(message[at : at + len(text)], text[start:])
-                yield at - back, source.version, start - back, start + forth
+                yield at - back, version, offset + start - back, offset + start + forth
                 after = at + forth
                 break
+
+
+def _sections(source: Stored) -> Iterator[tuple[int, int, bytes]]:
+    """Cut a message between its long strings, since another format puts other text there."""
+    ends = [found.end() for found in _LONG_STRING.finditer(source.json)]
+    for start, end in pairwise([0, *ends[:-1], len(source.json)]):
+        yield source.version, start, source.json[start:end]
 
 
 def _common_length(one: bytes, other: bytes) -> int:

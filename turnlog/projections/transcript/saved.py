@@ -18,13 +18,14 @@ from turnlog.formats.memory import memory_of, recall
 from turnlog.formats.steps import Rendered, Step
 from turnlog.projections.base import Table
 from turnlog.projections.transcript.branch import Branch, Jump
-from turnlog.projections.transcript.recipes import Fed, Recipes
+from turnlog.projections.transcript.recipes import LONG, Fed, Recipes
 from turnlog.projections.transcript.result import Rendering
 from turnlog.projections.transcript.sequence import StepSequence
 
 FIRST_SAVE = 32  # messages. A shorter transcript is not worth a write.
 FEWEST_STEPS = 8  # between two saves
 _SHARE = 128  # and at least this part of the messages, since each save writes all recipes again
+_REMEMBERED = 16  # long messages, from the newest, that are looked for in what a renderer remembers
 
 
 class SavedRendering(NamedTuple):
@@ -38,9 +39,9 @@ class SavedRendering(NamedTuple):
     cut: int  # the version of the first response that is not in it
     through: int  # the newest version that it depends on
     runs: str  # `Recipes.runs`, such as "1-240 300-310"
-    recipes: bytes  # JSON
-    own_text: bytes  # `Recipes.text`
-    memory: bytes  # JSON of what the renderer remembered
+    recipes: bytes  # JSON: a recipe for each message, and last one for the JSON of what the renderer remembered
+    own_text: bytes  # `Recipes.text` for the messages
+    memory: bytes  # `Recipes.text` for what was remembered. That can hold a whole message, with its files.
 
     @property
     def needed(self) -> list[tuple[int, int]]:
@@ -80,14 +81,17 @@ class WholeRendering(Rendering):
         Says False if the row is damaged, and this object is then of no use.
         """
         try:
-            self._recipes = Recipes(jsonio.loads(saved.recipes), bytearray(saved.own_text))
-            recall(self._renderer, jsonio.loads(saved.memory))
+            *listed, of_memory = jsonio.loads(saved.recipes)
+            (memory,) = Recipes([of_memory], bytearray(saved.memory)).make(stored)
+            recall(self._renderer, jsonio.loads(memory))
+            self._recipes = Recipes(listed, bytearray(saved.own_text))
             self._renderer.messages = self._recipes.make(stored)
             self.fed = [step.version for step in sequence.kept].index(saved.cut)
         except (LookupError, TypeError, ValueError):
             return False
         self._through, self._slot = saved.through, 1 - saved.slot
         self._weigh(self._renderer.messages)
+        self.size += len(saved.own_text)
         for step in sequence.kept[: self.fed][-1:]:
             self._note_fed(step, self._renderer.count())
         return True
@@ -96,6 +100,8 @@ class WholeRendering(Rendering):
         """Catch up with the log at a version. Also gives a row to save, if one is due."""
         steps, saved = self._take_new(sequence, 0), None
         cut = self._last_cut(steps, sequence)
+        for _, event in sequence.compactions[-1:]:  # an edit may have taken it out, and a rewind may bring it back
+            self._through = max(self._through, event.originator_version)
         for index, step in enumerate(steps):
             if index == cut and self._is_due():
                 saved = self._save(step, version)
@@ -132,8 +138,13 @@ class WholeRendering(Rendering):
         return count >= FIRST_SAVE and len(self._undescribed) > max(FEWEST_STEPS, count // _SHARE)
 
     def _save(self, cut: Step, version: int) -> SavedRendering:
-        recipes, slot = self._recipes, self._slot
+        recipes, memory, slot = self._recipes, Recipes(), self._slot
+        weighed = len(recipes.text)
         recipes.describe(self._renderer.messages, self._undescribed)
+        self.size += len(recipes.text) - weighed
+        newest = [source for step in reversed(self._undescribed) for source in step.sources if len(source.json) > LONG]
+        memory.describe([jsonio.dumps(memory_of(self._renderer))], [Fed(range(1), newest[:_REMEMBERED])])
+        listed = [*recipes.listed, *memory.listed]
         self._undescribed, self._slot = self._undescribed[-1:], 1 - slot
         return SavedRendering(
             self._format,
@@ -143,8 +154,8 @@ class WholeRendering(Rendering):
             as_of=version,
             cut=cut.version,
             through=max(self._through, cut.version),
-            runs=" ".join(f"{first}-{last}" for first, last in recipes.runs()),
-            recipes=jsonio.dumps(recipes.listed),
+            runs=" ".join(f"{first}-{last}" for first, last in Recipes(listed).runs()),
+            recipes=jsonio.dumps(listed),
             own_text=bytes(recipes.text),
-            memory=jsonio.dumps(memory_of(self._renderer)),
+            memory=bytes(memory.text),
         )
