@@ -3,10 +3,12 @@
 import gc
 import os
 import secrets
+import shutil
 import sqlite3
 import ssl
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -24,6 +26,8 @@ from turnlog.storage.postgres import citus
 
 POSTGRES = "TURNLOG_TEST_POSTGRES"
 NO_POSTGRES = f"PostgreSQL was NOT tested: install its server binaries, or set {POSTGRES} to a libpq URL."
+# The folders whose cases on PostgreSQL are part of `make test`. Those of the others run with the slow tests.
+QUICK_ON_POSTGRES = ("contract", "commit", "storage")
 
 for name in [name for name in os.environ if name.startswith("TURNLOG_") and not name.startswith("TURNLOG_TEST_")]:
     del os.environ[name]
@@ -47,10 +51,12 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     for item in items:
         params = item.callspec.params if hasattr(item, "callspec") else {}
-        if (
-            item.get_closest_marker("quick_on_sqlite")
-            and params.get("any_store", params.get("db", "sqlite")) != "sqlite"
-        ):
+        backend = params.get("any_store", params.get("any_url", params.get("db", "sqlite")))
+        if item.get_closest_marker("quick_on_sqlite"):
+            is_slow = backend != "sqlite"
+        else:
+            is_slow = backend == "postgres" and item.path.parent.name not in QUICK_ON_POSTGRES
+        if is_slow:
             item.add_marker(pytest.mark.slow)
 
 
@@ -96,6 +102,7 @@ class Db:
 
     url: str
     schema: str | None = None
+    template: Path | None = None  # an SQLite file with the tables, which is quicker to copy than to make
 
     @property
     def is_postgres(self):
@@ -106,10 +113,17 @@ class Db:
         return ["--db", self.url, *(["--db-schema", self.schema] if self.schema else [])]
 
     def connect(self, **options):
+        self._copy_template()
         return turnlog.connect(self.url, schema=self.schema, **options)
 
     def open_engine(self, **options):
+        self._copy_template()
         return open_engine(self.url, schema=self.schema, **options)
+
+    def _copy_template(self):
+        if self.template and not (path := Path(self.url.removeprefix("sqlite:///"))).exists():
+            shutil.copy(self.template, path)
+        self.template = None
 
     def sql(self, statement):
         """Reach past turnlog, to look at its tables or to damage them."""
@@ -131,9 +145,17 @@ def clock():
     return Clock()
 
 
+@pytest.fixture(scope="session")
+def sqlite_template(tmp_path_factory):
+    path = tmp_path_factory.mktemp("template") / "turnlog.db"
+    open_engine(f"sqlite:///{path}").close()
+    return path
+
+
 @pytest.fixture
-def sqlite_db(tmp_path):
-    return Db(f"sqlite:///{tmp_path}/turnlog.db")
+def sqlite_db(request, tmp_path, sqlite_template):
+    makes_its_own = request.path.parent.name in ("migrations", "storage")
+    return Db(f"sqlite:///{tmp_path}/turnlog.db", template=None if makes_its_own else sqlite_template)
 
 
 @pytest.fixture

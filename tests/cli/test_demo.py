@@ -6,6 +6,7 @@ import pytest
 from tests.support.servers import run_turnlog
 
 
+@pytest.mark.slow
 def test_the_demo_kills_a_real_worker_keeps_its_finished_tool_and_leaves_nothing_behind(tmp_path):
     # A database in the environment is somebody's real one, and the demo must not go near it.
     environment = os.environ | {"TMPDIR": str(tmp_path), "TURNLOG_DB": "sqlite:///real.db", "COLUMNS": "200"}

@@ -116,7 +116,7 @@ with turnlog.connect(sys.argv[1]) as store:
     for id in ("parent", "child"):
         store.conversation(id).update(title=id)
     id = "parent" if os.fork() else "child"
-    print(all(store.conversation(id).info().title == id for _ in range(50)), flush=True)
+    os.write(1, b"%a " % all(store.conversation(id).info().title == id for _ in range(50)))
     os.wait() if id == "parent" else os._exit(0)
 """
     done = subprocess.run([sys.executable, "-c", script, serve(sqlite_db)], capture_output=True, text=True)

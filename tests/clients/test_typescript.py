@@ -10,7 +10,7 @@ import pytest
 from tests.support.paths import ROOT
 
 CLIENT = ROOT / "clients" / "typescript"
-SLOW = {"guide.test.ts", "scenarios.test.ts"}
+QUICK = {"client.test.ts"}
 
 
 def run(*command):
@@ -30,7 +30,7 @@ def _needs_node():
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(path.name, marks=[pytest.mark.slow] if path.name in SLOW else [])
+        pytest.param(path.name, marks=[] if path.name in QUICK else [pytest.mark.slow])
         for path in sorted(CLIENT.glob("test/*.test.ts"))
     ],
 )

@@ -61,6 +61,7 @@ def press(page, name):
     pytest.fail(f"Tab never reached {name!r}")
 
 
+@pytest.mark.slow
 def test_an_operator_finds_a_hanging_call_previews_and_repairs_it_by_keyboard(scene, clock, url, open_page):
     stuck = scene.hang("ticket/42", name="refund")
     clock.advance(601)
@@ -149,6 +150,7 @@ def test_a_page_on_another_port_cannot_send_a_form_even_with_its_token(scene, cl
     assert chat.call("c1").state == "issued"
 
 
+@pytest.mark.slow
 def test_pages_follow_dark_mode_and_fit_a_phone(scene, clock, open_page):
     id = "x" * 200
     chat = scene.hang(id, *[f"c{number}" for number in range(9)], name="y" * 200, arguments="w" * 500)

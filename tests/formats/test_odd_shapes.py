@@ -32,6 +32,7 @@ def oddities(format):
         yield history
 
 
+@pytest.mark.slow
 def test_an_odd_shape_is_refused_or_renders_everywhere(new_chat, format):
     taken = 0
     for history in oddities(format):

@@ -292,6 +292,7 @@ def test_bad_input_names_its_cause_and_never_the_password(arguments, cause, tmp_
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
 
 
+@pytest.mark.slow
 def test_the_example_runs(capsys):
     runpy.run_path(str(ROOT / "examples/rescue_langgraph.py"))
 

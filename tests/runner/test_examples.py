@@ -37,6 +37,7 @@ def chat_server(model, sqlite_db, tmp_path):
     assert "Traceback" not in log.read_text()
 
 
+@pytest.mark.slow
 def test_a_client_that_disconnects_mid_tool_leaves_a_sendable_conversation(chat_server, model, sqlite_db):
     model.script = [Says(calls=[("sleep", {"seconds": 250}), ("add", {"a": 2, "b": 3})]), Says("It was 5.")]
     url = f"{chat_server}/chat/ticket-1"
@@ -62,6 +63,7 @@ def test_a_client_that_disconnects_mid_tool_leaves_a_sendable_conversation(chat_
     assert said(read_sse(post(r'{"message": "\ud83d"}').text)) == "Half an emoji."
 
 
+@pytest.mark.slow
 def test_the_browser_example_answers_a_client_tool_and_approves_a_refund(sqlite_db):
     printed = subprocess.run(
         example("browser_approval.py", sqlite_db), capture_output=True, text=True, check=True
@@ -81,6 +83,7 @@ def test_the_scheduled_example_run_twice_asks_for_one_report(model, sqlite_db):
     assert '"free"' in model.requests[1]["messages"][-1]["content"]
 
 
+@pytest.mark.slow
 def test_the_tracing_example_prints_the_tree_that_its_guide_shows(sqlite_db):
     environment = {name: value for name, value in os.environ.items() if not name.startswith("OTEL_")}
     ran = subprocess.run(example("tracing.py", sqlite_db), env=environment, capture_output=True, text=True)

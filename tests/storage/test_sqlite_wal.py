@@ -67,16 +67,19 @@ def race(db, action, lock):
 
 
 @pytest.mark.parametrize("action", ["commit", "migration", "large WAL", "scrub"])
+@pytest.mark.slow
 def test_no_write_gets_in_beside_the_checkpoint_of_another_process(sqlite_db, action):
     assert race(sqlite_db, action, "locked") == ([], True)
 
 
+@pytest.mark.slow
 def test_without_the_lock_a_write_gets_in_at_both_stalls(sqlite_db):
     """This damages the file on SQLite 3.40.1. That is not asserted, since a vendor may patch any release."""
     got_in, _ = race(sqlite_db, "commit", "unlocked")
     assert got_in == ["checkpoint begins", "header is read"]
 
 
+@pytest.mark.slow
 def test_a_killed_process_leaves_no_lock_even_to_its_forked_child(sqlite_db):
     with sqlite_db.connect(db_timeout=0.1) as store, python("-c", KILLED_WHILE_WRITING, sqlite_db.url) as other:
         assert {other.stdout.readline(), other.stdout.readline()} == {"forked\n", "writing\n"}

@@ -98,6 +98,7 @@ def test_a_sweep_that_begins_as_its_reaper_stops_is_still_a_scheduled_one(sqlite
     assert len(rounds) == 1 and rounds[0] is not reaper
 
 
+@pytest.mark.slow
 def test_reap_once_and_its_dry_run(postgres_db):
     db = postgres_db
     hang(db, "a", "b")
@@ -130,6 +131,7 @@ def test_reap_keeps_sweeping_logs_json_and_stops_on_a_signal(sqlite_db, tmp_path
     ]
 
 
+@pytest.mark.slow
 def test_the_reaper_inside_serve_makes_a_dead_backends_conversation_sendable_and_purges(sqlite_db, tmp_path):
     with sqlite_db.connect(clock=lambda: 1e9) as long_ago:
         long_ago.conversation("old").append([user()], CHAT)
