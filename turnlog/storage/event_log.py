@@ -176,7 +176,7 @@ def ask_page(
     stream: str, after: int, until: int | None, limit: int | None, max_bytes: int, *, backwards: bool = False
 ) -> Question:
     _, params = ask_events(stream, after, until, limit)
-    return "select_page_backwards" if backwards else "select_page", params | {"bytes": max_bytes}
+    return "select_page_backwards" if backwards else "select_page", params | {"room": max_bytes}
 
 
 def ask_messages(stream: str, runs: Iterable[Sequence[int]]) -> list[Question]:

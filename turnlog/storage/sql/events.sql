@@ -7,17 +7,8 @@ length(state) + COALESCE(length(message), 0)
 -- name: select_state
 SELECT snapshot FROM turnlog_conversations WHERE tenant = :tenant AND conversation = :conversation
 
--- name: events_after
-FROM turnlog_events WHERE tenant = :tenant AND conversation = :conversation AND version > :after
-
 -- name: select_event_page
-SELECT commit_id, version, topic, state, at, message events_after() AND version <= (
-    SELECT max(version) FROM (
-        SELECT version, sum(size) OVER (ORDER BY version) - size AS taken
-        FROM (SELECT version, event_size() AS size events_after() AND version <= :until ORDER BY version LIMIT :limit) AS sized
-    ) AS summed WHERE taken < :room
-)
-ORDER BY version
+SELECT commit_id, version, topic, state, at, message page_of_events()
 
 -- Each item of :wanted is [conversation, version, place in the list]. Without the LIMIT, PostgreSQL expects 100 items,
 -- and reads all the events of a small store.

@@ -47,12 +47,11 @@ LEFT JOIN turnlog_calls AS k /*sqlite INDEXED BY ix_turnlog_calls_open */
     ON k.tenant = :tenant AND k.conversation = :conversation AND k.version >= c.held_from
     AND k.closed_at IS NULL AND k.held = 1
 
--- The head's tip, if the log agrees with it.
+-- The head's tip, if the log agrees with it. Given a join, PostgreSQL may read the whole conversation.
 -- name: select_tip
-SELECT c.tip FROM turnlog_conversations AS c
-JOIN turnlog_events AS e
-    ON e.tenant = :tenant AND e.conversation = :conversation AND e.version = c.version AND e.commit_id = c.tip
-WHERE c.tenant = :tenant AND c.conversation = :conversation
+SELECT tip FROM turnlog_conversations AS c WHERE tenant = :tenant AND conversation = :conversation AND tip = (
+    SELECT commit_id FROM turnlog_events WHERE tenant = :tenant AND conversation = :conversation AND version = c.version
+)
 
 -- A row if the log up to a version is still as it was when that was its end.
 -- name: select_unchanged
@@ -77,12 +76,15 @@ ORDER BY version DESC LIMIT :limit
 
 -- The events up to the one that passes a number of bytes. Neither database reads a value to tell its length.
 -- name: select_page
-SELECT version, topic, state, at, message FROM turnlog_events
+SELECT version, topic, state, at, message page_of_events()
+
+-- name: page_of_events
+FROM turnlog_events
 WHERE tenant = :tenant AND conversation = :conversation AND version > :after AND version <= (
     SELECT max(version) FROM (
         SELECT version, sum(size) OVER (ORDER BY version) - size AS so_far
         FROM (sizes() ORDER BY version LIMIT :limit) AS sizes
-    ) AS summed WHERE so_far < CAST(:bytes AS BIGINT)
+    ) AS summed WHERE so_far < CAST(:room AS BIGINT)
 )
 ORDER BY version
 
@@ -92,12 +94,12 @@ WHERE tenant = :tenant AND conversation = :conversation AND version <= :until AN
     SELECT min(version) FROM (
         SELECT version, sum(size) OVER (ORDER BY version DESC) - size AS so_far
         FROM (sizes() ORDER BY version DESC LIMIT :limit) AS sizes
-    ) AS summed WHERE so_far < CAST(:bytes AS BIGINT)
+    ) AS summed WHERE so_far < CAST(:room AS BIGINT)
 )
 ORDER BY version DESC
 
 -- name: sizes
-SELECT version, length(state) + COALESCE(length(message), 0) AS size FROM turnlog_events
+SELECT version, event_size() AS size FROM turnlog_events
 WHERE tenant = :tenant AND conversation = :conversation AND version > :after AND version <= :until
 
 -- name: select_attachments

@@ -28,14 +28,14 @@ outlines_in_spans() ORDER BY version LIMIT :each) /*postgres AS e */ ORDER BY e.
 outlines_in_spans() ORDER BY version DESC LIMIT :each) /*postgres AS e */ ORDER BY e.version DESC LIMIT :limit
 
 -- The calls that the messages in `outlines` made. A call's event comes after its own message, and before the next one
--- in the log. A rewind can fall between.
+-- in the log. A rewind can fall between. The order keeps PostgreSQL to the index by version.
 -- name: calls_of_outlines
 SELECT call_columns(k) FROM (SELECT min(version) AS first, max(version) AS last FROM outlines GROUP BY outlines.first) AS run
 CROSS JOIN /*sqlite turnlog_calls AS k ON */ /*postgres LATERAL (SELECT * FROM turnlog_calls AS k WHERE */
     k.tenant = :tenant AND k.conversation = :conversation AND k.version > run.first AND k.version < COALESCE(
         (SELECT version appended_messages() AND version > run.last ORDER BY version LIMIT 1), :no_limit
     )
-    /*postgres OFFSET 0) AS k */
+    /*postgres ORDER BY k.version) AS k */
 
 -- name: select_outlined_calls
 WITH outlines AS (select_outlines()) calls_of_outlines()
