@@ -60,7 +60,7 @@ def main():
         with places(database) as new_place:
             for name, row in rows.items():
                 ours, theirs = measure(new_place, names[name], options.turns, options.samples)
-                bound = Bound(least=getattr(names[name], database))
+                bound = Bound(least=names[name].least)
                 row += [bound.judge(theirs / ours), number(ours), number(theirs)]
     return print_table(head, rows.values())
 

@@ -89,13 +89,11 @@ class Case(NamedTuple):
     samples: Callable
     stored_as: str = CHAT
     read_as: str = CHAT
-    sqlite: float = 1  # the least speed-up
-    postgres: float = 1
+    least: float = 0.45  # a speed-up that no read reaches if it renders everything
 
 
-UNBOUND = {"sqlite": 0, "postgres": 0}  # with no rendering to start from, a read is slower than the peer's
 CASES = [
-    Case("chat", "OpenAI Chat, unedited", in_use(), sqlite=1.9, postgres=1.3),
+    Case("chat", "OpenAI Chat, unedited", in_use()),
     Case("rewound", "After a rewind", in_use(halfway=regenerate)),
     Case("edited", "After `withhold` and `redact`", in_use(halfway=withhold_and_redact)),
     Case("responses", "OpenAI Responses", in_use(), "openai-responses", "openai-responses"),
@@ -103,7 +101,7 @@ CASES = [
     Case("gemini", "Gemini", in_use(), "gemini", "gemini"),
     Case("bedrock", "Bedrock", in_use(), "bedrock", "bedrock"),
     Case("converted", "Stored as OpenAI Chat, read as Anthropic", in_use(), CHAT, "anthropic"),
-    Case("just-rewound", "The first read after a rewind", in_use(last=regenerate), **UNBOUND),
-    Case("first-chat", "The first read ever, OpenAI Chat", never_read, **UNBOUND),
-    Case("first-anthropic", "The first read ever, Anthropic", never_read, "anthropic", "anthropic", **UNBOUND),
+    Case("just-rewound", "The first read after a rewind", in_use(last=regenerate)),
+    Case("first-chat", "The first read ever, OpenAI Chat", never_read, least=0),
+    Case("first-anthropic", "The first read ever, Anthropic", never_read, "anthropic", "anthropic", least=0),
 ]

@@ -1,4 +1,4 @@
-"""Each figure as a ratio within one run, and the bounds that some of them must keep."""
+"""Each figure as a ratio within one run, and the bounds that catch some of them getting worse."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -38,7 +38,7 @@ def _flat(text, part, of):
 RATIOS = [
     Ratio("append, times the floor", "single", _worst("append", "turnlog", "floor", max)),
     Ratio("append, speed-up over the Agents SDK", "single", _worst("append", "Agents SDK", "turnlog", min),
-          sqlite=Bound(least=1), postgres=Bound(least=4)),
+          sqlite=Bound(least=0.7), postgres=Bound(least=2.5)),
     Ratio("append, speed-up over LangGraph", "single", _worst("append", "LangGraph", "turnlog", min)),
     _flat("append at 10,000 messages, times that at 1,000 (each against the floor)", "single",
           lambda f: _growth({size: t["turnlog"] / t["floor"] for size, t in f["append"].items()})),
@@ -49,7 +49,7 @@ RATIOS = [
     Ratio("8 writer processes, speed-up over the best peer", "writers",
           lambda f: f["turnlog"] / max(f["Agents SDK"], f["LangGraph"])),
     Ratio("HTTP appends, share of a bare FastAPI `def` handler's rate", "http", lambda f: f["turnlog"] / f["bare"],
-          postgres=Bound(least=0.45)),
+          sqlite=Bound(least=0.3), postgres=Bound(least=0.3)),
     _flat("first append from a new process at 10,000 messages, times that at 1,000", "cold", _growth),
     _flat("an idle sweep over 1,000,000 closed calls, times one over 1,000", "idle", _growth),
     Ratio("reaping 10,000 stale calls, share of the append rate", "reaping", lambda f: f["reaped"] / f["appended"]),

@@ -88,7 +88,8 @@ def new_event(event_type: type[E], stream: str, version: int, at: int, given: di
     values |= given
     values["originator_id"], values["originator_version"], values["at"] = stream, version, at
     if values.keys() != names:
-        raise TypeError(f"{event_type.__name__} cannot be made of the fields {', '.join(given)}")
+        name = min(values.keys() ^ names)
+        raise TypeError(f"{event_type.__name__} {'needs the' if name in names else 'has no'} field {name!r}")
     return event
 
 

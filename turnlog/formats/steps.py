@@ -71,7 +71,7 @@ class Step:
     @property
     def stored(self) -> list[Stored]:
         """Its messages, and then its outputs."""
-        return [*self.messages, *(output.message for output in self.outputs)]
+        return self.messages + [output.message for output in self.outputs]
 
     @property
     def is_left_call(self) -> bool:

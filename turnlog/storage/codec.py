@@ -15,7 +15,7 @@ from eventsourcing.persistence import JSONTranscoder, Mapper, Notification, Stor
 
 from turnlog.domain import jsonio
 from turnlog.domain.errors import CorruptLog, quoted
-from turnlog.domain.events import EVENT_TYPES, DomainEvent
+from turnlog.domain.events import EVENT_TYPES, DomainEvent, new_event
 
 Fields = dict[str, Any]
 
@@ -91,7 +91,7 @@ def build_event(topic: str, stream: str, version: int, at: int, state: Fields) -
     for field in LAYOUTS[event_type].tuples:
         if field in state:
             state[field] = tuple(state[field])
-    return event_type(stream, version, at, **state)
+    return new_event(event_type, stream, version, at, state)
 
 
 class Layout(NamedTuple):
