@@ -33,7 +33,7 @@ def content(text, image):
 
 
 class AgentsSdk(App):
-    operations = 15
+    operations = 16
 
     def build(self, charge):
         model = agents.OpenAIChatCompletionsModel("mock", client(self.model))

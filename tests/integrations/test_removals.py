@@ -9,7 +9,7 @@ from langchain.agents.middleware import after_model, before_model, wrap_model_ca
 from langgraph.checkpoint.memory import InMemorySaver
 
 import turnlog
-from tests.integrations.agents_app import ID, call, decided, run, say
+from tests.integrations.agents_app import ID, call, decided, finish, run, say
 from tests.integrations.conformance import CARD, model  # noqa: F401
 from tests.integrations.real_clients import chat_model
 from tests.support.chat import CHAT, user
@@ -94,7 +94,7 @@ async def test_a_removal_stops_a_run_that_has_only_the_session(store, chat, make
 
 
 @pytest.mark.parametrize("streamed", [False, True])
-@pytest.mark.parametrize("reader", ["guardrail", "agent's hooks", "run's hooks"])
+@pytest.mark.parametrize("reader", ["guardrail", "agent's hooks", "run's hooks", "run's guardrail"])
 async def test_an_answer_that_a_redaction_overtakes_is_not_handed_on(store, chat, make, reader, streamed):
     read = []
 
@@ -117,9 +117,11 @@ async def test_an_answer_that_a_redaction_overtakes_is_not_handed_on(store, chat
 
     options = {"guardrail": {"output_guardrails": [guardrail]}, "agent's hooks": {"hooks": OfTheAgent()}}
     agent = make({"responder": answers}, **options.get(reader, {}))
+    config = agents.RunConfig(output_guardrails=[guardrail] if reader == "run's guardrail" else None)
 
     with pytest.raises(turnlog.TurnEnded, match="redacted"):
-        await run(store, agent, f"My card is {CARD}.", streamed, **({} if reader in options else {"hooks": OfTheRun()}))
+        async with openai_agents.turn(store, ID, hooks=OfTheRun() if reader == "run's hooks" else None) as t:
+            await finish(agent, f"My card is {CARD}.", streamed, session=t.session, hooks=t.hooks, run_config=config)
 
     assert not read
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate
 
@@ -89,10 +89,7 @@ class EventLog:
         digests = {mark.digest for marks in marked.values() for mark in marks} if attachments else ()
         files = self.files(str(rows[0].originator_id), digests) if digests else {}
         for at in marked:
-            row = rows[at]
-            rows[at] = replace(
-                row, state=put_back(row.state, files), message=row.message and put_back(row.message, files)
-            )
+            rows[at] = with_files(rows[at], files)
         return rows
 
     def messages(self, stream: str, runs: Iterable[Sequence[int]]) -> dict[int, bytes]:
@@ -210,6 +207,10 @@ def fitting(sizes: Iterable[int], max_bytes: int) -> int:
     """Count the items up to and including the one that passes the limit."""
     totals = list(accumulate(sizes))
     return min(len(totals), 1 + sum(total < max_bytes for total in totals))
+
+
+def with_files(row: StoredRow, files: Mapping[str, bytes]) -> StoredRow:
+    return replace(row, state=put_back(row.state, files), message=row.message and put_back(row.message, files))
 
 
 def whole_size(row: StoredRow) -> int:

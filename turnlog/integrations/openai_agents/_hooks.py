@@ -48,7 +48,7 @@ class WriteAheadHooks(RunHooksBase[Any, Any]):
             raise TypeError(f"hooks must be RunHooks, not {type(inner).__name__}.")
         self._store = store
         self._run = run
-        self._inner, self._has_inner = inner or RunHooks[Any](), inner is not None
+        self._inner = inner or RunHooks[Any]()
         self._tools: dict[str, tuple[str, ToolSpan]] = {}  # those that are running, with their keys, by call id
         self._asking: Any = None  # the agent whose request is under way
         self._request: RequestSpan | None = None
@@ -146,8 +146,7 @@ class WriteAheadHooks(RunHooksBase[Any, Any]):
         handoffs = bool(agent.handoffs) and any(
             item.type == "function_call" and item.name not in named for item in response.output
         )
-        hands_on = bool(agent.output_guardrails or agent.hooks or self._has_inner)
-        await self.in_store(_items.write_ahead, self._run, items, direct, handoffs, hands_on=hands_on)
+        await self.in_store(_items.write_ahead, self._run, items, direct, handoffs)
 
     async def on_tool_start(self, context: Any, agent: Any, tool: Tool) -> None:
         await self._inner.on_tool_start(context, agent, tool)  # first, so that a tool it stops is known as not run

@@ -44,16 +44,12 @@ class ItemCodec(ProviderCodec):
             return [HistoryItem("output", Share(Entry("output", stand_in), message, 1))]
 
 
-def write_ahead(
-    run: AgentRun, response: Sequence[Any], direct: Collection[str], handoffs: bool, *, hands_on: bool
-) -> None:
+def write_ahead(run: AgentRun, response: Sequence[Any], direct: Collection[str], handoffs: bool) -> None:
     """Store a response that holds calls. All but those of the `direct` tools may have to wait for a person.
 
-    For an answer, the session checks the turn. That is too late if the SDK first `hands_on` to a guardrail or a hook.
+    For an answer it only checks the turn, since the SDK hands that to guardrails and hooks before the session has it.
     """
     calls = _calls(run.codec.items(response))
-    if not calls and not hands_on:
-        return
     waiting = [call.call_id for call in calls if call.name not in direct and not call.background]
     run.write_ahead(response, waiting, watched=not handoffs and all(call.kind in _CLAIMED_KINDS for call in calls))
 

@@ -20,7 +20,7 @@ _PAUSE_SECONDS = 60.0  # after a failure, as on a database that is read-only
 # A fork waits for these. A child would inherit SQLite's note that the file is locked, and could never write to it.
 _under_way: set[Future[None]] = set()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=lambda: wait(_under_way.copy()), after_in_child=_under_way.clear)
+    os.register_at_fork(before=lambda: wait(_under_way.copy(), _PAUSE_SECONDS), after_in_child=_under_way.clear)
 
 
 class Saver:

@@ -5,15 +5,14 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
-from turnlog.domain.attachments import marks_in, put_back
+from turnlog.domain.attachments import marks_in
 from turnlog.domain.state import State
 from turnlog.projections.base import Row
 from turnlog.storage.codec import StoredRow
 from turnlog.storage.database import NO_LIMIT, keys_of, stream_id
-from turnlog.storage.event_log import PAGE_BYTES, EventLog, fitting, state_in, whole_size
+from turnlog.storage.event_log import PAGE_BYTES, EventLog, fitting, state_in, whole_size, with_files
 from turnlog.storage.queries import Later, Queries
 
 
@@ -50,7 +49,7 @@ class EventQueries(Queries):
             stream: self._later("select_attachments", keys_of(stream) | {"digests": json.dumps([*wanted])}, dict)
             for stream, wanted in digests.items()
         }
-        return [_put_back(row, own()) if (own := files.get(str(row.originator_id))) else row for row in rows]
+        return [with_files(row, own()) if (own := files.get(str(row.originator_id))) else row for row in rows]
 
     def among(self, tenant: str, wanted: Sequence[tuple[str, int]], *, attachments: bool) -> Iterator[StoredRow | None]:
         """Yield an event for each conversation's id and version, or None if it is gone. One page is held at a time."""
@@ -69,7 +68,3 @@ class EventQueries(Queries):
             count = max(by_place) + 1 if is_full or len(rows) < len(found) else len(rest)
             yield from map(by_place.get, range(count))
             done += count
-
-
-def _put_back(row: StoredRow, files: dict[str, bytes]) -> StoredRow:
-    return replace(row, state=put_back(row.state, files), message=row.message and put_back(row.message, files))
