@@ -32,9 +32,10 @@ def copy(store, seed):
                 print(fork.id, flush=True)
             elif move == "quote" and chat.info().owner == "ann":
                 with chat.turn() as turn:
-                    for first in turn.transcript(CHAT).messages[:1]:  # none, if it has just been erased
-                        turn.publish(first["content"])
-                        turn.append([answer(first["content"])], CHAT)
+                    read = turn.transcript(CHAT)  # it has no message if it has just been erased
+                    if read.messages and chat.info().owner == "ann":  # what is written once it is Bob's would be his
+                        turn.publish(first := read.messages[0]["content"])
+                        turn.append([answer(first)], CHAT, expected_version=read.version)
             elif move == "erase" and chat.id.startswith("fork"):
                 chat.erase()
 
@@ -62,9 +63,12 @@ def main(role, url, schema, seed):
 
 
 def remove(store, role):
-    if role == "redact":
-        return store.conversation("root").redact([SECRET])
-    return store.erase(owner="ann")
+    if role == "erase":
+        return store.erase(owner="ann")
+    for _ in range(5):
+        with suppress(turnlog.Unavailable):  # the copiers kept erasing, and the error says to send it again
+            return store.conversation("root").redact([SECRET])
+    raise AssertionError("The redaction never came to an end.")
 
 
 if __name__ == "__main__":
