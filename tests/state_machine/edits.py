@@ -98,8 +98,9 @@ class EditRules(CallRules):
         fields = {"max_characters": length, "keep_last_turns": 0, "turn_id": turn_id}
         _, result = self.both(lambda: self.model.floor(turn), lambda: self.send(side, edits.shorten, **fields))
         if result and result.epoch > before.epoch:
-            assert self.chat(side).transcript(CHAT).messages_json.count(b"..") < before.messages_json.count(b"..")
-            self.seen.add("shortened")
+            cut = before.messages_json.count(b"..") - self.chat(side).transcript(CHAT).messages_json.count(b"..")
+            assert cut >= 0  # none, if the database has found an old output that an edit has taken out
+            self.seen.add("shortened" if cut else "shortened nothing")
 
     @rule(side=either, who=actors, back=recent, replaces=st.booleans(), erase=st.booleans())
     def a_guardrail_withholds(self, side, who, back, replaces, erase):

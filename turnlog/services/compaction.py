@@ -11,6 +11,7 @@ from turnlog.domain import events as ev
 from turnlog.domain.state import Head
 from turnlog.formats.steps import Stored
 from turnlog.projections.transcript.branch import Branch
+from turnlog.projections.transcript.fold import Fold
 from turnlog.projections.transcript.rewriting import has_longer_text, is_longer
 from turnlog.projections.transcript.sequence import PlacedStep
 from turnlog.projections.transcript.window import start_of_last, start_of_turns
@@ -22,6 +23,7 @@ from turnlog.storage.event_log import EventLog
 from turnlog.storage.queries.transcript_index import TranscriptIndexQueries
 
 T = TypeVar("T")
+_LONGEST_STEP = 256  # events
 
 
 class CompactionPlan(NamedTuple):
@@ -95,10 +97,8 @@ def _first_uncut(source: AsOf, branch: Branch, until: int, limit: int) -> list[i
     """Have the database find the first long output that no earlier edit covers. Returns its version, or nothing."""
     index, log = TranscriptIndexQueries(source), EventLog(source)
     stream, version = source.stream, source.head.state.version
-    edits = (
-        index.last(stream, "summary", branch, version),
-        index.last(stream, "shortened", branch, version, limit),
-    )
+    summary = index.last(stream, "summary", branch, version)
+    edits = summary, index.last(stream, "shortened", branch, version, limit)
     after = max((edit.target for edit in edits if edit), default=0)
     while found := index.next_long_output(stream, after, until, limit):
         for event in log.read(stream, found - 1, found, attachments=False):
@@ -107,7 +107,18 @@ def _first_uncut(source: AsOf, branch: Branch, until: int, limit: int) -> list[i
                 and has_longer_text(Stored(event.format, event.message or b"", found), limit)
                 and (call := log.call_at(stream, call_version(event)))
                 and call.message_version in branch
+                and not (summary and _is_in_step(log, stream, branch, summary.target, found))
             ):
                 return [found]
         after = found
     return []
+
+
+def _is_in_step(log: EventLog, stream: str, branch: Branch, step: int, output: int) -> bool:
+    """A summary names the last step that it covers by its first message, so that step's outputs have later versions."""
+    if output - step > _LONGEST_STEP:
+        return False
+    fold = Fold(branch)
+    for event in log.read(stream, step - 1, output, attachments=False):
+        fold.apply(event)
+    return any(held.version == output for one in fold.sequence.said if one.version == step for held in one.stored)

@@ -82,3 +82,12 @@ def test_a_warm_read_after_a_shortening_reads_only_that(sqlite_db, cost):
             chat.transcript("anthropic")
             chat.shorten(10)
         assert cost(lambda: chat.transcript("anthropic"))[1] == 1
+
+
+def test_a_cold_shortening_passes_over_the_outputs_that_a_summary_ends_with(db):
+    with db.connect(cache_bytes=0) as store:
+        chat = store.conversation("summarised")
+        chat.append([user(), calls("a", "b"), output("a", "o" * 400), output("b", "o" * 400), user()], CHAT)
+        epoch = chat.compact("Summed up.", keep_last_turns=1).epoch
+        chat.append([answer(), user()] * 30, CHAT)
+        assert chat.shorten(200).epoch == epoch
