@@ -87,7 +87,7 @@ def commit_in(tx: Transaction, conversation: ConversationAggregate, *, outbox: b
 def lapsed_at(head: Head, now: int) -> int | None:
     """When the latest of the leases that have run out did so, if any has."""
     end = _job_lapsed_at(head, now) if head.state.calls else None
-    if head.state.turn is not None and head.lease_until <= now:
+    if _turn_has_lapsed(head, now):
         return max(head.lease_until, end or 0)
     return end
 
@@ -95,10 +95,14 @@ def lapsed_at(head: Head, now: int) -> int | None:
 def _guard(conversation: ConversationAggregate, guessed_time: bool) -> Params:
     head, now, params = conversation.head, conversation.now, keys_of(conversation.id)
     params["old_tip"] = head.tip
-    params["lease_limit"] = head.lease_until if head.state.turn is not None and head.lease_until <= now else NO_LIMIT
+    params["lease_limit"] = head.lease_until if _turn_has_lapsed(head, now) else NO_LIMIT
     params["renewals_limit"] = NO_LIMIT if _job_lapsed_at(head, now) is None else head.renewals
     params["earliest"], params["latest"] = (now, now + _GUESS_TOLERANCE) if guessed_time else (-NO_LIMIT, NO_LIMIT)
     return params
+
+
+def _turn_has_lapsed(head: Head, now: int) -> bool:
+    return head.state.turn is not None and head.lease_until <= now
 
 
 def _job_lapsed_at(head: Head, now: int) -> int | None:

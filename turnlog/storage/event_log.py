@@ -23,6 +23,7 @@ from turnlog.projections.transcript.branch import Branch
 from turnlog.projections.transcript.transcript_index import jump_in
 from turnlog.storage.codec import StoredRow, decode
 from turnlog.storage.database import NO_LIMIT, Queryable, Question, keys_of
+from turnlog.storage.queries.transcript_index import ask_jumps
 
 PAGE_EVENTS = 1000
 PAGE_BYTES = 4 * 1024 * 1024  # a page ends with the event that passes this
@@ -45,13 +46,10 @@ class EventLog:
         until: int | None = None,
         limit: int | None = None,
         *,
-        backwards: bool = False,
-        max_bytes: int | None = None,
         attachments: bool = True,
     ) -> list[ev.DomainEvent]:
-        """Read the events with versions above `after` and up to `until`. See `rows` for the options."""
-        rows = self.rows(stream, after, until, limit, backwards=backwards, max_bytes=max_bytes, attachments=attachments)
-        return [decode(row) for row in rows]
+        """Read the events with versions above `after` and up to `until`. See `rows` for `attachments`."""
+        return [decode(row) for row in self.rows(stream, after, until, limit, attachments=attachments)]
 
     def rows(
         self,
@@ -143,7 +141,7 @@ class EventLog:
         return [call_from_row(row) for row in self._query("select_unclosed_calls", keys_of(stream))]
 
     def branch(self, stream: str, version: int) -> Branch:
-        return Branch(jump_in(*row) for row in self._query("select_rewinds", keys_of(stream) | {"until": version}))
+        return Branch(jump_in(*row) for row in self._query(*ask_jumps(stream, version)))
 
     def acts(self, stream: str, wanted: Callable[[int], bool]) -> list[CallRecord]:
         found = self._query("select_landmarks", keys_of(stream) | {"kind": "act"})

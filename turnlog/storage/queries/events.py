@@ -12,7 +12,7 @@ from turnlog.domain.state import State
 from turnlog.projections.base import Row
 from turnlog.storage.codec import StoredRow
 from turnlog.storage.database import NO_LIMIT, keys_of, stream_id
-from turnlog.storage.event_log import PAGE_BYTES, EventLog, fitting, state_in, whole_size, with_files
+from turnlog.storage.event_log import PAGE_BYTES, EventLog, ask_commit_id, fitting, state_in, whole_size, with_files
 from turnlog.storage.queries import Later, Queries
 
 
@@ -28,8 +28,7 @@ class EventQueries(Queries):
 
     def commit_id(self, stream: str, version: int) -> Later[int]:
         """0 if there is no such event."""
-        params = keys_of(stream) | {"version": version}
-        return self._later("select_commit_id", params, lambda rows: rows[0][0] if rows else 0)
+        return self._later(*ask_commit_id(stream, version), lambda rows: rows[0][0] if rows else 0)
 
     def page(self, stream: str, after: int, limit: int, max_bytes: int, until: int = NO_LIMIT) -> Later[StoredPage]:
         def read(rows: list[Row]) -> StoredPage:

@@ -25,10 +25,8 @@ def saved_renderings(
     found = [saved for saved in map(SavedRendering._make, source.query(*renderings)) if saved.as_of <= version]
     if not found:
         return []
-    jumps, edited = (
-        TranscriptIndexQueries(source).jumps(stream, version),
-        [*map(IndexedEdit._make, source.query(*edits))],
-    )
+    jumps = TranscriptIndexQueries(source).jumps(stream, version)
+    edited = [IndexedEdit(*row) for row in source.query(*edits)]
     return sorted((saved for saved in found if saved.holds(jumps, edited)), key=lambda saved: -saved.cut)
 
 

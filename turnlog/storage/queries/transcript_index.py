@@ -52,10 +52,6 @@ class TranscriptIndexQueries:
         rows = self._query(*ask_jumps(stream, until))
         return [jump_in(*row) for row in rows]
 
-    def jump_at_or_before(self, stream: str, version: int) -> Jump | None:
-        found = self.last(stream, "rewind", Branch(), version)
-        return found and jump_in(*found)
-
     def last(
         self, stream: str, kind: IndexKind, branch: Branch, until: int, max_detail: int = NO_LIMIT
     ) -> IndexedEvent | None:
