@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Annotated, Any, TypedDict, Unpack, get_args, overload
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
@@ -103,6 +104,7 @@ class Tool:
         *,
         name: str | None = None,
         description: str | None = None,
+        parameters: Mapping[str, Any] | None = None,
         retry: Retry = _NEVER,
         timeout_seconds: float | None = 300,
         serial: bool = False,
@@ -136,25 +138,29 @@ class Tool:
         if timeout_seconds is not None and not timeout_seconds > 0:
             raise ConfigurationError(f"The timeout of the tool {self.name} must be above 0, or None.")
         try:
-            self._model, self._context_parameters = _read_signature(self.name, function)
-            self.parameters: dict[str, Any] = self._model.model_json_schema()
+            taken = _read_signature(self.name, function, any_names=parameters is not None)
+            self._context_parameters = [p.name for p in taken if p.annotation in (ToolContext, ToolContext | None)]
+            if parameters is None:
+                model = _arguments_model(self.name, [p for p in taken if p.name not in self._context_parameters])
+                self.parameters: dict[str, Any] = model.model_json_schema()
+                self._check_arguments: Callable[[str], dict[str, Any]] = partial(_validate, model)
+            else:
+                from turnlog.runner.schemas import SchemaArguments  # jsonschema is slow to import
+
+                arguments = SchemaArguments(self.name, parameters, function, taken, self._context_parameters)
+                self.parameters, self._check_arguments = arguments.schema, arguments.read
         except (PydanticUserError, NameError) as error:
             cause = str(error).partition("\n")[0]
             raise ConfigurationError(f"The parameters of the tool {self.name} have no JSON schema: {cause}") from None
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
 
     def _read_arguments(self, text: str | None) -> dict[str, Any]:
         """Check the arguments as the model wrote them. Raises `InvalidRequest`, with words for the model."""
         if not isinstance(jsonio.parse(text := (text or "").strip() or "{}"), dict):
             raise InvalidRequest("The arguments must be a JSON object.")
-        try:
-            valid = self._model.model_validate_json(jsonio.without_surrogates(text))
-        except ValidationError as error:
-            faults = [f"{'.'.join(map(str, f['loc']))}: {f['msg']}" for f in error.errors(include_input=False)[:10]]
-            raise InvalidRequest(f"{'; '.join(faults)}.") from None
-        return {name[1:]: value for name, value in valid.__dict__.items()}
+        return self._check_arguments(jsonio.without_surrogates(text))
 
     def _bind(self, arguments: dict[str, Any], context: ToolContext) -> dict[str, Any]:
         return arguments | dict.fromkeys(self._context_parameters, context)
@@ -163,6 +169,7 @@ class Tool:
 class _Options(TypedDict, total=False):
     name: str
     description: str
+    parameters: Mapping[str, Any]  # a JSON schema, in place of the one that the type hints give
     needs_approval: bool
 
 
@@ -194,21 +201,34 @@ def client_tool(function: Function | None = None, /, **options: Any) -> Tool | C
     return tool(**options) if function is None else tool(function, **options)
 
 
-def _read_signature(name: str, function: Function) -> tuple[type[BaseModel], list[str]]:
-    fields: dict[str, Any] = {}
-    contexts = []
-    for parameter in inspect.signature(function, eval_str=True).parameters.values():
-        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+def _read_signature(name: str, function: Function, *, any_names: bool) -> list[inspect.Parameter]:
+    """The function's parameters. `any_names` allows `**kwargs`."""
+    parameters = list(inspect.signature(function, eval_str=True).parameters.values())
+    for parameter in parameters:
+        by_name = parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+        if not by_name and not (any_names and parameter.kind is parameter.VAR_KEYWORD):
             raise ConfigurationError(f"The tool {name} must take each argument by name, unlike `{parameter}`.")
+    return parameters
+
+
+def _arguments_model(name: str, parameters: Sequence[inspect.Parameter]) -> type[BaseModel]:
+    fields: dict[str, Any] = {}
+    for parameter in parameters:
         hint = Any if parameter.annotation is parameter.empty else parameter.annotation
         default = ... if parameter.default is parameter.empty else parameter.default
-        if hint in (ToolContext, ToolContext | None):
-            contexts.append(parameter.name)
-            continue
         # Under an alias, because pydantic keeps names such as `schema`, `copy` and `_x` for itself.
         named = Field(alias=parameter.name)
         if isinstance(default, FieldInfo):
             fields[f"a{parameter.name}"] = Annotated[hint, default, named]
         else:
             fields[f"a{parameter.name}"] = (Annotated[hint, named], default)
-    return create_model(name, __config__=ConfigDict(extra="forbid", allow_inf_nan=False), **fields), contexts
+    return create_model(name, __config__=ConfigDict(extra="forbid", allow_inf_nan=False), **fields)
+
+
+def _validate(model: type[BaseModel], text: str) -> dict[str, Any]:
+    try:
+        valid = model.model_validate_json(text)
+    except ValidationError as error:
+        faults = [f"{'.'.join(map(str, f['loc']))}: {f['msg']}" for f in error.errors(include_input=False)[:10]]
+        raise InvalidRequest(f"{'; '.join(faults)}.") from None
+    return {name[1:]: value for name, value in valid.__dict__.items()}
