@@ -9,6 +9,12 @@ from tests.support.servers import serving
 from turnlog.runner import Anthropic, Runner
 
 
+@pytest.fixture(params=["asyncio", pytest.param("uvloop", marks=pytest.mark.slow)])
+def anyio_backend(request):
+    """uvicorn picks uvloop, so that is where most runners run."""
+    return "asyncio", {"use_uvloop": request.param == "uvloop"}
+
+
 @pytest.fixture
 async def astore(sqlite_db, clock):
     async with turnlog.aconnect(sqlite_db.url, clock=clock) as opened:

@@ -140,7 +140,7 @@ OVERFLOWS = {
 async def test_each_hosts_overflow_is_recognised_with_its_limit(ask, host):
     result = await ask(OpenAIChat, OVERFLOWS[host], Says("Done."))
     assert [decision.scenario for decision in result.recoveries] == ["context_window"]
-    assert ask.runner._config.context_window == 8192
+    assert ask.runner._config.context_windows == {0: 8192}
 
 
 async def test_an_error_through_openrouter_names_its_cause(ask):

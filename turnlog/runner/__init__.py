@@ -5,6 +5,7 @@ from turnlog.runner.budgets import Budget
 from turnlog.runner.config import Hooks, Recovery
 from turnlog.runner.providers.anthropic import Anthropic
 from turnlog.runner.providers.base import Provider, ProviderError, Reply, Request
+from turnlog.runner.providers.fallback import Fallback
 from turnlog.runner.providers.openai_chat import OpenAIChat
 from turnlog.runner.providers.openai_responses import OpenAIResponses
 from turnlog.runner.providers.scripted import ScriptedProvider
@@ -20,6 +21,7 @@ __all__ = [
     "Anthropic",
     "Budget",
     "Effect",
+    "Fallback",
     "Hooks",
     "LoggingSink",
     "ModelSSESink",

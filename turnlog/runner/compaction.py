@@ -31,8 +31,9 @@ def pressures(run: Run, transcript: Transcript) -> Iterator[tuple[str, str]]:
 async def refresh_runtime_profile(run: Run, error: ProviderError | None) -> None:
     window = None if error is None else error.context_window
     if window is None and (hook := run.config.recovery.model_limits) is not None:
-        window = await call_back(hook, run.config.provider.model)
-    run.config.context_window = window or run.config.context_window
+        window = await call_back(hook, run.provider.model)
+    if window:
+        run.config.context_windows[run.provider_index] = window
 
 
 async def reduce_prompt_budget(run: Run, error: ProviderError | None) -> None:
@@ -75,7 +76,7 @@ async def compact(run: Run, keep_last_turns: int, max_summary_bytes: int = sys.m
 
 
 def _room(run: Run) -> int | None:
-    window = run.config.context_window
+    window = run.config.context_windows.get(run.provider_index, run.config.recovery.context_window)
     return None if window is None else int(window * run.config.recovery.prompt_share)
 
 
@@ -86,11 +87,11 @@ def _room_below(run: Run, too_large: int) -> int:
 
 
 async def _measure(run: Run, last_turns: int | None = None) -> int:
-    provider = run.config.provider
+    provider = run.provider
     transcript = await run.turn.transcript(provider.format, profile=provider.profile, last_turns=last_turns)
     return _estimate(run, transcript.messages, transcript.system)
 
 
 def _estimate(run: Run, messages: list[Any], system: Any) -> int:
     tools = [(tool.name, tool.description, tool.parameters) for tool in run.config.tools.values()]
-    return estimate_tokens(run.config.provider.format, messages, run.config.instructions, system, tools)
+    return estimate_tokens(run.provider.format, messages, run.config.instructions, system, tools)

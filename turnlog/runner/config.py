@@ -63,7 +63,7 @@ class Recovery:
 class RunnerConfig:
     """What all runs of one runner share."""
 
-    provider: Provider
+    providers: Sequence[Provider]  # in the order in which a run tries them
     tools: Mapping[str, Tool]
     instructions: str | None
     budget: Budget
@@ -75,7 +75,7 @@ class RunnerConfig:
     publish: bool
     reconcilers: Mapping[str, ReconcilerFunction]  # by tool
     sleep: Callable[[float], Awaitable[object]]
-    context_window: int | None  # `refresh_runtime_profile` changes it
+    context_windows: dict[int, int] = field(default_factory=dict)  # as learnt, by the place of their provider
     # Threads are made as they are needed. A small pool would let hung tools hold up every other conversation.
     threads: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1024, "turnlog-tool"))
     questions: Questions = field(default_factory=Questions)

@@ -20,7 +20,7 @@ async def repair_history(run: Run, error: ProviderError | None) -> None:
     Or the provider has a rule of its own. If its error names a call of an earlier turn, the turns up to that one are
     compacted, as it would refuse every request that holds them.
     """
-    if error is None or _is_broken(run.request, run.config.provider):
+    if error is None or _is_broken(run.request, run.provider):
         return
     named = {word.rstrip(".:") for word in _ID.findall(error.detail)}
     later_turns, previous = 0, None
@@ -35,7 +35,7 @@ async def repair_history(run: Run, error: ProviderError | None) -> None:
 
 async def set_aside_rejected(run: Run, error: ProviderError) -> bool:
     """Have the store set aside the part that the error names. Returns whether the history has changed."""
-    provider, request = run.config.provider, run.request
+    provider, request = run.provider, run.request
     # The error counts the messages that were sent. If a hook has changed those, it would point at the wrong ones.
     if isinstance(error, PolicyRefusal) or request is None or not request._is_as_stored:
         return False

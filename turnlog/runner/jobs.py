@@ -28,7 +28,7 @@ NOT_ENQUEUED = Failure("unavailable", "It could not be handed to its queue.")
 
 
 async def calls_to_detach(run: Run, specs: Sequence[CallSpec]) -> list[str]:
-    """The ids of a response's calls that go to a queue. One that fails a check is left for dispatch to refuse."""
+    """The marks of a response's calls that go to a queue. One that fails a check is left for dispatch to refuse."""
     passed = []
     for spec in specs:
         if (tool := run.config.tools.get(spec.name)) is None or tool.enqueue is None:
@@ -36,8 +36,14 @@ async def calls_to_detach(run: Run, specs: Sequence[CallSpec]) -> list[str]:
         with suppress(InvalidRequest, ToolError):
             arguments, policy = tool._read_arguments(spec.arguments), run.config.hooks.before_tool
             if policy is None or await call_back(policy, _unstored(run, spec), arguments, run.context) is not False:
-                passed.append(spec.call_id)
-    return passed
+                passed.append(mark_of(spec))
+    marks = [mark_of(spec) for spec in specs]
+    return [mark for mark in dict.fromkeys(passed) if passed.count(mark) == marks.count(mark)]
+
+
+def mark_of(call: CallSpec | Call) -> str:
+    """How a response's commit names a call. Gemini's may have no id, and then one mark stands for all of a tool's."""
+    return call.call_id or call.name
 
 
 async def hand_over(run: Run, calls: Sequence[Call]) -> None:
@@ -77,7 +83,8 @@ async def enqueue(config: RunnerConfig, call: Call) -> None:
     assert tool.enqueue is not None
     async with asyncio.timeout(tool.timeout_seconds):
         # An async function only makes its coroutine on the thread, and runs here.
-        sent = await asyncio.get_running_loop().run_in_executor(config.threads, tool.enqueue, call)
+        # uvloop's `run_in_executor` would refuse it.
+        sent = await asyncio.wrap_future(config.threads.submit(tool.enqueue, call))
         if inspect.isawaitable(sent):
             await sent
 

@@ -9,8 +9,9 @@ from turnlog.domain.results import Call, CallsOpen
 from turnlog.projections.transcript.result import Transcript
 from turnlog.runner.dispatch import close_calls
 from turnlog.runner.jobs import enqueue_left_over
+from turnlog.runner.messages import is_answer, visible_text
 from turnlog.runner.model_requests import ask_model
-from turnlog.runner.providers.base import ProviderError, ending, text_of
+from turnlog.runner.providers.base import ProviderError, ending
 from turnlog.runner.recovery import add_note, recover_from_calls, recover_request, relieve_pressure
 from turnlog.runner.results import FinishReason, RunError
 from turnlog.runner.run_state import Run, StopLoop, notify
@@ -18,7 +19,6 @@ from turnlog.runner.run_state import Run, StopLoop, notify
 
 async def run_rounds(run: Run, calls: Sequence[Call], *, has_input: bool) -> FinishReason:
     """Returns why the model stopped, or raises `StopLoop`."""
-    provider = run.config.provider
     await enqueue_left_over(run)
     while True:
         await close_calls(run, calls)
@@ -30,7 +30,7 @@ async def run_rounds(run: Run, calls: Sequence[Call], *, has_input: bool) -> Fin
             await _check_budget(run)
         await recover_from_calls(run)
         try:
-            transcript = await run.turn.transcript(provider.format, profile=provider.profile)
+            transcript = await run.turn.transcript(run.provider.format, profile=run.provider.profile)
         except CallsOpen as blocked:
             calls = blocked.calls
             continue
@@ -65,12 +65,12 @@ async def _check_budget(run: Run) -> None:
 async def _had_finished(run: Run, transcript: Transcript) -> bool:
     """Without a new message, the history may have nothing left to answer."""
     messages, ended = transcript.messages, ending(run.progress.finish_reason)
-    if messages and messages[-1].get("role") != "assistant":
+    if messages and not is_answer(run.provider.format, messages[-1]):
         return ended == "refusal"  # a response that a filter stopped left no message
     if ended == "pause":
         return False
     if not messages or not run.progress.rounds:
         raise StopLoop("error", RunError("nothing_to_answer", "No message waits for an answer."))
-    run.result.text = text_of(messages[-1].get("content"))
+    run.result.text = visible_text(run.provider.format, messages[-1])
     await notify(run.sink, "text", run.result.text)
     return True

@@ -20,7 +20,8 @@ from turnlog.projections.transcript.result import Transcript
 from turnlog.runner.budgets import add_usage
 from turnlog.runner.callbacks import call_back, one_line
 from turnlog.runner.history_recovery import mend
-from turnlog.runner.jobs import calls_to_detach, hand_over
+from turnlog.runner.jobs import calls_to_detach, hand_over, mark_of
+from turnlog.runner.messages import text_messages
 from turnlog.runner.providers.base import (
     INTERRUPTED,
     MALFORMED,
@@ -32,6 +33,7 @@ from turnlog.runner.providers.base import (
     text_of,
 )
 from turnlog.runner.providers.errors import DEGRADED
+from turnlog.runner.providers.replies import cannot_store, plain_reply, require_reply
 from turnlog.runner.run_state import Run, notify
 
 PARTIAL_MARK = "[This response was cut off here.]"
@@ -42,6 +44,7 @@ class _StreamListener:
         self._run = run
         self.text: list[str] = []
         self.reasoning: list[str] = []
+        self.usage = Usage()  # known once the response is whole
 
     async def __call__(self, event: Any, text: str = "", reasoning: str = "") -> None:
         if event is not None and (hook := self._run.config.hooks.on_stream_event) is not None:
@@ -59,8 +62,8 @@ class _StreamListener:
 async def ask_model(run: Run, transcript: Transcript) -> list[Call] | None:
     """Return the calls to deal with, or None if the model has finished. Raises `ProviderError`."""
     config, result = run.config, run.result
-    provider = config.provider
-    request = run.request = Request(transcript, config.instructions, list(config.tools.values()), config.streaming)
+    provider, tools = run.provider, list(config.tools.values())
+    request = run.request = Request(transcript, config.instructions, tools, config.streaming, provider)
     if config.hooks.before_request is not None:
         await call_back(config.hooks.before_request, request)
     if run.progress.mends_requests and "repair_history" not in config.recovery.steps:
@@ -75,13 +78,14 @@ async def ask_model(run: Run, transcript: Transcript) -> list[Call] | None:
         result.partial = bool(result.text) and not isinstance(error, PolicyRefusal)
         if isinstance(error, PolicyRefusal):
             await run.publish("reset")
-        run.progress.count_request(Usage(), None, stored=False)
+        run.progress.count_request(listener.usage, None, stored=False)
         cancelled = isinstance(error, asyncio.CancelledError)
         detail = error.detail if isinstance(error, ProviderError) else type(error).__name__
         with suppress(TurnlogError):  # it would hide the request's own error, and the next write raises it anyway
             await report(
                 outcome="cancelled" if cancelled else "error",
                 seconds=time.perf_counter() - started,
+                usage=listener.usage,
                 error=None if cancelled else one_line(detail),
                 partial_text=result.text or None,
             )
@@ -108,20 +112,20 @@ async def ask_model(run: Run, transcript: Transcript) -> list[Call] | None:
 
 async def keep_partial(run: Run) -> None:
     """If a turn ends on half an answer, store that text, since the user has read it."""
-    result = run.result
+    result, format = run.result, run.provider.format
     if result.partial and result.text.strip():
         text = result.text if result.stopped else f"{result.text}\n{PARTIAL_MARK}"  # a stop has a notice of its own
         with suppress(TurnlogError):  # an interrupted turn can store nothing; the store has kept what it published
-            await run.turn.append([{"role": "assistant", "content": text}], run.config.provider.format, partial=True)
+            await run.turn.append(text_messages(format, "model", text), format, partial=True)
 
 
 async def _respond(run: Run, request: Request, listener: _StreamListener) -> Reply:
-    provider = run.config.provider
+    provider = run.provider
     with RequestSpan(run.chat.id, provider.name, provider.model, stream=request.stream) as span:
         instructions = "\n\n".join(filter(None, (request.instructions, text_of(request.system))))
         span.sent(lambda: jsonio.parse(request.messages_json), provider.format, instructions)
         try:
-            reply = await provider.respond(request, listener)
+            reply = await _checked_reply(run, request, listener)
         except ProviderError as error:
             span.failed(error.scenario or "provider_error")
             raise
@@ -132,13 +136,21 @@ async def _respond(run: Run, request: Request, listener: _StreamListener) -> Rep
             messages=reply.messages,
             format=provider.format,
         )
-    run.own_usage = add_usage(run.own_usage, reply.usage)
     return reply
+
+
+async def _checked_reply(run: Run, request: Request, listener: _StreamListener) -> Reply:
+    reply = require_reply(run.provider, await run.provider.respond(request, listener))
+    listener.usage, run.own_usage = reply.usage, add_usage(run.own_usage, reply.usage)
+    try:
+        return plain_reply(run.provider, reply)
+    except InvalidRequest as error:
+        raise cannot_store(run.provider, error) from error
 
 
 async def _store(run: Run, reply: Reply, report: partial[Any]) -> list[Call] | None:
     """Store a response. Commits are most of a round's cost, so this one also claims its calls or ends the turn."""
-    format, ended = run.config.provider.format, ending(reply.finish_reason)
+    format, ended = run.provider.format, ending(reply.finish_reason)
     try:
         if reply.finish_reason in (*INTERRUPTED, *MALFORMED):
             raise ProviderError(f"The response ended with the finish reason `{reply.finish_reason}`.", DEGRADED)
@@ -162,7 +174,7 @@ async def _store(run: Run, reply: Reply, report: partial[Any]) -> list[Call] | N
             format=format,
             waiting=_calls_that_wait(run, specs),
             detached=detached,
-            cut_off=[spec.call_id for spec in specs if spec.call_id in reply.cut_off],
+            cut_off=[mark_of(spec) for spec in specs if mark_of(spec) in reply.cut_off],
             start=list(ready),
             ends_turn=ends_turn,
         )
@@ -172,30 +184,30 @@ async def _store(run: Run, reply: Reply, report: partial[Any]) -> list[Call] | N
             outcome="error", error=one_line(error.detail), partial_text=run.result.text if run.result.partial else None
         )
         if isinstance(error, InvalidRequest):
-            raise ProviderError(f"The response cannot be stored: {error.detail}", DEGRADED) from error
+            raise cannot_store(run.provider, error) from error
         raise
     run.progress.count_request(reply.usage, reply.finish_reason, stored=True)
     run.progress.tool_calls += len(specs)
     if is_last:
         return None
-    await hand_over(run, [call for call in stored.detached if call.call_id in detached])
+    await hand_over(run, [call for call in stored.detached if mark_of(call) in detached])
     run.started = {call.key: (call, ready[call.call_id]) for call in stored.started}
-    arguments = {spec.call_id: spec.arguments for spec in specs}
-    return [*stored.open_calls, *[replace(call, arguments=arguments.get(call.call_id)) for call in stored.aborted]]
+    arguments = {mark_of(spec): spec.arguments for spec in specs}
+    return [*stored.open_calls, *[replace(call, arguments=arguments.get(mark_of(call))) for call in stored.aborted]]
 
 
 def _calls_that_wait(run: Run, specs: Sequence[CallSpec]) -> list[str]:
     tools = run.config.tools
-    return [s.call_id or s.name for s in specs if (t := tools.get(s.name)) and (t.on_client or t.needs_approval)]
+    return [mark_of(s) for s in specs if (t := tools.get(s.name)) and (t.on_client or t.needs_approval)]
 
 
 def _sound_calls(run: Run, reply: Reply, specs: Sequence[CallSpec]) -> list[CallSpec]:
-    """The calls that the response's own commit may act on: within the budget, whole, and with an id of their own."""
+    """The calls that the response's own commit may act on: within the budget, whole, and sharing no id."""
     progress, ids = run.progress, [spec.call_id for spec in specs]
     usage = add_usage(progress.usage, reply.usage)
     if run.config.budget.exceeded(progress.rounds + 1, progress.tool_calls + len(specs), usage):
         return []
-    return [s for s in specs if s.call_id and ids.count(s.call_id) == 1 and s.call_id not in reply.cut_off]
+    return [s for s in specs if (not s.call_id or ids.count(s.call_id) == 1) and mark_of(s) not in reply.cut_off]
 
 
 def _calls_to_claim(run: Run, specs: Sequence[CallSpec], sound: Sequence[CallSpec]) -> dict[str, dict[str, Any]]:
@@ -208,7 +220,7 @@ def _calls_to_claim(run: Run, specs: Sequence[CallSpec], sound: Sequence[CallSpe
         tool = config.tools.get(spec.name)
         if spec not in sound or tool is None or tool.on_client or tool.needs_approval or tool.enqueue is not None:
             break
-        if tool.serial and ready:
+        if not spec.call_id or (tool.serial and ready):
             break
         try:
             ready[spec.call_id] = tool._read_arguments(spec.arguments)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from turnlog.domain import jsonio
 from turnlog.domain.results import Usage
 from turnlog.runner.budgets import add_usage
-from turnlog.runner.recovery_rules import LoopWatch, RecoveryDecision
+from turnlog.runner.recovery_rules import NEXT_PROVIDER, OF_A_PROVIDER, TRANSIENT, LoopWatch, RecoveryDecision
 
 
 class FailedAttempt(NamedTuple):
@@ -70,11 +71,22 @@ class Progress:
             self.looping = self.watch.see(seen, is_error=failed) or self.looping
 
     def count_decision(self, decision: RecoveryDecision) -> None:
+        if NEXT_PROVIDER in decision.steps:
+            self.renew_attempts(OF_A_PROVIDER)
+            return
         self.pending_recoveries[decision.scenario] = PendingRecovery(decision)
         self.mends_requests |= "repair_history" in decision.steps
         if decision.scenario == "tool_loop":
             self.looping = None
         if decision.action == "recover":
             self.recoveries[decision.scenario] += 1
+        elif decision.scenario in TRANSIENT:  # the turn ends here, and the outage may be over when it is resumed
+            self.renew_attempts(TRANSIENT)
         else:
             self.escalated.add(decision.scenario)
+
+    def renew_attempts(self, scenarios: Sequence[str]) -> None:
+        self.failures_in_a_row = 0
+        self.escalated.difference_update(scenarios)
+        for scenario in scenarios:
+            del self.recoveries[scenario]

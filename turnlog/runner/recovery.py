@@ -7,10 +7,11 @@ from collections.abc import Awaitable, Callable
 
 from turnlog.projections.transcript.result import Transcript
 from turnlog.runner import compaction
-from turnlog.runner.callbacks import call_back, one_line
+from turnlog.runner.callbacks import call_back, logger, one_line
 from turnlog.runner.history_recovery import repair_history, set_aside_rejected
+from turnlog.runner.messages import text_messages
 from turnlog.runner.providers.base import ProviderError
-from turnlog.runner.recovery_rules import NOTES, RecoveryDecision, decide, note_text
+from turnlog.runner.recovery_rules import NEXT_PROVIDER, NOTES, TRANSIENT, RecoveryDecision, decide, note_text
 from turnlog.runner.results import RunError
 from turnlog.runner.retries import backoff
 from turnlog.runner.run_state import Run, StopLoop, notify
@@ -19,25 +20,44 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 8
 
 
 async def recover_request(run: Run, error: ProviderError) -> None:
-    """Return if the request is to be made again."""
+    """Return if the request is to be made again, to this provider or to the next."""
     scenario = error.scenario
     is_unsolved = scenario is None or (scenario == "broken_history" and not _has_attempt(run, scenario))
     if is_unsolved and _has_attempt(run, "rejected_history") and await set_aside_rejected(run, error):
         scenario = "rejected_history"
+    decision = _decide(run, scenario or "provider_error", error.detail, error.retry_after)
+    gives_up = scenario is None or decision.action == "escalate"
+    if gives_up and (error.down or scenario in TRANSIENT) and run.provider_index + 1 < len(run.config.providers):
+        return await _go_to_next_provider(run, decision, decision.reason if scenario else error.detail)
     if scenario is None:
         raise StopLoop("error", RunError("provider_error", one_line(error.detail)))
-    decision = await _decide(run, scenario, error.detail, error.retry_after)
+    await _record(run, decision)
     if decision.action == "recover":
-        run.result.text, run.result.reasoning, run.result.partial = "", "", False
-        await run.publish("reset")
-        await notify(run.sink, "error", RunError(scenario, decision.reason, retrying=True, decision=decision))
-    await _take_steps(run, scenario, error)
+        await _drop_response(run, decision)
+    return await _take_steps(run, scenario, error)
+
+
+async def _go_to_next_provider(run: Run, last: RecoveryDecision, cause: str) -> None:
+    down, following = [f"{p.name}/{p.model}" for p in run.config.providers[run.provider_index :][:2]]
+    reason = one_line(f"{down} is down, so {following} takes over. {cause}")
+    decision = RecoveryDecision(last.scenario, "recover", last.attempts + 1, reason, (NEXT_PROVIDER,))
+    await _record(run, decision)
+    # The turn may well succeed, and then nothing else would draw attention to a wrong key.
+    logger.warning("Turn %s goes on with %s, as %s is down: %s", run.turn.id, following, down, last.scenario)
+    await _drop_response(run, decision)
+    run.provider_index += 1
+
+
+async def _drop_response(run: Run, decision: RecoveryDecision) -> None:
+    run.result.text, run.result.reasoning, run.result.partial = "", "", False
+    await run.publish("reset")
+    await notify(run.sink, "error", RunError(decision.scenario, decision.reason, retrying=True, decision=decision))
 
 
 async def raise_scenario(run: Run, scenario: str | None, cause: str) -> None:
     """Decide on what a tool or a policy has raised. Do it before closing the call, or a crash may lose it."""
     if scenario is not None and scenario not in run.progress.pending_recoveries:
-        await _decide(run, scenario, cause)
+        await _record(run, _decide(run, scenario, cause))
 
 
 async def recover_from_calls(run: Run) -> None:
@@ -54,7 +74,8 @@ async def relieve_pressure(run: Run, transcript: Transcript) -> bool:
     """Act before the provider has to refuse. Returns True if the transcript may have changed."""
     for scenario, cause in compaction.pressures(run, transcript):
         if scenario not in run.progress.escalated:  # an estimate is no reason to fail a turn
-            decision = await _decide(run, scenario, cause)
+            decision = _decide(run, scenario, cause)
+            await _record(run, decision)
             if decision.action == "recover":
                 await _take_steps(run, scenario)
                 return True
@@ -63,17 +84,18 @@ async def relieve_pressure(run: Run, transcript: Transcript) -> bool:
 
 
 async def add_note(run: Run, scenario: str, notes: list[str]) -> None:
-    await run.turn.append([{"role": "user", "content": note_text(scenario, notes)}], run.config.provider.format)
+    format = run.provider.format
+    await run.turn.append(text_messages(format, "user", note_text(scenario, notes)), format)
     run.progress.count_input()
 
 
 def _has_attempt(run: Run, scenario: str) -> bool:
-    return decide(run.config.recovery.all_recipes, run.progress.recoveries, scenario, "").action == "recover"
+    return _decide(run, scenario, "").action == "recover"
 
 
-async def _decide(run: Run, scenario: str, cause: str, retry_after: float | None = None) -> RecoveryDecision:
+def _decide(run: Run, scenario: str, cause: str, retry_after: float | None = None) -> RecoveryDecision:
     recovery = run.config.recovery
-    decision = decide(
+    return decide(
         recovery.all_recipes,
         run.progress.recoveries,
         scenario,
@@ -81,13 +103,15 @@ async def _decide(run: Run, scenario: str, cause: str, retry_after: float | None
         retry_after=retry_after,
         longest_wait=recovery.longest_wait_seconds,
     )
+
+
+async def _record(run: Run, decision: RecoveryDecision) -> None:
     run.progress.count_decision(decision)  # at once, since a parallel call may raise the same
     # On record before its steps, so that a step which kills the process is not tried for ever.
     await run.turn.report_recovery(
-        scenario, decision.action, attempts=decision.attempts, reason=decision.reason, steps=decision.steps
+        decision.scenario, decision.action, attempts=decision.attempts, reason=decision.reason, steps=decision.steps
     )
     run.result.recoveries.append(decision)
-    return decision
 
 
 async def _take_steps(run: Run, scenario: str, error: ProviderError | None = None) -> None:

@@ -25,6 +25,9 @@ RECIPES: Mapping[str, tuple[str, ...]] = {
 }
 TRANSIENT = ("provider_degraded", "empty_model_response")  # these share one budget
 TRANSIENT_RETRIES = 3
+# Each provider has attempts of its own at these.
+OF_A_PROVIDER = (*TRANSIENT, "context_window", "prompt_budget_pressure", "broken_history", "rejected_history")
+NEXT_PROVIDER = "next_provider"  # the step that puts a `Fallback`'s switch on record. It is in no recipe
 _ATTEMPTS = {"rejected_history": 3}  # a provider names one fault at a time. Any other scenario has one attempt
 SAME_RESULTS, ERRORS_IN_A_ROW = 3, 4
 

@@ -10,16 +10,18 @@ from turnlog.domain.errors import UnknownTurn, quoted
 from turnlog.domain.ids import minted_version
 from turnlog.domain.results import Event, Usage
 from turnlog.formats import get_format
+from turnlog.runner.messages import visible_text
 from turnlog.runner.progress import FailedAttempt, PendingRecovery, Progress
-from turnlog.runner.providers.base import ending
-from turnlog.runner.recovery_rules import RecoveryDecision, note_text
+from turnlog.runner.providers.base import Provider, ending
+from turnlog.runner.recovery_rules import OF_A_PROVIDER, RecoveryDecision, note_text
 
 
-async def read_progress(chat: AsyncConversation, turn_id: str) -> Progress:
+async def read_progress(chat: AsyncConversation, turn_id: str, provider: Provider) -> Progress:
+    """The progress as it stands for the provider that is to go on."""
     events = await _events_from(chat, turn_id)
     if (origin := events[0].data["origin"]) is not None:
         events = await _events_from(chat, origin)
-    return _ProgressReader(origin or turn_id).read(events)
+    return _ProgressReader(origin or turn_id).read(events, provider)
 
 
 async def last_turn(chat: AsyncConversation) -> str:
@@ -53,9 +55,10 @@ class _ProgressReader:
         self._origin, self._chain = origin, {origin}
         self._progress = Progress()
         self._arguments: dict[int, list[str]] = {}  # of the calls in the message at each version
-        self._open: dict[str, dict[str, Any]] = {}  # the chain's open calls, as they were issued
+        self._open: dict[str, dict[str, Any]] = {}  # the chain's open calls as they were issued, without its jobs
+        self._asked: tuple[str, str] | None = None  # the provider and the model of the last request
 
-    def read(self, events: list[Event]) -> Progress:
+    def read(self, events: list[Event], provider: Provider) -> Progress:
         now = events[-1].at  # the resumed turn has just begun, so this is the database's time
         failed = self._progress.failed
         for event in events:
@@ -67,28 +70,38 @@ class _ProgressReader:
             elif event.type == "RetryScheduled" and data["key"] in failed:
                 left = (datetime.fromisoformat(data["due_at"]) - now).total_seconds()
                 failed[data["key"]] = failed[data["key"]]._replace(seconds_left=left)
+            elif event.type == "ToolCallDetached":
+                self._open.pop(data["key"], None)
             elif data.get("turn_id") in self._chain:
                 self._count(event)
             elif event.type in ("ToolOutputRecorded", "ToolCallAborted") and data["key"] in self._open:
                 self._close(event)
+        self._turn_to(provider.name, provider.model)
         return self._progress
+
+    def _turn_to(self, provider: str, model: str) -> None:
+        if self._asked not in (None, (provider, model)):
+            self._progress.renew_attempts(OF_A_PROVIDER)
+        self._asked = (provider, model)
 
     def _count(self, event: Event) -> None:
         progress, data = self._progress, event.data
         match event.type:
             case "ModelRequestFinished":
+                self._turn_to(data["provider"], data["model"])
                 usage = Usage(*[data[name] for name in Usage.__slots__])
                 # A response that a filter stopped is a round too, although it left no message.
                 was_refused = data["outcome"] == "ok" and ending(data["finish_reason"]) == "refusal"
                 progress.count_request(usage, data["finish_reason"], stored=was_refused or bool(data["response_id"]))
             case "ToolCallIssued" if not data["hosted"]:
                 progress.tool_calls += 1
-                self._open[data["key"]] = data
+                if data["state"] != "detached":
+                    self._open[data["key"]] = data
             case "ToolAttemptFinished" if data["outcome"] == "error":
                 progress.failed[data["key"]] = FailedAttempt(data["attempt"], data["error"] or "")
             case "MessageAppended" if data["role"] == "user":
                 progress.count_input()
-                text = str(data["message"].get("content"))
+                text = visible_text(data["format"], data["message"])
                 progress.pending_recoveries = {
                     s: pending
                     for s, pending in progress.pending_recoveries.items()

@@ -14,7 +14,7 @@ from turnlog.runner.callbacks import call_back, logger
 from turnlog.runner.client_events import tool_result_fields, tool_use_fields
 from turnlog.runner.config import RunnerConfig
 from turnlog.runner.progress import Progress
-from turnlog.runner.providers.base import Request
+from turnlog.runner.providers.base import Provider, Request
 from turnlog.runner.results import FinishReason, RunError, RunResult, ToolActivity
 from turnlog.runner.sinks import Sink
 
@@ -50,6 +50,7 @@ class Run:
     result: RunResult
     context: Any
     progress: Progress = field(default_factory=Progress)
+    provider_index: int = 0  # the providers before it were down
     own_usage: Usage = field(default_factory=Usage)  # without that of the turns which this one resumed
     calls: dict[str, ToolActivity] = field(default_factory=dict)
     started: dict[str, tuple[StartedCall, dict[str, Any]]] = field(default_factory=dict)  # with their response
@@ -59,6 +60,10 @@ class Run:
     had_late_output: bool = False  # its call was aborted meanwhile, so someone may have ended the turn
     stream_failed: bool = False
     children: dict[str, AsyncConversation] = field(default_factory=dict)  # that its tools have made, by id
+
+    @property
+    def provider(self) -> Provider:
+        return self.config.providers[self.provider_index]
 
     async def child(self, id: str) -> AsyncConversation:
         await self._require_turn()  # or a conversation that has taken an erased one's id would get the child

@@ -29,8 +29,10 @@ from turnlog.runner.call_outcomes import read_closed_calls
 from turnlog.runner.client_events import error_fields
 from turnlog.runner.config import Hooks, Recovery, RunnerConfig
 from turnlog.runner.loop import run_rounds
+from turnlog.runner.messages import text_messages
 from turnlog.runner.model_requests import keep_partial
 from turnlog.runner.providers.base import Provider
+from turnlog.runner.providers.fallback import Fallback, providers_of
 from turnlog.runner.reconcilers import Doubts
 from turnlog.runner.recovery_rules import RecoveryDecision, decide
 from turnlog.runner.results import RunError, RunResult
@@ -47,14 +49,14 @@ _NOT_WAITING: dict[str, type[Conflict]] = {"answered": AlreadyAnswered, "aborted
 
 
 class Runner:
-    """Runs turns against one provider. Any number of tasks may share it.
+    """Runs turns against a provider, or a `Fallback` of several. Any number of tasks may share it.
 
     A failure of the model or a tool is in the result. An error of the store or a hook is raised, after `done`.
     """
 
     def __init__(
         self,
-        provider: Provider,
+        provider: Provider | Fallback,
         tools: Iterable[Tool | Callable[..., Any]] = (),
         *,
         instructions: str | None = None,
@@ -74,8 +76,6 @@ class Runner:
         if len(by_name := {tool.name: tool for tool in listed}) < len(listed):
             twice = next(tool.name for tool in listed if by_name[tool.name] is not tool or listed.count(tool) > 1)
             raise ConfigurationError(f"Two tools have the name {twice}. Give one another `name`.")
-        if not isinstance(provider, Provider):
-            raise ConfigurationError('The first argument must be a provider, such as OpenAIChat("model").')
         for given, kind in ((budget, Budget), (hooks, Hooks), (recovery, Recovery)):
             if given is not None and not isinstance(given, kind):
                 raise ConfigurationError(f"{kind.__name__.lower()} must be a {kind.__name__}(...), or None.")
@@ -84,14 +84,13 @@ class Runner:
         self._turn = checked(
             BeginTurn, {"lease_seconds": lease_seconds, "on_busy": on_busy, "resumable_for": resumable_for}
         )
-        recovery = recovery or Recovery()
         self._config = RunnerConfig(
-            provider=provider,
+            providers=providers_of(provider),
             tools=by_name,
             instructions=instructions,
             budget=budget or Budget(),
             hooks=hooks or Hooks(),
-            recovery=recovery,
+            recovery=recovery or Recovery(),
             streaming=streaming,
             parallel_tools=parallel_tools,
             client_wait_seconds=client_wait_seconds,
@@ -99,7 +98,6 @@ class Runner:
             publish=on_busy == "interrupt" if publish is None else publish,
             reconcilers={tool.name: tool.reconcile for tool in listed if tool.reconcile is not None},
             sleep=sleep,
-            context_window=recovery.context_window,
         )
 
     @property
@@ -110,8 +108,9 @@ class Runner:
     async def run(
         self, chat: AsyncConversation, message: Message = (), *, sink: Sink | None = None, context: Any = None
     ) -> RunResult:
-        """Answer a user's text, or a list of messages in the provider's format, or else the history as it stands."""
-        messages: Any = [{"role": "user", "content": message}] if isinstance(message, str) else message
+        """Answer a user's text, or a list of messages in the first provider's format, or else the history as it is."""
+        format = self._config.providers[0].format
+        messages = text_messages(format, "user", message) if isinstance(message, str) else message
 
         async def start(run: Run) -> Sequence[Call]:
             return run.turn.open_calls
@@ -187,7 +186,7 @@ class Runner:
 
     async def preview(self, chat: AsyncConversation, scenario: str, turn_id: str | None = None) -> RecoveryDecision:
         """Say what a turn, by default the newest, would decide on a scenario. It spends and stores nothing."""
-        progress = await read_progress(chat, turn_id or await last_turn(chat))
+        progress = await read_progress(chat, turn_id or await last_turn(chat), self._config.providers[0])
         return decide(self._config.recovery.all_recipes, progress.recoveries, scenario, "This is a preview.")
 
     async def _begin(
@@ -204,7 +203,7 @@ class Runner:
                 resume=resume,
                 resumable_for=self._turn.resumable_for,
                 messages=messages,
-                format=self._config.provider.format,
+                format=self._config.providers[0].format,
             )
             return await stack.enter_async_context(turn)
 
@@ -311,7 +310,7 @@ def _note_failure(result: RunResult, error: BaseException) -> None:
 
 
 async def _take_over(run: Run) -> Sequence[Call]:
-    run.progress = await read_progress(run.chat, run.turn.id)
+    run.progress = await read_progress(run.chat, run.turn.id, run.provider)
     return run.turn.open_calls
 
 

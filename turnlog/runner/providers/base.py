@@ -24,13 +24,17 @@ _ENDINGS: dict[str | None, ReplyEnding] = {
     "reasoning_deadline_exceeded": "length",
     "model_length": "length",  # Mistral
     "incomplete": "length",  # Responses, for a reason that is not listed here
+    "MAX_TOKENS": "length",  # Gemini
     "refusal": "refusal",
     "content_filter": "refusal",
+    **dict.fromkeys(("content_filtered", "guardrail_intervened"), "refusal"),  # Bedrock
+    **dict.fromkeys(("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII"), "refusal"),  # Gemini
+    **dict.fromkeys(("IMAGE_SAFETY", "IMAGE_RECITATION", "IMAGE_PROHIBITED_CONTENT"), "refusal"),
     "pause_turn": "pause",
 }
 # With these finish reasons the request has failed, although its response came to an end.
 INTERRUPTED = ("error", "aborted", "insufficient_system_resource")
-MALFORMED = ("schema_enforcement_failed",)
+MALFORMED = ("schema_enforcement_failed", "MALFORMED_FUNCTION_CALL", "malformed_model_output", "malformed_tool_use")
 
 
 def ending(finish_reason: str | None) -> ReplyEnding:
@@ -49,6 +53,7 @@ class ProviderError(Exception):
         retry_after: float | None = None,
         context_window: int | None = None,
         refusal: Refusal | None = None,
+        down: bool = False,
     ) -> None:
         super().__init__(detail)
         self.detail = detail
@@ -56,6 +61,7 @@ class ProviderError(Exception):
         self.retry_after = retry_after  # seconds
         self.context_window = context_window  # tokens, if the error named the model's limit
         self.refusal = refusal  # the provider's own answer, if there was one
+        self.down = down  # this provider would refuse any request, as with a spent quota, so a `Fallback` goes on
 
 
 class PolicyRefusal(ProviderError):
@@ -65,7 +71,15 @@ class PolicyRefusal(ProviderError):
 class Request:
     """One request, which a `before_request` hook may change. No change to it is stored."""
 
-    def __init__(self, transcript: Transcript, instructions: str | None, tools: Sequence[Tool], stream: bool) -> None:
+    def __init__(
+        self,
+        transcript: Transcript,
+        instructions: str | None,
+        tools: Sequence[Tool],
+        stream: bool,
+        provider: Provider | None = None,
+    ) -> None:
+        self.provider = provider  # the one that is asked. The messages are in its format
         self.instructions = instructions
         self.system: Any = transcript.system  # the stored system text, where the format keeps it apart
         self.tools = list(tools)
@@ -98,11 +112,11 @@ class Request:
 class Reply:
     """A whole response."""
 
-    messages: list[Any]  # in the provider's format, to be stored; none if a filter stopped the response
-    text: str = ""
+    messages: list[Any]  # in the provider's format, as JSON or its SDK's objects; none if a filter stopped the response
+    text: str = ""  # by default, that of the messages
     reasoning: str = ""
     finish_reason: str | None = None  # the provider's own word
-    cut_off: tuple[str, ...] = ()  # ids of calls that must not run
+    cut_off: tuple[str, ...] = ()  # ids of calls that must not run, or names where they have none
     usage: Usage = field(default_factory=Usage)
     raw_usage: Any = None
     id: str | None = None
@@ -130,6 +144,7 @@ class Provider(ABC):
 
 def text_of(content: Any) -> str:
     """The visible text of a message's content, in any of the formats."""
+    content = content.get("parts") if isinstance(content, dict) else content
     if isinstance(content, list):
         return "".join(str(part.get("text") or part.get("refusal") or "") for part in content if isinstance(part, dict))
     return content if isinstance(content, str) else ""

@@ -20,6 +20,10 @@ _OUT_OF_MONEY = re.compile(r"insufficient_quota|billing_error|spend_limit|usage_
 _BUSY = re.compile(r"rate_limit|overloaded")
 _SERVER_FAULT = re.compile(r"server_error|api_error|timeout")
 _BAD_REQUEST = re.compile(r"invalid|image|mismatch|authentication|permission|not_found", re.I)
+_NO_ACCESS = re.compile(r"authentication|permission|invalid_api_key|model_not_found")
+# These are searched for in its text. Some providers report a spent quota or a wrong key as a plain 400.
+_NO_ACCOUNT = re.compile(r"credit balance is too low|API usage limits|API key (not valid|expired)|Incorrect API key")
+_MODERATED = re.compile(r"moderation|flagged|guardrail|(content|usage) polic", re.I)  # a gateway's 403
 
 _PAIRING = re.compile(PAIRING, re.I)
 _LIMIT = re.compile(
@@ -37,9 +41,17 @@ def classify(body: Any, status: int | None = None, headers: Mapping[str, str] | 
     scenario = _scenario(refusal)
     limit = _LIMIT.search(refusal.message) if scenario == "context_window" and refusal.status != 413 else None
     window = int(limit[1]) if limit else None
-    return ProviderError(
-        detail, scenario, retry_after=_retry_after(headers or {}), context_window=window, refusal=refusal
-    )
+    wait, down = _retry_after(headers or {}), scenario is None and _is_down(refusal)
+    return ProviderError(detail, scenario, retry_after=wait, context_window=window, refusal=refusal, down=down)
+
+
+def _is_down(refusal: Refusal) -> bool:
+    """Say whether the fault lies with the account, the key or the model, and not with the request."""
+    codes = " ".join(refusal.codes)
+    if _OUT_OF_MONEY.search(codes) or _NO_ACCOUNT.search(refusal.message):
+        return True
+    is_denied = refusal.status in (401, 402, 403, 404) or _NO_ACCESS.search(codes) is not None
+    return is_denied and not _MODERATED.search(refusal.message)
 
 
 def _scenario(refusal: Refusal) -> str | None:

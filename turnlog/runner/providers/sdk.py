@@ -136,7 +136,7 @@ class SdkProvider(Provider):
         except (ValueError, LookupError, AttributeError) as error:
             raise ProviderError(f"The response cannot be read: {type(error).__name__}: {error}", DEGRADED) from error
         except TypeError as error:  # also how an SDK says that it has no credentials
-            raise ProviderError(f"TypeError: {error}") from error
+            raise ProviderError(f"TypeError: {error}", down="authentication" in str(error)) from error
 
 
 class OpenAIProvider(SdkProvider):
