@@ -21,9 +21,8 @@ from tests.runner.mock import Says
 from tests.support.paths import ROOT
 from tests.support.servers import serving
 from turnlog import ConfigurationError
-from turnlog.runner import Anthropic, OpenAIChat, OpenAIResponses, Retry
+from turnlog.runner import Anthropic, OpenAIChat, OpenAIResponses, Retry, mcp_tools
 from turnlog.runner import mcp as mcp_module
-from turnlog.runner.mcp import mcp_tools
 
 pytestmark = pytest.mark.anyio
 
@@ -294,7 +293,7 @@ def test_the_runner_needs_no_mcp_until_its_tools_are_asked_for():
     code = """
 import asyncio, sys
 sys.modules["mcp"] = None
-from turnlog.runner.mcp import mcp_tools
+from turnlog.runner import mcp_tools
 assert "jsonschema" not in sys.modules
 asyncio.run(mcp_tools(None))
 """

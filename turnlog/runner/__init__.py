@@ -3,6 +3,7 @@
 from turnlog.domain.results import Usage
 from turnlog.runner.budgets import Budget
 from turnlog.runner.config import Hooks, Recovery
+from turnlog.runner.mcp import mcp_tools
 from turnlog.runner.providers.anthropic import Anthropic
 from turnlog.runner.providers.base import Provider, ProviderError, Reply, Request
 from turnlog.runner.providers.fallback import Fallback
@@ -46,6 +47,7 @@ __all__ = [
     "ToolError",
     "Usage",
     "client_tool",
+    "mcp_tools",
     "stream_models",
     "tool",
 ]
