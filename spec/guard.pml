@@ -68,14 +68,9 @@ hidden byte its_now, has_events, renews, expires, aborts, claims, answers, keeps
 #define clock_holds (!guessed || (its_now <= clock && clock <= its_now + TOLERANCE))
 #endif
 
-/* The promises. They are variables so that Spin names the one that is broken. */
+#include "promise.pml"
 hidden byte one_output_per_call, one_claim_of_an_open_call, not_run_is_true, late_only_after_an_abort;
 hidden byte live_lease_is_spared, ended_turn_is_fenced, nothing_acknowledged_is_lost;
-#ifdef ONLY     /* with -DONLY=name, the search goes on past the other promises */
-#define promise(name, holds) ONLY = true; name = (holds); assert(ONLY)
-#else
-#define promise(name, holds) name = (holds); assert(name)
-#endif
 
 inline copy(to, from) {
     to.tip = from.tip; to.turns = from.turns; to.turn = from.turn;
