@@ -15,6 +15,7 @@ from .doctor import check as check
 from .doctor import repair as repair
 from .domain.errors import AlreadyAborted as AlreadyAborted
 from .domain.errors import AlreadyAnswered as AlreadyAnswered
+from .domain.errors import AlreadyApproved as AlreadyApproved
 from .domain.errors import AlreadySettled as AlreadySettled
 from .domain.errors import AlreadyStarted as AlreadyStarted
 from .domain.errors import AmbiguousCall as AmbiguousCall
@@ -25,12 +26,14 @@ from .domain.errors import ConversationExists as ConversationExists
 from .domain.errors import CorruptLog as CorruptLog
 from .domain.errors import Forbidden as Forbidden
 from .domain.errors import IdempotencyKeyReused as IdempotencyKeyReused
+from .domain.errors import InboxFull as InboxFull
 from .domain.errors import InvalidMessage as InvalidMessage
 from .domain.errors import InvalidRequest as InvalidRequest
 from .domain.errors import LimitExceeded as LimitExceeded
 from .domain.errors import MalformedJson as MalformedJson
 from .domain.errors import NotFound as NotFound
 from .domain.errors import NotInDoubt as NotInDoubt
+from .domain.errors import NotInInbox as NotInInbox
 from .domain.errors import PositionLost as PositionLost
 from .domain.errors import TooLarge as TooLarge
 from .domain.errors import TurnEnded as TurnEnded
@@ -41,6 +44,7 @@ from .domain.errors import Unavailable as Unavailable
 from .domain.errors import UnknownCall as UnknownCall
 from .domain.errors import UnknownConversation as UnknownConversation
 from .domain.errors import UnknownFile as UnknownFile
+from .domain.errors import UnknownInput as UnknownInput
 from .domain.errors import UnknownMessage as UnknownMessage
 from .domain.errors import UnknownTurn as UnknownTurn
 from .domain.errors import VersionConflict as VersionConflict
@@ -85,8 +89,11 @@ from .formats.findings import Finding as Finding
 from .projections.messages.results import AnnotationResult as AnnotationResult
 from .projections.messages.results import MessagePage as MessagePage
 from .projections.messages.results import ShownMessage as ShownMessage
+from .projections.messages.results import WaitingInput as WaitingInput
 from .projections.transcript.result import Transcript as Transcript
 from .services.operations.erasure import OwnerReceipt as OwnerReceipt
+from .services.operations.inbox import SendResult as SendResult
+from .services.operations.inbox import WithdrawResult as WithdrawResult
 from .services.operations.redaction import RedactionReceipt as RedactionReceipt
 from .services.operations.rejections import RejectionResult as RejectionResult
 from .services.operations.rejections import SetAside as SetAside

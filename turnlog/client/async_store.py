@@ -17,7 +17,8 @@ from turnlog.client.jobs import AsyncJob, Job
 from turnlog.client.store import Store
 from turnlog.client.threads import P, R, Threads, threaded
 from turnlog.client.tracing import turn_span
-from turnlog.domain.commands import FormatName, OnBusy
+from turnlog.client.worker import Worker
+from turnlog.domain.commands import FormatName, OnBusy, TakeUp, checked
 from turnlog.domain.errors import ConfigurationError, TurnInProgress
 from turnlog.domain.results import LogEvent
 from turnlog.services.operations.streams import Chunk
@@ -94,6 +95,27 @@ class AsyncStore:
         finally:
             await self._threads.run(reaper.stop)
 
+    def worker(
+        self,
+        handler: Callable[[AsyncTurn], Awaitable[object]],
+        *,
+        agent: str,
+        concurrency: int = 16,
+        lease_seconds: float = 30,
+        claims: bool = False,
+        resumable_for: float = 3600,
+        max_tries: int = 5,
+        resume_answered: bool = False,
+        drain_seconds: float = 20,
+    ) -> Worker:
+        """While its `async with` block runs, call `await handler(turn)` for each answer that an agent owes.
+
+        A turn ends when its handler returns. If that raises or the process dies, a later turn resumes it.
+        """
+        options = {"agent": agent, "lease_seconds": lease_seconds, "claims": claims, "resumable_for": resumable_for}
+        command = checked(TakeUp, options | {"max_tries": max_tries, "resume_answered": resume_answered})
+        return Worker(self, handler, command, concurrency, drain_seconds)
+
     def using(self, connection: psycopg.AsyncConnection[Any]) -> Self:
         """Get a store whose conversations are read and written in this connection's transaction. You commit it."""
         joined = copy.copy(self)
@@ -155,6 +177,12 @@ class AsyncConversation(AsyncConversationBase):
         self._sync = conversation
         self._threads = threads
 
+    send = threaded(Conversation.send)
+    inbox = threaded(Conversation.inbox)
+    withdraw = threaded(Conversation.withdraw)
+    waiting_calls = threaded(Conversation.waiting_calls)
+    approve = threaded(Conversation.approve)
+    deny = threaded(Conversation.deny)
     info = threaded(Conversation.info)
     events = threaded(Conversation.events)
     update = threaded(Conversation.update)
@@ -209,29 +237,44 @@ class AsyncConversation(AsyncConversationBase):
         resumable_for: float = 0,
         messages: Sequence[Any] | None = None,
         format: FormatName | None = None,
+        agent: str | None = None,
+        context: Any = None,
     ) -> AsyncIterator[AsyncTurn]:
         """Hold the conversation's lease: repair what is stale, heartbeat, and repair this turn's calls on any exit.
 
-        `messages`, in `format`, are appended in the commit that begins the turn.
+        `messages`, in `format`, are appended in the commit that begins the turn. If it dies, a worker of `agent`
+        resumes it, and gets its `context`.
         """
-        begin = partial(
-            self._sync._try_to_begin,
-            on_busy,
-            wait_seconds,
+        async with self._turn(
+            on_busy=on_busy,
+            wait_seconds=wait_seconds,
             lease_seconds=lease_seconds,
             claims=claims,
             resume=resume,
             resumable_for=resumable_for,
             messages=messages or [],
             format=format,
-        )
-        begun = await wait_for_turn(lambda: self._threads.run(begin, undo=Turn._leave), on_busy, wait_seconds)
+            agent=agent,
+            context=context,
+        ) as turn:
+            yield turn
+
+    @asynccontextmanager
+    async def _turn(
+        self, *, on_busy: OnBusy = "reject", wait_seconds: float = 30, **fields: Any
+    ) -> AsyncIterator[AsyncTurn]:
+        begin = partial(self._sync._try_to_begin, on_busy, wait_seconds, **fields)
+        begun = await wait_for_turn(lambda: self._threads.run(begin, undo=Turn._close), on_busy, wait_seconds)
         turn = AsyncTurn(begun, self._threads)
         with turn_span(self.id, turn.id):
             try:
                 yield turn
             finally:
-                await turn._leave()
+                await turn._close()
+
+    async def _take_up(self, command: TakeUp) -> AsyncTurn | None:
+        begun = await self._threads.run(partial(self._sync._take_up, command), undo=lambda turn: turn and turn.leave())
+        return None if begun is None else AsyncTurn(begun, self._threads)
 
 
 class AsyncTurn(AsyncConversationBase):
@@ -240,16 +283,26 @@ class AsyncTurn(AsyncConversationBase):
         self.conversation_id = turn.conversation_id
         self.aborted = turn.aborted
         self.open_calls = turn.open_calls
+        self.resumes = turn.resumes
+        self.context = turn.context
         self._sync = turn
         self._threads = threads
+        self._asked_to_leave = asyncio.Event()
 
     end = threaded(Turn.end)
+    leave = threaded(Turn.leave)
+    give_up = threaded(Turn.give_up)
     claimed = threaded(Turn.claimed)
 
     @property
     def cancelled(self) -> bool:
         """Whether the turn should stop: it was cancelled, or somebody else has ended it. It knows within a second."""
         return self._sync.cancelled
+
+    @property
+    def leaving(self) -> bool:
+        """Whether its worker is stopping. It should then start nothing new, and `leave` once its tools are done."""
+        return self._sync.leaving
 
     def on_cancel(self, callback: Callable[[], object]) -> None:
         """Call this on the running event loop once `cancelled` is true."""
@@ -261,9 +314,13 @@ class AsyncTurn(AsyncConversationBase):
         if not self._sync._chunks.add_without_waiting(data):
             await self._threads.run(partial(self._sync.publish, data))
 
-    async def _leave(self) -> None:
+    def _ask_to_leave(self) -> None:
+        self._sync.leaving = True
+        self._asked_to_leave.set()
+
+    async def _close(self) -> None:
         if not self._sync._lease.has_ended:
-            await self._threads.run(self._sync._leave)
+            await self._threads.run(self._sync._close)
 
 
 async def wait_for_turn(begin: Callable[[], Awaitable[R]], on_busy: str, wait_seconds: float) -> R:

@@ -4,21 +4,36 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
-from turnlog.client.conversation_base import ConversationBase
+from turnlog.client.conversation_base import ConversationBase, as_list
 from turnlog.client.heartbeats import HeldLease
 from turnlog.client.jobs import Job
 from turnlog.client.streams import ChunkBuffer
 from turnlog.client.tracing import turn_span
+from turnlog.client.wakeups import wake_workers
 from turnlog.domain import results as r
-from turnlog.domain.commands import FormatName, OnBusy
+from turnlog.domain.commands import FormatName, OnBusy, TakeUp
 from turnlog.domain.errors import NotFound, Unavailable
-from turnlog.services.operations import details, edits, erasure, reads, reports, streams, tool_calls, turns
+from turnlog.projections.messages.results import WaitingInput
+from turnlog.services.operations import (
+    approvals,
+    details,
+    edits,
+    erasure,
+    inbox,
+    reads,
+    reports,
+    streams,
+    tool_calls,
+    turns,
+    work,
+)
 from turnlog.services.operations.base import Backend
+from turnlog.services.operations.inbox import SendResult, WithdrawResult
 from turnlog.storage.polling import Pauses
 
 STREAM_PAUSE = 0.2  # the longest that a reader of chunks sleeps
@@ -44,10 +59,13 @@ class Conversation(ConversationBase):
         resumable_for: float = 0,
         messages: Sequence[Any] | None = None,
         format: FormatName | None = None,
+        agent: str | None = None,
+        context: Any = None,
     ) -> Iterator[Turn]:
         """Hold the conversation's lease: repair what is stale, heartbeat, and repair this turn's calls on any exit.
 
-        `messages`, in `format`, are appended in the commit that begins the turn.
+        `messages`, in `format`, are appended in the commit that begins the turn. If it dies, a worker of `agent`
+        resumes it, and gets its `context`.
         """
         with self._turn(
             lease_seconds=lease_seconds,
@@ -58,8 +76,53 @@ class Conversation(ConversationBase):
             resumable_for=resumable_for,
             messages=messages or [],
             format=format,
+            agent=agent,
+            context=context,
         ) as turn:
             yield turn
+
+    def send(
+        self,
+        messages: Iterable[Any],
+        format: FormatName,
+        *,
+        agent: str,
+        mode: Literal["queue", "steer"] = "queue",
+        context: Any = None,
+        idempotency_key: str | None = None,
+    ) -> SendResult:
+        """Store input, and ask an agent's worker for an answer. It never waits for a turn.
+
+        Queued input gets a turn of its own, in order. Steering input reaches the live turn's next request.
+        """
+        at, listed = self._at(None, idempotency_key), as_list(messages)
+        sent = inbox.send(self._backend, at, format=format, messages=listed, agent=agent, mode=mode, context=context)
+        wake_workers()
+        return sent
+
+    def inbox(self) -> list[WaitingInput]:
+        """List what was sent and has not been taken up, in order."""
+        return inbox.list_inbox(self._backend, self._at()).inputs
+
+    def withdraw(self, id: str) -> WithdrawResult:
+        """Take an input back. Raises `NotInInbox` if a turn has taken it up."""
+        return inbox.withdraw(self._backend, self._at(id))
+
+    def waiting_calls(self) -> list[r.Call]:
+        """List the calls that wait for a person or a client: this conversation's, and its sub-agents'."""
+        return approvals.list_waiting_calls(self._backend, self._at()).calls
+
+    def approve(self, call: str, *, idempotency_key: str | None = None) -> r.Call:
+        """Let a waiting call run, also a sub-agent's. A worker runs it. A second decision raises a `Conflict`."""
+        approved = approvals.approve(self._backend, self._at(call, idempotency_key))
+        wake_workers()
+        return approved
+
+    def deny(self, call: str, note: str | None = None, *, idempotency_key: str | None = None) -> r.Call:
+        """Refuse a waiting call, also a sub-agent's. A worker goes on without it, and the model reads the `note`."""
+        denied = approvals.deny(self._backend, self._at(call, idempotency_key), note=note)
+        wake_workers()
+        return denied
 
     def info(self) -> r.ConversationInfo:
         """Get the conversation's version, times and turn."""
@@ -88,7 +151,10 @@ class Conversation(ConversationBase):
         )
 
     def cancel(self) -> turns.CancelResult:
-        """Stop the live turn, and those of the child conversations. Any process may do this."""
+        """Stop the live turn, and those of the child conversations. Any process may do this.
+
+        No worker goes on here until the next `send`.
+        """
         return turns.cancel(self._backend, self._at())
 
     def stream(self, after: str | None = None) -> Iterator[streams.Chunk]:
@@ -148,12 +214,16 @@ class Conversation(ConversationBase):
             try:
                 yield turn
             finally:
-                turn._leave()
+                turn._close()
 
     def _try_to_begin(self, on_busy: OnBusy, wait_seconds: float, **fields: Any) -> Turn:
         """Waiting is done by the client, so that no server has to hold a request."""
         fields |= {"on_busy": "reject" if on_busy == "wait" else on_busy, "wait_seconds": wait_seconds}
         return Turn(self._backend, self.id, turns.begin_turn(self._backend, self._at(), **fields))
+
+    def _take_up(self, command: TakeUp) -> Turn | None:
+        began = self._backend.run(work.take_up, self._at(), command).turn
+        return None if began is None else Turn(self._backend, self.id, began)
 
 
 class Turn(ConversationBase):
@@ -168,6 +238,9 @@ class Turn(ConversationBase):
         self.conversation_id = conversation_id
         self.aborted = began.aborted  # by the repair that ran as the turn began
         self.open_calls = began.open_calls  # as the turn began: adopted, waiting, or someone else's
+        self.resumes = began.resumes  # the turn that it goes on from, if any
+        self.context = began.context
+        self.leaving = False  # its worker is stopping, and would have it start nothing new
         self._began = began
         self._ended: r.TurnResult | None = None
         self._chunks = ChunkBuffer(backend, self._at(self.id))
@@ -188,17 +261,32 @@ class Turn(ConversationBase):
 
     def end(self) -> r.TurnResult:
         """End the turn before its block does, and see what that aborted."""
-        self._lease.release()
-        self._flush()
-        self._ended = ended = turns.end_turn(self._backend, self._at(self.id))
-        self._lease.has_ended = True
+        self._ended = ended = self._finish(turns.end_turn)
         return ended
+
+    def leave(self, error: str | None = None) -> r.TurnResult:
+        """Give the lease up at once, and leave the calls open for the turn that resumes this one.
+
+        With an `error` this turn counts as failed, and a worker waits a moment before it tries again.
+        """
+        return self._finish(turns.leave_turn, error=error)
+
+    def give_up(self, error: str) -> r.TurnResult:
+        """End an agent's turn, and put on record that it has no answer and is not to be tried again."""
+        return self._finish(work.give_up, error=error)
 
     def claimed(self, call: str) -> r.StartedCall:
         """Get a running call that this turn has claimed or adopted, with its key. Else it raises a `Conflict`."""
         return reports.read_claim(self._backend, self._at(call), turn_id=self.id)
 
-    def _leave(self) -> None:
+    def _finish(self, operation: Callable[..., r.TurnResult], **fields: Any) -> r.TurnResult:
+        self._lease.release()
+        self._flush()
+        result = operation(self._backend, self._at(self.id), **fields)
+        self._lease.has_ended = True
+        return result
+
+    def _close(self) -> None:
         try:
             if not self._lease.has_ended:
                 self.end()

@@ -50,6 +50,13 @@ def planned(plan: Callable[Concatenate[Any, P], PlannedRequest[R]]) -> Callable[
     return send
 
 
+def as_list(messages: Iterable[Any]) -> Any:
+    """What is no collection at all is left for the command to refuse."""
+    if isinstance(messages, Mapping | str) or hasattr(messages, "model_dump"):
+        raise InvalidRequest("messages must be a list. Put a single message in brackets.")
+    return list(messages) if isinstance(messages, Iterable) else messages
+
+
 class ConversationBase:
     """What can be done in a conversation, with or without a turn. `call` is a call's key or its provider id."""
 
@@ -82,10 +89,7 @@ class ConversationBase:
         idempotency_key: str | None = None,
     ) -> PlannedRequest[r.AppendResult]:
         """Append the provider's own messages, as dicts or as its SDK's objects. They commit together."""
-        if type(messages) is not list:
-            if isinstance(messages, Mapping | str) or hasattr(messages, "model_dump"):
-                raise InvalidRequest("messages must be a list. Put a single message in brackets.")
-            messages = list(messages) if isinstance(messages, Iterable) else messages
+        messages = messages if type(messages) is list else as_list(messages)
         self._flush()
         return appends.append.request(
             self._at(None, idempotency_key),
@@ -148,11 +152,13 @@ class ConversationBase:
         *,
         lease_seconds: float | None = None,
         resumable_for: float = 0,
+        unasked: bool = False,
         idempotency_key: str | None = None,
     ) -> r.StartedCall:
         """Claim a call. If this returns, the caller alone may run it; else it raises a `Conflict`.
 
-        With `lease_seconds` the call is a job: it has a lease of its own, and outlives any turn.
+        With `lease_seconds` the call is a job: it has a lease of its own, and outlives any turn. `unasked` says
+        that no person has approved a waiting call.
         """
         started = tool_calls.start_call(
             self._backend,
@@ -160,6 +166,7 @@ class ConversationBase:
             turn_id=self._turn_id,
             lease_seconds=lease_seconds,
             resumable_for=resumable_for,
+            unasked=unasked,
         )
         self._has_claimed([started])
         return started
@@ -363,6 +370,7 @@ class ConversationBase:
         cut_off: Sequence[str] = (),
         start: Sequence[str] = (),
         ends_turn: bool = False,
+        unless_unread: bool = False,
         idempotency_key: str | None = None,
     ) -> r.RequestResult:
         """Put a request to a provider on record. With `messages`, its response is appended in the same commit."""
@@ -393,8 +401,11 @@ class ConversationBase:
                 cut_off=cut_off,
                 start=start,
                 ends_turn=ends_turn,
+                unless_unread=unless_unread,
                 **{name: getattr(usage, name) for name in _TOKENS},
             )
+            if ends_turn and self._lease and not (unless_unread and result.unread):
+                self._lease.note_end()
         self._has_claimed(result.started)
         return result
 

@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from turnlog.domain.errors import TurnlogError
+from turnlog.domain.errors import cause_of
 from turnlog.services.operations import leases
 from turnlog.services.operations.base import Address, Backend
 
@@ -38,14 +38,16 @@ class HeldLease:
 
     @contextmanager
     def ending(self) -> Iterator[None]:
-        """Stand around the write with which the holder ends its turn."""
+        """Stand around the write with which the holder may end its turn."""
         self.is_ending = True
         try:
             yield
-            self.release()
-            self.has_ended = True
         finally:
             self.is_ending = False
+
+    def note_end(self) -> None:
+        self.release()
+        self.has_ended = True
 
     def when_lost(self, callback: Callable[[], object]) -> None:
         with self._lock:
@@ -99,8 +101,7 @@ class _Heartbeats:
             except Exception as error:
                 # Any fault may pass, and giving up would let live turns be reaped.
                 if not failing:
-                    cause = error.detail if isinstance(error, TurnlogError) else type(error).__name__
-                    logger.warning("A heartbeat failed, and will be sent again: %s", cause)
+                    logger.warning("A heartbeat failed, and will be sent again: %s", cause_of(error))
                 failing = True
 
     def _wait(self) -> list[HeldLease]:

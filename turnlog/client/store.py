@@ -55,13 +55,17 @@ class Store:
         parent: str | None = None,
         metadata: Mapping[str, Any] | None = None,
         order: Literal["id", "recent"] = "id",
+        needs_answer: bool = False,
+        agent: str | None = None,
+        given_up: bool = False,
         limit: int = 100,
         cursor: str | None = None,
     ) -> r.ConversationPage:
         """List conversations, by id or by their last message.
 
         `state` and `tool` select those with such a call, `older_than_seconds` those that have been idle for that
-        long, and `metadata` those that have all its pairs.
+        long, and `metadata` those that have all its pairs. `needs_answer` lists those that wait for a worker, of any
+        `agent` or of one, and `given_up` those whose answer was given up. Both begin with the oldest.
         """
         return reads.list_conversations(
             self._backend,
@@ -71,6 +75,9 @@ class Store:
             parent=parent,
             metadata=None if metadata is None else jsonio.dumps_result(metadata, MOST_DEPTH).decode(),
             order=order,
+            needs_answer=needs_answer,
+            agent=agent,
+            given_up=given_up,
             state=state,
             tool=tool,
             older_than_seconds=older_than_seconds,

@@ -116,3 +116,17 @@ async def outlast(future: asyncio.Future[Any]) -> None:
                 await asyncio.wait([future])
             except asyncio.CancelledError:
                 continue
+
+
+async def uninterrupted(work: Coroutine[Any, Any, None]) -> None:
+    """Let `work` finish, and raise a cancellation only afterwards."""
+    task = asyncio.ensure_future(work)
+    try:
+        await asyncio.shield(task)
+    finally:
+        await outlast(task)
+
+
+def is_cancelling() -> bool:
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0

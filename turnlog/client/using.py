@@ -7,7 +7,7 @@ import threading
 from typing import Any
 
 from turnlog.client.embedded import require_embedded
-from turnlog.domain.commands import BeginTurn, C, StartCall
+from turnlog.domain.commands import BeginTurn, C, StartCall, TakeUp
 from turnlog.domain.errors import ConfigurationError
 from turnlog.domain.times import SECOND
 from turnlog.services.engine import Engine
@@ -39,7 +39,9 @@ class JoinedBackend:
         self._embedded.require_own_process()
         if address.conversation_id is None:
             raise ConfigurationError(f"Only a conversation's own methods can join a transaction, not {operation.name}.")
-        if isinstance(command, BeginTurn) or (isinstance(command, StartCall) and command.lease_seconds is not None):
+        if isinstance(command, BeginTurn | TakeUp) or (
+            isinstance(command, StartCall) and command.lease_seconds is not None
+        ):
             raise ConfigurationError("Others must see a lease at once. Begin a turn or a job on the store itself.")
         with self._one_at_a_time:
             self._database.join()

@@ -74,7 +74,7 @@ class WriteQueue:
         for (errand, work), ticket in zip(planned, tickets, strict=True):
             rest = functools.partial(self._engine.run, work)
             if ticket.done and ticket.error is None:
-                if not work.has_findings:
+                if not work.reaches_others:
                     errand.result = ticket.result
                     continue
                 rest = functools.partial(self._engine.finish, work, ticket.result)

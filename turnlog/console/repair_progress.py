@@ -18,10 +18,10 @@ from pydantic import BaseModel
 
 from turnlog.console.queries.effects import effect_of
 from turnlog.domain.conversation import ConversationAggregate
-from turnlog.domain.errors import NotFound, TurnlogError, Unavailable, UnknownConversation
+from turnlog.domain.errors import NotFound, TurnlogError, Unavailable, UnknownConversation, cause_of
 from turnlog.domain.times import SECOND
 from turnlog.services.engine import Engine
-from turnlog.services.repair.sweep import Sweep, cause_of
+from turnlog.services.repair.sweep import Sweep
 from turnlog.storage.commit import Answer
 from turnlog.storage.database import stream_id
 from turnlog.storage.queries.console import ConsoleQueries

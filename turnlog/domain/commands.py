@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -16,11 +17,13 @@ from pydantic import (
     model_validator,
 )
 
+from turnlog.domain import jsonio
 from turnlog.domain.errors import InvalidRequest
 from turnlog.domain.events import Disposition, FailureKind, Outcome, Reason, Result
 from turnlog.domain.limits import printable
 
 DAY = 86_400
+MOST_CONTEXT_BYTES, _MOST_CONTEXT_DEPTH = 16 * 1024, 32
 FormatName = Literal["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock"]
 OnBusy = Literal["reject", "wait", "interrupt"]
 StateFilter = Literal["open", "issued", "running", "waiting", "detached", "answered", "aborted"]
@@ -32,6 +35,27 @@ def _in_range(moment: datetime) -> datetime:
     return moment.astimezone(UTC)
 
 
+def check_context(context: Any) -> Any:
+    """Another process must read back just what was given, so nothing is converted."""
+    try:
+        is_plain = json.loads(text := json.dumps(context, allow_nan=False, ensure_ascii=False)) == context
+    except (TypeError, ValueError, RecursionError):
+        is_plain = False
+    if not is_plain:
+        raise ValueError("it must be plain JSON: dicts with text keys, lists, text, numbers, booleans and None")
+    if (size := len(text.encode(errors="surrogatepass"))) > MOST_CONTEXT_BYTES:
+        raise ValueError(f"it takes {size} bytes as JSON, and the limit is {MOST_CONTEXT_BYTES}")
+    return jsonio.loads(jsonio.dumps_checked(context, _MOST_CONTEXT_DEPTH))
+
+
+def _check_agent(name: str) -> str:
+    if not name.isprintable() or name != name.strip():
+        raise ValueError("an agent's name is printable text, with no space at its ends")
+    return name
+
+
+AgentName = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(_check_agent)]
+TurnContext = Annotated[Any, AfterValidator(check_context)]
 Id = Annotated[str, Field(min_length=1)]
 ShortText = Annotated[str, Field(max_length=1000), AfterValidator(printable)]
 Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
@@ -161,12 +185,46 @@ class BeginTurn(Command):
     is_step: StrictBool = Field(False, description="The run goes on in later turns, and a cancel between two is kept.")
     format: FormatName | None = None
     messages: list[Any] = Field([], description="The turn's first messages, to append in the same commit.")
+    agent: AgentName | None = Field(None, description="Whose workers take the turn up if it dies.")
+    context: TurnContext = Field(None, description="Any JSON, which a turn that resumes this one gets back.")
+    in_order: StrictBool = Field(False, description="The conversation is busy too while earlier input waits.")
+    takes: Id | None = Field(None, description="The id of an attended input, to take out of the inbox in its order.")
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
         if self.messages and self.format is None:
             raise ValueError("messages need a format")
+        if self.takes is not None and (self.messages or self.resume or self.on_busy == "interrupt"):
+            raise ValueError("takes does not go with messages, resume or on_busy=interrupt")
         return self
+
+
+class Send(Command):
+    format: FormatName
+    messages: list[Any] = Field(description="A user's or system messages. With none, the history is to be answered.")
+    agent: AgentName | None = Field(None, description="Who is to answer.")
+    mode: Literal["queue", "steer"] = Field("queue", description="steer reaches the live turn's next request.")
+    context: TurnContext = Field(None, description="Any JSON, for the turn that answers.")
+    attended: StrictBool = Field(False, description="The caller takes it up itself, and a worker only if it does not.")
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if self.agent is None and not self.attended:
+            raise ValueError("agent must name who is to answer")
+        if self.attended and self.mode == "steer":
+            raise ValueError("attended does not go with mode=steer")
+        return self
+
+
+class TakeUp(Command):
+    agent: AgentName
+    lease_seconds: Lease = 30
+    claims: StrictBool = Field(False, description="Every tool of this turn claims its call before it runs.")
+    resumable_for: Grace = 3600
+    max_tries: Annotated[int, Field(ge=1, le=100)] = Field(5, description="Turns in a row that may fail or die.")
+    resume_answered: StrictBool = Field(
+        False, description="Resume a turn too that died after a response with no calls."
+    )
 
 
 class Edit(Command):
@@ -243,6 +301,19 @@ class ListConversations(Paged):
         None, description="A JSON object. Only conversations whose metadata has all its pairs."
     )
     order: Literal["id", "recent"] = Field("id", description="recent begins with the newest last message.")
+    needs_answer: bool = Field(False, description="Only those that wait for a worker, the longest waiting first.")
+    given_up: bool = Field(False, description="Only those whose answer was given up, the oldest first.")
+    agent: AgentName | None = Field(None, description="With needs_answer: only those that wait for this agent.")
+
+    @model_validator(mode="after")
+    def _agrees(self) -> Self:
+        if self.agent is not None and not self.needs_answer:
+            raise ValueError("agent needs needs_answer")
+        if self.needs_answer and self.given_up:
+            raise ValueError("needs_answer and given_up are two lists. Ask for one")
+        if (self.needs_answer or self.given_up) and (self.state or self.tool or self.order != "id"):
+            raise ValueError("needs_answer and given_up have an order of their own, and take no state or tool")
+        return self
 
 
 Name = Annotated[str, Field(min_length=1, max_length=256), AfterValidator(printable)]
@@ -276,6 +347,7 @@ class ReportRequest(Command):
     cut_off: tuple[str, ...] = Field((), description="Ids of calls that must not run. They are aborted at once.")
     start: tuple[str, ...] = Field((), description="Ids of calls to claim in the same commit.")
     ends_turn: StrictBool = Field(False, description="End the turn in the same commit.")
+    unless_unread: StrictBool = Field(False, description="With ends_turn: not if a user's message is yet to be read.")
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:

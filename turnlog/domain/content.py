@@ -39,9 +39,18 @@ EVENTS: dict[type[ev.DomainEvent], Fields] = {
     ev.LateOutputRecorded: _fields(digests="digest", structure="label"),
     ev.CallSettled: _fields(content="note", digests="digest", structure="label actor"),
     ev.CallLeftBehind: _fields(structure="key call_id label"),
-    ev.TurnBegan: _fields(structure="turn_id actor resumes origin adopted"),
+    ev.TurnBegan: _fields(content="context", structure="turn_id actor resumes origin adopted agent takes"),
+    ev.TurnLeft: _fields(content="error", structure="turn_id actor"),
     ev.CancelRequested: _fields(structure="turn_id actor"),
     ev.TurnEnded: _fields(structure="turn_id reason actor"),
+    ev.InputSent: _fields(content="context", structure="input_id agent actor"),
+    ev.MessageQueued: _fields(structure="role"),
+    ev.InputWithdrawn: _fields(structure="input_id actor"),
+    ev.CallApproved: _fields(structure="key actor"),
+    ev.ChildCalled: _fields(structure="key child"),
+    ev.WorksForCall: _fields(structure="call_key agent"),
+    ev.AnswerWaived: _fields(structure="reason actor"),
+    ev.AnswerGivenUp: _fields(content="error", structure="agent turn_id actor"),
     ev.Compacted: _fields(content="summary", structure="label actor"),
     ev.OutputsShortened: _fields(structure="actor"),
     ev.Rewound: _fields(structure="actor"),
@@ -74,6 +83,7 @@ TABLES: dict[str, Fields] = {
     "turnlog_conversations": _fields(content="snapshot", structure="turn_id"),
     "turnlog_calls": _fields(digests="rest", structure="call_id name state turn_id reason outcome claim_id"),
     "turnlog_details": _fields(digests="labels", structure="owner parent"),
+    "turnlog_agenda": _fields(structure="agent"),
     "turnlog_links": _fields(structure="target"),
     "turnlog_search_entries": _fields(digests="terms"),
     "turnlog_search_progress": _fields(structure="owner"),
@@ -91,10 +101,11 @@ TABLES: dict[str, Fields] = {
 # The structure whose value a caller or a model chooses. A redaction's receipt says if a text is left in one of these.
 GIVEN_NAMES = frozenset(
     {"call_id", "name", "namespace", "echo", "claim_id", "owner", "parent", "source", "actor", "provider", "model"}
+    | {"agent", "child"}
 )
 
 # Under these keys, the stored answer to an idempotent request repeats content.
-IN_ANSWERS = frozenset({"arguments", "title", "metadata", "detail", "note"})
+IN_ANSWERS = frozenset({"arguments", "title", "metadata", "detail", "note", "context"})
 
 
 def fields_of(event_type: type[ev.DomainEvent]) -> Fields:

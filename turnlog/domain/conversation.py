@@ -4,7 +4,8 @@ A command checks the rules against the state, and emits events. Each event chang
 in `events` until the application saves the aggregate. Nothing here does I/O or reads a clock.
 
 `state.py` says how an event changes the state, `tool_calls.py` has a call's lifecycle, and `repair_scopes.py`
-says who may abort what. `acts.py` says of which calls on other branches a model is told.
+says who may abort what. `acts.py` says of which calls on other branches a model is told. `answering.py` has the
+commands for agents and their inbox.
 """
 
 from __future__ import annotations
@@ -58,6 +59,7 @@ class ConversationAggregate:
         self.renews = False  # the commit starts the turn's lease afresh
         self.verdicts: Mapping[str, Verdict] = {}  # what reconcilers have said of stale calls, by key
         self.findings: list[str] = []  # the keys of calls of which forks are to hear more, maybe again
+        self.orphaned: list[CallRecord] = []  # the aborted calls whose sub-agents are to be stopped
         self.relies_on: tuple[str, Head] | None = None  # another one, whose erasure or edit must fail the commit
         self.may_bring_a_past = False  # its caller knows that the id is unused, so any history may begin it
 
@@ -78,6 +80,11 @@ class ConversationAggregate:
     def issued(self) -> list[CallRecord]:
         """The calls that the pending events issue, as they are now."""
         return [self.state.call(event.key) for event in self.events if type(event) is ev.ToolCallIssued]
+
+    @property
+    def has_decision_to_pass_on(self) -> bool:
+        """Say whether the pending events decide on a call of a sub-agent, whose parent can then go on."""
+        return self.state.agenda is not None and self.state.agenda.decided > self.head.state.version
 
     def collect_events(self) -> Sequence[ev.DomainEvent]:
         """eventsourcing's `Application.save` takes the pending events through this."""
@@ -118,9 +125,9 @@ class ConversationAggregate:
                     self._make_way_for_user(command.turn_id, spare)
                     spared |= spare
                 if entry.role != "model":
-                    self._drop_hosted_calls()
+                    self.drop_hosted_calls()
                 elif previous != "model":
-                    response_id = command.response_id or self._mint("resp")
+                    response_id = command.response_id or self.mint("resp")
                 event = self.emit(
                     ev.MessageAppended,
                     **messages.message_fields(command.format, entry, message),
@@ -143,7 +150,7 @@ class ConversationAggregate:
 
     def _make_way_for_user(self, turn_id: str | None, spare: Collection[str]) -> None:
         self.repair_stale(caller=turn_id, spare=spare)
-        self._abort_all(repair_scopes.unanswered_approvals(self.state, spare))
+        self.abort_all(repair_scopes.unanswered_approvals(self.state, spare))
 
     def _issue_calls(self, command: c.Append, entry: Entry, response_id: str) -> None:
         message_version = self.version
@@ -154,7 +161,7 @@ class ConversationAggregate:
             event = self.emit(
                 ev.ToolCallIssued,
                 **messages.call_fields(command, spec),
-                key=self._mint("tc"),
+                key=self.mint("tc"),
                 claims=claims,
                 response_id=response_id,
                 message_version=message_version,
@@ -183,7 +190,7 @@ class ConversationAggregate:
             ev.ToolCallStarted,
             key=call.key,
             actor=self.actor,
-            claim_id=self._mint("claim"),
+            claim_id=self.mint("claim"),
             turn_id=command.turn_id if command.lease_seconds is None else None,  # a job outlives its turn
             lease_seconds=command.lease_seconds,
             resumable_for=command.resumable_for,
@@ -243,7 +250,7 @@ class ConversationAggregate:
         self, call: CallRecord, format: str, entry: Entry, *, ran: bool, note: str | None = None, copy_of: int = 0
     ) -> CallRecord:
         corrects = call.settled is not None
-        self._drop_hosted_calls()
+        self.drop_hosted_calls()
         self.emit(
             ev.CallSettled,
             **messages.output_fields(call, format, entry),
@@ -270,7 +277,7 @@ class ConversationAggregate:
         _refuse_hosted(call)
         fields = messages.output_fields(call, format, entry, message)
         if call.state == "detached":
-            self._drop_hosted_calls()
+            self.drop_hosted_calls()
         if entry.interim:
             if call.closed_at is not None:
                 return "duplicate"  # word that a closed call is running tells nobody anything
@@ -287,7 +294,7 @@ class ConversationAggregate:
             return "duplicate"
         if call.state == "answered" or call.digest is not None:
             raise refusal(call, errors.AlreadyAnswered)
-        self._drop_hosted_calls()
+        self.drop_hosted_calls()
         label = texts.late_label(call.name, call.call_id, is_error=entry.is_error)
         self.emit(ev.LateOutputRecorded, **fields, digest=digest, label=label)
         self._tell_if_hidden(call.key)
@@ -297,7 +304,7 @@ class ConversationAggregate:
 
     def repair_own_turn(self, turn_id: str | None, response_ids: Collection[str] | None = None) -> None:
         aborts = repair_scopes.own_turn(self.situation, turn_id, response_ids)
-        self._abort_all(aborts)
+        self.abort_all(aborts)
         if any(self._is_of_a_lapsed_turn(abort.call, turn_id) for abort in aborts):
             self.repair_stale()
 
@@ -312,7 +319,7 @@ class ConversationAggregate:
         age = self.rules.stale_after if older_than is None else older_than
         dead, aborts = repair_scopes.stale(self.situation, age, caller=caller, patient=patient, spare=spare)
         if dead is None:
-            self._abort_all(aborts)
+            self.abort_all(aborts)
         else:
             self._end(dead, "expired", aborts)
 
@@ -342,7 +349,7 @@ class ConversationAggregate:
         turn = self.state.turn
         return turn is not None and call.turn_id == turn.id != caller and self.situation.live_turn is None
 
-    def _abort_all(self, aborts: Iterable[Abort]) -> None:
+    def abort_all(self, aborts: Iterable[Abort]) -> None:
         for abort in aborts:
             self._abort(abort)
 
@@ -351,6 +358,8 @@ class ConversationAggregate:
         verdict = self.verdicts.get(call.key) if scope == "stale" else None
         if verdict is not None:
             self.findings.append(call.key)
+        if call.children:
+            self.orphaned.append(call)
         if isinstance(verdict, Ran):
             self._take_output(call, call.format, self.rules.write_output(call, verdict.output, False), reconciled=True)
             return
@@ -362,7 +371,7 @@ class ConversationAggregate:
         else:
             fields = messages.output_fields(call, call.format, self.rules.write_output(call, text, True))
             if call.state == "detached" and scope != "rewind":
-                self._drop_hosted_calls()
+                self.drop_hosted_calls()
         self.emit(
             ev.ToolCallAborted,
             **fields,
@@ -375,18 +384,25 @@ class ConversationAggregate:
             reconciled=verdict is not None,
         )
 
-    def _drop_hosted_calls(self) -> None:
+    def drop_hosted_calls(self) -> None:
         """Call this before anything that reaches the model as new input."""
         if self.state.calls:
-            self._abort_all(repair_scopes.hosted(self.state))
+            self.abort_all(repair_scopes.hosted(self.state))
 
     # Turns
 
-    def begin_turn(self, command: c.BeginTurn) -> TurnRecord:
-        """Take the conversation's lease. Waiting is up to the caller, so here `wait` is refused like `reject`."""
-        origin, heirs = None, set()
+    def begin_turn(self, command: c.BeginTurn, **task: Any) -> ev.TurnBegan:
+        """Take the conversation's lease. Waiting is up to the caller, so here `wait` is refused like `reject`.
+
+        `task` has the event's fields for what a turn takes up.
+        """
+        origin, heirs, agent = None, set(), command.agent
         if command.resume is not None:
-            origin, heirs = self._turn_began(command.resume).origin or command.resume, {command.resume}
+            earlier = self._turn_began(command.resume)
+            origin, heirs = earlier.origin or command.resume, {command.resume}
+            task.setdefault("context_version", earlier.context_source)
+            if self.state.agenda is not None and self.state.agenda.works_for is not None:
+                agent = None  # a sub-agent's run stays its parent's
         turn, live = self.state.turn, self.situation.live_turn
         if live is not None and command.on_busy != "interrupt":
             raise errors.TurnInProgress(
@@ -405,7 +421,7 @@ class ConversationAggregate:
 
         began = self.emit(
             ev.TurnBegan,
-            turn_id=self._mint("turn"),
+            turn_id=self.mint("turn"),
             actor=self.actor,
             lease_seconds=command.lease_seconds,
             claims=command.claims,
@@ -414,19 +430,31 @@ class ConversationAggregate:
             origin=origin,
             adopted=adopted,
             is_step=command.is_step,
+            agent=agent,
+            context=command.context,
+            **task,
         )
-        return self._start_lease(began.turn_id)
+        self._start_lease(began.turn_id)
+        return began
+
+    def leave_turn(self, turn_id: str, error: str | None) -> None:
+        """Let the lease run out now, and leave the calls for whoever resumes the turn. Nobody resumes a stopped one."""
+        if (turn := self.state.turn) is None or turn.id != turn_id or turn.was_left or turn.cancelled:
+            self.end_turn(turn_id)
+            return
+        self.emit(ev.TurnLeft, turn_id=turn_id, actor=self.actor, error=error)
+        self.lease_until = self.now
 
     def end_turn(self, turn_id: str) -> None:
-        """Run own-turn repair and give up the lease. For a turn that has ended, nothing is left to do."""
-        if (turn := self.state.turn) is None or turn.id != turn_id:
+        """Run own-turn repair and give up the lease. For a turn that has ended or was left, nothing is to do."""
+        if (turn := self.state.turn) is None or turn.id != turn_id or turn.was_left:
             self._turn_began(turn_id)
             return
         self.repair_own_turn(turn_id)
         self._end(turn, "ended", [])
 
     def cancel(self) -> TurnRecord | None:
-        """Ask the turn to stop, and return it. Where its holder is gone, it ends at once."""
+        """Ask the turn to stop, and return it. Where its holder is gone, it ends at once. The inbox is held."""
         turn, live = self.state.turn, self.situation.live_turn
         if turn is None and self.state.run_goes_on:  # the run hears of it as it takes its next step
             self.emit(ev.CancelRequested, turn_id=self.state.last_turn, actor=self.actor)
@@ -436,6 +464,9 @@ class ConversationAggregate:
                 self._start_lease(turn.id)
         if turn is not None and live is None:
             self.repair_stale()
+        self.abort_all(repair_scopes.stopped_approvals(self.state))
+        if (agenda := self.state.agenda) is not None and agenda.stopped != self.version:
+            self.emit(ev.AnswerWaived, reason="stopped", actor=self.actor)
         return turn
 
     def end_for_redaction(self, caller: str | None) -> None:
@@ -443,26 +474,26 @@ class ConversationAggregate:
         if (turn := self.state.turn) is not None and turn.id != caller:
             aborts = repair_scopes.interrupted(self.situation, turn, "cancelled")
             self.emit(ev.TurnEnded, turn_id=turn.id, reason="redacted", actor=self.actor)
-            self._abort_all(aborts)
+            self.abort_all(aborts)
 
-    def _start_lease(self, turn_id: str) -> TurnRecord:
-        turn = self.own_turn(turn_id)
-        self.renews, self.lease_until = True, self.now + turn.lease
-        return turn
+    def _start_lease(self, turn_id: str) -> None:
+        self.renews, self.lease_until = True, self.now + self.own_turn(turn_id).lease
 
     def _end(self, turn: TurnRecord, ending: ev.Ending, aborts: Sequence[Abort]) -> None:
-        """End a turn. If it did not get to finish, keep the text that it had streamed, and tell of a stop."""
+        """End a turn. If it did not get to finish, keep the text that it had streamed, and say why that ends."""
         ending = "cancelled" if turn.cancelled else ending
         self.emit(ev.TurnEnded, turn_id=turn.id, reason=ending, actor=self.actor)
-        self._abort_all(aborts)
+        self.abort_all(aborts)
         if ending != "ended" and (text := self.rules.past.published_text(self.id, turn.id, self.state.last_answer)):
             self._say("model", text, partial=True)
+            if not turn.cancelled:
+                self._say("user", texts.ANSWER_CUT_OFF, notice=True)
         if turn.cancelled and not any(call.reason == "stopped" for call in self.aborted):
             self._say("user", texts.TURN_STOPPED, notice=True)
 
     def _say(self, role: Role, text: str, **marks: bool) -> None:
         if (format := self.state.format) is not None:
-            self._drop_hosted_calls()
+            self.drop_hosted_calls()
             entry = self.rules.write_text(format, role, text)
             fields = messages.message_fields(format, entry, jsonio.dumps(entry.message))
             self.emit(ev.MessageAppended, **fields, role=role, **marks)
@@ -487,10 +518,10 @@ class ConversationAggregate:
         background = [call for call in past.unclosed_calls(self.id) if not call.is_held]
         unclosed = {call.key: self._recall(call) for call in background} | self.state.calls
         cut = [call for call in unclosed.values() if call.closed_at is None and call.message_version not in kept]
-        self._abort_all(repair_scopes.rewound(sorted(cut)))
+        self.abort_all(repair_scopes.rewound(sorted(cut)))
         untold = acts.untold_by_rewind(past, self.id, kept, self.aborted) if tells else []
         if untold:
-            self._drop_hosted_calls()
+            self.drop_hosted_calls()
         self.emit(ev.Rewound, to_version=to_version, actor=self.actor, restores=True, tells=tells)
         self._tell_of(untold)
 
@@ -501,7 +532,7 @@ class ConversationAggregate:
 
     def _tell_of(self, calls: Iterable[CallRecord]) -> None:
         for call in calls:
-            self._drop_hosted_calls()
+            self.drop_hosted_calls()
             self.emit(ev.CallLeftBehind, **acts.notice_fields(call))
 
     def replace_messages(
@@ -536,7 +567,7 @@ class ConversationAggregate:
         self.emit(ev.Forked, source=source, actor=self.actor)
         if self.state.turn is not None:
             self.emit(ev.TurnEnded, turn_id=self.state.turn.id, reason="forked", actor=self.actor)
-        self._abort_all(repair_scopes.forked(self.state))
+        self.abort_all(repair_scopes.forked(self.state))
 
     # What an application keeps
 
@@ -569,7 +600,7 @@ class ConversationAggregate:
             messages.check_marks(field, marks, calls)
             return [call for call in calls if (call.call_id or call.name) in marks]
 
-        self._abort_all(repair_scopes.cut_off(marked("cut_off", command.cut_off)))
+        self.abort_all(repair_scopes.cut_off(marked("cut_off", command.cut_off)))
         if command.turn_id is not None and (minted_version(command.turn_id) or 0) < self.state.redacted_turns:
             facts = {**facts, "partial_text": None, "error": None}  # they may quote what was redacted
         self.emit(ev.ModelRequestFinished, response_id=appended.response_id, **facts)
@@ -577,7 +608,7 @@ class ConversationAggregate:
         stopping = self.state.turn is not None and self.state.turn.cancelled
         claim = c.StartCall(turn_id=command.turn_id)
         started = [self.start_call(call, claim) for call in marked("start", command.start) if not stopping]
-        if command.ends_turn and command.turn_id is not None:
+        if command.ends_turn and command.turn_id is not None and not (command.unless_unread and self.state.unread):
             self.end_turn(command.turn_id)
         return appended, started
 
@@ -616,7 +647,7 @@ class ConversationAggregate:
 
     def own_turn(self, turn_id: str) -> TurnRecord:
         """Return the caller's turn, unless it has ended. A lease that has merely run out ends nothing."""
-        if (turn := self.state.turn) is not None and turn.id == turn_id:
+        if (turn := self.state.turn) is not None and turn.id == turn_id and not turn.was_left:
             return turn
         self._turn_began(turn_id)
         raise errors.TurnEnded(f"Turn {turn_id} has ended, so only its outputs are still taken. Begin a new turn.")
@@ -673,7 +704,7 @@ class ConversationAggregate:
             self.state.put(call)
         return self.state.call(call.key)
 
-    def _mint(self, prefix: str) -> str:
+    def mint(self, prefix: str) -> str:
         return mint(prefix, self.version + 1, self.nonce)
 
 

@@ -46,6 +46,10 @@ class TooLarge(LimitExceeded, code="too_large", status=413):
     """More bytes than one request may hold."""
 
 
+class InboxFull(LimitExceeded, code="inbox_full"):
+    """The conversation's inbox holds as many inputs, or as many bytes, as it may."""
+
+
 class IdempotencyKeyReused(InvalidRequest, code="idempotency_key_reused"):
     """The key was first used for another request."""
 
@@ -78,6 +82,10 @@ class UnknownMessage(NotFound, code="unknown_message"):
     """The conversation has no message with this id, on any branch."""
 
 
+class UnknownInput(NotFound, code="unknown_input"):
+    """Nothing was sent to the conversation under this id."""
+
+
 class UnknownFile(NotFound, code="unknown_file"):
     """The conversation holds no file with this id."""
 
@@ -96,6 +104,14 @@ class ConversationExists(Conflict, code="conversation_exists"):
 
 class AlreadyStarted(Conflict, code="already_started"):
     """Another worker has claimed the call."""
+
+
+class AlreadyApproved(Conflict, code="already_approved"):
+    """The waiting call has had its one decision."""
+
+
+class NotInInbox(Conflict, code="not_in_inbox"):
+    """The input was taken up by a turn, or withdrawn."""
 
 
 class AlreadyAnswered(Conflict, code="already_answered"):
@@ -148,6 +164,11 @@ class ConfigurationError(TurnlogError, code="configuration_error"):
 
 class CorruptLog(TurnlogError, code="corrupt_log"):
     """Stored data cannot be read."""
+
+
+def cause_of(error: BaseException) -> str:
+    """Name an error for a log or a record. Another exception's own words might hold a message's text."""
+    return error.detail if isinstance(error, TurnlogError) else type(error).__name__
 
 
 def quoted(text: object) -> str:

@@ -124,6 +124,7 @@ class MessageAppended(WithMessage):
     notice: bool = False  # turnlog wrote it, to tell the model what happened
     compacts: bool = False  # it came with a provider's compaction
     covers: tuple[Any, ...] = ()  # the first and last version of each run that this provider is then no longer sent
+    queued_version: int = 0  # of the `MessageQueued` that it repeats
 
 
 @stored
@@ -246,6 +247,26 @@ class TurnBegan(DomainEvent):
     origin: str | None = None  # the first of a chain of resumed turns
     adopted: tuple[str, ...] = ()
     is_step: bool = False  # of a run that takes a new turn for each step, and can be cancelled between two
+    agent: str | None = None  # whose workers take it up if it dies
+    context: Any = None
+    context_version: int = 0  # of the earlier event that holds its context
+    takes: tuple[int, ...] = ()  # the versions of the inputs that it takes out of the inbox
+    failures: int = 0  # the turns just before it that died or failed without progress
+    deaths: int = 0  # those among them that died
+    setbacks: int = 0  # all of its run's turns that died or failed
+
+    @property
+    def context_source(self) -> int:
+        return self.context_version if self.context is None else self.originator_version
+
+
+@stored
+class TurnLeft(DomainEvent):
+    """The holder has stopped, and its lease has run out as of now. Its calls stay open for whoever resumes it."""
+
+    turn_id: str
+    actor: str
+    error: str | None = None  # why it failed. Without one it was handed over, as in a deploy
 
 
 @stored
@@ -261,6 +282,76 @@ class TurnEnded(DomainEvent):
     turn_id: str
     reason: Ending
     actor: str
+
+
+@stored
+class InputSent(DomainEvent):
+    """An agent was asked for an answer. The messages follow as events of their own."""
+
+    input_id: str
+    agent: str | None = None  # None if only the caller that attends it can answer
+    steers: bool = False  # its messages are appended at once, and do not wait in the inbox
+    attended: bool = False  # its caller waits to take it up itself
+    messages: int = 0
+    size: int = 0  # of those, in bytes
+    context: Any = None
+    actor: str
+
+
+@stored
+class MessageQueued(WithMessage):
+    """A message in the inbox. No transcript has it until the turn that takes it up appends it."""
+
+    role: Literal["system", "user"]
+
+
+@stored
+class InputWithdrawn(DomainEvent):
+    input_id: str
+    actor: str
+
+
+@stored
+class CallApproved(DomainEvent):
+    """A waiting call may be run. For one that waits for a sub-agent, that has had a decision of its own."""
+
+    key: str
+    actor: str
+
+
+@stored
+class ChildCalled(DomainEvent):
+    """A call has a sub-agent work in another conversation."""
+
+    key: str
+    child: str
+
+
+@stored
+class WorksForCall(DomainEvent):
+    """This conversation is the sub-agent of a call in its parent."""
+
+    call_key: str
+    agent: str | None = None  # the one at the top of the family
+
+
+@stored
+class AnswerWaived(DomainEvent):
+    """No worker is to answer what was asked here so far. `stopped` and `imported` also hold the inbox."""
+
+    reason: Literal["stopped", "imported", "answered", "passed_on"]
+    actor: str
+
+
+@stored
+class AnswerGivenUp(DomainEvent):
+    """An agent's turns kept dying or failing, or one has failed in a way that another try would not mend."""
+
+    agent: str
+    turn_id: str  # the last one
+    tries: int
+    actor: str
+    error: str | None = None
 
 
 @stored

@@ -39,6 +39,8 @@ class Past(Protocol):
 
     def event_at(self, stream: str, version: int) -> ev.DomainEvent | None: ...
 
+    def read(self, stream: str, after: int, until: int) -> Sequence[ev.DomainEvent]: ...
+
     def branch(self, stream: str, version: int) -> BranchView:
         """The branch that is live at a version."""
 

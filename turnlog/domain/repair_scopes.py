@@ -15,6 +15,7 @@ until its own `expires_at`. The other ways to close a call are each somebody's e
 - `admin`: the same, over a live lease.
 - `interrupt`: a new turn that ends the live one aborts that turn's calls, except those that wait.
 - `user_message`: a new user message replaces the calls that wait for a person, and the provider's own.
+- a stop: it voids the approvals that an agent or a sub-agent waits for, by name.
 - moving on: a run that stores a later message aborts, by name, the calls that it leaves behind.
 - `rewind` and `fork`: these close the calls that they cut off or copy.
 
@@ -71,7 +72,7 @@ def own_turn(at: Situation, turn_id: str | None, response_ids: Collection[str] |
         is_own = call.turn_id == turn_id if response_ids is None else call.response_id in response_ids
         if not is_own or is_under_another_lease(at, call, Holder(turn_id)):
             continue
-        if _was_stopped(at, call):
+        if _was_stopped(at.state, call):
             aborts.append(_abort(call, "stopped", "own_turn"))
         elif call.state != "waiting":
             aborts.append(_abort(call, "cancelled", "own_turn"))
@@ -95,7 +96,7 @@ def stale(
     for call in at.state.calls.values():
         if call.key in spare:
             continue
-        if dead is not None and _was_stopped(at, call):
+        if dead is not None and _was_stopped(at.state, call):
             aborts.append(_abort(call, "stopped", "stale"))
         elif has_expired(call, at.now):
             aborts.append(_abort(call, "expired", "stale"))
@@ -165,6 +166,13 @@ def unanswered_approvals(state: State, spare: Collection[str]) -> list[Abort]:
     return [_abort(call, "replaced", "user_message") for call in waiting]
 
 
+def stopped_approvals(state: State) -> list[Abort]:
+    """The waiting calls that a stop voids though their turn has ended: an agent's, and any that involve a sub-agent."""
+    is_child = state.agenda is not None and state.agenda.works_for is not None
+    waiting = [call for call in state.calls.values() if call.state == "waiting" and not _was_stopped(state, call)]
+    return [_abort(call, "stopped", "named") for call in waiting if is_child or call.agent or call.children]
+
+
 def hosted(state: State) -> list[Abort]:
     """The provider's own unfinished calls, since no text may stand between one and its result."""
     return [_abort(call, "replaced", "user_message") for call in state.calls.values() if call.hosted]
@@ -224,8 +232,8 @@ def _is_abandoned(call: CallRecord, turn: TurnRecord | None, now: int, age: int,
     return turn is None or turn.id != call.turn_id
 
 
-def _was_stopped(at: Situation, call: CallRecord) -> bool:
-    turn = at.state.turn
+def _was_stopped(state: State, call: CallRecord) -> bool:
+    turn = state.turn
     return turn is not None and turn.cancelled and call.turn_id == turn.id and call.state != "detached"
 
 

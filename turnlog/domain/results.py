@@ -34,6 +34,8 @@ class Call:
     idempotency_key: str = field(default="", kw_only=True)  # what its tool is given, to pass on to what it calls
     settled: Settled | None = field(default=None, kw_only=True)  # what was found out after its abort
     namespace: str | None = field(default=None, kw_only=True)  # the group of tools that its name is from
+    approved: bool = field(default=False, kw_only=True)  # for a waiting call: it needs no decision any more
+    children: list[str] = field(default_factory=list, kw_only=True, hash=False)  # its sub-agents' conversations
 
     def parse_arguments(self) -> Any:
         """Read the arguments as JSON. Raises `MalformedJson` if they were cut off."""
@@ -110,6 +112,8 @@ class TurnResult:
     open_calls: list[Call]
     previous_turn_id: str | None = field(default=None, kw_only=True)  # of a turn that begins: the one before it
     had_ended: bool = field(default=False, kw_only=True)  # of a turn that is ended: it was over before this request
+    resumes: str | None = field(default=None, kw_only=True)  # of a turn that begins: the one that it goes on from
+    context: Any = field(default=None, kw_only=True, hash=False)  # of a turn that begins: its own, or that one's
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,6 +153,11 @@ class ConversationInfo:
     metadata: dict[str, Any] = field(default_factory=dict, hash=False)
     parent: str | None = None
     last_message_at: datetime | None = None
+    inbox: int = 0  # how many inputs wait
+    agent: str | None = None  # who is at work, or is to answer next
+    answer_due_at: datetime | None = None  # from when a worker may take it up, unless a heartbeat comes first
+    deaths: int = 0  # how many of that agent's turns in a row have been found dead, with no progress between
+    given_up_at: datetime | None = None  # until a response or a stop follows
 
 
 @dataclass(frozen=True, slots=True)
@@ -210,6 +219,7 @@ class ConversationPage:
 @dataclass(frozen=True, slots=True)
 class RequestResult(AppendResult):
     started: list[StartedCall]  # claimed in this commit; they are among `open_calls` too
+    unread: bool = field(default=False, kw_only=True)  # a user's message has come that the response was not based on
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,12 +12,14 @@ from typing import Any, NamedTuple
 
 from turnlog.domain import events as ev
 from turnlog.domain import turns
+from turnlog.domain.agenda import Agenda, was_read
 from turnlog.domain.descent import Descent, Link
 from turnlog.domain.tool_calls import OPEN, CallRecord, evolve_call, issued
 from turnlog.domain.turns import TurnRecord
 
 SMALLEST_BATCH = 10  # of the images that a transcript leaves out at once, when it has too many
 _OF_REMOVALS = frozenset({ev.Relinked, ev.Redacted, ev.MessagesReplaced, ev.TurnEnded, ev.ToolCallAborted})
+_OF_AGENTS = frozenset({ev.InputSent, ev.WorksForCall, ev.TurnBegan})
 
 
 class Details(NamedTuple):
@@ -50,6 +52,8 @@ class State:
     last_compaction: int = 0  # the version of the newest message that came with a provider's compaction
     images: int = 0  # in all messages and outputs
     descent: Descent = Descent()  # noqa: RUF009
+    unread: int = 0  # the version of a user's message that came from outside the turn, until a response has met it
+    agenda: Agenda | None = None
 
     # The calls that are held, by key, oldest first. They are stored in the projection of calls.
     calls: dict[str, CallRecord] = field(default_factory=dict)
@@ -93,14 +97,17 @@ class State:
             case ev.WithOutput():
                 self._note_output(event)
             case ev.ToolCallIssued():
-                self.put(issued(event))
-                self.last_response = event.response_id
+                self._note_call(event)
             case ev.ToolCallStarted() | ev.ToolCallReleased() | ev.RetryScheduled() | ev.EffectPublished():
-                self.put(evolve_call(self.call(event.key), event))
+                self._evolve_call(event.key, event)
             case ev.TurnBegan():
                 self.turn, self.last_turn, self.run_goes_on = turns.began(event), event.turn_id, event.is_step
                 for key in event.adopted:
                     self.put(evolve_call(self.calls[key], event))
+            case ev.CallApproved() | ev.ChildCalled():
+                self._evolve_call(event.key, event)
+            case ev.TurnLeft():
+                self.turn = self.turn and self.turn._replace(lease=0)
             case ev.CancelRequested():
                 self.turn, self.run_goes_on = self.turn and self.turn.as_cancelled(), False
             case ev.TurnEnded():
@@ -121,7 +128,32 @@ class State:
                 self.descent = Descent((Link("origin", event.source, self.created_at, copied, copied),))
                 self.details = self.details._replace(parent=event.source)
                 for call in [*self.calls.values(), *self.recalled.values()]:
-                    self.put(call._replace(inherited=True))
+                    self.put(call._replace(inherited=True, agent=None, context_version=0, children=()))
+                self.agenda = None  # what was asked of the source is answered there
+        if self.agenda is not None or type(event) in _OF_AGENTS:
+            self._note_agenda(event)
+        if self.turn is None:
+            self.unread = 0
+
+    def _note_agenda(self, event: ev.DomainEvent) -> None:
+        if self.agenda is not None or not isinstance(event, ev.TurnBegan) or event.agent is not None:
+            agenda = self.agenda or Agenda()
+            self.agenda = agenda.after(event, self.open_calls, unread=bool(self.unread))
+
+    def _note_call(self, event: ev.ToolCallIssued) -> None:
+        call, task = issued(event), self.agenda and self.agenda.running
+        if task and event.turn_id is not None:
+            call = call._replace(agent=task.agent, context_version=task.context_version)
+        self.put(call)
+        self.last_response = event.response_id
+
+    def _evolve_call(self, key: str, event: ev.DomainEvent) -> CallRecord:
+        """Returns the call as it was."""
+        before = self.call(key)
+        self.put(evolve_call(before, event))
+        if self.agenda is not None and isinstance(event, ev.WithOutput | ev.CallApproved):
+            self.agenda = self.agenda.after_news(before, event, has_open_calls=bool(self.open_calls))
+        return before
 
     def _note_edit(self) -> None:
         """A transcript adds one to the epoch for each batch of images that it has left out. An edit passes them all."""
@@ -137,10 +169,13 @@ class State:
             self.last_message_at = event.at
         if event.role == "model":
             self.last_answer = self.version
+            if self.unread and not event.partial and was_read(self.unread, event):
+                self.unread = 0
+        elif event.role == "user" and event.turn_id is None and not event.notice:
+            self.unread = self.version
 
     def _note_output(self, event: ev.WithOutput) -> None:
-        before = self.call(event.key)
-        self.put(evolve_call(before, event))
+        before = self._evolve_call(event.key, event)
         self.images += event.images
         if isinstance(event, ev.ToolCallAborted):
             if before.hosted:

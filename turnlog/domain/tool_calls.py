@@ -72,6 +72,11 @@ class CallRecord(NamedTuple):
     resumable_for: int = 0
     approved: bool = False  # it waited for a person, and was then claimed
     took_effect: bool = False  # its tool published an effect, or its reconciler said that it had run
+    may_start: bool = False  # it was approved, and has not been claimed since
+
+    agent: str | None = None  # who is to go on once it has closed, if an agent's turn made or adopted it
+    context_version: int = 0  # of the event that holds that turn's context
+    children: tuple[str, ...] = ()  # the conversations of its sub-agents
 
     closed_at: int | None = None
     reason: ev.Reason | None = None
@@ -216,6 +221,7 @@ def _changes(call: CallRecord, event: ev.DomainEvent) -> dict[str, Any]:
             return {
                 "state": next_state(call, type(event)),
                 "claimed": True,
+                "may_start": False,
                 "approved": call.approved or (call.state == "waiting" and not event.unasked),
                 "released": call.released or call.claimed,
                 "claim_id": event.claim_id,
@@ -224,6 +230,11 @@ def _changes(call: CallRecord, event: ev.DomainEvent) -> dict[str, Any]:
                 "lease": None if event.lease_seconds is None else micros(event.lease_seconds),
                 "resumable_for": micros(event.resumable_for),
             }
+        case ev.CallApproved():
+            require_unclosed(call)
+            return {"may_start": True, "expires_at": None}  # a decision that came in time stands
+        case ev.ChildCalled():
+            return {"children": (*call.children, event.child)}
         case ev.ToolCallReleased():
             require_unclosed(call)
             if event.resumable_for is not None:
@@ -255,5 +266,6 @@ def _changes(call: CallRecord, event: ev.DomainEvent) -> dict[str, Any]:
                 raise Conflict(f"Call {call.key} is not waiting to be settled.")
             return {"settled": "ran" if event.ran else "not_run", "settlement": event.digest}
         case ev.TurnBegan():
-            return {"turn_id": event.turn_id, "claims": call.claims and event.claims}
+            adopter = {"agent": event.agent, "context_version": event.context_source} if event.agent else {}
+            return {"turn_id": event.turn_id, "claims": call.claims and event.claims, **adopter}
     return {}

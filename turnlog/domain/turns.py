@@ -22,6 +22,11 @@ class TurnRecord(NamedTuple):
     resumable_for: int = 0
     cancelled: bool = False
 
+    @property
+    def was_left(self) -> bool:
+        """Say whether its holder has given the lease back without ending it."""
+        return self.lease == 0
+
     def as_cancelled(self) -> TurnRecord:
         return self._replace(cancelled=True, lease=TIME_TO_STOP, resumable_for=0)
 

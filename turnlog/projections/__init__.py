@@ -7,6 +7,7 @@ The transcript is a read model too. `transcript/` folds it when it is read, and 
 """
 
 from turnlog.projections.activity import ActivityProjection
+from turnlog.projections.agenda import AgendaProjection
 from turnlog.projections.base import Projection
 from turnlog.projections.calls import CallsProjection
 from turnlog.projections.conversations import ConversationsProjection
@@ -21,6 +22,7 @@ PROJECTIONS: list[Projection] = [
     ActivityProjection(),
     DetailsProjection(),
     LinksProjection(),
+    AgendaProjection(),
     RewindsProjection(),
     MessageMarksProjection(),
     TranscriptIndexProjection(),

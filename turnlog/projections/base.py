@@ -69,9 +69,10 @@ class Projector:
     def finish(self, last: ev.DomainEvent, state: State) -> dict[Table, list[Row]]:
         tables = {}
         for projection in self._followers[None]:
-            tables[projection.table] = list(projection.rows(last, state))
-        for table, rows in self._rows.items():
-            tables[table] = list(rows.values())
+            if rows := list(projection.rows(last, state)):
+                tables[projection.table] = rows
+        for table, held in self._rows.items():
+            tables[table] = list(held.values())
         return tables
 
     def _add(self, table: Table, row: Row) -> None:

@@ -32,6 +32,8 @@ class CallsProjection(Projection):
         ev.ToolCallIssued,
         ev.ToolCallStarted,
         ev.ToolCallReleased,
+        ev.CallApproved,
+        ev.ChildCalled,
         ev.RetryScheduled,
         ev.EffectPublished,
         ev.WithOutput,
@@ -49,7 +51,8 @@ class CallsProjection(Projection):
 
 def call_from_row(row: Sequence[Any]) -> CallRecord:
     """Read the values of `CALL_COLUMNS`."""
-    return CallRecord(**dict(zip(CALL_COLUMNS[:-1], row, strict=False)), **jsonio.loads(row[len(CALL_COLUMNS) - 1]))
+    call = CallRecord(**dict(zip(CALL_COLUMNS[:-1], row, strict=False)), **jsonio.loads(row[len(CALL_COLUMNS) - 1]))
+    return call._replace(children=tuple(call.children)) if call.children else call
 
 
 def _row(call: CallRecord) -> Row:

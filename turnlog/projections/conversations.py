@@ -11,6 +11,7 @@ from typing import Any
 
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
+from turnlog.domain.agenda import Agenda
 from turnlog.domain.descent import Descent
 from turnlog.domain.state import Details, State
 from turnlog.domain.turns import TurnRecord
@@ -51,9 +52,11 @@ def write_snapshot(state: State) -> bytes:
     fields["turn"] = state.turn and state.turn._asdict()
     fields["details"] = {"owner": owner, "title": title, "metadata": metadata, "parent": parent}
     fields["open_calls"] = len(state.open_calls) if state.calls else 0
-    del fields["calls"], fields["recalled"], fields["descent"]
+    del fields["calls"], fields["recalled"], fields["descent"], fields["agenda"]
     if any(state.descent):
         fields["descent"] = state.descent.as_json()
+    if state.agenda is not None:
+        fields["agenda"] = state.agenda.as_json()
     return jsonio.dumps(fields)
 
 
@@ -64,6 +67,8 @@ def read_snapshot(data: bytes) -> tuple[State, int]:
     fields["details"] = Details(**fields.get("details", {}))
     if descent := fields.get("descent"):
         fields["descent"] = Descent.read(**descent)
+    if "agenda" in fields:
+        fields["agenda"] = Agenda.read(fields["agenda"])
     open_calls = fields.pop("open_calls", 0)
     for name in _OF_FORMAT_2:
         fields.pop(name, None)

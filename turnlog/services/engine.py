@@ -17,6 +17,7 @@ from turnlog.services.context import Context
 from turnlog.services.reads.transcripts import Transcripts
 from turnlog.services.repair.forks import tell_forks
 from turnlog.services.repair.reconcilers.registry import Reconcilers
+from turnlog.services.sub_agents import pass_decision_on, stop_orphans
 from turnlog.storage.application import STALE_AFTER_SECONDS, Conversations
 from turnlog.storage.connect import open_prepared
 from turnlog.storage.database import Clock, Database
@@ -85,13 +86,18 @@ class Engine:
 
     def finish(self, work: PendingCommand[R], result: R) -> R:
         """Do what follows a command's commit."""
-        if work.has_findings:
-            try:
+        if not work.reaches_others:
+            return result
+        try:
+            stop_orphans(self, work.context, work.orphaned)
+            if work.has_decision:
+                pass_decision_on(self, work.context)
+            if work.has_findings:
                 tell_forks(self, work.context, work.findings)
-            except TurnlogError as error:
-                if work.awaits_forks:
-                    raise
-                logger.warning("The forks of %r are not up to date: %s", work.context.conversation_id, error.detail)
+        except TurnlogError as error:
+            if work.awaits_forks:
+                raise
+            logger.warning("The relatives of %r are not up to date: %s", work.context.conversation_id, error.detail)
         return result
 
     def head(self, context: Context) -> Head:

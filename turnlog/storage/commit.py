@@ -102,7 +102,8 @@ def _guard(conversation: ConversationAggregate, guessed_time: bool) -> Params:
 
 
 def _turn_has_lapsed(head: Head, now: int) -> bool:
-    return head.state.turn is not None and head.lease_until <= now
+    """A turn that was left has no holder, whose heartbeat could race or have been kept away."""
+    return (turn := head.state.turn) is not None and head.lease_until <= now and not turn.was_left
 
 
 def _job_lapsed_at(head: Head, now: int) -> int | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
@@ -28,7 +28,22 @@ class ShownMessage:
     @property
     def text(self) -> str:
         """Its `text` parts, joined."""
-        return "".join(part.text for part in self.parts if part.type == "text")
+        return _text_of(self.parts)
+
+
+@dataclass(frozen=True, slots=True)
+class WaitingInput:
+    """What was sent, and has not been taken up."""
+
+    id: str
+    agent: str | None
+    sent_at: datetime
+    parts: list[ShownPart]  # of its user's messages
+
+    @property
+    def text(self) -> str:
+        """Its `text` parts, joined."""
+        return _text_of(self.parts)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +53,7 @@ class MessagePage:
     has_newer: bool  # pass the last id as `after`
     version: int
     epoch: int  # once it has risen, pages that were read earlier may be out of date
+    waiting: list[WaitingInput] = field(default_factory=list, kw_only=True)  # the inbox, unless `has_newer`
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,3 +68,7 @@ class FileContent:
     name: str | None
     media_type: str
     data: bytes
+
+
+def _text_of(parts: list[ShownPart]) -> str:
+    return "".join(part.text for part in parts if part.type == "text")

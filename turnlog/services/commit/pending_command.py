@@ -32,10 +32,18 @@ class PendingCommand(Generic[R]):
     # Sending it again is harmless, so it fails if its findings do not reach the forks. Others only log that.
     awaits_forks: bool = False
     findings: Collection[str] | None = ()  # set as it is decided: keys for `repair/forks.py`, or None for any
+    # These too, for `sub_agents.py`:
+    orphaned: Collection[CallRecord] = ()
+    has_decision: bool = False
 
     @property
     def has_findings(self) -> bool:
         return self.findings is None or bool(self.findings)
+
+    @property
+    def reaches_others(self) -> bool:
+        """Say whether other conversations are to hear of its commit."""
+        return self.has_findings or self.has_decision or bool(self.orphaned)
 
     def verdicts_for(self, calls: Mapping[str, CallRecord]) -> dict[str, Verdict]:
         """A verdict says nothing of a worker that has claimed the call since it was asked for."""

@@ -179,7 +179,8 @@ class Writer:
         if work.verdicts:
             conversation.verdicts = work.verdicts_for(conversation.state.calls)
         result = work.act(conversation)
-        work.findings = conversation.findings
+        work.findings, work.orphaned = conversation.findings, conversation.orphaned
+        work.has_decision = conversation.has_decision_to_pass_on
         if conversation.head.state.format is None and not conversation.head.is_first:
             self._refuse_an_erased_past(work.context, conversation)
         if ev.ToolCallAborted in map(type, conversation.events):

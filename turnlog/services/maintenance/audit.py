@@ -42,7 +42,12 @@ def _faults(before: State, event: ev.DomainEvent) -> Iterator[str]:
     match event:
         case ev.TurnBegan() if current is not None:
             yield f"begins a turn while {current} has not ended"
-        case ev.TurnEnded() | ev.MessageAppended() | ev.ToolCallStarted() if event.turn_id not in (None, current):
+        case ev.TurnBegan() if event.takes and list(event.takes) != _inbox(before)[: len(event.takes)]:
+            yield "takes input that is not the first in the inbox"
+        case ev.TurnEnded() | ev.TurnLeft() | ev.MessageAppended() | ev.ToolCallStarted() if event.turn_id not in (
+            None,
+            current,
+        ):
             yield f"comes from the fenced turn {event.turn_id}"
         case ev.ToolCallIssued() if event.key in before.calls or event.key in before.recalled:
             yield f"issues the key {event.key} again"
@@ -62,3 +67,7 @@ def _faults(before: State, event: ev.DomainEvent) -> Iterator[str]:
                 yield "aborts a call under a lease that had not ended"
             if event.scope == "stale" and call.retry_at is not None and event.at < call.retry_at and not stopped:
                 yield "aborts a call before its retry was due"
+
+
+def _inbox(state: State) -> list[int]:
+    return [entry.version for entry in state.agenda.inbox] if state.agenda else []

@@ -21,12 +21,11 @@ from turnlog.services.operations.message_pages import MESSAGE
 from turnlog.services.operations.presenters import show_state
 from turnlog.services.reads.message_contents import Contents
 from turnlog.services.reads.message_tree import ask_for_message
+from turnlog.services.sub_agents import MOST_ANCESTORS
 from turnlog.storage.database import stream_id
 from turnlog.storage.queries.erasure import ErasureQueries
 from turnlog.storage.queries.families import Families
 from turnlog.storage.queries.messages import MessageQueries
-
-MOST_ANCESTORS = 100
 
 
 class UpdateConversation(c.Command):
@@ -47,20 +46,20 @@ def update_conversation(engine: Engine, context: Context, command: UpdateConvers
             engine.limits.check_id(name, texts[name])
     patch = as_json(engine, command.metadata or {})
     if command.parent:
-        _refuse_a_cycle(engine, context, command.parent)
+        refuse_a_cycle(engine, context, command.parent)
 
     def act(conversation: ConversationAggregate) -> r.ConversationInfo:
         before = conversation.state.details
         merged = merged_metadata(before.metadata or {}, patch)
         changed: dict[str, Any] = {name: text or None for name, text in texts.items()}
-        parent_created_at = _find_parent(engine, context, conversation, command.parent) if command.parent else 0
+        parent_created_at = find_parent(engine, context, conversation, command.parent) if command.parent else 0
         conversation.update(before._replace(**changed, metadata=merged or None), parent_created_at)
         return show_state(conversation.id, conversation.state, conversation.lease_until)
 
     return engine.decide(context, act, creates=True, shares=True)
 
 
-def _find_parent(engine: Engine, context: Context, child: ConversationAggregate, id: str) -> int:
+def find_parent(engine: Engine, context: Context, child: ConversationAggregate, id: str) -> int:
     """Return when the parent was created, or 0 if it is yet to be."""
     stream = stream_id(context.caller.tenant, id)
     head, _ = engine.log.load(stream)
@@ -71,7 +70,7 @@ def _find_parent(engine: Engine, context: Context, child: ConversationAggregate,
     return head.state.created_at
 
 
-def _refuse_a_cycle(engine: Engine, context: Context, parent: str) -> None:
+def refuse_a_cycle(engine: Engine, context: Context, parent: str) -> None:
     ancestor: str | None = parent
     for _ in range(MOST_ANCESTORS + 1):
         if ancestor is None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
+from turnlog.domain.agenda import Agenda
 from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.entries import CallSpec
 from turnlog.domain.errors import InvalidRequest, quoted
@@ -48,6 +49,8 @@ def call_fields(stream: str, call: CallRecord, arguments: str | None) -> dict[st
         "idempotency_key": idempotency_key(stream, call),
         "settled": call.settled,
         "namespace": call.namespace,
+        "approved": call.may_start if call.state == "waiting" else call.approved,
+        "children": list(call.children),
     }
 
 
@@ -126,7 +129,19 @@ def show_conversation(row: ConversationRow) -> ConversationInfo:
         metadata=deepcopy(state.details.metadata or {}),
         parent=state.details.parent,
         last_message_at=to_datetime(state.last_message_at) if state.format else None,
+        **({} if state.agenda is None else _agenda_fields(state.agenda, row.lease_until if turn else 0)),
     )
+
+
+def _agenda_fields(agenda: Agenda, lease_until: int) -> dict[str, Any]:
+    due, task = agenda.due, agenda.running or agenda.owed
+    return {
+        "inbox": len(agenda.inbox),
+        "agent": due and due.agent,
+        "answer_due_at": due and to_datetime(max(due.at, lease_until)),
+        "deaths": task.deaths if task else 0,
+        "given_up_at": _moment(agenda.given_up_at or None),
+    }
 
 
 def show_state(stream: str, state: State, lease_until: int) -> ConversationInfo:

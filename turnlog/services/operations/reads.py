@@ -11,6 +11,7 @@ from turnlog.domain import results as r
 from turnlog.domain.call_lookup import CallRef
 from turnlog.domain.errors import InvalidRequest
 from turnlog.domain.times import micros
+from turnlog.projections.details import labels
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CONVERSATION, operation
@@ -26,6 +27,7 @@ from turnlog.services.operations.presenters import (
 from turnlog.storage.codec import decode
 from turnlog.storage.database import NO_LIMIT, stream_id
 from turnlog.storage.event_log import PAGE_BYTES
+from turnlog.storage.queries.agenda import AgendaQueries
 from turnlog.storage.queries.details import DetailFilter, DetailQueries
 from turnlog.storage.queries.events import EventQueries
 from turnlog.storage.queries.families import Families
@@ -95,11 +97,13 @@ def find_calls(engine: Engine, tenant: str, query: c.ListCalls, *, with_argument
 
 @operation("GET", "/v1/conversations", "reader", c.ListConversations, r.ConversationPage)
 def list_conversations(engine: Engine, context: Context, query: c.ListConversations) -> r.ConversationPage:
-    """List conversations by id, or by their last message."""
+    """List conversations by id, by their last message, or by how long they have waited for a worker."""
     where = _filter(engine, context.caller.tenant, query)
     ids = (query.prefix, query.prefix + AFTER_ANY_ID)
     if not isinstance(metadata := jsonio.parse(query.metadata or "{}"), dict):
         raise InvalidRequest("metadata must be a JSON object, with the pairs to look for.")
+    if query.needs_answer or query.given_up:
+        return _list_by_agenda(engine, where, query, metadata)
     if query.owner or query.parent or metadata or query.order == "recent":
         return _list_by_details(engine, where, query, metadata, ids)
 
@@ -123,6 +127,30 @@ def _list_by_details(
     found = DetailQueries(engine.database).conversations(where, details, ids, after=after, at=at if recent else None)
     rows, cursor = cut_page(found, query.limit, lambda row: (row.state.last_message_at, row.conversation_id))
     return r.ConversationPage([show_conversation(row) for row in rows], cursor)
+
+
+def _list_by_agenda(
+    engine: Engine, where: ListFilter, query: c.ListConversations, metadata: dict[str, Any]
+) -> r.ConversationPage:
+    """Few conversations are on either list, so the other filters sift each page, which may leave it short."""
+    queries, (at, after) = AgendaQueries(engine.database), read_cursor(query.cursor, 0, "")
+    if query.given_up:
+        found = queries.given_up(where.tenant, (at, after), where.limit)
+    else:
+        found = queries.due(where.tenant, query.agent, (at, after), where.limit, engine.rules.stale_after)
+
+    def is_wanted(row: ConversationRow) -> bool:
+        details = row.state.details
+        return (
+            row.conversation_id.startswith(query.prefix)
+            and row.state.updated_at <= where.before
+            and query.owner in (None, details.owner)
+            and query.parent in (None, details.parent)
+            and set(labels(metadata)) <= set(labels(details.metadata or {}) if metadata else ())
+        )
+
+    rows, cursor = cut_page(found, query.limit, lambda entry: entry[0])
+    return r.ConversationPage([show_conversation(row) for _, row in rows if is_wanted(row)], cursor)
 
 
 def _filter(engine: Engine, tenant: str, query: Listing) -> ListFilter:

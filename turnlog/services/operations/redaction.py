@@ -162,6 +162,8 @@ def _checked_original(engine: Engine, version: int, original: ev.DomainEvent | N
     """Give the format and the message of an event, unless `message` cannot stand in its place."""
     if not isinstance(original, ev.WithMessage) or original.message is None:
         raise InvalidRequest(f"The conversation has no message at version {version}.")
+    if isinstance(original, ev.MessageQueued):
+        raise InvalidRequest(f"Version {version} is input as it was sent, and in no transcript. Withdraw or redact it.")
     if message is not None:
         before = get_format(original.format).read(jsonio.loads(original.message))
         after = [entry for entry, _ in read_append(engine, original.format, [message])]

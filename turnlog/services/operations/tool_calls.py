@@ -21,6 +21,7 @@ from turnlog.services.operations.presenters import (
     fields_with_arguments,
     show_started,
 )
+from turnlog.services.sub_agents import require_wanted
 
 
 @operation("POST", CALL + "/start", "writer", c.StartCall, r.StartedCall)
@@ -31,6 +32,7 @@ def start_call(engine: Engine, context: Context, command: c.StartCall) -> r.Star
         if command.turn_id is not None:
             conversation.own_turn(command.turn_id)
         call = conversation.find_call(CallRef(context.target, command.turn_id))
+        require_wanted(engine.log, conversation, call)
         return show_started(conversation, conversation.start_call(call, command))
 
     def on_replay(conversation: ConversationAggregate, first: r.StartedCall) -> None:

@@ -9,6 +9,9 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from pydantic import Field
+
+from turnlog.domain import answering
 from turnlog.domain import commands as c
 from turnlog.domain import results as r
 from turnlog.domain.conversation import ConversationAggregate
@@ -30,14 +33,13 @@ def begin_turn(engine: Engine, context: Context, command: c.BeginTurn) -> r.Turn
     entries = read_append(engine, command.format, command.messages)
 
     def act(conversation: ConversationAggregate) -> r.TurnResult:
-        previous = conversation.state.last_turn
-        turn = conversation.begin_turn(command)
+        begun = answering.begin(conversation, command)
         if entries:
-            first = c.checked(c.Append, {"format": command.format, "messages": command.messages, "turn_id": turn.id})
-            conversation.append(first, entries)
-        return _turn_result(conversation, turn.id, command.lease_seconds, previous_turn_id=previous)
+            fields = {"format": command.format, "messages": command.messages, "turn_id": begun.turn.turn_id}
+            conversation.append(c.checked(c.Append, fields), entries)
+        return begun_result(conversation, begun)
 
-    return engine.decide(context, act, creates=True)
+    return engine.decide(context, act, creates=command.takes is None)
 
 
 def pauses(on_busy: str, wait_seconds: float) -> Iterator[float]:
@@ -64,12 +66,32 @@ def block_for_turn(begin: Callable[[], R], on_busy: str, wait_seconds: float) ->
 def end_turn(engine: Engine, context: Context, command: c.Nothing) -> r.TurnResult:
     """Run own-turn repair, and give up the lease. Ending a turn twice is harmless."""
 
+    return ending(engine, context, lambda conversation: conversation.end_turn(context.target))
+
+
+class LeaveTurn(c.Command):
+    error: c.ShortText | None = Field(None, description="Why the turn has failed. Without one it is handed over.")
+
+
+@operation("POST", TURN + "/leave", "writer", LeaveTurn, r.TurnResult)
+def leave_turn(engine: Engine, context: Context, command: LeaveTurn) -> r.TurnResult:
+    """Give up the lease at once, and leave the turn's calls open, so that another turn can resume it."""
+    return ending(engine, context, lambda conversation: conversation.leave_turn(context.target, command.error))
+
+
+def ending(engine: Engine, context: Context, end: Callable[[ConversationAggregate], None]) -> r.TurnResult:
     def act(conversation: ConversationAggregate) -> r.TurnResult:
         version = conversation.version
-        conversation.end_turn(context.target)
+        end(conversation)
         return _turn_result(conversation, context.target, 0, had_ended=conversation.version == version)
 
     return engine.decide(context, act)
+
+
+def begun_result(conversation: ConversationAggregate, begun: answering.Begun) -> r.TurnResult:
+    turn, previous = begun.turn, conversation.head.state.last_turn
+    more = {"previous_turn_id": previous, "resumes": turn.resumes, "context": begun.context}
+    return _turn_result(conversation, turn.turn_id, turn.lease_seconds, **more)
 
 
 def _turn_result(conversation: ConversationAggregate, turn_id: str, lease_seconds: float, **more: Any) -> r.TurnResult:
@@ -85,7 +107,7 @@ class CancelResult:
 
 @operation("POST", CONVERSATION + "/cancel", "writer", c.Nothing, CancelResult)
 def cancel(engine: Engine, context: Context, command: c.Nothing) -> CancelResult:
-    """Stop the conversation's turn, and those of its children. Forks go on."""
+    """Stop the conversation's turn, and those of its children. Forks go on. The inbox waits for the next input."""
 
     def stop(conversation_id: str) -> str | None:
         turn = engine.decide(Context(context.caller, conversation_id), ConversationAggregate.cancel)

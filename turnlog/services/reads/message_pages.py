@@ -16,9 +16,10 @@ from turnlog.formats.display.parts import NoticePart, ShownPart, ToolCallPart
 from turnlog.formats.display.showing import join_outputs, with_output
 from turnlog.projections.messages.marks import begins_message, message_id
 from turnlog.projections.messages.results import MessagePage, ShownMessage, ShownRole
+from turnlog.services.reads.inbox import read_inbox
 from turnlog.services.reads.message_contents import Contents, hidden_versions
 from turnlog.services.reads.message_tree import MOST_SIBLINGS, Group, MessageTree
-from turnlog.storage.event_log import PAGE_BYTES
+from turnlog.storage.event_log import PAGE_BYTES, EventLog
 from turnlog.storage.queries.messages import Outline
 
 _SKIPPED_AT_ONCE = 200
@@ -53,7 +54,8 @@ def read_page(tree: MessageTree, state: State, limit: int, before: int | None, a
     )
     contents = Contents(events)
     messages = [_message(group, contents, tree.calls, siblings.get(group[0].version, [])) for group in groups]
-    return MessagePage(list(filter(None, messages)), has_older, has_newer, tree.newest, state.epoch)
+    waiting = [] if has_newer else read_inbox(EventLog(tree.queries.database), tree.stream, state)
+    return MessagePage(list(filter(None, messages)), has_older, has_newer, tree.newest, state.epoch, waiting=waiting)
 
 
 def role_of(event: ev.MessageAppended, parts: Sequence[ShownPart]) -> ShownRole:

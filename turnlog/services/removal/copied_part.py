@@ -56,7 +56,7 @@ class CopiedPart(Redaction):
                 return replace(event, replacements=tuple(kept), detail="" if is_lost else event.detail)
         if not is_lost and not self._is_lost_call(getattr(event, "key", None)):
             return event
-        if isinstance(event, ev.WithMessage) and event.message is not None:
+        if isinstance(event, ev.MessageAppended | ev.WithOutput) and event.message is not None:
             self.withheld[event.originator_version] = None
         return _emptied(blanked(event, self._blank))
 

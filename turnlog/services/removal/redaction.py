@@ -23,6 +23,7 @@ from turnlog.formats.sealed import is_sealed, unsealed, without_compactions, wit
 from turnlog.storage.overwrite import Overwrite
 
 _REPEATING = (ev.Compacted, ev.HistoryImported, ev.ModelRequestFinished)  # the events that may repeat messages
+_READ = (ev.WithMessage, ev.Compacted, ev.MessagesReplaced)  # the events that may reach a model
 _NO_REASONING = {"type": "reasoning", "summary": []}
 
 
@@ -47,7 +48,7 @@ class Redaction(Overwrite):
     def events(self, before: list[ev.DomainEvent]) -> list[ev.DomainEvent]:
         after = self._overwritten(before)
         changed = [old for old, new in zip(before, after, strict=True) if old != new]
-        is_read = any(isinstance(event, ev.WithMessage | ev.Compacted | ev.MessagesReplaced) for event in changed)
+        is_read = any(isinstance(event, _READ) and not isinstance(event, ev.MessageQueued) for event in changed)
         if self._was_read or (is_read and not self.spares_own_response):
             after = self._without_sealed_reasoning(list(map(self._without_sealed_parts, after)))
         for event in before:
@@ -156,6 +157,8 @@ class MessageRedaction(Redaction):
         self._replacements = {v: message for v, message in replacements.items() if v < (forked_at or v + 1)}
         self.withheld |= self._replacements if forked_at else {}
         messages = [_message_of(event) for event in originals if _has_message(event)]
+        self._queued = {event.queued_version for event in originals if isinstance(event, ev.MessageAppended)}
+        self._forked_at = forked_at or math.inf
         self._findings = {(event.key, found_at(event)) for event in originals if isinstance(event, ev.WithOutput)}
         gone = texts_in(messages) - texts_in(list(replacements.values()))
         self._copies, self._blank = ReplacingCopies(gone, blank), Blanking(blank)
@@ -169,6 +172,8 @@ class MessageRedaction(Redaction):
         version = event.originator_version
         if isinstance(event, ev.ToolCallIssued) and event.message_version in self._replacements:
             self._calls.add(event.key)
+        if isinstance(event, ev.MessageQueued) and version in self._queued and version < self._forked_at:
+            return _with_message(event, self._blank.message(_message_of(event)))
         if version not in self._replacements and self._passes_an_output_on(event):
             self._replacements[version] = self.withheld[version] = None
         if isinstance(event, ev.MessagesReplaced):  # what stood in for the same messages before

@@ -12,7 +12,7 @@ from functools import partial
 from turnlog.domain import events as ev
 from turnlog.domain import results as r
 from turnlog.domain.conversation import ConversationAggregate
-from turnlog.domain.errors import TurnlogError, Unavailable, UnknownConversation
+from turnlog.domain.errors import Unavailable, UnknownConversation, cause_of
 from turnlog.services.context import Caller, Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.presenters import report_calls
@@ -153,8 +153,3 @@ class Sweep:
 
 def turns_ended(conversation: ConversationAggregate) -> int:
     return sum(isinstance(event, ev.TurnEnded) for event in conversation.events)
-
-
-def cause_of(error: Exception) -> str:
-    """Another exception's own words might hold a message's text."""
-    return error.detail if isinstance(error, TurnlogError) else type(error).__name__

@@ -10,8 +10,8 @@ from typing import Any, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
+from turnlog.domain import answering, jsonio
 from turnlog.domain import events as ev
-from turnlog.domain import jsonio
 from turnlog.domain import results as r
 from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.descent import Link
@@ -46,6 +46,7 @@ def restore_log(engine: Engine, context: Context, shown: Sequence[r.Event], pref
     def act(conversation: ConversationAggregate) -> bool:
         if not conversation.version:
             conversation.restore(events)
+            answering.hold_imported(conversation)
             return True
         if engine.log.read(conversation.id, until=len(events)) != events:
             raise ConversationExists("It exists with other events. Import under another --id or --prefix, or erase it.")
@@ -85,6 +86,8 @@ def _with_prefixed_links(event: ev.DomainEvent, prefix: str) -> ev.DomainEvent:
             return replace(event, source=prefix + event.source)
         case ev.ConversationUpdated() if event.parent is not None:
             return replace(event, parent=prefix + event.parent)
+        case ev.ChildCalled():
+            return replace(event, child=prefix + event.child)
         case ev.Relinked():
             links = (link if link["kind"] == "person" else link | {"id": prefix + link["id"]} for link in event.links)
             return replace(event, links=tuple(links))

@@ -1,10 +1,11 @@
 -- Heartbeats and outages. A renewal is no event: it moves only the lease, and the guard in log.sql notices.
+-- A turn that its holder has left has a lease of 0, which nothing renews.
 
 -- name: select_turn_leases
 SELECT conversation, turn_id, lease, lease_until - clock_us(), cancelled FROM turnlog_conversations
 WHERE tenant = :tenant
   AND conversation /*sqlite IN */ /*postgres = ANY (ARRAY */ (SELECT value FROM listed(:conversations)) /*postgres ) */
-  AND turn_id IS NOT NULL
+  AND turn_id IS NOT NULL AND lease > 0
 
 -- name: select_job_leases
 SELECT conversation, claim_id, lease,
@@ -21,7 +22,7 @@ WHERE tenant = :tenant AND conversation = :conversation /*postgres FOR UPDATE SK
 
 -- name: renew_turn
 UPDATE turnlog_conversations SET lease_until = clock_us() + lease
-WHERE tenant = :tenant AND conversation = :conversation AND turn_id = :holder AND cancelled = 0
+WHERE tenant = :tenant AND conversation = :conversation AND turn_id = :holder AND cancelled = 0 AND lease > 0
   AND EXISTS (try_lock_head())
 RETURNING lease
 
@@ -47,7 +48,7 @@ ON CONFLICT (id) DO UPDATE SET at = excluded.at
 -- The leases that were running when an outage began each start afresh at its end.
 -- name: extend_turns
 UPDATE turnlog_conversations /*sqlite INDEXED BY ix_turnlog_conversations_turn */ SET lease_until = :until + lease
-WHERE turn_id IS NOT NULL AND lease_until >= :since AND lease_until < :until + lease
+WHERE turn_id IS NOT NULL AND lease > 0 AND lease_until >= :since AND lease_until < :until + lease
 
 -- name: select_jobs_to_extend
 SELECT DISTINCT tenant, conversation FROM turnlog_calls /*sqlite INDEXED BY ix_turnlog_calls_open */

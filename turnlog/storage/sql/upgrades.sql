@@ -47,3 +47,7 @@ WHERE EXISTS (SELECT 1 FROM marks WHERE /*sqlite instr */ /*postgres strpos */(r
 -- Format 2 let these events move `updated_at`.
 -- name: select_streams_with_removals
 SELECT DISTINCT tenant, conversation FROM turnlog_events WHERE topic LIKE 'Redacted._' OR topic LIKE 'MessagesReplaced._'
+
+-- Format 2 did not note that a user's message had come during a turn.
+-- name: select_streams_with_turns
+SELECT tenant, conversation FROM turnlog_conversations WHERE turn_id IS NOT NULL

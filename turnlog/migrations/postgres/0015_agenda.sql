@@ -1,0 +1,15 @@
+-- then: rebuild select_streams_with_turns
+
+-- What needs an answer. See projections/agenda.py.
+CREATE TABLE turnlog_agenda (
+    tenant       TEXT    NOT NULL COLLATE "C",
+    conversation TEXT    NOT NULL COLLATE "C",
+    agent        TEXT COLLATE "C",
+    due_at       BIGINT,
+    behind_calls BIGINT  NOT NULL,
+    given_up_at  BIGINT,
+    PRIMARY KEY (tenant, conversation)
+);
+CREATE INDEX ix_turnlog_agenda_due ON turnlog_agenda (tenant, agent, due_at, conversation) WHERE due_at IS NOT NULL;
+CREATE INDEX ix_turnlog_agenda_given_up ON turnlog_agenda (tenant, given_up_at, conversation)
+    WHERE given_up_at IS NOT NULL;
