@@ -1,8 +1,8 @@
 # The public face. `__init__.py` reads this file, and imports each name on first use.
 
-from .client.async_store import AsyncConversation as AsyncConversation
+from .client.async_conversation import AsyncConversation as AsyncConversation
+from .client.async_conversation import AsyncTurn as AsyncTurn
 from .client.async_store import AsyncStore as AsyncStore
-from .client.async_store import AsyncTurn as AsyncTurn
 from .client.connect import aconnect as aconnect
 from .client.connect import connect as connect
 from .client.conversation import Conversation as Conversation

@@ -6,7 +6,7 @@ import pytest
 
 import turnlog
 from tests.support.chat import CHAT, answer, calls, output, sendable, user
-from turnlog.domain.texts import TURN_STOPPED
+from turnlog.domain.texts import ANSWER_CUT_OFF, TURN_STOPPED
 from turnlog.formats import FORMATS
 from turnlog.services.operations import appends, leases, streams, turns
 from turnlog.services.operations.base import Address
@@ -68,8 +68,8 @@ def test_the_text_of_a_killed_turn_is_kept_but_not_what_it_had_stored_or_taken_b
     clock.advance(1)
     assert len(list(chat.stream())) == 6  # a dead turn's stream ends
     with chat.turn():
-        assert sendable(chat) == [user(), answer("Stored."), answer("Your refund is")]
-    assert [event.data["partial"] for event in chat.events() if "partial" in event.data] == [False, False, True]
+        assert sendable(chat) == [user(), answer("Stored."), answer("Your refund is"), user(ANSWER_CUT_OFF)]
+    assert [message.partial for message in chat.messages().messages] == [False, False, True, False]
 
 
 def test_streamed_text_that_was_then_stored_by_sync_is_not_kept_twice(chat):

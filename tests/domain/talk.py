@@ -60,7 +60,7 @@ class Talk(ConversationAggregate):
         return self.append(c.Append(format=CHAT, messages=list(messages), **fields), entries(*messages))
 
     def begin(self, **fields):
-        return self.begin_turn(c.BeginTurn(**fields)).id
+        return self.begin_turn(c.BeginTurn(**fields)).turn_id
 
     def call(self, id):
         return self.find_call(CallRef(id))

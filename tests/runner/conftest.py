@@ -22,6 +22,13 @@ async def astore(sqlite_db, clock):
 
 
 @pytest.fixture
+async def other(sqlite_db, astore, clock):
+    """A second replica."""
+    async with turnlog.aconnect(sqlite_db.url, clock=clock) as opened:
+        yield opened
+
+
+@pytest.fixture
 def achat(astore):
     return astore.conversation("ticket/42")
 

@@ -196,10 +196,7 @@ async def test_an_image_reaches_the_model_as_an_image(server, client, ask, model
     await ask(api, Says(calls=[("act", {})]), Says("Done."), tools=await mcp_tools(client))
     sent = json.dumps(model.requests[1])
     assert "A chart." in sent
-    if api is OpenAIChat:
-        assert "Left out here: one file of the type image/png" in sent and png() not in sent
-    else:
-        assert f'"data": "{png()}"' in sent or f'"data:image/png;base64,{png()}"' in sent
+    assert f'"data": "{png()}"' in sent or f'"data:image/png;base64,{png()}"' in sent
 
 
 @pytest.mark.parametrize(

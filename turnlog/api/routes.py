@@ -24,7 +24,7 @@ from turnlog.api.access import Access
 from turnlog.api.bodies import Bodies
 from turnlog.api.stopping import Stopping
 from turnlog.api.workers import Workers
-from turnlog.client.async_store import wait_for_turn
+from turnlog.client.async_conversation import wait_for_turn
 from turnlog.client.write_queue import WriteQueue
 from turnlog.domain.commands import BeginTurn, checked
 from turnlog.domain.errors import InvalidRequest

@@ -7,7 +7,8 @@ import logging
 from collections.abc import Mapping
 from weakref import WeakKeyDictionary
 
-from turnlog.client.async_store import AsyncConversation, AsyncStore
+from turnlog.client.async_conversation import AsyncConversation
+from turnlog.client.async_store import AsyncStore
 from turnlog.client.embedded import Embedded
 from turnlog.client.store import Store
 from turnlog.domain.errors import InvalidRequest, UnknownConversation

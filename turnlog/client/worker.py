@@ -11,17 +11,16 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING, Self
+from functools import partial
+from typing import Self
 
+from turnlog.client.async_conversation import AsyncConversation, AsyncTurn
 from turnlog.client.threads import is_cancelling, uninterrupted
 from turnlog.client.tracing import turn_span
 from turnlog.client.wakeups import listening
 from turnlog.domain.commands import TakeUp
 from turnlog.domain.errors import ConfigurationError, NotFound, TurnEnded, TurnlogError, Unavailable, cause_of
-from turnlog.domain.results import ConversationInfo
-
-if TYPE_CHECKING:
-    from turnlog.client.async_store import AsyncStore, AsyncTurn
+from turnlog.domain.results import ConversationInfo, ConversationPage
 
 logger = logging.getLogger("turnlog.worker")
 
@@ -36,7 +35,8 @@ class Worker:
 
     def __init__(
         self,
-        store: AsyncStore,
+        conversations: Callable[..., Awaitable[ConversationPage]],
+        conversation: Callable[[str], AsyncConversation],
         handler: Callable[[AsyncTurn], Awaitable[object]],
         command: TakeUp,
         concurrency: int,
@@ -48,7 +48,8 @@ class Worker:
             raise ConfigurationError("concurrency must be a whole number, 1 or more.")
         if not (isinstance(drain_seconds, int | float) and 0 <= drain_seconds < math.inf):
             raise ConfigurationError("drain_seconds must be a number, 0 or more.")
-        self._store, self._handler, self._command = store, handler, command
+        self._list = partial(conversations, needs_answer=True, agent=command.agent)
+        self._conversation, self._handler, self._command = conversation, handler, command
         self._concurrency, self._drain_seconds = concurrency, drain_seconds
         self._tasks: set[asyncio.Task[None]] = set()
         self._turns: set[AsyncTurn] = set()
@@ -63,7 +64,7 @@ class Worker:
         if self._looking is not None:
             raise ConfigurationError("A worker runs once. Make another.")
         with suppress(Unavailable):  # a wrong key or a closed store is refused now, and an outage is waited out
-            await self._store.conversations(needs_answer=True, agent=self._command.agent, limit=1)
+            await self._list(limit=1)
         loop = asyncio.get_running_loop()
         self._cleanup.enter_context(listening(lambda: loop.is_closed() or loop.call_soon_threadsafe(self._woken.set)))
         self._looking = asyncio.create_task(self._keep_looking())
@@ -114,10 +115,7 @@ class Worker:
         now, cursor = time.monotonic(), None
         self._resting = {key: until for key, until in self._resting.items() if until > now}
         while self._room:
-            limit = min(self._room + _SPARE, 1000)
-            page = await self._store.conversations(
-                needs_answer=True, agent=self._command.agent, limit=limit, cursor=cursor
-            )
+            page = await self._list(limit=min(self._room + _SPARE, 1000), cursor=cursor)
             for found in page.conversations:
                 if self._room and (found.id, found.version) not in self._resting:
                     self._start(found)
@@ -147,7 +145,7 @@ class Worker:
     async def _serve(self, found: ConversationInfo) -> None:
         turn, rest = None, POLL_SECONDS
         try:
-            turn = await self._store.conversation(found.id)._take_up(self._command)
+            turn = await self._conversation(found.id)._take_up(self._command)
         except (NotFound, Unavailable):
             pass
         except Exception as error:

@@ -39,7 +39,7 @@ EVENTS: dict[type[ev.DomainEvent], Fields] = {
     ev.LateOutputRecorded: _fields(digests="digest", structure="label"),
     ev.CallSettled: _fields(content="note", digests="digest", structure="label actor"),
     ev.CallLeftBehind: _fields(structure="key call_id label"),
-    ev.TurnBegan: _fields(content="context", structure="turn_id actor resumes origin adopted agent takes"),
+    ev.TurnBegan: _fields(content="context", structure="turn_id actor resumes origin adopted agent"),
     ev.TurnLeft: _fields(content="error", structure="turn_id actor"),
     ev.CancelRequested: _fields(structure="turn_id actor"),
     ev.TurnEnded: _fields(structure="turn_id reason actor"),

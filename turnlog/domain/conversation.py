@@ -82,6 +82,11 @@ class ConversationAggregate:
         return [self.state.call(event.key) for event in self.events if type(event) is ev.ToolCallIssued]
 
     @property
+    def has_unread(self) -> bool:
+        """Say whether the turn can still answer a user's message that has come since its last request."""
+        return bool(self.state.unread) and self.state.turn is not None and not self.state.turn.cancelled
+
+    @property
     def has_decision_to_pass_on(self) -> bool:
         """Say whether the pending events decide on a call of a sub-agent, whose parent can then go on."""
         return self.state.agenda is not None and self.state.agenda.decided > self.head.state.version
@@ -486,7 +491,7 @@ class ConversationAggregate:
         self.abort_all(aborts)
         if ending != "ended" and (text := self.rules.past.published_text(self.id, turn.id, self.state.last_answer)):
             self._say("model", text, partial=True)
-            if not turn.cancelled:
+            if ending == "expired":
                 self._say("user", texts.ANSWER_CUT_OFF, notice=True)
         if turn.cancelled and not any(call.reason == "stopped" for call in self.aborted):
             self._say("user", texts.TURN_STOPPED, notice=True)
@@ -608,7 +613,7 @@ class ConversationAggregate:
         stopping = self.state.turn is not None and self.state.turn.cancelled
         claim = c.StartCall(turn_id=command.turn_id)
         started = [self.start_call(call, claim) for call in marked("start", command.start) if not stopping]
-        if command.ends_turn and command.turn_id is not None and not (command.unless_unread and self.state.unread):
+        if command.ends_turn and command.turn_id is not None and not (command.unless_unread and self.has_unread):
             self.end_turn(command.turn_id)
         return appended, started
 

@@ -16,17 +16,20 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from turnlog.client.threads import is_cancelling
 from turnlog.client.tracing import ToolSpan
 from turnlog.domain.errors import Conflict, InvalidRequest, TurnEnded, TurnlogError
 from turnlog.domain.events import Reason
 from turnlog.domain.results import Call, StartedCall
 from turnlog.runner.call_outcomes import abort, error_text, failure_facts, record_failure, record_output
 from turnlog.runner.callbacks import call_back, logger, one_line
+from turnlog.runner.children import ChildConversation
 from turnlog.runner.progress import FailedAttempt
 from turnlog.runner.recovery import raise_scenario
 from turnlog.runner.retries import Failure, after_failure, allowed_attempts
 from turnlog.runner.run_state import Run
-from turnlog.runner.stopping import is_cancelling
+from turnlog.runner.stopping import unless_leaving
+from turnlog.runner.sub_agents import stop_unfinished, waits_for_children
 from turnlog.runner.tools import Tool, ToolContext, ToolError
 
 _UNEXPECTED = Failure("internal", "The tool failed with an internal error.")
@@ -65,9 +68,10 @@ class _Attempt:
         self._started = time.perf_counter()
         self._thread: Future[Any] | None = None
         self._scenario: str | None = None
+        self._children: dict[str, ChildConversation] = {}
 
     async def make(self) -> Failure | None:
-        """Run the tool once. A success is recorded here; a failure is returned."""
+        """Run the tool once. A success or a wait for a sub-agent is recorded here; a failure is returned."""
         run, call = self._run, self._call
         arguments = run.calls[call.key].arguments
         with ToolSpan(
@@ -89,7 +93,10 @@ class _Attempt:
                 text = f"The tool gave no result within {self._tool.timeout_seconds:g} s. It may have had its effect."
                 return Failure("timeout", text, "safe")
             self._thread = None
-            return self._failure(error)
+            return None if await self._waits_for_children() else self._failure(error)
+        if await self._waits_for_children():
+            return None
+        await stop_unfinished(self._children.values(), failed=False)
         failure = await self._succeed(value, span)
         if is_cancelling():  # the tool caught the cancellation, and returned
             raise asyncio.CancelledError
@@ -101,6 +108,7 @@ class _Attempt:
 
     async def fail(self, failure: Failure) -> None:
         run, call = self._run, self._call
+        await stop_unfinished(self._children.values(), failed=True)
         if self._record_when_thread_ends(self._record_after_timeout):
             # The thread may still return. An aborted call accepts a late output, and an answered one does not.
             await run.turn.report_attempt(call.key, **self.facts(failure))
@@ -111,6 +119,29 @@ class _Attempt:
             await raise_scenario(run, self._scenario, failure.message)
         finally:
             await record_failure(run, call, failure, **facts)
+
+    async def _child(self, id: str) -> ChildConversation:
+        run, resumable = self._run, self._tool.retry.policy != "never"
+        if (child := self._children.get(id)) is None:
+            child = run.children[id] = ChildConversation(
+                run.turn,
+                id,
+                call_key=self._call.key,
+                attempt=self.number,
+                resumable=resumable,
+                worker_turn=run.worker_turn,
+            )
+            try:
+                await child.link()
+            except TurnlogError as error:
+                child.interruption = error
+                raise
+            finally:
+                child = self._children.setdefault(id, child)
+        return child
+
+    async def _waits_for_children(self) -> bool:
+        return await waits_for_children(self._run, self._call, self._children.values())
 
     async def _invoke(self) -> Any:
         run, call, function = self._run, self._call, self._tool.function
@@ -124,7 +155,7 @@ class _Attempt:
             call.idempotency_key,
             run.context,
             run.turn,
-            run.child,
+            self._child,
         )
         bound = partial(function, **self._tool._bind(self._arguments, context))
         if inspect.iscoroutinefunction(function):
@@ -209,7 +240,8 @@ async def _wait_for_retry(run: Run, call: Call, failed: FailedAttempt) -> bool:
     """Sleep until the next attempt is due, and say whether the call is still this turn's to run."""
     try:
         if failed.seconds_left > 0:
-            await run.config.sleep(failed.seconds_left)
+            async with unless_leaving(run):
+                await run.config.sleep(failed.seconds_left)
         await run.turn.claimed(call.key)
     except asyncio.CancelledError:
         await _abort_between_attempts(run, call, failed.message)
@@ -222,6 +254,8 @@ async def _wait_for_retry(run: Run, call: Call, failed: FailedAttempt) -> bool:
 
 
 async def _abort_between_attempts(run: Run, call: Call, message: str) -> None:
+    if run.is_resumable_child:
+        return
     with suppress(TurnlogError):
         reason: Reason = "stopped" if run.turn.cancelled else "cancelled"
         await run.turn.abort(call.key, reason, note=one_line(f"Its last attempt had failed: {message}"))

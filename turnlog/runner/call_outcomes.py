@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from turnlog.client.threads import uninterrupted
 from turnlog.domain.errors import AlreadyAnswered, Unavailable
 from turnlog.domain.events import Reason
 from turnlog.domain.ids import minted_version
@@ -13,7 +14,6 @@ from turnlog.runner.callbacks import one_line
 from turnlog.runner.resume import stored_output
 from turnlog.runner.retries import Failure, backoff
 from turnlog.runner.run_state import Run
-from turnlog.runner.stopping import uninterrupted
 
 _STORE_TRIES = 5
 
@@ -52,9 +52,16 @@ async def record_failure(run: Run, call: Call, failure: Failure, **facts: Any) -
 
 
 async def abort(
-    run: Run, call: Call, reason: Reason, failure: Failure | None = None, attempts: int = 0, *, never_ran: bool = False
+    run: Run,
+    call: Call,
+    reason: Reason,
+    failure: Failure | None = None,
+    attempts: int = 0,
+    *,
+    never_ran: bool = False,
+    note: str | None = None,
 ) -> None:
-    note = None if failure is None else one_line(failure.message)
+    note = note if failure is None else one_line(failure.message)
     try:
         aborted = await run.turn.abort(call.key, reason, note=note, never_ran=never_ran)
     except AlreadyAnswered:

@@ -12,7 +12,7 @@ _EXPLAINED = ("invalid_request", "invalid_message", "limit_exceeded", "too_large
 
 def tool_use_fields(call: ToolActivity) -> dict[str, Any]:
     more = {"arguments": call.arguments, "on_client": call.on_client, "needs_approval": call.needs_approval}
-    return _call_fields(call) | more
+    return _call_fields(call) | more | ({"conversation_id": call.conversation_id} if call.conversation_id else {})
 
 
 def tool_result_fields(call: ToolActivity) -> dict[str, Any]:

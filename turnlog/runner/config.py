@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
-from turnlog.client.async_store import AsyncTurn
+from turnlog.client.async_conversation import AsyncTurn
 from turnlog.domain.errors import ConfigurationError, quoted
 from turnlog.domain.results import Call
 from turnlog.runner.budgets import Budget
@@ -72,7 +72,7 @@ class RunnerConfig:
     streaming: bool
     parallel_tools: int
     client_wait_seconds: float
-    publish: bool
+    publish: bool | None  # None leaves it to the kind of turn
     reconcilers: Mapping[str, ReconcilerFunction]  # by tool
     sleep: Callable[[float], Awaitable[object]]
     context_windows: dict[int, int] = field(default_factory=dict)  # as learnt, by the place of their provider

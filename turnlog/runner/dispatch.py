@@ -18,7 +18,8 @@ from turnlog.runner.jobs import NOT_ENQUEUED
 from turnlog.runner.reconcilers import close_adopted
 from turnlog.runner.recovery import raise_scenario
 from turnlog.runner.retries import Failure
-from turnlog.runner.run_state import Run, StopLoop
+from turnlog.runner.run_state import HandedOver, Run, StopLoop
+from turnlog.runner.stopping import unless_leaving
 from turnlog.runner.tools import ToolError
 
 _FIRST_POLL, _LONGEST_POLL = 0.02, 0.25
@@ -35,7 +36,7 @@ async def close_calls(run: Run, calls: Sequence[Call]) -> None:
         if call.state == "aborted":
             text = abort_text("invalid_arguments", "not_run")
             await run.closed(call.key, status="aborted", output=text, failure=_CUT_OFF)
-        elif call.turn_id == run.turn.id or call.key == run.approved:
+        elif call.turn_id == run.turn.id or (call.state == "waiting" and call.approved):
             ours.append(call)
     if run.over_budget() is not None:
         for call in ours:
@@ -82,10 +83,13 @@ async def _dispatch(run: Run, call: Call) -> None:
     await run.announce(call.key)
     if tool.enqueue is not None:  # it was not stored as detached, and cannot become so now
         return await abort(run, call, "cancelled", NOT_ENQUEUED)
-    if tool.on_client or (call.state == "waiting" and call.key != run.approved):
+    # A call that waits for a sub-agent is entered again, since only that one's run knows whether it can go on.
+    if tool.on_client or (call.state == "waiting" and not (call.approved or call.children)):
         return None
+    if run.is_leaving:
+        raise HandedOver
     try:
-        started = await (run.turn.claimed(call.key) if adopted else run.turn.start(call.key))
+        started = await (run.turn.claimed(call.key) if adopted else run.turn.start(call.key, unasked=not call.approved))
     except (AlreadyStarted, AlreadyAnswered, AlreadyAborted):
         return None  # another worker has it; its result is read from the log
     return await execute(run, tool, started, arguments)
@@ -120,7 +124,10 @@ async def _wait(run: Run) -> None:
             return
         # An approval runs its tool under a lease of its own, so this turn must end and release its lease.
         needs_person = any(call.status == "waiting" and not call.on_client for call in left)
-        if needs_person or time.monotonic() >= deadline:
+        # A client hears of a sub-agent's call only from the parent, once the sub-agent is suspended.
+        needs_client = run.is_resumable_child and any(call.status == "waiting" for call in left)
+        if needs_person or needs_client or time.monotonic() >= deadline:
             raise StopLoop("suspended")
-        await asyncio.sleep(pause)
+        async with unless_leaving(run):
+            await asyncio.sleep(pause)
         pause = min(pause * 1.5, _LONGEST_POLL)

@@ -9,7 +9,7 @@ from typing import Any, assert_never
 from mcp import MCPError, types
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
-from turnlog.client.async_store import AsyncConversation
+from turnlog.client.async_conversation import AsyncConversation
 from turnlog.client.conversation import Conversation
 from turnlog.domain import jsonio
 from turnlog.domain.entries import CallSpec

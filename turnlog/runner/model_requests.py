@@ -34,7 +34,8 @@ from turnlog.runner.providers.base import (
 )
 from turnlog.runner.providers.errors import DEGRADED
 from turnlog.runner.providers.replies import cannot_store, plain_reply, require_reply
-from turnlog.runner.run_state import Run, notify
+from turnlog.runner.run_state import HandedOver, Run, notify
+from turnlog.runner.stopping import unless_leaving
 
 PARTIAL_MARK = "[This response was cut off here.]"
 
@@ -60,7 +61,9 @@ class _StreamListener:
 
 
 async def ask_model(run: Run, transcript: Transcript) -> list[Call] | None:
-    """Return the calls to deal with, or None if the model has finished. Raises `ProviderError`."""
+    """Return the calls to deal with, or None if nothing is left to answer. Raises `ProviderError`."""
+    if run.is_leaving:
+        raise HandedOver
     config, result = run.config, run.result
     provider, tools = run.provider, list(config.tools.values())
     request = run.request = Request(transcript, config.instructions, tools, config.streaming, provider)
@@ -79,7 +82,7 @@ async def ask_model(run: Run, transcript: Transcript) -> list[Call] | None:
         if isinstance(error, PolicyRefusal):
             await run.publish("reset")
         run.progress.count_request(listener.usage, None, stored=False)
-        cancelled = isinstance(error, asyncio.CancelledError)
+        cancelled = isinstance(error, asyncio.CancelledError | HandedOver)
         detail = error.detail if isinstance(error, ProviderError) else type(error).__name__
         with suppress(TurnlogError):  # it would hide the request's own error, and the next write raises it anyway
             await report(
@@ -140,7 +143,8 @@ async def _respond(run: Run, request: Request, listener: _StreamListener) -> Rep
 
 
 async def _checked_reply(run: Run, request: Request, listener: _StreamListener) -> Reply:
-    reply = require_reply(run.provider, await run.provider.respond(request, listener))
+    async with unless_leaving(run):
+        reply = require_reply(run.provider, await run.provider.respond(request, listener))
     listener.usage, run.own_usage = reply.usage, add_usage(run.own_usage, reply.usage)
     try:
         return plain_reply(run.provider, reply)
@@ -168,7 +172,7 @@ async def _store(run: Run, reply: Reply, report: partial[Any]) -> list[Call] | N
         sound = [] if is_last else _sound_calls(run, reply, specs)
         ready, detached = _calls_to_claim(run, specs, sound), await calls_to_detach(run, sound)
         # A stream's last chunk says how the turn ended, so a turn that publishes ends in a commit of its own.
-        ends_turn = is_last and not run.config.publish
+        ends_turn = is_last and not run.publishes
         stored = await report(
             messages=reply.messages,
             format=format,
@@ -177,6 +181,7 @@ async def _store(run: Run, reply: Reply, report: partial[Any]) -> list[Call] | N
             cut_off=[mark_of(spec) for spec in specs if mark_of(spec) in reply.cut_off],
             start=list(ready),
             ends_turn=ends_turn,
+            unless_unread=ends_turn and ended != "refusal",
         )
     except (ProviderError, InvalidRequest, TurnEnded) as error:  # the tokens were spent all the same
         run.progress.count_request(reply.usage, None, stored=False)
@@ -189,7 +194,7 @@ async def _store(run: Run, reply: Reply, report: partial[Any]) -> list[Call] | N
     run.progress.count_request(reply.usage, reply.finish_reason, stored=True)
     run.progress.tool_calls += len(specs)
     if is_last:
-        return None
+        return [] if stored.unread and ended != "refusal" else None  # a message has come meanwhile
     await hand_over(run, [call for call in stored.detached if mark_of(call) in detached])
     run.started = {call.key: (call, ready[call.call_id]) for call in stored.started}
     arguments = {mark_of(spec): spec.arguments for spec in specs}

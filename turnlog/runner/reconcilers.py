@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 
-from turnlog.client.async_store import AsyncConversation
+from turnlog.client.async_conversation import AsyncConversation
 from turnlog.client.reconciling import reconcile_first
 from turnlog.domain.commands import OnBusy
 from turnlog.domain.errors import AlreadyAnswered, InvalidRequest, TurnInProgress, UnknownConversation
@@ -16,6 +16,7 @@ from turnlog.domain.tool_calls import NotRun, Ran
 from turnlog.runner.call_outcomes import abort, read_closed_calls
 from turnlog.runner.callbacks import logger
 from turnlog.runner.run_state import Run, store_of
+from turnlog.runner.sub_agents import finished_in
 from turnlog.services.operations.base import Address
 from turnlog.services.operations.verdicts import find_doubts
 from turnlog.services.repair.reconcilers.questions import ReconcilerFunction
@@ -61,4 +62,5 @@ async def close_adopted(run: Run, call: Call) -> None:
             logger.warning("What the reconciler found for call %s cannot be stored: %s", call.key, error.detail)
             return await abort(run, call, "hanging")
         return await read_closed_calls(run)
-    return await abort(run, call, "hanging", never_ran=isinstance(verdict, NotRun))
+    did = await finished_in(run.chat, call.children)
+    return await abort(run, call, "hanging", never_ran=isinstance(verdict, NotRun), note=did)

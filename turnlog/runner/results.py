@@ -27,6 +27,7 @@ class ToolActivity:
     output: Any = None  # what the model gets
     attempts: int = 0
     failure: Failure | None = None
+    conversation_id: str | None = None  # of the sub-agent that waits for it, if it is not the run's own call
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import datetime
 from typing import Any
 
-from turnlog.client.async_store import AsyncConversation
+from turnlog.client.async_conversation import AsyncConversation
 from turnlog.domain.errors import UnknownTurn, quoted
 from turnlog.domain.ids import minted_version
 from turnlog.domain.results import Event, Usage

@@ -5,12 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from turnlog.client.async_store import AsyncConversation, AsyncStore, AsyncTurn
+from turnlog.client.async_conversation import AsyncConversation, AsyncTurn
+from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
 from turnlog.domain.errors import TurnEnded, TurnlogError
 from turnlog.domain.results import Call, StartedCall, Usage
 from turnlog.runner.budgets import BudgetName
 from turnlog.runner.callbacks import call_back, logger
+from turnlog.runner.children import ChildConversation
 from turnlog.runner.client_events import tool_result_fields, tool_use_fields
 from turnlog.runner.config import RunnerConfig
 from turnlog.runner.progress import Progress
@@ -25,6 +27,10 @@ class StopLoop(Exception):
     def __init__(self, reason: FinishReason, error: RunError | None = None) -> None:
         self.reason = reason
         self.error = error
+
+
+class HandedOver(Exception):
+    """The run's worker is stopping, and no tool of the run is under way."""
 
 
 async def notify(sink: Sink, method: str, *arguments: Any) -> None:
@@ -49,36 +55,42 @@ class Run:
     sink: Sink
     result: RunResult
     context: Any
+    publishes: bool
+    worker_turn: AsyncTurn | None  # its own or an ancestor's, if it stops when that one's worker does
     progress: Progress = field(default_factory=Progress)
     provider_index: int = 0  # the providers before it were down
     own_usage: Usage = field(default_factory=Usage)  # without that of the turns which this one resumed
     calls: dict[str, ToolActivity] = field(default_factory=dict)
     started: dict[str, tuple[StartedCall, dict[str, Any]]] = field(default_factory=dict)  # with their response
     announced: set[str] = field(default_factory=set)
-    approved: str | None = None  # the key of a waiting call that is to run
     request: Request | None = None  # the last one
     had_late_output: bool = False  # its call was aborted meanwhile, so someone may have ended the turn
     stream_failed: bool = False
-    children: dict[str, AsyncConversation] = field(default_factory=dict)  # that its tools have made, by id
+    children: dict[str, ChildConversation] = field(default_factory=dict)  # that its tools have made, by id
+    asked_below: dict[str, list[ToolActivity]] = field(default_factory=dict)  # what each call's sub-agents wait for
 
     @property
     def provider(self) -> Provider:
         return self.config.providers[self.provider_index]
 
-    async def child(self, id: str) -> AsyncConversation:
-        await self._require_turn()  # or a conversation that has taken an erased one's id would get the child
-        child = self.children[id] = store_of(self.chat).conversation(id)
-        await child.update(parent=self.chat.id)
-        await self._require_turn()
-        return child
+    @property
+    def is_leaving(self) -> bool:
+        return self.worker_turn is not None and self.worker_turn.leaving
 
-    async def _require_turn(self) -> None:
-        if self.turn.cancelled or (await self.chat.info()).turn_id != self.turn.id:
-            raise TurnEnded(f"Turn {self.turn.id} was stopped, so it may start no sub-agent.")
+    @property
+    def is_resumable_child(self) -> bool:
+        """Say whether it is a sub-agent's run that its parent will come back to, unless the parent's call closes."""
+        return isinstance(self.chat, ChildConversation) and self.chat.resumable
+
+    @property
+    def waits_for(self) -> list[ToolActivity]:
+        """The calls that wait for a person or a client, here and in its sub-agents."""
+        waiting = [call for call in self.calls.values() if call.status == "waiting"]
+        return [inner for call in waiting for inner in self.asked_below.get(call.key, [call])]
 
     async def publish(self, type: str, **fields: Any) -> None:
         """Add a chunk to the turn's stream, if the runner keeps one. A stream that fails does not fail the turn."""
-        if self.config.publish and not self.stream_failed:
+        if self.publishes and not self.stream_failed:
             try:
                 await self.turn.publish({"type": type, **fields})
             except TurnEnded:
@@ -94,7 +106,7 @@ class Run:
         if call.key in self.calls:
             return
         tool = self.config.tools.get(call.name)
-        waits = call.state == "waiting" and call.key != self.approved
+        waits = call.state == "waiting" and not call.approved
         self.calls[call.key] = ToolActivity(
             call.key,
             call.call_id,
@@ -108,8 +120,11 @@ class Run:
     async def announce(self, key: str) -> None:
         if key not in self.announced:
             self.announced.add(key)
-            await self.publish("tool_use", **tool_use_fields(self.calls[key]))
-            await notify(self.sink, "tool_use", self.calls[key])
+            await self.tell_of(self.calls[key])
+
+    async def tell_of(self, call: ToolActivity) -> None:
+        await self.publish("tool_use", **tool_use_fields(call))
+        await notify(self.sink, "tool_use", call)
 
     def unclosed(self) -> list[str]:
         return [key for key, call in self.calls.items() if call.status in ("pending", "waiting")]

@@ -1,22 +1,22 @@
-"""The runner: the ways to start a turn's loop, and the one way in which it ends."""
+"""The runner: the ways to start a turn's loop."""
 
 from __future__ import annotations
 
 import asyncio
+import math
 import secrets
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from typing import Any
 
-from turnlog.client.async_store import AsyncConversation, AsyncStore, AsyncTurn, wait_for_turn
-from turnlog.client.tracing import turn_span
+from turnlog.client.async_conversation import AsyncConversation, AsyncTurn
+from turnlog.client.async_store import AsyncStore
+from turnlog.client.reconciling import reconcile_first, register
+from turnlog.client.worker import Worker
 from turnlog.domain.commands import BeginTurn, OnBusy, checked
 from turnlog.domain.errors import (
-    AlreadyAborted,
-    AlreadyAnswered,
-    AlreadyStarted,
     ConfigurationError,
-    Conflict,
     InvalidRequest,
     TurnlogError,
     UnknownConversation,
@@ -24,28 +24,29 @@ from turnlog.domain.errors import (
 )
 from turnlog.domain.results import Call
 from turnlog.runner import jobs
+from turnlog.runner.beginning import Beginner, waiting_call
 from turnlog.runner.budgets import Budget
 from turnlog.runner.call_outcomes import read_closed_calls
-from turnlog.runner.client_events import error_fields
+from turnlog.runner.callbacks import one_line
+from turnlog.runner.children import ChildConversation
 from turnlog.runner.config import Hooks, Recovery, RunnerConfig
-from turnlog.runner.loop import run_rounds
+from turnlog.runner.lifecycle import report_result, run_turn
 from turnlog.runner.messages import text_messages
-from turnlog.runner.model_requests import keep_partial
 from turnlog.runner.providers.base import Provider
 from turnlog.runner.providers.fallback import Fallback, providers_of
-from turnlog.runner.reconcilers import Doubts
-from turnlog.runner.recovery_rules import RecoveryDecision, decide
+from turnlog.runner.recovery_rules import TRANSIENT, RecoveryDecision, decide
 from turnlog.runner.results import RunError, RunResult
 from turnlog.runner.resume import last_turn, read_progress
-from turnlog.runner.run_state import Run, StopLoop, notify
+from turnlog.runner.retries import Retry
+from turnlog.runner.run_state import Run
 from turnlog.runner.sinks import Sink
 from turnlog.runner.sse import ModelSSESink, OnDisconnect, SSESink
-from turnlog.runner.stopping import cancelled_once, uninterrupted, until_stopped, was_cancelled
-from turnlog.runner.tools import Tool
+from turnlog.runner.sub_agents import answer_of
+from turnlog.runner.tools import Tool, ToolContext
 from turnlog.services.repair.reconcilers.questions import ReconcilerFunction
 
 Message = str | Sequence[Any]
-_NOT_WAITING: dict[str, type[Conflict]] = {"answered": AlreadyAnswered, "aborted": AlreadyAborted}
+Decide = Callable[[Run, Call], Awaitable[None]]
 
 
 class Runner:
@@ -59,6 +60,7 @@ class Runner:
         provider: Provider | Fallback,
         tools: Iterable[Tool | Callable[..., Any]] = (),
         *,
+        name: str | None = None,
         instructions: str | None = None,
         budget: Budget | None = None,
         hooks: Hooks | None = None,
@@ -67,8 +69,9 @@ class Runner:
         parallel_tools: int = 8,
         client_wait_seconds: float = 60,
         on_busy: OnBusy = "reject",
+        wait_seconds: float = 3600,
         lease_seconds: float = 30,
-        resumable_for: float = 120,
+        resumable_for: float | None = None,
         publish: bool | None = None,
         sleep: Callable[[float], Awaitable[object]] = asyncio.sleep,
     ) -> None:
@@ -81,8 +84,14 @@ class Runner:
                 raise ConfigurationError(f"{kind.__name__.lower()} must be a {kind.__name__}(...), or None.")
         if parallel_tools < 1:
             raise ConfigurationError("parallel_tools must be 1 or more.")
+        if not (isinstance(wait_seconds, int | float) and 0 <= wait_seconds < math.inf):
+            raise ConfigurationError("wait_seconds must be a number, 0 or more.")
+        if resumable_for is None:
+            resumable_for = 120 if name is None else 3600  # a worker will come for it, also after a long deploy
+        self.name, self._wait_seconds = name, wait_seconds
         self._turn = checked(
-            BeginTurn, {"lease_seconds": lease_seconds, "on_busy": on_busy, "resumable_for": resumable_for}
+            BeginTurn,
+            {"agent": name, "lease_seconds": lease_seconds, "on_busy": on_busy, "resumable_for": resumable_for},
         )
         self._config = RunnerConfig(
             providers=providers_of(provider),
@@ -95,7 +104,7 @@ class Runner:
             parallel_tools=parallel_tools,
             client_wait_seconds=client_wait_seconds,
             # An interrupted turn can store nothing more, so only what it has published can be kept of its text.
-            publish=on_busy == "interrupt" if publish is None else publish,
+            publish=True if publish is None and on_busy == "interrupt" else publish,
             reconcilers={tool.name: tool.reconcile for tool in listed if tool.reconcile is not None},
             sleep=sleep,
         )
@@ -111,14 +120,14 @@ class Runner:
         """Answer a user's text, or a list of messages in the first provider's format, or else the history as it is."""
         format = self._config.providers[0].format
         messages = text_messages(format, "user", message) if isinstance(message, str) else message
-
-        async def start(run: Run) -> Sequence[Call]:
-            return run.turn.open_calls
-
-        def begin(stack: AsyncExitStack) -> Awaitable[AsyncTurn]:
-            return self._begin(stack, chat, self._turn.on_busy, None, messages or None)
-
-        return await self._run_turn(chat, begin, start, sink, context, has_input=bool(messages))
+        if isinstance(chat, ChildConversation) and (task := chat.earlier_task(messages)) is not None:
+            if task.is_last:
+                return await self.resume(chat, task.turn_id, sink=sink, context=context)
+            result = RunResult(chat.id, task.turn_id, task.finish_reason, task.text)
+            await report_result(None, result, sink or Sink())
+            return result
+        begin = partial(self._beginner(chat, context).begin, messages=messages, wait_seconds=self._wait_seconds)
+        return await run_turn(self._config, chat, begin, _open_calls, sink, context, has_input=bool(messages))
 
     def stream(
         self,
@@ -138,23 +147,23 @@ class Runner:
         """Carry on a turn that died or was suspended, by default the newest. It waits for a lease to run out."""
 
         async def begin(stack: AsyncExitStack) -> AsyncTurn:
-            return await self._begin(stack, chat, "wait", turn_id or await last_turn(chat))
+            return await self._beginner(chat, context).resume(stack, turn_id or await last_turn(chat))
 
-        return await self._run_turn(chat, begin, _take_over, sink, context)
+        return await run_turn(self._config, chat, begin, _take_over, sink, context)
 
     async def approve(
         self, chat: AsyncConversation, call: str, *, sink: Sink | None = None, context: Any = None
     ) -> RunResult:
-        """Run a call that waits for approval, and resume its turn. A second approval raises a `Conflict`."""
+        """Run a call that waits for approval, also a sub-agent's, and resume its turn. A second raises a `Conflict`."""
 
-        async def start(run: Run) -> Sequence[Call]:
-            waiting = await _waiting_call(chat, call)
-            if (tool := self._config.tools.get(waiting.name)) is None or tool.on_client:
+        async def approve(run: Run, waiting: Call) -> None:
+            tool = self._config.tools.get(waiting.name)
+            if waiting.conversation_id == chat.id and (tool is None or tool.on_client):
                 raise InvalidRequest(f"This runner does not run {quoted(waiting.name)}. Its client claims the call.")
-            run.approved = waiting.key
-            return await _take_over(run)
+            if not waiting.approved:
+                await chat.approve(waiting.key)
 
-        return await self._run_turn(chat, lambda stack: self._resume_for_call(stack, chat, call), start, sink, context)
+        return await self._decide(chat, call, approve, sink, context)
 
     async def deny(
         self,
@@ -165,16 +174,49 @@ class Runner:
         sink: Sink | None = None,
         context: Any = None,
     ) -> RunResult:
-        """Refuse a call that waits, and resume its turn. The model reads the `note`."""
+        """Refuse a call that waits, also a sub-agent's, and resume its turn. The model reads the `note`."""
 
-        async def start(run: Run) -> Sequence[Call]:
-            waiting = await _waiting_call(chat, call)
-            run.opened(waiting)
-            await run.turn.abort(waiting.key, "denied", note=note)
-            await read_closed_calls(run)
-            return [other for other in await _take_over(run) if other.key != waiting.key]
+        async def deny(run: Run, waiting: Call) -> None:
+            await chat.deny(waiting.key, note)
+            if waiting.conversation_id == chat.id:
+                run.opened(waiting)
+                await read_closed_calls(run)
 
-        return await self._run_turn(chat, lambda stack: self._resume_for_call(stack, chat, call), start, sink, context)
+        return await self._decide(chat, call, deny, sink, context)
+
+    def worker(
+        self, store: AsyncStore, *, concurrency: int = 16, max_tries: int = 5, drain_seconds: float = 20
+    ) -> Worker:
+        """While its `async with` block runs, answer what is sent to this runner's `name`, and resume its dead turns."""
+        if self.name is None:
+            raise ConfigurationError(
+                'A worker needs to know which agent it is. Give the runner a name, as name="support".'
+            )
+        if not isinstance(store, AsyncStore):
+            raise ConfigurationError("A worker needs an async store: use `turnlog.aconnect`.")
+        if store._store is not None:  # so that giving a turn up can ask them too
+            register(store, self._config.reconcilers)
+        return store.worker(
+            partial(self._answer, store),
+            agent=self.name,
+            concurrency=concurrency,
+            lease_seconds=self._turn.lease_seconds,
+            claims=True,
+            resumable_for=self._turn.resumable_for,
+            max_tries=max_tries,
+            resume_answered=True,  # the log tells the runner whether it had finished
+            drain_seconds=drain_seconds,
+        )
+
+    def as_tool(self, name: str, description: str, *, needs_approval: bool = False, serial: bool = False) -> Tool:
+        """Make this runner a sub-agent. Each call is a child conversation, which is resumed and never repeated."""
+
+        async def give(task: str, context: ToolContext) -> str:
+            child = await context.child()
+            return await answer_of(child, await self.run(child, task, context=context.context))
+
+        options: dict[str, Any] = {"needs_approval": needs_approval, "serial": serial, "timeout_seconds": None}
+        return Tool(give, name=name, description=description, retry=Retry("idempotent"), **options)
 
     async def requeue(self, store: AsyncStore, *, older_than_seconds: float = 60) -> int:
         """Enqueue again the calls that no worker has claimed, in all conversations. Returns how many."""
@@ -189,69 +231,36 @@ class Runner:
         progress = await read_progress(chat, turn_id or await last_turn(chat), self._config.providers[0])
         return decide(self._config.recovery.all_recipes, progress.recoveries, scenario, "This is a preview.")
 
-    async def _begin(
-        self, stack: AsyncExitStack, chat: AsyncConversation, on_busy: OnBusy, resume: str | None, messages: Any = None
-    ) -> AsyncTurn:
-        doubts = Doubts(chat, {} if resume else self._config.reconcilers)  # a resumed turn adopts the calls, and asks
+    async def _answer(self, store: AsyncStore, turn: AsyncTurn) -> None:
+        """Nobody reads a worker's result, so a turn that ends without an answer must say so in the log."""
+        chat = store.conversation(turn.conversation_id)
 
-        async def begin() -> AsyncTurn:
-            await doubts.ask(on_busy)
-            turn = chat.turn(
-                lease_seconds=self._turn.lease_seconds,
-                on_busy="reject" if on_busy == "wait" else on_busy,
-                claims=True,
-                resume=resume,
-                resumable_for=self._turn.resumable_for,
-                messages=messages,
-                format=self._config.providers[0].format,
-            )
-            return await stack.enter_async_context(turn)
+        async def begin(stack: AsyncExitStack) -> AsyncTurn:
+            await reconcile_first(chat, self._config.reconcilers)
+            return turn
 
-        return await wait_for_turn(begin, on_busy, self._wait_seconds)
+        start = _take_over if turn.resumes else _open_calls
+        result = await run_turn(self._config, chat, begin, start, None, None, is_workers=True)
+        if (error := result.error) is not None and error.code != "nothing_to_answer":
+            cause = one_line(f"{error.code}: {error.detail}")
+            await (turn.leave(cause) if error.code in TRANSIENT else turn.give_up(cause))
+        elif result.finish_reason == "budget_exceeded":
+            await turn.give_up(f"budget_exceeded: {result.budget}")
 
-    async def _resume_for_call(self, stack: AsyncExitStack, chat: AsyncConversation, call: str) -> AsyncTurn:
-        """Resume a waiting call's turn. If two callers try, the second is refused once the first claims the call."""
-
-        async def begin() -> AsyncTurn:
-            return await self._begin(stack, chat, "reject", (await _waiting_call(chat, call)).turn_id)
-
-        return await wait_for_turn(begin, "wait", self._wait_seconds)
-
-    @property
-    def _wait_seconds(self) -> float:
-        return min(self._turn.lease_seconds + 30, 600)  # long enough for a dead turn's lease to run out
-
-    async def _run_turn(
-        self,
-        chat: AsyncConversation,
-        begin: Callable[[AsyncExitStack], Awaitable[AsyncTurn]],
-        start: Callable[[Run], Awaitable[Sequence[Call]]],
-        sink: Sink | None,
-        context: Any,
-        *,
-        has_input: bool = False,
+    async def _decide(
+        self, chat: AsyncConversation, call: str, record: Decide, sink: Sink | None, context: Any
     ) -> RunResult:
-        if not isinstance(chat, AsyncConversation):
-            raise ConfigurationError("The runner needs a conversation of an async store: use `turnlog.aconnect`.")
-        result, sink = RunResult(chat.id), sink or Sink()
+        async def start(run: Run) -> Sequence[Call]:
+            waiting = await waiting_call(chat, call)
+            await record(run, waiting)
+            calls = [await chat.call(c.key) if c.state == "waiting" else c for c in await _take_over(run)]
+            return [other for other in calls if other.closed_at is None]
 
-        async def run_to_end() -> RunResult:
-            run = None
-            try:
-                async with AsyncExitStack() as stack:
-                    turn = await begin(stack)
-                    result.turn_id = turn.id
-                    run = Run(config=self._config, chat=chat, turn=turn, sink=sink, result=result, context=context)
-                    stack.push_async_callback(keep_partial, run)
-                    await _run_loop(run, start, has_input)
-            except (Exception, asyncio.CancelledError) as error:
-                _note_failure(result, error)
-                raise
-            finally:
-                await uninterrupted(_report_result(run, result, sink))
-            return result
+        begin = partial(self._beginner(chat, context).resume_for_call, call=call)
+        return await run_turn(self._config, chat, begin, start, sink, context)
 
-        return await cancelled_once(run_to_end())
+    def _beginner(self, chat: AsyncConversation, context: Any) -> Beginner:
+        return Beginner(self._config, self._turn, chat, context)
 
 
 def stream_models(
@@ -266,7 +275,7 @@ def stream_models(
             with suppress(UnknownConversation):  # a new conversation has nothing to copy
                 await store.conversation(conversation_id).fork(fork_id)
         except TurnlogError as error:
-            await _report_result(None, RunResult(fork_id, error=RunError(error.code, error.detail)), sink)
+            await report_result(None, RunResult(fork_id, error=RunError(error.code, error.detail)), sink)
             raise
         await runner.run(store.conversation(fork_id), message, sink=sink, context=context)
 
@@ -279,59 +288,10 @@ def stream_models(
     return SSESink().stream(answer_all)
 
 
-async def _run_loop(run: Run, start: Callable[[Run], Awaitable[Sequence[Call]]], has_input: bool) -> None:
-    result = run.result
-    with turn_span(run.chat.id, run.turn.id) as span:
-        await run.publish("began", turn_id=run.turn.id)
-        await notify(run.sink, "began", run.chat.id, run.turn.id)
-        try:
-            async with until_stopped(run):
-                result.finish_reason = await run_rounds(run, await start(run), has_input=has_input)
-        except StopLoop as stop:
-            result.finish_reason, result.error = stop.reason, stop.error
-        except (Exception, asyncio.CancelledError) as error:
-            _note_failure(result, error)
-            raise
-        finally:
-            if result.error is not None:
-                await run.publish("error", **error_fields(result.error))
-            await run.publish("finish", reason=result.finish_reason)
-        span.finished(result.finish_reason, run.own_usage)
-        if result.error is not None:
-            span.failed(result.error.code)
-
-
-def _note_failure(result: RunResult, error: BaseException) -> None:
-    if isinstance(error, asyncio.CancelledError):
-        result.finish_reason = "cancelled"
-    else:
-        cause = error if isinstance(error, TurnlogError) else TurnlogError(type(error).__name__)
-        result.finish_reason, result.error = "error", RunError(cause.code, cause.detail)
+async def _open_calls(run: Run) -> Sequence[Call]:
+    return run.turn.open_calls
 
 
 async def _take_over(run: Run) -> Sequence[Call]:
     run.progress = await read_progress(run.chat, run.turn.id, run.provider)
     return run.turn.open_calls
-
-
-async def _waiting_call(chat: AsyncConversation, key: str) -> Call:
-    call = await chat.call(key)
-    if call.state != "waiting":
-        error = _NOT_WAITING.get(call.state, AlreadyStarted if call.state == "running" else Conflict)
-        raise error(f"Call {call.key} is {call.state}, and does not wait for a decision.")
-    return call
-
-
-async def _report_result(run: Run | None, result: RunResult, sink: Sink) -> None:
-    if run is not None:
-        with suppress(TurnlogError):
-            await read_closed_calls(run)  # ending the turn may have aborted some
-            if result.finish_reason == "suspended" and not run.unclosed() and await was_cancelled(run):
-                result.finish_reason, result.stopped = "cancelled", True  # just before a heartbeat could tell it
-        progress = run.progress
-        result.tools, result.rounds, result.tool_calls = list(run.calls.values()), progress.rounds, progress.tool_calls
-        result.usage, result.unknown_requests = progress.usage, progress.unknown_requests
-    if result.error is not None:
-        await notify(sink, "error", result.error)
-    await notify(sink, "finish", result.finish_reason)
-    await notify(sink, "done", result)

@@ -12,7 +12,7 @@ from typing import Annotated, Any, TypedDict, Unpack, get_args, overload
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.fields import FieldInfo
 
-from turnlog.client.async_store import AsyncConversation, AsyncTurn
+from turnlog.client.async_conversation import AsyncConversation, AsyncTurn
 from turnlog.domain import jsonio
 from turnlog.domain.commands import ReportAttempt, checked
 from turnlog.domain.errors import ConfigurationError, InvalidRequest, quoted
@@ -69,7 +69,10 @@ class ToolContext:
         return self._turn is not None and self._turn.cancelled
 
     async def child(self, name: str = "") -> AsyncConversation:
-        """Make a conversation for a sub-agent, which stops when this turn does. Every attempt gets the same one."""
+        """Make a conversation for a sub-agent, which stops when this call does. Every attempt gets the same one.
+
+        If the tool may be retried, a runner's `run` in it resumes the task that an earlier attempt had given.
+        """
         if self._child is None:
             raise ConfigurationError("Only a context that a runner has made can make a child conversation.")
         return await self._child("/".join(filter(None, (self.conversation_id[:100], self.call_key, name))))

@@ -29,7 +29,7 @@ _ROLES: dict[str | None, Role] = {
     "function": "user",  # the old form of an output, which has no id to pair by
 }
 _MAY_BE_NULL = ("assistant", "tool", "function")
-_OUTPUT_PARTS: dict[str, tuple[str, ...]] = {"text": ("text",)}
+_OUTPUT_PARTS: dict[str, tuple[str, ...]] = {"text": ("text",), "image_url": ("image_url",), "file": ("file",)}
 
 
 class ChatFormat(Format):

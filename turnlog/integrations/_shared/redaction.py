@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Sequence
 from typing import overload
 
-from turnlog.client.async_store import AsyncConversation
+from turnlog.client.async_conversation import AsyncConversation
 from turnlog.client.conversation import Conversation
 from turnlog.integrations._shared.turns import run_on
 from turnlog.services.operations.redaction import REPLACEMENT, RedactionReceipt

@@ -10,7 +10,8 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, Generic, ParamSpec, TypedDict, TypeVar
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
-from turnlog.client.async_store import AsyncConversation, AsyncStore
+from turnlog.client.async_conversation import AsyncConversation
+from turnlog.client.async_store import AsyncStore
 from turnlog.client.conversation import Conversation, Turn
 from turnlog.client.store import Store
 from turnlog.client.threads import Threads

@@ -15,7 +15,8 @@ from langchain_core import messages as lc
 from langgraph.config import get_config, get_stream_writer
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 
-from turnlog.client.async_store import AsyncStore, wait_for_turn
+from turnlog.client.async_conversation import wait_for_turn
+from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
 from turnlog.domain.commands import OnBusy
 from turnlog.domain.errors import ConfigurationError, TurnEnded, TurnInProgress, quoted

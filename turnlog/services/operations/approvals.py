@@ -49,6 +49,12 @@ def deny(engine: Engine, context: Context, command: Deny) -> r.Call:
     return _decide(engine, context, lambda conversation, call: answering.deny(conversation, call, command.note))
 
 
+@operation("GET", CALL + "/decision", "reader", c.Nothing, r.Call)
+def read_decision(engine: Engine, context: Context, query: c.Nothing) -> r.Call:
+    """Get the call that a decision under this name would be for: the conversation's own, or a sub-agent's."""
+    return _decide(engine, context, lambda conversation, call: call, dry_run=True)
+
+
 @operation("GET", CONVERSATION + "/waiting-calls", "reader", c.Nothing, r.CallPage)
 def list_waiting_calls(engine: Engine, context: Context, query: c.Nothing) -> r.CallPage:
     """List the first 1,000 calls that wait for a person or a client: its own, and its sub-agents' at any depth."""
@@ -60,14 +66,18 @@ def list_waiting_calls(engine: Engine, context: Context, query: c.Nothing) -> r.
 
 
 def _decide(
-    engine: Engine, context: Context, decide: Callable[[ConversationAggregate, CallRecord], CallRecord]
+    engine: Engine,
+    context: Context,
+    decide: Callable[[ConversationAggregate, CallRecord], CallRecord],
+    *,
+    dry_run: bool = False,
 ) -> r.Call:
     stream, key = engine.decide(context, lambda conversation: _find(engine, conversation, context.target), dry_run=True)
 
     def act(conversation: ConversationAggregate) -> r.Call:
         return r.Call(**fields_with_arguments(conversation, decide(conversation, conversation.find_call(CallRef(key)))))
 
-    return engine.decide(context._replace(conversation_id=keys_of(stream)["conversation"]), act)
+    return engine.decide(context._replace(conversation_id=keys_of(stream)["conversation"]), act, dry_run=dry_run)
 
 
 def _find(engine: Engine, conversation: ConversationAggregate, name: str) -> tuple[str, str]:

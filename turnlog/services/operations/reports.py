@@ -35,9 +35,7 @@ def report_request(engine: Engine, context: Context, command: c.ReportRequest) -
     def act(conversation: ConversationAggregate) -> r.RequestResult:
         appended, claimed = conversation.report_request(command, facts, entries)
         started = [show_started(conversation, call) for call in claimed]
-        return r.RequestResult(
-            **append_fields(conversation, appended), started=started, unread=bool(conversation.state.unread)
-        )
+        return r.RequestResult(**append_fields(conversation, appended), started=started, unread=conversation.has_unread)
 
     def on_replay(conversation: ConversationAggregate, first: r.RequestResult) -> None:
         for call in first.started:  # "run it" must not be said again once it has stopped being true
