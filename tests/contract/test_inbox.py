@@ -8,6 +8,8 @@ import pytest
 import turnlog
 from tests.support.chat import CHAT
 from turnlog.domain.commands import TakeUp
+from turnlog.services.operations.base import Address
+from turnlog.services.operations.children import call_child
 
 AGENT = "support"
 
@@ -425,3 +427,70 @@ def test_an_erasure_takes_the_inbox(store, chat):
     assert due(store) == []
     send(chat, "b")
     assert [one.text for one in chat.inbox()] == ["b"]
+
+
+@pytest.mark.parametrize("how", ["fails", "gives up", "ignores it"])
+def test_an_approval_that_its_agent_never_uses_does_not_hold_the_inbox_up(chat, clock, how):
+    (key,) = suspend(chat, "c1")
+    send(chat, "queued")
+    chat.approve(key)
+    turn = take(chat)
+    turn.leave("ValueError") if how == "fails" else turn.give_up("No.") if how == "gives up" else turn.end()
+    clock.advance(1)
+    assert how != "fails" or take(chat, max_tries=1) is None
+    assert (chat.call(key).reason, chat.call(key).outcome) == ("cancelled", "not_run")
+    assert take(chat).resumes is None and texts(chat)[-1] == "queued"
+
+
+def test_an_approval_stays_while_another_decision_is_to_come(chat):
+    first, second = suspend(chat, "c1", "c2")
+    chat.approve(first)
+    take(chat).end()
+    chat.deny(second)
+    assert [(call.key, call.approved) for call in take(chat).open_calls] == [(first, True)]
+
+
+@pytest.mark.parametrize("reaped", [False, True])
+def test_steering_input_is_not_given_up_with_the_turn_that_it_joined(store, chat, clock, reaped):
+    send(chat, "a")
+    take(chat).append(calling("c1"), CHAT)
+    clock.advance(31)
+    if reaped:
+        store.repair()
+    send(chat, "b", mode="steer")
+    assert take(chat, max_tries=1) is not None
+
+
+def test_giving_up_keeps_a_decision_that_came_meanwhile(chat):
+    send(chat, "a")
+    turn = take(chat)
+    turn.append(calling("c1"), CHAT, waiting=["c1"])
+    chat.approve("c1")
+    turn.give_up("No.")
+    assert [call.approved for call in take(chat).open_calls] == [True]
+
+
+def test_no_decision_brings_a_stopped_run_back(store, chat):
+    send(chat, "a")
+    turn = take(chat)
+    turn.append(calling("c1", "c2"), CHAT, waiting=["c1", "c2"])
+    chat.cancel()
+    with pytest.raises(turnlog.AlreadyAborted):
+        chat.approve("c1")
+    chat.abort("c2", "denied")
+    turn.end()
+    assert due(store) == []
+
+
+def test_a_sub_agents_decision_outlives_the_turn_that_it_came_in(store, chat):
+    send(chat, "a")
+    turn = take(chat)
+    key = turn.start(turn.append(calling("c1"), CHAT).open_calls[0].key).key
+    call_child(chat._backend, Address(chat.id, key), turn_id=turn.id, child="child")
+    store.conversation("child").append([*said("Do it."), *calling("inner")], CHAT, waiting=["inner"])
+    store.conversation("child").approve("inner")
+    turn.leave()
+    turn = take(chat)
+    turn.release(key)
+    turn.end()
+    assert due(store) == [chat.id]

@@ -288,7 +288,9 @@ class Turn(ConversationBase):
 
     def _close(self) -> None:
         try:
-            if not self._lease.has_ended:
+            if self.leaving and not self._lease.has_ended:  # its handler may have returned only because of that
+                self._finish(turns.leave_turn, unless_finished=True)
+            elif not self._lease.has_ended:
                 self.end()
         except (Unavailable, NotFound) as error:
             # All that the turn stored is safe, and its lease will run out. So this must not mask its own result.

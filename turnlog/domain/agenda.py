@@ -96,6 +96,10 @@ class Agenda(NamedTuple):
         return self.owed if self.running is None else self._cut_short(self.running)
 
     @property
+    def has_a_run_to_resume(self) -> bool:
+        return self.next_task is not None and self.next_task.at_once
+
+    @property
     def next_inputs(self) -> tuple[Queued, ...]:
         """The first input that names an agent, with those before it, which only their absent callers could answer."""
         first = next((index for index, entry in enumerate(self.inbox) if entry.agent is not None), -1)
@@ -155,7 +159,7 @@ class Agenda(NamedTuple):
             case ev.WorksForCall():
                 return self._replace(works_for=event.call_key, top_agent=event.agent)
             case ev.AnswerGivenUp():
-                owed = None if self.owed is None or self.owed.resumes == event.turn_id else self.owed
+                owed = None if self.owed is None or self.owed.began_at else self.owed
                 return self._replace(owed=owed, given_up_at=event.at)
             case ev.AnswerWaived(reason="passed_on"):
                 return self._replace(decided=0)
@@ -168,8 +172,10 @@ class Agenda(NamedTuple):
         return self
 
     def after_news(self, call: CallRecord, event: ev.DomainEvent, *, has_open_calls: bool) -> Agenda:
-        """Take an approval, an output or an abort. `call` is as it was before."""
-        version, is_approval = event.originator_version, isinstance(event, ev.CallApproved)
+        """Take an approval, an output, an abort or a release. `call` is as it was before."""
+        version = event.originator_version
+        # A sub-agent's decision may have come while its call was still running, and for a turn that has died since.
+        is_approval = isinstance(event, ev.CallApproved) or (isinstance(event, ev.ToolCallReleased) and call.may_start)
         agenda = self._replace(free_since=event.at) if is_approval or call.is_held else self
         if isinstance(event, ev.ToolOutputRecorded):
             agenda = agenda._replace(progressed_at=event.at)._at_work(failures=0, deaths=0)
@@ -225,13 +231,14 @@ class Agenda(NamedTuple):
         return self._replace(owed=owed, given_up_at=0)._at_work(answered=not unread)
 
     def _cut_short(self, running: Task) -> Task:
-        """What is owed if this task's turn does not finish. A handover is no setback."""
+        """What is owed if this task's turn does not finish. A handover is no setback, and news gets fresh tries."""
+        if self.owed is not None:
+            return running._replace(failures=0, deaths=0, setbacks=0, answered=False)
         setback = int(running.stopped_by != "handover")
         return running._replace(
             failures=running.failures + setback,
             deaths=running.deaths + (running.stopped_by == "death"),
             setbacks=running.setbacks + setback,
-            answered=running.answered and self.owed is None,
         )
 
     def _owing(self, task: Task, has_open_calls: bool) -> Agenda:
@@ -239,7 +246,7 @@ class Agenda(NamedTuple):
         if (old := self.owed) is None:
             return self._replace(owed=task)
         if old.at_once and has_open_calls and not task.at_once:
-            return self._replace(owed=old._replace(version=task.version, answered=False))
+            return self._replace(owed=Task(old.agent, old.context_version, old.since, task.version, old.resumes, True))
         return self._replace(owed=task._replace(since=min(old.since, task.since)))
 
     def _at_work(self, **changes: Any) -> Agenda:
@@ -259,7 +266,8 @@ def _is_awaited(call: CallRecord, event: ev.DomainEvent) -> bool:
     if call.hosted or not (call.state in ("waiting", "detached") or call.turn_id is None):
         return False
     if isinstance(event, ev.ToolCallAborted):
-        return event.reason in _NEWS and event.scope not in ("rewind", "fork", "interrupt")
+        is_own = event.scope == "own_turn" and event.reason == "cancelled"
+        return event.reason in _NEWS and event.scope not in ("rewind", "fork", "interrupt") and not is_own
     return isinstance(event, ev.ToolOutputRecorded) or (
         isinstance(event, ev.ToolCallDetached) and call.state != "detached"
     )

@@ -99,7 +99,7 @@ def _find_input(conversation: ConversationAggregate, input_id: str) -> Queued:
 
 
 def approve(conversation: ConversationAggregate, call: CallRecord) -> CallRecord:
-    _require_undecided(call)
+    _require_undecided(conversation, call)
     if repair_scopes.has_expired(call, conversation.now):
         raise errors.CallExpired(f"Call {call.key} waited past its expires_at, so it can no longer be approved.")
     conversation.emit(ev.CallApproved, key=call.key, actor=conversation.actor)
@@ -107,12 +107,14 @@ def approve(conversation: ConversationAggregate, call: CallRecord) -> CallRecord
 
 
 def deny(conversation: ConversationAggregate, call: CallRecord, note: str | None) -> CallRecord:
-    _require_undecided(call)
+    _require_undecided(conversation, call)
     return conversation.abort_call(call, c.AbortCall(reason="denied", note=note))
 
 
-def _require_undecided(call: CallRecord) -> None:
+def _require_undecided(conversation: ConversationAggregate, call: CallRecord) -> None:
     next_state(call, ev.ToolCallStarted)
+    if conversation.state.was_stopped(call):
+        raise errors.AlreadyAborted(f"The turn of call {call.key} was stopped, and the call goes with it.")
     if call.state != "waiting":
         raise errors.Conflict(f"Call {call.key} is {call.state}, and does not wait for a decision.")
     if call.may_start:
@@ -131,7 +133,7 @@ def begin(conversation: ConversationAggregate, command: c.BeginTurn) -> Begun:
             raise errors.TurnEnded("The conversation was stopped. The input stays in its inbox, until more is sent.")
         _require_place_in_line(conversation, inputs[:-1])
         return _begin_with(conversation, command, inputs)
-    if command.in_order and (agenda.inbox or _has_a_run_to_resume(agenda)):
+    if command.in_order and (agenda.inbox or agenda.has_a_run_to_resume):
         raise _behind_others()
     turn = conversation.begin_turn(command)
     return Begun(turn, _context_of(conversation, turn))
@@ -141,7 +143,7 @@ def take_up(conversation: ConversationAggregate, command: c.TakeUp, progressed_a
     """Begin the turn that an agent owes next, if it is due. `progressed_at` is that of the open calls' sub-agents."""
     if not _is_due(conversation, command.agent) or _agenda(conversation).decided:
         return None
-    if not _has_a_run_to_resume(_agenda(conversation)):
+    if not _agenda(conversation).has_a_run_to_resume:
         conversation.repair_stale()
         if conversation.state.open_calls or not _is_due(conversation, command.agent):
             return None
@@ -158,6 +160,7 @@ def take_up(conversation: ConversationAggregate, command: c.TakeUp, progressed_a
     if task.failures >= command.max_tries or task.setbacks >= _SETBACKS_A_TRY * command.max_tries:
         conversation.repair_stale()
         _give_up(conversation, task, task.setbacks, None)
+        conversation.abort_all(repair_scopes.unused_approvals(conversation.state))
         return None
     counts = {name: getattr(task, name) for name in ("failures", "deaths", "setbacks", "context_version")}
     turn = conversation.begin_turn(c.BeginTurn(**options, resume=task.resumes), **counts)
@@ -185,10 +188,6 @@ def _is_due(conversation: ConversationAggregate, agent: str) -> bool:
     )
 
 
-def _has_a_run_to_resume(agenda: Agenda) -> bool:
-    return agenda.next_task is not None and agenda.next_task.at_once
-
-
 def _require_place_in_line(conversation: ConversationAggregate, ahead: Sequence[Queued]) -> None:
     """Attended input that nobody comes for is taken along. Each caller waits longer than those ahead of it."""
     agenda = _agenda(conversation)
@@ -196,7 +195,7 @@ def _require_place_in_line(conversation: ConversationAggregate, ahead: Sequence[
         raise _behind_others()
     lease_until = conversation.lease_until if conversation.state.turn else 0
     free_since = max(agenda.free_since, lease_until, *(entry.at for entry in ahead))
-    if (ahead or _has_a_run_to_resume(agenda)) and conversation.now < free_since + PATIENCE * (len(ahead) + 1):
+    if (ahead or agenda.has_a_run_to_resume) and conversation.now < free_since + PATIENCE * (len(ahead) + 1):
         raise _behind_others()
 
 

@@ -442,21 +442,32 @@ class ConversationAggregate:
         self._start_lease(began.turn_id)
         return began
 
-    def leave_turn(self, turn_id: str, error: str | None) -> None:
+    def leave_turn(self, turn_id: str, error: str | None, *, unless_finished: bool = False) -> None:
         """Let the lease run out now, and leave the calls for whoever resumes the turn. Nobody resumes a stopped one."""
-        if (turn := self.state.turn) is None or turn.id != turn_id or turn.was_left or turn.cancelled:
+        turn = self.state.turn
+        if turn is None or turn.id != turn_id or turn.cancelled or (unless_finished and self._has_nothing_to_do):
             self.end_turn(turn_id)
-            return
-        self.emit(ev.TurnLeft, turn_id=turn_id, actor=self.actor, error=error)
-        self.lease_until = self.now
+        elif not turn.was_left:
+            self.emit(ev.TurnLeft, turn_id=turn_id, actor=self.actor, error=error)
+            self.lease_until = self.now
+
+    @property
+    def _has_nothing_to_do(self) -> bool:
+        """Say whether an agent's turn has answered, or only waits for decisions."""
+        task, calls = self.state.agenda and self.state.agenda.running, self.state.open_calls
+        waits = bool(calls) and all(call.state == "waiting" and not call.may_start for call in calls)
+        return waits or bool(task and task.answered)
 
     def end_turn(self, turn_id: str) -> None:
         """Run own-turn repair and give up the lease. For a turn that has ended or was left, nothing is to do."""
         if (turn := self.state.turn) is None or turn.id != turn_id or turn.was_left:
             self._turn_began(turn_id)
             return
+        is_an_agents = self.state.agenda is not None and self.state.agenda.running is not None
         self.repair_own_turn(turn_id)
         self._end(turn, "ended", [])
+        if is_an_agents:
+            self.abort_all(repair_scopes.unused_approvals(self.state))
 
     def cancel(self) -> TurnRecord | None:
         """Ask the turn to stop, and return it. Where its holder is gone, it ends at once. The inbox is held."""

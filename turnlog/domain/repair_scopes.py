@@ -16,6 +16,7 @@ until its own `expires_at`. The other ways to close a call are each somebody's e
 - `interrupt`: a new turn that ends the live one aborts that turn's calls, except those that wait.
 - `user_message`: a new user message replaces the calls that wait for a person, and the provider's own.
 - a stop: it voids the approvals that an agent or a sub-agent waits for, by name.
+- an agent that finishes or is given up aborts, as its own, the approved calls that it has not claimed.
 - moving on: a run that stores a later message aborts, by name, the calls that it leaves behind.
 - `rewind` and `fork`: these close the calls that they cut off or copy.
 
@@ -72,7 +73,7 @@ def own_turn(at: Situation, turn_id: str | None, response_ids: Collection[str] |
         is_own = call.turn_id == turn_id if response_ids is None else call.response_id in response_ids
         if not is_own or is_under_another_lease(at, call, Holder(turn_id)):
             continue
-        if _was_stopped(at.state, call):
+        if at.state.was_stopped(call):
             aborts.append(_abort(call, "stopped", "own_turn"))
         elif call.state != "waiting":
             aborts.append(_abort(call, "cancelled", "own_turn"))
@@ -96,7 +97,7 @@ def stale(
     for call in at.state.calls.values():
         if call.key in spare:
             continue
-        if dead is not None and _was_stopped(at.state, call):
+        if dead is not None and at.state.was_stopped(call):
             aborts.append(_abort(call, "stopped", "stale"))
         elif has_expired(call, at.now):
             aborts.append(_abort(call, "expired", "stale"))
@@ -169,8 +170,16 @@ def unanswered_approvals(state: State, spare: Collection[str]) -> list[Abort]:
 def stopped_approvals(state: State) -> list[Abort]:
     """The waiting calls that a stop voids though their turn has ended: an agent's, and any that involve a sub-agent."""
     is_child = state.agenda is not None and state.agenda.works_for is not None
-    waiting = [call for call in state.calls.values() if call.state == "waiting" and not _was_stopped(state, call)]
+    waiting = [call for call in state.calls.values() if call.state == "waiting" and not state.was_stopped(call)]
     return [_abort(call, "stopped", "named") for call in waiting if is_child or call.agent or call.children]
+
+
+def unused_approvals(state: State) -> list[Abort]:
+    """The approved calls that an agent has left unclaimed, if no other decision will bring it back to them."""
+    waiting = [call for call in state.calls.values() if call.state == "waiting"]
+    if not all(call.may_start for call in waiting) or (state.agenda and state.agenda.has_a_run_to_resume):
+        return []
+    return [_abort(call, "cancelled", "own_turn") for call in waiting if call.agent]
 
 
 def hosted(state: State) -> list[Abort]:
@@ -230,11 +239,6 @@ def _is_abandoned(call: CallRecord, turn: TurnRecord | None, now: int, age: int,
     if call.turn_id is None:
         return now - max(call.since, call.retry_at or 0) > age
     return turn is None or turn.id != call.turn_id
-
-
-def _was_stopped(state: State, call: CallRecord) -> bool:
-    turn = state.turn
-    return turn is not None and turn.cancelled and call.turn_id == turn.id and call.state != "detached"
 
 
 def _abort(call: CallRecord, reason: ev.Reason, scope: ev.Scope) -> Abort:

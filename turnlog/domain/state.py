@@ -19,6 +19,7 @@ from turnlog.domain.turns import TurnRecord
 
 SMALLEST_BATCH = 10  # of the images that a transcript leaves out at once, when it has too many
 _OF_REMOVALS = frozenset({ev.Relinked, ev.Redacted, ev.MessagesReplaced, ev.TurnEnded, ev.ToolCallAborted})
+_NEWS = (ev.WithOutput, ev.CallApproved, ev.ToolCallReleased)
 _OF_AGENTS = frozenset({ev.InputSent, ev.WorksForCall, ev.TurnBegan})
 
 
@@ -79,6 +80,11 @@ class State:
 
     def call(self, key: str) -> CallRecord:
         return self.calls.get(key) or self.recalled[key]
+
+    def was_stopped(self, call: CallRecord) -> bool:
+        """Say whether a call is to be aborted as its cancelled turn ends."""
+        turn = self.turn
+        return turn is not None and turn.cancelled and call.turn_id == turn.id and call.state != "detached"
 
     def put(self, call: CallRecord) -> None:
         home, other = (self.calls, self.recalled) if call.is_held else (self.recalled, self.calls)
@@ -151,7 +157,7 @@ class State:
         """Returns the call as it was."""
         before = self.call(key)
         self.put(evolve_call(before, event))
-        if self.agenda is not None and isinstance(event, ev.WithOutput | ev.CallApproved):
+        if self.agenda is not None and isinstance(event, _NEWS) and not self.was_stopped(before):
             self.agenda = self.agenda.after_news(before, event, has_open_calls=bool(self.open_calls))
         return before
 

@@ -55,7 +55,7 @@ def _faults(before: State, event: ev.DomainEvent) -> Iterator[str]:
             routine = event.scope in ("stale", "own_turn", "interrupt")
             expired = call.expires_at is not None and event.at > call.expires_at
             stopped = event.reason == "stopped"
-            if routine and call.state == "waiting" and not (expired or stopped):
+            if routine and call.state == "waiting" and not (expired or stopped or call.may_start):
                 yield "aborts a call that was waiting for a person"
             if routine and call.claimed and event.outcome == "not_run" and not event.reconciled:
                 yield "says that a claimed call was not run"
