@@ -10,7 +10,7 @@ import pytest
 from tests.support.paths import ROOT
 
 
-@pytest.mark.parametrize("page", ["following-the-log.md", "removing-data.md"])
+@pytest.mark.parametrize("page", ["following-the-log.md", "removing-data.md", "surviving-a-deploy.md"])
 def test_a_guides_programs_run_in_order(page, tmp_path):
     text = (ROOT / "docs/guides" / page).read_text()
     code, shown = ("".join(re.findall(rf"```{kind}\n(.*?)```", text, re.DOTALL)) for kind in ("python", "text"))

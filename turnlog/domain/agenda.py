@@ -171,7 +171,7 @@ class Agenda(NamedTuple):
                 )
         return self
 
-    def after_news(self, call: CallRecord, event: ev.DomainEvent, *, has_open_calls: bool) -> Agenda:
+    def after_news(self, call: CallRecord, event: ev.DomainEvent, open_calls: Sequence[CallRecord]) -> Agenda:
         """Take an approval, an output, an abort or a release. `call` is as it was before."""
         version = event.originator_version
         # A sub-agent's decision may have come while its call was still running, and for a turn that has died since.
@@ -188,8 +188,9 @@ class Agenda(NamedTuple):
         if call.agent is None or (call.version < self.stopped and not is_decision):
             return agenda
         resumes = None if in_background else call.turn_id or call.issued_in
-        task = Task(call.agent, call.context_version, event.at, version, resumes, at_once=is_approval)
-        return agenda._owing(task, has_open_calls)
+        at_once = not in_background and any(other.may_start for other in open_calls)
+        task = Task(call.agent, call.context_version, event.at, version, resumes, at_once)
+        return agenda._owing(task, bool(open_calls))
 
     def _after_input(self, event: ev.InputSent, has_open_calls: bool) -> Agenda:
         version = event.originator_version

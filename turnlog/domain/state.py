@@ -158,7 +158,7 @@ class State:
         before = self.call(key)
         self.put(evolve_call(before, event))
         if self.agenda is not None and isinstance(event, _NEWS) and not self.was_stopped(before):
-            self.agenda = self.agenda.after_news(before, event, has_open_calls=bool(self.open_calls))
+            self.agenda = self.agenda.after_news(before, event, self.open_calls)
         return before
 
     def _note_edit(self) -> None:
