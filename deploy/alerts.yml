@@ -40,6 +40,27 @@ groups:
         annotations:
           summary: The reaper cannot repair some conversations. Its log names them; run `turnlog verify`.
 
+      - alert: TurnlogAnswersLate
+        expr: max(turnlog_oldest_needed_answer_seconds) > 60
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: A conversation has waited minutes for a worker. The console's Answers page names its agent.
+
+      # This also fires where a later message has been answered since.
+      - alert: TurnlogAnswerGivenUp
+        expr: max(turnlog_recent_give_ups) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: A worker gave an answer up within the last hour. The console's Answers page has the last error.
+
+      - alert: TurnlogConversationsUnanswered
+        expr: max(turnlog_given_up_conversations) > 0
+        for: 1h
+        labels: {severity: ticket}
+        annotations:
+          summary: A conversation has had no response since its answer was given up. Ask again, or cancel it.
+
       - alert: TurnlogCallStuck
         expr: max(turnlog_oldest_open_call_seconds{state!="waiting"}) > 1800
         for: 5m

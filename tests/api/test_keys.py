@@ -35,6 +35,8 @@ def visit(http, method, path, spec, **ids):
     body = schema and {name: example(name, schema["properties"][name]) for name in schema.get("required", ())}
     if body and (shown := spec["requestBody"]["content"]["application/json"]["example"]).keys() == body.keys():
         body = shown
+    if body and "agent" in schema["properties"]:
+        body = body | {"agent": "x"}
     required = [p for p in spec["parameters"] if p["in"] == "query" and p["required"]]
     query = {p["name"]: example(p["name"], p["schema"]) for p in required}
     url = re.sub(r"\{(\w+)\}", lambda name: ids.get(name[1], "x"), path)
@@ -45,7 +47,7 @@ def visit(http, method, path, spec, **ids):
 
 def least_role(method, path):
     """The rule in words of its own, and not as the routes declare it."""
-    if method == "DELETE" or path.startswith("/v1/admin/"):
+    if (method == "DELETE" and "/inbox/" not in path) or path.startswith("/v1/admin/"):
         return "admin"
     return "writer" if method != "GET" and path.startswith("/v1/conversations/") else "reader"
 

@@ -2,6 +2,8 @@ import dataclasses
 import json
 import os
 import re
+from functools import reduce
+from operator import getitem
 from urllib.parse import urlencode
 
 import jsonschema
@@ -26,6 +28,13 @@ from turnlog.domain.events import EVENT_TYPES
 C = "/v1/conversations/{conversation_id}"
 REFERENCE = ROOT / "docs/reference/http.md"
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
+# The ids that a reader of the examples copies, and where in which answer each stands.
+MINTED = {
+    "begin_turn": ("TURN_ID", "turn_id"),
+    "start_call": ("CLAIM_ID", "claim_id"),
+    "send": ("INPUT_ID", "id"),
+    "take_up": ("RESUMED_ID", "turn", "turn_id"),
+}
 
 
 def conforms(spec, schema, value):
@@ -60,7 +69,7 @@ def test_the_examples_succeed_in_the_order_of_the_page(serve, db):
         routes = [(method, path, route) for path, routes in spec["paths"].items() for method, route in routes.items()]
         headings = [tag["name"] for tag in spec["tags"]] + ["Other"]
         for method, path, route in sorted(routes, key=lambda found: headings.index(found[2]["tags"][0])):
-            route = json.loads(re.sub("TURN_ID|CLAIM_ID", lambda name: minted.get(name[0], ""), json.dumps(route)))
+            route = json.loads(re.sub("[A-Z]+_ID", lambda name: minted.get(name[0], ""), json.dumps(route)))
             given = {"path": {}, "query": {}}
             for parameter in route.get("parameters", ()):
                 if "example" in parameter:
@@ -68,9 +77,10 @@ def test_the_examples_succeed_in_the_order_of_the_page(serve, db):
             body = route["requestBody"]["content"]["application/json"]["example"] if "requestBody" in route else None
             with http.stream(method, path.format(**given["path"]), params=given["query"], json=body) as response:
                 assert response.status_code == 200, (route["operationId"], response.read())
-                if name := {"begin_turn": "turn_id", "start_call": "claim_id"}.get(route["operationId"]):
-                    minted[name.upper()] = json.loads(response.read())[name]
-        assert {route["operationId"] for *_, route in routes} >= EXAMPLES.keys()
+                if route["operationId"] in MINTED:
+                    name, *place = MINTED[route["operationId"]]
+                    minted[name] = reduce(getitem, place, json.loads(response.read()))
+        assert {route["operationId"] for _, path, route in routes if path.startswith("/v1/")} == EXAMPLES.keys()
 
 
 def test_the_answers_match_the_page(http):
@@ -107,6 +117,18 @@ def test_the_answers_match_the_page(http):
         conforms(spec, spec["components"]["schemas"]["FeedEvent"], *feed.take(1))
     with listening(http, "/v1/feed?start=beginning") as feed:
         conforms(spec, spec["components"]["schemas"]["LogEvent"], *feed.take(1))
+    ids["input"] = ask("POST", C + "/inbox", format=CHAT, messages=[user()], agent="support")["id"]
+    ask("GET", C + "/inbox")
+    ask("GET", C + "/messages")
+    ask("GET", "/v1/conversations", needs_answer=True)
+    turn = ids["turn"] = ask("POST", C + "/take-up", agent="support")["turn"]["turn_id"]
+    assert ask("POST", C + "/take-up", agent="support") == {"turn": None}
+    ask("DELETE", C + "/inbox/{input}", 409)
+    ask("POST", C + "/messages", format=CHAT, messages=[calls("d")], waiting=["d"], turn_id=turn)
+    ids["call"] = ask("GET", C + "/waiting-calls")["calls"][0]["key"]
+    ask("POST", C + "/calls/{call}/approve")
+    ask("POST", C + "/calls/{call}/deny", 409)
+    ask("POST", C + "/turns/{turn}/give-up", error="It is down.")
     ask("DELETE", C)
 
 

@@ -6,12 +6,14 @@ from typing import Any
 
 INTRODUCTION = """
 The examples tell one story. On an empty store, execute them from the top, and each succeeds.
-Replace `TURN_ID` by the `turn_id` from **Begin Turn**, and `CLAIM_ID` by the `claim_id` from **Start Call**.
+Replace `TURN_ID` by the `turn_id` from **Begin Turn**, `CLAIM_ID` by the `claim_id` from **Start Call**,
+`INPUT_ID` by the `id` from **Send**, and `RESUMED_ID` by the `turn_id` from **Take Up**.
 This page cannot show the two feeds, which never end. Read them with `curl -N`.
 """
 
 _CHAT = {"format": "openai-chat"}
 _TURN = {"turn_id": "TURN_ID"}
+_AGENT = {"agent": "support"}
 _PIXEL = "data:image/gif;base64,R0lGODlhAQABAIAAAP///wAAACwAAAAAAQABAAACAkQBADs="
 
 
@@ -37,6 +39,7 @@ PATH_VALUES = {
     "conversation_id": "example",
     "call": "call_1",
     "turn": "TURN_ID",
+    "input": "INPUT_ID",
     "message": "msg_1",
     "file": "file_1_0",
     "owner": "example-customer",
@@ -46,10 +49,20 @@ PATH_VALUES = {
 # Within a heading, Swagger UI keeps the operations of one path together.
 CHAPTERS: dict[str, dict[str, dict[str, Any]]] = {
     "Conversations": {
-        "append": _CHAT | {"messages": [_QUESTION, _looks_up(call_1="A1", call_2="A2", call_3="A3")]},
+        "append": {
+            **_CHAT,
+            "messages": [_QUESTION, _looks_up(call_0="A0", call_1="A1", call_2="A2", call_3="A3")],
+            "waiting": ["call_0", "call_1"],
+        },
         "read_conversation": {},
         "update_conversation": {"owner": PATH_VALUES["owner"], "title": "Late orders"},
         "list_conversations": {},
+    },
+    "Approvals": {
+        "list_waiting_calls": {},
+        "read_decision": {},
+        "approve": {},
+        "deny": {"call": "call_0", "note": "That is another customer's order."},
     },
     "Tool calls": {
         "list_calls": {},
@@ -66,7 +79,7 @@ CHAPTERS: dict[str, dict[str, dict[str, Any]]] = {
         "read_transcript": _CHAT,
     },
     "Turns": {
-        "begin_turn": _CHAT | {"lease_seconds": 3600, "messages": [_user("And order A4?")]},
+        "begin_turn": _CHAT | _AGENT | {"lease_seconds": 3600, "messages": [_user("And order A4?")]},
         "heartbeat": {},
         "heartbeats": {"leases": [{"conversation_id": "example", "holder": "TURN_ID"}]},
         "report_request": {
@@ -78,12 +91,23 @@ CHAPTERS: dict[str, dict[str, dict[str, Any]]] = {
             "start": ["call_4"],
         },
         "read_claim": _TURN | {"call": "call_4"},
+        "call_child": _TURN | {"call": "call_4", "child": "example-sub-agent"},
         "report_attempt": _TURN | {"call": "call_4", "outcome": "error", "error": "The warehouse did not answer."},
         "report_recovery": _TURN | {"scenario": "outage", "action": "escalate", "attempts": 1, "reason": "It is down."},
         "release_call": _TURN | {"call": "call_4"},
         "repair": _TURN | {"scope": "own_turn"},
         "publish": {"chunks": ["I could not ", "look that up."]},
         "read_chunks": {},
+    },
+    "The inbox and workers": {
+        "send": _CHAT | _AGENT | {"messages": [_user("And order A5?")], "context": {"locale": "en"}},
+        "list_inbox": {},
+        "withdraw": {},
+        "leave_turn": {},
+        "take_up": _AGENT | {"lease_seconds": 3600},
+        "give_up": {"turn": "RESUMED_ID", "error": "The warehouse is down."},
+    },
+    "Ending turns": {
         "cancel": {},
         "end_turn": {},
         "follow_stream": {},

@@ -17,10 +17,12 @@ from turnlog.domain.errors import TurnlogError
 from turnlog.domain.times import SECOND
 from turnlog.domain.tool_calls import OPEN, Settled
 from turnlog.services.engine import Engine
+from turnlog.storage.queries.agenda import AgendaQueries
 from turnlog.storage.queries.sweeps import SweepQueries, UnsettledQueries
 from turnlog.storage.queries.webhooks import WebhookQueries
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+_RECENT = 3600 * SECOND
 
 
 class Metrics:
@@ -85,11 +87,11 @@ class _Stored(Collector):
     """What is the same from every worker and replica."""
 
     def __init__(self, engine: Engine) -> None:
-        self._database = engine.database
+        self._database, self._stale_after = engine.database, engine.rules.stale_after
 
     def collect(self) -> Iterator[Metric]:
         try:
-            found = [*self._calls(), *self._sweeps(), *self._webhooks()]
+            found = [*self._calls(), *self._answers(), *self._sweeps(), *self._webhooks()]
         except TurnlogError:
             found = []  # the counters must still be served in an outage
         yield GaugeMetricFamily("turnlog_database_up", "Whether the database answered this scrape.", bool(found))
@@ -110,6 +112,15 @@ class _Stored(Collector):
         count, age = UnsettledQueries(self._database).gauge()
         yield GaugeMetricFamily("turnlog_unsettled_calls", "Aborted calls whose tool may have run.", count)
         yield GaugeMetricFamily("turnlog_oldest_unsettled_call_seconds", "Since its abort.", _seconds(age))
+
+    def _answers(self) -> Iterator[Metric]:
+        since = self._database.estimate_now() - _RECENT
+        due, age, given_up, give_ups = AgendaQueries(self._database).gauges(self._stale_after, since)
+        yield GaugeMetricFamily("turnlog_needed_answers", "Conversations that wait for a worker.", due)
+        yield GaugeMetricFamily("turnlog_oldest_needed_answer_seconds", "Since one could take it up.", _seconds(age))
+        yield GaugeMetricFamily("turnlog_given_up_conversations", "With no response or stop since.", given_up)
+        # The next response clears a conversation, perhaps between two scrapes.
+        yield GaugeMetricFamily("turnlog_recent_give_ups", "Answers that were given up in the last hour.", give_ups)
 
     def _sweeps(self) -> Iterator[Metric]:
         at, failed, aborted = SweepQueries(self._database).last() or (0, 0, 0)

@@ -22,6 +22,7 @@ _PATH_TEXTS = {
     "conversation_id": "Any printable text, percent-encoded.",
     "call": "The call's key, or its provider id.",
     "file": "The id of a `file` part.",
+    "input": "The id that sending it gave.",
     "message": "The message's id.",
     "turn": "The turn's id.",
 }

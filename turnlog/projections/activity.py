@@ -1,8 +1,12 @@
-"""The rows from which usage and health are summed: one for each request, tool attempt and abort."""
+"""The rows from which usage and health are summed: one for each request, tool attempt and abort.
+
+An agent's failed turns and give-ups have rows too, so that an operator finds them after the conversation has gone on.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import get_args
 
 from turnlog.domain import events as ev
 from turnlog.domain.state import State
@@ -11,12 +15,12 @@ from turnlog.projections.base import Projection, Row, Table
 
 _TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens")
 _COLUMNS = ("version", "at", "kind", "name", "model", "turn_id", "call_key", "attempt", "outcome", "latency", *_TOKENS)
-_Activity = ev.ModelRequestFinished | ev.ToolAttemptFinished | ev.ToolCallAborted
+_Activity = ev.ModelRequestFinished | ev.ToolAttemptFinished | ev.ToolCallAborted | ev.TurnLeft | ev.AnswerGivenUp
 
 
 class ActivityProjection(Projection):
     table = Table("turnlog_activity", _COLUMNS)
-    follows = (ev.ModelRequestFinished, ev.ToolAttemptFinished, ev.ToolCallAborted)
+    follows = get_args(_Activity)
     copied_by_forks = False  # the source has counted it
 
     def rows(self, event: _Activity, state: State) -> Iterable[Row]:
@@ -32,6 +36,10 @@ class ActivityProjection(Projection):
             case ev.ToolCallAborted() if event.scope != "fork":
                 call = state.call(event.key)
                 yield (*when, "tool", call.name, "", call.turn_id or "", call.key, 0, "aborted", None, *tokens)
+            case ev.TurnLeft() if event.error is not None:
+                yield (*when, "agent", "", "", event.turn_id, "", 0, "error", None, *tokens)
+            case ev.AnswerGivenUp():
+                yield (*when, "agent", event.agent, "", event.turn_id, "", event.tries, "given_up", None, *tokens)
 
 
 def _latency(seconds: float | None) -> int | None:

@@ -13,3 +13,7 @@ CREATE TABLE turnlog_agenda (
 CREATE INDEX ix_turnlog_agenda_due ON turnlog_agenda (tenant, agent, due_at, conversation) WHERE due_at IS NOT NULL;
 CREATE INDEX ix_turnlog_agenda_given_up ON turnlog_agenda (tenant, given_up_at, conversation)
     WHERE given_up_at IS NOT NULL;
+
+-- The turns that failed and the answers that were given up. See projections/activity.py.
+CREATE INDEX ix_turnlog_activity_setbacks ON turnlog_activity (tenant, conversation, version) WHERE kind = 'agent';
+CREATE INDEX ix_turnlog_activity_given_up ON turnlog_activity (at) WHERE outcome = 'given_up';

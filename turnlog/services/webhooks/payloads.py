@@ -16,11 +16,12 @@ from turnlog.storage.queries.webhooks import Delivery, WebhookRow
 # does a field that a later event adds.
 _LABELS = {
     *("key", "call_id", "turn_id", "response_id", "source", "resumes", "message_id", "receipt_id"),
+    *("input_id", "call_key", "child", "agent"),
     *("name", "actor", "provider", "model", "format", "expires_at", "due_at"),
     *("role", "state", "scope", "outcome", "cause", "failure", "disposition", "action", "scenario"),
 }
-_ANY_JSON = {"data", "metadata", "original", "raw_usage"}  # content, even where it is a bare number
-_WORDED_REASONS = (ev.ToolCallAborted, ev.TurnEnded)  # elsewhere a reason is free text
+_ANY_JSON = {"data", "metadata", "original", "raw_usage", "context"}  # content, even where it is a bare number
+_WORDED_REASONS = (ev.ToolCallAborted, ev.TurnEnded, ev.AnswerWaived)  # elsewhere a reason is free text
 
 
 def id_of(delivery: Delivery) -> str:

@@ -30,6 +30,6 @@ FROM (
         row_number() OVER (PARTITION BY kind, name ORDER BY latency NULLS LAST) AS place,
         count(latency) OVER (PARTITION BY kind, name) AS timed
     FROM turnlog_activity /*sqlite INDEXED BY ix_turnlog_activity_at */
-    WHERE tenant = :tenant AND at >= :since
+    WHERE tenant = :tenant AND at >= :since AND kind <> 'agent'
 ) AS ranked
 GROUP BY kind, name ORDER BY kind, name
