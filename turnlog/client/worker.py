@@ -11,6 +11,7 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
+from contextvars import ContextVar
 from functools import partial
 from typing import Self
 
@@ -28,6 +29,9 @@ POLL_SECONDS = 0.15
 _REST_AFTER_ERROR = 5  # seconds, for a conversation that could not be taken up
 _LAST_WAIT = 5  # seconds, for a handler that has been cancelled
 _SPARE = 8  # rows of a page, for those that other workers take first
+
+# The turn whose handler is running. An integration writes under it, where it would otherwise begin its own.
+handled_turn: ContextVar[AsyncTurn | None] = ContextVar("turnlog.worker", default=None)
 
 
 class Worker:
@@ -165,6 +169,7 @@ class Worker:
         loop, task = asyncio.get_running_loop(), asyncio.current_task()
         assert task is not None
         turn.on_cancel(lambda: loop.call_later(self._drain_seconds, task.cancel))  # or it would hold its place for ever
+        handled_turn.set(turn)  # for this task, which ends with the turn
         try:
             with turn_span(turn.conversation_id, turn.id):
                 await self._handler(turn)
