@@ -1,10 +1,11 @@
-"""A provider that follows a script, for tests of the code around a model."""
+"""Providers that follow a script or a function, for tests of the code around a model."""
 
 from __future__ import annotations
 
 import re
 import secrets
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 from turnlog.domain import jsonio
@@ -35,10 +36,7 @@ class ScriptedProvider(Provider):
 
     async def respond(self, request: Request, listener: Listener) -> Reply:
         self.requests.append(request)
-        if not self._script:
-            raise ConfigurationError(f"The script has no step for request {len(self.requests)}.")
-        step = self._script.popleft()
-        step = step(request) if callable(step) else step
+        step = self._step_for(request)
         text, calls = "", []
         for part in step if isinstance(step, list) else [step]:
             if isinstance(part, BaseException):
@@ -51,6 +49,25 @@ class ScriptedProvider(Provider):
                 calls.append(_call(*part))
         message = {"role": "assistant", "content": text or None} | ({"tool_calls": calls} if calls else {})
         return Reply(messages=[message], text=text, finish_reason="tool_calls" if calls else "stop", usage=self._usage)
+
+    def _step_for(self, request: Request) -> Any:
+        if not self._script:
+            raise ConfigurationError(f"The script has no step for request {len(self.requests)}.")
+        step = self._script.popleft()
+        return step(request) if callable(step) else step
+
+
+class FunctionProvider(ScriptedProvider):
+    """Gives the step that `decide(messages)` returns. So a request that is sent again gets the same response."""
+
+    def __init__(self, decide: Callable[[list[Any]], Any], *, usage: Usage = _UNKNOWN) -> None:
+        if not callable(decide):
+            raise ConfigurationError("A FunctionProvider takes a function from the messages to a step.")
+        super().__init__(usage=usage)
+        self._decide = decide
+
+    def _step_for(self, request: Request) -> Any:
+        return self._decide(request.messages)
 
 
 def _words(text: str) -> list[str]:
