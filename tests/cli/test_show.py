@@ -3,6 +3,7 @@ import pytest
 from tests.support.chat import CHAT, answer, calls, output, user
 from tests.support.commands import turnlog
 from turnlog.cli.narrator import Narrator
+from turnlog.domain.commands import TakeUp
 from turnlog.domain.results import Event
 from turnlog.domain.times import to_datetime
 
@@ -125,3 +126,29 @@ def test_a_mistyped_database_is_one_line_and_is_not_created(tmp_path):
     done = turnlog("show", "c", "--db", f"sqlite:///{tmp_path}/typo.db")
     assert (done.status, done.errors.count("\n")) == (2, 1)
     assert "no SQLite file" in done.errors and not list(tmp_path.iterdir())
+
+
+def test_input_is_shown_as_waiting_until_it_leaves_the_inbox(sqlite_db):
+    with sqlite_db.connect() as store:
+        chat = store.conversation("c")
+        taken, withdrawn, _ = (chat.send([user(text)], CHAT, agent="support").id for text in ("One.", "Two.", "Three."))
+        chat.withdraw(withdrawn)
+        turn = chat._take_up(TakeUp(agent="support"))
+        (call,) = turn.append([calls("a")], CHAT, waiting=["a"]).open_calls
+        chat.approve(call.key)
+        turn.leave()
+        chat._take_up(TakeUp(agent="support")).give_up("No credit.")
+    text = show(sqlite_db)
+    for said in (
+        f"sent     {taken} by app is queued for the agent support",
+        "queued   One.",
+        "queued   Two.",
+        "waiting  Three.",
+        f"inbox    {withdrawn} was withdrawn by app",
+        f"for the agent support with a lease of 30 s, taking up {taken}",
+        "approved charge [a] by app",
+        f"{turn.id} was handed over by app",
+        "given up support has no answer after 1 turn: No credit.",
+        "\nwaiting  1 input in the inbox\n",
+    ):
+        assert said in text

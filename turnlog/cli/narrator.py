@@ -22,6 +22,13 @@ _ENDINGS = {
     "cancelled": "was stopped on request",
     "resumed": "was taken over by the turn that resumes it",
     "forked": "stays with the conversation that this one was forked from",
+    "redacted": "was ended by a redaction",
+}
+_WAIVERS = {
+    "stopped": "was stopped by {actor}: no worker goes on until more is sent",
+    "imported": "is not owed for what was imported: no worker goes on until more is sent",
+    "answered": "had been given before its turn died, so that turn is not resumed",
+    "passed_on": "is left to the parent, which has been told of the decision",
 }
 _OUTCOMES = {"unknown": "the tool may have run", "not_run": "the tool did not run"}
 
@@ -31,6 +38,8 @@ class Narrator:
 
     def __init__(self) -> None:
         self._names: dict[str, str] = {}
+        self._inputs: dict[int, str] = {}  # their ids, by version
+        self._with_children: set[str] = set()
         self._parts: list[ShownPart] = []  # of the newest message, which the events of its calls follow
 
     def tell(self, event: Event) -> TerminalRow:
@@ -46,6 +55,31 @@ class Narrator:
         match event.type:
             case "MessageAppended":
                 return self._message(event)
+            case "InputSent":
+                self._inputs[event.version] = data["input_id"]
+                how = "steers" if data["steers"] else "is queued for"
+                return TerminalRow("sent", f"{data['input_id']} by {data['actor']} {how} {_agent(data['agent'])}")
+            case "MessageQueued":
+                return TerminalRow("queued", _text(event))
+            case "InputWithdrawn":
+                return TerminalRow("inbox", f"{data['input_id']} was withdrawn by {data['actor']}")
+            case "CallApproved":
+                if data["key"] in self._with_children:
+                    return TerminalRow("approved", f"{call} may go on, after a decision by {data['actor']}")
+                return TerminalRow("approved", f"{call} by {data['actor']}")
+            case "ChildCalled":
+                self._with_children.add(data["key"])
+                return TerminalRow("child", f"{call} has a sub-agent work in {data['child']}")
+            case "WorksForCall":
+                return TerminalRow("child", f"this is the sub-agent of its parent's call {data['call_key']}")
+            case "AnswerWaived":
+                return TerminalRow("answer", _WAIVERS[data["reason"]].format(actor=data["actor"]))
+            case "AnswerGivenUp":
+                text = f"{data['agent']} has no answer after {count(data['tries'], 'turn')}"
+                return TerminalRow("given up", text + (f": {data['error']}" if data["error"] else ""))
+            case "TurnLeft":
+                how = f"has failed: {data['error']}" if data["error"] else f"was handed over by {data['actor']}"
+                return TerminalRow("turn", f"{data['turn_id']} {how}")
             case "ToolCallIssued":
                 name = self._names[data["key"]] = f"{data['name']} [{data['call_id'] or data['key']}]"
                 index = find_call(self._parts, data["call_id"], data["position"])
@@ -78,7 +112,9 @@ class Narrator:
             case "TurnBegan":
                 resumes = f", resuming {data['resumes']}" if data["resumes"] else ""
                 lease = f"with a lease of {data['lease_seconds']:g} s"
-                return TerminalRow("turn", f"{data['turn_id']} begun by {data['actor']} {lease}{resumes}")
+                who = data["actor"] + (f" for {_agent(data['agent'])}" if data["agent"] else "")
+                takes = "".join(f", taking up {self._inputs[version]}" for version in data["takes"])
+                return TerminalRow("turn", f"{data['turn_id']} begun by {who} {lease}{resumes}{takes}")
             case "CancelRequested":
                 return TerminalRow("turn", f"{data['turn_id']} was asked to stop by {data['actor']}")
             case "TurnEnded":
@@ -146,10 +182,15 @@ def _attempt(data: dict[str, Any], *facts: str | None) -> str:
 
 
 def _output(event: Event) -> str:
-    data = event.data
-    if data["message"] is None:
-        return "was answered by the provider"
-    return as_plain_text(display(data["format"], data["message"], event.version).parts)
+    return "was answered by the provider" if event.data["message"] is None else _text(event)
+
+
+def _text(event: Event) -> str:
+    return as_plain_text(display(event.data["format"], event.data["message"], event.version).parts)
+
+
+def _agent(name: str | None) -> str:
+    return "its own caller" if name is None else f"the agent {name}"
 
 
 def _numbers(versions: Iterable[int]) -> str:

@@ -40,12 +40,18 @@ def show(
 
     console = open_console()
     console.print(f"{safe(id)}: {count(len(events), 'event')}", style="bold", soft_wrap=True)
-    _print_events(console, events, len(events) - (last or len(events)), full)
+    _print_events(console, events, _waiting_versions(head), len(events) - (last or len(events)), full)
     console.print()
     _print_state(console, head, now)
 
 
-def _print_events(console: Console, events: list[Event], skip: int, full: bool) -> None:
+def _waiting_versions(head: Head) -> set[int]:
+    """Those of the messages that are still in the inbox."""
+    inbox = head.state.agenda.inbox if head.state.agenda else ()
+    return {entry.version + number for entry in inbox for number in range(1, entry.messages + 1)}
+
+
+def _print_events(console: Console, events: list[Event], waiting: set[int], skip: int, full: bool) -> None:
     from turnlog.cli.narrator import Narrator
     from turnlog.projections.transcript.branch import Branch, Jump
 
@@ -58,6 +64,8 @@ def _print_events(console: Console, events: list[Event], skip: int, full: bool) 
             continue
         if event.type == "MessageAppended" and event.version not in live:
             row = row._replace(text=f"[rewound] {row.text}")
+        if event.version in waiting:
+            row = row._replace(label="waiting")
         if event.at.date() != day:
             day = event.at.date()
             console.print(f"\n{day} UTC", style="dim")
@@ -75,6 +83,11 @@ def _print_state(console: Console, head: Head, now: int) -> None:
         age = max(0, now - call.since) // SECOND
         text = f"{call.name} [{call.call_id or call.key}] has been {call.state} for {age:,} s (key {call.key})"
         print_row(console, "", TerminalRow("open", text))
+    if (agenda := head.state.agenda) is not None and agenda.inbox:
+        held = ", held by a stop until more is sent" if agenda.stopped else ""
+        print_row(console, "", TerminalRow("waiting", f"{count(len(agenda.inbox), 'input')} in the inbox{held}"))
+    if agenda is not None and agenda.given_up_at:
+        print_row(console, "", TerminalRow("given up", "the last request has no answer, and is not tried again"))
     if waiting := len(head.state.open_calls):
         console.print(f"The transcript waits for {count(waiting, 'open call')}.", style="bold yellow")
     else:

@@ -24,6 +24,8 @@ _STYLES = {
     "late": "yellow",
     "retry": "yellow",
     "open": "bold yellow",
+    "waiting": "bold yellow",
+    "given up": "bold red",
     "edit": "yellow",
     "settled": "yellow",
     "notice": "yellow",
