@@ -1,7 +1,7 @@
 """`turnlog demo`: workers really die.
 
 The first dies between two parallel tools, and the next turn repairs what it left. The second dies just after a
-charge, and a reconciler finds the charge.
+charge, and a reconciler finds the charge. The third is an agent's, and another finishes its turn unasked.
 """
 
 from __future__ import annotations
@@ -27,10 +27,11 @@ if TYPE_CHECKING:
     from turnlog.client.conversation import Conversation
     from turnlog.domain.results import Call
     from turnlog.domain.tool_calls import Verdict
+    from turnlog.runner import Runner
 
 commands = typer.Typer()
 
-_ID, _PAYMENT_ID = "ticket-42", "ticket-43"
+_ID, _PAYMENT_ID, _AGENT_ID = "ticket-42", "ticket-43", "ticket-44"
 _FORMAT: Final = "openai-chat"
 _PATIENCE_SECONDS = 120
 _TOOLS = {"refund_order": {"order": 7}, "email_customer": {"template": "refund"}}
@@ -38,7 +39,7 @@ _TOOLS = {"refund_order": {"order": 7}, "email_customer": {"template": "refund"}
 
 @commands.command()
 def demo() -> None:
-    """Kill workers in the middle of their tools, and see the history repaired and a charge found. Needs no key."""
+    """Kill workers in mid-turn, and see a history repaired, a charge found and a turn finished. Needs no key."""
     from tempfile import TemporaryDirectory
 
     console = open_console()
@@ -53,6 +54,11 @@ def demo() -> None:
             _heading(console, "5. Another worker charges a card (at a mock bank), and dies before it can say so")
             _run_and_kill(console, partial(_charge, url, bank), "bank")
             _show_reconciling(console, store.conversation(_PAYMENT_ID))
+            _heading(console, "7. A message is sent to an agent. Its worker dies between a refund and the answer")
+            _send(console, store.conversation(_AGENT_ID), "Refund order 9.")
+            _run_and_kill(console, partial(_serve, url), "output")
+            _heading(console, "8. Nobody writes again. A new worker finishes the turn by itself, with no second refund")
+            _show_finishing(console, url)
     console.print("\nTry it on a history of your own: turnlog check FILE")
 
 
@@ -132,6 +138,60 @@ def _ask_bank(console: Console, bank: Path, call: Call) -> Verdict:
     _say(console, TerminalRow("bank", f"is asked about the idempotency key {call.idempotency_key}"))
     charge = bank / call.idempotency_key
     return turnlog.Ran(charge.read_text()) if charge.exists() else turnlog.NotRun()
+
+
+def _agent(tell: Callable[[TerminalRow], object], before_answer: Callable[[], object]) -> Runner:
+    from turnlog.runner import Runner
+    from turnlog.runner.providers.scripted import FunctionProvider
+
+    def refund_order(order: int) -> str:
+        tell(TerminalRow("call", "refund_order is running"))
+        return f"Refunded $12.00 for order {order}."
+
+    def decide(messages: list[Any]) -> Any:
+        if messages[-1]["role"] == "user":
+            return ("refund_order", {"order": 9})
+        before_answer()
+        return "Done: $12.00 is on its way back to you."
+
+    return Runner(FunctionProvider(decide), [refund_order], name="support", lease_seconds=1)
+
+
+def _serve(url: str, parent: Connection) -> None:
+    """An agent's worker, whose model stalls once it is sent the tool's result."""
+    import asyncio
+    import os
+    from contextlib import suppress
+
+    def stall() -> None:
+        with suppress(EOFError, OSError):  # the parent has gone
+            parent.send(TerminalRow("output", "refund_order has finished, and its result is stored"))
+            parent.recv()
+        os._exit(1)
+
+    asyncio.run(_work_until_answered(url, _agent(parent.send, stall)))
+
+
+async def _work_until_answered(url: str, runner: Runner) -> list[Any]:
+    import asyncio
+
+    async with turnlog.aconnect(url, actor="agent") as store, runner.worker(store), asyncio.timeout(_PATIENCE_SECONDS):
+        chat = store.conversation(_AGENT_ID)
+        while (await chat.info()).answer_due_at is not None:
+            await asyncio.sleep(0.05)
+        return (await chat.transcript(_FORMAT)).messages
+
+
+def _send(console: Console, chat: Conversation, text: str) -> None:
+    chat.send([{"role": "user", "content": text}], _FORMAT, agent="support")
+    _say(console, TerminalRow("user", text))
+
+
+def _show_finishing(console: Console, url: str) -> None:
+    import asyncio
+
+    messages = asyncio.run(_work_until_answered(url, _agent(partial(_say, console), lambda: None)))
+    _say(console, TerminalRow("model", messages[-1]["content"]))
 
 
 def _exchange(request: str, tools: dict[str, Any]) -> list[dict[str, Any]]:
