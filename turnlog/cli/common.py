@@ -34,6 +34,9 @@ StaleAfter = Annotated[
 ReapEvery = Annotated[
     str | None, option("--reap-every", "The time between sweeps.", metavar="TIME", show_default="15s")
 ]
+LogFormat = Annotated[str | None, option("--log-format", "text or json.", metavar="FORMAT", show_default="text")]
+NoMigrate = Annotated[bool, option("--no-migrate", "Leave the tables to `turnlog migrate`.")]
+NoReaper = Annotated[bool, option("--no-reaper", "Leave sweeping to `turnlog reap`.")]
 DryRun = Annotated[bool, option("--dry-run", "Only say what would be done.")]
 
 

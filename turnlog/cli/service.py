@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from turnlog.cli.common import Db, DbSchema, DryRun, ReapEvery, StaleAfter, option
+from turnlog.cli.common import Db, DbSchema, DryRun, LogFormat, NoMigrate, NoReaper, ReapEvery, StaleAfter, option
 from turnlog.cli.terminal import safe
 from turnlog.domain.errors import ConfigurationError
 
@@ -21,8 +21,6 @@ PurgeOlderThan = Annotated[
     str | None,
     option("--purge-older-than", "Have the reaper erase conversations idle this long, such as 90d.", metavar="TIME"),
 ]
-LogFormat = Annotated[str | None, option("--log-format", "text or json.", metavar="FORMAT", show_default="text")]
-NoMigrate = Annotated[bool, option("--no-migrate", "Leave the tables to `turnlog migrate`.")]
 
 
 @commands.command()
@@ -36,7 +34,7 @@ def serve(
     workers: Annotated[int | None, option("--workers", "How many processes serve.", show_default="1")] = None,
     stale_after: StaleAfter = None,
     reap_every: ReapEvery = None,
-    no_reaper: Annotated[bool, option("--no-reaper", "Leave sweeping to `turnlog reap`.")] = False,
+    no_reaper: NoReaper = False,
     no_migrate: NoMigrate = False,
     purge_older_than: PurgeOlderThan = None,
     log_format: LogFormat = None,
