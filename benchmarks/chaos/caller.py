@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import random
+import threading
 import time
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +23,16 @@ class Site(NamedTuple):
 
 def open_journal(path: Path):
     return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
+
+
+def run_threads(targets):
+    """Run each on a thread, until all have returned. If any of them fails, so does the process."""
+    threading.excepthook = lambda failure: (threading.__excepthook__(failure), os._exit(1))
+    threads = [threading.Thread(target=target) for target in targets]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
 
 
 class Caller:

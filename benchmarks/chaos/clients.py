@@ -1,12 +1,12 @@
 """Backends that share conversations: turns, parallel tools, jobs, windows, compactions, settlements and stops."""
 
-import os
 import threading
 import time
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
-from benchmarks.chaos.caller import Caller, Site, open_journal
+from benchmarks.chaos.caller import Caller, Site, open_journal, run_threads
 
 LEASE = 1  # of turns and of jobs
 STALE_AFTER = 8  # a reaper waits no longer for servers, so this must outlast an outage of them
@@ -93,7 +93,7 @@ class Client(Backend):
 
     def run(self):
         while True:
-            generation = sum(self.site.tally.calls) // (_AT_ONCE * _CALLS_EACH)
+            generation = sum(self.site.tally.made) // (_AT_ONCE * _CALLS_EACH)
             self.conversation = f"c{generation}-{self.random.randrange(_AT_ONCE)}"
             if self.chance(0.1):
                 self.exchange(None, claims=False)
@@ -173,7 +173,7 @@ class Client(Backend):
         response = {"role": "assistant", "content": self.text(), "tool_calls": listed}
         if "code" in (issued := self.append([response], **read | fields | marks)):
             return
-        self.site.tally.calls[self.slot] += count
+        self.site.tally.made[self.slot] += count
         mine = [c for c in issued["open_calls"] if (c["response_id"], c["state"]) == (fields["response_id"], "issued")]
         for call in issued["detached"] or ([mine.pop()] if mine and self.chance(0.04) else []):
             self.beside(Backend.run_job, call, self.claim_job(call))
@@ -219,13 +219,10 @@ class Client(Backend):
 
 
 def work(name, ports, folder, tally, first_slot):
-    """Run one worker process's clients. If any of them fails, so does the process."""
-    threading.excepthook = lambda failure: (threading.__excepthook__(failure), os._exit(1))
+    """Run one worker process's clients."""
     site = Site(ports, open_journal(folder / f"{name}.records"), tally)
-    for slot in range(first_slot, first_slot + THREADS):
-        client = Client(f"{name}.{slot}", site, slot)
-        threading.Thread(target=client.run).start()
-        threading.Thread(target=client.beat).start()
-    for lease in (LEASE, _LONG_LEASE):
-        threading.Thread(target=Backend(f"{name}.holder{lease}", site, first_slot).hold_turns, args=(lease,)).start()
-    threading.Event().wait()
+    clients = [Client(f"{name}.{slot}", site, slot) for slot in range(first_slot, first_slot + THREADS)]
+    holders = [
+        partial(Backend(f"{name}.holder{lease}", site, first_slot).hold_turns, lease) for lease in (LEASE, _LONG_LEASE)
+    ]
+    run_threads([*(target for client in clients for target in (client.run, client.beat)), *holders])

@@ -8,7 +8,8 @@ import re
 import shutil
 import socket
 import subprocess
-from contextlib import ExitStack, closing, contextmanager
+import time
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any, NamedTuple
 
 from benchmarks.chaos import clients, follower, hosts, proxy
@@ -21,13 +22,23 @@ SERVERS, REAPERS, WORKERS = ("server0", "server1"), ("reaper0", "reaper1"), ("wo
 
 # Each process is forked from one that has only imported turnlog, so that a restart does not cost a second of CPU.
 processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload(["turnlog.cli.main", "turnlog.api.app", "turnlog.storage.postgres.database", __name__])
+processes.set_forkserver_preload(
+    [
+        "turnlog.cli.main",
+        "turnlog.api.app",
+        "turnlog.storage.postgres.database",
+        "turnlog.client.remote",
+        "turnlog.runner",
+        __name__,
+    ]
+)
+_MENDING_SECONDS = 90
 
 
 class Tally(NamedTuple):
     """Counts in shared memory. There is no lock for a killed process to hold."""
 
-    calls: Any  # for each client
+    made: Any  # the calls of each client, or the messages of each sender
     unavailable: Any  # for each client
     empty_pages: Any  # the times that the follower was at the log's end
 
@@ -79,8 +90,7 @@ class Cluster(ExitStack):
     def start(self, name):
         """Start a process, and wait until it is at work."""
         if name in WORKERS:
-            seed, slot = f"{self.seed}-{next(self._starts)}", WORKERS.index(name) * clients.THREADS
-            self._spawn(name, clients.work, seed, self.ports, self.folder, self.tally, slot)
+            self.start_worker(name)
             return
         role = ["serve", "--port", "0", "--no-reaper"] if name in SERVERS else ["reap", "--reap-every", "500ms"]
         is_named = self.configuration in ("postgres", "pgbouncer")  # so that a fault can find its transactions
@@ -92,6 +102,25 @@ class Cluster(ExitStack):
         if name in SERVERS:
             self.fronts[name].target = int(found[1])
             self.get("/healthz", name)
+
+    def start_worker(self, name):
+        seed, slot = f"{self.seed}-{next(self._starts)}", WORKERS.index(name) * clients.THREADS
+        self._spawn(name, clients.work, seed, self.ports, self.folder, self.tally, slot)
+
+    def wind_down(self, mends):
+        """The workers die in mid-turn, and only the reapers are left to mend that."""
+        for name in WORKERS:
+            self.kill(name)
+        with suppress(AssertionError):  # the checker will say what hangs
+            wait_until(lambda: not mends or self._is_quiet(), _MENDING_SECONDS)
+
+    def await_exit(self, names):
+        """Wait for processes that have been told to stop. Each must, within a minute and without an error."""
+        for name in names:
+            (process := self.running[name]).join(60)
+            if process.exitcode != 0:
+                raise RuntimeError(f"{name} did not stop ({process.exitcode}): {self.logs[name].read_text()[-2000:]}")
+            del self.running[name]
 
     def kill(self, name):
         if name in SERVERS:
@@ -113,11 +142,18 @@ class Cluster(ExitStack):
             connection.request("GET", path)
             return json.load(connection.getresponse())
 
-    def await_calls(self, wanted=0):
-        """Wait for a new call, and until there are so many. A minute without a new one fails the run."""
-        wanted = max(wanted, sum(self.tally.calls) + 1)
-        while (made := sum(self.tally.calls)) < wanted:
-            wait_until(lambda: self.require_alive() and sum(self.tally.calls) > made)
+    def pages(self, path, field):
+        page = self.get(f"{path}limit=1000")
+        yield from page[field]
+        while page["next_cursor"]:
+            page = self.get(f"{path}limit=1000&cursor={page['next_cursor']}")
+            yield from page[field]
+
+    def await_work(self, wanted=0):
+        """Wait for a new call or message, and until there are so many. A minute without a new one fails the run."""
+        wanted = max(wanted, sum(self.tally.made) + 1)
+        while (made := sum(self.tally.made)) < wanted:
+            wait_until(lambda: self.require_alive() and sum(self.tally.made) > made)
 
     def verify(self, meanwhile):
         """Run `turnlog verify` beside other work, and return its output if it finds a fault."""
@@ -126,6 +162,11 @@ class Cluster(ExitStack):
         process = self.running.pop("verify")
         process.join()
         return (log.read_text() or f"It exited with {process.exitcode}.") if process.exitcode else None
+
+    def _is_quiet(self):
+        time.sleep(clients.LEASE)  # also lets a dead worker's last request land
+        busy = any(c["open_calls"] or c["turn_id"] for c in self.pages("/v1/conversations?", "conversations"))
+        return not busy and not any(self.pages("/v1/calls?state=detached&", "calls"))
 
     def _spawn(self, name, target, *arguments):
         log = self.logs[name] = self.folder / f"{name}-{next(self._starts)}.log"

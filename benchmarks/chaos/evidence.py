@@ -51,16 +51,16 @@ class History:
 
 def load(folder):
     """Return the history of each conversation, by its id."""
-    outages = [Outage(**record) for record in _lines(folder / "outages.jsonl")]
+    outages = [Outage(**record) for record in lines(folder / "outages.jsonl")]
     requests, histories = defaultdict(dict), defaultdict(lambda: History(outages=outages))
     for path in folder.glob("*.records"):
-        for record in _lines(path):
+        for record in lines(path):
             requests[record["id"]].update(record)
     for request in requests.values():
         if request.get("status") in (200, 409):
             request["answer"] = json.loads(request["answer"])
         histories[request["conversation"]].requests.append(request)
-    for dumped in _lines(folder / "log.jsonl"):
+    for dumped in lines(folder / "log.jsonl"):
         history = histories[dumped["id"]]
         history.transcript, history.settled = dumped["transcript"], dumped["settled"]
         history.stale_after = dumped["stale_after"]
@@ -70,7 +70,7 @@ def load(folder):
             for e in dumped["events"]
         ]
     reached = 0
-    for page in _lines(folder / "follower.pages"):
+    for page in lines(folder / "follower.pages"):
         if "refusal" in page:
             histories["the follower"].requests.append({"path": "/v1/events", "body": None} | page["refusal"])
         reached = max(reached, page["after"])
@@ -88,6 +88,6 @@ def seconds(moment):
     return datetime.fromisoformat(moment).timestamp()
 
 
-def _lines(path):
-    with path.open() as lines:
-        yield from (json.loads(line) for line in lines if line.endswith("\n"))  # a kill can cut the last line short
+def lines(path):
+    with path.open() as file:
+        yield from (json.loads(line) for line in file if line.endswith("\n"))  # a kill can cut the last line short

@@ -55,7 +55,7 @@ def cut_database_reply(cluster, random):
 def crash_postgres(cluster, random):
     cluster.postgres.stop()
     cluster.postgres.start()
-    cluster.await_calls()
+    cluster.await_work()
 
 
 def skew_clock(cluster, random):
@@ -88,19 +88,19 @@ def fill_disk(cluster, random):
 def stop_all_servers(cluster, random):
     with _servers_away(cluster):
         time.sleep(random.uniform(*_OUTAGE))
-    cluster.await_calls()
+    cluster.await_work()
 
 
 def stop_database(cluster, random):
     with _database_stopped(cluster):
         time.sleep(random.uniform(*_OUTAGE))
-    cluster.await_calls()
+    cluster.await_work()
 
 
 def freeze_database(cluster, random):
     with _database_frozen(cluster):
         time.sleep(_freeze_length(random))
-    cluster.await_calls()
+    cluster.await_work()
 
 
 def overlap_outages(cluster, random):
@@ -118,7 +118,7 @@ def overlap_outages(cluster, random):
         time.sleep(_TO_RECONNECT)
         cluster.start(reaper)
         time.sleep(random.uniform(*_OUTAGE))
-    cluster.await_calls()
+    cluster.await_work()
 
 
 def chain_outages(cluster, random):
@@ -128,7 +128,7 @@ def chain_outages(cluster, random):
         with outage():
             time.sleep(random.uniform(*_OUTAGE))
         time.sleep(random.choice(_GAPS))
-    cluster.await_calls()
+    cluster.await_work()
 
 
 def freeze_writer(cluster, random):
@@ -145,18 +145,18 @@ def freeze_writer(cluster, random):
             return True
 
     wait_until(lambda: time.sleep(0.03) or caught(), 180)
-    cluster.await_calls()
+    cluster.await_work()
 
 
 def fail_over(cluster, random):
     """The primary's host dies. Patroni promotes the standby, and the old primary comes back to follow it."""
     primary, standby = cluster.pair.await_pair()
-    cluster.await_calls()
+    cluster.await_work()
     cluster.pair.kill(primary)
     began = time.time()
     cluster.outages.append(Outage("database", began, cluster.pair.await_promotion(standby)))
     cluster.pair.start(primary)
-    cluster.await_calls()
+    cluster.await_work()
 
 
 # How often each fault comes in a round. Those that stop all work for seconds are rare.
@@ -180,9 +180,8 @@ WEIGHTS = {
 }
 
 
-def deal(configuration, count, random):
+def deal(weights, count, random):
     """Return so many faults: first each kind once, and then rounds in which each comes by its weight."""
-    weights = WEIGHTS[configuration]
     dealt = random.sample(list(weights), len(weights))
     while len(dealt) < count:
         dealt += random.sample(list(weights), sum(weights.values()), counts=weights.values())

@@ -218,7 +218,19 @@ def test_a_holder_that_was_merely_slow_may_lose_its_lease():
 
 @pytest.mark.slow
 def test_a_real_run_passes():
-    command = [sys.executable, "-m", "benchmarks.chaos", "--only", "sqlite", "--faults", "0", "--calls", "300"]
+    command = [
+        sys.executable,
+        "-m",
+        "benchmarks.chaos",
+        "--workload",
+        "clients",
+        "--only",
+        "sqlite",
+        "--faults",
+        "0",
+        "--calls",
+        "300",
+    ]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stdout + result.stderr
 
