@@ -82,6 +82,32 @@ async def test_a_child_that_died_is_resumed_and_not_given_its_task_again(astore,
     assert len(shop.paid) == 1 and (run.cancelled() or isinstance(run.exception(), turnlog.TurnEnded))
 
 
+@pytest.mark.parametrize("meanwhile", ["resumed", "aborted"])
+async def test_a_process_that_froze_before_it_gave_the_task_cannot_give_it_later(
+    astore, other, achat, clock, meanwhile
+):
+    shop, gate = Shop(), Gate()
+
+    @tool(retry=Retry("idempotent"))
+    async def helper(task: str, context: ToolContext):
+        child = await context.child()
+        if not gate.entered:
+            await gate()
+        return (await shop.runner.run(child, task)).text
+
+    runner = Runner(calling(DELEGATE), [helper])
+    frozen = asyncio.create_task(runner.run(other.conversation(achat.id), "Go."))
+    await until(lambda: gate.entered)
+    restore = cut_off(other)
+    clock.advance(31)
+    await (runner.resume(achat) if meanwhile == "resumed" else achat.repair())
+    restore()
+    gate.opened.set()
+    with pytest.raises(turnlog.TurnEnded):
+        await frozen
+    assert len(shop.paid) == (meanwhile == "resumed")
+
+
 async def test_a_tool_that_may_not_run_again_tells_what_its_child_did_and_stops_it(astore, other, achat, clock):
     shop = Shop(is_open=False)
     run = asyncio.create_task((runner := shop.by_recipe("never")).run(other.conversation(achat.id), "Go."))

@@ -8,6 +8,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import math
+import secrets
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
@@ -67,8 +68,9 @@ class Worker:
     async def __aenter__(self) -> Self:
         if self._looking is not None:
             raise ConfigurationError("A worker runs once. Make another.")
-        with suppress(Unavailable):  # a wrong key or a closed store is refused now, and an outage is waited out
-            await self._list(limit=1)
+        # A closed store, or a key that may not write, is refused now. An outage is waited out.
+        with suppress(NotFound, Unavailable):
+            await self._conversation(secrets.token_hex(16))._take_up(self._command)
         loop = asyncio.get_running_loop()
         self._cleanup.enter_context(listening(lambda: loop.is_closed() or loop.call_soon_threadsafe(self._woken.set)))
         self._looking = asyncio.create_task(self._keep_looking())

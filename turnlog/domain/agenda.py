@@ -76,6 +76,7 @@ class Agenda(NamedTuple):
 
     # Of a sub-agent's conversation, whose turns are its parent's call's to begin:
     works_for: str | None = None  # that call's key
+    called_by: str | None = None  # the turn that runs it
     top_agent: str | None = None
     decided: int = 0  # the version of a decision of which that call has not been told
 
@@ -157,7 +158,9 @@ class Agenda(NamedTuple):
             case ev.Rewound():
                 return self._replace(owed=None)._at_work(answered=False)
             case ev.WorksForCall():
-                return self._replace(works_for=event.call_key, top_agent=event.agent)
+                return self._replace(
+                    works_for=event.call_key, called_by=event.turn_id, top_agent=event.agent, stopped=0
+                )
             case ev.AnswerGivenUp():
                 owed = None if self.owed is None or self.owed.began_at else self.owed
                 return self._replace(owed=owed, given_up_at=event.at)
@@ -181,11 +184,13 @@ class Agenda(NamedTuple):
             agenda = agenda._replace(progressed_at=event.at)._at_work(failures=0, deaths=0)
         if not (is_approval or _is_awaited(call, event)):
             return agenda
+        is_decision = is_approval or (isinstance(event, ev.ToolCallAborted) and event.reason == "denied")
+        if call.version < self.stopped and not is_decision:
+            return agenda
         in_background = call.state == "detached"
         if self.works_for and not in_background:
             return agenda._replace(decided=version)
-        is_decision = is_approval or (isinstance(event, ev.ToolCallAborted) and event.reason == "denied")
-        if call.agent is None or (call.version < self.stopped and not is_decision):
+        if call.agent is None:
             return agenda
         resumes = None if in_background else call.turn_id or call.issued_in
         at_once = not in_background and any(other.may_start for other in open_calls)
@@ -207,6 +212,7 @@ class Agenda(NamedTuple):
             running=task._replace(failures=event.failures, deaths=event.deaths, setbacks=event.setbacks),
             owed=None if self.owed is None or self.owed.agent == agent else self.owed,
             works_for=None,
+            called_by=None,
             top_agent=None,
             decided=0,
         )
@@ -215,9 +221,7 @@ class Agenda(NamedTuple):
         running, owed = self.running, self.owed
         if running is not None and event.reason in ("expired", "redacted"):
             running = running._replace(stopped_by="handover") if event.reason == "redacted" else running
-            owed = self._cut_short(running)._replace(
-                since=max(running.since, event.at), version=event.originator_version
-            )
+            owed = self._cut_short(running)._replace(version=event.originator_version)
         elif running is not None and event.reason == "ended" and unread and owed is None:
             owed = Task(running.agent, running.context_version, event.at, event.originator_version)
         return self._replace(running=None, owed=owed, free_since=event.at)

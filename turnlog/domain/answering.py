@@ -70,7 +70,9 @@ def withdraw(conversation: ConversationAggregate, input_id: str) -> None:
 def hold_imported(conversation: ConversationAggregate) -> None:
     """What was asked in another database may have been answered there, so it waits as after a stop."""
     agenda, state = _agenda(conversation), conversation.state
-    has_calls = any(call.agent and call.closed_at is None for call in (state.calls | state.recalled).values())
+    has_calls = any(
+        (call.agent or agenda.works_for) and call.closed_at is None for call in (state.calls | state.recalled).values()
+    )
     if (agenda.inbox or agenda.next_task or agenda.decided or has_calls) and agenda.stopped != state.version:
         conversation.emit(ev.AnswerWaived, reason="imported", actor=conversation.actor)
 
@@ -127,6 +129,8 @@ def _require_undecided(conversation: ConversationAggregate, call: CallRecord) ->
 def begin(conversation: ConversationAggregate, command: c.BeginTurn) -> Begun:
     """Begin a caller's own turn. One that keeps order goes behind what was sent before it."""
     agenda = _agenda(conversation)
+    if command.called_by is not None and (agenda.stopped or command.called_by != agenda.called_by):
+        raise _not_its_sub_agent(command.called_by)
     if command.takes is not None:
         inputs = agenda.inbox[: agenda.inbox.index(_find_input(conversation, command.takes)) + 1]
         if agenda.stopped:
@@ -242,10 +246,17 @@ def call_child(conversation: ConversationAggregate, call: CallRecord, turn_id: s
     return call.agent or _agenda(conversation).top_agent
 
 
-def work_for(conversation: ConversationAggregate, call_key: str, top_agent: str | None) -> None:
+def work_for(conversation: ConversationAggregate, call_key: str, turn_id: str, top_agent: str | None) -> None:
+    """Hand a sub-agent to a turn of its parent. That fences the turns before it, whose process may only be frozen."""
     agenda = _agenda(conversation)
-    if (agenda.works_for, agenda.top_agent) != (call_key, top_agent):
-        conversation.emit(ev.WorksForCall, call_key=call_key, agent=top_agent)
+    if agenda.works_for == call_key and (minted_version(agenda.called_by or "") or 0) > (minted_version(turn_id) or 0):
+        raise _not_its_sub_agent(turn_id)
+    if agenda.stopped or (agenda.works_for, agenda.called_by) != (call_key, turn_id):
+        conversation.emit(ev.WorksForCall, call_key=call_key, turn_id=turn_id, agent=top_agent)
+
+
+def _not_its_sub_agent(turn_id: str) -> errors.TurnEnded:
+    return errors.TurnEnded(f"This sub-agent was stopped, or works for a later turn than {turn_id}.")
 
 
 def wake_call(conversation: ConversationAggregate, call_key: str) -> None:

@@ -189,6 +189,7 @@ class BeginTurn(Command):
     context: TurnContext = Field(None, description="Any JSON, which a turn that resumes this one gets back.")
     in_order: StrictBool = Field(False, description="The conversation is busy too while earlier input waits.")
     takes: Id | None = Field(None, description="The id of an attended input, to take out of the inbox in its order.")
+    called_by: Id | None = Field(None, description="In a sub-agent: the parent's turn, which it must still work for.")
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:

@@ -48,7 +48,7 @@ EVENTS: dict[type[ev.DomainEvent], Fields] = {
     ev.InputWithdrawn: _fields(structure="input_id actor"),
     ev.CallApproved: _fields(structure="key actor"),
     ev.ChildCalled: _fields(structure="key child"),
-    ev.WorksForCall: _fields(structure="call_key agent"),
+    ev.WorksForCall: _fields(structure="call_key turn_id agent"),
     ev.AnswerWaived: _fields(structure="reason actor"),
     ev.AnswerGivenUp: _fields(content="error", structure="agent turn_id actor"),
     ev.Compacted: _fields(content="summary", structure="label actor"),

@@ -360,7 +360,7 @@ class ConversationAggregate:
 
     def _abort(self, abort: Abort, note: str | None = None) -> None:
         call, reason, scope, outcome = abort
-        verdict = self.verdicts.get(call.key) if scope == "stale" else None
+        verdict = self.verdicts.get(call.key) if repair_scopes.asks_a_reconciler(scope, reason) else None
         if verdict is not None:
             self.findings.append(call.key)
         if call.children:

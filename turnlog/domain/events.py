@@ -332,6 +332,7 @@ class WorksForCall(DomainEvent):
     """This conversation is the sub-agent of a call in its parent."""
 
     call_key: str
+    turn_id: str  # the parent's that runs the call. No earlier one may begin a turn here
     agent: str | None = None  # the one at the top of the family
 
 

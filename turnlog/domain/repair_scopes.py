@@ -32,6 +32,7 @@ from typing import NamedTuple
 
 from turnlog.domain import events as ev
 from turnlog.domain.errors import TurnInProgress
+from turnlog.domain.ids import minted_version
 from turnlog.domain.state import State
 from turnlog.domain.tool_calls import OPEN, CallRecord
 from turnlog.domain.turns import TurnRecord
@@ -76,7 +77,7 @@ def own_turn(at: Situation, turn_id: str | None, response_ids: Collection[str] |
         if at.state.was_stopped(call):
             aborts.append(_abort(call, "stopped", "own_turn"))
         elif call.state != "waiting":
-            aborts.append(_abort(call, "cancelled", "own_turn"))
+            aborts.append(_abort(call, "hanging" if _is_an_adopted_claim(call) else "cancelled", "own_turn"))
         elif has_expired(call, at.now):
             aborts.append(_abort(call, "expired", "own_turn"))
     return aborts
@@ -117,6 +118,8 @@ def named(
             job = "A job is running this call, so aborting it needs that job's claim_id"
             raise TurnInProgress(f"{lease if call.lease is None else job}. Send that, or wait for it to end.")
         scope = "admin"
+    elif ran and reason == "hanging" and call.turn_id == holder.turn_id and _is_an_adopted_claim(call):
+        scope = "own_turn"
     abort = _abort(call, reason, scope)
     if ran:
         return abort._replace(outcome="unknown")
@@ -204,6 +207,11 @@ def cut_off(calls: Iterable[CallRecord]) -> list[Abort]:
     return [Abort(call, "invalid_arguments", "named", "not_run") for call in calls]
 
 
+def asks_a_reconciler(scope: ev.Scope, reason: ev.Reason) -> bool:
+    """Say whether an abort is of a call whose worker is gone, so that its tool's reconciler is asked first."""
+    return scope == "stale" or (scope, reason) == ("own_turn", "hanging")
+
+
 def is_denial(call: CallRecord, reason: ev.Reason) -> bool:
     """A person's answer to a waiting call is no intrusion on any lease."""
     return call.state == "waiting" and reason == "denied"
@@ -226,6 +234,12 @@ def owns(holder: Holder, call: CallRecord) -> bool:
 def has_expired(call: CallRecord, now: int) -> bool:
     has_deadline = call.state in ("waiting", "detached") and call.lease is None  # a job goes by its lease instead
     return has_deadline and call.expires_at is not None and now > call.expires_at
+
+
+def _is_an_adopted_claim(call: CallRecord) -> bool:
+    """Say whether a turn has taken the call over from the one that claimed it."""
+    claimed_at = minted_version(call.claim_id or "")
+    return claimed_at is not None and claimed_at < (minted_version(call.turn_id or "") or 0)
 
 
 def _is_abandoned(call: CallRecord, turn: TurnRecord | None, now: int, age: int, patient: bool) -> bool:

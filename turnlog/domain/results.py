@@ -154,6 +154,7 @@ class ConversationInfo:
     parent: str | None = None
     last_message_at: datetime | None = None
     inbox: int = 0  # how many inputs wait
+    held: bool = False  # a stop or an import keeps workers away until the next input is sent
     agent: str | None = None  # who is at work, or is to answer next
     answer_due_at: datetime | None = None  # from when a worker may take it up, unless a heartbeat comes first
     deaths: int = 0  # how many of that agent's turns in a row have been found dead, with no progress between

@@ -47,7 +47,8 @@ class Beginner:
             return await self._try(stack, "reject" if on_busy == "wait" else on_busy, **fields)
 
         first = {"messages": messages or [], "format": self.config.providers[0].format, "context": self._stored_context}
-        if on_busy != "wait" or not messages:
+        # A sub-agent's task stays out of the inbox: its tool gives it again, if it comes to that.
+        if on_busy != "wait" or not messages or isinstance(self.chat, ChildConversation):
             return await wait_for_turn(partial(attempt, **first), on_busy, self._outlasting_a_lease)
         try:
             return await attempt(**first, in_order=True)
@@ -82,14 +83,14 @@ class Beginner:
         return await self._try(stack, "reject", resume=turn_id, context=self._stored_context)
 
     async def _try(self, stack: AsyncExitStack, on_busy: OnBusy, **fields: Any) -> AsyncTurn:
-        chat, lease = self.chat, self.options.lease_seconds
+        chat, fields["lease_seconds"] = self.chat, self.options.lease_seconds
+        if isinstance(chat, ChildConversation):
+            fields |= {
+                "lease_seconds": min(self.options.lease_seconds, chat.lease_seconds),
+                "called_by": chat.called_by,
+            }
         turn = chat._turn(
-            on_busy=on_busy,
-            lease_seconds=min(lease, chat.lease_seconds) if isinstance(chat, ChildConversation) else lease,
-            claims=True,
-            resumable_for=self.options.resumable_for,
-            agent=self._agent,
-            **fields,
+            on_busy=on_busy, claims=True, resumable_for=self.options.resumable_for, agent=self._agent, **fields
         )
         return await stack.enter_async_context(turn)
 

@@ -40,7 +40,7 @@ class ChildConversation(AsyncConversation):
         self, parent: AsyncTurn, id: str, *, call_key: str, attempt: int, resumable: bool, worker_turn: AsyncTurn | None
     ) -> None:
         super().__init__(Conversation(parent._sync._backend, id), parent._threads)
-        self.call_key = call_key
+        self.call_key, self.called_by = call_key, parent.id
         self.resumable = resumable  # its tool may be entered again
         self.worker_turn = worker_turn if resumable else None  # whose handover it joins
         self.lease_seconds = parent._sync._began.lease_seconds  # with a longer one, it would outlive a dead parent

@@ -20,6 +20,7 @@ from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.errors import CorruptLog, Unavailable, quoted
 from turnlog.domain.fresh_start import is_fresh_start, was_erased
 from turnlog.domain.ports import Past
+from turnlog.domain.repair_scopes import asks_a_reconciler
 from turnlog.domain.state import Head
 from turnlog.domain.tool_calls import CallRecord
 from turnlog.services.cache import Cache
@@ -194,7 +195,9 @@ class Writer:
             raise was_erased(context.conversation_id)
 
     def _require_verdicts(self, tenant: str, conversation: ConversationAggregate) -> None:
-        stale = [e for e in conversation.events if type(e) is ev.ToolCallAborted and e.scope == "stale"]
+        stale = [
+            e for e in conversation.events if type(e) is ev.ToolCallAborted and asks_a_reconciler(e.scope, e.reason)
+        ]
         unasked = [e for e in stale if e.outcome == "unknown" and e.key not in conversation.verdicts]
         if unasked := [e for e in unasked if self.has_reconciler(tenant, conversation.state.call(e.key))]:
             before = conversation.head.state.calls

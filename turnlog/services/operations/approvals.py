@@ -20,7 +20,7 @@ from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CALL, CONVERSATION, operation
 from turnlog.services.operations.presenters import fields_with_arguments, show_listed
-from turnlog.services.sub_agents import require_wanted, waiting_below
+from turnlog.services.sub_agents import caller_of, require_wanted, waiting_below
 from turnlog.storage.database import keys_of
 from turnlog.storage.queries.families import Families
 from turnlog.storage.queries.lists import CallRow
@@ -107,10 +107,6 @@ def _sub_agent_with(engine: Engine, conversation: ConversationAggregate, key: st
             return stream
     if (version := minted_version(key)) is not None:
         for child in islice(Families(engine.database).children(conversation.id), 1, MOST_LISTED):
-            if (
-                (closed := engine.log.call_at(child.stream, version))
-                and closed.key == key
-                and closed.state != "waiting"
-            ):
-                return child.stream
+            if (found := engine.log.call_at(child.stream, version)) and found.key == key:
+                return child.stream if caller_of(engine.log.load(child.stream)[0].state) else None
     return None

@@ -24,7 +24,17 @@ ROLES: tuple[KeyRole, ...] = ("reader", "writer", "admin")  # each may do what t
 CONVERSATION = "/v1/conversations/{conversation_id}"
 CALL: str = CONVERSATION + "/calls/{call}"
 TURN: str = CONVERSATION + "/turns/{turn}"
-_ID_FIELDS = ("turn_id", "response_id", "resume", "target", "conversation_id", "claim_id", "takes", "child")
+_ID_FIELDS = (
+    "turn_id",
+    "response_id",
+    "resume",
+    "target",
+    "conversation_id",
+    "claim_id",
+    "takes",
+    "child",
+    "called_by",
+)
 _RESULTS = ("output", "effect_data", "raw_usage", "metadata")  # the fields that handlers pass to `as_json`
 
 

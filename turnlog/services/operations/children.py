@@ -34,7 +34,7 @@ def call_child(engine: Engine, context: Context, command: CallChild) -> r.Conver
     def link(conversation: ConversationAggregate) -> r.ConversationInfo:
         created_at = find_parent(engine, child, conversation, parent.conversation_id)
         conversation.update(conversation.state.details._replace(parent=parent.conversation_id), created_at)
-        answering.work_for(conversation, key, top_agent)
+        answering.work_for(conversation, key, command.turn_id, top_agent)
         return show_state(conversation.id, conversation.state, conversation.lease_until)
 
     key, top_agent = engine.decide(parent, note_in_parent)

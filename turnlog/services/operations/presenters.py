@@ -137,6 +137,7 @@ def _agenda_fields(agenda: Agenda, lease_until: int) -> dict[str, Any]:
     due, task = agenda.due, agenda.running or agenda.owed
     return {
         "inbox": len(agenda.inbox),
+        "held": bool(agenda.stopped),
         "agent": due and due.agent,
         "answer_due_at": due and to_datetime(max(due.at, lease_until)),
         "deaths": task.deaths if task else 0,
