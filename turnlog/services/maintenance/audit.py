@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
 from turnlog.domain.errors import TurnlogError
+from turnlog.domain.ids import minted_version
 from turnlog.domain.state import State
 
 
 def audit(events: Sequence[ev.DomainEvent]) -> Iterator[str]:
     """Yield each broken promise. It stops at one that leaves the rest of the log without meaning."""
-    conversation = State()
+    conversation, inputs = State(), _Inputs()
     for expected, event in enumerate(events, start=1):
         if event.originator_version != expected:
             yield f"event {expected} is missing: the next one is {event.originator_version}"
             return
         where = f"event {expected} ({type(event).__name__})"
         try:
-            yield from (f"{where} {fault}" for fault in _faults(conversation, event))
+            yield from (f"{where} {fault}" for fault in chain(_faults(conversation, event), inputs.faults(event)))
             conversation.evolve(event)
         except TurnlogError as error:
             yield f"{where} breaks the call's lifecycle: {error.detail}"
@@ -30,6 +32,36 @@ def audit(events: Sequence[ev.DomainEvent]) -> Iterator[str]:
         except (TypeError, ValueError, OverflowError):
             yield f"{where} holds a field of the wrong type"
             return
+    if inputs.missing:
+        yield "the log ends before the last input's messages do"
+
+
+class _Inputs:
+    """Follows what was sent. A turn finds an input's messages and its context by their versions alone."""
+
+    def __init__(self) -> None:
+        self.missing = 0  # of the newest input's messages
+        self._queued: set[int] = set()  # the versions of the messages that no turn has appended
+        self._contexts = {0}  # those of the events that may hold a context
+
+    def faults(self, event: ev.DomainEvent) -> Iterator[str]:
+        if isinstance(event, ev.MessageQueued):
+            if not self.missing:
+                yield "is part of no input"
+            self.missing = max(0, self.missing - 1)
+            self._queued.add(event.originator_version)
+            return
+        if self.missing and not isinstance(event, ev.Forked):  # a fork may begin at any version
+            yield "comes before the last input has all its messages"
+        self.missing = event.messages if isinstance(event, ev.InputSent) and not event.steers else 0
+        if isinstance(event, ev.TurnBegan) and event.context_version not in self._contexts:
+            yield "takes its context from an event that has none"
+        if isinstance(event, ev.InputSent | ev.TurnBegan):
+            self._contexts.add(event.originator_version)
+        if isinstance(event, ev.MessageAppended) and event.queued_version:
+            if event.queued_version not in self._queued:
+                yield "takes up a message that was not waiting"
+            self._queued.discard(event.queued_version)
 
 
 def _faults(before: State, event: ev.DomainEvent) -> Iterator[str]:
@@ -44,6 +76,8 @@ def _faults(before: State, event: ev.DomainEvent) -> Iterator[str]:
             yield f"begins a turn while {current} has not ended"
         case ev.TurnBegan() if event.takes and list(event.takes) != _inbox(before)[: len(event.takes)]:
             yield "takes input that is not the first in the inbox"
+        case ev.InputWithdrawn() if minted_version(event.input_id) not in _inbox(before):
+            yield "withdraws input that is not in the inbox"
         case ev.TurnEnded() | ev.TurnLeft() | ev.MessageAppended() | ev.ToolCallStarted() if event.turn_id not in (
             None,
             current,

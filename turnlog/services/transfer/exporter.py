@@ -16,6 +16,7 @@ from turnlog.services.operations import reads, transcripts
 from turnlog.services.operations.base import Address
 from turnlog.services.operations.presenters import show_event
 from turnlog.services.transfer.event_lines import write_line
+from turnlog.services.transfer.line_extras import write_extras
 from turnlog.storage.codec import decode
 from turnlog.storage.rebuild import streams
 
@@ -60,8 +61,8 @@ def export_transcript(engine: Engine, context: Context, format: str | None, prof
     """Write a conversation's transcript and fields on one line. The default format is that of its newest message."""
     format = format or _own_format(engine, context)
     query = c.checked(c.ReadTranscript, {"format": format, "profile": profile})
-    transcript = transcripts.read_transcript.handler(engine, context, query)
     state = engine.head(context).state
+    transcript = transcripts.read_transcript.handler(engine, context, query)
     details = state.details
     body = {"conversation_id": context.conversation_id, "format": format, "owner": details.owner}
     apart = {
@@ -72,6 +73,7 @@ def export_transcript(engine: Engine, context: Context, format: str | None, prof
         "updated_at": to_datetime(max(state.created_at, state.updated_at)),
         "system": transcript.system,
         "omitted": transcript.omitted,
+        **write_extras(engine.log, context.stream, state, transcript.version),
     }
     return json_line(body | {name: value for name, value in apart.items() if value} | {"messages": transcript.messages})
 

@@ -12,9 +12,9 @@ from hashlib import blake2b
 from typing import Any, Literal, NamedTuple, cast
 
 from turnlog.doctor.files.diagnosis import Diagnosis, Located, in_provider_format
+from turnlog.domain import answering, jsonio
 from turnlog.domain import commands as c
 from turnlog.domain import events as ev
-from turnlog.domain import jsonio
 from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.errors import ConversationExists, InvalidRequest
 from turnlog.domain.limits import MOST_DEPTH, printable
@@ -24,10 +24,12 @@ from turnlog.domain.times import SECOND, from_datetime
 from turnlog.formats import get_format
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
-from turnlog.services.operations.details import UpdateConversation, merged_metadata
-from turnlog.services.operations.inputs import as_json, read_entries
+from turnlog.services.operations.details import UpdateConversation, find_parent, merged_metadata, refuse_a_cycle
+from turnlog.services.operations.inputs import as_json, read_append, read_entries
 from turnlog.services.transfer.fields import ImportFields
+from turnlog.services.transfer.line_extras import Extras
 
+_NO_EXTRAS = Extras()
 _CLOCK_SKEW = 300 * SECOND  # a date this far ahead of the database's clock still counts as now
 
 
@@ -51,12 +53,23 @@ class Origin(NamedTuple):
 
 
 def store_history(
-    engine: Engine, context: Context, repaired: Diagnosis, origin: Origin, fields: ImportFields
+    engine: Engine,
+    context: Context,
+    repaired: Diagnosis,
+    origin: Origin,
+    fields: ImportFields,
+    extras: Extras = _NO_EXTRAS,
 ) -> ImportResult:
     """Store a history, however many messages it has. If that was done before, add the details that it lacks."""
-    history, diagnosis, details = repaired.history, in_provider_format(repaired), _details(engine, fields)
+    history, diagnosis = repaired.history, in_provider_format(repaired)
+    details = _details(engine, fields)._replace(parent=extras.parent)
+    if extras.parent is not None:
+        engine.limits.check_id("parent", extras.parent)
+        refuse_a_cycle(engine, context, extras.parent)
     jsonio.dumps_checked(origin.original, MOST_DEPTH)
-    digest = blake2b(jsonio.dumps([history.system, history.messages]), digest_size=16).hexdigest()
+    whole = [history.system, history.messages, *([sent.agent, sent.context, sent.messages] for sent in extras.inbox)]
+    digest = blake2b(jsonio.dumps(whole), digest_size=16).hexdigest()
+    inbox = [(sent, read_append(engine, sent.format, sent.messages)) for sent in extras.inbox]
     entries = _entries(engine, diagnosis)
     command = c.Append.model_construct(format=cast("c.FormatName", diagnosis.format), messages=diagnosis.messages)
     findings = [asdict(finding) for finding in diagnosis.findings]
@@ -68,10 +81,10 @@ def store_history(
         created_at, updated_at = _times(fields, conversation.now)
         if conversation.version:
             _require_same_history(engine, conversation, digest, details)
-            return _complete(engine, conversation, details, fields)
+            return _complete(engine, context, conversation, details, fields)
         conversation.require_version(0)  # said outright, so that an erased id takes the history too
         last = _last_step(entries)
-        with _dated(conversation, created_at):
+        with dated(conversation, created_at):
             conversation.emit(
                 ev.HistoryImported,
                 source=printable(origin.source),
@@ -80,10 +93,13 @@ def store_history(
                 original=origin.original,
                 findings=tuple(findings),
             )
-            conversation.update(details)
+            conversation.update(details, _parent_created_at(engine, context, conversation, details.parent))
             conversation.append(command, entries[:last])
-        with _dated(conversation, updated_at):
+        with dated(conversation, updated_at):
             conversation.append(command, entries[last:])
+            for sent, queued in inbox:
+                answering.send(conversation, sent, queued, engine.limits.max_bytes)
+            answering.hold_imported(conversation)
             if conversation.state.updated_at != updated_at:  # it has no message to bear that date
                 conversation.emit(ev.ConversationUpdated, **details._asdict(), actor=conversation.actor)
         return ImportResult("imported" if is_sound else "repaired", conversation.version, repairs)
@@ -97,6 +113,10 @@ def _details(engine: Engine, fields: ImportFields) -> Details:
     if fields.owner is not None:
         engine.limits.check_id("owner", fields.owner)
     return Details(fields.owner, fields.title, merged_metadata({}, as_json(engine, fields.metadata or {})) or None)
+
+
+def _parent_created_at(engine: Engine, context: Context, child: ConversationAggregate, parent: str | None) -> int:
+    return 0 if parent is None else find_parent(engine, context, child, parent)
 
 
 def _entries(engine: Engine, diagnosis: Diagnosis) -> Entries:
@@ -130,7 +150,7 @@ def _times(fields: ImportFields, now: int) -> tuple[int, int]:
 
 
 @contextmanager
-def _dated(conversation: ConversationAggregate, time: int) -> Iterator[None]:
+def dated(conversation: ConversationAggregate, time: int) -> Iterator[None]:
     """Date the events of the block. The commit's guard and its idempotency record still go by the real time."""
     now, conversation.now = conversation.now, time
     try:
@@ -148,7 +168,7 @@ def _require_same_history(engine: Engine, conversation: ConversationAggregate, d
 
 
 def _complete(
-    engine: Engine, conversation: ConversationAggregate, details: Details, fields: ImportFields
+    engine: Engine, context: Context, conversation: ConversationAggregate, details: Details, fields: ImportFields
 ) -> ImportResult:
     """Add the details that the conversation never had. What was changed or cleared since its import stays so."""
     state = conversation.state
@@ -173,6 +193,7 @@ def _complete(
         created_at, updated_at = _times(fields, conversation.now)
         if abs(created_at - state.created_at) > _CLOCK_SKEW or updated_at - state.updated_at > _CLOCK_SKEW:
             not_taken += ["created_at", "updated_at"]
-    with _dated(conversation, state.updated_at):  # this is no use of the conversation, so it puts off no purge
-        conversation.update(state.details._replace(**added))
+    with dated(conversation, state.updated_at):  # this is no use of the conversation, so it puts off no purge
+        parent_created_at = _parent_created_at(engine, context, conversation, added.get("parent"))
+        conversation.update(state.details._replace(**added), parent_created_at)
     return ImportResult("updated" if added else "present", conversation.version, [], list(added), not_taken)

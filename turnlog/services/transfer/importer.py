@@ -28,6 +28,7 @@ from turnlog.services.transfer.exporter import context_of
 from turnlog.services.transfer.fields import ImportFields
 from turnlog.services.transfer.file_fields import find_fields
 from turnlog.services.transfer.imported_history import ImportResult, Origin, store_history
+from turnlog.services.transfer.line_extras import read_extras
 from turnlog.services.transfer.receipts import restore_receipt
 from turnlog.services.transfer.restore import mend_old_links, restore_log
 
@@ -153,12 +154,13 @@ class Importer:
         try:
             found = find_fields(around, history.messages, self.keys)
             fields = checked(ImportFields, found | {"owner": found["owner"] or self.owner})
+            extras = read_extras(around[-1] if around else None, self.prefix)
         except InvalidRequest as error:
             raise InvalidRequest(
                 f"line {document.line(history)}: {error.detail}" if document else error.detail
             ) from None
-        result = store_history(self.engine, context, repaired, origin, fields)
-        lacks_owner = fields.owner is None and result.status in ("imported", "repaired")
+        result = store_history(self.engine, context, repaired, origin, fields, extras)
+        lacks_owner = fields.owner is None and extras.parent is None and result.status in ("imported", "repaired")
         return ImportOutcome(result.status, _describe(result, origin.skipped), lacks_owner)
 
 

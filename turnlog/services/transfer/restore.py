@@ -11,6 +11,7 @@ from typing import Any, get_type_hints
 from pydantic import TypeAdapter, ValidationError
 
 from turnlog.domain import answering, jsonio
+from turnlog.domain import commands as c
 from turnlog.domain import events as ev
 from turnlog.domain import results as r
 from turnlog.domain.conversation import ConversationAggregate
@@ -29,12 +30,14 @@ from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.maintenance.audit import audit
 from turnlog.services.operations.presenters import read_event
+from turnlog.services.transfer.imported_history import dated
 from turnlog.storage.codec import decode
 from turnlog.storage.database import stream_id
 from turnlog.storage.queries.families import Families
 from turnlog.storage.rebuild import project
 
 _END_OF_TIME = 253_402_300_800 * SECOND  # the year 10000
+_COUNTS = {ev.InputSent: ("messages", "size"), ev.TurnBegan: ("failures", "deaths", "setbacks")}
 
 
 def restore_log(engine: Engine, context: Context, shown: Sequence[r.Event], prefix: str = "") -> bool:
@@ -46,7 +49,8 @@ def restore_log(engine: Engine, context: Context, shown: Sequence[r.Event], pref
     def act(conversation: ConversationAggregate) -> bool:
         if not conversation.version:
             conversation.restore(events)
-            answering.hold_imported(conversation)
+            with dated(conversation, conversation.state.updated_at):  # it is no use of it, and puts off no purge
+                answering.hold_imported(conversation)
             return True
         if engine.log.read(conversation.id, until=len(events)) != events:
             raise ConversationExists("It exists with other events. Import under another --id or --prefix, or erase it.")
@@ -134,7 +138,23 @@ def _vet_event(event: ev.DomainEvent) -> None:
         raise InvalidRequest("its key does not fit its version.")
     if isinstance(event, ev.WithMessage) and event.message is not None:
         jsonio.dumps_checked(message := jsonio.loads(event.message), MOST_DEPTH + 8)
-        get_format(event.format).read(message)
+        entries = get_format(event.format).read(message)
+        if isinstance(event, ev.MessageQueued) and any(entry.role != event.role for entry in entries):
+            raise InvalidRequest(f"its message is not one with the role {event.role}.")
+    _vet_agent_fields(event)
+
+
+def _vet_agent_fields(event: ev.DomainEvent) -> None:
+    """A worker trusts these, so they are held to the limits of the commands that set them."""
+    if isinstance(event, ev.InputSent | ev.TurnBegan):
+        c.checked(c.BeginTurn, {"agent": event.agent, "context": event.context})
+    if isinstance(event, ev.InputSent) and minted_version(event.input_id) != event.originator_version:
+        raise InvalidRequest("its id does not fit its version.")
+    if isinstance(event, ev.MessageQueued) and event.message is None:
+        raise InvalidRequest("it has no message.")
+    for name in _COUNTS.get(type(event), ()):
+        if getattr(event, name) < 0:
+            raise InvalidRequest(f"its {name} is negative.")
 
 
 def _are_links(links: tuple[Any, ...]) -> bool:
