@@ -11,6 +11,7 @@ from sqlalchemy.ext.asyncio import create_async_engine
 import turnlog
 from tests.support.chat import CHAT, calls, output, sendable, user
 from tests.support.servers import wait_until
+from tests.support.workers import AGENT, due, take
 
 pytestmark = pytest.mark.quick_on_sqlite
 
@@ -252,3 +253,32 @@ async def test_an_async_store_joins_an_async_connection(db, store):
                 await joined.conversation("c").record_output("a", "ok")
         assert (await opened.conversation("c").call("a")).state == "answered"
     assert found(db, store) == (1, "answered")
+
+
+def test_a_row_and_a_send_commit_as_one(db, store, connection):
+    joined, chat = store.using(connection).conversation("new"), store.conversation("new")
+    for end, text in [(connection.rollback, "rolled back"), (connection.commit, "committed")]:
+        connection.execute(order(db))
+        joined.send([user(text)], CHAT, agent=AGENT, context=text, idempotency_key="once")
+        assert [one.text for one in joined.inbox()] == [text]
+        assert due(store) == [] and db.sql("SELECT * FROM orders") == []
+        end()
+    assert due(store) == ["new"] and len(db.sql("SELECT * FROM orders")) == 1
+    turn = take(chat)
+    assert (turn.context, sendable(chat), chat.inbox()) == ("committed", [user("committed")], [])
+
+
+def test_a_decision_and_a_withdrawal_roll_back_with_the_caller(store, connection):
+    chat, joined = store.conversation("new"), store.using(connection).conversation("new")
+    chat.send([user()], CHAT, agent=AGENT)
+    turn = take(chat)
+    turn.append([calls("pay")], CHAT, waiting=["pay"])
+    turn.end()
+    queued = chat.send([user("More.")], CHAT, agent=AGENT)
+    for end, found in [(connection.rollback, ([], 1)), (connection.commit, (["new"], 0))]:
+        joined.approve("pay")
+        joined.withdraw(queued.id)
+        end()
+        assert (due(store), len(chat.inbox())) == found
+    with pytest.raises(turnlog.ConfigurationError, match="lease"):
+        take(joined)

@@ -7,6 +7,7 @@ import pytest
 
 import turnlog
 from tests.support.chat import CHAT, answer, calls, output, user
+from tests.support.workers import AGENT, take
 from turnlog.services.repair.reaper import Reaper
 from turnlog.services.search import hits, indexer, words
 from turnlog.services.search.indexer import Indexer
@@ -43,6 +44,19 @@ def test_messages_outputs_and_titles_are_found_newest_first(store, clock):
     assert found(store, "refund policy") == []
     second.update(title="Other")
     assert found(store, "my") == [] and found(store, "other") == [("b", None)]
+
+
+def test_input_is_found_only_once_a_turn_has_taken_it_up(store):
+    chat = store.conversation("c")
+    chat.withdraw(chat.send([user("parcel withdrawn")], CHAT, agent=AGENT).id)
+    chat.send([user("parcel first")], CHAT, agent=AGENT, context="parcel context")
+    chat.send([user("parcel second")], CHAT, agent=AGENT)
+    assert found(store, "parcel") == []
+    take(chat)
+    assert found(store, "parcel") == found(store, "first") == [("c", chat.messages().messages[0].id)]
+    steering = chat.send([user("parcel steering")], CHAT, agent=AGENT, mode="steer")
+    assert found(store, "steering") == [("c", *steering.message_ids)]
+    assert found(store, "withdrawn") == found(store, "second") == found(store, "context") == []
 
 
 def test_an_owner_finds_only_what_is_theirs_now(store):
