@@ -49,21 +49,26 @@ LOGS = {
 }
 
 
-@pytest.fixture
-def old(db):
-    def cell(value):
-        digits = jsonio.dumps(value).hex()
-        return "NULL" if value is None else f"decode('{digits}', 'hex')" if db.is_postgres else f"x'{digits}'"
+def cell(db, value):
+    digits = jsonio.dumps(value).hex()
+    return "NULL" if value is None else f"decode('{digits}', 'hex')" if db.is_postgres else f"x'{digits}'"
 
+
+def with_logs(db, logs):
     scene.restore(db, ROOT / "tests/stored/format-2")
     rows = [
-        f"('old', '{id}', {version}, 1, 1, '{topic}.1', {cell(state)}, {cell(message)})"
-        for id, log in LOGS.items()
+        f"('old', '{id}', {version}, 1, 1, '{topic}.1', {cell(db, state)}, {cell(db, message)})"
+        for id, log in logs.items()
         for version, (topic, state, message) in enumerate(log, 1)
     ]
     columns = "tenant, conversation, version, commit_id, at, topic, state, message"
     db.sql(f"INSERT INTO turnlog_events ({columns}) VALUES {', '.join(rows)}")
     return db
+
+
+@pytest.fixture
+def old(db):
+    return with_logs(db, LOGS)
 
 
 def test_only_what_may_hold_such_state_is_replayed_and_its_epoch_rises_once(old, monkeypatch):
@@ -90,6 +95,25 @@ def test_only_what_may_hold_such_state_is_replayed_and_its_epoch_rises_once(old,
         assert images.transcript(ANTHROPIC).epoch < images.rewind(1).epoch
     old.sql("DELETE FROM turnlog_events WHERE conversation = 'plain'")  # it was given no head
     assert command("verify", *old.arguments).status == 0
+
+
+def test_a_turn_in_which_a_message_had_landed_verifies_and_is_owed_no_answer(db):
+    id, lease = mint("turn", 1, 1), 30_000_000
+    with_logs(
+        db, {"live": [("TurnBegan", {"turn_id": id, "actor": "app", "lease_seconds": 30.0}, None), said(CHAT, "user")]}
+    )
+    snapshot = {"version": 2, "created_at": 1, "updated_at": 1, "last_message_at": 1, "last_input": 2, "last_turn": id}
+    snapshot |= {"format": CHAT, "turn": {"id": id, "origin": id, "lease": lease, "claims": False}, "open_calls": 0}
+    db.sql(
+        "INSERT INTO turnlog_conversations (tenant, conversation, version, tip, created_at, updated_at, "
+        "last_message_at, turn_id, lease, lease_until, grace, snapshot) "
+        f"VALUES ('old', 'live', 2, 1, 1, 1, 1, '{id}', {lease}, {lease + 1}, 0, {cell(db, snapshot)})"
+    )
+    assert command("migrate", *db.arguments).status == command("verify", *db.arguments).status == 0
+    with db.connect(tenant="old", clock=lambda: scene.NOW) as store:
+        assert store.conversation("live").info().turn_id == id
+        assert store.repair().turns_ended == 1
+        assert store.conversations(needs_answer=True).conversations == []
 
 
 def test_an_export_of_format_2_gains_the_same_facts_when_it_is_imported(sqlite_db, tmp_path):

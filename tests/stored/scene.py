@@ -10,6 +10,7 @@ import turnlog
 from tests.formats import wire
 from tests.support.chat import CHAT, answer, calls, output, user
 from tests.support.commands import turnlog as command
+from tests.support.workers import AGENT, call_child, take
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
 from turnlog.formats import FORMATS
@@ -50,6 +51,7 @@ def write(db):
         _a_family(store)
         _a_providers_state(store.conversation("compacted by its provider"))
         _a_regenerated_refund(store.conversation("refund"))
+        _an_agent_at_work(store, store.conversation("asked"))
         store.conversation("erased").append([user()], CHAT)
         store.conversation("erased").erase()
         expiry = datetime.fromtimestamp(NOW + 60, UTC)
@@ -132,6 +134,28 @@ def _a_regenerated_refund(chat):
         chat.redact(["please"])
 
 
+def _an_agent_at_work(store, chat):
+    """It ends with an answer given up, a sub-agent's approval used, and one input that waits for a worker."""
+    chat.withdraw(chat.send([user("Never mind.")], CHAT, agent=AGENT).id)
+    chat.cancel()
+    chat.send([user("Ask billing.")], CHAT, agent=AGENT, context={"user": 7})
+    turn = take(chat)
+    turn.append([calls("ask")], CHAT, waiting=["ask"])
+    child = call_child(store, turn, "ask", "asked/billing")
+    with child.turn(messages=[user("Pay.")], format=CHAT) as inner:
+        inner.append([calls("pay")], CHAT, waiting=["pay"])
+    turn.end()
+    chat.approve("ask")
+    child.record_output(child.start("pay").key, "Paid.")
+    take(chat).leave()
+    turn = take(chat)
+    turn.record_output(turn.start("ask").key, "It is paid.")
+    chat.send([user("Quickly.")], CHAT, agent=AGENT, mode="steer")
+    turn.append([answer()], CHAT)
+    turn.give_up("The key is wrong.")
+    chat.send([user("Still there?")], CHAT, agent=AGENT, context={"user": 8})
+
+
 def _a_providers_state(chat):
     format = "openai-responses"
     call = {"type": "function_call", "call_id": "n", "namespace": "crm", "name": "delete", "arguments": "{}"}
@@ -161,6 +185,7 @@ def read(store):
     """All that the Python face shows of a store, as JSON."""
     seen = {"calls": store.calls(limit=1000).calls, "usage": store.usage().rows, "conversations": {}}
     seen["log"] = [(e.position, e.conversation_id, e.version, e.type) for e in store.events(limit=1000).events]
+    seen["given_up"] = store.conversations(given_up=True).conversations
     seen["found"] = store.search("secret redacted").hits, store.search("redacted", owner="ann").hits
     for info in store.conversations().conversations:
         chat = store.conversation(info.id)
@@ -169,6 +194,7 @@ def read(store):
             "info": info,
             "events": chat.events(),
             "messages": chat.messages(limit=100).messages,
+            "inbox": chat.inbox(),
             "chunks": list(chat.stream()),
             # As text, because a prompt cache depends on every byte.
             "transcripts": {f: [t.messages_json.decode(), t.system, t.epoch] for f, t in transcripts.items()},

@@ -1,5 +1,6 @@
 """What a release stored opens, whole, in every later one."""
 
+import asyncio
 import json
 from contextlib import closing
 from pathlib import Path
@@ -11,6 +12,8 @@ from tests.stored.scene import restore
 from tests.support.chat import CHAT, ids, sendable, user
 from tests.support.commands import turnlog
 from tests.support.renderings import save_often
+from tests.support.workers import AGENT, due, take
+from turnlog import aconnect
 from turnlog.domain.events import EVENT_TYPES
 from turnlog.services.api_keys import Keyring
 
@@ -57,6 +60,44 @@ def test_its_conversations_keys_and_idempotency_records_still_work(db, expected)
             assert sendable(store.conversation(name))[-1] == user("And now?")
     with closing(db.open_engine()) as engine:
         assert Keyring(engine).authenticate(expected["api_key"]).tenant == "acme"
+
+
+def test_what_was_asked_of_an_agent_is_still_answered(db):
+    restore(db, RELEASES[2])
+    with db.connect(clock=lambda: scene.NOW + 3600) as store:
+        assert due(store) == ["asked"]
+        turn = take(store.conversation("asked"))
+        assert (turn.context, sendable(turn)[-1]) == ({"user": 8}, user("Still there?"))
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("release", RELEASES[:2], ids=lambda folder: folder.name)
+async def test_a_worker_answers_nothing_that_was_stored_before_there_were_agents(db, clock, release):
+    names, answered = restore(db, release)["shown"]["conversations"], asyncio.Queue()
+
+    async def handler(turn):
+        await turn.end()
+        answered.put_nowait(turn.conversation_id)
+
+    async def check():
+        """The list has the longest waiting first, so a worker would come to any other before this one."""
+        assert due(store) == [] and not any(take(store.conversation(name)) for name in names)
+        await served.conversation("new").send([user()], CHAT, agent=AGENT)
+        assert await asyncio.wait_for(answered.get(), 20) == "new"
+
+    with db.connect(clock=clock) as store:
+        served = await aconnect(db.url, schema=db.schema, clock=clock)
+        async with served, served.worker(handler, agent=AGENT, concurrency=1):
+            await check()
+            for job in store.calls(state="detached").calls:
+                store.conversation(job.conversation_id).record_output(job.key, "Finished.")
+            store.conversation("open").approve("b")
+            await check()
+            clock.advance(30 * 86_400)
+            await check()
+            assert store.repair().aborted
+            await check()
+    assert answered.empty() and db.sql("SELECT conversation FROM turnlog_agenda") == [("new",)]
 
 
 def test_the_newest_fixture_holds_every_event_type():
