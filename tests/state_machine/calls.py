@@ -17,8 +17,9 @@ from hypothesis.stateful import (
 import turnlog
 from tests.formats import wire
 from tests.formats.rules import assert_valid
+from tests.state_machine.asked import AgentModel
 from tests.state_machine.lines import lines, tokens
-from tests.state_machine.model import Model, Refused, token_of
+from tests.state_machine.model import Refused, token_of
 from tests.support.chat import CHAT, assert_sendable
 from turnlog.projections.calls import CALLS
 from turnlog.projections.conversations import HEADS
@@ -52,7 +53,7 @@ class CallRules(RuleBasedStateMachine):
         self.start_afresh()
 
     def start_afresh(self):
-        self.model, self.turns, self.last_read, self.last_write = Model(int(self.clock.now)), [], None, None
+        self.model, self.turns, self.last_read, self.last_write = AgentModel(int(self.clock.now)), [], None, None
         self.marks = []  # the version and the branch after each step
         self.secrets = []  # the words that are stored, and can be redacted
         self.removed = {}  # by each word that no transcript may have, whether the log must have lost it too
@@ -310,11 +311,13 @@ class CallRules(RuleBasedStateMachine):
         grace=st.sampled_from([0, 0, 600]),
         interrupt=st.booleans(),
         resumes=st.integers(-2, 2),
+        agent=st.sampled_from([None, None, "support", "sales"]),
     )
-    def turn_begins(self, side, lease, claims, grace, interrupt, resumes):
+    def turn_begins(self, side, lease, claims, grace, interrupt, resumes, agent=None):
         resume = self.turns[-resumes] if 0 < resumes <= len(self.turns) else None
+        context = {"for": len(self.turns)} if len(self.turns) % 2 else None
         _, began = self.both(
-            lambda: self.model.begin(lease, claims, grace, interrupt, resume),
+            lambda: self.model.begin(lease, claims, grace, interrupt, resume, agent, context),
             lambda: self.send(
                 side,
                 turns.begin_turn,
@@ -323,11 +326,17 @@ class CallRules(RuleBasedStateMachine):
                 resumable_for=grace,
                 on_busy="interrupt" if interrupt else "reject",
                 resume=resume and resume.id,
+                agent=agent,
+                context=context,
             ),
         )
         if began:
-            self.model.turn.id = began.turn_id
-            self.turns.append(self.model.turn)
+            self.began(began)
+
+    def began(self, result):
+        assert result.context == self.model.turn.context
+        self.model.turn.id = result.turn_id
+        self.turns.append(self.model.turn)
 
     @has_turns
     @rule(side=either, back=st.integers(1, 2), ends=st.sampled_from([False, False, True]))
@@ -335,6 +344,13 @@ class CallRules(RuleBasedStateMachine):
         turn = self.turns[-min(back, len(self.turns))]
         predict, operation = (self.model.end, turns.end_turn) if ends else (self.model.heartbeat, leases.heartbeat)
         self.both(lambda: predict(turn), lambda: self.send(side, operation, turn.id))
+        if ends:
+            self.learn_unused_approvals(side)
+
+    def learn_unused_approvals(self, side):
+        for call in self.model.open:
+            if call.may_start and call.asker and self.chat(side).call(call.key).state == "aborted":
+                self.model.leave_unused(call)
 
     @rule(seconds=st.sampled_from([1, 29, 30, 570, 600, 601]))
     def time_passes(self, seconds):
@@ -353,6 +369,7 @@ class CallRules(RuleBasedStateMachine):
         if before is not None and before.epoch == transcript.epoch:
             assert transcript.messages[: len(before.messages)] == before.messages
         self.last_read = transcript, len(self.model.story.notes)
+        self.model.read()
 
     # Single moves seldom line up into the stories that matter most, so these rules tell a few at one go.
 
@@ -465,5 +482,6 @@ class CallRules(RuleBasedStateMachine):
         stream, live = f"default/{self.name}", tables()
         assert integrity.verify(self.backends[0].engine, stream) == []
         self.db.sql("DELETE FROM turnlog_calls")
+        self.db.sql("DELETE FROM turnlog_agenda")
         integrity.rebuild(self.backends[1].engine, stream)
         assert tables() == live

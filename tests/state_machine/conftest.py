@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.renderings import save_often
 
-pytest.register_assert_rewrite(*(f"tests.state_machine.{name}" for name in ("calls", "edits", "syncs")))
+pytest.register_assert_rewrite(*(f"tests.state_machine.{name}" for name in ("agents", "calls", "edits", "syncs")))
 
 
 @pytest.fixture(autouse=True)

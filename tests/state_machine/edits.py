@@ -9,7 +9,8 @@ from hypothesis.stateful import precondition, rule
 
 import turnlog
 from tests.formats import wire
-from tests.state_machine.calls import CallRules, actors, either, formats, recent, secret_of
+from tests.state_machine.agents import AgentRules
+from tests.state_machine.calls import actors, either, formats, recent, secret_of
 from tests.state_machine.lines import lines
 from tests.support.chat import CHAT
 from turnlog.services.context import Context
@@ -22,7 +23,7 @@ far = st.integers(1, 12)
 is_sendable = precondition(lambda self: not self.model.open)
 
 
-class EditRules(CallRules):
+class EditRules(AgentRules):
     was_erased = False
 
     def message(self, back, is_wanted=lambda step: True):
@@ -144,6 +145,7 @@ class EditRules(CallRules):
         fork, model = self.chat(side).fork(f"{self.name} {self.text()}"), copy.deepcopy(self.model)
         model.fork()
         self.check_transcript(fork, expected := model.story.transcript())
+        assert fork.inbox() == []
         return fork, expected
 
     @contextmanager
@@ -167,6 +169,8 @@ class EditRules(CallRules):
             assert [(c.key, c.state, c.outcome) for c in calls] == [
                 (c.key, c.state, c.outcome) for c in self.model.calls
             ]
+            self.check_inbox(copied)
+            assert copied.info().answer_due_at is None
             with suppress(*[turnlog.CallsOpen] * bool(self.model.open)):
                 self.check_transcript(copied, self.model.story.transcript())
         finally:

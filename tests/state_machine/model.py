@@ -20,6 +20,12 @@ class Turn:
     chain: object
     id: str = ""
     cancelled: bool = False
+    was_left: bool = False
+    was_handed_over: bool = False
+    agent: str | None = None
+    context: object = None
+    has_answered: bool = False
+    setbacks: int = 0  # its own death or failure, and those of the turns that it has resumed
 
 
 @dataclass(eq=False)
@@ -49,6 +55,9 @@ class Call:
     settled: str | None = None
     approved: bool = False
     took_effect: bool = False
+    may_start: bool = False
+    asker: Turn | None = None  # the agent's turn that made or adopted it
+    sub_agent: object = None
 
     @property
     def is_act(self):
@@ -276,7 +285,7 @@ class Model:
             turn.until = self.now + turn.lease
 
     def end(self, turn):
-        if turn is self.turn:
+        if turn is self.turn and not turn.was_left:
             self.own_turn(turn, None)
             self.finish(turn)
 
@@ -312,7 +321,7 @@ class Model:
             raise Refused("turn_in_progress")
 
     def fence(self, turn):
-        if turn not in (None, self.turn):
+        if turn not in (None, self.turn) or (turn and turn.was_left):
             raise Refused("turn_ended")
 
     def held_by_another(self, call, turn):

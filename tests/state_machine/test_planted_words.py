@@ -24,23 +24,32 @@ from tests.state_machine.family import Chat, Family, Step
 from tests.support.chat import CHAT, answer, calls, user
 from tests.support.commands import turnlog as command
 from tests.support.traces import stored_bytes
+from tests.support.workers import AGENT, take
 from turnlog.api.app import create_app
 from turnlog.api.settings import Settings
 from turnlog.domain import events as ev
 from turnlog.domain.content import fields_of
 from turnlog.runner import Runner, ScriptedProvider
 from turnlog.services.maintenance import integrity
-from turnlog.services.operations.base import CONVERSATION, OPERATIONS
+from turnlog.services.operations import turns, work
+from turnlog.services.operations.base import CONVERSATION, OPERATIONS, Address
 from turnlog.services.removal.retention import purge
 
 EXAMPLES = int(os.environ.get("TURNLOG_TEST_EXAMPLES", 3))
 WORD = re.compile(r"zq[0-9]+qz")
 DAY = 86_400
+ONE_MESSAGE = {"said": 0, "taken up": 1}  # the steps of one message, with how many events follow it
 # Only turnlog writes these: what it found in an import, and why it replaced a message.
 UNPLANTED = {"HistoryImported.source", "HistoryImported.findings", "MessagesReplaced.detail", "Redacted.replacement"}
-MUST_HAPPEN = {"cut", "past an erased link", "namesake", "moved", "purged", "ended a turn"} | {
-    f"{name}.{field}" for name, type in ev.EVENT_TYPES.items() for field in fields_of(type).content
-} - UNPLANTED
+MUST_HAPPEN = {
+    "cut",
+    "past an erased link",
+    "namesake",
+    "moved",
+    "purged",
+    "ended a turn",
+    "erased what was taken up",
+} | {f"{name}.{field}" for name, type in ev.EVENT_TYPES.items() for field in fields_of(type).content} - UNPLANTED
 
 picks = st.integers(0, 30)
 people = st.sampled_from(["ann", "bob", "cy"])
@@ -88,10 +97,10 @@ class Removals(RuleBasedStateMachine):
         write(handle)
         chat.steps.append(Step(kind, self.fresh, handle.info().version, chat.owner, chat))
 
-    @initialize(format=formats)
-    def a_family_begins(self, format):
+    @initialize(format=formats, has_an_agent=st.booleans())
+    def a_family_begins(self, format, has_an_agent):
         self.a_chat_begins("ann", False, format)
-        self.a_tool_is_used(0, format)
+        self.an_agent_is_asked(0, format, True) if has_an_agent else self.a_tool_is_used(0, format)
         self.someone_forks(0, 0, "bob")
 
     @rule(owner=st.none() | people, is_imported=st.booleans(), format=formats)
@@ -189,6 +198,58 @@ class Removals(RuleBasedStateMachine):
         self.step(self.pick(pick), "tool", write)
 
     @has_chats
+    @rule(pick=picks, format=formats, leaves_one=st.booleans())
+    def an_agent_is_asked(self, pick, format, leaves_one):
+        chat, word = self.pick(pick), self.word
+
+        def send(handle, messages, **options):
+            keyed = {"idempotency_key": secrets.token_hex(4)}
+            return handle.send(messages, format, agent=AGENT, context={word(): word()}, **keyed, **options)
+
+        def take_up(handle):
+            """The answer that is kept for its idempotency key repeats the context."""
+            at = Address(chat.id, None, secrets.token_hex(4))
+            return work.take_up(self.store._backend, at, agent=AGENT, resume_answered=True).turn.turn_id
+
+        def work_off(handle):
+            handle.withdraw(send(handle, wire.say(format, word())).id)
+            send(handle, [])
+            while turn := take(handle):
+                turn.end()
+            send(handle, [])
+            turns.leave_turn(self.store._backend, Address(chat.id, take_up(handle)), error=word())
+            self.clock.advance(1)
+            turn = take(handle)
+            send(handle, wire.say(format, word()), mode="steer")
+            turn.append(wire.respond(format, wire.Call("f", "pay", {word(): word()})), format, waiting=["f"])
+            handle.deny("f", word(), idempotency_key=secrets.token_hex(4))
+            turn.give_up(word())
+            take(handle).end()
+            with handle.turn(agent=AGENT, context=[word()]):
+                pass
+
+        self.step(chat, "agent", work_off)
+        if leaves_one:
+            self.step(chat, "waiting", lambda handle: send(handle, wire.say(format, word())))
+
+    @has_chats
+    @rule(pick=picks, format=formats, forks=st.booleans(), is_erased=st.booleans())
+    def a_message_is_taken_up(self, pick, format, forks, is_erased):
+        """The log has it twice: as it was sent, and as it was appended."""
+        chat = self.pick(pick)
+
+        def write(handle):
+            sent = handle.send(wire.say(format, self.word()), format, agent=AGENT, idempotency_key=secrets.token_hex(4))
+            while sent.id in [one.id for one in handle.inbox()]:
+                take(handle).end()
+
+        self.step(chat, "taken up", write)
+        if forks:
+            self.someone_forks(pick, 0, None)
+        if is_erased:
+            self.erase_message(chat, len(chat.steps) - 1)
+
+    @has_chats
     @rule(pick=picks)
     def someone_compacts(self, pick):
         self.someone_speaks(pick, CHAT)
@@ -207,9 +268,9 @@ class Removals(RuleBasedStateMachine):
         if not words:
             return
         below = [other for other in self.family.living if other.descends_from(chat)]
-        with ExitStack() as turns:
+        with ExitStack() as held:
             if streams:
-                turn = turns.enter_context(self.store.conversation(below[-1].id).turn())
+                turn = held.enter_context(self.store.conversation(below[-1].id).turn())
                 turn.publish(min(words))
                 turn._flush()
             receipt = self.store.conversation(chat.id).redact(sorted(words))
@@ -227,11 +288,15 @@ class Removals(RuleBasedStateMachine):
     @rule(pick=picks, which=picks)
     def a_message_is_erased(self, pick, which):
         chat = self.pick(pick)
-        if places := [place for place, step in enumerate(chat.steps) if step.kind == "said" and step.words]:
-            place = places[which % len(places)]
-            self.store.conversation(chat.id).withhold({chat.steps[place].version: None}, erase=True)
-            self.family.erase_step(chat, place)
-            self.check()
+        if places := [place for place, step in enumerate(chat.steps) if step.kind in ONE_MESSAGE and step.words]:
+            self.erase_message(chat, places[which % len(places)])
+
+    def erase_message(self, chat, place):
+        step = chat.steps[place]
+        self.store.conversation(chat.id).withhold({step.version - ONE_MESSAGE[step.kind]: None}, erase=True)
+        self.seen.add(f"erased what was {step.kind}")
+        self.family.erase_step(chat, place)
+        self.check()
 
     @has_chats
     @rule(pick=picks)
@@ -312,6 +377,7 @@ class Removals(RuleBasedStateMachine):
         ]
         if chat is None:
             urls = [f"{path}?query=noted" if "search" in path else path for path in paths]
+            urls += [f"/v1/conversations?{name}=true" for name in ("needs_answer", "given_up")]
             urls += [f"/console/{page}" for page in ("conversations", "calls?state=aborted", "unsettled")]
         else:
             urls = [path.format(conversation_id=chat.id) for path in paths if "transcript" not in path]

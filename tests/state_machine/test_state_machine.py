@@ -32,6 +32,14 @@ MUST_HAPPEN = {
     "synced",
     "branched",
     "list refused",
+    "taken up",
+    "steered",
+    "withdrawn",
+    "attended",
+    "resumed",
+    "owed",
+    "given up",
+    "decided below",
 }
 
 
@@ -45,10 +53,11 @@ def test_the_store_does_what_the_model_does(db, clock):
 
     try:
         # Hypothesis draws on the source's constants, so an edit changes the sequences, and a batch may miss a case.
-        for batch in range(4):
+        for batch in range(13):
+            examples = max(1, EXAMPLES // 4) if batch else EXAMPLES
             run_state_machine_as_test(
                 seed(batch)(machine) if batch else machine,
-                settings=settings(max_examples=EXAMPLES, stateful_step_count=60, report_multiple_bugs=False),
+                settings=settings(max_examples=examples, stateful_step_count=60, report_multiple_bugs=False),
             )
             if seen >= MUST_HAPPEN:
                 break
