@@ -27,6 +27,11 @@ export class Store {
     return new Conversation(this.#transport, this, id);
   }
 
+  /** A page of conversations. With `needs_answer` they are those that wait for a worker; see also `given_up`. */
+  conversations(fields: Fields<"list_conversations"> = {}, options?: RequestOptions) {
+    return this.request("list_conversations", fields, options);
+  }
+
   /** Runs any operation, by its name in the OpenAPI document. */
   request<O extends JsonOperation>(operation: O, ...[fields, options]: Arguments<Fields<O>, RequestOptions>) {
     return this.#transport.json(operation, fields ?? {}, options) as Promise<Answer<O>>;
@@ -43,7 +48,7 @@ export class Store {
   }
 }
 
-/** The operations of one conversation. Its first append or turn creates it. */
+/** The operations of one conversation. Its first append, input or turn creates it. */
 export class Conversation {
   readonly #transport: Transport;
 
@@ -84,6 +89,36 @@ export class Conversation {
     return this.request("read_messages", fields, options);
   }
 
+  /** Stores input, and asks an agent's workers for an answer. It never waits for a turn. */
+  send(fields: ChatFields<"send">, options?: RequestOptions) {
+    return this.request("send", fields, options);
+  }
+
+  /** What was sent and has not been taken up, in order. */
+  async inbox(options?: RequestOptions) {
+    return (await this.request("list_inbox", {}, options)).inputs;
+  }
+
+  /** Takes an input back by the `id` that `send` gave, unless a turn has taken it up. */
+  withdraw(input: string, options?: RequestOptions) {
+    return this.request("withdraw", { input }, options);
+  }
+
+  /** The calls that wait for a person or a client: this conversation's, and its sub-agents' at any depth. */
+  async waitingCalls(options?: RequestOptions) {
+    return (await this.request("list_waiting_calls", {}, options)).calls;
+  }
+
+  /** Records that a waiting call may run. A worker of its agent then runs it. */
+  approve(call: string, options?: RequestOptions) {
+    return this.request("approve", { call }, options);
+  }
+
+  /** Aborts a waiting call as denied. A worker of its agent then goes on without it. */
+  deny(call: string, fields: Omit<ChatFields<"deny">, "call"> = {}, options?: RequestOptions) {
+    return this.request("deny", { ...fields, call }, options);
+  }
+
   /** Changes the owner, the title, the metadata or the parent. */
   update(fields: ChatFields<"update_conversation">, options?: RequestOptions) {
     return this.request("update_conversation", fields, options);
@@ -99,7 +134,7 @@ export class Conversation {
     return this.request("redact", fields, options);
   }
 
-  /** Stops the live turn, in whichever process it runs, and those of child conversations. */
+  /** Stops the live turn, in whichever process it runs, and those of child conversations. It holds the inbox. */
   cancel(options?: RequestOptions) {
     return this.request("cancel", {}, options);
   }

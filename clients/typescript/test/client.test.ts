@@ -40,6 +40,46 @@ test("a transcript's first messages are skipped only while they are still its fi
   await assert.rejects(read({ skip: 1, epoch: 0 }), { code: "version_conflict" });
 });
 
+test("input waits in the inbox, once however often it is sent, until it is withdrawn or taken up", async () => {
+  const [chat, agent] = [store.conversation("inbox"), "sorter"];
+  const listed = async (fields: object) => (await store.conversations(fields)).conversations.map(({ id }) => id);
+  let lost = false;
+  const flaky = meddled(async (send) => {
+    const response = await send();
+    if (lost) return response;
+    lost = true;
+    throw new Error("The answer was lost.");
+  });
+  const first = await flaky.conversation(chat.id).send({ ...say("One."), agent, context: { user: 7 } });
+  const second = await chat.send({ ...say("Two."), agent });
+  assert.deepEqual(
+    (await chat.inbox()).map(({ id }) => id),
+    [first.id, second.id],
+  );
+  await chat.withdraw(second.id);
+  assert.deepEqual(await listed({ needs_answer: true, agent }), [chat.id]);
+  assert.deepEqual(await listed({ needs_answer: true, agent: "another" }), []);
+
+  const { turn } = await chat.request("take_up", { agent });
+  assert.ok(turn);
+  assert.deepEqual([turn.context, await chat.inbox()], [{ user: 7 }, []]);
+  await assert.rejects(chat.withdraw(first.id), { code: "not_in_inbox" });
+  await chat.request("give_up", { turn: turn.turn_id, error: "It is down." });
+  assert.deepEqual(await listed({ given_up: true }), [chat.id]);
+});
+
+test("a waiting call gets one decision", async () => {
+  const [approved, denied] = [store.conversation("approved"), store.conversation("denied")];
+  for (const chat of [approved, denied]) await chat.append({ format, messages: [asking], waiting: ["c1"] });
+  const [call] = await approved.waitingCalls();
+  assert.ok(call);
+  assert.deepEqual([call.approved, (await approved.approve(call.key)).approved], [false, true]);
+  await assert.rejects(approved.deny(call.key), { code: "already_approved" });
+  assert.equal((await denied.deny("c1", { note: "Too much." })).reason, "denied");
+  assert.deepEqual(await denied.waitingCalls(), []);
+  assert.match(JSON.stringify(await denied.transcript({ format })), /Too much/);
+});
+
 test("a turn stores a call, claims it and records its output", async () => {
   const chat = store.conversation("turn");
   await chat.turn(say("Go."), async (turn) => {

@@ -150,7 +150,7 @@ export interface paths {
         };
         /**
          * List Conversations
-         * @description List conversations by id, or by their last message.
+         * @description List conversations by id, by their last message, or by how long they have waited for a worker.
          */
         get: operations["list_conversations"];
         put?: never;
@@ -229,6 +229,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/conversations/{conversation_id}/calls/{call}/approve": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Approve
+         * @description Record that a waiting call may run. A worker of its agent then runs it. It may be a sub-agent's call.
+         */
+        post: operations["approve"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/conversations/{conversation_id}/calls/{call}/attempts": {
         parameters: {
             query?: never;
@@ -263,6 +283,46 @@ export interface paths {
         get: operations["read_claim"];
         put?: never;
         post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{conversation_id}/calls/{call}/decision": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Read Decision
+         * @description Get the call that a decision under this name would be for: the conversation's own, or a sub-agent's.
+         */
+        get: operations["read_decision"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{conversation_id}/calls/{call}/deny": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Deny
+         * @description Abort a waiting call as denied. A worker of its agent then goes on without it. It may be a sub-agent's call.
+         */
+        post: operations["deny"];
         delete?: never;
         options?: never;
         head?: never;
@@ -400,7 +460,7 @@ export interface paths {
         put?: never;
         /**
          * Cancel
-         * @description Stop the conversation's turn, and those of its children. Forks go on.
+         * @description Stop the conversation's turn, and those of its children. Forks go on. The inbox waits for the next input.
          */
         post: operations["cancel"];
         delete?: never;
@@ -564,6 +624,50 @@ export interface paths {
          */
         post: operations["import_history"];
         delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{conversation_id}/inbox": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Inbox
+         * @description List what was sent, and has not been taken up.
+         */
+        get: operations["list_inbox"];
+        put?: never;
+        /**
+         * Send
+         * @description Store input, and ask an agent for an answer. It never waits for a turn.
+         */
+        post: operations["send"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{conversation_id}/inbox/{input}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /**
+         * Withdraw
+         * @description Take an input back, unless a turn has taken it up. No model gets it, and its text stays in the log.
+         */
+        delete: operations["withdraw"];
         options?: never;
         head?: never;
         patch?: never;
@@ -858,6 +962,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/conversations/{conversation_id}/take-up": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Take Up
+         * @description Begin the turn that an agent owes next: resume one that died, or append the inbox's first input.
+         */
+        post: operations["take_up"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/conversations/{conversation_id}/transcript": {
         parameters: {
             query?: never;
@@ -918,6 +1042,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/conversations/{conversation_id}/turns/{turn}/give-up": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Give Up
+         * @description End an agent's turn, and put on record that it has no answer and is not tried again.
+         */
+        post: operations["give_up"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/conversations/{conversation_id}/turns/{turn}/heartbeat": {
         parameters: {
             query?: never;
@@ -932,6 +1076,26 @@ export interface paths {
          * @description Renew a turn's lease. It is refused once the turn has ended, and not merely because it is late.
          */
         post: operations["heartbeat"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{conversation_id}/turns/{turn}/leave": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Leave Turn
+         * @description Give up the lease at once, and leave the turn's calls open, so that another turn can resume it.
+         */
+        post: operations["leave_turn"];
         delete?: never;
         options?: never;
         head?: never;
@@ -972,6 +1136,26 @@ export interface paths {
          * @description Store what reconcilers said of calls in doubt. A stale call is repaired with it, and an aborted one settled.
          */
         post: operations["record_verdicts"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{conversation_id}/waiting-calls": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Waiting Calls
+         * @description List the first 1,000 calls that wait for a person or a client: its own, and its sub-agents' at any depth.
+         */
+        get: operations["list_waiting_calls"];
+        put?: never;
+        post?: never;
         delete?: never;
         options?: never;
         head?: never;
@@ -1164,10 +1348,17 @@ export interface components {
     schemas: {
         /** AbortedCall */
         AbortedCall: {
+            /**
+             * Approved
+             * @default false
+             */
+            approved?: boolean;
             /** Arguments */
             arguments: string | null;
             /** Call Id */
             call_id: string;
+            /** Children */
+            children?: string[];
             /** Closed At */
             closed_at: string | null;
             /** Conversation Id */
@@ -1243,10 +1434,17 @@ export interface components {
          * @description A tool call. `key` is turnlog's name for it; `call_id` is the provider's, and may be empty or reused.
          */
         Call: {
+            /**
+             * Approved
+             * @default false
+             */
+            approved?: boolean;
             /** Arguments */
             arguments: string | null;
             /** Call Id */
             call_id: string;
+            /** Children */
+            children?: string[];
             /** Closed At */
             closed_at: string | null;
             /** Conversation Id */
@@ -1357,15 +1555,31 @@ export interface components {
         };
         /** ConversationInfo */
         ConversationInfo: {
+            /** Agent */
+            agent?: string | null;
+            /** Answer Due At */
+            answer_due_at?: string | null;
             /**
              * Created At
              * Format: date-time
              */
             created_at: string;
+            /**
+             * Deaths
+             * @default 0
+             */
+            deaths?: number;
             /** Epoch */
             epoch: number;
+            /** Given Up At */
+            given_up_at?: string | null;
             /** Id */
             id: string;
+            /**
+             * Inbox
+             * @default 0
+             */
+            inbox?: number;
             /** Last Message At */
             last_message_at?: string | null;
             /** Lease Expires At */
@@ -1589,15 +1803,27 @@ export interface components {
             /** Version */
             version: number;
         };
+        /** Inbox */
+        Inbox: {
+            /** Inputs */
+            inputs: components["schemas"]["WaitingInput"][];
+        };
         /**
          * LeftCall
          * @description A finished call that has left the transcript.
          */
         LeftCall: {
+            /**
+             * Approved
+             * @default false
+             */
+            approved?: boolean;
             /** Arguments */
             arguments: string | null;
             /** Call Id */
             call_id: string;
+            /** Children */
+            children?: string[];
             /** Closed At */
             closed_at: string | null;
             /** Conversation Id */
@@ -1717,6 +1943,8 @@ export interface components {
             messages: components["schemas"]["ShownMessage"][];
             /** Version */
             version: number;
+            /** Waiting */
+            waiting?: components["schemas"]["WaitingInput"][];
         };
         /**
          * NoticePart
@@ -1968,6 +2196,11 @@ export interface components {
             response_id: string | null;
             /** Started */
             started: components["schemas"]["StartedCall"][];
+            /**
+             * Unread
+             * @default false
+             */
+            unread?: boolean;
             /** Version */
             version: number;
         };
@@ -1999,6 +2232,19 @@ export interface components {
             hits: components["schemas"]["SearchHit"][];
             /** Next Cursor */
             next_cursor: string | null;
+        };
+        /** SendResult */
+        SendResult: {
+            /** Aborted */
+            aborted: components["schemas"]["Call"][];
+            /** Id */
+            id: string;
+            /** Message Ids */
+            message_ids: string[];
+            /** Queued */
+            queued: boolean;
+            /** Version */
+            version: number;
         };
         /**
          * SetAside
@@ -2086,10 +2332,17 @@ export interface components {
          * @description A call that this caller alone may run. Pass `idempotency_key` to whatever the tool calls.
          */
         StartedCall: {
+            /**
+             * Approved
+             * @default false
+             */
+            approved?: boolean;
             /** Arguments */
             arguments: string | null;
             /** Call Id */
             call_id: string;
+            /** Children */
+            children?: string[];
             /** Claim Id */
             claim_id?: string | null;
             /** Closed At */
@@ -2284,6 +2537,10 @@ export interface components {
             /** Turns Ended */
             turns_ended: number;
         };
+        /** TakenUp */
+        TakenUp: {
+            turn: components["schemas"]["TurnResult"] | null;
+        };
         /** TextPart */
         TextPart: {
             /** Citations */
@@ -2369,6 +2626,8 @@ export interface components {
         TurnResult: {
             /** Aborted */
             aborted: components["schemas"]["Call"][];
+            /** Context */
+            context?: unknown;
             /**
              * Had Ended
              * @default false
@@ -2380,6 +2639,8 @@ export interface components {
             open_calls: components["schemas"]["Call"][];
             /** Previous Turn Id */
             previous_turn_id?: string | null;
+            /** Resumes */
+            resumes?: string | null;
             /** Turn Id */
             turn_id: string;
             /** Version */
@@ -2426,6 +2687,30 @@ export interface components {
             /** Unknown Requests */
             unknown_requests: number;
             usage: components["schemas"]["Usage"];
+        };
+        /**
+         * WaitingInput
+         * @description What was sent, and has not been taken up.
+         */
+        WaitingInput: {
+            /** Agent */
+            agent: string | null;
+            /** Id */
+            id: string;
+            /** Parts */
+            parts: (components["schemas"]["TextPart"] | components["schemas"]["ReasoningPart"] | components["schemas"]["FilePart"] | components["schemas"]["ToolCallPart"] | components["schemas"]["NoticePart"] | components["schemas"]["OtherPart"])[];
+            /**
+             * Sent At
+             * Format: date-time
+             */
+            sent_at: string;
+        };
+        /** WithdrawResult */
+        WithdrawResult: {
+            /** Id */
+            id: string;
+            /** Version */
+            version: number;
         };
     };
     responses: never;
@@ -2817,9 +3102,12 @@ export interface operations {
     list_conversations: {
         parameters: {
             query?: {
+                agent?: string;
                 cursor?: string;
+                given_up?: boolean;
                 limit?: number;
                 metadata?: string;
+                needs_answer?: boolean;
                 older_than_seconds?: number;
                 order?: "id" | "recent";
                 owner?: string;
@@ -3184,6 +3472,65 @@ export interface operations {
             };
         };
     };
+    approve: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same request under this key gets the first answer again, for at least 24 hours. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /**
+                 * @description The call's key, or its provider id.
+                 * @example call_1
+                 */
+                call: string;
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /** @example {} */
+                "application/json": Record<string, never>;
+            };
+        };
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Call"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     report_attempt: {
         parameters: {
             query?: never;
@@ -3327,6 +3674,126 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["StartedCall"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    read_decision: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /**
+                 * @description The call's key, or its provider id.
+                 * @example call_1
+                 */
+                call: string;
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Call"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    deny: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same request under this key gets the first answer again, for at least 24 hours. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /**
+                 * @description The call's key, or its provider id.
+                 * @example call_0
+                 */
+                call: string;
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "note": "That is another customer's order."
+                 *     }
+                 */
+                "application/json": {
+                    /**
+                     * Note
+                     * @description Added to the model's text.
+                     */
+                    note?: string | null;
+                };
+            };
+        };
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Call"];
                 };
             };
             /** @description The database is away, or the server is full or stopping. */
@@ -4372,6 +4839,208 @@ export interface operations {
             };
         };
     };
+    list_inbox: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Inbox"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    send: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same request under this key gets the first answer again, for at least 24 hours. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "format": "openai-chat",
+                 *       "agent": "support",
+                 *       "messages": [
+                 *         {
+                 *           "role": "user",
+                 *           "content": "And order A5?"
+                 *         }
+                 *       ],
+                 *       "context": {
+                 *         "locale": "en"
+                 *       }
+                 *     }
+                 */
+                "application/json": {
+                    /**
+                     * Agent
+                     * @description Who is to answer.
+                     */
+                    agent?: string | null;
+                    /**
+                     * Attended
+                     * @description The caller takes it up itself, and a worker only if it does not.
+                     * @default false
+                     */
+                    attended?: boolean;
+                    /**
+                     * Context
+                     * @description Any JSON, for the turn that answers.
+                     */
+                    context?: unknown;
+                    /**
+                     * Format
+                     * @enum {string}
+                     */
+                    format: "openai-chat" | "openai-responses" | "anthropic" | "gemini" | "bedrock";
+                    /**
+                     * Messages
+                     * @description A user's or system messages. With none, the history is to be answered.
+                     */
+                    messages: unknown[];
+                    /**
+                     * Mode
+                     * @description steer reaches the live turn's next request.
+                     * @default queue
+                     * @enum {string}
+                     */
+                    mode?: "queue" | "steer";
+                };
+            };
+        };
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SendResult"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    withdraw: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same request under this key gets the first answer again, for at least 24 hours. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+                /**
+                 * @description The id that sending it gave.
+                 * @example INPUT_ID
+                 */
+                input: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["WithdrawResult"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     read_messages: {
         parameters: {
             query?: {
@@ -4463,6 +5132,14 @@ export interface operations {
                  *           "role": "assistant",
                  *           "tool_calls": [
                  *             {
+                 *               "id": "call_0",
+                 *               "type": "function",
+                 *               "function": {
+                 *                 "name": "find_order",
+                 *                 "arguments": "{\"order\": \"A0\"}"
+                 *               }
+                 *             },
+                 *             {
                  *               "id": "call_1",
                  *               "type": "function",
                  *               "function": {
@@ -4488,6 +5165,10 @@ export interface operations {
                  *             }
                  *           ]
                  *         }
+                 *       ],
+                 *       "waiting": [
+                 *         "call_0",
+                 *         "call_1"
                  *       ]
                  *     }
                  */
@@ -5111,6 +5792,12 @@ export interface operations {
                     /** Turn Id */
                     turn_id?: string | null;
                     /**
+                     * Unless Unread
+                     * @description With ends_turn: not if a user's message is yet to be read.
+                     * @default false
+                     */
+                    unless_unread?: boolean;
+                    /**
                      * Waiting
                      * @default []
                      */
@@ -5649,6 +6336,96 @@ export interface operations {
             };
         };
     };
+    take_up: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same request under this key gets the first answer again, for at least 24 hours. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "agent": "support",
+                 *       "lease_seconds": 3600
+                 *     }
+                 */
+                "application/json": {
+                    /** Agent */
+                    agent: string;
+                    /**
+                     * Claims
+                     * @description Every tool of this turn claims its call before it runs.
+                     * @default false
+                     */
+                    claims?: boolean;
+                    /**
+                     * Lease Seconds
+                     * @default 30
+                     */
+                    lease_seconds?: number;
+                    /**
+                     * Max Tries
+                     * @description Turns in a row that may fail or die.
+                     * @default 5
+                     */
+                    max_tries?: number;
+                    /**
+                     * Resumable For
+                     * @default 3600
+                     */
+                    resumable_for?: number;
+                    /**
+                     * Resume Answered
+                     * @description Resume a turn too that died after a response with no calls.
+                     * @default false
+                     */
+                    resume_answered?: boolean;
+                };
+            };
+        };
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["TakenUp"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     read_transcript: {
         parameters: {
             query: {
@@ -5724,6 +6501,7 @@ export interface operations {
                 /**
                  * @example {
                  *       "format": "openai-chat",
+                 *       "agent": "support",
                  *       "lease_seconds": 3600,
                  *       "messages": [
                  *         {
@@ -5735,13 +6513,29 @@ export interface operations {
                  */
                 "application/json": {
                     /**
+                     * Agent
+                     * @description Whose workers take the turn up if it dies.
+                     */
+                    agent?: string | null;
+                    /**
                      * Claims
                      * @description Every tool of this turn claims its call before it runs.
                      * @default false
                      */
                     claims?: boolean;
+                    /**
+                     * Context
+                     * @description Any JSON, which a turn that resumes this one gets back.
+                     */
+                    context?: unknown;
                     /** Format */
                     format?: ("openai-chat" | "openai-responses" | "anthropic" | "gemini" | "bedrock") | null;
+                    /**
+                     * In Order
+                     * @description The conversation is busy too while earlier input waits.
+                     * @default false
+                     */
+                    in_order?: boolean;
                     /**
                      * Is Step
                      * @description The run goes on in later turns, and a cancel between two is kept.
@@ -5775,6 +6569,11 @@ export interface operations {
                      * @description The dead or suspended turn whose open calls this one adopts.
                      */
                     resume?: string | null;
+                    /**
+                     * Takes
+                     * @description The id of an attended input, to take out of the inbox in its order.
+                     */
+                    takes?: string | null;
                     /**
                      * Wait Seconds
                      * @description The limit for on_busy=wait.
@@ -5875,6 +6674,75 @@ export interface operations {
             };
         };
     };
+    give_up: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same request under this key gets the first answer again, for at least 24 hours. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+                /**
+                 * @description The turn's id.
+                 * @example RESUMED_ID
+                 */
+                turn: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "error": "The warehouse is down."
+                 *     }
+                 */
+                "application/json": {
+                    /**
+                     * Error
+                     * @description Why no answer can be given.
+                     */
+                    error: string;
+                };
+            };
+        };
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["TurnResult"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     heartbeat: {
         parameters: {
             query?: never;
@@ -5919,6 +6787,77 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["HeartbeatResult"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    leave_turn: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same request under this key gets the first answer again, for at least 24 hours. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+                /**
+                 * @description The turn's id.
+                 * @example TURN_ID
+                 */
+                turn: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /** @example {} */
+                "application/json": {
+                    /**
+                     * Error
+                     * @description Why the turn has failed. Without one it is handed over.
+                     */
+                    error?: string | null;
+                    /**
+                     * Unless Finished
+                     * @description End it instead, if it has answered or waits for a decision.
+                     * @default false
+                     */
+                    unless_finished?: boolean;
+                };
+            };
+        };
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["TurnResult"];
                 };
             };
             /** @description The database is away, or the server is full or stopping. */
@@ -6072,6 +7011,52 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["RepairResult"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_waiting_calls: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CallPage"];
                 };
             };
             /** @description The database is away, or the server is full or stopping. */
