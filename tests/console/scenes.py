@@ -13,7 +13,7 @@ from turnlog.client.embedded import Embedded
 from turnlog.client.store import Store
 from turnlog.services.api_keys import Keyring
 from turnlog.services.context import Caller
-from turnlog.services.operations import appends, turns
+from turnlog.services.operations import appends, children, turns, work
 from turnlog.services.operations.base import Address
 
 
@@ -41,6 +41,31 @@ class Scene:
     def begin(self, id, **options):
         """Begin a turn that sends no heartbeat, and return its id."""
         return turns.begin_turn(self.backend, Address(id), **options).turn_id
+
+    def send(self, id, text="Hello.", agent="support", **options):
+        return self.store.conversation(id).send([user(text)], CHAT, agent=agent, **options)
+
+    def take_up(self, id, agent="support", **options):
+        """Take an answer up as a worker that sends no heartbeat. Returns the turn's id, if one was due."""
+        turn = work.take_up(self.backend, Address(id), agent=agent, **options).turn
+        return turn and turn.turn_id
+
+    def leave(self, id, turn_id, error=None):
+        turns.leave_turn(self.backend, Address(id, turn_id), error=error)
+
+    def give_up(self, id, error="It is down.", agent="support"):
+        """Send a message, and give its answer up at the first try."""
+        self.send(id, agent=agent)
+        work.give_up(self.backend, Address(id, self.take_up(id, agent)), error=error)
+
+    def delegate(self, id, child, agent="support"):
+        """Leave the call `c1` waiting for a sub-agent, whose `c2` waits for a person. Returns the key of `c2`."""
+        self.send(id, agent=agent)
+        turn_id = self.take_up(id, agent)
+        self.hang(id, name="ask_billing", turn_id=turn_id, waiting=["c1"])
+        children.call_child(self.backend, Address(id, "c1"), turn_id=turn_id, child=child)
+        turns.end_turn(self.backend, Address(id, turn_id))
+        return self.hang(child, "c2", waiting=["c2"]).call("c2").key
 
 
 class Page(HTMLParser):

@@ -133,6 +133,25 @@ def test_markup_in_messages_tool_names_and_ids_stays_text(scene, clock, open_pag
     assert (chat.call(second.key).reason, chat.call("c3").reason) == ("cancelled", "hanging")
 
 
+def test_markup_in_an_inbox_an_agents_name_and_an_error_stays_text(scene, clock, open_page):
+    scene.give_up("c", SCRIPT, agent=SCRIPT)
+    scene.delegate("c", SCRIPT, agent=SCRIPT)
+    scene.send("c", SCRIPT, agent=SCRIPT)
+    scene.give_up("d", SCRIPT, agent=SCRIPT)
+    scene.send("d", agent=SCRIPT)
+    scene.leave("d", scene.take_up("d", SCRIPT), SCRIPT)
+    clock.advance(1)
+    page = open_page(bypass_csp=True)
+
+    shown = {"answers": 2, "answers?show=given-up": 2, "answers?show=recent": 4, "conversation?id=c": 12}
+    for path, times in shown.items():
+        page.goto(f"/console/{path}")
+        assert page.locator("main").inner_text().count(SCRIPT) == times, path
+        assert page.locator("script, main img").count() == 0 and page.evaluate("window.ran") is None
+    page.get_by_role("link", name=SCRIPT).first.click()
+    expect(page.locator("h1")).to_have_text(SCRIPT)
+
+
 def test_a_page_on_another_port_cannot_send_a_form_even_with_its_token(scene, clock, url, open_page):
     chat = scene.hang("..")
     clock.advance(601)
@@ -156,10 +175,15 @@ def test_pages_follow_dark_mode_and_fit_a_phone(scene, clock, open_page):
     chat = scene.hang(id, *[f"c{number}" for number in range(9)], name="y" * 200, arguments="w" * 500)
     chat.abort("c2", "hanging", note="z" * 500)
     chat.update(owner="o" * 200, title="t" * 200)
+    asked, agent = "q" * 200, "a" * 100
+    scene.delegate("p", "s" * 200, agent)
+    scene.give_up(asked, "e" * 1000, agent)
+    scene.send(asked, "m" * 500, agent)
     clock.advance(601)
     page = open_page(viewport={"width": 360, "height": 700})
 
     lists = ["", "calls", "calls?show=aborted", "unsettled", "conversations", "conversations?q=hello"]
+    lists += ["answers", "answers?show=given-up", *(f"conversation?id={id}" for id in (asked, "p", "s" * 200))]
     for path in [*lists, f"repair?id={id}", f"abort?id={id}&call=c1", f"conversation?id={id}"]:
         assert page.goto(f"/console/{path}").ok
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path

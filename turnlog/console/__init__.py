@@ -25,6 +25,7 @@ ROUTES: list[tuple[str, str, PageHandler]] = [
     ("GET", "/console/calls", call_pages.calls),
     ("GET", "/console/unsettled", call_pages.unsettled),
     ("POST", "/console/settle", call_pages.settle),
+    ("GET", "/console/answers", pages.answers),
     ("GET", "/console/conversations", pages.conversations),
     ("GET", "/console/conversation", pages.conversation),
     ("GET", "/console/event", pages.event),

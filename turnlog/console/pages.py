@@ -1,16 +1,18 @@
-"""The overview, and the pages of conversations. They only read."""
+"""The overview, and the pages of answers and of conversations. They only read."""
 
 from __future__ import annotations
 
 import json
 import shlex
 from dataclasses import asdict
+from typing import get_args
 
 from fastapi import Response
 
 from turnlog.console.chart import draw_chart
 from turnlog.console.console_request import ConsoleRequest
 from turnlog.console.queries import calls
+from turnlog.console.queries.answers import AnswerList, count_answers, list_answers
 from turnlog.console.queries.conversations import describe, newest_ids
 from turnlog.console.queries.excerpts import PAGE, read_excerpt, read_whole_event
 from turnlog.console.timeline import draw_timeline, tone_of
@@ -43,6 +45,7 @@ def overview(page_request: ConsoleRequest) -> Response:
         open=open_calls,
         summaries=page_request.run(describe, ids=[row.conversation_id for row in open_calls.calls]).by_id,
         unsettled=page_request.run(calls.unsettled_calls, limit=0).totals,
+        answers=page_request.run(count_answers).by_list,
         sweep=SweepQueries(page_request.engine.database).last(),
         sweep_is_late_after=max(3 * micros(page_request.reap_every), 45 * SECOND),
         span=span,
@@ -51,6 +54,20 @@ def overview(page_request: ConsoleRequest) -> Response:
         tools=(aborts.hanging_tools + overdue).most_common(6),
         overdue=overdue,
         first_request=_first_request(page_request) if is_new else None,
+    )
+
+
+def answers(page_request: ConsoleRequest) -> Response:
+    show, offset = page_request.choice("show", get_args(AnswerList)) or "needed", page_request.number("offset") or 0
+    rows = page_request.run(list_answers, show=show, limit=ROWS, offset=offset).rows
+    return page_request.page(
+        "answers.html",
+        show=show,
+        rows=rows,
+        totals=page_request.run(count_answers).by_list,
+        summaries=page_request.run(describe, ids=[row.conversation_id for row in rows]).by_id,
+        offset=offset,
+        limit=ROWS,
     )
 
 

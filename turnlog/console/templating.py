@@ -13,6 +13,7 @@ from fastapi import HTTPException, Request, Response
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from turnlog.console.clipping import MOST_CHARACTERS
+from turnlog.domain.ids import minted_version
 from turnlog.domain.jsonio import without_surrogates
 from turnlog.domain.times import SECOND, from_datetime, to_datetime
 from turnlog.projections.messages.marks import message_version
@@ -92,6 +93,7 @@ def _environment() -> Environment:
         plural=plural,
         micros=_micros,
         message_version=message_version,
+        minted_version=minted_version,
         number="{:,}".format,
         utc=lambda time, layout="%Y-%m-%d %H:%M:%S UTC": to_datetime(_micros(time)).strftime(layout),
         words=lambda name: name.replace("_", " "),

@@ -128,6 +128,8 @@ def _content(logged: Logged, excerpt: Excerpt) -> Clipped:
     match logged.event:
         case ev.ToolCallAborted(text=text) | ev.Compacted(summary=text):
             return clip_text("text", text)
+        case ev.TurnLeft(error=error) | ev.AnswerGivenUp(error=error):
+            return clip_text("data", error or "")
         case ev.ToolCallIssued(key=key):
             return clip_text("data", excerpt.arguments.get(key, ""))
     return excerpt.contents.get(logged.version, Clipped([]))

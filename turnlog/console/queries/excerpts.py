@@ -13,16 +13,21 @@ from turnlog.console.queries import console_operation
 from turnlog.console.queries.events import arguments_in, read_arguments, read_event
 from turnlog.domain import commands as c
 from turnlog.domain import events as ev
+from turnlog.domain.agenda import Agenda
 from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.errors import CorruptLog, NotFound
 from turnlog.domain.ids import minted_version
 from turnlog.domain.results import ConversationInfo, Event
+from turnlog.domain.state import State
 from turnlog.domain.tool_calls import CallRecord
 from turnlog.formats.display import find_call
+from turnlog.projections.messages.results import WaitingInput
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.presenters import show_event, show_state
+from turnlog.services.reads.inbox import read_inbox
 from turnlog.services.reads.message_tree import MessageTree
+from turnlog.services.sub_agents import CallPlace, caller_of
 from turnlog.storage.codec import decode
 from turnlog.storage.queries.console import ConsoleQueries
 from turnlog.storage.queries.lists import CallRow
@@ -57,17 +62,23 @@ class Excerpt:
     arguments: dict[str, str]  # by key
     rewound: set[int]  # the versions of messages that are not on the live branch
     withheld: set[int]  # and of those that the model no longer reads as they were stored
+    agenda: Agenda
+    inbox: list[tuple[WaitingInput, Clipped]]
+    caller: CallPlace | None  # the call whose sub-agent this conversation is
+
+    def is_in_inbox(self, version: int) -> bool:
+        return any(entry.version <= version <= entry.version + entry.messages for entry in self.agenda.inbox)
 
 
 @console_operation("reader", ReadExcerpt, Excerpt)
 def read_excerpt(engine: Engine, context: Context, query: ReadExcerpt) -> Excerpt:
-    def act(conversation: ConversationAggregate) -> tuple[ConversationInfo, set[str]]:
+    def act(conversation: ConversationAggregate) -> tuple[ConversationInfo, State, set[str]]:
         info = show_state(conversation.id, conversation.state, conversation.lease_until)
         conversation.repair_stale()
-        return info, {call.key for call in conversation.aborted}
+        return info, conversation.head.state, {call.key for call in conversation.aborted}
 
     stream = context.stream
-    info, overdue = engine.decide(context, act, dry_run=True)
+    info, state, overdue = engine.decide(context, act, dry_run=True)
     wanted = query.until or (query.around + PAGE // 2 if query.around else info.version)
     until = min(max(wanted, PAGE), info.version)
     after = max(0, until - PAGE)
@@ -90,7 +101,11 @@ def read_excerpt(engine: Engine, context: Context, query: ReadExcerpt) -> Excerp
     rewound = _off_branch(tree, {entry.version for entry in logged} | {call.message_version for call in on_page})
     withheld = {version for version, kind in queries.marks(stream, contents) if kind == "withheld"}
     unclosed = engine.log.unclosed_calls(stream)
-    return Excerpt(info, unclosed, overdue, logged, calls, contents, arguments, rewound, withheld)
+    inbox = []
+    with suppress(CorruptLog):  # the timeline must still open
+        inbox = [(waiting, clip(waiting.parts)) for waiting in read_inbox(engine.log, stream, state)]
+    of_agents = state.agenda or Agenda(), inbox, caller_of(state)
+    return Excerpt(info, unclosed, overdue, logged, calls, contents, arguments, rewound, withheld, *of_agents)
 
 
 class ReadEvent(c.Command):
