@@ -5,7 +5,8 @@ from contextlib import closing
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.chat import CHAT, calls, user
+from tests.console.scenes import Scene
+from tests.support.chat import CHAT, answer, calls, user
 from tests.support.http import C, client, ok, post_messages, refused
 from tests.support.paths import ROOT
 from tests.support.receiver import SECRET, Receiver
@@ -65,6 +66,60 @@ def test_calls_in_doubt_and_in_the_background_show(serve, db, clock):
     assert (found["turnlog_settlements_total ran"], found["turnlog_settlements_total not_run"]) == (1, 0)
 
 
+@pytest.fixture
+def scene(db, clock):
+    """A backend that embeds the store, so that the server sees none of its commits."""
+    scene = Scene(db.open_engine(clock=clock), "acme")
+    with closing(scene.store):
+        yield scene
+
+
+def test_what_needs_an_answer_is_aged_from_when_a_worker_could_take_it_up(serve, db, scene, clock):
+    def needed(after):
+        clock.advance(after)
+        found = scrape(http)
+        return found["turnlog_needed_answers"], round(found["turnlog_oldest_needed_answer_seconds"])
+
+    with client(serve(db)) as http:
+        assert needed(0) == (0, 0)
+        scene.send("dies")
+        scene.send("held")
+        assert needed(7) == (2, 7)
+        scene.store.conversation("held").cancel()
+        scene.take_up("dies", lease_seconds=30)
+        scene.hang("behind an approval", waiting=["c1"])
+        scene.send("behind an approval")
+        assert needed(29) == (0, 0)
+        assert needed(6) == (1, 5)
+        scene.store.conversation("dies").cancel()
+        scene.hang("behind a call")
+        scene.send("behind a call")
+        assert needed(599) == (0, 0)
+        assert needed(4) == (1, 3)
+
+
+def test_a_give_up_shows_for_an_hour_even_if_the_next_message_is_answered_before_a_scrape(serve, db, scene, clock):
+    def given_up(after):
+        clock.advance(after)
+        found = scrape(http)
+        return found["turnlog_given_up_conversations"], found["turnlog_recent_give_ups"]
+
+    with client(serve(db)) as http:
+        assert given_up(0) == (0, 0)
+        scene.give_up("c")
+        scene.send("c")
+        scene.store.conversation("c").append([answer()], CHAT)
+        assert given_up(1) == (0, 1)
+        scene.give_up("d")
+        scene.store.conversation("d").fork("copy")
+        assert given_up(3598) == (1, 2)
+        assert given_up(3) == (1, 0)
+        scene.store.conversation("d").cancel()
+        assert given_up(0) == (0, 0)
+    health = scene.store.health(since_seconds=7200)
+    assert health.providers == health.tools == []
+
+
 def test_deliveries_that_wait_show(serve, sqlite_db, clock):
     receiver = Receiver()
     receiver.down()
@@ -100,6 +155,7 @@ def test_a_sweep_by_another_process_shows(serve, db, clock):
 def test_no_caller_can_add_a_label(http):
     def visit(name):
         ok(post_messages(http, calls("a", name=name), to=C + name))
+        ok(http.post(C + name + "/inbox", json={"format": CHAT, "messages": [user()], "agent": name}))
         http.request(name.upper(), "/" + name)
         return scrape(http).keys()
 

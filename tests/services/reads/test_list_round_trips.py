@@ -13,6 +13,7 @@ from tests.console.scenes import Scene
 from tests.support.chat import CHAT, answer, calls, output, user
 from turnlog import console
 from turnlog.services.operations.base import OPERATIONS, Address
+from turnlog.services.operations.children import call_child
 from turnlog.services.operations.feeds import follow_conversation, follow_tenant
 from turnlog.services.operations.streams import publish
 from turnlog.services.reads import message_tree
@@ -26,10 +27,14 @@ from turnlog.storage.sqlite.database import SQLite
 
 LONG = Address("long")
 PHOTO = "data:image/png;base64," + base64.b64encode(b"\x89PNG\r\n\x1a\n" + random.Random(0).randbytes(15_000)).decode()
+BY_AGENDA = [{"needs_answer": True}, {"needs_answer": True, "agent": "support"}, {"given_up": True}]
 # Each read operation with the requests to try, and the most round trips that any of them may take.
 READS = {
     "list_calls": (2, Address(), [{}, {"unsettled": True}, {"state": "open"}, {"conversation_id": "long"}]),
-    "list_conversations": (1, Address(), [{}, {"state": "aborted"}, {"owner": "ada", "order": "recent"}]),
+    "list_conversations": (1, Address(), [{}, {"state": "aborted"}, {"owner": "ada", "order": "recent"}, *BY_AGENDA]),
+    "list_inbox": (2, Address("asked"), [{}]),
+    "list_waiting_calls": (2, Address("waiting"), [{}]),  # and one for each sub-agent
+    "read_decision": (5, Address("waiting", "w0"), [{}]),
     "read_messages": (3, LONG, [{}, {"after": "msg_1"}, {"before": "last"}, {"limit": 1000}]),
     "read_events": (1, LONG, [{"limit": 1000}]),
     "read_chunks": (2, Address("streaming"), [{}]),
@@ -46,7 +51,8 @@ PAGES = {
     "/console/calls": [{}, {"show": "aborted"}],
     "/console/unsettled": [{}],
     "/console/conversations": [{}, {"owner": "ada"}, {"q": "pin"}, {"q": "doubt"}],
-    "/console/conversation": [{"id": "long"}],
+    "/console/answers": [{}, {"show": "given-up"}, {"show": "recent"}],
+    "/console/conversation": [{"id": "long"}, {"id": "asked"}],
     "/console/event": [{"id": "long", "version": 1}],
     "/console/repair": [{"id": "open0"}],
     "/console/abort": [{"id": "open0", "call": "c1"}],
@@ -127,6 +133,11 @@ def grow(scene, numbers, turn):
         doubt.withhold({1: user("needle pin")})
         doubt.report_request(provider="p", model="m")
         publish(scene.backend, Address("streaming", turn), chunks=[n])
+        scene.send("asked")
+        scene.store.conversation("waiting").append([calls(f"w{n}")], CHAT, waiting=[f"w{n}"])
+        scene.give_up(f"failed{n}")
+        scene.send(f"failed{n}")
+        scene.leave(f"failed{n}", scene.take_up(f"failed{n}"))
     return last
 
 
@@ -161,6 +172,26 @@ def test_few_rows_and_many_take_the_same_round_trips(scene, counter, monkeypatch
 
     few = count(grow(scene, range(2), turn))
     assert count(grow(scene, range(2, 14), turn)) == few
+
+
+def test_waiting_calls_take_one_more_round_trip_for_each_sub_agent(scene, counter):
+    chat, turn_id = scene.store.conversation("c"), scene.begin("c")
+    scene.hang("c", *"abcd", turn_id=turn_id)
+    trips = []
+    for call in "abcd":
+        call_child(scene.backend, Address("c", call), turn_id=turn_id, child=f"c/{call}")
+        scene.hang(f"c/{call}", *"xyz", waiting=[*"xyz"])
+        trips.append(counter.of(chat.waiting_calls))
+    assert (trips, len(chat.waiting_calls())) == ([3, 4, 5, 6], 12)
+
+
+def test_a_page_of_messages_takes_one_more_round_trip_for_an_inbox_of_any_size(scene, counter):
+    chat = scene.store.conversation("c")
+    chat.append([user(), answer()], CHAT)
+    without = counter.of(chat.messages)
+    for _ in range(5):
+        scene.send("c")
+        assert counter.of(chat.messages) == without + 1
 
 
 def test_a_sweep_asks_nothing_about_conversations_that_are_in_order(scene, counter):

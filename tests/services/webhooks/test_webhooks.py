@@ -5,11 +5,13 @@ from contextlib import closing
 import httpx
 import pytest
 
+from tests.console.scenes import Scene
 from tests.services.webhooks.helpers import abort, listed, subscribe, taken
 from tests.support.chat import CHAT, calls, user
 from tests.support.commands import turnlog as command
 from tests.support.receiver import SECRET
 from tests.support.servers import server_process, wait_until
+from turnlog.domain.events import EVENT_TYPES
 from turnlog.services.repair.reaper import Reaper
 from turnlog.services.webhooks import courier, intake
 from turnlog.storage.queries.webhooks import WebhookQueries
@@ -45,6 +47,35 @@ def test_an_abort_has_its_tool_and_key_and_no_text_unless_asked(db, store, engin
     assert "private" not in json.dumps(plain.taken)
     (payload,) = whole.taken
     assert payload["data"]["arguments"] == '"private"' and "private" in payload["data"]["text"]
+
+
+def test_the_events_of_agents_have_their_ids_and_names_and_no_content_unless_asked(db, engine, new_receiver):
+    plain, whole, scene = new_receiver(), new_receiver(), Scene(engine)
+    subscribe(db, plain, events=EVENT_TYPES)
+    subscribe(db, whole, "--with-content", events=["AnswerGivenUp"])
+    scene.give_up("c", "private")
+    sent = scene.send("c", "private", context=4111)
+    scene.store.conversation("c").withdraw(sent.id)
+    scene.leave("d", scene.begin("d", agent="support", context={"private": 1}), "private")
+    scene.store.conversation("d").cancel()
+    scene.store.conversation("e").approve(scene.delegate("e", "sub"))
+    Reaper(engine).sweep()
+
+    last = {(payload["data"]["conversation_id"], payload["type"]): payload["data"] for payload in plain.taken}
+    expected = {
+        ("c", "AnswerGivenUp"): {"agent": "support", "tries": 1},
+        ("c", "InputSent"): {"agent": "support", "input_id": sent.id},
+        ("c", "MessageQueued"): {"role": "user"},
+        ("c", "InputWithdrawn"): {"input_id": sent.id},
+        ("d", "TurnLeft"): {"actor": "backend"},
+        ("d", "AnswerWaived"): {"reason": "stopped"},
+        ("e", "ChildCalled"): {"child": "sub", "name": "ask_billing"},
+        ("sub", "WorksForCall"): {"call_key": last["e", "ChildCalled"]["key"]},
+        ("sub", "CallApproved"): {"name": "charge", "actor": "backend"},
+    }
+    assert {key: {name: last[key][name] for name in fields} for key, fields in expected.items()} == expected
+    assert "private" not in json.dumps(plain.taken) and not any("context" in data for data in last.values())
+    assert [payload["data"]["error"] for payload in whole.taken] == ["private"]
 
 
 def test_a_receiver_that_is_down_then_slow_then_back_gets_every_abort_in_order(db, store, clock, receiver, monkeypatch):
