@@ -177,7 +177,7 @@ def test_bad_input_gets_a_page_that_names_the_cause(scene, visitor):
 @on_one_database
 def test_no_query_of_the_console_scans_a_table(scene, db):
     plans = {
-        name: " ".join(row[3] for row in db.sql("EXPLAIN QUERY PLAN " + re.sub(r":\w+", "1", sql)))
+        name: " ".join(row[3] for row in db.sql("EXPLAIN QUERY PLAN " + re.sub(r":\w+|clock_us\(\)", "1", sql)))
         for name, sql in statements("sqlite").items()
         if name.startswith("console_") and sql.startswith(("SELECT", "WITH"))
     }
