@@ -32,6 +32,8 @@ QUICK_ON_POSTGRES = ("contract", "commit", "storage")
 for name in [name for name in os.environ if name.startswith("TURNLOG_") and not name.startswith("TURNLOG_TEST_")]:
     del os.environ[name]
 os.environ.update(NO_TELEMETRY)
+if os.environ.get("TURNLOG_TEST_ENCRYPTED"):  # every store of the run, in any process
+    os.environ["TURNLOG_ENCRYPTION_KEYS"] = "dHVybmxvZydzIHRlc3RzIHVzZSB0aGlzIG9uZSBrZXk="
 # Every HTTP client would parse a bundle of certificates, though all of them speak to loopback. A folder is read lazily.
 os.environ.pop("SSL_CERT_FILE", None)
 os.environ.setdefault("SSL_CERT_DIR", ssl.get_default_verify_paths().openssl_capath)

@@ -29,6 +29,7 @@ from .domain.errors import IdempotencyKeyReused as IdempotencyKeyReused
 from .domain.errors import InboxFull as InboxFull
 from .domain.errors import InvalidMessage as InvalidMessage
 from .domain.errors import InvalidRequest as InvalidRequest
+from .domain.errors import KeyDestroyed as KeyDestroyed
 from .domain.errors import LimitExceeded as LimitExceeded
 from .domain.errors import MalformedJson as MalformedJson
 from .domain.errors import NotFound as NotFound

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
 from turnlog.client.async_store import AsyncStore
@@ -30,6 +30,8 @@ class Options(TypedDict, total=False):
     pool_size: int
     db_timeout: float  # seconds until a database that hangs gives Unavailable
     cache_bytes: int
+    encryption_keys: Sequence[str]  # the newest first; by default those in TURNLOG_ENCRYPTION_KEYS
+    key_db: str  # the URL of a database for the conversations' keys
     clock: Clock  # seconds since 1970; stands in for the database's clock, in tests
     # For a server:
     api_key: str | None

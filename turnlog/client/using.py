@@ -23,11 +23,14 @@ class JoinedBackend:
 
         self._embedded = require_embedded(backend, "using")
         own = self._embedded.engine
-        if not isinstance(own.database, Postgres):
+        if not isinstance(postgres := own.database.inner, Postgres):
             raise ConfigurationError("`using` needs a store on PostgreSQL.")
-        self._database = JoinedPostgres(own.database, BorrowedConnection(connection, loop))
+        self._database = JoinedPostgres(postgres, BorrowedConnection(connection, loop))
         self._engine = Engine(
-            self._database, stale_after=own.rules.stale_after / SECOND, limits=own.limits, cache_bytes=0
+            own.database.around(self._database),
+            stale_after=own.rules.stale_after / SECOND,
+            limits=own.limits,
+            cache_bytes=0,
         )
         # Both would work outside the transaction while it holds its locks. The store's own engine sees to them.
         self._engine.outages.enabled = False

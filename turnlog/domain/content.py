@@ -5,6 +5,8 @@ Every field of text, JSON or bytes is of one of three kinds, and a test fails fo
 - *Content* is whatever a user, a model or a tool can write freely. A redaction overwrites it. If in doubt, choose this.
 - A *digest* is computed from content, which could be guessed from it. A redaction computes it anew, or drops it.
 - *Structure* is turnlog's own words, and the ids and names by which things are found. A redaction leaves it.
+
+Encryption goes by the same list: it covers the columns of content and of digests, and the secrets of endpoints.
 """
 
 from __future__ import annotations
@@ -92,6 +94,9 @@ TABLES: dict[str, Fields] = {
     "turnlog_message_marks": _fields(structure="kind"),
     "turnlog_erasures": _fields(structure="receipt_id actor kind"),
     "turnlog_migrations": _fields(structure="name"),
+    "turnlog_encryption": _fields(structure="store_id standing"),
+    "turnlog_conversation_keys": _fields(structure="key_id wrapped"),
+    "turnlog_doomed_keys": _fields(structure="key_id"),
     "turnlog_keys": _fields(structure="id role name digest"),
     "turnlog_reconcilers": _fields(structure="tool url secret"),
     "turnlog_webhooks": _fields(structure="id url secret types"),

@@ -166,6 +166,10 @@ class CorruptLog(TurnlogError, code="corrupt_log"):
     """Stored data cannot be read."""
 
 
+class KeyDestroyed(CorruptLog, code="key_destroyed", status=410):
+    """The conversation was erased, and what a restored backup still holds of it cannot be decrypted."""
+
+
 def cause_of(error: BaseException) -> str:
     """Name an error for a log or a record. Another exception's own words might hold a message's text."""
     return error.detail if isinstance(error, TurnlogError) else type(error).__name__

@@ -14,7 +14,7 @@ from turnlog.projections.base import Projection, Row, Table
 
 _FIXED = ("version", "call_id", "name")
 _FIELDS = (*_FIXED, "state", "turn_id", "reason", "outcome", "since", "closed_at", "lease", "claim_id")
-_COLUMNS = (*_FIELDS, "held", "unsettled", "due_at", "rest")
+_COLUMNS = (*_FIELDS, "held", "unsettled", "due_at", "grace", "rest")
 CALLS = Table("turnlog_calls", _COLUMNS, changing=_COLUMNS[len(_FIXED) :])
 # A job's heartbeats write `renewed_at`, which the projection leaves alone.
 CALL_COLUMNS = (*_FIELDS, "renewed_at", "rest")
@@ -57,7 +57,8 @@ def call_from_row(row: Sequence[Any]) -> CallRecord:
 
 def _row(call: CallRecord) -> Row:
     rest = {name: call[index] for index, name, default in _REST if call[index] != default}
-    return (*_fields_of(call), int(call.is_held), int(call.is_unsettled), _due_at(call), jsonio.dumps(rest))
+    grace = call.resumable_for if call.lease is not None and call.closed_at is None else 0
+    return (*_fields_of(call), int(call.is_held), int(call.is_unsettled), _due_at(call), grace, jsonio.dumps(rest))
 
 
 def _due_at(call: CallRecord) -> int | None:

@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 
 from turnlog.domain import jsonio
 from turnlog.domain.errors import ConfigurationError, IdempotencyKeyReused, UnknownConversation, quoted
-from turnlog.storage.commit import Answer
+from turnlog.storage.commit import OF_REQUEST, Answer
 from turnlog.storage.database import stream_id
 from turnlog.storage.event_log import EventLog
 from turnlog.storage.queries.keys import KeyRole
 
 DEFAULT_TENANT = "default"
-_OF_REQUEST = 16  # bytes of a fingerprint, which the statement `forget_requests` cuts off
 
 
 class Caller(NamedTuple):
@@ -37,12 +36,12 @@ class Replay(NamedTuple):
 
     def matches(self, stored: bytes) -> bool:
         """A redaction leaves only the second digest. Format 2 stored only the first, so then it leaves nothing."""
-        return stored in (self.fingerprint, self.fingerprint[_OF_REQUEST:], self.fingerprint[:_OF_REQUEST], b"")
+        return stored in (self.fingerprint, self.fingerprint[OF_REQUEST:], self.fingerprint[:OF_REQUEST], b"")
 
 
 def fingerprint_of(address: list[str | None], fields: object) -> bytes:
     """A digest of a whole request, and then one of its operation and its ids, which tells nothing of its content."""
-    whole = blake2b(jsonio.dumps([*address, fields]), digest_size=_OF_REQUEST)
+    whole = blake2b(jsonio.dumps([*address, fields]), digest_size=OF_REQUEST)
     return whole.digest() + blake2b(jsonio.dumps(address), digest_size=8).digest()
 
 

@@ -130,6 +130,7 @@ class Engine:
         """Drop what this process holds of a conversation."""
         self.writer.heads.drop(stream)
         self.transcripts.forget(stream)
+        self.database.forget(stream)
 
     def note_commit(self, conversation: ConversationAggregate) -> None:
         """Tell the caches and the observers of a commit that did not pass through the writer."""

@@ -22,6 +22,7 @@ from turnlog.storage.codec import EventMapper
 from turnlog.storage.commit import Answer, commit_in, plan_write
 from turnlog.storage.connect import open_prepared
 from turnlog.storage.database import Database, DuplicateRow, Transaction, Write
+from turnlog.storage.encryption.master_keys import KEY_DB_VARIABLE, KEYS_VARIABLE
 from turnlog.storage.event_log import EventLog
 from turnlog.storage.queries.families import Families
 from turnlog.storage.recorder import Recorder
@@ -65,8 +66,8 @@ class ConversationRepository(Repository[str]):
 class Conversations(Application[str]):
     """All conversations of a database, as an eventsourcing application.
 
-    `TURNLOG_DB` in `env`, or in the process's environment, names the database. `TURNLOG_DB_SCHEMA` and
-    `TURNLOG_NO_MIGRATE` apply too. The library's own settings, such as `PERSISTENCE_MODULE`, do not.
+    `TURNLOG_DB` in `env`, or in the process's environment, names the database. `TURNLOG_DB_SCHEMA`,
+    `TURNLOG_NO_MIGRATE` and the variables for encryption apply too. The library's own settings, such as `PERSISTENCE_MODULE`, do not.
     """
 
     log_section_size = 1000
@@ -146,4 +147,8 @@ def _open(env: Environment) -> Database:
     if not (url := env.get("TURNLOG_DB")):
         raise ConfigurationError("Set TURNLOG_DB in the application's env, for example to sqlite:///turnlog.db.")
     migrate = not strtobool(env.get("TURNLOG_NO_MIGRATE") or "no")
-    return open_prepared(url, schema=env.get("TURNLOG_DB_SCHEMA") or None, migrate=migrate)
+    keys: dict[str, Any] = {
+        "encryption_keys": env.get(KEYS_VARIABLE) or None,
+        "key_db": env.get(KEY_DB_VARIABLE) or None,
+    }
+    return open_prepared(url, schema=env.get("TURNLOG_DB_SCHEMA") or None, migrate=migrate, **keys)

@@ -17,6 +17,7 @@ from turnlog.storage.tables import ANSWERS, ATTACHMENTS, EVENTS, OUTBOX
 
 # How far the database's clock may be ahead of a guessed time. It may never be behind.
 _GUESS_TOLERANCE = 250_000
+OF_REQUEST = 16  # bytes of a fingerprint, which a redaction cuts off
 
 
 class Answer(NamedTuple):

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from functools import partial
 from typing import Any
 
 from turnlog.domain.errors import ConfigurationError
-from turnlog.storage.database import Clock, Database
-from turnlog.storage.schema import prepare
+from turnlog.storage.database import NO_KEY, Clock, Database
+from turnlog.storage.encryption.master_keys import KEY_DB_VARIABLE, read_master_keys
+from turnlog.storage.schema import encryption_of, prepare
 
 DB_TIMEOUT = 10.0  # seconds
 MOST_DB_TIMEOUT = 86_400.0
@@ -43,12 +48,36 @@ def open_database(
     )
 
 
-def open_prepared(url: str, *, migrate: bool, **options: Any) -> Database:
-    """Open a database whose tables are up to date, or can be brought up to date."""
-    database = open_database(url, **options)
-    try:
-        prepare(database, migrate=migrate)
-    except BaseException:
-        database.close()
-        raise
+def open_prepared(
+    url: str,
+    *,
+    migrate: bool,
+    encryption_keys: Sequence[str] | str | None = None,
+    key_db: str | None = None,
+    prepare_tables: Callable[[Database], object] | None = None,
+    **options: Any,
+) -> Database:
+    """Open a database whose tables are up to date, or can be brought up to date. With keys it is encrypted."""
+    masters, prepare_tables = read_master_keys(encryption_keys), prepare_tables or partial(prepare, migrate=migrate)
+    if key_db is None and (masters or encryption_keys is None):
+        key_db = os.environ.get(KEY_DB_VARIABLE) or None
+    if key_db is not None and not (masters and isinstance(key_db, str) and key_db != url):
+        raise ConfigurationError("key_db must be the URL of another database, and needs encryption_keys.")
+    with ExitStack() as opened:
+        database = opened.enter_context(closing(open_database(url, **options)))
+        if (found := encryption_of(database)) is not None and found[1] is None:
+            raise ConfigurationError(
+                f"Cannot open {database.description}, which holds only a store's keys. Name it as key_db."
+            )
+        if masters:
+            from turnlog.storage.encryption.opening import unlock  # only this needs the package cryptography
+
+            options["schema"] = None if key_db and key_db.startswith("sqlite:") else options.get("schema")
+            keys_home = None if key_db is None else opened.enter_context(closing(open_database(key_db, **options)))
+            database = unlock(database, masters, keys_home, prepare_tables, may_begin=migrate)
+        elif found is not None:
+            raise ConfigurationError(f"Cannot open {database.description}, which is encrypted. {NO_KEY}")
+        else:
+            prepare_tables(database)
+        opened.pop_all()
     return database

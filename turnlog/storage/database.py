@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, Protocol
 
 from turnlog.domain.times import micros
 from turnlog.projections.base import Row, Table
@@ -21,6 +21,9 @@ Question = tuple[str, Params]  # a named statement that only reads
 
 NO_LIMIT = 2**62
 TELL_EVERY_SECONDS = 5.0
+CIPHERTEXT = b"\xfftl1"  # how an encrypted value begins. No UTF-8 does
+IN_CLEAR = "needs_encryption"  # the constraint by which an encrypted database refuses any other
+NO_KEY = "This process has no key for it: pass encryption_keys, or set TURNLOG_ENCRYPTION_KEYS."
 CLOSED = "The store is closed. Connect again."
 
 
@@ -81,6 +84,9 @@ class Transaction(ABC):
     def run_script(self, sql: str) -> None:
         """Run a migration's statements."""
 
+    def drop_key(self, stream: str) -> None:  # noqa: B027
+        """Before a conversation's rows are deleted, see to it that its encryption key goes with them."""
+
     def write(self, write: Write) -> bool:
         """Do the write, unless its guard fails."""
         if not self.execute(write.statement, write.params):
@@ -93,8 +99,8 @@ class Transaction(ABC):
 class Database(ABC):
     """Safe to share between threads. Every method raises `Unavailable` while the database is away."""
 
-    dialect: ClassVar[str]
-    has_outbox: ClassVar[bool] = False  # events get their positions after their commit, and not in it
+    dialect: str
+    has_outbox: bool = False  # events get their positions after their commit, and not in it
 
     def __init__(self, description: str, clock: Clock | None) -> None:
         self.description = description  # fit for a log: it holds no password
@@ -129,6 +135,18 @@ class Database(ABC):
     def reserved(self) -> Database:
         """The same database, through a connection that is kept for heartbeats, so that no load can starve them."""
         return self
+
+    @property
+    def inner(self) -> Database:
+        """The database itself, without any encryption around it."""
+        return self
+
+    def around(self, other: Database) -> Database:
+        """Give another way into the same database the encryption that this one has."""
+        return other
+
+    def forget(self, stream: str) -> None:  # noqa: B027
+        """Drop what is held of a conversation in memory."""
 
     def scrub(self) -> None:  # noqa: B027
         """After an erasure, clear deleted rows out of the database's files, where that can be done."""

@@ -10,7 +10,7 @@ from itertools import accumulate
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
 from turnlog.domain.attachments import marks_in, put_back
-from turnlog.domain.errors import CorruptLog, quoted
+from turnlog.domain.errors import ConfigurationError, CorruptLog, TurnlogError, quoted
 from turnlog.domain.ids import minted_version
 from turnlog.domain.ports import Notice
 from turnlog.domain.state import Head, State
@@ -22,7 +22,7 @@ from turnlog.projections.conversations import read_snapshot
 from turnlog.projections.transcript.branch import Branch
 from turnlog.projections.transcript.transcript_index import jump_in
 from turnlog.storage.codec import StoredRow, decode
-from turnlog.storage.database import NO_LIMIT, Queryable, Question, keys_of
+from turnlog.storage.database import CIPHERTEXT, NO_KEY, NO_LIMIT, Queryable, Question, keys_of
 from turnlog.storage.queries.transcript_index import ask_jumps
 
 PAGE_EVENTS = 1000
@@ -152,7 +152,7 @@ class EventLog:
 
     def published_text(self, stream: str, turn_id: str, after: int) -> str:
         rows = self._query("select_chunks_since", keys_of(stream) | {"turn": minted_version(turn_id), "after": after})
-        return answer_text(jsonio.loads(data) for (data,) in rows)
+        return answer_text(jsonio.loads(data) for _, data in rows)
 
     def answer(self, stream: str, key: str) -> tuple[bytes, bytes] | None:
         """Return the fingerprint and the answer of the request that first used an idempotency key."""
@@ -197,8 +197,18 @@ def state_in(stream: str, snapshot: bytes, calls: Iterable[Row] = ()) -> State:
         for call in sorted(map(call_from_row, calls)):
             state.put(call)
     except (ValueError, TypeError):
-        raise CorruptLog(f"The stored state of {quoted(stream)} cannot be read. Run `turnlog rebuild`.") from None
+        raise unreadable_state(stream, snapshot) from None
     return state
+
+
+def unreadable_state(stream: str, snapshot: bytes) -> TurnlogError:
+    """Encryption puts its bare prefix in the place of a snapshot that does not decrypt."""
+    if snapshot.startswith(CIPHERTEXT) and snapshot != CIPHERTEXT:
+        return ConfigurationError(f"The conversation {quoted(stream)} is encrypted. {NO_KEY}")
+    cause = (
+        "does not decrypt: it was changed or moved, or its key is lost" if snapshot == CIPHERTEXT else "cannot be read"
+    )
+    return CorruptLog(f"The stored state of {quoted(stream)} {cause}. Run `turnlog rebuild`.")
 
 
 def fitting(sizes: Iterable[int], max_bytes: int) -> int:

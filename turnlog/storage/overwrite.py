@@ -6,7 +6,7 @@ import json
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from turnlog.domain import events as ev
@@ -18,13 +18,16 @@ from turnlog.domain.turns import TurnRecord
 from turnlog.storage import rebuild
 from turnlog.storage.application import Conversations
 from turnlog.storage.codec import EventMapper, StoredRow, decode
+from turnlog.storage.commit import OF_REQUEST
 from turnlog.storage.database import NO_LIMIT, Params, Transaction, keys_of
 from turnlog.storage.event_log import EventLog
 from turnlog.storage.queries.erasure import StoredReceipt
 from turnlog.storage.queries.search import forget
-from turnlog.storage.tables import ATTACHMENTS, ERASURES
+from turnlog.storage.tables import ANSWERS, ATTACHMENTS, CHUNKS, ERASURES
 
 _ANSWERS_AT_ONCE = 50
+_OVERWRITTEN_ANSWERS = replace(ANSWERS, changing=("fingerprint", "answer"))
+_OVERWRITTEN_CHUNKS = replace(CHUNKS, changing=("data",))
 
 
 class Overwrite(ABC):
@@ -93,7 +96,9 @@ def _overwrite_events(tx: Transaction, stream: str, change: Overwrite) -> list[i
         in_use |= files.keys()
         if after != before:
             versions.append(row.originator_version)
-            tx.execute("overwrite_event", keys | cells | {"version": row.originator_version, "topic": row.topic})
+            tx.execute(
+                "overwrite_event", keys | cells | {"version": row.originator_version, "topic": row.topic, "at": row.at}
+            )
             tx.insert(ATTACHMENTS, **keys, rows=list(files.items()))
     tx.execute("delete_other_attachments", keys | {"digests": json.dumps(list(in_use))})
     return versions
@@ -125,16 +130,21 @@ def _is_of_one_response(first: ev.DomainEvent, event: ev.DomainEvent) -> bool:
 
 def _overwrite_answers(tx: Transaction, keys: Params, change: Overwrite) -> None:
     """The records stay, or a request that is sent again would store its text anew."""
-    tx.execute("forget_requests", dict(keys))
     key = ""
     while rows := tx.query("select_answers", keys | {"after": key, "limit": _ANSWERS_AT_ONCE}):
-        for key, data in rows:
-            if (after := change.answer(before := jsonio.loads(data))) != before:
-                tx.execute("overwrite_answer", keys | {"key": key, "answer": jsonio.dumps(after)})
+        changed = []
+        for key, fingerprint, at, data in rows:
+            after = change.answer(before := jsonio.loads(data))
+            # A fingerprint begins with a digest of its whole request, from which a short text could be guessed.
+            rest = fingerprint[OF_REQUEST:] if len(fingerprint) >= OF_REQUEST else fingerprint
+            if (rest, after) != (fingerprint, before):
+                changed.append((key, rest, at, data if after == before else jsonio.dumps(after)))
+        tx.insert(_OVERWRITTEN_ANSWERS, **keys, rows=changed)
 
 
 def _drop_chunks(tx: Transaction, keys: Params, turn: TurnRecord | None) -> None:
     """A text may be spread over chunks, or half published, so none is kept. The last turn's keep their numbers."""
     live = (minted_version(turn.id) if turn else None) or 0
     tx.execute("delete_old_chunks", keys | {"live": live, "cutoff": NO_LIMIT})
-    tx.execute("blank_chunks", keys | {"turn": live, "data": b"null"})
+    (count,) = tx.query("count_chunks", keys | {"turn": live})[0]
+    tx.insert(_OVERWRITTEN_CHUNKS, **keys, rows=[(live, number + 1, 0, 0, b"null") for number in range(count)])

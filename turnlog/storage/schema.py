@@ -22,6 +22,7 @@ logger = logging.getLogger("turnlog.migrate")
 Tracker = Callable[[Iterable[Any], str, int], Iterable[Any]]  # passes on items, given their name and their number
 _CREATE_LEDGER = "CREATE TABLE IF NOT EXISTS turnlog_migrations (number INTEGER PRIMARY KEY, name TEXT NOT NULL);"
 _LOG_EVERY_SECONDS = 5
+_WITH_ENCRYPTION = 16  # the migration that has its tables
 
 
 def log_progress(items: Iterable[Any], description: str, total: int) -> Iterator[Any]:
@@ -50,6 +51,12 @@ def prepare(database: Database, *, migrate: bool, track: Tracker = log_progress)
         if applied:
             _rebuild(database, tx, missing, track, applied=max(applied))
     return [migration.name for migration in missing]
+
+
+def encryption_of(database: Database) -> tuple[str, bytes | None] | None:
+    """Give the id of the encrypted store that a database belongs to, and its standing unless it is a key database."""
+    rows = database.query("select_encryption", {}) if _WITH_ENCRYPTION in database.applied_migrations() else []
+    return (rows[0][0], rows[0][1]) if rows else None
 
 
 def _pending(database: Database, applied: set[int]) -> list[Migration]:

@@ -7,6 +7,7 @@ Queries live in `sql/*.sql`, each under a `-- name:` line, with `:named` paramet
 - `name()` is the text that stands under that name, for what several statements share.
 - `listed(:name)` is a table of texts, in the column `value`, from a parameter that holds a JSON array.
 - `/*sqlite … */` and `/*postgres … */` hold text for that dialect alone.
+- `/*encrypted … */` holds text for the form of a statement that an encrypted store uses, named with `UNDER_KEY`.
 
 The statements that read, insert or delete a conversation's whole rows are made from its tables' declarations.
 """
@@ -21,6 +22,8 @@ from turnlog.projections.calls import CALL_COLUMNS
 from turnlog.storage.tables import erased_tables, projected_tables
 
 PARAMETER = re.compile(r"(?<!:):(\w+)")
+UNDER_KEY = "_under_key"
+_ENCRYPTED = re.compile(r"/\*encrypted\s(.*?)\*/")
 _LISTED = {"sqlite": r"json_each(\1)", "postgres": r"json_array_elements_text(CAST(\1 AS text)::json)"}
 
 
@@ -37,6 +40,9 @@ def statements(dialect: str) -> dict[str, str]:
         return re.sub(r"(\w+)\(\)", lambda mark: inlined(found[mark[1]]) if mark[1] in found else mark[0], sql)
 
     found = {name: inlined(sql) for name, sql in found.items()}
+    for name, sql in list(found.items()):
+        if _ENCRYPTED.search(sql):
+            found[name], found[name + UNDER_KEY] = _ENCRYPTED.sub("", sql), _ENCRYPTED.sub(r"\1", sql)
     where = "WHERE tenant = :tenant AND conversation = :conversation"
     for table in erased_tables():
         found[f"delete_{table.name}"] = f"DELETE FROM {table.name} {where}"

@@ -12,6 +12,7 @@ OUTBOX = Table("turnlog_outbox", ("first_version", "last_version", "commit_id"))
 ANSWERS = Table("turnlog_idempotency", ("key", "fingerprint", "at", "answer"))
 CHUNKS = Table("turnlog_chunks", ("turn", "number", "based_on", "at", "data"), key=2, keeps_first=True)
 ERASURES = Table("turnlog_erasures", ("receipt_id", "at", "actor", "events", "kind"))
+CONVERSATION_KEYS = Table("turnlog_conversation_keys", ("key_id", "wrapped"))
 
 
 def projected_tables() -> list[Table]:

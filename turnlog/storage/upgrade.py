@@ -69,7 +69,11 @@ def _restate(tx: Transaction, stream: str, applied: int) -> int | None:
             old.evolve(event := decode(row))
             if (restated := restatement.of(event)) != event:
                 state = take_out(EventMapper().to_stored_event(restated).state, {})
-                tx.execute("restate_event", keys_of(stream) | {"version": row.originator_version, "state": state})
+                tx.execute(
+                    "restate_event",
+                    keys_of(stream)
+                    | {"version": row.originator_version, "topic": row.topic, "at": row.at, "state": state},
+                )
     except _DAMAGE:
         return None
     differs = restatement.renders_otherwise or (applied <= _LAST_OF_FORMAT_1 and _may_render_otherwise(log, stream))

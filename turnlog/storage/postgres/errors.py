@@ -10,7 +10,7 @@ from psycopg import errors
 from psycopg_pool import PoolClosed, PoolTimeout
 
 from turnlog.domain.errors import ConfigurationError, Unavailable
-from turnlog.storage.database import CLOSED, DuplicateRow
+from turnlog.storage.database import CLOSED, IN_CLEAR, NO_KEY, DuplicateRow
 from turnlog.storage.errors import Locked
 
 ConnectionOptions = dict[str, Any]
@@ -41,6 +41,8 @@ def translate(error: psycopg.Error, options: ConnectionOptions) -> Exception:
     """Raise the result `from None`: the server's detail can quote a row, and so a message."""
     if isinstance(error, errors.UniqueViolation | errors.SerializationFailure):
         return DuplicateRow()
+    if isinstance(error, errors.CheckViolation) and (error.diag.constraint_name or "").startswith(IN_CLEAR):
+        return ConfigurationError(f"Nothing was stored: {describe(options)} is encrypted. {NO_KEY}")
     if isinstance(error, PoolClosed):
         return ConfigurationError(CLOSED)
     if isinstance(error, errors.LockNotAvailable):

@@ -54,6 +54,7 @@ def delete(database: Database, tx: Transaction, stream: str, actor: str) -> Rece
         tx.insert(table, tenant, conversation, rows)
 
     forget(tx, stream)
+    tx.drop_key(stream)
     tx.execute("delete_events", keys)
     for table in erased_tables():
         tx.execute(f"delete_{table.name}", keys)

@@ -57,8 +57,8 @@ class EventQueries(Queries):
             listed = json.dumps([(*key, place) for place, key in enumerate(rest)])
             params = {"tenant": tenant, "wanted": listed, "count": len(rest), "room": PAGE_BYTES}
             found = sorted(self.database.query("select_events_among", params))
-            rows = [StoredRow(stream_id(tenant, rest[place][0]), rest[place][1], *event) for place, *event in found]
-            is_full = sum(len(row.state) + len(row.message or b"") for row in rows) >= PAGE_BYTES
+            rows = [StoredRow(stream_id(tenant, id), *event) for _, _, id, *event in found]
+            is_full = any(row[1] for row in found)
             if attachments:
                 rows = self.with_attachments(rows, PAGE_BYTES)
             else:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from turnlog.domain.descent import Descent, Link
-from turnlog.domain.errors import CorruptLog, Unavailable, UnknownConversation, quoted
+from turnlog.domain.errors import CorruptLog, KeyDestroyed, Unavailable, UnknownConversation, quoted
 from turnlog.domain.state import Head, State
 from turnlog.projections.details import labels
 from turnlog.storage.database import NO_LIMIT, Database, Transaction, keys_of, stream_id
@@ -72,7 +72,10 @@ class Families:
 
     def locked(self, stream: str) -> Member | None:
         """Read a conversation, and hold its writers off until the transaction ends."""
-        rows = self._query("lock_snapshot", keys_of(stream))
+        try:
+            rows = self._query("lock_snapshot", keys_of(stream))
+        except KeyDestroyed:  # it can still be erased
+            return Member(stream)
         return Member.read(stream, rows[0][0]) if rows else None
 
     def exists(self, member: Member) -> bool:

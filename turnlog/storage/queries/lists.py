@@ -10,6 +10,7 @@ from turnlog.domain.state import State
 from turnlog.domain.tool_calls import CallRecord
 from turnlog.projections.calls import call_from_row
 from turnlog.projections.conversations import read_snapshot
+from turnlog.storage.event_log import unreadable_state
 from turnlog.storage.queries import Queries
 
 UNCLOSED = ("open", "issued", "running", "waiting", "detached")
@@ -49,7 +50,13 @@ def by_message(rows: Iterable[CallRow]) -> tuple[list[tuple[str, int]], list[lis
 
 
 def conversation_rows(rows: Sequence[Sequence[Any]]) -> list[ConversationRow]:
-    return [ConversationRow(id, *read_snapshot(snapshot), lease_until) for id, lease_until, snapshot in rows]
+    found = []
+    for id, lease_until, snapshot in rows:
+        try:
+            found.append(ConversationRow(id, *read_snapshot(snapshot), lease_until))
+        except (ValueError, TypeError):
+            raise unreadable_state(id, snapshot) from None
+    return found
 
 
 class ListQueries(Queries):

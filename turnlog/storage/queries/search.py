@@ -149,7 +149,7 @@ class SearchQueries(Queries):
         rows = self.database.query("select_search_candidates", params | {"count": len(matches)}) if matches else []
         for conversation, version, snapshot, has_rewinds, size, *event in rows:
             with suppress(ValueError, TypeError, CorruptLog):
-                stored = [StoredRow(stream_id(tenant, conversation), version, *event)]
+                stored = [StoredRow(stream_id(tenant, conversation), *event)]
                 (row,) = EventLog(self.database).unmarked(stored, attachments=False)
                 found[conversation, version] = Candidate(
                     read_snapshot(snapshot)[0], bool(has_rewinds), size, decode(row) if row.message else None

@@ -9,6 +9,10 @@ AND ((:state = '' AND :tool = '') OR EXISTS (
       AND (:state = '' OR k.state = :state OR (:state = 'open' AND k.state IN ('issued', 'running', 'waiting')))
 ))
 
+-- Whether the details `d` have the label `value`. Under encryption its keyed form follows it, as both may be in use.
+-- name: has_label
+(d.labels LIKE '%' || substr(value, 1, 24) || '%' OR (length(value) > 24 AND d.labels LIKE '%' || substr(value, 25) || '%'))
+
 -- COALESCE hides the filters from PostgreSQL's planner, which would take them for rare, and walk the tenant's heads.
 -- name: from_details
 SELECT d.conversation, c.lease_until, c.snapshot FROM turnlog_details AS d
@@ -16,7 +20,7 @@ SELECT d.conversation, c.lease_until, c.snapshot FROM turnlog_details AS d
 WHERE d.tenant = :tenant AND COALESCE(
     head_filters() AND (:parent = '' OR d.parent = :parent)
     AND (CAST(:parent_created_at AS BIGINT) = 0 OR d.parent_created_at IN (0, :parent_created_at))
-    AND NOT EXISTS (SELECT 1 FROM listed(:labels) WHERE d.labels NOT LIKE '%' || value || '%'),
+    AND NOT EXISTS (SELECT 1 FROM listed(:labels) WHERE NOT has_label()),
     false
 )
 
@@ -59,7 +63,7 @@ WHERE tenant = :tenant AND conversation = :conversation AND turn_id = :turn_id /
 -- name: hold_stream
 UPDATE turnlog_conversations SET tip = tip
 WHERE tenant = :tenant AND conversation = :conversation AND turn_id = :turn_id AND version = :version
-  AND clock_us() BETWEEN :earliest AND :latest AND (count_chunks()) = :after
+  under_key() AND clock_us() BETWEEN :earliest AND :latest AND (count_chunks()) = :after
   AND (:after > 0 OR NOT EXISTS (
       SELECT 1 FROM turnlog_chunks WHERE tenant = :tenant AND conversation = :conversation AND at < :cutoff
   ))
@@ -94,9 +98,6 @@ DELETE FROM turnlog_chunks WHERE tenant = :tenant AND conversation = :conversati
     GROUP BY turn HAVING max(at) < :cutoff
 )
 
--- name: blank_chunks
-UPDATE turnlog_chunks SET data = :data WHERE tenant = :tenant AND conversation = :conversation AND turn = :turn
-
 -- name: overwrite_event
 UPDATE turnlog_events SET topic = :topic, state = :state, message = :message
 WHERE tenant = :tenant AND conversation = :conversation AND version = :version
@@ -106,13 +107,5 @@ DELETE FROM turnlog_attachments
 WHERE tenant = :tenant AND conversation = :conversation AND digest NOT IN (SELECT value FROM listed(:digests))
 
 -- name: select_answers
-SELECT key, answer FROM turnlog_idempotency WHERE tenant = :tenant AND conversation = :conversation AND key > :after
+SELECT key, fingerprint, at, answer FROM turnlog_idempotency WHERE tenant = :tenant AND conversation = :conversation AND key > :after
 ORDER BY key LIMIT :limit
-
--- A fingerprint begins with a digest of its whole request, from which a short text could be guessed.
--- name: forget_requests
-UPDATE turnlog_idempotency SET fingerprint = substr(fingerprint, 17)
-WHERE tenant = :tenant AND conversation = :conversation AND length(fingerprint) >= 16
-
--- name: overwrite_answer
-UPDATE turnlog_idempotency SET answer = :answer WHERE tenant = :tenant AND conversation = :conversation AND key = :key

@@ -7,10 +7,8 @@
 CASE
     WHEN k.due_at IS NOT NULL AND k.lease IS NOT NULL THEN CASE
         WHEN k.due_at > :now OR k.renewed_at + k.lease > :now THEN CASE WHEN k.state = 'detached' THEN 3 ELSE 1 END
-        WHEN k.state = 'detached' AND :now < k.lease + /*sqlite max*//*postgres greatest*/(k.since, k.renewed_at) + COALESCE(
-            /*sqlite json_extract(CAST(k.rest AS TEXT), '$.resumable_for') */
-            /*postgres CAST(substring(encode(k.rest, 'escape') FROM '"resumable_for".([0-9]+)') AS bigint) */, 0
-        ) THEN 3
+        WHEN k.state = 'detached' AND :now < k.lease + /*sqlite max*//*postgres greatest*/(k.since, k.renewed_at) + k.grace
+            THEN 3
         ELSE 0
     END
     WHEN k.state = 'waiting' THEN CASE WHEN k.due_at < :now THEN 0 ELSE 2 END
@@ -114,8 +112,8 @@ WHERE tenant = :tenant AND conversation IN (SELECT value FROM listed(:ids))
 
 -- A payload above :most bytes stays in the database, so that a page of huge outputs fits in memory.
 -- name: console_events
-SELECT version, topic, CASE WHEN length(state) <= :most THEN state END, at,
-       CASE WHEN length(message) <= :most THEN message END, length(state) + COALESCE(length(message), 0)
+SELECT version, topic, CASE WHEN length(state) <= :most THEN state END AS state, at,
+       CASE WHEN length(message) <= :most THEN message END AS message, length(state) + COALESCE(length(message), 0)
 FROM turnlog_events
 WHERE tenant = :tenant AND conversation = :conversation AND version > :after AND version <= :until
 ORDER BY version

@@ -13,8 +13,8 @@ SELECT commit_id, version, topic, state, at, message page_of_events()
 -- Each item of :wanted is [conversation, version, place in the list]. Without the LIMIT, PostgreSQL expects 100 items,
 -- and reads all the events of a small store.
 -- name: select_events_among
-SELECT w.place, e.topic, e.state, e.at, e.message FROM (
-    SELECT conversation, version, place, sum(size) OVER (ORDER BY place) - size AS taken FROM (
+SELECT w.place, w.taken + w.size >= :room, e.conversation, e.version, e.topic, e.state, e.at, e.message FROM (
+    SELECT conversation, version, place, size, sum(size) OVER (ORDER BY place) - size AS taken FROM (
         SELECT w.conversation, w.version, w.place, event_size() AS size FROM (
             /*sqlite SELECT json_extract(value, '$[0]') AS conversation, json_extract(value, '$[1]') AS version,
             json_extract(value, '$[2]') AS place FROM json_each(:wanted) */

@@ -9,13 +9,13 @@ ORDER BY l.conversation
 -- One statement, so that no conversation can pass from one half to the other unseen. Each half reads its own
 -- snapshots, since Citus refuses a subquery that refers to the rows of a LIMIT or a UNION.
 -- name: select_of_person
-SELECT * FROM (
-    SELECT conversation, snapshot_of_theirs() FROM turnlog_details AS theirs WHERE tenant = :tenant AND owner = :person
+SELECT conversation, snapshot FROM (
+    SELECT conversation, snapshot_of_theirs() AS snapshot FROM turnlog_details AS theirs WHERE tenant = :tenant AND owner = :person
     ORDER BY last_message_at, conversation LIMIT :limit
 ) AS owned
 UNION
-SELECT * FROM (
-    SELECT conversation, snapshot_of_theirs() FROM turnlog_links AS theirs
+SELECT conversation, snapshot FROM (
+    SELECT conversation, snapshot_of_theirs() AS snapshot FROM turnlog_links AS theirs
     WHERE tenant = :tenant AND to_person = 1 AND target = :person LIMIT :limit
 ) AS copies
 ORDER BY 1
@@ -26,7 +26,7 @@ ORDER BY 1
 -- name: select_owned_with_any_label
 SELECT d.conversation FROM turnlog_details AS d
 WHERE d.tenant = :tenant AND d.owner = :owner
-  AND EXISTS (SELECT 1 FROM listed(:labels) WHERE d.labels LIKE '%' || value || '%')
+  AND EXISTS (SELECT 1 FROM listed(:labels) WHERE has_label())
 
 -- name: lock_snapshot
 SELECT snapshot FROM turnlog_conversations WHERE tenant = :tenant AND conversation = :conversation /*postgres FOR UPDATE */

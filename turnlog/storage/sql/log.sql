@@ -31,8 +31,11 @@ WHERE guard()
 UPDATE turnlog_conversations SET tip = tip WHERE guard()
 
 -- name: guard
-tenant = :tenant AND conversation = :conversation AND tip = :old_tip
+tenant = :tenant AND conversation = :conversation AND tip = :old_tip under_key()
     AND lease_until <= :lease_limit AND renewals <= :renewals_limit AND clock_us() BETWEEN :earliest AND :latest
+
+-- name: under_key
+/*encrypted AND substr(snapshot, 1, 12) = :key_mark */
 
 -- One row for each call that the state holds, or a single row if it holds none. The last column says that the id
 -- has no conversation, and has never had one erased.
@@ -145,7 +148,7 @@ WHERE tenant = :tenant AND conversation = :conversation AND closed_at IS NULL
 ORDER BY version
 
 -- name: select_chunks_since
-SELECT data FROM turnlog_chunks
+SELECT number, data FROM turnlog_chunks
 WHERE tenant = :tenant AND conversation = :conversation AND turn = :turn AND based_on >= :after
 ORDER BY number
 

@@ -16,7 +16,7 @@ WHERE tenant = :tenant AND conversation = :conversation AND version <= :until
 -- The guard of a save, so that none outlives an erasure or a redaction. It gives way to any write that is under way.
 -- name: hold_unchanged
 UPDATE turnlog_conversations SET tip = tip
-WHERE tenant = :tenant AND conversation = :conversation AND EXISTS (select_unchanged()) AND tip = (
+WHERE tenant = :tenant AND conversation = :conversation under_key() AND EXISTS (select_unchanged()) AND tip = (
     SELECT tip FROM turnlog_conversations WHERE tenant = :tenant AND conversation = :conversation
     /*postgres FOR NO KEY UPDATE SKIP LOCKED */
 )

@@ -103,7 +103,7 @@ SELECT w.conversation, w.version, c.snapshot,
         SELECT length(edit.state) FROM turnlog_events AS edit
         WHERE edit.tenant = e.tenant AND edit.conversation = e.conversation AND edit.version = m.version
     ), 0),
-    e.topic, e.state, e.at, CASE WHEN length(e.message) < 65536 AND m.version IS NULL THEN e.message END
+    e.version, e.topic, e.state, e.at, CASE WHEN length(e.message) < 65536 AND m.version IS NULL THEN e.message END AS message
 FROM (
     /*sqlite SELECT json_extract(value, '$[0]') AS conversation, json_extract(value, '$[1]') AS version
     FROM json_each(:matches) */

@@ -14,7 +14,18 @@ from types import TracebackType
 from turnlog.domain.errors import ConfigurationError, Unavailable
 from turnlog.domain.times import micros
 from turnlog.projections.base import Row, Table
-from turnlog.storage.database import CLOSED, Clock, Database, DuplicateRow, Params, Transaction, Write, wait_to_migrate
+from turnlog.storage.database import (
+    CLOSED,
+    IN_CLEAR,
+    NO_KEY,
+    Clock,
+    Database,
+    DuplicateRow,
+    Params,
+    Transaction,
+    Write,
+    wait_to_migrate,
+)
 from turnlog.storage.group_commit import GroupCommit, Ticket
 from turnlog.storage.sqlite.wal import WalFile
 from turnlog.storage.statements import statements
@@ -192,6 +203,10 @@ class _Writer(Transaction):
             error = error or failure
         finally:
             self._release()
+        if isinstance(error, sqlite3.IntegrityError) and str(error) == IN_CLEAR:
+            raise ConfigurationError(
+                f"Nothing was stored: {self._database.description} is encrypted. {NO_KEY}"
+            ) from None
         if isinstance(error, sqlite3.IntegrityError):
             raise DuplicateRow from None
         if isinstance(error, sqlite3.Error):

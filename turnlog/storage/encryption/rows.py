@@ -1,0 +1,214 @@
+"""Encrypting what is written, and decrypting what a statement gives."""
+
+from __future__ import annotations
+
+import base64
+import json
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from itertools import compress
+from typing import Any
+
+from cryptography.exceptions import InvalidTag
+
+from turnlog.domain.errors import CorruptLog, quoted
+from turnlog.projections.base import Row, Table
+from turnlog.storage.database import CIPHERTEXT, Params, Queryable
+from turnlog.storage.encryption.ciphers import MARK, Key, key_id
+from turnlog.storage.encryption.columns import BY_NAME, BY_TABLE, Column, encrypted_results, result_names
+from turnlog.storage.encryption.key_store import KeyStore
+from turnlog.storage.tables import EVENTS
+
+LABEL, DIGEST = 24, 32  # characters in clear. A keyed one is longer
+_UNREADABLE = (InvalidTag, ValueError)
+
+
+def place_of(stream: str, column: Column, values: Sequence[Any]) -> bytes:
+    return (_template(column) % (stream, *values)).encode()
+
+
+@cache
+def _template(column: Column) -> str:
+    return f"%s\0{column.name}" + "\0%s" * len(column.place)
+
+
+# Writing
+
+
+def encrypt_rows(
+    keys: KeyStore, table: Table, stream: str, rows: Sequence[Row], own_key: Callable[[], Key]
+) -> list[Row]:
+    """`own_key` gives the conversation's. The record of an erasure outlives that, and gets the store's."""
+    held, encrypted = _encrypted_cells(table), []
+    for row in rows:
+        cells = list(row)
+        for index, column, place in held:
+            if cells[index] is not None:
+                key = keys.store_key if table.name == EVENTS.name and row[0] < 0 else own_key()
+                at = place_of(stream, column, [row[part] for part in place])
+                cells[index] = key.encrypt(cells[index], at)
+        if "labels" in table.columns:
+            tenant = stream.partition("/")[0]
+            cells[-1] = " ".join(keys.store_key.hide(label, tenant) for label in row[-1].split())
+        elif "digest" in table.columns:
+            cells[0] = keys.store_key.hide(row[0], stream)
+        encrypted.append(tuple(cells))
+    return encrypted
+
+
+@cache
+def _encrypted_cells(table: Table) -> list[tuple[int, Column, list[int]]]:
+    index = table.columns.index
+    return [(index(c.name), c, [*map(index, c.place)]) for c in BY_TABLE.get(table.name, {}).values()]
+
+
+def encrypt_params(keys: KeyStore, params: Params, own_key: Callable[[], Key]) -> Params:
+    """A parameter is encrypted or keyed as the column is whose name it has."""
+    params, store_key = dict(params), keys.store_key
+    for name, value in params.items():
+        if name in BY_NAME and type(value) is bytes:
+            place = place_of(_stream_in(params), BY_NAME[name], [params[part] for part in BY_NAME[name].place])
+            params[name] = own_key().encrypt(value, place)
+        elif name == "secret":
+            params[name] = base64.b64encode(store_key.encrypt(value.encode(), _place_of_secret(params))).decode()
+        elif name == "terms":
+            params[name] = _keyed_terms(store_key, value)
+        elif name == "entries":
+            params[name] = json.dumps([[*entry, _keyed_terms(store_key, terms)] for *entry, terms in json.loads(value)])
+        elif name == "labels":  # see `has_label` in chat.sql
+            in_clear = (lambda label: "-" * LABEL) if keys.standing.is_whole else str
+            params[name] = json.dumps(
+                [in_clear(one) + store_key.hide(one, params["tenant"]) for one in json.loads(value)]
+            )
+        elif name == "digests":
+            hidden = [store_key.hide(digest, _stream_in(params)) for digest in json.loads(value)]
+            params[name] = json.dumps(hidden + ([] if keys.standing.is_whole else json.loads(value)))
+    return params
+
+
+def _keyed_terms(key: Key, terms: str) -> str:
+    return " ".join(sorted(set(map(key.search_term, terms.split()))))
+
+
+def _stream_in(params: Params) -> str:
+    return f"{params['tenant']}/{params['conversation']}"
+
+
+def _place_of_secret(row: Mapping[str, Any]) -> bytes:
+    """It is bound to its address too, or whoever can change a row could have requests signed for one of theirs."""
+    return "\0".join((row["tenant"], "secret", row.get("tool") or row["id"], row["url"])).encode()
+
+
+# Reading
+
+
+def has_encrypted_results(dialect: str, statement: str) -> bool:
+    names = result_names(dialect, statement)
+    return bool(encrypted_results(dialect, statement)) or "labels" in names or "secret" in names or names == ("digest",)
+
+
+class EncryptedResult:
+    """The rows that a statement gave, with the keys that they need."""
+
+    def __init__(self, keys: KeyStore, source: Queryable, statement: str, params: Params, rows: list[Row]) -> None:
+        self._keys, self._params, self._count = keys, params, len(rows)
+        self._names = result_names(keys.main.dialect, statement)
+        self._encrypted = encrypted_results(keys.main.dialect, statement)
+        self._columns: list[Sequence[Any]] = list(zip(*rows, strict=True))
+        self.spans_conversations = "conversation" in self._names
+        self._streams = self._find_streams() if self._encrypted else []
+        wanted = {
+            (stream, cell[:MARK])
+            for index, _ in self._encrypted
+            for stream, cell in zip(self._streams, self._columns[index], strict=True)
+            if cell is not None
+        }
+        self._found = keys.find(source, wanted)
+        is_whole = keys.standing.is_whole
+        # An erasure or a conversion that commits during the read causes these too.
+        self.lacking = {one for one in wanted if not self._found.get(one[1]) and (is_whole or _is_ciphertext(one[1]))}
+        self.erased = {stream for stream, mark in self.lacking if mark in self._found}
+
+    def rows(self) -> list[Row]:
+        """Decrypt them, and leave out those of the `erased` conversations."""
+        if self.erased:
+            kept = [stream not in self.erased for stream in self._streams]
+            *self._columns, self._streams = (list(compress(cells, kept)) for cells in (*self._columns, self._streams))
+            self._count = len(self._streams)
+        self._reveal_digests()
+        for index, column in self._encrypted:
+            self._columns[index] = self._decrypt(column, self._columns[index])
+        if "secret" in self._names:
+            rows = (dict(zip(self._names, row, strict=True)) for row in zip(*self._columns, strict=True))
+            self._columns[self._names.index("secret")] = list(map(self._secret_of, rows))
+        return list(zip(*self._columns, strict=True))
+
+    def _decrypt(self, column: Column, cells: Sequence[bytes | None]) -> list[bytes | None]:
+        template, found = _template(column), self._found
+        decrypted: list[bytes | None] = []
+        for cell, place in zip(cells, zip(self._streams, *map(self._values, column.place), strict=True), strict=True):
+            try:
+                key = cell and found.get(cell[:MARK])
+                decrypted.append(
+                    key.decrypt(cell, (template % place).encode()) if cell and key else self._unkeyed(cell)
+                )
+            except _UNREADABLE as error:
+                if not column.is_projected:
+                    raise _refusal(column, place, error) from None
+                decrypted.append(CIPHERTEXT)  # which nothing can parse
+        return decrypted
+
+    def _unkeyed(self, cell: bytes | None) -> bytes | None:
+        if cell is not None and _is_ciphertext(cell):
+            raise ValueError(f"is encrypted with the key {key_id(cell)}, which is not among its conversation's")
+        if cell is not None and self._keys.standing.is_whole:
+            raise ValueError("is in clear, in a database that is encrypted")
+        return cell
+
+    def _reveal_digests(self) -> None:
+        reveal = self._keys.store_key.reveal
+        try:
+            if self._names[0] == "digest":
+                stream = _stream_in(self._params)
+                self._columns[0] = [reveal(one, stream) if len(one) > DIGEST else one for one in self._columns[0]]
+            elif self._names[-1] == "labels":
+                tenant = self._params["tenant"]
+                self._columns[-1] = [
+                    " ".join(reveal(one, tenant) if len(one) > LABEL else one for one in labels.split())
+                    for labels in self._columns[-1]
+                ]
+        except _UNREADABLE:
+            if self._names[0] == "digest":  # labels are projected, and now just differ from what they should be
+                raise CorruptLog(f"An attachment of {quoted(_stream_in(self._params))} was changed or moved.") from None
+
+    def _secret_of(self, row: Mapping[str, Any]) -> str:
+        try:
+            return self._keys.store_key.decrypt(base64.b64decode(row["secret"]), _place_of_secret(row)).decode()
+        except _UNREADABLE:
+            name = quoted(row.get("tool") or row["id"])
+            raise CorruptLog(
+                f"The row of the webhook or reconciler {name} was changed. Remove it, and add it again."
+            ) from None
+
+    def _find_streams(self) -> list[str]:
+        if not self.spans_conversations:
+            return [_stream_in(self._params)] * self._count
+        return [
+            f"{tenant}/{id}" for tenant, id in zip(self._values("tenant"), self._values("conversation"), strict=True)
+        ]
+
+    def _values(self, name: str) -> Sequence[Any]:
+        """A column of the result, the last where two have the name, or else the parameter."""
+        if name not in self._names:
+            return [self._params[name]] * self._count
+        return self._columns[len(self._names) - 1 - self._names[::-1].index(name)]
+
+
+def _is_ciphertext(cell: bytes) -> bool:
+    return cell.startswith(CIPHERTEXT)
+
+
+def _refusal(column: Column, place: tuple[Any, ...], error: Exception) -> CorruptLog:
+    cause = error if str(error).startswith("is ") else "does not decrypt"
+    where = f"{column.name} of {quoted(place[0])} at {column.place[0]} {quoted(place[1])}"
+    return CorruptLog(f"The stored {where} {cause}. The row was changed, or moved there from another place.")
