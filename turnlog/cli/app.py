@@ -7,11 +7,24 @@ from typing import Annotated
 import typer
 
 import turnlog
-from turnlog.cli import calls, demo, endpoints, files, keys, maintenance, rescue, service, show, transfer, work
+from turnlog.cli import (
+    calls,
+    demo,
+    encryption,
+    endpoints,
+    files,
+    keys,
+    maintenance,
+    rescue,
+    service,
+    show,
+    transfer,
+    work,
+)
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
-for module in (demo, service, work, files, show, calls, transfer, rescue, keys, endpoints, maintenance):
+for module in (demo, service, work, files, show, calls, transfer, rescue, keys, endpoints, encryption, maintenance):
     app.add_typer(module.commands)
 
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from turnlog.services.engine import Engine
 
 T = TypeVar("T")
+LONG_TIMEOUT = "1h"  # for a command that holds a conversation's lock while it goes through all of it
 
 
 def option(flag: str, help: str, *short: str, **more: Any) -> Any:
@@ -44,7 +45,7 @@ def open_existing(db: str | None, schema: str | None, **options: Any) -> Engine:
     """Open a database without migrating it. A mistyped path must not leave an empty database behind."""
     from turnlog.api.settings import load_settings
 
-    settings = load_settings(db=db, db_schema=schema, no_migrate=True, **options)
+    settings = load_settings(db=db, db_schema=schema, **{"no_migrate": True} | options)
     path = settings.db.removeprefix("sqlite:///")
     if path != settings.db and not os.path.exists(path):
         raise ConfigurationError(f"There is no SQLite file {path}. Name the database with --db.")

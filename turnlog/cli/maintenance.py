@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import closing
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from turnlog.cli.common import Db, DbSchema, DryRun, open_existing, option, progress
+from turnlog.cli.common import LONG_TIMEOUT, Db, DbSchema, DryRun, open_existing, option, progress
 from turnlog.cli.terminal import safe
 from turnlog.domain.errors import ConfigurationError, CorruptLog
 
@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-_LONG_TIMEOUT = "1h"  # `verify` and `rebuild` hold a conversation's lock while they replay all of it
-
 
 @commands.command()
 def migrate(
@@ -31,16 +29,23 @@ def migrate(
 ) -> None:
     """Create or update the tables, for a service whose own role may not."""
     from turnlog.api.settings import load_settings
-    from turnlog.storage.connect import open_database
+    from turnlog.storage.connect import open_database, open_prepared
     from turnlog.storage.schema import prepare
 
     settings = load_settings(db=db, db_schema=db_schema)
-    with closing(open_database(settings.db, schema=settings.db_schema, db_timeout=settings.db_timeout)) as database:
-        cluster = _cluster_of(database) if citus else None
-        applied = prepare(database, migrate=True, track=progress)
+    applied: list[str] = []
+
+    def bring_up_to_date(database: Database) -> None:
+        applied.extend(name for name in prepare(database, migrate=True, track=progress) if name not in applied)
+
+    options: dict[str, Any] = {"schema": settings.db_schema, "db_timeout": settings.db_timeout}
+    if citus:  # it is refused before anything is made
+        with closing(open_database(settings.db, **options)) as database:
+            _cluster_of(database)
+    with closing(open_prepared(settings.db, migrate=True, prepare_tables=bring_up_to_date, **options)) as database:
         print(f"Applied {', '.join(applied)}." if applied else "The tables are up to date.")
-        if cluster is not None:
-            moved = cluster.distribute()
+        if citus:
+            moved = _cluster_of(database.inner).distribute()
             print(f"Distributed {', '.join(moved)}." if moved else "The tables are distributed.")
 
 
@@ -84,7 +89,7 @@ def _for_each_conversation(
     from turnlog.storage.rebuild import count_conversations, streams
 
     seen = faulty = 0
-    with closing(open_existing(db, schema, db_timeout=_LONG_TIMEOUT)) as engine:
+    with closing(open_existing(db, schema, db_timeout=LONG_TIMEOUT)) as engine:
         for stream in progress(streams(engine.database), "Conversations", count_conversations(engine.database)):
             faults = act(engine, stream)
             for fault in faults:

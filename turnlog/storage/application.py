@@ -67,7 +67,8 @@ class Conversations(Application[str]):
     """All conversations of a database, as an eventsourcing application.
 
     `TURNLOG_DB` in `env`, or in the process's environment, names the database. `TURNLOG_DB_SCHEMA`,
-    `TURNLOG_NO_MIGRATE` and the variables for encryption apply too. The library's own settings, such as `PERSISTENCE_MODULE`, do not.
+    `TURNLOG_NO_MIGRATE` and the variables for encryption apply too. The library's own settings, such as
+    `PERSISTENCE_MODULE`, do not.
     """
 
     log_section_size = 1000

@@ -10,7 +10,7 @@ from turnlog.domain.content import TABLES
 from turnlog.storage.statements import statements
 from turnlog.storage.tables import EVENTS, erased_tables, projected_tables
 
-# Statements look rows up by these digests, so they are keyed in a way of their own. Any other is encrypted as content is.
+# Statements look rows up by these digests, so they are keyed. Any other is encrypted as content is.
 LOOKED_UP = frozenset({"digest", "labels", "terms"})
 
 

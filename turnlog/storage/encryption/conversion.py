@@ -5,11 +5,11 @@ A conversation is encrypted whole, in one transaction, by its first write or by 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
-from turnlog.domain.errors import CorruptLog, quoted
+from turnlog.domain.errors import ConfigurationError, CorruptLog, quoted
 from turnlog.projections.base import Row, Table
 from turnlog.projections.calls import CALLS
 from turnlog.projections.details import DetailsProjection
@@ -108,14 +108,19 @@ def streams_in_clear(keys: KeyStore) -> Iterator[str]:
             place = rows[-1]
 
 
-def rewrap_keys(keys: KeyStore) -> Iterator[str]:
+def rewrap_keys(keys: KeyStore, on_fault: Callable[[str], object]) -> Iterator[str]:
     """Wrap each conversation's key under the master key that is now in use, and yield its stream."""
     home, place = keys.key_db or keys.main, {"tenant": "", "conversation": "", "key_id": ""}
     while rows := home.query("select_keys_to_rewrap", place | {"master": keys.master.mark, "limit": BATCH}):
         with home.transaction() as tx:
             for *ids, old in rows:
                 place = dict(zip(place, ids, strict=True))
-                tx.execute("rewrap_key", place | {"old": old, "wrapped": keys.rewrapped(stream_id(*ids[:2]), old)})
+                try:
+                    wrapped = keys.rewrapped(stream_id(*ids[:2]), old)
+                except (CorruptLog, ConfigurationError) as error:  # it must not keep the others under the old key
+                    on_fault(f"{stream_id(*ids[:2])}: {error.detail}")
+                else:
+                    tx.execute("rewrap_key", place | {"old": old, "wrapped": wrapped})
         yield from (stream_id(*row[:2]) for row in rows)
 
 

@@ -25,7 +25,7 @@ from turnlog.storage.encryption.ciphers import Key
 from turnlog.storage.encryption.conversion import encrypt_conversation, mark_of
 from turnlog.storage.encryption.key_store import KeyStore
 from turnlog.storage.encryption.rows import EncryptedResult, encrypt_params, encrypt_rows, has_encrypted_results
-from turnlog.storage.statements import UNDER_KEY
+from turnlog.storage.statements import UNDER_KEY, statements
 from turnlog.storage.tables import CONVERSATION_KEYS
 
 logger = logging.getLogger("turnlog")
@@ -51,7 +51,7 @@ class _Cryptor:
         ]
 
     def write(self, write: Write) -> bool:
-        """The guard also checks that the conversation is under the key that was used, so the cached one can be tried."""
+        """The guard also checks that the conversation is under the key in use, so the cached one can be tried."""
         stream = stream_id(write.params["tenant"], write.params["conversation"])
         if write.statement == "insert_head":
             key, rows = self._keys.make(stream)
@@ -113,7 +113,7 @@ class _Cryptor:
             return rows
         if params.get("room", NO_LIMIT) < NO_LIMIT:  # a page that ends by bytes is the last only if it is empty
             return rows or self.query_all([(name, params | {"room": NO_LIMIT})])[0]
-        wanted = params.get("wanted_rows", limit)
+        wanted: int = params.get("wanted_rows", limit)
         if read < limit or len(rows) >= wanted:
             return rows[:wanted]
         return self.query_all([(name, params | {"limit": 2 * limit, "wanted_rows": wanted})])[0][:wanted]
@@ -132,6 +132,7 @@ class EncryptedTransaction(Transaction):
         def own_key() -> Key:
             return self._key_of(stream_id(params["tenant"], params["conversation"]))
 
+        name += UNDER_KEY if name + UNDER_KEY in statements(self._keys.main.dialect) else ""
         return self._inner.execute(name, encrypt_params(self._keys, params, own_key))
 
     def insert(self, table: Table, tenant: str, conversation: str, rows: Sequence[Row]) -> None:

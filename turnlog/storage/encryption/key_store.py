@@ -13,7 +13,7 @@ import json
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cachetools import FIFOCache
 from cryptography.exceptions import InvalidTag
@@ -58,7 +58,7 @@ class KeyStore:
     def wrapped_standing(self, standing: Standing, master: Key) -> bytes:
         return master.encrypt(json.dumps(standing).encode(), self._place(""))
 
-    def change_standing(self, master: Key | None = None, **changes: bool) -> None:
+    def change_standing(self, master: Key | None = None, **changes: Any) -> None:
         with self.main.transaction() as tx:
             standing = self.take_standing(tx.query("lock_encryption", {})[0][0])._replace(**changes)
             tx.execute("update_encryption", {"standing": self.wrapped_standing(standing, master or self.master)})
@@ -89,7 +89,7 @@ class KeyStore:
             self._cached.pop(stream, None)
 
     def find(self, source: Queryable, wanted: Iterable[tuple[str, bytes]]) -> dict[bytes, Key | None]:
-        """Give the keys with these streams and marks, by mark. None is one that was destroyed, and others are left out."""
+        """Give those that are on record of the keys with these streams and marks. None is one that was destroyed."""
         found: dict[bytes, Key | None] = {self.store_key.mark: self.store_key}
         missing: dict[str, set[tuple[str, str]]] = defaultdict(set)  # by tenant
         for stream, mark in wanted:
@@ -122,7 +122,7 @@ class KeyStore:
         self.forget(stream)
 
     def destroy_doomed(self) -> None:
-        """Destroy the keys of the erasures that have committed. The row stays, to tell that from a key that was lost."""
+        """Destroy the keys of the erasures that have committed. The rows stay, to tell them from lost keys."""
         while self.key_db is not None and (doomed := self.main.query("select_doomed_keys", {"limit": BATCH})):
             named = [dict(zip(("tenant", "conversation", "key_id"), row, strict=True)) for row in doomed]
             with self.key_db.transaction() as tx:

@@ -31,7 +31,8 @@ def read_master_keys(given: Sequence[str] | str | None) -> list[bytes]:
             fault = "is not text in base64"
         if fault:
             raise ConfigurationError(
-                f"Encryption key {number} {fault}. A key is 32 random bytes in base64: `turnlog encryption-key` makes one."
+                f"Encryption key {number} {fault}. A key is 32 random bytes in base64. "
+                "`turnlog encryption-key` makes one."
             )
     if keys and find_spec("cryptography") is None:
         raise ConfigurationError('Encryption needs the package cryptography: pip install "turnlog[encryption]".')

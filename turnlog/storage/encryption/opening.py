@@ -11,6 +11,7 @@ from turnlog.storage.encryption.ciphers import Key
 from turnlog.storage.encryption.database import EncryptedDatabase, EncryptedTransaction
 from turnlog.storage.encryption.key_store import KeyStore, Standing
 from turnlog.storage.schema import encryption_of
+from turnlog.storage.statements import statements
 
 # Every write adds a row to one of these tables.
 _GUARDED = {"events": "state", "chunks": "data", "idempotency": "answer", "renderings": "memory"}
@@ -30,7 +31,7 @@ def unlock(
     *,
     may_begin: bool,
 ) -> EncryptedDatabase:
-    """`prepare` brings a database's tables up to date. A store in clear is encrypted from here on, if it `may_begin`."""
+    """`prepare` brings a database's tables up to date. A store in clear is encrypted from now, if it `may_begin`."""
     if (found := encryption_of(main)) is None:
         _require_own(main, key_db, None)
         if not may_begin:
@@ -68,10 +69,8 @@ def _require_own(main: Database, key_db: Database | None, keys: KeyStore | None)
         if key_db.applied_migrations() and key_db.query("select_any_row", {}):
             raise ConfigurationError(f"The key database, {key_db.description}, holds conversations. Name an empty one.")
         return
-    own = (
-        (keys.store_id, None) if keys else (encryption_of(main) or ("",))[:1] + (None,)
-    )  # another process may be ahead
-    if found != own:
+    store = encryption_of(main)  # another process may just have turned it on
+    if store is None or found != (store[0], None):
         raise ConfigurationError(f"The key database, {key_db.description}, belongs to another store. Name this one's.")
 
 
@@ -88,6 +87,8 @@ def _turn_on(main: Database, masters: Sequence[bytes], *, has_key_db: bool) -> t
         standing = Standing(Key.new().secret.hex(), not tx.query("select_any_row", {}), has_key_db)
         keys.take_standing(wrapped := keys.wrapped_standing(standing, keys.newest_master))
         tx.execute("insert_encryption", {"store_id": keys.store_id, "standing": wrapped})
+        if main.dialect == "sqlite":  # FTS5 would keep the terms of deleted entries
+            tx.run_script(statements("sqlite")["drop_search_terms"])
         _replace_what_is_shared(tx, EncryptedTransaction(keys, tx))
     return keys.store_id, wrapped
 

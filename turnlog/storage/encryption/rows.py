@@ -133,7 +133,8 @@ class EncryptedResult:
         """Decrypt them, and leave out those of the `erased` conversations."""
         if self.erased:
             kept = [stream not in self.erased for stream in self._streams]
-            *self._columns, self._streams = (list(compress(cells, kept)) for cells in (*self._columns, self._streams))
+            self._columns = [list(compress(cells, kept)) for cells in self._columns]
+            self._streams = list(compress(self._streams, kept))
             self._count = len(self._streams)
         self._reveal_digests()
         for index, column in self._encrypted:

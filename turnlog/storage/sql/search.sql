@@ -15,8 +15,10 @@ SELECT tenant FROM turnlog_search_progress WHERE conversation = '' ORDER BY reac
 -- name: start_search
 INSERT INTO turnlog_search_progress VALUES (:tenant, '', 0, '', 0) ON CONFLICT DO NOTHING
 
+-- A process without a key must not index an encrypted store: its terms could be checked, and would match no search.
 -- name: claim_search_round
 UPDATE turnlog_search_progress SET round = round + 1 WHERE tenant = :tenant AND conversation = '' AND round = :round
+  AND (/*encrypted 1 = 1 OR */ NOT EXISTS (SELECT 1 FROM turnlog_encryption))
 
 -- Each item of :progress is [conversation, reached, owner].
 -- name: put_search_progress
@@ -133,6 +135,11 @@ CREATE TRIGGER IF NOT EXISTS turnlog_search_deleted AFTER DELETE ON turnlog_sear
     INSERT INTO turnlog_search_terms (turnlog_search_terms, rowid, terms) VALUES ('delete', old.recency, old.terms);
     UPDATE turnlog_search_merge SET due = 1 WHERE due = 0;
 END;
+
+-- name: drop_search_terms
+DROP TRIGGER IF EXISTS turnlog_search_added;
+DROP TRIGGER IF EXISTS turnlog_search_deleted;
+DROP TABLE IF EXISTS turnlog_search_terms;
 
 -- name: select_search_merge
 SELECT due, running, total_changes() FROM turnlog_search_merge
