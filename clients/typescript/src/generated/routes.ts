@@ -101,6 +101,7 @@ export type ErrorCode =
   | "internal_error"
   | "invalid_message"
   | "invalid_request"
+  | "key_destroyed"
   | "limit_exceeded"
   | "malformed_json"
   | "not_found"

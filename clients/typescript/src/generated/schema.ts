@@ -1573,6 +1573,11 @@ export interface components {
             epoch: number;
             /** Given Up At */
             given_up_at?: string | null;
+            /**
+             * Held
+             * @default false
+             */
+            held?: boolean;
             /** Id */
             id: string;
             /**
@@ -6517,6 +6522,11 @@ export interface operations {
                      * @description Whose workers take the turn up if it dies.
                      */
                     agent?: string | null;
+                    /**
+                     * Called By
+                     * @description In a sub-agent: the parent's turn, which it must still work for.
+                     */
+                    called_by?: string | null;
                     /**
                      * Claims
                      * @description Every tool of this turn claims its call before it runs.
