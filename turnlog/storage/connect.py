@@ -58,6 +58,8 @@ def open_prepared(
     **options: Any,
 ) -> Database:
     """Open a database whose tables are up to date, or can be brought up to date. With keys it is encrypted."""
+    if url.endswith("/:memory:") and encryption_keys is None:
+        encryption_keys = ()  # nothing of it is at rest, and it must not claim the environment's key database
     masters, prepare_tables = read_master_keys(encryption_keys), prepare_tables or partial(prepare, migrate=migrate)
     if key_db is None and (masters or encryption_keys is None):
         key_db = os.environ.get(KEY_DB_VARIABLE) or None
