@@ -1,9 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
-PARTS ?= peers round_trips cold_reads writes windows load chat unsettled redaction integrations workers
+PARTS ?= peers round_trips cold_reads writes windows load chat unsettled redaction integrations workers encryption
 BIN := $(VENV)/bin
 
-.PHONY: run test test-slow lint bench chaos dev
+.PHONY: run test test-slow test-encrypted lint bench chaos dev
 
 run: $(VENV)/.runtime  ## Serve on turnlog.db; pass options as ARGS="--port 8080"
 	exec $(BIN)/turnlog serve $(ARGS)
@@ -13,6 +13,9 @@ test: dev
 
 test-slow: dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4 -m slow $(ARGS)
+
+test-encrypted: dev  ## The contract and the state machine, on encrypted stores
+	TURNLOG_TEST_ENCRYPTED=1 $(BIN)/pytest -q -n auto --maxprocesses 4 tests/contract tests/state_machine $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .

@@ -46,7 +46,7 @@ def demo() -> None:
     with TemporaryDirectory(prefix="turnlog-demo-") as folder:
         url, bank = f"sqlite:///{Path(folder, 'demo.db')}", Path(folder)
         reconcilers = {"charge_card": partial(_ask_bank, console, bank)}
-        with turnlog.connect(url, actor="next-worker", reconcilers=reconcilers) as store:
+        with turnlog.connect(url, actor="next-worker", encryption_keys=(), reconcilers=reconcilers) as store:
             _heading(console, "1. A worker process runs two tools in parallel (the model is scripted)")
             _run_and_kill(console, partial(_work, url), "output")
             _show_damage(console, store.conversation(_ID))
@@ -105,7 +105,7 @@ def _work(url: str, parent: Connection) -> None:
     from concurrent.futures import ThreadPoolExecutor
 
     with (
-        turnlog.connect(url, actor="first-worker") as store,
+        turnlog.connect(url, actor="first-worker", encryption_keys=()) as store,
         store.conversation(_ID).turn(lease_seconds=1, claims=True) as turn,
         ThreadPoolExecutor() as pool,
     ):
@@ -122,7 +122,7 @@ def _work(url: str, parent: Connection) -> None:
 def _charge(url: str, bank: Path, parent: Connection) -> None:
     """A turn whose tool has its side effect, and then stalls. The bank is a folder, with a file for each key."""
     with (
-        turnlog.connect(url, actor="second-worker") as store,
+        turnlog.connect(url, actor="second-worker", encryption_keys=()) as store,
         store.conversation(_PAYMENT_ID).turn(lease_seconds=1, claims=True) as turn,
     ):
         (issued,) = turn.append(_exchange("Pay for order 8.", {"charge_card": {"dollars": 19}}), _FORMAT).open_calls
@@ -175,7 +175,11 @@ def _serve(url: str, parent: Connection) -> None:
 async def _work_until_answered(url: str, runner: Runner) -> list[Any]:
     import asyncio
 
-    async with turnlog.aconnect(url, actor="agent") as store, runner.worker(store), asyncio.timeout(_PATIENCE_SECONDS):
+    async with (
+        turnlog.aconnect(url, actor="agent", encryption_keys=()) as store,
+        runner.worker(store),
+        asyncio.timeout(_PATIENCE_SECONDS),
+    ):
         chat = store.conversation(_AGENT_ID)
         while (await chat.info()).answer_due_at is not None:
             await asyncio.sleep(0.05)
