@@ -7,15 +7,17 @@ authenticated with it, so a value that is moved to another row does not decrypt.
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from hashlib import blake2b
+from operator import itemgetter
 
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM, AESSIV
 
 from turnlog.storage.database import CIPHERTEXT
 
 MARK = len(CIPHERTEXT) + 8  # bytes: those, and the key's id
-_BODY = MARK + 12
+mark_in, _nonce_of, _body_of = (itemgetter(slice(*ends)) for ends in ((0, MARK), (MARK, MARK + 12), (MARK + 12, None)))
 
 
 class Key:
@@ -35,7 +37,11 @@ class Key:
 
     def decrypt(self, cell: bytes, place: bytes) -> bytes:
         """Raises `InvalidTag`, or `ValueError` if it was cut short."""
-        return self._cipher.decrypt(cell[MARK:_BODY], cell[_BODY:], place)
+        return self._cipher.decrypt(_nonce_of(cell), _body_of(cell), place)
+
+    def decrypt_all(self, cells: Sequence[bytes], places: Iterable[bytes]) -> list[bytes]:
+        """A loop in Python would cost twice what the cipher does."""
+        return list(map(self._cipher.decrypt, map(_nonce_of, cells), map(_body_of, cells), places))
 
     def hide(self, digest: str, scope: str) -> str:
         """Encrypt a digest so that equal ones stay equal within a scope, and can be looked up."""

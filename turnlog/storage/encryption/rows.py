@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import base64
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from itertools import compress
 from typing import Any
@@ -14,7 +15,7 @@ from cryptography.exceptions import InvalidTag
 from turnlog.domain.errors import CorruptLog, quoted
 from turnlog.projections.base import Row, Table
 from turnlog.storage.database import CIPHERTEXT, Params, Queryable
-from turnlog.storage.encryption.ciphers import MARK, Key, key_id
+from turnlog.storage.encryption.ciphers import Key, key_id, mark_in
 from turnlog.storage.encryption.columns import BY_NAME, BY_TABLE, Column, encrypted_results, result_names
 from turnlog.storage.encryption.key_store import KeyStore
 from turnlog.storage.tables import EVENTS
@@ -102,6 +103,7 @@ def _place_of_secret(row: Mapping[str, Any]) -> bytes:
 # Reading
 
 
+@cache
 def has_encrypted_results(dialect: str, statement: str) -> bool:
     names = result_names(dialect, statement)
     return bool(encrypted_results(dialect, statement)) or "labels" in names or "secret" in names or names == ("digest",)
@@ -117,13 +119,9 @@ class EncryptedResult:
         self._columns: list[Sequence[Any]] = list(zip(*rows, strict=True))
         self.spans_conversations = "conversation" in self._names
         self._streams = self._find_streams() if self._encrypted else []
-        wanted = {
-            (stream, cell[:MARK])
-            for index, _ in self._encrypted
-            for stream, cell in zip(self._streams, self._columns[index], strict=True)
-            if cell is not None
-        }
+        wanted = {one for index, _ in self._encrypted for one in self._marks_in(self._columns[index])}
         self._found = keys.find(source, wanted)
+        self._only_key = self._found.get(min(wanted)[1]) if len(wanted) == 1 else None
         is_whole = keys.standing.is_whole
         # An erasure or a conversion that commits during the read causes these too.
         self.lacking = {one for one in wanted if not self._found.get(one[1]) and (is_whole or _is_ciphertext(one[1]))}
@@ -144,25 +142,35 @@ class EncryptedResult:
             self._columns[self._names.index("secret")] = list(map(self._secret_of, rows))
         return list(zip(*self._columns, strict=True))
 
-    def _decrypt(self, column: Column, cells: Sequence[bytes | None]) -> list[bytes | None]:
-        template, found = _template(column), self._found
-        decrypted: list[bytes | None] = []
-        for cell, place in zip(cells, zip(self._streams, *map(self._values, column.place), strict=True), strict=True):
-            try:
-                key = cell and found.get(cell[:MARK])
-                decrypted.append(
-                    key.decrypt(cell, (template % place).encode()) if cell and key else self._unkeyed(cell)
-                )
-            except _UNREADABLE as error:
-                if not column.is_projected:
-                    raise _refusal(column, place, error) from None
-                decrypted.append(CIPHERTEXT)  # which nothing can parse
-        return decrypted
+    def _marks_in(self, cells: Sequence[bytes | None]) -> Iterable[tuple[str, bytes]]:
+        marks = map(mark_in, filter(None, cells))
+        if self.spans_conversations:
+            return zip(compress(self._streams, cells), marks, strict=True)
+        return zip(self._streams, set(marks), strict=False)
 
-    def _unkeyed(self, cell: bytes | None) -> bytes | None:
-        if cell is not None and _is_ciphertext(cell):
+    def _decrypt(self, column: Column, cells: Sequence[bytes | None]) -> Sequence[bytes | None]:
+        values = [self._streams, *map(self._values, column.place)]
+        if self._only_key is not None and b"" not in cells:
+            with suppress(*_UNREADABLE):  # then each is tried alone, to find the one at fault
+                places = map(str.encode, map(_template(column).__mod__, compress(zip(*values, strict=True), cells)))
+                decrypted = self._only_key.decrypt_all(list(filter(None, cells)), places)
+                return decrypted if len(decrypted) == len(cells) else _among(decrypted, cells)
+        rows = zip(cells, zip(*values, strict=True), strict=True)
+        return [None if cell is None else self._one(column, cell, place) for cell, place in rows]
+
+    def _one(self, column: Column, cell: bytes, place: tuple[Any, ...]) -> bytes:
+        try:
+            key = self._found.get(mark_in(cell))
+            return key.decrypt(cell, place_of(place[0], column, place[1:])) if key else self._unkeyed(cell)
+        except _UNREADABLE as error:
+            if not column.is_projected:
+                raise _refusal(column, place, error) from None
+            return CIPHERTEXT  # which nothing can parse
+
+    def _unkeyed(self, cell: bytes) -> bytes:
+        if _is_ciphertext(cell):
             raise ValueError(f"is encrypted with the key {key_id(cell)}, which is not among its conversation's")
-        if cell is not None and self._keys.standing.is_whole:
+        if self._keys.standing.is_whole:
             raise ValueError("is in clear, in a database that is encrypted")
         return cell
 
@@ -203,6 +211,12 @@ class EncryptedResult:
         if name not in self._names:
             return [self._params[name]] * self._count
         return self._columns[len(self._names) - 1 - self._names[::-1].index(name)]
+
+
+def _among(values: list[bytes], cells: Sequence[bytes | None]) -> list[bytes | None]:
+    """Put values in the places of the cells that are not NULL."""
+    rest = iter(values)
+    return [None if cell is None else next(rest) for cell in cells]
 
 
 def _is_ciphertext(cell: bytes) -> bool:
