@@ -56,6 +56,7 @@ class Call:
     approved: bool = False
     took_effect: bool = False
     may_start: bool = False
+    has_lost_its_claimer: bool = False  # another turn has adopted it since its claim
     asker: Turn | None = None  # the agent's turn that made or adopted it
     sub_agent: object = None
 
@@ -135,6 +136,7 @@ class Model:
         if self.expired(call):
             raise Refused("call_expired")
         call.approved |= call.state == "waiting"
+        call.has_lost_its_claimer = False
         call.claimed, call.turn, call.since = True, None if lease else turn, self.now
         call.lease, call.until, call.grace = lease, self.now + (lease or 0), grace
         call.state = "detached" if call.state == "detached" else "running"
@@ -233,7 +235,8 @@ class Model:
                 continue
             if self.stopped(call) or self.expired(call) or call.state != "waiting":
                 lapsed |= self.held_by_another(call, turn)
-                reason = "stopped" if self.stopped(call) else "expired" if self.expired(call) else "cancelled"
+                reason = "hanging" if call.has_lost_its_claimer else "cancelled"
+                reason = "stopped" if self.stopped(call) else "expired" if self.expired(call) else reason
                 self.close(call, reason, "own_turn")
         if lapsed:
             self.stale()
@@ -278,6 +281,7 @@ class Model:
         self.turn = Turn(lease, self.now + lease, claims, grace, resume.chain if resume else object())
         for call in adopted:
             call.turn, call.must_claim = self.turn, call.must_claim and claims
+            call.has_lost_its_claimer = call.claimed
 
     def heartbeat(self, turn):
         self.fence(turn)
