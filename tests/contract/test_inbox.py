@@ -494,3 +494,26 @@ def test_a_sub_agents_decision_outlives_the_turn_that_it_came_in(store, chat):
     turn.release(key)
     turn.end()
     assert due(store) == [chat.id]
+
+
+def test_a_turn_whose_leaving_met_an_outage_is_left_and_not_ended_by_its_block(chat, monkeypatch):
+    def away(*given):
+        raise turnlog.Unavailable("Away.")
+
+    with chat.turn() as turn:
+        turn.append([*said("a"), *calling("c1")], CHAT)
+        with monkeypatch.context() as outage, pytest.raises(turnlog.Unavailable):
+            outage.setattr(chat._backend, "run", away)
+            turn.leave()
+    assert (chat.call("c1").state, chat.events()[-1].type) == ("issued", "TurnLeft")
+
+
+def test_a_repeated_request_stops_no_sub_agent(store, chat):
+    chat.append(said("a"), CHAT, idempotency_key="k")
+    with chat.turn() as turn:
+        key = turn.start(turn.append(calling("c1"), CHAT).open_calls[0].key).key
+        call_child(chat._backend, Address(chat.id, key), turn_id=turn.id, child="child")
+        store.conversation("child").append([*said("Do it."), *calling("inner")], CHAT, waiting=["inner"])
+        turn.release(key)
+    chat.append(said("a"), CHAT, idempotency_key="k")
+    assert [call.call_id for call in chat.waiting_calls()] == ["inner"]

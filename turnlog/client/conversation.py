@@ -243,6 +243,7 @@ class Turn(ConversationBase):
         self.leaving = False  # its worker is stopping, and would have it start nothing new
         self._began = began
         self._ended: r.TurnResult | None = None
+        self._last_word: Callable[[], r.TurnResult] | None = None
         self._chunks = ChunkBuffer(backend, self._at(self.id))
         self._lease = HeldLease(backend, conversation_id, self.id, began.lease_seconds)
 
@@ -269,7 +270,8 @@ class Turn(ConversationBase):
 
         With an `error` this turn counts as failed, and a worker waits a moment before it tries again.
         """
-        return self._finish(turns.leave_turn, error=error)
+        self._last_word = partial(self._finish, turns.leave_turn, error=error)  # `_close` may have to repeat it
+        return self._last_word()
 
     def give_up(self, error: str) -> r.TurnResult:
         """End an agent's turn, and put on record that it has no answer and is not to be tried again."""
@@ -288,9 +290,13 @@ class Turn(ConversationBase):
 
     def _close(self) -> None:
         try:
-            if self.leaving and not self._lease.has_ended:  # its handler may have returned only because of that
+            if self._lease.has_ended:
+                return
+            if self._last_word is not None:
+                self._last_word()
+            elif self.leaving:  # its handler may have returned only because of that
                 self._finish(turns.leave_turn, unless_finished=True)
-            elif not self._lease.has_ended:
+            else:
                 self.end()
         except (Unavailable, NotFound) as error:
             # All that the turn stored is safe, and its lease will run out. So this must not mask its own result.

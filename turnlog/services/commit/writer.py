@@ -174,6 +174,7 @@ class Writer:
             if work.on_replay is not None:
                 work.on_replay(conversation, first)
             work.findings = None  # the first request may have died before it had passed them on
+            work.orphaned = ()  # a try on a cached head may have set them, and was not stored
             return first, False
         if not work.creates and conversation.version == 0:
             raise work.context.unknown()
