@@ -19,7 +19,9 @@ EXTRAS = {"openai-agents": "agents", "langchain": "langchain", "langgraph": "lan
 
 
 def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/guides" / page).read_text(), re.DOTALL)
+    """Those under the heading for workers are run by `test_worker.py`."""
+    text = (ROOT / "docs/guides" / page).read_text().partition("## Under a worker")[0]
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
 @pytest.fixture(autouse=True)

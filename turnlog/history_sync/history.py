@@ -61,7 +61,7 @@ class HeldHistory(Generic[M]):
         self.recorder.require_uncancelled()
         self._is_ours, missing = True, []
         if not self._restored:
-            resumes = self._spared or not found.new
+            resumes = (self._spared or not found.new) and not self.recorder.is_for_a_worker
             if resumes:  # a replay of answered calls may be an edit, but a late approval is none
                 self._refuse_stale(found, self._present(found.missing), AlreadyAborted)
             missing, seen = self._lost(found), self.tail.version
@@ -70,6 +70,14 @@ class HeldHistory(Generic[M]):
         self._store_and_close(self._without_retry(found, missing))
         restored = self._read(missing)
         return self._mended(history, found, [*found.known, *restored, *found.new, *self._news(found, missing, seen)])
+
+    def up_to(self, history: Sequence[M], step: LoggedStep) -> list[M]:
+        history, found, _ = self._align_edited(history, whole=True)
+        response = ItemGroup([item for item in self.recorder.read(step) if item.role == "model"])
+        groups = [*found.known, *self._read(found.missing if found.known else self.tail.shown())]
+        earlier = [*takewhile(lambda group: group.id != response.id, groups)]
+        self._restored = False  # so the next request gets what follows the response
+        return [*self._mended(history, found, earlier), *self.codec.join(response.heads)]
 
     def store(self, history: Sequence[M]) -> None:
         self.recorder.require_turn()
@@ -203,7 +211,8 @@ class HeldHistory(Generic[M]):
         if not found.known:
             return list(tail.shown())
         own = [step for step in self._present(found.missing) if self.codec.owns(step)]
-        if own and self.edits is not Edits.RESTORE and not self._was_rewound and tail.page.last_death < own[-1].version:
+        restores = self.edits is Edits.RESTORE or self._was_rewound or self.recorder.is_for_a_worker
+        if own and not restores and tail.page.last_death < own[-1].version:
             cut = own[-1:] if self.edits is Edits.WENT_BACK else self._present(found.missing)
             if not any(call.claimed or call.has_result for step in cut for call in tail.calls(step)):
                 notices = self.recorder.rewind(own[0])

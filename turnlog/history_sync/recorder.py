@@ -53,6 +53,7 @@ class HistoryRecorder(Generic[M]):
         self.unread_after: int | None = None  # no response that `store` is given has seen the notices after this
         self.covers: list[tuple[int, int]] = []  # see `Append.covers`, for a compaction that `store` is given
         self.unasked: set[str] = set()  # the calls that this run made, which wait only in case a person is asked
+        self.is_for_a_worker = False  # the run brings no input, and answers the log as it stands
         self._alone_since: int | None = None
         self.own_redaction = 0  # the version after this run last overwrote text itself
         self.claimed: dict[str, r.Call] = {}  # by this run

@@ -23,7 +23,7 @@ from turnlog.history_sync.log_edits import Exchange
 from turnlog.history_sync.log_tail import LogTail
 from turnlog.history_sync.recorder import HistoryRecorder
 from turnlog.history_sync.session import Session
-from turnlog.projections.transcript.step_page import LoggedCall
+from turnlog.projections.transcript.step_page import LoggedCall, LoggedStep
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -87,6 +87,11 @@ class HistorySync(Generic[M]):
         return self._history.before_model(history, whole=whole)
 
     @locked
+    def up_to(self, history: Sequence[M], step: LoggedStep) -> list[M]:
+        """Restore a history as far as a stored response, and end it there, without that response's outputs."""
+        return self._history.up_to(history, step)
+
+    @locked
     def after_run(self, history: Sequence[M]) -> None:
         """Store the end of a run."""
         self._history.store(history)
@@ -134,6 +139,11 @@ class HistorySync(Generic[M]):
         `held` says that the framework added nothing of it before a pause either. With `erase` it leaves the log too.
         """
         self._session.withhold(held=held, erase=erase)
+
+    @locked
+    def keep(self, step: LoggedStep) -> None:
+        """Note that an earlier run has added this response and its outputs so far, so that `withhold` spares them."""
+        self._session.keep(step)
 
     @locked
     def settle(self) -> None:

@@ -42,6 +42,8 @@ class Session(Generic[M]):
             tail.refresh()
             if not all(call.if_left_behind for call in tail.open_calls):
                 recorder.require_closed()
+        if sendable and recorder.is_for_a_worker:
+            recorder.seen = tail.version
         closing = sendable and bool(tail.open_calls)
         newest: list[M] = []
         for step in self._backwards():
@@ -98,6 +100,10 @@ class Session(Generic[M]):
         outputs = {stored.version for call in gone for stored in tail.outputs(call)}
         dropped = {call.message_version for call in gone}
         recorder.withhold(dict.fromkeys(others | outputs | dropped), erase=erase or (bool(others) and not gone))
+
+    def keep(self, step: LoggedStep) -> None:
+        self._added_messages.update(message.version for message in step.messages)
+        self._added_outputs.update(call.call_id for call in self.tail.calls(step) if call.is_closed)
 
     def settle(self) -> None:
         self.recorder.in_play.clear()
@@ -258,7 +264,8 @@ class Session(Generic[M]):
             if calls <= {(call.call_id, call.name) for call in tail.calls(step)}:
                 return step if in_play or (not spoken and self._is_stored(response, step)) else None
             spoken = spoken or step.role == "user"
-            if spoken and step.version <= recorder.first_in_play:
+            # Input that overtook a response is older than it, and stands after it.
+            if spoken and step.role == "model" and step.version <= recorder.first_in_play:
                 break
         return None
 

@@ -12,6 +12,8 @@ from google.genai import types
 from openai import AsyncOpenAI
 from strands.models.openai import OpenAIModel
 
+import turnlog
+from tests.integrations.adk_and_strands.kit import until
 from tests.integrations.conformance import *  # noqa: F403
 from tests.integrations.conformance import App
 from turnlog.integrations.adk import TurnlogPlugin, TurnlogSessionService, conversation_id
@@ -86,3 +88,13 @@ class Strands(App):
 @pytest.fixture(params=[Adk, AdkWithSessions, Strands])
 def app(request, sqlite_store, model):
     return request.param(sqlite_store, model)
+
+
+async def test_a_workers_turn_is_refused_by_name(app, sqlite_store, caplog):
+    store = await turnlog.AsyncStore(lambda: sqlite_store)
+    await store.conversation(app.id).send([{"role": "user", "content": "Hi."}], "openai-chat", agent="shop")
+
+    async with store.worker(lambda turn: app.send("Hi."), agent="shop"):
+        await until(lambda: "has failed" in caplog.text)
+
+    assert "cannot run under a worker's turn" in caplog.text and not app.model.answered

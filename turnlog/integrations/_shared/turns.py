@@ -6,11 +6,11 @@ import asyncio
 import logging
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
 from typing import Any, Generic, ParamSpec, TypedDict, TypeVar
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
-from turnlog.client.async_conversation import AsyncConversation
+from turnlog.client.async_conversation import AsyncConversation, AsyncTurn
 from turnlog.client.async_store import AsyncStore
 from turnlog.client.conversation import Conversation, Turn
 from turnlog.client.store import Store
@@ -22,6 +22,13 @@ from turnlog.history_sync import Codec, HistorySync
 from turnlog.history_sync.codec import M
 from turnlog.history_sync.log_tail import LogTail
 from turnlog.history_sync.store_client import StoreClient
+from turnlog.integrations._shared.adoption import (
+    Adoption,
+    adoption_of,
+    hand_over_if_asked,
+    is_turn_of,
+    require_not_handed_over,
+)
 from turnlog.integrations._shared.rejections import repair_rejection
 from turnlog.services.operations.base import Backend
 from turnlog.services.operations.redaction import RedactionReceipt
@@ -49,8 +56,9 @@ class LeasedRun(HistorySync[M], Generic[M]):
         self.on_redaction: Callable[[Callable[[Any], Any]], object] = lambda redacted: None
         self.has_turn = False
         self.goes_on = False  # after this turn, which is one of its steps
+        self.adoption: Adoption | None = None  # if the turn is a worker's
 
-    def begin(self, turn: Turn, *, is_step: bool = False) -> None:
+    def begin(self, chat: Conversation, turn: Turn, adoption: Adoption | None, *, is_step: bool = False) -> None:
         """Begin the run, or carry it over to its next turn."""
         with self.lock:
             # An erased id's successor can reach the same version, but has turns with other ids.
@@ -59,8 +67,48 @@ class LeasedRun(HistorySync[M], Generic[M]):
             else:
                 self.tail.client = _client(turn)
                 self.tail.refresh()
-            self.turn, self.has_turn, self.goes_on = turn, True, is_step
-        _runs[turn._backend, turn.conversation_id] = self
+            self.turn, self.has_turn, self.goes_on, self.adoption = turn, True, is_step, adoption
+            if adoption is not None:
+                require_not_handed_over(turn)
+                adoption.begin(self.recorder)
+        _runs[chat._backend, chat.id] = self
+
+    def replay(self, history: Sequence[M]) -> list[M] | None:
+        """Give the history up to the response whose calls a worker's turn is to run, if there is one."""
+        with self.lock:
+            if self.adoption is None or (step := self.adoption.response(self.recorder)) is None:
+                return None
+            self.adoption.note_replay()
+            return self.up_to(history, step)
+
+    def open(self, history: Sequence[M], *, whole: bool = False) -> Sequence[M]:
+        with self.lock:
+            if self.adoption is not None and self.adoption.response(self.recorder) is not None:
+                return history  # `replay` restores it, and closes no call
+            return super().open(history, whole=whole)
+
+    def before_model(self, history: Sequence[M], *, whole: bool = False) -> Sequence[M]:
+        with self.lock:
+            self._require_caught_up()
+            mended = super().before_model(history, whole=whole)
+            self.before_request()
+            return mended
+
+    def before_request(self) -> None:
+        """Call this once all that the run has done is stored."""
+        with self.lock:
+            self._require_caught_up()
+            hand_over_if_asked(self.turn, self.recorder, is_tool=False)
+
+    def claim_key(self, key: str) -> bool:
+        with self.lock:
+            hand_over_if_asked(self.turn, self.recorder, is_tool=True)
+            return super().claim_key(key)
+
+    def _require_caught_up(self) -> None:
+        if self.adoption is not None:
+            require_not_handed_over(self.turn)
+            self.adoption.require_replay(self.recorder)
 
     def redact(self, chat: Conversation, texts: Sequence[str], replacement: str) -> RedactionReceipt:
         with self.lock:
@@ -198,11 +246,21 @@ def holding(
     run: LeasedRun[M] | None = None,
     *,
     is_step: bool = False,
+    handled: AsyncTurn | None = None,
 ) -> Iterator[LeasedRun[M]]:
-    """Hold the conversation's lease around a run, or around the next step of an earlier `run`."""
-    with conversation(store, id)._turn(claims=True, is_step=is_step, **options) as turn:
+    """Hold the conversation's lease around a run, or around the next step of an earlier `run`.
+
+    If the `handled` turn is this conversation's, the run writes under that one, and leaves its end to the worker.
+    """
+    chat, adoption = conversation(store, id), None
+    with ExitStack() as stack:
+        if handled is not None and is_turn_of(handled, chat):
+            turn, adoption = handled._sync, adoption_of(handled._sync)
+            stack.enter_context(adoption.one_run())
+        else:
+            turn = stack.enter_context(chat._turn(claims=True, is_step=is_step, **options))
         run = run or LeasedRun(turn, codec)
-        run.begin(turn, is_step=is_step)
+        run.begin(chat, turn, adoption, is_step=is_step)
         try:
             yield run
         except BaseException:
@@ -213,11 +271,18 @@ def holding(
 
 @asynccontextmanager
 async def aholding(
-    store: Store | AsyncStore, id: str, codec: Codec[M], options: TurnOptions
+    store: Store | AsyncStore, id: str, codec: Codec[M], options: TurnOptions, handled: AsyncTurn | None = None
 ) -> AsyncIterator[LeasedRun[M]]:
-    async with AsyncConversation(conversation(store, id), threads_of(store)).turn(claims=True, **options) as turn:
-        run = LeasedRun(turn._sync, codec)
-        run.begin(turn._sync)
+    chat = conversation(store, id)
+    async with AsyncExitStack() as stack:
+        if handled is not None and await off_loop(store, is_turn_of, handled, chat):
+            run, adoption = LeasedRun(handled._sync, codec), adoption_of(handled._sync)
+            stack.enter_context(adoption.one_run())
+            await off_loop(store, run.begin, chat, run.turn, adoption)
+        else:
+            own = AsyncConversation(chat, threads_of(store)).turn(claims=True, **options)
+            run = LeasedRun((await stack.enter_async_context(own))._sync, codec)
+            run.begin(chat, run.turn, None)
         try:
             yield run
         except BaseException:

@@ -11,7 +11,8 @@ from google.adk.events import Event
 
 from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
-from turnlog.integrations._shared.turns import LeasedRun, TurnOptions, aholding
+from turnlog.integrations._shared.adoption import refuse_a_workers_turn
+from turnlog.integrations._shared.turns import LeasedRun, TurnOptions, aholding, conversation
 from turnlog.integrations.adk._events import Events
 
 _LOOK_EVERY_SECONDS = 0.1
@@ -50,6 +51,7 @@ class InvocationLease:
     async def _hold(
         self, store: Store | AsyncStore, id: str, codec: Events, options: TurnOptions, invocation: InvocationContext
     ) -> None:
+        refuse_a_workers_turn(conversation(store, id), "ADK")
         async with aholding(store, id, codec, options) as run, run.calling_on_stop(invocation.abort):
             self._taken.set_result(run)
             while not self._over.is_set() and not invocation.is_aborted:

@@ -26,10 +26,11 @@ from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
 from turnlog.integrations._shared.turns import TurnOptions, off_loop
 from turnlog.integrations.langgraph import _models
+from turnlog.integrations.langgraph._answering import answer
 from turnlog.integrations.langgraph._runs import GraphRun, Messages, RunFinder, turn
 from turnlog.integrations.langgraph._tools import ToolHooks, ToolResult
 
-__all__ = ["TurnlogMiddleware", "turn"]
+__all__ = ["TurnlogMiddleware", "answer", "turn"]
 
 _Update = dict[str, Any] | None
 _Response = ModelResponse[Any] | ExtendedModelResponse[Any]
@@ -63,6 +64,8 @@ class TurnlogMiddleware(AgentMiddleware[Any, Any, Any]):
         if (run := self._find_run()) is None:
             return handler(request)
         with run.step():
+            if (replayed := run.log.replay(request.state["messages"])) is not None:
+                return _replaying(replayed)
             sent, response = _models.ask(run, request.state["messages"], lambda sent: handler(_sending(request, sent)))
             return _answered(run, request, sent, response)
 
@@ -73,6 +76,8 @@ class TurnlogMiddleware(AgentMiddleware[Any, Any, Any]):
             return await handler(request)
         async with run.astep():
             given = request.state["messages"]
+            if (replayed := await run.areplay(given)) is not None:
+                return _replaying(replayed)
             sent, response = await _models.aask(run, given, lambda sent: handler(_sending(request, sent)))
             return await off_loop(run.store, _answered, run, request, sent, response)
 
@@ -127,6 +132,10 @@ def _answered(run: GraphRun, request: ModelRequest[Any], mended: Messages, respo
     if mended is request.state["messages"]:
         return response
     return ExtendedModelResponse(response, Command(update=_replacing([*mended, *response.result])))
+
+
+def _replaying(messages: Messages) -> _Response:
+    return ExtendedModelResponse(ModelResponse([messages[-1]]), Command(update=_replacing(messages)))
 
 
 def _replacing(messages: Messages) -> dict[str, Any]:

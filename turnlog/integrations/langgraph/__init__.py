@@ -14,7 +14,8 @@ from turnlog.integrations._shared.extras import require
 
 require("langgraph", "langgraph")
 
+from turnlog.integrations.langgraph._answering import answer
 from turnlog.integrations.langgraph._nodes import TurnlogNodes
 from turnlog.integrations.langgraph._runs import turn
 
-__all__ = ["TurnlogNodes", "turn"]
+__all__ = ["TurnlogNodes", "answer", "turn"]

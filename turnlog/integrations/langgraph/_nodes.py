@@ -79,6 +79,8 @@ class _ModelStep:
             return node(state)
         with run.step():
             given = self._read(state)
+            if (replayed := run.log.replay(given)) is not None:
+                return self._replaying(state, replayed)
             sent, result = _models.ask(run, given, lambda sent: node(self._with(state, sent)), whole=self._returns_all)
             return self._answered(run, state, sent, result)
 
@@ -87,10 +89,15 @@ class _ModelStep:
             return await node(state)
         async with run.astep():
             given = self._read(state)
+            if (replayed := await run.areplay(given)) is not None:
+                return self._replaying(state, replayed)
             sent, result = await _models.aask(
                 run, given, lambda sent: node(self._with(state, sent)), whole=self._returns_all
             )
             return await off_loop(run.store, self._answered, run, state, sent, result)
+
+    def _replaying(self, state: Any, messages: Messages) -> Any:
+        return Overwrite(messages) if isinstance(state, list) else {self._key: Overwrite(messages)}
 
     def _read(self, state: Any) -> Messages:
         """A reducer other than `add_messages` leaves new input as it came, and with no id."""

@@ -18,6 +18,7 @@ from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from turnlog.client.async_conversation import wait_for_turn
 from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
+from turnlog.client.worker import handled_turn
 from turnlog.domain.commands import OnBusy
 from turnlog.domain.errors import ConfigurationError, TurnEnded, TurnInProgress, quoted
 from turnlog.domain.ids import minted_version
@@ -86,6 +87,7 @@ class GraphRun:
         self.store, self.conversation_id, self._options = store, conversation_id, options
         self._stale = False  # it loaded its thread while another run was at work, so what it lacks is no edit
         self._stepped = False
+        self._handled = handled_turn.get()  # the store's threads do not have this context
         # A `turn` may stand around several runs, each with a stream writer of its own. This is the last step's.
         self._writer: ref[Any] | None = None
         self._resumes = False
@@ -128,6 +130,9 @@ class GraphRun:
     def open(self, messages: Messages) -> Messages:
         return self.log.open(self._heard_once(messages), whole=self._first_look())
 
+    async def areplay(self, messages: Messages) -> Messages | None:
+        return None if self.log.adoption is None else await off_loop(self.store, self.log.replay, messages)
+
     def before_model(self, messages: Messages, *, whole: bool = False) -> Messages:
         self._resumes = False  # what is claimed from now on is this run's own
         mended = self.log.before_model(self._heard_once(messages), whole=self._first_look() or whole)
@@ -149,9 +154,8 @@ class WholeRun(GraphRun):
 
     def __enter__(self) -> None:
         self._stack = stack = ExitStack()
-        self._begin(
-            stack.enter_context(holding(self.store, self.conversation_id, MessageCodec(), self._options)), stack
-        )
+        held = holding(self.store, self.conversation_id, MessageCodec(), self._options, handled=self._handled)
+        self._begin(stack.enter_context(held), stack)
 
     def __exit__(self, *exception: Any) -> None:
         self._stack.__exit__(*exception)
@@ -159,7 +163,7 @@ class WholeRun(GraphRun):
 
     async def __aenter__(self) -> None:
         self._astack = stack = AsyncExitStack()
-        held = aholding(self.store, self.conversation_id, MessageCodec(), self._options)
+        held = aholding(self.store, self.conversation_id, MessageCodec(), self._options, self._handled)
         self._begin(await stack.enter_async_context(held), stack)
 
     async def __aexit__(self, *exception: Any) -> None:
@@ -235,7 +239,15 @@ class StepwiseRun(GraphRun):
                 options = self._options | {"on_busy": "reject" if self._on_busy == "wait" else self._on_busy}
                 earlier = self.log if self._turns else None
                 try:
-                    held = holding(self.store, self.conversation_id, MessageCodec(), options, earlier, is_step=True)
+                    held = holding(
+                        self.store,
+                        self.conversation_id,
+                        MessageCodec(),
+                        options,
+                        earlier,
+                        is_step=True,
+                        handled=self._handled,
+                    )
                     self.log = stack.enter_context(held)
                 except TurnInProgress:
                     self._stale = True

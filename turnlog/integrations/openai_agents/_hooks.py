@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from functools import cache
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, Literal, ParamSpec, TypeVar
 
 from agents import (
     AgentsException,
@@ -35,6 +35,7 @@ from turnlog.domain.results import Usage
 from turnlog.integrations._shared.rejections import repair_rejection
 from turnlog.integrations._shared.turns import LeasedRun, off_loop
 from turnlog.integrations.openai_agents import _items
+from turnlog.integrations.openai_agents._replay import CaughtUp
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -55,6 +56,7 @@ class WriteAheadHooks(RunHooksBase[Any, Any]):
         self._judged: Any = None  # the agent whose last response has come before a handoff's filter or a guardrail
         self._is_final = False
         self._holds_removed_text = False  # the SDK's own copy of the input may, from which it makes each request
+        self._replay: Literal["due", "given"] | None = None  # how far a stored response is, if one stands in
         run.on_redaction = self._note_redaction
 
     @asynccontextmanager
@@ -72,6 +74,15 @@ class WriteAheadHooks(RunHooksBase[Any, Any]):
             raise
         self._end_spans(None)
         await self.in_store(self._withhold)
+
+    @contextmanager
+    def replaying(self) -> Iterator[None]:
+        """Stand around a run whose response comes from the log. In place of a second request it raises `CaughtUp`."""
+        self._replay = "due"
+        try:
+            yield
+        finally:
+            self._replay = None
 
     async def repair_rejection(self, error: Exception) -> Any:
         """Set aside what the provider refused in the last request. If that changed anything, give its agent."""
@@ -121,7 +132,11 @@ class WriteAheadHooks(RunHooksBase[Any, Any]):
             self._run.streamed.append(text)
 
     async def on_llm_start(self, context: Any, agent: Any, system_prompt: str | None, input_items: Any) -> None:
+        if self._replay == "due":
+            return
         await self.in_store(self._before_model)
+        if self._replay == "given":
+            raise CaughtUp(agent)
         _items.drop_first_try(self._run, input_items)  # it is the list that the SDK is about to send
         if self._holds_removed_text:
             input_items[:] = await self.in_store(_items.without_removed_text, self._run, input_items)
@@ -132,6 +147,9 @@ class WriteAheadHooks(RunHooksBase[Any, Any]):
         self._request.sent(lambda: input_items, self._run.codec.format, system_prompt)
 
     async def on_llm_end(self, context: Any, agent: Any, response: ModelResponse) -> None:
+        if self._replay is not None:
+            self._replay = "given"
+            return
         items, (span, self._request) = response.to_input_items(), (self._request, None)
         self._asking = None
         self._run.streamed.clear()
@@ -204,6 +222,7 @@ class WriteAheadHooks(RunHooksBase[Any, Any]):
         self._withhold()
         self._run.require_running()
         self._run.recorder.require_uncancelled()
+        self._run.before_request()
 
     def _withhold(self) -> None:
         """The SDK has added all that it means to keep of the last response."""

@@ -12,21 +12,31 @@ from turnlog.integrations._shared.extras import require
 require("pydantic-ai", "pydantic_ai")
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Self
 
-from pydantic_ai import AgentRunResult, DeferredToolRequests, RetryModelRequest, RunContext, UserPromptNode
+from pydantic_ai import (
+    AgentRunResult,
+    DeferredToolRequests,
+    DeferredToolResults,
+    RetryModelRequest,
+    RunContext,
+    UserPromptNode,
+)
 from pydantic_ai import messages as pm
-from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, ReinjectSystemPrompt
 from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, ToolFailed, ToolFailedError, ToolRetryError
 from pydantic_ai.models import ModelRequestContext
 
 from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
+from turnlog.client.worker import handled_turn
 from turnlog.domain.commands import OnBusy
 from turnlog.integrations._shared.rejections import MOST_REPAIRS
 from turnlog.integrations._shared.turns import LeasedRun, TurnOptions, aholding, off_loop, threads_of
 from turnlog.integrations.pydantic_ai._parts import PartCodec, output_item, returned
+from turnlog.projections.transcript.step_page import LoggedCall
 
 __all__ = ["TurnlogCapability"]
 
@@ -46,6 +56,8 @@ class TurnlogCapability(AbstractCapability[Any]):
     _messages: list[pm.ModelMessage] = field(init=False, repr=False, compare=False, default_factory=list)
     _response: pm.ModelResponse | None = field(init=False, repr=False, compare=False, default=None)
     _output_calls: list[pm.ToolCallPart] = field(init=False, repr=False, compare=False, default_factory=list)
+    _replayed: dict[str, LoggedCall] = field(init=False, repr=False, compare=False, default_factory=dict)
+    _approved: set[str] = field(init=False, repr=False, compare=False, default_factory=set)
 
     def __post_init__(self) -> None:
         threads_of(self.store)
@@ -64,7 +76,8 @@ class TurnlogCapability(AbstractCapability[Any]):
     async def wrap_run(self, ctx: RunContext[Any], *, handler: Any) -> AgentRunResult[Any]:
         options = TurnOptions(lease_seconds=self.lease_seconds, on_busy=self.on_busy, wait_seconds=self.wait_seconds)
         self._codec = PartCodec(ctx.conversation_id)
-        async with aholding(self.store, ctx.conversation_id or "", self._codec, options) as self._run:
+        id = ctx.conversation_id or ""
+        async with aholding(self.store, id, self._codec, options, handled_turn.get()) as self._run:
             loop = asyncio.get_running_loop()
             self._run.on_stop(lambda: loop.call_soon_threadsafe(ctx.cancel))
             try:
@@ -81,8 +94,8 @@ class TurnlogCapability(AbstractCapability[Any]):
         if isinstance(node, UserPromptNode):
             self._codec.run_id = ctx.run_id if ctx.messages else None
             prompted = node.user_prompt is not None or _ends_in_a_prompt(ctx.messages)
-            if prompted and node.deferred_tool_results is None:
-                mended = await off_loop(self.store, self._run.open, ctx.messages)
+            if (prompted or self._run.adoption) and node.deferred_tool_results is None:
+                mended = await off_loop(self.store, self._open, ctx.messages)
                 if mended is not ctx.messages:
                     ctx.messages[:] = mended
             elif not ctx.messages:
@@ -94,6 +107,32 @@ class TurnlogCapability(AbstractCapability[Any]):
         self._repairs, self._messages = 0, ctx.messages  # the run's own list, which `wrap_run` is not shown
         mended = await off_loop(self.store, self._run.before_model, messages)
         return messages if mended is messages else list(mended)
+
+    async def before_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        """pydantic-ai gives its `system_prompt` only to an empty history, which a worker's never is."""
+        if self._run.adoption is None:
+            return request_context
+        return await ReinjectSystemPrompt[Any]().before_model_request(ctx, request_context)
+
+    async def handle_deferred_tool_calls(
+        self, ctx: RunContext[Any], *, requests: DeferredToolRequests
+    ) -> DeferredToolResults | None:
+        """In a replayed response, answer for the calls that are approved, or closed already."""
+        results = DeferredToolResults()
+        for call in requests.approvals:
+            if (logged := self._replayed_call(call)) and (logged.is_closed or logged.key in self._approved):
+                results.approvals[call.tool_call_id] = True  # a closed one's claim gives its stored output
+        for call in requests.calls:
+            if (logged := self._replayed_call(call)) and logged.is_closed:
+                _, stored = await off_loop(self.store, self._run.claim, call.tool_call_id, ctx.messages)
+                assert stored is not None
+                try:
+                    results.calls[call.tool_call_id] = _result(stored)
+                except ToolFailed as failure:
+                    results.calls[call.tool_call_id] = failure
+        return results if results.approvals or results.calls else None
 
     async def on_model_request_error(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, error: Exception
@@ -141,6 +180,9 @@ class TurnlogCapability(AbstractCapability[Any]):
             messages, issued = [*messages, self._response], self._response
         if issued is None or all(part.tool_call_id != call.tool_call_id for part in issued.tool_calls):
             return await handler(args)  # a tool that another tool calls is part of that tool
+        logged = self._replayed_call(call)
+        if logged and logged.state == "waiting" and logged.claimed and not ctx.tool_call_approved:
+            raise ApprovalRequired  # it has paused before, and must not begin again until that is decided
         key, stored = await off_loop(self.store, run.claim, call.tool_call_id, messages)
         if stored is not None:
             return _result(stored)
@@ -156,6 +198,19 @@ class TurnlogCapability(AbstractCapability[Any]):
             raise
         await off_loop(self.store, run.record, key, returned(call, result))
         return result
+
+    def _open(self, messages: list[pm.ModelMessage]) -> Sequence[pm.ModelMessage]:
+        run = self._run
+        if run.adoption is not None and (step := run.adoption.response(run.recorder)) is not None:
+            self._replayed, self._approved = (
+                {call.call_id: call for call in run.tail.calls(step)},
+                run.adoption.approved,
+            )
+        return run.replay(messages) or run.open(messages)
+
+    def _replayed_call(self, call: pm.ToolCallPart) -> LoggedCall | None:
+        """The call as it was when the run began, until the model has answered again."""
+        return self._replayed.get(call.tool_call_id) if self._response is None else None
 
     def _end(self, result: AgentRunResult[Any]) -> None:
         run = self._run

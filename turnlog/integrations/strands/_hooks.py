@@ -30,9 +30,18 @@ from strands.types.exceptions import EventLoopException
 from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
 from turnlog.domain.errors import TurnEnded, TurnlogError, UnknownConversation
+from turnlog.integrations._shared.adoption import refuse_a_workers_turn
 from turnlog.integrations._shared.records import Records
 from turnlog.integrations._shared.rejections import MOST_REPAIRS
-from turnlog.integrations._shared.turns import LeasedRun, TurnOptions, aholding, holding, off_loop, unleased
+from turnlog.integrations._shared.turns import (
+    LeasedRun,
+    TurnOptions,
+    aholding,
+    conversation,
+    holding,
+    off_loop,
+    unleased,
+)
 from turnlog.integrations.strands._messages import StrandsMessages
 from turnlog.integrations.strands._state import SavedAgent
 
@@ -97,6 +106,7 @@ class AgentHooks:
                 async for event in events:
                     yield event
             return
+        refuse_a_workers_turn(conversation(self._store, self._id), "Strands")
         self._busy, self._stopped = True, False
         try:
             async with (
