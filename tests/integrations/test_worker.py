@@ -336,6 +336,13 @@ async def test_a_tool_that_asks_for_an_approval_itself_gets_it(shop, model, fram
             raise ApprovalRequired
         return "Approved: True"
 
+    async def charge() -> str:
+        """Outlast the question."""
+        await asyncio.sleep(0.2)
+        shop.ran.append("charge")
+        return "Charged."
+
+    shop.tools[0] = charge
     shop.tools.append(tool := in_a_graph if framework is worker_app.langgraph else in_an_agent)
     await send(shop.chat, f"call charge {tool.__name__}")
     await shop.work(framework)

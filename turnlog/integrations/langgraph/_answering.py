@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -11,6 +12,7 @@ from langgraph.types import Command, Interrupt
 
 from turnlog.client.async_conversation import AsyncTurn
 from turnlog.domain.errors import ConfigurationError
+from turnlog.integrations.langgraph._tools import tools_under_way
 
 _MOST_PAUSES = 100  # between one response and its tools
 
@@ -36,7 +38,7 @@ async def answer(
         graph = graph.copy({"checkpointer": InMemorySaver()})
     config = {**(config or {})}
     config["configurable"] = {"thread_id": turn.conversation_id, **config.get("configurable", {})}
-    result = await graph.ainvoke({"messages": []} if input is None else input, config, **options)
+    result = await _invoke(graph, {"messages": []} if input is None else input, config, options)
     for pause in range(_MOST_PAUSES):
         calls = [await turn.call(call.key) for call in waiting]
         if not (calls := [call for call in calls if call.state == "waiting"]):
@@ -47,11 +49,24 @@ async def answer(
         if not all(call.approved or (call.key in approved and not pause) for call in calls):
             return result
         values = {interrupt.id: _approving(interrupt, resume) for interrupt in state.interrupts}
-        result = await graph.ainvoke(Command(resume=values) if values else None, config, **options)
+        result = await _invoke(graph, Command(resume=values) if values else None, config, options)
     raise ConfigurationError(
         "The graph has not run the calls of its last response. An edge must lead from the model's node to the tools, "
         "and `resume` must let them through."
     )
+
+
+async def _invoke(graph: Pregel[Any, Any, Any, Any], input: Any, config: RunnableConfig, options: Any) -> Any:
+    """A graph returns as soon as one tool interrupts. The turn must not end while that tool's siblings run."""
+    tools: set[asyncio.Future[None]] = set()
+    token = tools_under_way.set(tools)
+    try:
+        result = await graph.ainvoke(input, config, **options)
+    finally:
+        tools_under_way.reset(token)
+    if tools:
+        await asyncio.wait(tools)
+    return result
 
 
 def _approving(interrupt: Interrupt, resume: Any) -> Any:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from langchain_core import messages as lc
@@ -18,6 +20,8 @@ from turnlog.integrations.langgraph._approvals import was_asked
 from turnlog.integrations.langgraph._runs import GraphRun, Messages, RunFinder, inside_a_tool
 
 ToolResult = lc.ToolMessage | Command[Any]
+# Where the async tools under way are noted, for a caller that must wait for them.
+tools_under_way: ContextVar[set[asyncio.Future[None]] | None] = ContextVar("turnlog.langgraph.tools", default=None)
 
 
 class ToolHooks:
@@ -44,7 +48,7 @@ class ToolHooks:
     ) -> ToolResult:
         if (run := self._find_run()) is None:
             return await handler(request)
-        async with run.astep():
+        async with _under_way(), run.astep():
             key, stored = await off_loop(run.store, self._claim, run, request)
             if isinstance(stored, lc.ToolMessage):
                 return stored
@@ -67,6 +71,17 @@ class ToolHooks:
                     span.failed("tool_error")
                 return message
         return None
+
+
+@asynccontextmanager
+async def _under_way() -> AsyncIterator[None]:
+    ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+    if (tools := tools_under_way.get()) is not None:
+        tools.add(ended)
+    try:
+        yield
+    finally:
+        ended.set_result(None)
 
 
 @contextmanager
