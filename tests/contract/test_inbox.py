@@ -7,11 +7,7 @@ import pytest
 
 import turnlog
 from tests.support.chat import CHAT
-from turnlog.domain.commands import TakeUp
-from turnlog.services.operations.base import Address
-from turnlog.services.operations.children import call_child
-
-AGENT = "support"
+from tests.support.workers import AGENT, call_child, due, take
 
 
 def said(text, role="user"):
@@ -27,14 +23,6 @@ def send(chat, text, agent=AGENT, **options):
     return chat.send(said(text), CHAT, agent=agent, **options)
 
 
-def take(chat, agent=AGENT, **options):
-    """Take work up as a worker does, but send no heartbeat."""
-    turn = chat._take_up(TakeUp(agent=agent, claims=True, **options))
-    if turn is not None:
-        turn._lease.release()
-    return turn
-
-
 def answer(turn, text="Done."):
     turn.transcript(CHAT)
     turn.append(said(text, "assistant"), CHAT)
@@ -43,10 +31,6 @@ def answer(turn, text="Done."):
 
 def texts(chat):
     return [message.get("content") for message in chat.transcript(CHAT).messages]
-
-
-def due(store, **filters):
-    return [found.id for found in store.conversations(needs_answer=True, **filters).conversations]
 
 
 def suspend(chat, *ids, **options):
@@ -486,7 +470,7 @@ def test_a_sub_agents_decision_outlives_the_turn_that_it_came_in(store, chat):
     send(chat, "a")
     turn = take(chat)
     key = turn.start(turn.append(calling("c1"), CHAT).open_calls[0].key).key
-    call_child(chat._backend, Address(chat.id, key), turn_id=turn.id, child="child")
+    call_child(store, turn, key, "child")
     store.conversation("child").append([*said("Do it."), *calling("inner")], CHAT, waiting=["inner"])
     store.conversation("child").approve("inner")
     turn.leave()
@@ -512,7 +496,7 @@ def test_a_repeated_request_stops_no_sub_agent(store, chat):
     chat.append(said("a"), CHAT, idempotency_key="k")
     with chat.turn() as turn:
         key = turn.start(turn.append(calling("c1"), CHAT).open_calls[0].key).key
-        call_child(chat._backend, Address(chat.id, key), turn_id=turn.id, child="child")
+        call_child(store, turn, key, "child")
         store.conversation("child").append([*said("Do it."), *calling("inner")], CHAT, waiting=["inner"])
         turn.release(key)
     chat.append(said("a"), CHAT, idempotency_key="k")

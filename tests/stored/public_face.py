@@ -28,6 +28,7 @@ MODULES = [
     "turnlog.application",
     "turnlog.events",
     "turnlog.runner",
+    "turnlog.testing",
     "turnlog.integrations.langchain",
     "turnlog.integrations.langgraph",
     "turnlog.integrations.openai_agents",
@@ -36,7 +37,7 @@ MODULES = [
 APART_FOLDER, APART_MODULES = FOLDER / "adk-and-strands", ["turnlog.integrations.adk", "turnlog.integrations.strands"]
 # Users get these from `connect` and its methods, and never construct them.
 HANDLES = {"Store", "Conversation", "Turn", "AsyncStore", "AsyncConversation", "AsyncTurn"}
-HANDLES |= {"Transcript", "AgentTurn", "Job", "AsyncJob"}
+HANDLES |= {"Transcript", "AgentTurn", "Job", "AsyncJob", "Trial"}
 
 
 class Face:

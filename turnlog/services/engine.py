@@ -13,7 +13,7 @@ from turnlog.domain.state import Head
 from turnlog.services.commit.outages import Outages
 from turnlog.services.commit.pending_command import MustAsk, PendingCommand
 from turnlog.services.commit.writer import Writer
-from turnlog.services.context import Context
+from turnlog.services.context import Caller, Context
 from turnlog.services.reads.transcripts import Transcripts
 from turnlog.services.repair.forks import tell_forks
 from turnlog.services.repair.reconcilers.registry import Reconcilers
@@ -133,10 +133,12 @@ class Engine:
         self.database.forget(stream)
 
     def note_commit(self, conversation: ConversationAggregate) -> None:
-        """Tell the caches and the observers of a commit that did not pass through the writer."""
+        """Tell the caches, the observers and any sub-agents of a commit that did not pass through the writer."""
         self.forget(conversation.id)
         for observer in self.observers if conversation.events else ():
             observer(conversation)
+        tenant, _, id = conversation.id.partition("/")
+        stop_orphans(self, Context(Caller(tenant, conversation.actor, "admin"), id), conversation.orphaned)
 
     def close(self) -> None:
         self.transcripts.saver.close()
