@@ -51,7 +51,7 @@ class Talk(ConversationAggregate):
         return [notice_of(event) for event in self.events if isinstance(event, ev.CallLeftBehind)]
 
     def go_back(self, version):
-        self.rewind(version, Branch([Jump(max(self.version, version) + 1, version, tells=True)]), tells=True)
+        self.rewind(version, Branch([Jump(max(self.version, version) + 1, version, tells=True)]), None, tells=True)
 
     def published_text(self, stream, turn_id, after):
         return self.published

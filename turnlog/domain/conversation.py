@@ -183,8 +183,7 @@ class ConversationAggregate:
 
     def start_call(self, call: CallRecord, command: c.StartCall) -> CallRecord:
         """Give the call to one worker. For a waiting call, that is its approval."""
-        if command.turn_id is not None and self.own_turn(command.turn_id).cancelled:
-            raise errors.TurnEnded(f"Turn {command.turn_id} was cancelled, so it may start no tool. End the turn.")
+        self.require_not_stopped(command.turn_id)
         next_state(call, ev.ToolCallStarted)
         _refuse_hosted(call)
         if repair_scopes.has_expired(call, self.now):
@@ -522,7 +521,7 @@ class ConversationAggregate:
     def shorten(self, through: int, max_characters: int, since: int = 0) -> None:
         self.emit(ev.OutputsShortened, through=through, max_characters=max_characters, since=since, actor=self.actor)
 
-    def rewind(self, to_version: int, kept: BranchView, *, tells: bool) -> None:
+    def rewind(self, to_version: int, kept: BranchView, caller: str | None, *, tells: bool) -> None:
         """Make the transcript what it was at a version. A call that stays keeps its output.
 
         `kept` has the versions of that branch. If it `tells`, the model gets a notice of each act that is not there.
@@ -530,6 +529,8 @@ class ConversationAggregate:
         require_reached(to_version, self.version)
         if to_version == self.version:
             return
+        if caller is None and self.state.agenda is not None and self.state.agenda.running is not None:
+            self.repair_stale()  # or a worker would resume the dead turn on the new branch
         past = self.rules.past
         background = [call for call in past.unclosed_calls(self.id) if not call.is_held]
         unclosed = {call.key: self._recall(call) for call in background} | self.state.calls
@@ -667,6 +668,10 @@ class ConversationAggregate:
             return turn
         self._turn_began(turn_id)
         raise errors.TurnEnded(f"Turn {turn_id} has ended, so only its outputs are still taken. Begin a new turn.")
+
+    def require_not_stopped(self, turn_id: str | None) -> None:
+        if turn_id is not None and self.own_turn(turn_id).cancelled:
+            raise errors.TurnEnded(f"Turn {turn_id} was cancelled, so it may start no tool. End the turn.")
 
     def require_floor(self, turn_id: str | None, action: str) -> None:
         """Let the caller act if it is the current turn, or if no turn is live."""

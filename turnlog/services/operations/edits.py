@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 from turnlog.domain import commands as c
@@ -65,11 +66,14 @@ def rewind(engine: Engine, context: Context, command: c.Rewind) -> r.EditResult:
     """Make the transcript what it was at a version, and abort the open calls that this takes out of it."""
     to_version = command.to_version
     tells = to_version > 0 if command.tells is None else command.tells
-    return edit(engine, context, command, lambda conversation: rewind_to(engine, conversation, to_version, tells=tells))
+    change = partial(rewind_to, engine, to_version=to_version, caller=command.turn_id, tells=tells)
+    return edit(engine, context, command, change)
 
 
-def rewind_to(engine: Engine, conversation: ConversationAggregate, to_version: int, *, tells: bool = True) -> None:
-    conversation.rewind(to_version, _branch_at(engine, conversation, to_version), tells=tells)
+def rewind_to(
+    engine: Engine, conversation: ConversationAggregate, to_version: int, caller: str | None, *, tells: bool = True
+) -> None:
+    conversation.rewind(to_version, _branch_at(engine, conversation, to_version), caller, tells=tells)
 
 
 def _branch_at(engine: Engine, conversation: ConversationAggregate, version: int) -> Branch:

@@ -66,7 +66,7 @@ def _move(
 ) -> EditResult:
     def change(conversation: ConversationAggregate) -> None:
         tree = MessageTree(MessageQueries(engine.database), conversation.id, conversation.version)
-        rewind_to(engine, conversation, target(tree, tree.find(command.message_id)))
+        rewind_to(engine, conversation, target(tree, tree.find(command.message_id)), command.turn_id)
 
     return edit(engine, context, command, change)
 

@@ -75,6 +75,7 @@ def read_claim(engine: Engine, context: Context, query: c.ReadClaim) -> r.Starte
     def act(conversation: ConversationAggregate) -> r.StartedCall:
         call = conversation.find_call(CallRef(context.target, query.turn_id))
         conversation.require_running(call, query.turn_id)
+        conversation.require_not_stopped(query.turn_id)
         return show_started(conversation, call)
 
     return engine.decide(context, act, dry_run=True)
