@@ -300,3 +300,20 @@ async def test_a_childs_progress_renews_the_parents_tries(sqlite_db, astore, ach
         clock.advance(31)
     async with runner.worker(astore, max_tries=2):
         assert (await at_rest(achat))[-1] == "Done."
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+@pytest.mark.parametrize(("how", "output"), [("cancel", "ended with cancelled"), ("rewind", "nothing_to_answer")])
+async def test_a_parent_does_not_wait_for_an_approval_that_was_voided_in_its_child(astore, achat, depth, how, output):
+    shop = Shop(approval=True)
+    inner = (await (runner := shop.above(depth)).run(achat, "Go.")).tools[-1]
+    child = astore.conversation(inner.conversation_id)
+    await (child.cancel() if how == "cancel" else child.rewind(0))
+    async with runner.worker(astore):
+        assert output in (await at_rest(achat))[-1]
+    assert shop.paid == [] and (await astore.calls(state="open")).calls == []
+
+
+async def test_a_call_that_stops_its_own_child_is_not_on_record_as_approved(achat):
+    await Shop(approval=True).by_recipe("never").run(achat, "Go.")
+    assert "CallApproved" not in [event.type for event in await achat.events()]

@@ -278,5 +278,9 @@ class AgentModel(Model):
         self.debts, self.held = [], list(self.calls)
 
     def rewind(self, live, turn):
+        if live is not None and turn is None and self.dead_turn:
+            self.stale()
         super().rewind(live, turn)
-        self.debts = self.debts if live is None else []
+        if live is not None:
+            self.debts = self.debts if any(call.may_start for call in self.open) else []
+            self.doubt(debt for debt in self.debts if not (debt.call in self.open and debt.call.may_start))

@@ -156,7 +156,8 @@ class Agenda(NamedTuple):
             case ev.ToolCallStarted() if running is not None and self.owed is not None and self.owed.at_once:
                 return self if any(call.may_start for call in open_calls) else self._replace(owed=None)
             case ev.Rewound():
-                return self._replace(owed=None)._at_work(answered=False)
+                keeps_an_approval = any(call.may_start for call in open_calls)
+                return self._replace(owed=self.owed if keeps_an_approval else None)._at_work(answered=False)
             case ev.WorksForCall():
                 return self._replace(
                     works_for=event.call_key, called_by=event.turn_id, top_agent=event.agent, stopped=0
@@ -169,8 +170,9 @@ class Agenda(NamedTuple):
             case ev.AnswerWaived(reason="answered"):
                 return self._replace(owed=None)
             case ev.AnswerWaived():
+                decided = self.decided if event.reason == "stopped" else 0  # or its parent would wait for ever
                 return self._replace(
-                    running=None, owed=None, decided=0, given_up_at=0, stopped=event.originator_version
+                    running=None, owed=None, decided=decided, given_up_at=0, stopped=event.originator_version
                 )
         return self
 
@@ -182,7 +184,7 @@ class Agenda(NamedTuple):
         agenda = self._replace(free_since=event.at) if is_approval or call.is_held else self
         if isinstance(event, ev.ToolOutputRecorded):
             agenda = agenda._replace(progressed_at=event.at)._at_work(failures=0, deaths=0)
-        if not (is_approval or _is_awaited(call, event)):
+        if not (is_approval or _is_awaited(call, event) or (self.works_for and _is_voided(call, event))):
             return agenda
         is_decision = is_approval or (isinstance(event, ev.ToolCallAborted) and event.reason == "denied")
         if call.version < self.stopped and not is_decision:
@@ -264,6 +266,11 @@ class Agenda(NamedTuple):
 def was_read(version: int, response: ev.MessageAppended) -> bool:
     """A response that does not say what it was based on counts as an answer to all before it, as in a transcript."""
     return response.based_on is None or response.based_on >= version
+
+
+def _is_voided(call: CallRecord, event: ev.DomainEvent) -> bool:
+    """Say whether a waiting call goes with no decision. If it is a sub-agent's, the parent must hear of that too."""
+    return call.state == "waiting" and isinstance(event, ev.ToolCallAborted)
 
 
 def _is_awaited(call: CallRecord, event: ev.DomainEvent) -> bool:

@@ -259,9 +259,13 @@ def _not_its_sub_agent(turn_id: str) -> errors.TurnEnded:
     return errors.TurnEnded(f"This sub-agent was stopped, or works for a later turn than {turn_id}.")
 
 
-def wake_call(conversation: ConversationAggregate, call_key: str) -> None:
-    """Let a call go on whose sub-agent has had a decision. It may not have begun to wait yet."""
-    if (call := conversation.state.calls.get(call_key)) is not None and not call.may_start:
+def wake_call(conversation: ConversationAggregate, call_key: str, *, was_stopped: bool) -> None:
+    """Let a call go on whose sub-agent has had a decision, or was stopped.
+
+    A decision counts even if the call has not begun to wait yet. A stop does not, since the call may have made it.
+    """
+    call = conversation.state.calls.get(call_key)
+    if call is not None and not call.may_start and (call.state == "waiting" or not was_stopped):
         conversation.emit(ev.CallApproved, key=call_key, actor=conversation.actor)
 
 

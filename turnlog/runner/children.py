@@ -30,7 +30,8 @@ class GivenTask:
     text: str = ""  # of its last response
     finish_reason: FinishReason = "error"
     has_asked: bool = False  # its model, so that what follows is not its input
-    is_last: bool = False
+    was_stopped: bool = False
+    is_resumable: bool = False
 
 
 class ChildConversation(AsyncConversation):
@@ -77,11 +78,15 @@ def _read_tasks(events: list[Event]) -> list[GivenTask]:
             if data["origin"] is None:
                 given.append(GivenTask(data["turn_id"]))
             tasks[data["turn_id"]] = task = tasks.get(data["origin"], given[-1])
-            task.turn_id = data["turn_id"]
+            task.turn_id, task.was_stopped = data["turn_id"], False
+        elif event.type == "AnswerWaived" and data["reason"] == "stopped" and given:
+            given[-1].was_stopped = True
         elif (found := tasks.get(data.get("turn_id", ""))) is not None:
             _note(found, event)
-    for task in given[-1:]:
-        task.is_last = True
+    for task in given:
+        task.is_resumable = task is given[-1] and not task.was_stopped
+        if task.was_stopped and task.finish_reason == "error":
+            task.finish_reason = "cancelled"
     return given
 
 

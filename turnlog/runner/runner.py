@@ -121,7 +121,7 @@ class Runner:
         format = self._config.providers[0].format
         messages = text_messages(format, "user", message) if isinstance(message, str) else message
         if isinstance(chat, ChildConversation) and (task := chat.earlier_task(messages)) is not None:
-            if task.is_last:
+            if task.is_resumable:
                 return await self.resume(chat, task.turn_id, sink=sink, context=context)
             result = RunResult(chat.id, task.turn_id, task.finish_reason, task.text)
             await report_result(None, result, sink or Sink())
@@ -251,8 +251,12 @@ class Runner:
         self, chat: AsyncConversation, call: str, record: Decide, sink: Sink | None, context: Any
     ) -> RunResult:
         async def start(run: Run) -> Sequence[Call]:
-            waiting = await waiting_call(chat, call)
-            await record(run, waiting)
+            try:
+                await record(run, await waiting_call(chat, call))
+            except TurnlogError:
+                if self.name is not None:  # the turn has taken over what another decision had made due
+                    run.turn._ask_to_leave()
+                raise
             calls = [await chat.call(c.key) if c.state == "waiting" else c for c in await _take_over(run)]
             return [other for other in calls if other.closed_at is None]
 

@@ -1,8 +1,8 @@
 """What ties a sub-agent's conversation to the call that it works for. The two commit apart.
 
 - When the call is aborted, the sub-agent is stopped. If a crash comes between, its approvals are refused all the same.
-- When the sub-agent gets a decision, the call may go on. Until the call has been told, the sub-agent's conversation
-  is listed as needing an answer, and the worker that comes for it passes the decision on.
+- When the sub-agent gets a decision, or what it waited for is voided, the call may go on. Until the call has been told,
+  the sub-agent's conversation is listed as needing an answer, and the worker that comes for it passes the news on.
 """
 
 from __future__ import annotations
@@ -97,7 +97,7 @@ def pass_decision_on(engine: Decider, context: Context) -> None:
 
     if (caller := caller_of(state)) is not None:
         with suppress(UnknownConversation):
-            wake = partial(answering.wake_call, call_key=caller.key)
+            wake = partial(answering.wake_call, call_key=caller.key, was_stopped=state.agenda.stopped > decided)
             engine.decide(Context(context.caller, caller.conversation_id), wake)
     engine.decide(child, note)
 
