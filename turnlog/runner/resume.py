@@ -50,6 +50,11 @@ def stored_output(data: dict[str, Any]) -> Any:
     return get_format(data["format"]).read(data["message"])[0].content
 
 
+def _is_input_from_outside(event: Event) -> bool:
+    data = event.data
+    return event.type == "MessageAppended" and data["role"] == "user" and not (data["turn_id"] or data["notice"])
+
+
 class _ProgressReader:
     def __init__(self, origin: str) -> None:
         self._origin, self._chain = origin, {origin}
@@ -70,6 +75,8 @@ class _ProgressReader:
             elif event.type == "RetryScheduled" and data["key"] in failed:
                 left = (datetime.fromisoformat(data["due_at"]) - now).total_seconds()
                 failed[data["key"]] = failed[data["key"]]._replace(seconds_left=left)
+            elif _is_input_from_outside(event):  # it wants an answer, however the last response has ended
+                self._progress.finish_reason, self._progress.cut = None, False
             elif event.type == "ToolCallDetached":
                 self._open.pop(data["key"], None)
             elif data.get("turn_id") in self._chain:
