@@ -501,3 +501,80 @@ def test_a_repeated_request_stops_no_sub_agent(store, chat):
         turn.release(key)
     chat.append(said("a"), CHAT, idempotency_key="k")
     assert [call.call_id for call in chat.waiting_calls()] == ["inner"]
+
+
+@pytest.mark.parametrize("how", ["died", "left", "reaped"])
+def test_a_rewind_drops_the_run_of_a_turn_that_is_gone(store, chat, clock, how):
+    send(chat, "Old.", context="old")
+    turn = take(chat)
+    turn.append(calling("a"), CHAT)
+    if how == "left":
+        turn.leave()
+    clock.advance(31)
+    if how == "reaped":
+        chat.repair()
+    chat.rewind_before(chat.messages().messages[0].id)
+    assert due(store) == []
+    send(chat, "New.", context="new")
+    turn = take(chat)
+    assert (turn.resumes, turn.context, texts(chat)) == (None, "new", ["New."])
+
+
+def test_a_turns_own_rewind_does_not_drop_its_run(store, chat, clock):
+    send(chat, "a")
+    turn = take(chat)
+    asked = chat.info().version
+    turn.append(said("A draft.", "assistant"), CHAT)
+    clock.advance(31)
+    turn.rewind(asked)
+    assert take(chat).resumes == turn.id
+
+
+def test_a_rewind_that_keeps_an_approved_call_keeps_its_run(chat):
+    (key,) = suspend(chat, "a")
+    suspended = chat.info().version
+    chat.approve(key)
+    chat.rewind(suspended)
+    assert [call.key for call in take(chat).open_calls] == [key]
+
+
+def test_a_stream_waits_for_the_turn_that_answers_what_was_sent(chat):
+    for text in "ab":
+        send(chat, text)
+        waiting = chat._read_chunks(None)
+        assert (waiting.chunks, waiting.ended) == ([], False)
+        (turn := take(chat)).publish(text)
+        answer(turn)
+        assert [chunk.data for chunk in chat.stream(waiting.after)] == [text]
+
+
+@pytest.mark.parametrize("why", ["withdrawn", "no worker"])
+def test_a_stream_stops_waiting_for_a_turn_that_does_not_come(chat, clock, why):
+    sent = send(chat, "a")
+    waiting = chat._read_chunks(None)
+    chat.withdraw(sent.id) if why == "withdrawn" else clock.advance(61)
+    assert chat._read_chunks(waiting.after).ended
+
+
+@pytest.mark.parametrize("how", ["left", "died", "failed"])
+def test_a_stream_goes_on_in_the_turns_that_take_its_own_over(chat, clock, how):
+    send(chat, "a")
+    send(chat, "b")
+    for text in "12":
+        (turn := take(chat)).publish(text)
+        turn._flush() if how == "died" else turn.leave("Down." if how == "failed" else None)
+        clock.advance(31)
+        if text == "1":
+            first = chat._read_chunks(None)
+    for text in "3b":
+        (turn := take(chat)).publish(text)
+        answer(turn)
+    assert first.ended == (how == "failed")
+    assert [chunk.data for chunk in chat.stream(first.after)] == ([] if how == "failed" else ["2", "3"])
+
+
+def test_a_stream_ends_if_nobody_takes_its_turn_over(chat, clock):
+    send(chat, "a")
+    take(chat).leave()
+    clock.advance(61)
+    assert chat._read_chunks(None).ended

@@ -6,7 +6,8 @@ import turnlog
 from tests.runner.agents_kit import Gate, Thinker, at_rest, calling, cut_off, echo, said, send, until
 from tests.runner.kit import Sleeps, logged, outputs
 from tests.support.chat import CHAT, answer, user
-from turnlog.runner import Budget, ProviderError, Retry, Runner, ToolContext, tool
+from tests.support.workers import take
+from turnlog.runner import Budget, ProviderError, Retry, Runner, ToolContext, ToolError, tool
 
 pytestmark = pytest.mark.anyio
 
@@ -323,3 +324,64 @@ async def test_a_run_that_waits_too_long_or_is_stopped_leaves_its_message_in_the
         await achat.cancel()
         assert ((await run).finish_reason, (await run).stopped) == ("cancelled", True)
     assert [one.text for one in await achat.inbox()] == ["a", "b"]
+
+
+async def test_a_reader_gets_the_answer_to_what_it_has_sent_across_a_deploy(astore, achat):
+    class Stalling(Thinker):
+        async def respond(self, request, listener):
+            await listener(None, "Half")
+            await Gate()()
+
+    async def read():
+        async for chunk in achat.stream():
+            heard.append(chunk.data.get("text", chunk.data["type"]))
+
+    heard = []
+    await send(achat, "a")
+    reader = asyncio.create_task(read())
+    async with Runner(Stalling(None), name="support").worker(astore):
+        await until(lambda: "Half" in heard or reader.done())
+    async with Runner(echo(), name="support").worker(astore):
+        await until(reader.done)
+    assert heard == ["began", "Half", "began", "reset", "Re: a", "finish"]
+
+
+async def test_a_refused_decision_does_not_undo_the_one_that_came_first(astore, achat):
+    @tool(needs_approval=True)
+    async def refund():
+        return "Refunded."
+
+    runner = Runner(calling(("refund", {})), [refund], name="support")
+    (waiting,) = (await runner.run(achat, "Refund.")).tools
+    await achat.approve(waiting.key)
+    with pytest.raises(turnlog.Conflict):
+        await runner.deny(achat, waiting.key)
+    async with runner.worker(astore):
+        assert await at_rest(achat) == ["Refund.", "Refunded."]
+
+
+async def test_a_tool_is_not_tried_again_after_a_stop_that_no_heartbeat_has_brought(other, achat):
+    attempts = []
+
+    @tool(retry=Retry("idempotent"))
+    async def charge():
+        attempts.append(None)
+        raise ToolError("Busy.", safe=True)
+
+    runner = Runner(calling(("charge", {})), [charge], sleep=lambda seconds: other.conversation(achat.id).cancel())
+    assert (await runner.run(achat, "Pay.")).finish_reason == "cancelled"
+    assert len(attempts) == 1
+
+
+@pytest.mark.parametrize("last", ["refusal", "partial"])
+async def test_steering_input_is_what_a_resumed_run_answers_however_its_last_request_ended(astore, achat, last):
+    await send(achat, "a")
+    turn = take(achat._sync)
+    if last == "refusal":
+        turn.report_request("thinker", "thinker", finish_reason="content_filter")
+    else:
+        turn.append([answer("Half")], CHAT, partial=True)
+    turn.leave()
+    await send(achat, "b", mode="steer")
+    async with Runner(echo(), name="support").worker(astore):
+        assert (await at_rest(achat))[-1] == "Re: b"

@@ -39,6 +39,8 @@ async def run_rounds(run: Run, calls: Sequence[Call], *, has_input: bool) -> Fin
             if not run.progress.cut and await _had_finished(run, transcript):
                 break
             await _check_budget(run)
+            if run.turn.resumes and run.turn is run.worker_turn:
+                await run.publish("reset")  # a reader may have half a response from the turn before
             if run.progress.cut:
                 await add_note(run, "provider_degraded", ["Your last response was cut off. Go on from there."])
                 continue
