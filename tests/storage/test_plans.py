@@ -102,6 +102,7 @@ AGENDA_PARAMS = {
     "agent": "support",
     "at": 0,
     "after": "",
+    "after_tenant": "",
     "since": 0,
     "stale_after": 0,
     "limit": 50,

@@ -10,6 +10,7 @@ from turnlog.storage.queries import Later, Queries
 from turnlog.storage.queries.lists import ConversationRow, conversation_rows
 
 Place = tuple[int, str]  # a time, and a conversation's id
+TenantPlace = tuple[int, str, str]  # a time, a tenant, and a conversation's id
 EventPlace = tuple[str, int]  # a conversation's id, and a version
 
 
@@ -25,6 +26,14 @@ class AgendaQueries(Queries):
         """The longest waiting come first. Behind calls, a conversation is due once one of those is stale."""
         statement = "list_due" if agent is None else "list_due_for_agent"
         return self._list(statement, tenant, after, limit, agent=agent, stale_after=stale_after)
+
+    def due_anywhere(
+        self, agent: str, after: TenantPlace, limit: int, stale_after: int
+    ) -> list[tuple[TenantPlace, ConversationRow]]:
+        place = dict(zip(("at", "after_tenant", "after"), after, strict=True))
+        params = {"agent": agent, "limit": limit, "stale_after": stale_after, **place}
+        rows = self.database.query("list_due_anywhere", params)
+        return list(zip((row[:3] for row in rows), conversation_rows([row[2:] for row in rows]), strict=True))
 
     def given_up(self, tenant: str, after: Place, limit: int) -> list[tuple[Place, ConversationRow]]:
         return self._list("list_given_up", tenant, after, limit)

@@ -1,7 +1,9 @@
 -- What needs an answer. Each statement reads only a partial index, so conversations that are at rest cost nothing.
 
 -- name: due_rows
-FROM turnlog_agenda AS a /*sqlite INDEXED BY ix_turnlog_agenda_due */ with_head()
+FROM turnlog_agenda AS a /*sqlite INDEXED BY ix_turnlog_agenda_due */ with_head() is_due()
+
+-- name: is_due
 WHERE a.due_at <= (SELECT clock_us()) AND (c.turn_id IS NULL OR c.lease_until <= clock_us())
   AND (a.behind_calls = 0 OR first_stale_at() <= clock_us())
 
@@ -38,6 +40,12 @@ ORDER BY a.due_at, a.conversation LIMIT :limit
 SELECT a.due_at, a.conversation, c.lease_until, c.snapshot due_rows()
   AND a.tenant = :tenant AND (a.due_at, a.conversation) > (:at, :after)
 ORDER BY a.due_at, a.conversation LIMIT :limit
+
+-- name: list_due_anywhere
+SELECT a.due_at, a.tenant, a.conversation, c.lease_until, c.snapshot
+FROM turnlog_agenda AS a /*sqlite INDEXED BY ix_turnlog_agenda_due_anywhere */ with_head() is_due()
+  AND a.agent = :agent AND (a.due_at, a.tenant, a.conversation) > (:at, :after_tenant, :after)
+ORDER BY a.due_at, a.tenant, a.conversation LIMIT :limit
 
 -- name: list_given_up
 SELECT a.given_up_at, a.conversation, c.lease_until, c.snapshot
