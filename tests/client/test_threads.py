@@ -51,6 +51,8 @@ def test_a_heartbeat_outlasts_any_fault_but_the_end_of_its_turn(caplog):
     lost = threading.Event()
 
     class Backend:
+        tenant, root = None, property(lambda self: self)
+
         def run(self, operation, address, command):
             if isinstance(answer := answers.pop(0), Exception):
                 raise answer

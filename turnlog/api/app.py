@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import lru_cache, partial
 
 from anyio import to_thread
 from fastapi import FastAPI
@@ -30,7 +29,6 @@ from turnlog.services.repair.reaper import Reaper
 from turnlog.services.store_monitor import StoreMonitor
 
 _URGENT_THREADS = 16
-_MOST_QUEUES = 256  # one for each API key in use. One that is dropped still finishes its writes.
 
 
 def create_app(settings: Settings | None = None, engine: Engine | None = None) -> ASGIApp:
@@ -40,7 +38,7 @@ def create_app(settings: Settings | None = None, engine: Engine | None = None) -
     keyring, stopping, metrics = Keyring(engine), Stopping(), Metrics(engine)
     # Heartbeats, and the key checks that they need too, wait behind no other request.
     usual, urgent = _capacity(THREADS, settings, engine), _capacity(_URGENT_THREADS, settings, engine)
-    access = Access(keyring, urgent.workers)
+    access = Access(keyring, urgent.workers, engine.limits)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -81,5 +79,5 @@ def create_app(settings: Settings | None = None, engine: Engine | None = None) -
 def _capacity(threads: int, settings: Settings, engine: Engine) -> routes.Capacity:
     workers = Workers(threads, per_conversation=max(1, min(threads // 4, settings.pool_size // 2)))
     bodies = Bodies(workers, engine.limits, settings.max_values, settings.max_bytes_in_flight)
-    queue_of = lru_cache(_MOST_QUEUES)(partial(WriteQueue, engine)) if engine.database.dialect == "sqlite" else None
-    return routes.Capacity(workers, bodies, queue_of)
+    queue = WriteQueue(engine) if engine.database.dialect == "sqlite" else None
+    return routes.Capacity(workers, bodies, queue)

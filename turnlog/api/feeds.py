@@ -14,7 +14,7 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from turnlog.api.access import Access, header
 from turnlog.api.openapi import SCHEMAS, route_options
 from turnlog.api.problems import refusal
-from turnlog.api.routes import path_ids
+from turnlog.api.routes import begin_read, path_ids
 from turnlog.api.stopping import IS_FEED, Stopping
 from turnlog.domain import jsonio
 from turnlog.domain.commands import checked
@@ -24,6 +24,7 @@ from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations import feeds, streams
 from turnlog.services.operations.base import Operation
+from turnlog.services.read_log import READ, Read
 from turnlog.storage.polling import Pauses
 
 
@@ -38,6 +39,7 @@ FEEDS = [
     FeedRoute(feeds.follow_tenant, LogEvent),
     FeedRoute(streams.follow_stream, None, longest_pause=0.1),
 ]
+_MOST_REMEMBERED = 1000  # of the conversations that a feed has logged. After that, it logs each again
 _RESUME = {
     "name": "Last-Event-ID",
     "in": "header",
@@ -67,6 +69,7 @@ class Feeds:
 
         async def opened(request: Request) -> AsyncIterator[feeds.Feed]:
             """Runs before the response begins, so that a refusal has a status of its own."""
+            begin_read(request.scope, operation, request.path_params.values())
             caller = await self.access.admit(request.scope, operation)
             conversation_id, _ = path_ids(request.path_params.values())
             context = Context(caller, conversation_id or "", header(request.scope, b"last-event-id"))
@@ -84,7 +87,7 @@ class Feeds:
         async def endpoint(request: Request, feed: Any = Depends(opened)) -> AsyncIterator[ServerSentEvent]:  # noqa: B008
             # An id comes first, so that a reader who is cut off before any event can still resume.
             yield ServerSentEvent(id=feed.cursor)
-            pauses = Pauses(longest=route.longest_pause)
+            pauses, pages = Pauses(longest=route.longest_pause), _LoggedPages(feed, request.scope[READ])
             try:
                 while not self.stopping.begun:
                     if getattr(feed, "ended", False):
@@ -92,13 +95,14 @@ class Feeds:
                         return
                     await self.access.admit(request.scope, operation)  # a revoked key's feed ends
                     # The next page is read only once this one has been taken, so a slow reader holds little.
-                    if page := await to_thread.run_sync(_next_page, feed, limiter=self.readers):
+                    if page := await to_thread.run_sync(pages.next, limiter=self.readers):
                         pauses.reset()
                         for event in page:
                             yield event
                     else:
                         await anyio.sleep(pauses.next())
             except TurnlogError as error:
+                request.scope[READ].log(error.status)
                 yield ServerSentEvent(event="problem", raw_data=bytes(refusal(error).body).decode())
 
         options = route_options(operation, self.engine.limits, _RESUME)
@@ -106,8 +110,21 @@ class Feeds:
         app.add_api_route(operation.path, endpoint, response_class=EventSourceResponse, **options)
 
 
-def _next_page(feed: feeds.Feed) -> list[ServerSentEvent]:
-    return [ServerSentEvent(id=id, raw_data=jsonio.dumps(item).lstrip().decode()) for id, item in feed.next_page()]
+@dataclass
+class _LoggedPages:
+    """A feed's pages. It logs each conversation before the first of its events is sent."""
+
+    feed: feeds.Feed
+    read: Read
+    logged: set[str] = field(default_factory=set)
+
+    def next(self) -> list[ServerSentEvent]:
+        page = self.feed.next_page()
+        if new := {item.conversation_id for _, item in page if isinstance(item, LogEvent)} - self.logged:
+            self.logged = new if len(self.logged) >= _MOST_REMEMBERED else self.logged | new
+            self.read.show(sorted(new))
+            self.read.log(200)
+        return [ServerSentEvent(id=id, raw_data=jsonio.dumps(item).lstrip().decode()) for id, item in page]
 
 
 def _describe(item: type[Any] | None) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from fastapi import FastAPI, Request, Response
 
 from turnlog.api.access import Access
 from turnlog.api.openapi import route_options
-from turnlog.api.routes import path_ids
+from turnlog.api.routes import begin_read, path_ids
 from turnlog.api.workers import Workers
 from turnlog.domain.commands import Nothing, checked
 from turnlog.domain.limits import printable
@@ -27,6 +27,7 @@ _BINARY = {"content": {"*/*": {"schema": {"type": "string", "format": "binary"}}
 
 def install(app: FastAPI, engine: Engine, access: Access, workers: Workers) -> None:
     async def endpoint(request: Request) -> Response:
+        begin_read(request.scope, read_file, request.path_params.values())
         caller = await access.admit(request.scope, read_file)
         address = Address(*path_ids(request.path_params.values()))
         query = checked(Nothing, dict(request.query_params))

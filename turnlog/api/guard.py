@@ -1,4 +1,4 @@
-"""What every request passes through: the guard of a server without keys, a timeout, the metrics, the last catch."""
+"""What every request passes through: a keyless server's guard, a timeout, metrics and logs, the last catch."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from turnlog.api.logs import describe_failure
 from turnlog.api.metrics import Metrics
 from turnlog.api.problems import refusal, unexpected
 from turnlog.domain.errors import Forbidden, TurnlogError, quoted
+from turnlog.services.read_log import READ, Read
 
 logger = logging.getLogger("turnlog.api")
 
@@ -45,10 +46,13 @@ class Guard:
             if message["type"] == "http.response.start":
                 answered = True
                 self._metrics.count_request(_operation(scope), message["status"], perf_counter() - began)
+                if (read := scope.get(READ)) is not None:
+                    read.log(message["status"])
             await send(message)
 
         try:
             if (foreign := _foreign(scope)) is not None and not await self._access.needs_keys():
+                scope[READ] = Read(None) if scope["method"] == "GET" else None
                 raise Forbidden(f"{foreign}, and this server has no keys. Use 127.0.0.1, or `turnlog keys create`.")
             # Routing sees the path still encoded, so that an id may hold a slash.
             scope["path"] = scope["raw_path"].decode("latin-1")

@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 from turnlog.api.examples import CHAPTERS, EXAMPLES, PATH_VALUES
 from turnlog.api.problems import REFUSALS
 from turnlog.domain.limits import Limits
+from turnlog.services.context import ACTOR_HEADER
 from turnlog.services.operations.base import OPERATIONS, Operation
 
 SCHEMAS = "#/components/schemas/"
@@ -25,6 +26,12 @@ _PATH_TEXTS = {
     "input": "The id that sending it gave.",
     "message": "The message's id.",
     "turn": "The turn's id.",
+}
+_ACTOR = {
+    "name": ACTOR_HEADER,
+    "in": "header",
+    "description": "The person who asks, percent-encoded. It goes on record after the key's name.",
+    "schema": {"type": "string", "minLength": 1},
 }
 _KEY_SCHEME = {
     "type": "http",
@@ -79,7 +86,7 @@ def _tell_the_story(spec: dict[str, Any]) -> None:
 def route_options(operation: Operation[Any, Any], limits: Limits, *headers: dict[str, Any]) -> dict[str, Any]:
     """The arguments of `add_api_route` that describe an operation."""
     described = _describe_request(operation, limits)
-    described["parameters"] += headers
+    described["parameters"] += [*headers, _ACTOR]
     _add_example(described, EXAMPLES.get(operation.name, {}))
     return {
         "methods": [operation.method],

@@ -7,10 +7,10 @@ through the routes would cost as much as the rest of a request's handling. `open
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
-from urllib.parse import unquote_to_bytes
+from urllib.parse import unquote, unquote_to_bytes
 
 from starlette.datastructures import QueryParams
 from starlette.requests import Request
@@ -20,17 +20,21 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 import turnlog.client.store  # (importing the Python face declares every operation)
 import turnlog.services.operations.doctor
 import turnlog.services.operations.verdicts  # noqa: F401
-from turnlog.api.access import Access
+from turnlog.api.access import Access, decoded
 from turnlog.api.bodies import Bodies
 from turnlog.api.stopping import Stopping
 from turnlog.api.workers import Workers
 from turnlog.client.async_conversation import wait_for_turn
 from turnlog.client.write_queue import WriteQueue
-from turnlog.domain.commands import BeginTurn, checked
+from turnlog.domain.commands import BeginTurn, Command, ListConversations, checked
 from turnlog.domain.errors import InvalidRequest
-from turnlog.services.context import Caller
+from turnlog.domain.results import LogPage
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import OPERATIONS, Address, Operation, PlannedRequest
+from turnlog.services.operations.streams import ChunkPage
+from turnlog.services.read_log import READ, Read, conversations_in
+
+_READING_POSTS = ("sync", "find_doubts")  # they can give content and leave no event
 
 
 class Capacity(NamedTuple):
@@ -38,7 +42,7 @@ class Capacity(NamedTuple):
 
     workers: Workers
     bodies: Bodies
-    queue_of: Callable[[Caller], WriteQueue] | None  # where the database gains from one
+    queue: WriteQueue | None  # where the database gains from one
 
 
 class OperationRoute:
@@ -50,14 +54,20 @@ class OperationRoute:
         self._engine = engine
         self._access = access
         self._stopping = stopping
-        self._workers, self._bodies, self._queue_of = capacity
+        self._workers, self._bodies, self._queue = capacity
 
-    async def answer(self, scope: Scope, receive: Receive, ids: Iterable[str]) -> bytes:
+    async def answer(self, scope: Scope, receive: Receive, ids: Sequence[str]) -> bytes:
         operation, workers = self.operation, self._workers
+        is_read = operation.method == "GET" or operation.name in _READING_POSTS
+        read = begin_read(scope, operation, ids) if is_read else None
         caller = await self._access.admit(scope, operation)  # before a stranger's body is read
 
         def run() -> bytes:
-            return operation.encode(operation.run(self._engine, caller, address, command))
+            result = operation.run(self._engine, caller, address, command)
+            if read is not None:
+                read.show(conversations_in(result))
+                read.is_idle_poll = _is_idle_poll(command, result)
+            return operation.encode(result)
 
         async def try_turn() -> bytes:
             self._stopping.check()
@@ -69,6 +79,8 @@ class OperationRoute:
         if operation.method == "GET":
             address = Address(*path_ids(ids))
             command = checked(operation.command, dict(QueryParams(scope["query_string"])))
+            if read is not None and read.conversation is None:
+                read.conversation = getattr(command, "conversation_id", None)
             return await workers.run(run)
         with ExitStack() as held:
             command, is_small = await self._bodies.read(scope, receive, operation.command, held)
@@ -78,9 +90,9 @@ class OperationRoute:
             if address.conversation_id is None:
                 return await workers.run(run)
             conversation = caller.tenant, address.conversation_id
-            if self._queue_of and operation.plan and is_small:  # a large one would hold up the rest of the queue
+            if self._queue and operation.plan and is_small:  # a large one would hold up the rest of the queue
                 request = PlannedRequest(operation, address, command)
-                return operation.encode(await workers.write_queued(conversation, self._queue_of(caller), request))
+                return operation.encode(await workers.write_queued(conversation, self._queue, caller, request))
             return await workers.write(conversation, run)
 
 
@@ -111,9 +123,26 @@ class Routes:
         return {method for method, routes in self._by_method.items() for pattern, _ in routes if pattern.match(path)}
 
 
+def begin_read(scope: Scope, operation: Operation[Any, Any], encoded_ids: Iterable[str]) -> Read:
+    """Have a request logged as a read, however it ends."""
+    conversation = next((unquote(part.encode("latin-1")) for part in encoded_ids), None)
+    scope[READ] = read = Read(f"{operation.method} {operation.path}", conversation)
+    return read
+
+
+def _is_idle_poll(command: Command, result: Any) -> bool:
+    """Workers and followers ask several times a second, and mostly learn nothing."""
+    match command, result:
+        case (_, LogPage(events=[]) | ChunkPage(chunks=[])):
+            return True
+        case ListConversations(needs_answer=True), _:
+            return not result.conversations
+    return False
+
+
 def path_ids(encoded: Iterable[str]) -> tuple[str | None, str | None]:
     """Return the conversation's id and the call's or turn's, as far as the path has them."""
-    ids = [_text("path", unquote_to_bytes(part.encode("latin-1"))) for part in encoded]
+    ids = [decoded("path", unquote_to_bytes(part.encode("latin-1"))) for part in encoded]
     conversation_id, target, *_ = *ids, None, None
     return conversation_id, target
 
@@ -122,12 +151,5 @@ def _idempotency_key(scope: Scope) -> str | None:
     """An empty key is not taken for a missing one: the operation refuses it."""
     for name, value in scope["headers"]:
         if name == b"idempotency-key":
-            return _text("Idempotency-Key", value)
+            return decoded("Idempotency-Key", value)
     return None
-
-
-def _text(where: str, raw: bytes) -> str:
-    try:
-        return raw.decode()
-    except UnicodeDecodeError:
-        raise InvalidRequest(f"The {where} is not UTF-8.") from None

@@ -9,6 +9,7 @@ from typing import TypeVar
 from turnlog.api.budget import ByteBudget
 from turnlog.client.threads import Threads
 from turnlog.client.write_queue import WriteQueue
+from turnlog.services.context import Caller
 from turnlog.services.operations.base import PlannedRequest
 from turnlog.storage.errors import Locked
 
@@ -30,9 +31,11 @@ class Workers:
         """Run work that may wait for the conversation's lock, and would hold a thread and a connection meanwhile."""
         return await self._in_lane(conversation, partial(self._threads.run, work))
 
-    async def write_queued(self, conversation: Hashable, queue: WriteQueue, request: PlannedRequest[R]) -> R:
+    async def write_queued(
+        self, conversation: Hashable, queue: WriteQueue, caller: Caller, request: PlannedRequest[R]
+    ) -> R:
         """Run a write with the others of a queue. It counts as if it had a thread, since a retry gives it one."""
-        return await self._in_lane(conversation, partial(queue.write, self._threads.executor, lambda: request))
+        return await self._in_lane(conversation, partial(queue.write, self._threads.executor, caller, lambda: request))
 
     async def _in_lane(self, conversation: Hashable, write: Callable[[], Awaitable[R]]) -> R:
         if (lane := self._lanes.get(conversation)) is None:

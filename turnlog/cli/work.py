@@ -7,13 +7,13 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from turnlog.cli.common import DbSchema, LogFormat, NoMigrate, NoReaper, ReapEvery, StaleAfter, option
-from turnlog.domain.errors import ConfigurationError, NotFound, Unavailable, quoted
+from turnlog.domain.errors import ConfigurationError, quoted
 
 if TYPE_CHECKING:
     from turnlog.api.settings import Settings
@@ -41,6 +41,7 @@ def work(
     tenant: Annotated[
         str | None, option("--tenant", "Whose conversations.", metavar="NAME", show_default="default")
     ] = None,
+    all_tenants: Annotated[bool, option("--all-tenants", "Serve every tenant of the database.")] = False,
     concurrency: Annotated[int, option("--concurrency", "How many turns run at once.", metavar="N", min=1)] = 16,
     drain_seconds: Annotated[
         float, option("--drain-seconds", "How long tools may take to finish after a signal.", metavar="SECONDS", min=0)
@@ -72,10 +73,12 @@ def work(
     )
     if settings.db.endswith("/:memory:"):
         raise ConfigurationError("Nobody could send to a database in this process's memory. Name a file with --db.")
+    if all_tenants and (tenant is not None or _is_remote(settings)):
+        raise ConfigurationError("--all-tenants is for a database and not a server, and leaves no room for --tenant.")
     logging.config.dictConfig(logging_config(settings.log_format))
     runner = _load_runner(target)
     options = {"concurrency": concurrency, "drain_seconds": drain_seconds, "max_tries": max_tries}
-    asyncio.run(_work(runner, settings, tenant, options))
+    asyncio.run(_work(runner, settings, tenant, options | {"all_tenants": all_tenants}))
 
 
 def _load_runner(target: str) -> Runner:
@@ -118,14 +121,14 @@ async def _work(runner: Runner, settings: Settings, tenant: str | None, options:
     import logging
 
     logger, stop, loop = logging.getLogger("turnlog"), asyncio.Event(), asyncio.get_running_loop()
-    is_remote = settings.db.lower().startswith(("http://", "https://"))
+    is_remote = _is_remote(settings)
     async with AsyncExitStack() as stack:
         store = await stack.enter_async_context(_store(settings, tenant, is_remote))
-        if is_remote:
-            await _require_writer(store)
         worker = runner.worker(store, **options)  # before the reaper, whose first sweep needs the tools' reconcilers
         if not (is_remote or settings.no_reaper):
-            await stack.enter_async_context(store.reaper(every_seconds=settings.reap_every))
+            await stack.enter_async_context(
+                store.reaper(every_seconds=settings.reap_every, all_tenants=options["all_tenants"])
+            )
         _on_signal(lambda: loop.call_soon_threadsafe(stop.set))
         async with worker:
             logger.info("Working as the agent %r, on up to %d turns at once", runner.name, options["concurrency"])
@@ -133,6 +136,10 @@ async def _work(runner: Runner, settings: Settings, tenant: str | None, options:
             logger.info("Handing turns over, within %g s. A second signal stops at once", options["drain_seconds"])
     (timer := threading.Timer(_EXIT_SECONDS, _exit_now)).daemon = True
     timer.start()
+
+
+def _is_remote(settings: Settings) -> bool:
+    return settings.db.lower().startswith(("http://", "https://"))
 
 
 def _store(settings: Settings, tenant: str | None, is_remote: bool) -> AsyncStore:
@@ -148,14 +155,6 @@ def _store(settings: Settings, tenant: str | None, is_remote: bool) -> AsyncStor
     if tenant is not None or settings.db_schema is not None:
         raise ConfigurationError("--tenant and --db-schema are for a database. On a server, the key names the tenant.")
     return aconnect(settings.db, api_key=os.environ.get("TURNLOG_API_KEY") or None)
-
-
-async def _require_writer(store: AsyncStore) -> None:
-    """A reader's key could list the work, and would never get to do it. This write stores nothing."""
-    import secrets
-
-    with suppress(NotFound, Unavailable):
-        await store.conversation(secrets.token_hex(16)).withdraw("none")
 
 
 def _on_signal(stop: Callable[[], object]) -> None:

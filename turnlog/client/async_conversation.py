@@ -32,7 +32,8 @@ def queued(method: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[Any
         if not isinstance(backend, Embedded) or backend.write_queue is None:
             return await on_a_thread(self, *args, **kwargs)
         backend.require_own_process()
-        result: R = await backend.write_queue.write(self._threads.executor, partial(plan, self._sync, *args, **kwargs))
+        request = partial(plan, self._sync, *args, **kwargs)
+        result: R = await backend.write_queue.write(self._threads.executor, backend.caller, request)
         return result
 
     return twin
@@ -71,6 +72,7 @@ class AsyncConversationBase:
 class AsyncConversation(AsyncConversationBase):
     def __init__(self, conversation: Conversation, threads: Threads) -> None:
         self.id = conversation.id
+        self.tenant = conversation.tenant
         self._sync = conversation
         self._threads = threads
 
@@ -178,6 +180,7 @@ class AsyncTurn(AsyncConversationBase):
     def __init__(self, turn: Turn, threads: Threads) -> None:
         self.id = turn.id
         self.conversation_id = turn.conversation_id
+        self.tenant = turn.tenant
         self.aborted = turn.aborted
         self.open_calls = turn.open_calls
         self.resumes = turn.resumes

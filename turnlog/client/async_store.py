@@ -6,16 +6,19 @@ import asyncio
 import copy
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from turnlog.client.async_conversation import AsyncConversation, AsyncTurn
-from turnlog.client.embedded import Embedded
+from turnlog.client.embedded import Embedded, require_all_tenants
 from turnlog.client.store import Store
 from turnlog.client.threads import Threads, threaded
 from turnlog.client.worker import Worker
 from turnlog.domain.commands import TakeUp, checked
 from turnlog.domain.errors import ConfigurationError
 from turnlog.domain.results import LogEvent
+from turnlog.services.operations.base import Address
+from turnlog.services.operations.work import DueConversation, DuePage, list_due_anywhere
 from turnlog.storage.polling import Pauses
 
 if TYPE_CHECKING:
@@ -35,6 +38,13 @@ class AsyncStore:
         if self._store is None:
             raise ConfigurationError("The store is not open. Use `async with turnlog.aconnect(...)`, or await it.")
         return self._store
+
+    def scoped(self, *, tenant: str | None = None, actor: str | None = None) -> Self:
+        """Get a view for another tenant or actor, on the same pool, threads and caches. It needs no closing.
+
+        On a server only `actor` can be set, and goes on record after the key's name.
+        """
+        return self._around(self._sync.scoped(tenant=tenant, actor=actor))
 
     def conversation(self, id: str) -> AsyncConversation:
         """Name a conversation. Nothing is read or written yet; the first write creates it."""
@@ -64,9 +74,9 @@ class AsyncStore:
                 await asyncio.sleep(idle.next())
 
     @asynccontextmanager
-    async def reaper(self, *, every_seconds: float = 15) -> AsyncIterator[None]:
-        """While the block runs, repair this tenant's stale calls, ask its reconcilers and deliver its webhooks."""
-        reaper = self._sync._start_reaper(every_seconds)
+    async def reaper(self, *, every_seconds: float = 15, all_tenants: bool = False) -> AsyncIterator[None]:
+        """While the block runs, repair stale calls, ask reconcilers and deliver webhooks, for this tenant or all."""
+        reaper = self._sync._start_reaper(every_seconds, all_tenants)
         try:
             yield
         finally:
@@ -84,20 +94,34 @@ class AsyncStore:
         max_tries: int = 5,
         resume_answered: bool = False,
         drain_seconds: float = 20,
+        all_tenants: bool = False,
     ) -> Worker:
         """While its `async with` block runs, call `await handler(turn)` for each answer that an agent owes.
 
-        A turn ends when its handler returns. If that raises or the process dies, a later turn resumes it.
+        A turn ends when its handler returns. If that raises or the process dies, a later turn resumes it. With
+        `all_tenants`, a store that names no tenant means `turn.tenant` for as long as the handler runs.
         """
         options = {"agent": agent, "lease_seconds": lease_seconds, "claims": claims, "resumable_for": resumable_for}
         command = checked(TakeUp, options | {"max_tries": max_tries, "resume_answered": resume_answered})
-        return Worker(self.conversations, self.conversation, handler, command, concurrency, drain_seconds)
+        list_due = partial(self._due_anywhere if all_tenants else self._due, agent)
+        return Worker(list_due, self.conversation, handler, command, concurrency, drain_seconds)
+
+    async def _due(self, agent: str, limit: int, cursor: str | None) -> DuePage:
+        page = await self.conversations(needs_answer=True, agent=agent, limit=limit, cursor=cursor)
+        return DuePage([DueConversation(None, info) for info in page.conversations], page.next_cursor)
+
+    async def _due_anywhere(self, agent: str, limit: int, cursor: str | None) -> DuePage:
+        read = partial(list_due_anywhere, require_all_tenants(self._sync._backend), Address())
+        return await self._threads.run(partial(read, agent=agent, limit=limit, cursor=cursor))
 
     def using(self, connection: psycopg.AsyncConnection[Any]) -> Self:
         """Get a store whose conversations are read and written in this connection's transaction. You commit it."""
-        joined = copy.copy(self)
-        joined._store = self._sync._joining(connection, asyncio.get_running_loop())
-        return joined
+        return self._around(self._sync._joining(connection, asyncio.get_running_loop()))
+
+    def _around(self, view: Store) -> Self:
+        twin = copy.copy(self)
+        twin._store, twin._connect = view, lambda: view  # entered again, it must not open the store that it came from
+        return twin
 
     async def close(self) -> None:
         store, self._store = self._store, None

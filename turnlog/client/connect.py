@@ -21,7 +21,7 @@ DEFAULT_URL = "sqlite:///turnlog.db"
 class Options(TypedDict, total=False):
     # For a database:
     tenant: str
-    actor: str  # goes on record with each repair
+    actor: str  # goes on record with what the store's calls cause
     schema: str | None
     migrate: bool
     stale_after: float  # seconds
@@ -57,10 +57,11 @@ def connect(url: str = DEFAULT_URL, **options: Unpack[Options]) -> Store:
         from turnlog.client.remote import Remote
 
         return Store(Remote(url, **given))
+    names_tenant = "tenant" in given
     caller = embedded_caller(given.pop("tenant", DEFAULT_TENANT), given.pop("actor", "app"))
     check_reconcilers(reconcilers := given.pop("reconcilers", {}))
-    backend = Embedded(open_engine(url, **given), caller)
-    backend.register(reconcilers)
+    backend = Embedded(open_engine(url, **given), caller, names_tenant=names_tenant)
+    backend.register(reconcilers, all_tenants=not names_tenant)
     return Store(backend)
 
 

@@ -63,6 +63,7 @@ class ConversationBase:
     def __init__(self, backend: Backend, conversation_id: str, turn_id: str | None) -> None:
         if not isinstance(conversation_id, str):
             raise InvalidRequest(f"A conversation id is text, not {type(conversation_id).__name__}.")
+        self.tenant = backend.tenant  # None on a server, where the key names it
         self._backend = backend
         self._conversation_id = conversation_id
         self._turn_id = turn_id

@@ -22,6 +22,7 @@ class HeldLease:
     """A turn's or a job's lease, which is renewed until `release`."""
 
     def __init__(self, backend: Backend, conversation_id: str, holder: str, seconds: float) -> None:
+        self.backend = backend
         self.name = leases.LeaseName(conversation_id=conversation_id, holder=holder)
         self.interval = min(EVERY_SECONDS, seconds / 4)
         self.lost = False  # it was cancelled, or somebody else has ended it
@@ -30,8 +31,8 @@ class HeldLease:
         self._lock = threading.Lock()
         self._callbacks: list[Callable[[], object]] = []
         with _registry_lock:
-            self._heartbeats = _registry.setdefault(backend, _Heartbeats())
-        self._heartbeats.add(backend, self)
+            self._heartbeats = _registry.setdefault(backend.root, _Heartbeats())
+        self._heartbeats.add(self)
 
     def release(self) -> None:
         self._heartbeats.remove(self)
@@ -68,7 +69,7 @@ class HeldLease:
 
 
 class _Heartbeats:
-    """One thread beats for all of a store's leases, in one request. It goes on while a tool blocks its own thread."""
+    """One thread beats for the leases of a store and its views. It goes on while a tool blocks its own thread."""
 
     def __init__(self) -> None:
         self._held: set[HeldLease] = set()
@@ -76,13 +77,13 @@ class _Heartbeats:
         self._running = False
         self._due = 0.0
 
-    def add(self, backend: Backend, lease: HeldLease) -> None:
+    def add(self, lease: HeldLease) -> None:
         with self._changed:
             self._held.add(lease)
             due = time.monotonic() + lease.interval
             if not self._running:
                 self._running, self._due = True, due
-                threading.Thread(target=self._run, args=(backend,), name="turnlog-heartbeats", daemon=True).start()
+                threading.Thread(target=self._run, name="turnlog-heartbeats", daemon=True).start()
             elif due < self._due:
                 self._due = due
                 self._changed.notify()
@@ -91,12 +92,12 @@ class _Heartbeats:
         with self._changed:
             self._held.discard(lease)
 
-    def _run(self, backend: Backend) -> None:
+    def _run(self) -> None:
         failing = False
         while held := self._wait():
             try:
-                for start in range(0, len(held), leases.MOST_LEASES):
-                    self._beat(backend, held[start : start + leases.MOST_LEASES])
+                for together in _requests(held):
+                    self._beat(together)
                 failing = False
             except Exception as error:
                 # Any fault may pass, and giving up would let live turns be reaped.
@@ -113,11 +114,21 @@ class _Heartbeats:
             self._due = time.monotonic() + min((lease.interval for lease in self._held), default=0)
             return list(self._held)
 
-    def _beat(self, backend: Backend, held: list[HeldLease]) -> None:
-        answer = leases.heartbeats(backend, Address(), leases=[lease.name for lease in held])
+    def _beat(self, held: list[HeldLease]) -> None:
+        answer = leases.heartbeats(held[0].backend, Address(), leases=[lease.name for lease in held])
         for lease, status in zip(held, answer.statuses, strict=True):
             if status != "live" and lease in self._held and not lease.is_ending:
                 lease.lose()
+
+
+def _requests(held: list[HeldLease]) -> Iterator[list[HeldLease]]:
+    """A request is for one tenant. Its actor does not matter, since a heartbeat goes on no record."""
+    by_tenant: dict[str | None, list[HeldLease]] = {}
+    for lease in held:
+        by_tenant.setdefault(lease.backend.tenant, []).append(lease)
+    for own in by_tenant.values():
+        for start in range(0, len(own), leases.MOST_LEASES):
+            yield own[start : start + leases.MOST_LEASES]
 
 
 _registry: weakref.WeakKeyDictionary[Backend, _Heartbeats] = weakref.WeakKeyDictionary()

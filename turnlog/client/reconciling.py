@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from turnlog.client.async_conversation import AsyncConversation
 from turnlog.client.async_store import AsyncStore
-from turnlog.client.embedded import Embedded
+from turnlog.client.embedded import Embedded, require_all_tenants
 from turnlog.client.store import Store
 from turnlog.domain.errors import InvalidRequest, UnknownConversation
 from turnlog.domain.results import Call
@@ -23,10 +23,14 @@ logger = logging.getLogger("turnlog.reconcilers")
 _remote_questions: WeakKeyDictionary[Backend, Questions] = WeakKeyDictionary()
 
 
-def register(store: Store | AsyncStore, reconcilers: Mapping[str, ReconcilerFunction]) -> None:
+def register(
+    store: Store | AsyncStore, reconcilers: Mapping[str, ReconcilerFunction], *, all_tenants: bool = False
+) -> None:
     """Let an embedded store's repairs ask these functions. A server cannot call them, so there it does nothing."""
     backend = (store._sync if isinstance(store, AsyncStore) else store)._backend
-    if isinstance(backend, Embedded):
+    if all_tenants:
+        require_all_tenants(backend).register(reconcilers, all_tenants=True)
+    elif isinstance(backend, Embedded):
         backend.register(reconcilers)
 
 
@@ -42,7 +46,7 @@ async def reconcile_first(chat: AsyncConversation, reconcilers: Mapping[str, Rec
         backend.register(reconcilers)
         tenant, questions = backend.caller.tenant, backend.engine.reconcilers.questions
     else:
-        tenant, questions = "", _remote_questions.setdefault(backend, Questions())
+        tenant, questions = "", _remote_questions.setdefault(backend.root, Questions())
     questions.loop = asyncio.get_running_loop()
 
     def reconcile() -> list[Call]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import random
 import re
@@ -9,7 +10,7 @@ import secrets
 import time
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, Self
 from urllib.parse import quote
 
 import httpx
@@ -21,6 +22,7 @@ from turnlog.domain.errors import ConfigurationError, Forbidden, TooLarge, Turnl
 from turnlog.domain.limits import MOST_DEPTH, check_printable
 from turnlog.domain.results import Call
 from turnlog.domain.times import retry_after
+from turnlog.services.context import ACTOR_HEADER
 from turnlog.services.operations import tool_calls
 from turnlog.services.operations.base import Address, Operation, R, request_fields
 
@@ -33,6 +35,8 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
 
 class Remote:
     """Sends each write under one idempotency key, so that it can be sent again until it is answered."""
+
+    tenant = None
 
     def __init__(self, url: str, *, api_key: str | None = None, timeout: float = 30, retry_for: float = 15) -> None:
         if api_key is not None and not (isinstance(api_key, str) and re.fullmatch(r"\s*[!-~]+\s*", api_key)):
@@ -59,6 +63,21 @@ class Remote:
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=_IDLE_SECONDS),
         )
         self._clients = {os.getpid(): self._new_client()}
+        self._view_of: Remote | None = None
+        self._headers: dict[bytes, bytes] = {}  # a view's own
+
+    @property
+    def root(self) -> Remote:
+        return self._view_of or self
+
+    def scoped(self, tenant: str | None, actor: str | None) -> Self:
+        if tenant is not None:
+            raise ConfigurationError("On a server, the API key names the tenant. Connect with a key of that tenant.")
+        view = copy.copy(self)
+        view._view_of = self.root
+        if actor is not None:
+            view._headers = {ACTOR_HEADER.encode(): quote(check_printable("actor", actor), safe="@").encode()}
+        return view
 
     @property
     def _http(self) -> httpx.Client:
@@ -91,7 +110,8 @@ class Remote:
             pause = min(pause * 2, _LONGEST_PAUSE)
 
     def close(self) -> None:
-        self._http.close()
+        if self._view_of is None:
+            self._http.close()
 
     def _request(self, operation: Operation[C, R], address: Address, command: C) -> httpx.Request:
         if self._http.is_closed:
@@ -100,8 +120,9 @@ class Remote:
         path = re.sub(r"\{\w+\}", lambda _: _segment(*next(ids)), operation.path)
         fields = request_fields(command)
         if operation.method == "GET":
-            return self._http.build_request("GET", path, params=jsonio.loads(jsonio.dumps(fields)))
-        headers = {b"content-type": b"application/json"}
+            params = jsonio.loads(jsonio.dumps(fields))
+            return self._http.build_request("GET", path, params=params, headers=self._headers)
+        headers = self._headers | {b"content-type": b"application/json"}
         if not operation.urgent:
             key = secrets.token_urlsafe(18) if address.idempotency_key is None else address.idempotency_key
             headers[b"idempotency-key"] = check_printable("idempotency key", key).strip().encode()

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from uuid import UUID
 
 from turnlog.client.conversation import Conversation
-from turnlog.client.embedded import require_embedded
+from turnlog.client.embedded import Embedded, require_all_tenants, require_embedded
 from turnlog.client.using import JoinedBackend
 from turnlog.domain import jsonio
 from turnlog.domain import results as r
@@ -25,6 +25,7 @@ from turnlog.services.operations import erasure, feeds, imports, reads, repair, 
 from turnlog.services.operations.base import Address, Backend
 from turnlog.services.operations.doctor import ShapeName
 from turnlog.services.search.hits import SearchPage
+from turnlog.services.served_tenant import served_tenant
 from turnlog.services.transfer.imported_history import ImportResult
 from turnlog.storage.polling import Pauses
 
@@ -38,7 +39,20 @@ class Store:
     """A connection to turnlog, which threads may share. `turnlog.connect` makes one."""
 
     def __init__(self, backend: Backend) -> None:
-        self._backend = backend
+        self._own_backend = backend
+
+    @property
+    def _backend(self) -> Backend:
+        own, tenant = self._own_backend, served_tenant.get()
+        follows_the_turn = tenant is not None and isinstance(own, Embedded) and not own.names_tenant
+        return own.scoped(tenant, None) if follows_the_turn else own
+
+    def scoped(self, *, tenant: str | None = None, actor: str | None = None) -> Self:
+        """Get a view for another tenant or actor, on the same pool, threads and caches. It needs no closing.
+
+        On a server only `actor` can be set, and goes on record after the key's name.
+        """
+        return self._on(self._own_backend.scoped(tenant, actor))
 
     def conversation(self, id: str) -> Conversation:
         """Name a conversation. Nothing is read or written yet; the first write creates it."""
@@ -217,9 +231,9 @@ class Store:
         )
 
     @contextmanager
-    def reaper(self, *, every_seconds: float = 15) -> Iterator[None]:
-        """While the block runs, repair this tenant's stale calls, ask its reconcilers and deliver its webhooks."""
-        reaper = self._start_reaper(every_seconds)
+    def reaper(self, *, every_seconds: float = 15, all_tenants: bool = False) -> Iterator[None]:
+        """While the block runs, repair stale calls, ask reconcilers and deliver webhooks, for this tenant or all."""
+        reaper = self._start_reaper(every_seconds, all_tenants)
         try:
             yield
         finally:
@@ -230,22 +244,25 @@ class Store:
         return self._joining(connection, None)
 
     def _joining(self, connection: Any, loop: asyncio.AbstractEventLoop | None) -> Self:
-        joined = copy.copy(self)
-        joined._backend = JoinedBackend(self._backend, connection, loop)
-        return joined
+        return self._on(JoinedBackend(self._backend, connection, loop))
 
-    def _start_reaper(self, every_seconds: float) -> Reaper:
+    def _on(self, backend: Backend) -> Self:
+        store = copy.copy(self)
+        store._own_backend = backend
+        return store
+
+    def _start_reaper(self, every_seconds: float, all_tenants: bool) -> Reaper:
         from turnlog.services.repair.reaper import Reaper  # only a store that reaps imports the scheduler
 
-        embedded = require_embedded(self._backend, "reaper")
+        embedded = require_all_tenants(self._backend) if all_tenants else require_embedded(self._backend, "reaper")
         if not isinstance(every_seconds, int | float) or not 0 < every_seconds < math.inf:
             raise ConfigurationError("every_seconds must be a number above 0.")
-        reaper = Reaper(embedded.engine, tenant=embedded.caller.tenant)
+        reaper = Reaper(embedded.engine, tenant=None if all_tenants else embedded.tenant)
         reaper.start(every_seconds)
         return reaper
 
     def close(self) -> None:
-        self._backend.close()
+        self._own_backend.close()
 
     def __enter__(self) -> Self:
         return self

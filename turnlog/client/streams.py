@@ -198,7 +198,8 @@ _senders_lock = threading.Lock()
 
 
 def _sender_of(backend: Backend) -> _Sender:
+    root = backend.root
     with _senders_lock:
-        if backend not in _senders or _senders[backend].process != os.getpid():  # no thread survives a fork
-            _senders[backend] = _Sender()
-        return _senders[backend]
+        if root not in _senders or _senders[root].process != os.getpid():  # no thread survives a fork
+            _senders[root] = _Sender()
+        return _senders[root]

@@ -12,6 +12,8 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 import anyio
 
+from turnlog.services.served_tenant import in_served_tenant
+
 P = ParamSpec("P")
 R = TypeVar("R")
 THREADS = 64
@@ -87,7 +89,7 @@ class Threads:
         The cancellation is raised afterwards, once `undo` has released a result that nobody will receive.
         """
         errand: Errand[R] = Errand()
-        self.executor.submit(errand.run, work)
+        self.executor.submit(errand.run, in_served_tenant(work))
         try:
             return await errand.outcome()
         except asyncio.CancelledError:

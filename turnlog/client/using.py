@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import copy
 import threading
-from typing import Any
+from typing import Any, Self
 
 from turnlog.client.embedded import require_embedded
 from turnlog.domain.commands import BeginTurn, C, StartCall, TakeUp
@@ -37,6 +38,20 @@ class JoinedBackend:
         self._engine.writer.has_reconciler = lambda tenant, call: False
         self._engine.transcripts.saver.close()  # its thread may not use the caller's connection
         self._one_at_a_time = threading.Lock()  # or their savepoints would interleave
+
+    @property
+    def root(self) -> Self:
+        """It shares no thread with the store, since it can hold no lease."""
+        return self
+
+    @property
+    def tenant(self) -> str:
+        return self._embedded.tenant
+
+    def scoped(self, tenant: str | None, actor: str | None) -> Self:
+        view = copy.copy(self)
+        view._embedded = self._embedded.scoped(tenant, actor)
+        return view
 
     def run(self, operation: Operation[C, R], address: Address, command: C) -> R:
         self._embedded.require_own_process()

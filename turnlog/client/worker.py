@@ -13,7 +13,6 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
 from contextvars import ContextVar
-from functools import partial
 from typing import Self
 
 from turnlog.client.async_conversation import AsyncConversation, AsyncTurn
@@ -22,7 +21,8 @@ from turnlog.client.tracing import turn_span
 from turnlog.client.wakeups import listening
 from turnlog.domain.commands import TakeUp
 from turnlog.domain.errors import ConfigurationError, NotFound, TurnEnded, TurnlogError, Unavailable, cause_of
-from turnlog.domain.results import ConversationInfo, ConversationPage
+from turnlog.services.operations.work import DueConversation, DuePage
+from turnlog.services.served_tenant import served_tenant
 
 logger = logging.getLogger("turnlog.worker")
 
@@ -34,13 +34,15 @@ _SPARE = 8  # rows of a page, for those that other workers take first
 # The turn whose handler is running. An integration writes under it, where it would otherwise begin its own.
 handled_turn: ContextVar[AsyncTurn | None] = ContextVar("turnlog.worker", default=None)
 
+_Place = tuple[str | None, str, int]  # a tenant, a conversation and its version
+
 
 class Worker:
     """`AsyncStore.worker` makes one."""
 
     def __init__(
         self,
-        conversations: Callable[..., Awaitable[ConversationPage]],
+        list_due: Callable[[int, str | None], Awaitable[DuePage]],  # takes a limit and a cursor
         conversation: Callable[[str], AsyncConversation],
         handler: Callable[[AsyncTurn], Awaitable[object]],
         command: TakeUp,
@@ -53,12 +55,11 @@ class Worker:
             raise ConfigurationError("concurrency must be a whole number, 1 or more.")
         if not (isinstance(drain_seconds, int | float) and 0 <= drain_seconds < math.inf):
             raise ConfigurationError("drain_seconds must be a number, 0 or more.")
-        self._list = partial(conversations, needs_answer=True, agent=command.agent)
-        self._conversation, self._handler, self._command = conversation, handler, command
+        self._list, self._conversation, self._handler, self._command = list_due, conversation, handler, command
         self._concurrency, self._drain_seconds = concurrency, drain_seconds
         self._tasks: set[asyncio.Task[None]] = set()
         self._turns: set[AsyncTurn] = set()
-        self._resting: dict[tuple[str, int], float] = {}  # until when a conversation at a version is passed over
+        self._resting: dict[_Place, float] = {}  # until when each is passed over
         self._suspect: asyncio.Task[None] | None = None
         self._woken = asyncio.Event()
         self._is_stopping = False
@@ -68,8 +69,9 @@ class Worker:
     async def __aenter__(self) -> Self:
         if self._looking is not None:
             raise ConfigurationError("A worker runs once. Make another.")
-        # A closed store, or a key that may not write, is refused now. An outage is waited out.
+        # A closed or unfit store, or a key that may not write, is refused now. An outage is waited out.
         with suppress(NotFound, Unavailable):
+            await self._list(1, None)
             await self._conversation(secrets.token_hex(16))._take_up(self._command)
         loop = asyncio.get_running_loop()
         self._cleanup.enter_context(listening(lambda: loop.is_closed() or loop.call_soon_threadsafe(self._woken.set)))
@@ -121,9 +123,9 @@ class Worker:
         now, cursor = time.monotonic(), None
         self._resting = {key: until for key, until in self._resting.items() if until > now}
         while self._room:
-            page = await self._list(limit=min(self._room + _SPARE, 1000), cursor=cursor)
-            for found in page.conversations:
-                if self._room and (found.id, found.version) not in self._resting:
+            page = await self._list(min(self._room + _SPARE, 1000), cursor)
+            for found in page.due:
+                if self._room and _place(found) not in self._resting:
                     self._start(found)
             if (cursor := page.next_cursor) is None:
                 return
@@ -132,12 +134,12 @@ class Worker:
     def _room(self) -> int:
         return 0 if self._is_stopping else self._concurrency - len(self._tasks)
 
-    def _start(self, found: ConversationInfo) -> None:
+    def _start(self, found: DueConversation) -> None:
         # A turn that kills its process takes the others along. Were they all resumed together, all would be given up.
-        is_suspect = found.deaths + (found.turn_id is not None) > 1
+        is_suspect = found.info.deaths + (found.info.turn_id is not None) > 1
         if is_suspect and self._suspect in self._tasks:
             return
-        self._resting[found.id, found.version] = math.inf
+        self._resting[_place(found)] = math.inf
         self._tasks.add(task := asyncio.create_task(self._serve(found)))
         self._suspect = task if is_suspect else self._suspect
         task.add_done_callback(self._make_room)
@@ -148,16 +150,18 @@ class Worker:
 
     # One turn
 
-    async def _serve(self, found: ConversationInfo) -> None:
+    async def _serve(self, found: DueConversation) -> None:
+        if found.tenant is not None:
+            served_tenant.set(found.tenant)  # for this task, which ends with the turn
         turn, rest = None, POLL_SECONDS
         try:
-            turn = await self._conversation(found.id)._take_up(self._command)
+            turn = await self._conversation(found.info.id)._take_up(self._command)
         except (NotFound, Unavailable):
             pass
         except Exception as error:
-            logger.error("The conversation %r could not be taken up: %s", found.id, cause_of(error))
+            logger.error("The conversation %r could not be taken up: %s", found.info.id, cause_of(error))
             rest = _REST_AFTER_ERROR
-        self._resting[found.id, found.version] = time.monotonic() + rest
+        self._resting[_place(found)] = time.monotonic() + rest
         if turn is not None and self._is_stopping:
             await self._leave(turn, None)
         elif turn is not None:
@@ -190,3 +194,7 @@ class Worker:
             pass  # it was erased
         except TurnlogError as cause:
             logger.warning("Turn %s could not be left, so its lease must run out: %s", turn.id, cause.detail)
+
+
+def _place(found: DueConversation) -> _Place:
+    return found.tenant, found.info.id, found.info.version

@@ -23,37 +23,37 @@ from turnlog.services.operations.base import PlannedRequest
 
 class _Queued(NamedTuple):
     errand: Errand[Any]
+    caller: Caller
     plan: Callable[[], PlannedRequest[Any]]
 
 
 class WriteQueue:
-    def __init__(self, engine: Engine, caller: Caller) -> None:
+    def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._caller = caller
         self._lock = threading.Lock()
         self._queue: deque[_Queued] = deque()
         self._is_draining = False
 
-    async def write(self, threads: Executor, plan: Callable[[], PlannedRequest[R]]) -> R:
+    async def write(self, threads: Executor, caller: Caller, plan: Callable[[], PlannedRequest[R]]) -> R:
         errand: Errand[R] = Errand()
         with self._lock:
             if not self._is_draining:
                 threads.submit(self._drain, threads)
                 self._is_draining = True
-            self._queue.append(_Queued(errand, plan))
+            self._queue.append(_Queued(errand, caller, plan))
         return await errand.outcome()
 
     def _drain(self, threads: Executor) -> None:
         while batch := self._take():
             planned: list[tuple[Errand[Any], PendingCommand[Any]]] = []
-            for errand, plan in batch:
+            for errand, caller, plan in batch:
                 try:
                     operation, address, command = plan()
-                    planned.append((errand, operation.prepare(self._engine, self._caller, address, command)))
+                    planned.append((errand, operation.prepare(self._engine, caller, address, command)))
                 except BaseException as error:
                     errand.error = error
             left = self._commit(threads, planned)
-            wake([errand for errand, _ in batch if errand not in left])
+            wake([queued.errand for queued in batch if queued.errand not in left])
 
     def _take(self) -> list[_Queued]:
         with self._lock:
@@ -88,7 +88,7 @@ class WriteQueue:
     def _fail_queued(self, error: Unavailable) -> None:
         """They would each wait for the same locked file again."""
         with self._lock:
-            errands, self._queue = [errand for errand, _ in self._queue], deque()
+            errands, self._queue = [queued.errand for queued in self._queue], deque()
         for errand in errands:
             errand.error = error
         wake(errands)

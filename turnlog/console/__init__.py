@@ -15,6 +15,7 @@ from turnlog.console.console_request import ConsoleRequest, read_fields
 from turnlog.domain.errors import TurnlogError, Unauthorized
 from turnlog.services.api_keys import Keyring
 from turnlog.services.engine import Engine
+from turnlog.services.read_log import READ, Read
 
 PageHandler = Callable[[ConsoleRequest], Response]
 
@@ -40,6 +41,7 @@ ROUTES: list[tuple[str, str, PageHandler]] = [
     ("GET", "/console/{page:path}", pages.missing),
 ]
 _PUBLIC = {sign_in.sign_in_form, sign_in.sign_in, sign_in.sign_out}
+_UNLOGGED = {sign_in.sign_in_form, sign_in.sign_out}
 
 
 def install(app: FastAPI, engine: Engine, keyring: Keyring, reap_every: float = 15) -> None:
@@ -47,7 +49,10 @@ def install(app: FastAPI, engine: Engine, keyring: Keyring, reap_every: float = 
 
     `reap_every` is the time between sweeps, in seconds, by which the overview tells that the reaper is late.
     """
-    endpoints = [(method, path, _endpoint(view, engine, keyring, reap_every)) for method, path, view in ROUTES]
+    endpoints = [
+        (method, path, _endpoint(f"{method} {path}", view, engine, keyring, reap_every))
+        for method, path, view in ROUTES
+    ]
     for method, path, endpoint in [("GET", "/console/static/{name}", templating.static_file), *endpoints]:
         methods = ["GET", "HEAD"] if method == "GET" else [method]
         # The metrics learn a route's name only where it is FastAPI's own kind.
@@ -55,16 +60,19 @@ def install(app: FastAPI, engine: Engine, keyring: Keyring, reap_every: float = 
 
 
 def _endpoint(
-    view: PageHandler, engine: Engine, keyring: Keyring, reap_every: float
+    route: str, view: PageHandler, engine: Engine, keyring: Keyring, reap_every: float
 ) -> Callable[[Request], Awaitable[Response]]:
     async def endpoint(request: Request) -> Response:
-        page_request = ConsoleRequest(request, engine, keyring, reap_every)
+        page_request = ConsoleRequest(request, engine, keyring, reap_every, read := Read(route))
+        request.scope[READ] = None if view in _UNLOGGED else read
         try:
             page_request.fields = await read_fields(request)
+            read.conversation = page_request.fields.get("id") or page_request.fields.get("within")
             if request.method == "POST":
                 sign_in.refuse_forgery(page_request)
             response = await run_in_threadpool(page_request.answer, view, is_public=view in _PUBLIC)
-        except Unauthorized:
+        except Unauthorized as error:
+            read.status = error.status
             response = sign_in.to_sign_in(page_request)
         except TurnlogError as error:
             response = page_request.error_page(error)

@@ -9,33 +9,36 @@ from collections.abc import Callable, Collection
 from functools import cached_property
 from http import HTTPStatus
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, unquote
 
 from fastapi import Request, Response
 from starlette.requests import ClientDisconnect
 
+from turnlog.console.queries.conversations import Summaries
 from turnlog.console.templating import render
 from turnlog.domain.commands import C, checked
 from turnlog.domain.errors import InvalidRequest, TooLarge, TurnlogError, Unauthorized, quoted
-from turnlog.services.api_keys import Keyring
+from turnlog.services.api_keys import Keyring, id_in
 from turnlog.services.context import DEFAULT_TENANT, Caller
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import Address, Operation, R
+from turnlog.services.read_log import Read, conversations_in
 
 logger = logging.getLogger("turnlog.api")
 
-KEY_COOKIE, TOKEN_COOKIE = "turnlog_key", "turnlog_csrf"
+KEY_COOKIE, PERSON_COOKIE, TOKEN_COOKIE = "turnlog_key", "turnlog_person", "turnlog_csrf"
 _KEYLESS = Caller(DEFAULT_TENANT, "console", "admin")
 _MOST_FORM_BYTES = 2 * 1024 * 1024
 _TITLES = {403: "This is not allowed", 404: "Not found", 409: "Nothing was changed", 503: "Try again shortly"}
 
 
 class ConsoleRequest:
-    def __init__(self, request: Request, engine: Engine, keyring: Keyring, reap_every: float) -> None:
+    def __init__(self, request: Request, engine: Engine, keyring: Keyring, reap_every: float, read: Read) -> None:
         self.request = request
         self.engine = engine
         self.keyring = keyring
         self.reap_every = reap_every  # seconds
+        self.read = read
         self.fields: dict[str, str] = {}
         self._known_caller: Caller | None = None  # an error's page must not ask the database again
 
@@ -43,10 +46,20 @@ class ConsoleRequest:
     def caller(self) -> Caller:
         """The key is checked on every request, so any replica can answer and a revocation ends the session."""
         if not self.keyring.required():
+            self.read.admit(_KEYLESS)
             return _KEYLESS
         if not (secret := self.cookie(KEY_COOKIE)):
             raise Unauthorized("Sign in with an API key.")
-        return self.keyring.authenticate(secret)
+        return self.identify(secret, unquote(self.cookie(PERSON_COOKIE)))
+
+    def identify(self, secret: str, person: str) -> Caller:
+        self.read.key_id = id_in(secret)
+        self.read.admit(caller := self.keyring.authenticate(secret))
+        if not person:
+            return caller
+        self.engine.limits.check_id("name", person)
+        self.read.actor = person
+        return caller.acting_for(person)
 
     def answer(self, view: Callable[[ConsoleRequest], Response], *, is_public: bool) -> Response:
         """Find out who asks before any field is judged, so that a stranger is only ever asked to sign in."""
@@ -89,7 +102,9 @@ class ConsoleRequest:
         if call is not None:
             self.engine.limits.check_id("call", call)
         command = checked(operation.command, {name: value for name, value in given.items() if value is not None})
-        return operation.run(self.engine, caller, Address(conversation, call), command)
+        result = operation.run(self.engine, caller, Address(conversation, call), command)
+        self.read.show(result.by_id if isinstance(result, Summaries) else conversations_in(result))
+        return result
 
     def page(self, template: str, status: int = 200, **values: Any) -> Response:
         caller = self._known_caller

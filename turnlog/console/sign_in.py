@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 import secrets
+from urllib.parse import quote
 
 from fastapi import Response
 from fastapi.responses import RedirectResponse
 
-from turnlog.console.console_request import KEY_COOKIE, ConsoleRequest
+from turnlog.console.console_request import KEY_COOKIE, PERSON_COOKIE, ConsoleRequest
 from turnlog.console.templating import url
 from turnlog.domain.errors import Forbidden, Unauthorized
 
@@ -47,14 +48,16 @@ def sign_in_form(page_request: ConsoleRequest) -> Response:
 
 
 def sign_in(page_request: ConsoleRequest) -> Response:
-    secret = page_request.fields.get("key", "").strip()
+    secret, person = (page_request.fields.get(name, "").strip() for name in ("key", "person"))
     try:
-        page_request.keyring.authenticate(secret)
+        page_request.identify(secret, person)
     except Unauthorized:
         return page_request.page("sign_in.html", 401, error="This key is unknown or revoked.")
     back = page_request.fields.get("next", "/")
     response = RedirectResponse(back if _OWN_PAGE.fullmatch(back) else "/", 303)
     page_request.set_cookie(response, KEY_COOKIE, secret, seconds=_SESSION_SECONDS)
+    if person or page_request.cookie(PERSON_COOKIE):
+        page_request.set_cookie(response, PERSON_COOKIE, quote(person, safe=""), seconds=_SESSION_SECONDS)
     return response
 
 
@@ -64,6 +67,7 @@ def sign_out(page_request: ConsoleRequest) -> Response:
 
 def _forget_key(page_request: ConsoleRequest, location: str) -> Response:
     response = RedirectResponse(location, 303)
-    if page_request.cookie(KEY_COOKIE):
-        page_request.set_cookie(response, KEY_COOKIE, "", seconds=0)
+    for name in (KEY_COOKIE, PERSON_COOKIE):
+        if page_request.cookie(name):
+            page_request.set_cookie(response, name, "", seconds=0)
     return response

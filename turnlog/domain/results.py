@@ -36,6 +36,7 @@ class Call:
     namespace: str | None = field(default=None, kw_only=True)  # the group of tools that its name is from
     approved: bool = field(default=False, kw_only=True)  # for a waiting call: it needs no decision any more
     children: list[str] = field(default_factory=list, kw_only=True, hash=False)  # its sub-agents' conversations
+    tenant: str = field(default="", kw_only=True)  # for a reconciler or a queue that serves several
 
     def parse_arguments(self) -> Any:
         """Read the arguments as JSON. Raises `MalformedJson` if they were cut off."""

@@ -89,6 +89,3 @@ class _AsCaller:
 
     def run(self, operation: Operation[c.C, R], address: Address, command: c.C) -> R:
         return operation.run(self.engine, self.caller, address, command)
-
-    def close(self) -> None:
-        """The engine is not this object's to close."""

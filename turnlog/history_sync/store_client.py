@@ -12,12 +12,12 @@ from turnlog.domain.events import Reason
 from turnlog.projections.transcript.result import Transcript
 from turnlog.projections.transcript.step_page import StepPage
 from turnlog.services.operations import appends, edits, reads, redaction, repair, steps, tool_calls, transcripts
-from turnlog.services.operations.base import Address, Backend
+from turnlog.services.operations.base import Address, RunsOperations
 
 
 @dataclass(frozen=True)
 class StoreClient:
-    backend: Backend
+    backend: RunsOperations
     conversation_id: str
     turn_id: str | None = None
 

@@ -11,6 +11,7 @@ import inspect
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 
 from turnlog.client.async_store import AsyncStore
 from turnlog.domain.entries import CallSpec
@@ -23,6 +24,7 @@ from turnlog.runner.retries import Failure
 from turnlog.runner.run_state import Run, store_of
 from turnlog.runner.stopping import was_cancelled
 from turnlog.runner.tools import ToolError
+from turnlog.services.served_tenant import in_served_tenant
 
 NOT_ENQUEUED = Failure("unavailable", "It could not be handed to its queue.")
 
@@ -84,7 +86,7 @@ async def enqueue(config: RunnerConfig, call: Call) -> None:
     async with asyncio.timeout(tool.timeout_seconds):
         # An async function only makes its coroutine on the thread, and runs here.
         # uvloop's `run_in_executor` would refuse it.
-        sent = await asyncio.wrap_future(config.threads.submit(tool.enqueue, call))
+        sent = await asyncio.wrap_future(config.threads.submit(in_served_tenant(partial(tool.enqueue, call))))
         if inspect.isawaitable(sent):
             await sent
 
@@ -123,4 +125,5 @@ def _unstored(run: Run, spec: CallSpec) -> Call:
         closed_at=None,
         reason=None,
         outcome=None,
+        tenant=run.chat.tenant or "",
     )

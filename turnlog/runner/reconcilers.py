@@ -20,6 +20,7 @@ from turnlog.runner.sub_agents import finished_in
 from turnlog.services.operations.base import Address
 from turnlog.services.operations.verdicts import find_doubts
 from turnlog.services.repair.reconcilers.questions import ReconcilerFunction
+from turnlog.services.served_tenant import in_served_tenant
 
 
 class Doubts:
@@ -52,7 +53,8 @@ async def close_adopted(run: Run, call: Call) -> None:
     config, verdict = run.config, None
     if (reconciler := config.reconcilers.get(call.name)) is not None:
         config.questions.loop = loop = asyncio.get_running_loop()
-        (verdict,) = await loop.run_in_executor(config.threads, partial(config.questions.ask, "", [(reconciler, call)]))
+        ask = partial(config.questions.ask, call.tenant, [(reconciler, call)])
+        (verdict,) = await loop.run_in_executor(config.threads, in_served_tenant(ask))
     if isinstance(verdict, Ran):
         try:
             await run.turn.record_output(call.key, verdict.output)

@@ -42,7 +42,7 @@ async def notify(sink: Sink, method: str, *arguments: Any) -> None:
 
 def store_of(chat: AsyncConversation) -> AsyncStore:
     """Another handle on the open store that a conversation came from."""
-    store = AsyncStore(lambda: Store(chat._sync._backend))
+    store = AsyncStore(lambda: Store(chat._sync._backend.scoped(chat.tenant, None)))
     store._store, store._threads = store._connect(), chat._threads
     return store
 

@@ -185,7 +185,13 @@ class Runner:
         return await self._decide(chat, call, deny, sink, context)
 
     def worker(
-        self, store: AsyncStore, *, concurrency: int = 16, max_tries: int = 5, drain_seconds: float = 20
+        self,
+        store: AsyncStore,
+        *,
+        concurrency: int = 16,
+        max_tries: int = 5,
+        drain_seconds: float = 20,
+        all_tenants: bool = False,
     ) -> Worker:
         """While its `async with` block runs, answer what is sent to this runner's `name`, and resume its dead turns."""
         if self.name is None:
@@ -195,7 +201,7 @@ class Runner:
         if not isinstance(store, AsyncStore):
             raise ConfigurationError("A worker needs an async store: use `turnlog.aconnect`.")
         if store._store is not None:  # so that giving a turn up can ask them too
-            register(store, self._config.reconcilers)
+            register(store, self._config.reconcilers, all_tenants=all_tenants)
         return store.worker(
             partial(self._answer, store),
             agent=self.name,
@@ -206,6 +212,7 @@ class Runner:
             max_tries=max_tries,
             resume_answered=True,  # the log tells the runner whether it had finished
             drain_seconds=drain_seconds,
+            all_tenants=all_tenants,
         )
 
     def as_tool(self, name: str, description: str, *, needs_approval: bool = False, serial: bool = False) -> Tool:

@@ -64,6 +64,11 @@ class ToolContext:
     _child: Callable[[str], Awaitable[AsyncConversation]] | None = field(default=None, repr=False, compare=False)
 
     @property
+    def tenant(self) -> str | None:
+        """The conversation's. It is None on a server, where the key names it."""
+        return None if self._turn is None else self._turn.tenant
+
+    @property
     def stopped(self) -> bool:
         """Whether the turn was stopped. An async tool is then cancelled; one on a thread can look here."""
         return self._turn is not None and self._turn.cancelled

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import re
 import secrets
 import time
 from hashlib import sha256
 
 from turnlog.domain.errors import InvalidRequest, NotFound, Unauthorized, quoted
-from turnlog.services.context import Caller, check_tenant
+from turnlog.services.context import Caller, actor_of_key, check_tenant
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import ROLES
 from turnlog.storage.queries.keys import Key, KeyQueries, KeyRole
 
 PREFIX = "tl_"
+_ID = re.compile(PREFIX + "([0-9a-f]{12})_")
 TRUST_SECONDS = 1.0  # how long the database's word holds, and so how long another process's revocation can take
 
 
@@ -74,7 +76,7 @@ class Keyring:
         if (key := self._keys.live(digest)) is None:
             self._callers.pop(digest, None)
             raise Unauthorized("The API key is unknown or revoked. `turnlog keys create` makes one.")
-        caller = Caller(key.tenant, key.name, key.role, overrides_leases=key.role == "admin")
+        caller = Caller(key.tenant, actor_of_key(key.name), key.role, overrides_leases=key.role == "admin")
         self._callers[digest] = (caller, until)
         self._required = True
         return caller
@@ -87,6 +89,12 @@ class Keyring:
     def recall_required(self) -> bool | None:
         """Return what `required` would, or None if that takes a look at the database."""
         return self._required if self._required or time.monotonic() < self._keyless_until else None
+
+
+def id_in(secret: str) -> str | None:
+    """The public part of what looks like a key. It tells apart keys of one name, and names one that is revoked."""
+    found = _ID.match(secret)
+    return found[1] if found else None
 
 
 def _hash(secret: str) -> bytes:

@@ -15,15 +15,25 @@ from turnlog.storage.event_log import EventLog
 from turnlog.storage.queries.keys import KeyRole
 
 DEFAULT_TENANT = "default"
+ACTOR_HEADER = "Turnlog-Actor"
 
 
 class Caller(NamedTuple):
     tenant: str
-    actor: str  # goes on record with each repair
+    actor: str  # goes on record with what it causes
     role: KeyRole
     # True for an admin's key. The embedded store and a server without keys may do all that an admin may,
     # but their callers are backends, whose plain aborts must respect a lease.
     overrides_leases: bool = False
+
+    def acting_for(self, person: str) -> Caller:
+        """Put a person on record after the key's name, which ends at the first bar."""
+        return self._replace(actor=f"{self.actor}|{person}")
+
+
+def actor_of_key(name: str) -> str:
+    """With a bar left in its name, a key could be mistaken for another that acts for a person."""
+    return name.replace("|", "%7C")
 
 
 class Replay(NamedTuple):

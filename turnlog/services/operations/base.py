@@ -117,7 +117,7 @@ class Operation(Generic[C, R]):
             replay = Replay(key, fingerprint, self.encode, self.decode)
         return Context(caller, conversation_id or "", target or "", replay)
 
-    def __call__(self, backend: Backend, address: Address, /, **fields: Any) -> R:
+    def __call__(self, backend: RunsOperations, address: Address, /, **fields: Any) -> R:
         return backend.run(self, address, checked(self.command, fields))
 
     def request(self, address: Address, /, **fields: Any) -> PlannedRequest[R]:
@@ -158,10 +158,23 @@ def request_fields(command: Command) -> dict[str, Any]:
     return fields
 
 
-class Backend(Protocol):
+class RunsOperations(Protocol):
+    def run(self, operation: Operation[C, R], address: Address, command: C) -> R: ...
+
+
+class Backend(RunsOperations, Protocol):
     """Where operations run: in this process, or on a server."""
 
-    def run(self, operation: Operation[C, R], address: Address, command: C) -> R: ...
+    @property
+    def root(self) -> Backend:
+        """The backend that this one is a view of, or else itself. What its views share is kept under it."""
+
+    @property
+    def tenant(self) -> str | None:
+        """None on a server, where the key names it."""
+
+    def scoped(self, tenant: str | None, actor: str | None) -> Backend:
+        """Make a view, which owns nothing. None keeps what this one has."""
 
     def close(self) -> None: ...
 

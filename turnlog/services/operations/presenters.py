@@ -31,10 +31,11 @@ _LEFT_MESSAGES = 200
 
 
 def call_fields(stream: str, call: CallRecord, arguments: str | None) -> dict[str, Any]:
+    tenant, _, conversation_id = stream.partition("/")
     return {
         "key": call.key,
         "call_id": call.call_id,
-        "conversation_id": stream.partition("/")[2],
+        "conversation_id": conversation_id,
         "name": call.name,
         "state": call.state,
         "arguments": arguments,
@@ -51,6 +52,7 @@ def call_fields(stream: str, call: CallRecord, arguments: str | None) -> dict[st
         "namespace": call.namespace,
         "approved": call.may_start if call.state == "waiting" else call.approved,
         "children": list(call.children),
+        "tenant": tenant,
     }
 
 

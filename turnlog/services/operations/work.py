@@ -1,8 +1,9 @@
-"""What a worker does besides its turns: taking up what an agent owes, and giving it up."""
+"""What a worker does besides its turns: finding and taking up what an agent owes, and giving it up."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pydantic import Field
 
@@ -14,7 +15,37 @@ from turnlog.services import sub_agents
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CONVERSATION, TURN, operation
+from turnlog.services.operations.cursors import cut_page, read_cursor
+from turnlog.services.operations.presenters import show_conversation
 from turnlog.services.operations.turns import begun_result, ending
+from turnlog.storage.queries.agenda import AgendaQueries
+
+
+class ListDue(c.Command):
+    agent: str
+    limit: c.PageSize
+    cursor: str | None = None
+
+
+class DueConversation(NamedTuple):
+    tenant: str | None  # None in a list of the caller's own
+    info: r.ConversationInfo
+
+
+@dataclass(frozen=True, slots=True)
+class DuePage:
+    due: list[DueConversation]
+    next_cursor: str | None
+
+
+@operation("", "", "admin", ListDue, DuePage, routed=False)
+def list_due_anywhere(engine: Engine, context: Context, query: ListDue) -> DuePage:
+    """List what an agent owes in all tenants, the longest waiting first. It has no route: a key has one tenant."""
+    at, tenant, id = read_cursor(query.cursor, 0, "", "")
+    queries = AgendaQueries(engine.database)
+    found = queries.due_anywhere(query.agent, (at, tenant, id), query.limit + 1, engine.rules.stale_after)
+    rows, cursor = cut_page(found, query.limit, lambda entry: entry[0])
+    return DuePage([DueConversation(place[1], show_conversation(row)) for place, row in rows], cursor)
 
 
 @dataclass(frozen=True, slots=True)

@@ -81,8 +81,9 @@ class Sweep:
         try:
             self._commit(tenant, conversation_id, defers=not self.dry_run)
         except _HasReconciler as need:
-            pool, work = ("stale calls", tenant, *need.args), partial(self._try, self._commit, tenant, conversation_id)
-            while not self.pools.submit(pool, conversation_id, work) and self.waits:
+            pool = ("stale calls", *self.engine.reconcilers.service_of(tenant, *need.args))
+            work = partial(self._try, self._commit, tenant, conversation_id)
+            while not self.pools.submit(pool, (tenant, conversation_id), work) and self.waits:
                 self.pools.drain()
 
     @property
@@ -99,7 +100,7 @@ class Sweep:
                 conversation.repair_stale(older_than=self.older_than, patient=self.patient)
             for call in conversation.aborted if defers else ():
                 if call.is_unsettled and self.engine.reconcilers.knows(tenant, call):
-                    raise _HasReconciler(call.name)
+                    raise _HasReconciler(self.engine.reconcilers.name_for(tenant, call))
             return conversation
 
         conversation = self.engine.decide(

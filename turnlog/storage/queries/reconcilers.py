@@ -25,3 +25,6 @@ class ReconcilerQueries(Queries):
     def remove(self, tenant: str, tool: str) -> bool:
         with self.database.transaction() as tx:
             return tx.execute("delete_reconciler", {"tenant": tenant, "tool": tool}) > 0
+
+    def tenants_with_unsettled_calls(self) -> list[str]:
+        return [tenant for (tenant,) in self.database.query("select_unsettled_tenants", {})]

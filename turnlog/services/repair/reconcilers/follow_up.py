@@ -38,9 +38,14 @@ class FollowUp:
 
     def start(self, tenant: str | None) -> None:
         """Begin a round for each tool that has a reconciler, in one tenant or in all."""
-        for found in self._engine.reconcilers.tools():
-            if tenant in (None, found[0]):
-                self._pools.submit(("unsettled calls", *found), None, partial(self._round, *found))
+        reconcilers = self._engine.reconcilers
+        tenants = reconcilers.tenants_in_doubt() if tenant is None else [tenant]
+        rounds = {(owner, tool) for owner in tenants for tool in reconcilers.tools(owner)}
+        for settled in self._asked_at.copy().keys() - rounds:
+            del self._asked_at[settled]
+        for found in rounds:
+            pool = ("unsettled calls", *reconcilers.service_of(*found))
+            self._pools.submit(pool, found, partial(self._round, *found))
 
     def _round(self, tenant: str, tool: str) -> None:
         now, last = self._engine.database.now(), self._asked_at.get((tenant, tool), 0)

@@ -29,7 +29,7 @@ async def ask_over_http(reconciler: ReconcilerRow, max_bytes: int, call: Call) -
     payload = {
         "type": "Reconcile",
         "timestamp": datetime.now(UTC),
-        "data": {"tenant": reconciler.tenant, **asdict(call)},
+        "data": asdict(call),
     }
     endpoint, seconds = Endpoint(reconciler.url, reconciler.secret), questions.ANSWER_SECONDS + 0.5
     try:

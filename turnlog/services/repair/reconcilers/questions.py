@@ -18,6 +18,7 @@ from turnlog.domain.errors import ConfigurationError, InvalidRequest, quoted
 from turnlog.domain.limits import MOST_DEPTH
 from turnlog.domain.results import Call
 from turnlog.domain.tool_calls import NotRun, Ran, Verdict
+from turnlog.services.served_tenant import in_served_tenant
 
 logger = logging.getLogger("turnlog.reconcilers")
 
@@ -75,7 +76,7 @@ class Questions:
             elif len(tool.running) >= _MOST_RUNNING:
                 future.set_exception(NoVerdict(f"it has yet to answer {_MOST_RUNNING} earlier questions"))
             else:
-                threading.Thread(target=run, name="turnlog-reconciler", daemon=True).start()
+                threading.Thread(target=in_served_tenant(run), name="turnlog-reconciler", daemon=True).start()
                 tool.running[name] = future
         return future
 
@@ -94,11 +95,14 @@ class Questions:
             tool = self._tools[tenant, call.name]
             if error is None:
                 tool.silences, tool.rests_until = 0, 0
-                return future.result()
-            if not done:
+            elif not done:
                 tool.silences += 1
                 if tool.silences >= _SILENCES:
                     tool.rests_until = time.monotonic() + _REST_SECONDS
+            if not tool.silences and all(running.done() for running in tool.running.values()):
+                del self._tools[tenant, call.name]  # or one would stay for each tenant
+        if error is None:
+            return future.result()
         log_no_verdict(call, error)
         return None
 

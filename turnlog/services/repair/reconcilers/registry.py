@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from functools import partial
 
 from turnlog.domain import jsonio, texts
@@ -14,10 +15,12 @@ from turnlog.domain.results import Call
 from turnlog.domain.tool_calls import CallRecord, Ran, Verdict, reconciler_name
 from turnlog.services.operations.presenters import show_calls
 from turnlog.services.repair.reconcilers.questions import NoVerdict, Questions, ReconcilerFunction, log_no_verdict
+from turnlog.services.served_tenant import served_tenant
 from turnlog.storage.database import Database, keys_of, stream_id
 from turnlog.storage.queries.reconcilers import ReconcilerQueries, ReconcilerRow
 
 _FRESH_SECONDS = 1  # for which the addresses are not read again
+_MOST_TENANTS = 1024  # that keep functions of their own. A runner registers its tools' again before each turn
 
 
 class Reconcilers:
@@ -26,24 +29,40 @@ class Reconcilers:
         self._queries = ReconcilerQueries(database)
         self._rules = rules
         self._limits = limits
-        self._functions: dict[tuple[str, str], ReconcilerFunction] = {}
-        self._addresses: dict[tuple[str, str], ReconcilerRow] = {}
+        self._for_all: Mapping[str, ReconcilerFunction] = {}
+        self._by_tenant: dict[str, Mapping[str, ReconcilerFunction]] = {}  # the oldest first
+        self._registering = threading.Lock()
+        self._addresses: dict[str, dict[str, ReconcilerRow]] = {}  # by tenant and tool
         self._fresh_until = 0.0
 
-    def register(self, tenant: str, functions: Mapping[str, ReconcilerFunction]) -> None:
-        """A function goes before an address for the same tool."""
-        self._functions.update({(tenant, tool): function for tool, function in functions.items()})
+    def register(self, tenant: str | None, functions: Mapping[str, ReconcilerFunction]) -> None:
+        """Give them to one tenant, or to all. Its own function goes before one for all, and that before an address."""
+        with self._registering:
+            if tenant is None:
+                self._for_all = {**self._for_all, **functions}
+            elif not functions.items() <= self._functions(tenant).items():
+                self._by_tenant[tenant] = {**self._by_tenant.get(tenant, {}), **functions}
+                if len(self._by_tenant) > _MOST_TENANTS:
+                    del self._by_tenant[next(iter(self._by_tenant))]
 
     def knows(self, tenant: str, call: CallRecord) -> bool:
         return self._find(tenant, self.name_for(tenant, call)) is not None
 
     def name_for(self, tenant: str, call: CallRecord) -> str:
-        known = [tool for owner, tool in self.tools() if owner == tenant] if call.namespace else []
-        return reconciler_name(call, known)
+        return reconciler_name(call, self.tools(tenant) if call.namespace else ())
 
-    def tools(self) -> set[tuple[str, str]]:
-        """Each tenant and tool that has a reconciler."""
-        return {*self._functions, *self._current_addresses()}
+    def tools(self, tenant: str) -> set[str]:
+        """Those that have a reconciler."""
+        return {*self._functions(tenant), *self._current_addresses().get(tenant, ())}
+
+    def tenants_in_doubt(self) -> list[str]:
+        """Those that have unsettled calls, if there is any reconciler to ask."""
+        exists = self._for_all or self._by_tenant or self._current_addresses()
+        return self._queries.tenants_with_unsettled_calls() if exists else []
+
+    def service_of(self, tenant: str, tool: str) -> tuple[str, ...]:
+        """Name whom a question waits for. All tenants' functions for a tool count as one, and share their threads."""
+        return (tool,) if tool in self._functions(tenant) else (tenant, tool)
 
     def ask(self, stream: str, calls: Sequence[CallRecord]) -> dict[str, Verdict]:
         """Give what is known of a conversation's calls, by key, in bounded time. Hold no lock meanwhile."""
@@ -80,16 +99,29 @@ class Reconcilers:
         return Ran(output)
 
     def _find(self, tenant: str, tool: str) -> ReconcilerFunction | None:
-        if (function := self._functions.get((tenant, tool))) is not None:
+        if (function := self._by_tenant.get(tenant, {}).get(tool)) is not None:
             return function
-        if (row := self._current_addresses().get((tenant, tool))) is None:
+        if (function := self._for_all.get(tool)) is not None:
+            return partial(_ask_in_its_tenant, function)
+        if (row := self._current_addresses().get(tenant, {}).get(tool)) is None:
             return None
         from turnlog.services.repair.reconcilers.over_http import ask_over_http  # most stores never need an HTTP client
 
         return partial(ask_over_http, row, self._limits.max_bytes)
 
-    def _current_addresses(self) -> dict[tuple[str, str], ReconcilerRow]:
+    def _functions(self, tenant: str) -> dict[str, ReconcilerFunction]:
+        return {**self._for_all, **self._by_tenant.get(tenant, {})}
+
+    def _current_addresses(self) -> dict[str, dict[str, ReconcilerRow]]:
         if time.monotonic() >= self._fresh_until:
-            self._addresses = {(row.tenant, row.tool): row for row in self._queries.all()}
+            addresses: dict[str, dict[str, ReconcilerRow]] = {}
+            for row in self._queries.all():
+                addresses.setdefault(row.tenant, {})[row.tool] = row
+            self._addresses = addresses
             self._fresh_until = time.monotonic() + _FRESH_SECONDS
         return self._addresses
+
+
+def _ask_in_its_tenant(function: ReconcilerFunction, call: Call) -> Verdict | Awaitable[Verdict]:
+    served_tenant.set(call.tenant)  # for this thread, which ends with the question
+    return function(call)
