@@ -35,6 +35,7 @@ from .domain.errors import MalformedJson as MalformedJson
 from .domain.errors import NotFound as NotFound
 from .domain.errors import NotInDoubt as NotInDoubt
 from .domain.errors import NotInInbox as NotInInbox
+from .domain.errors import OnHold as OnHold
 from .domain.errors import PositionLost as PositionLost
 from .domain.errors import TooLarge as TooLarge
 from .domain.errors import TurnEnded as TurnEnded
@@ -61,6 +62,7 @@ from .domain.results import EditResult as EditResult
 from .domain.results import Event as Event
 from .domain.results import Health as Health
 from .domain.results import HealthRow as HealthRow
+from .domain.results import Hold as Hold
 from .domain.results import LeftCall as LeftCall
 from .domain.results import LogEvent as LogEvent
 from .domain.results import LogPage as LogPage

@@ -47,9 +47,19 @@ def visit(http, method, path, spec, **ids):
 
 def least_role(method, path):
     """The rule in words of its own, and not as the routes declare it."""
-    if (method == "DELETE" and "/inbox/" not in path) or path.startswith("/v1/admin/"):
+    if (method == "DELETE" and "/inbox/" not in path) or path.startswith("/v1/admin/") or path.endswith("/hold"):
         return "admin"
     return "writer" if method != "GET" and path.startswith("/v1/conversations/") else "reader"
+
+
+@pytest.mark.parametrize("expires_at", ["2001-01-01T00:00:00Z", "2999-01-01T00:00:00Z", ""])
+def test_only_an_admin_sets_or_clears_an_expiry(serve, sqlite_db, expires_at):
+    writer, admin, url = make_key(sqlite_db, role="writer"), make_key(sqlite_db, role="admin"), serve(sqlite_db)
+    with client(url, writer) as http:
+        assert http.patch(C, json={"title": "New", "expires_at": expires_at}).status_code == 403
+        assert http.get(C).status_code == 404
+    with client(url, admin) as http:
+        assert bool(ok(http.patch(C, json={"expires_at": expires_at}))["expires_at"]) == bool(expires_at)
 
 
 def test_every_route_needs_a_key_of_its_role(serve, sqlite_db):

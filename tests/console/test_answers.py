@@ -103,7 +103,7 @@ def test_input_is_shown_as_waiting_or_held_until_it_leaves_the_inbox(scene, visi
 
     chat.cancel()
     text = visitor.open(CONVERSATION, id="c").text
-    assert "until more is sent held sent just now" in text and "User message, queued held Third." in text
+    assert "until more is sent stopped sent just now" in text and "User message, queued stopped Third." in text
     assert "Stopped: no worker answers" in text and "waiting" not in text
 
 

@@ -1,6 +1,8 @@
 import os
+import re
 import subprocess
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -24,6 +26,16 @@ def run_as_written(command, **variables):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = os.environ | {"PATH": path, "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"} | variables
     return subprocess.run(["sh", "-c", command], env=environment, capture_output=True, text=True, check=True).stdout
+
+
+def test_a_hold_and_an_expiry_are_shown(scene, visitor):
+    start(scene, "kept", "child")
+    scene.store.conversation("child").update(parent="kept", expires_at=datetime(2999, 1, 2, tzinfo=UTC))
+    scene.store.conversation("kept").hold("Case <17>")
+    assert ids_found(visitor.get(LIST, state="on_hold")) == ["kept"]
+    assert re.search(r"Put on hold just now by \S+ ?: Case <17>", visitor.get("/console/conversation", id="kept").text)
+    text = visitor.get("/console/conversation", id="child").text
+    assert "The hold on kept covers this" in text and "erased at 2999-01-02 00:00 UTC, or once no hold" in text
 
 
 def test_an_id_is_found_as_people_paste_it(scene, visitor, clock):

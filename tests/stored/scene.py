@@ -50,6 +50,7 @@ def write(db):
         store.conversation("keyed").append(**KEYED)
         _a_family(store)
         _a_providers_state(store.conversation("compacted by its provider"))
+        _a_hold(store.conversation("held"))
         _a_regenerated_refund(store.conversation("refund"))
         _an_agent_at_work(store, store.conversation("asked"))
         store.conversation("erased").append([user()], CHAT)
@@ -154,6 +155,17 @@ def _an_agent_at_work(store, chat):
     turn.append([answer()], CHAT)
     turn.give_up("The key is wrong.")
     chat.send([user("Still there?")], CHAT, agent=AGENT, context={"user": 8})
+
+
+def _a_hold(chat):
+    """It ends on hold, with an expiry, and with one message overwritten after a hold and one still to be."""
+    chat.append([user("First."), answer(), user("Second."), answer()], CHAT)
+    chat.update(expires_at=datetime(2999, 1, 1, tzinfo=UTC))
+    chat.hold("Case 1")
+    chat.withhold({1: user("Filtered.")}, erase=True)
+    chat.lift_hold()
+    chat.hold("Case 2")
+    chat.withhold({3: None}, erase=True)
 
 
 def _a_providers_state(chat):

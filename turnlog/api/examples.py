@@ -152,6 +152,8 @@ CHAPTERS: dict[str, dict[str, dict[str, Any]]] = {
         "admin_repair": {"dry_run": True},
         "read_usage": {},
         "read_health": {},
+        "hold": {"reason": "Case 2031-17"},
+        "lift_hold": {},
         "erase": {"conversation_id": "example-synced"},
         "erase_owner": {},
     },

@@ -133,6 +133,16 @@ class Narrator:
                 return TerminalRow("edit", f"{data['actor']} replaced as {data['cause']}: {versions}. {data['detail']}")
             case "Redacted":
                 return TerminalRow("edit", f"{data['actor']} redacted {_numbers(data['versions'])}")
+            case "HoldPlaced":
+                return TerminalRow("hold", f"placed by {data['actor']}: {data['reason']}")
+            case "HoldLifted":
+                return TerminalRow("hold", f"lifted by {data['actor']}")
+            case "OverwriteDeferred":
+                return TerminalRow("hold", f"put off overwriting {_numbers(data['versions'])} for {data['actor']}")
+            case "OverwriteCompleted":
+                return TerminalRow("hold", f"{data['actor']} overwrote what was put off")
+            case "ExpirySet":
+                return TerminalRow("details", f"{data['actor']} set the expiry to {data['expires_at'] or 'never'}")
             case "MessageAnnotated":
                 return TerminalRow("note", f"{data['actor']} on {data['message_id']}: {_as_text(data['metadata'])}")
             case "ConversationUpdated":

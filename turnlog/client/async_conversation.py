@@ -87,6 +87,8 @@ class AsyncConversation(AsyncConversationBase):
     update = threaded(Conversation.update)
     cancel = threaded(Conversation.cancel)
     erase = threaded(Conversation.erase)
+    hold = threaded(Conversation.hold)
+    lift_hold = threaded(Conversation.lift_hold)
     settle = threaded(Conversation.settle)
 
     async def stream(self, after: str | None = None) -> AsyncIterator[Chunk]:

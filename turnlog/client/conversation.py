@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from functools import partial
 from typing import Any, Literal
 
@@ -24,6 +25,7 @@ from turnlog.services.operations import (
     details,
     edits,
     erasure,
+    holds,
     inbox,
     reads,
     reports,
@@ -144,10 +146,14 @@ class Conversation(ConversationBase):
         title: str | None = None,
         metadata: Mapping[str, Any] | None = None,
         parent: str | None = None,
+        expires_at: datetime | Literal[""] | None = None,
     ) -> r.ConversationInfo:
-        """Set what is given. An empty text clears a field. `metadata` is merged, and None removes a key of it."""
+        """Set what is given. An empty text clears a field. `metadata` is merged, and None removes a key of it.
+
+        At `expires_at`, which only an admin may set, the reaper erases the conversation.
+        """
         return details.update_conversation(
-            self._backend, self._at(), owner=owner, title=title, metadata=metadata, parent=parent
+            self._backend, self._at(), owner=owner, title=title, metadata=metadata, parent=parent, expires_at=expires_at
         )
 
     def cancel(self) -> turns.CancelResult:
@@ -178,6 +184,14 @@ class Conversation(ConversationBase):
     def erase(self) -> r.Receipt:
         """Delete all that is stored of the conversation, and of its children that have no owner. Its forks stay."""
         return erasure.erase(self._backend, self._at())
+
+    def hold(self, reason: str) -> r.ConversationInfo:
+        """Keep the conversation and its children: an erasure or a redaction that would reach them raises `OnHold`."""
+        return holds.hold(self._backend, self._at(), reason=reason)
+
+    def lift_hold(self) -> r.ConversationInfo:
+        """End the hold, and overwrite what `withhold(erase=True)` has left for now. It is safe to repeat."""
+        return holds.lift_hold(self._backend, self._at())
 
     def settle(
         self, call: str, *, ran: bool, output: Any = None, note: str | None = None, correct: bool = False

@@ -277,7 +277,7 @@ class ConversationBase:
     ) -> r.EditResult:
         """Take the messages at these versions out of the transcript (None), or put others in their place.
 
-        With `erase`, the originals are overwritten in the log too.
+        With `erase`, the originals are overwritten in the log too. Under a hold, that waits until it is lifted.
         """
         listed = [{"version": version, "message": message} for version, message in dict(replacements).items()]
         return redaction.withhold(

@@ -72,6 +72,7 @@ class Store:
         needs_answer: bool = False,
         agent: str | None = None,
         given_up: bool = False,
+        on_hold: bool = False,
         limit: int = 100,
         cursor: str | None = None,
     ) -> r.ConversationPage:
@@ -79,7 +80,8 @@ class Store:
 
         `state` and `tool` select those with such a call, `older_than_seconds` those that have been idle for that
         long, and `metadata` those that have all its pairs. `needs_answer` lists those that wait for a worker, of any
-        `agent` or of one, and `given_up` those whose answer was given up. Both begin with the oldest.
+        `agent` or of one, `given_up` those whose answer was given up, and `on_hold` those on which a hold was
+        placed. These three begin with the oldest.
         """
         return reads.list_conversations(
             self._backend,
@@ -92,6 +94,7 @@ class Store:
             needs_answer=needs_answer,
             agent=agent,
             given_up=given_up,
+            on_hold=on_hold,
             state=state,
             tool=tool,
             older_than_seconds=older_than_seconds,

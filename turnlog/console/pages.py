@@ -73,16 +73,18 @@ def answers(page_request: ConsoleRequest) -> Response:
 
 def conversations(page_request: ConsoleRequest) -> Response:
     get = page_request.fields.get
-    text, owner, state = get("q", "").strip(), get("owner"), page_request.choice("state", ["open", "waiting"])
+    text, owner, state = (
+        get("q", "").strip(),
+        get("owner"),
+        page_request.choice("state", ["open", "waiting", "on_hold"]),
+    )
     if text:
         if state:
             raise InvalidRequest("A search covers conversations in any state. Leave the state out.")
         return _search(page_request, text, owner)
     if owner or state:
-        order = "recent" if owner else "id"
-        page = page_request.run(
-            reads.list_conversations, owner=owner, state=state, order=order, cursor=get("cursor"), limit=ROWS
-        )
+        which = {"on_hold": True} if state == "on_hold" else {"state": state, "order": "recent" if owner else "id"}
+        page = page_request.run(reads.list_conversations, owner=owner, cursor=get("cursor"), limit=ROWS, **which)
         ids, cursor = [info.id for info in page.conversations], page.next_cursor
     else:
         newest = page_request.run(newest_ids, limit=ROWS, cursor=get("cursor"))

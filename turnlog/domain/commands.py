@@ -304,16 +304,17 @@ class ListConversations(Paged):
     order: Literal["id", "recent"] = Field("id", description="recent begins with the newest last message.")
     needs_answer: bool = Field(False, description="Only those that wait for a worker, the longest waiting first.")
     given_up: bool = Field(False, description="Only those whose answer was given up, the oldest first.")
+    on_hold: bool = Field(False, description="Only those on which a hold was placed, the oldest hold first.")
     agent: AgentName | None = Field(None, description="With needs_answer: only those that wait for this agent.")
 
     @model_validator(mode="after")
     def _agrees(self) -> Self:
         if self.agent is not None and not self.needs_answer:
             raise ValueError("agent needs needs_answer")
-        if self.needs_answer and self.given_up:
-            raise ValueError("needs_answer and given_up are two lists. Ask for one")
-        if (self.needs_answer or self.given_up) and (self.state or self.tool or self.order != "id"):
-            raise ValueError("needs_answer and given_up have an order of their own, and take no state or tool")
+        if (lists := self.needs_answer + self.given_up + self.on_hold) > 1:
+            raise ValueError("needs_answer, given_up and on_hold are different lists. Ask for one")
+        if lists and (self.state or self.tool or self.order != "id"):
+            raise ValueError("needs_answer, given_up and on_hold have an order of their own, and take no state or tool")
         return self
 
 

@@ -24,6 +24,7 @@ from turnlog.domain.ids import mint, minted_version
 from turnlog.domain.messages import Appended, Entries
 from turnlog.domain.ports import BranchView, Rules
 from turnlog.domain.repair_scopes import Abort, Holder, Situation
+from turnlog.domain.retention import sharers_prefix
 from turnlog.domain.settlements import found_at, found_to_have_run, is_known, require_in_doubt
 from turnlog.domain.state import Details, Head
 from turnlog.domain.times import SECOND, micros
@@ -61,6 +62,7 @@ class ConversationAggregate:
         self.findings: list[str] = []  # the keys of calls of which forks are to hear more, maybe again
         self.orphaned: list[CallRecord] = []  # the aborted calls whose sub-agents are to be stopped
         self.relies_on: tuple[str, Head] | None = None  # another one, whose erasure or edit must fail the commit
+        self.breaks_a_tie = False  # to its parent, or to those that share it, so their holds must fail the commit
         self.may_bring_a_past = False  # its caller knows that the id is unused, so any history may begin it
 
     @property
@@ -579,8 +581,8 @@ class ConversationAggregate:
             self.projector.take(event, self.state)
 
     def fork(self, source: str, events: Iterable[ev.DomainEvent]) -> None:
-        """Begin the conversation as a copy of another."""
-        self.restore(events)
+        """Begin the conversation as a copy of another. It may be someone else's, so it gets no hold's reason."""
+        self.restore(replace(event, reason="") if isinstance(event, ev.HoldPlaced) else event for event in events)
         self.emit(ev.Forked, source=source, actor=self.actor)
         if self.state.turn is not None:
             self.emit(ev.TurnEnded, turn_id=self.state.turn.id, reason="forked", actor=self.actor)
@@ -590,11 +592,14 @@ class ConversationAggregate:
 
     def update(self, details: Details, parent_created_at: int = 0) -> None:
         """`parent_created_at` is given where the caller names a parent that exists."""
-        descent = self.state.descent
+        descent, prefix = self.state.descent, sharers_prefix(self.state.details.metadata)
         links = parent_created_at and not descent.to(details.parent or "", parent_created_at)
         if links or jsonio.dumps(tuple(details)) != jsonio.dumps(tuple(self.state.details)) or not self.version:
             fields = details._asdict() | {"parent_created_at": parent_created_at}
             self.emit(ev.ConversationUpdated, **fields, actor=self.actor)
+        old, new = descent.parent, self.state.descent.parent
+        self.breaks_a_tie |= old is not None and (new is None or new.id != old.id)
+        self.breaks_a_tie |= prefix not in (None, sharers_prefix(details.metadata))
 
     def relink(self, descent: Descent) -> None:
         if descent != self.state.descent:
@@ -602,6 +607,20 @@ class ConversationAggregate:
 
     def annotate(self, message_id: str, metadata: Any) -> None:
         self.emit(ev.MessageAnnotated, message_id=message_id, metadata=metadata, actor=self.actor)
+
+    # How long it is kept
+
+    def hold(self, reason: str) -> None:
+        if self.state.retention.held_at is None or self.state.retention.reason != reason:
+            self.emit(ev.HoldPlaced, reason=reason, actor=self.actor)
+
+    def lift_hold(self) -> None:
+        if self.state.retention.held_at is not None:
+            self.emit(ev.HoldLifted, actor=self.actor)
+
+    def expire_at(self, time: int | None) -> None:
+        if time != self.state.retention.expires_at:
+            self.emit(ev.ExpirySet, expires_at=time, actor=self.actor)
 
     # What a loop reports
 

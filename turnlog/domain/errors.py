@@ -102,6 +102,15 @@ class ConversationExists(Conflict, code="conversation_exists"):
     """The target of a fork or an import is taken."""
 
 
+class OnHold(Conflict, code="on_hold"):
+    """A hold covers a conversation that the request would erase, overwrite or take out from under it."""
+
+    @property
+    def held(self) -> str:
+        """The id of the conversation on which the hold was placed."""
+        return str(self.fields["held"])
+
+
 class AlreadyStarted(Conflict, code="already_started"):
     """Another worker has claimed the call."""
 

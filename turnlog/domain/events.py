@@ -405,6 +405,41 @@ class Redacted(DomainEvent):
 
 
 @stored
+class HoldPlaced(DomainEvent):
+    """Nothing may erase or overwrite the conversation or its children. A later one gives another reason."""
+
+    reason: str  # empty in a fork's copy
+    actor: str
+
+
+@stored
+class HoldLifted(DomainEvent):
+    actor: str
+
+
+@stored
+class OverwriteDeferred(DomainEvent):
+    """A hold has kept the withheld messages at these versions from being overwritten. They are, once none covers it."""
+
+    versions: tuple[int, ...] = ()  # also of the inputs and the imports that repeat them
+    is_partial: bool = False  # this fork ends before one of the messages, so an import's original is to go whole
+    actor: str
+
+
+@stored
+class OverwriteCompleted(DomainEvent):
+    """All that was deferred so far has been overwritten."""
+
+    actor: str
+
+
+@stored
+class ExpirySet(DomainEvent):
+    expires_at: int | None = None  # when the reaper is to erase the conversation; None clears that
+    actor: str
+
+
+@stored
 class RenderingUpgraded(DomainEvent):
     """A new release of turnlog may render this conversation's earlier messages differently."""
 

@@ -140,6 +140,13 @@ class EditResult:
 
 
 @dataclass(frozen=True, slots=True)
+class Hold:
+    reason: str
+    actor: str
+    placed_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
 class ConversationInfo:
     id: str
     version: int
@@ -155,11 +162,13 @@ class ConversationInfo:
     parent: str | None = None
     last_message_at: datetime | None = None
     inbox: int = 0  # how many inputs wait
-    held: bool = False  # a stop or an import keeps workers away until the next input is sent
+    stopped: bool = False  # a stop or an import keeps workers away until the next input is sent
     agent: str | None = None  # who is at work, or is to answer next
     answer_due_at: datetime | None = None  # from when a worker may take it up, unless a heartbeat comes first
     deaths: int = 0  # how many of that agent's turns in a row have been found dead, with no progress between
     given_up_at: datetime | None = None  # until a response or a stop follows
+    hold: Hold | None = None  # its own. A parent's covers it too
+    expires_at: datetime | None = None  # when the reaper is to erase it
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,11 +14,14 @@ from turnlog.domain import events as ev
 from turnlog.domain import turns
 from turnlog.domain.agenda import Agenda, was_read
 from turnlog.domain.descent import Descent, Link
+from turnlog.domain.retention import RETENTION_EVENTS, Retention
 from turnlog.domain.tool_calls import OPEN, CallRecord, evolve_call, issued
 from turnlog.domain.turns import TurnRecord
 
 SMALLEST_BATCH = 10  # of the images that a transcript leaves out at once, when it has too many
-_OF_REMOVALS = frozenset({ev.Relinked, ev.Redacted, ev.MessagesReplaced, ev.TurnEnded, ev.ToolCallAborted})
+_OF_REMOVALS = frozenset(
+    {ev.Relinked, ev.Redacted, ev.MessagesReplaced, ev.TurnEnded, ev.ToolCallAborted, *RETENTION_EVENTS}
+)
 _NEWS = (ev.WithOutput, ev.CallApproved, ev.ToolCallReleased)
 _OF_AGENTS = frozenset({ev.InputSent, ev.WorksForCall, ev.TurnBegan})
 
@@ -38,7 +41,7 @@ class State:
 
     version: int = 0
     created_at: int = 0
-    updated_at: int = 0  # when it was last used, which a purge goes by. A removal is no use
+    updated_at: int = 0  # when it was last used, which a purge goes by. A removal or a hold is no use
     epoch: int = 0
     turn: TurnRecord | None = None
     details: Details = Details()  # noqa: RUF009  (a tuple)
@@ -55,6 +58,7 @@ class State:
     descent: Descent = Descent()  # noqa: RUF009
     unread: int = 0  # the version of a user's message that came from outside the turn, until a response has met it
     agenda: Agenda | None = None
+    retention: Retention = Retention()  # noqa: RUF009
 
     # The calls that are held, by key, oldest first. They are stored in the projection of calls.
     calls: dict[str, CallRecord] = field(default_factory=dict)
@@ -136,6 +140,9 @@ class State:
                 for call in [*self.calls.values(), *self.recalled.values()]:
                     self.put(call._replace(inherited=True, agent=None, context_version=0, children=()))
                 self.agenda = None  # what was asked of the source is answered there
+                self.retention = self.retention.after(event)
+            case _ if type(event) in RETENTION_EVENTS:
+                self.retention = self.retention.after(event)
         if self.agenda is not None or type(event) in _OF_AGENTS:
             self._note_agenda(event)
         if self.turn is None:

@@ -14,6 +14,7 @@ from turnlog.projections.conversations import ConversationsProjection
 from turnlog.projections.details import DetailsProjection
 from turnlog.projections.links import LinksProjection
 from turnlog.projections.messages.marks import MessageMarksProjection, RewindsProjection
+from turnlog.projections.retention import RetentionProjection
 from turnlog.projections.transcript.transcript_index import TranscriptIndexProjection
 
 PROJECTIONS: list[Projection] = [
@@ -23,6 +24,7 @@ PROJECTIONS: list[Projection] = [
     DetailsProjection(),
     LinksProjection(),
     AgendaProjection(),
+    RetentionProjection(),
     RewindsProjection(),
     MessageMarksProjection(),
     TranscriptIndexProjection(),

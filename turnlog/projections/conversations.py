@@ -13,6 +13,7 @@ from turnlog.domain import events as ev
 from turnlog.domain import jsonio
 from turnlog.domain.agenda import Agenda
 from turnlog.domain.descent import Descent
+from turnlog.domain.retention import Retention
 from turnlog.domain.state import Details, State
 from turnlog.domain.turns import TurnRecord
 from turnlog.projections.base import Projection, Row, Table
@@ -52,11 +53,13 @@ def write_snapshot(state: State) -> bytes:
     fields["turn"] = state.turn and state.turn._asdict()
     fields["details"] = {"owner": owner, "title": title, "metadata": metadata, "parent": parent}
     fields["open_calls"] = len(state.open_calls) if state.calls else 0
-    del fields["calls"], fields["recalled"], fields["descent"], fields["agenda"]
+    del fields["calls"], fields["recalled"], fields["descent"], fields["agenda"], fields["retention"]
     if any(state.descent):
         fields["descent"] = state.descent.as_json()
     if state.agenda is not None:
         fields["agenda"] = state.agenda.as_json()
+    if any(state.retention):
+        fields["retention"] = state.retention._asdict()
     return jsonio.dumps(fields)
 
 
@@ -69,6 +72,8 @@ def read_snapshot(data: bytes) -> tuple[State, int]:
         fields["descent"] = Descent.read(**descent)
     if "agenda" in fields:
         fields["agenda"] = Agenda.read(fields["agenda"])
+    if "retention" in fields:
+        fields["retention"] = Retention(**fields["retention"])
     open_calls = fields.pop("open_calls", 0)
     for name in _OF_FORMAT_2:
         fields.pop(name, None)

@@ -24,7 +24,8 @@ from turnlog.storage.connect import open_prepared
 from turnlog.storage.database import Database, DuplicateRow, Transaction, Write
 from turnlog.storage.encryption.master_keys import KEY_DB_VARIABLE, KEYS_VARIABLE
 from turnlog.storage.event_log import EventLog
-from turnlog.storage.queries.families import Families
+from turnlog.storage.queries.families import Families, Member
+from turnlog.storage.queries.holds import Holds, on_hold
 from turnlog.storage.recorder import Recorder
 from turnlog.storage.rules import rules_for
 
@@ -94,22 +95,27 @@ class Conversations(Application[str]):
         **kwargs: Any,
     ) -> list[Recording[str]]:
         """Commit one conversation's pending events. Raises `IntegrityError` if its head was out of date."""
-        write, events, relied_on = plan_write(objs, answers, guessed_time=guessed_time), [], []
+        write, events, relied_on, leaving = plan_write(objs, answers, guessed_time=guessed_time), [], [], []
         # The library would sort its arguments by runtime protocol checks, which cost a tenth of an append.
         for conversation in objs:
             events += conversation.collect_events()
             if conversation.relies_on:
                 relied_on.append(conversation.relies_on)
-        recordings = self.events.put(events, write=write, gathered=[] if relied_on else gathered)
-        if relied_on:
-            self._commit_beside(relied_on, write)
+            if conversation.breaks_a_tie:
+                leaving.append(Member.of(conversation.id, conversation.head.state))
+        recordings = self.events.put(events, write=write, gathered=[] if relied_on or leaving else gathered)
+        if relied_on or leaving:
+            self._commit_beside(relied_on, leaving, write)
         self.notify(events)
         return recordings
 
-    def _commit_beside(self, others: list[tuple[str, Head]], write: Write) -> None:
-        """Commit a new link. A removal in the other conversation then comes later and finds it, or fails it."""
+    def _commit_beside(self, others: list[tuple[str, Head]], leaving: list[Member], write: Write) -> None:
+        """Commit a change of links. A removal or a hold in the other conversation comes after it, or fails it."""
         with suppress(DuplicateRow), self._database.transaction() as tx:
             if all(Families(tx).is_unedited(*other) for other in others) and tx.write(write):
+                for member in leaving:  # only now, since the write has locked it
+                    if (held := Holds(tx).from_others(member)) is not None:
+                        raise on_hold(member.id, held, "It cannot be taken out from under it, so nothing was changed.")
                 return
         raise IntegrityError
 

@@ -87,6 +87,11 @@ def overwrite(
     return len(versions)
 
 
+def rehearse(tx: Transaction, stream: str, change: Overwrite) -> Iterator[ev.DomainEvent]:
+    """Yield the events that would be overwritten, and store nothing."""
+    return (before for _, before, after in _changed(EventLog(tx).all_rows(stream), change) if after != before)
+
+
 def _overwrite_events(tx: Transaction, stream: str, change: Overwrite) -> list[int]:
     keys, versions, in_use = keys_of(stream), [], set[str]()
     for row, before, after in _changed(EventLog(tx).all_rows(stream), change):

@@ -30,6 +30,8 @@ from turnlog.services.reads.message_tree import MessageTree
 from turnlog.services.sub_agents import CallPlace, caller_of
 from turnlog.storage.codec import decode
 from turnlog.storage.queries.console import ConsoleQueries
+from turnlog.storage.queries.families import Member
+from turnlog.storage.queries.holds import Holds
 from turnlog.storage.queries.lists import CallRow
 
 PAGE = 200
@@ -65,6 +67,7 @@ class Excerpt:
     agenda: Agenda
     inbox: list[tuple[WaitingInput, Clipped]]
     caller: CallPlace | None  # the call whose sub-agent this conversation is
+    covered_by: str | None  # the id of another conversation, whose hold covers this one
 
     def is_in_inbox(self, version: int) -> bool:
         return any(entry.version <= version <= entry.version + entry.messages for entry in self.agenda.inbox)
@@ -104,7 +107,8 @@ def read_excerpt(engine: Engine, context: Context, query: ReadExcerpt) -> Excerp
     inbox = []
     with suppress(CorruptLog):  # the timeline must still open
         inbox = [(waiting, clip(waiting.parts)) for waiting in read_inbox(engine.log, stream, state)]
-    of_agents = state.agenda or Agenda(), inbox, caller_of(state)
+    covered_by = Holds(engine.database).from_others(Member.of(context.stream, state))
+    of_agents = state.agenda or Agenda(), inbox, caller_of(state), covered_by
     return Excerpt(info, unclosed, overdue, logged, calls, contents, arguments, rewound, withheld, *of_agents)
 
 

@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from turnlog.client.conversation import Conversation
-from turnlog.domain.errors import UnknownConversation
+from turnlog.domain.errors import OnHold, UnknownConversation
 from turnlog.domain.results import Event
+from turnlog.domain.retention import KEPT_WHILE
 from turnlog.services.operations import reads
-from turnlog.services.removal.retention import KEPT_WHILE
 
 _FIELD = "turnlog"
 
@@ -49,7 +49,7 @@ class Records:
                 self._chat.update(metadata={KEPT_WHILE: prefix})
 
     def erase_if_empty(self) -> None:
-        with suppress(UnknownConversation):
+        with suppress(UnknownConversation, OnHold):
             if self.newest() is None:
                 self._chat.erase()
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any
+from datetime import datetime
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidatorFunctionWrapHandler, WrapValidator
 
 from turnlog.domain import commands as c
 from turnlog.domain import jsonio
 from turnlog.domain import results as r
 from turnlog.domain.conversation import ConversationAggregate
-from turnlog.domain.errors import InvalidRequest, LimitExceeded, UnknownConversation, quoted
+from turnlog.domain.errors import Forbidden, InvalidRequest, LimitExceeded, UnknownConversation, quoted
+from turnlog.domain.times import from_datetime
 from turnlog.projections.messages.marks import message_version
 from turnlog.projections.messages.results import AnnotationResult
 from turnlog.services.context import Context
@@ -28,6 +30,18 @@ from turnlog.storage.queries.families import Families
 from turnlog.storage.queries.messages import MessageQueries
 
 
+def _check_expiry(value: Any, as_moment: ValidatorFunctionWrapHandler) -> Any:
+    """A number might be meant as a duration. As seconds since 1970, it would erase the conversation at once."""
+    if isinstance(value, str) and not value:
+        return value
+    if not isinstance(value, datetime) and not (isinstance(value, str) and ":" in value):
+        raise ValueError("it must be a date and time with a zone, or an empty text to clear it")
+    return as_moment(value)
+
+
+Expiry = Annotated[c.Moment, WrapValidator(_check_expiry, json_schema_input_type=datetime | Literal[""])]
+
+
 class UpdateConversation(c.Command):
     """A field that is left out stays as it is, and an empty text clears one."""
 
@@ -35,12 +49,15 @@ class UpdateConversation(c.Command):
     title: Annotated[str, Field(max_length=1000)] | None = None
     metadata: dict[str, Any] | None = Field(None, description="Merged key by key. A null removes its key.")
     parent: str | None = Field(None, description="The conversation that this one works for.")
+    expires_at: Expiry | None = Field(None, description="When the reaper is to erase it. Only for an admin's key.")
 
 
 @operation("PATCH", CONVERSATION, "writer", UpdateConversation, r.ConversationInfo)
 def update_conversation(engine: Engine, context: Context, command: UpdateConversation) -> r.ConversationInfo:
-    """Set a conversation's owner, title, metadata or parent. It is created if it is new."""
-    texts = {name: value for name, value in vars(command).items() if isinstance(value, str)}
+    """Set a conversation's owner, title, metadata, parent or expiry. It is created if it is new."""
+    if command.expires_at is not None and context.caller.role != "admin":
+        raise Forbidden("An expiry erases the conversation, so only a key with the role admin may set or clear one.")
+    texts = {name: text for name in ("owner", "title", "parent") if (text := getattr(command, name)) is not None}
     for name in ("owner", "parent"):
         if texts.get(name):
             engine.limits.check_id(name, texts[name])
@@ -54,6 +71,8 @@ def update_conversation(engine: Engine, context: Context, command: UpdateConvers
         changed: dict[str, Any] = {name: text or None for name, text in texts.items()}
         parent_created_at = find_parent(engine, context, conversation, command.parent) if command.parent else 0
         conversation.update(before._replace(**changed, metadata=merged or None), parent_created_at)
+        if command.expires_at is not None:
+            conversation.expire_at(from_datetime(command.expires_at) if command.expires_at else None)
         return show_state(conversation.id, conversation.state, conversation.lease_until)
 
     return engine.decide(context, act, creates=True, shares=True)

@@ -180,3 +180,8 @@ def _carry_over(conversation: ConversationAggregate, later: Sequence[ev.DomainEv
                 actor=event.actor,
                 replacement=event.replacement,
             )
+        elif isinstance(event, ev.OverwriteDeferred) and (versions := tuple(v for v in event.versions if v <= copied)):
+            is_partial = event.is_partial or versions != event.versions
+            conversation.emit(ev.OverwriteDeferred, versions=versions, is_partial=is_partial, actor=event.actor)
+        elif isinstance(event, ev.OverwriteCompleted) and conversation.state.retention.deferred:
+            conversation.emit(ev.OverwriteCompleted, actor=event.actor)

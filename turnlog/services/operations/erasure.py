@@ -5,11 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from turnlog.domain import commands as c
+from turnlog.domain.errors import OnHold
 from turnlog.domain.results import Receipt
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CONVERSATION, operation
 from turnlog.services.removal.erasure import erase_household
+from turnlog.services.removal.holds import stopped_by
 from turnlog.services.removal.people import erase_person
 from turnlog.services.search.indexer import drop_deleted_terms
 from turnlog.storage.queries.erasure import outliving
@@ -44,12 +46,17 @@ def erase_owner(engine: Engine, context: Context, command: c.Nothing) -> OwnerRe
     """Erase an owner's conversations, and what other people's forks copied of them. It is safe to repeat."""
     listed: list[Receipt] = []
     conversations = events = forks = 0
-    for done in erase_person(engine, context.caller, context.conversation_id):
-        if isinstance(done, Receipt):
-            conversations, events = conversations + 1, events + done.events
-            listed += [done][: LISTED - len(listed)]
-        else:
-            forks += 1
+    try:
+        for done in erase_person(engine, context.caller, context.conversation_id):
+            if isinstance(done, Receipt):
+                conversations, events = conversations + 1, events + done.events
+                listed += [done][: LISTED - len(listed)]
+            else:
+                forks += 1
+    except OnHold as error:
+        if conversations or forks:
+            raise stopped_by(engine, error, f"erased {conversations} conversation(s) and cut {forks} fork(s)") from None
+        raise
     drop_deleted_terms(engine.database)
     engine.database.scrub()
     return OwnerReceipt(conversations, events, listed, forks)

@@ -15,7 +15,7 @@ from turnlog.domain.entries import CallSpec
 from turnlog.domain.errors import InvalidRequest, quoted
 from turnlog.domain.messages import Appended
 from turnlog.domain.ports import Past
-from turnlog.domain.results import Call, ConversationInfo, Event, LeftCall, StartedCall
+from turnlog.domain.results import Call, ConversationInfo, Event, Hold, LeftCall, StartedCall
 from turnlog.domain.state import State
 from turnlog.domain.times import from_datetime, to_datetime
 from turnlog.domain.tool_calls import CallRecord, idempotency_key
@@ -116,7 +116,7 @@ def append_fields(conversation: ConversationAggregate, appended: Appended) -> di
 
 
 def show_conversation(row: ConversationRow) -> ConversationInfo:
-    state, turn = row.state, row.state.turn
+    state, turn, kept = row.state, row.state.turn, row.state.retention
     return ConversationInfo(
         id=row.conversation_id,
         version=state.version,
@@ -131,6 +131,8 @@ def show_conversation(row: ConversationRow) -> ConversationInfo:
         metadata=deepcopy(state.details.metadata or {}),
         parent=state.details.parent,
         last_message_at=to_datetime(state.last_message_at) if state.format else None,
+        hold=None if kept.held_at is None else Hold(kept.reason, kept.held_by, to_datetime(kept.held_at)),
+        expires_at=_moment(kept.expires_at),
         **({} if state.agenda is None else _agenda_fields(state.agenda, row.lease_until if turn else 0)),
     )
 
@@ -139,7 +141,7 @@ def _agenda_fields(agenda: Agenda, lease_until: int) -> dict[str, Any]:
     due, task = agenda.due, agenda.running or agenda.owed
     return {
         "inbox": len(agenda.inbox),
-        "held": bool(agenda.stopped),
+        "stopped": bool(agenda.stopped),
         "agent": due and due.agent,
         "answer_due_at": due and to_datetime(max(due.at, lease_until)),
         "deaths": task.deaths if task else 0,

@@ -32,6 +32,7 @@ from turnlog.storage.queries.details import DetailFilter, DetailQueries
 from turnlog.storage.queries.events import EventQueries
 from turnlog.storage.queries.families import Families
 from turnlog.storage.queries.lists import UNCLOSED, CallRow, ConversationRow, ListFilter, ListQueries
+from turnlog.storage.queries.retention import RetentionQueries
 
 Listed = TypeVar("Listed", CallRow, ConversationRow)
 Listing = c.ListCalls | c.ListConversations
@@ -102,8 +103,8 @@ def list_conversations(engine: Engine, context: Context, query: c.ListConversati
     ids = (query.prefix, query.prefix + AFTER_ANY_ID)
     if not isinstance(metadata := jsonio.parse(query.metadata or "{}"), dict):
         raise InvalidRequest("metadata must be a JSON object, with the pairs to look for.")
-    if query.needs_answer or query.given_up:
-        return _list_by_agenda(engine, where, query, metadata)
+    if query.needs_answer or query.given_up or query.on_hold:
+        return _list_the_few(engine, where, query, metadata)
     if query.owner or query.parent or metadata or query.order == "recent":
         return _list_by_details(engine, where, query, metadata, ids)
 
@@ -129,12 +130,14 @@ def _list_by_details(
     return r.ConversationPage([show_conversation(row) for row in rows], cursor)
 
 
-def _list_by_agenda(
+def _list_the_few(
     engine: Engine, where: ListFilter, query: c.ListConversations, metadata: dict[str, Any]
 ) -> r.ConversationPage:
-    """Few conversations are on either list, so the other filters sift each page, which may leave it short."""
+    """Few conversations are on any of these lists, so the other filters sift each page, which may leave it short."""
     queries, (at, after) = AgendaQueries(engine.database), read_cursor(query.cursor, 0, "")
-    if query.given_up:
+    if query.on_hold:
+        found = RetentionQueries(engine.database).on_hold(where.tenant, (at, after), where.limit)
+    elif query.given_up:
         found = queries.given_up(where.tenant, (at, after), where.limit)
     else:
         found = queries.due(where.tenant, query.agent, (at, after), where.limit, engine.rules.stale_after)

@@ -13,7 +13,7 @@ from turnlog.domain import events as ev
 from turnlog.domain import jsonio
 from turnlog.domain import results as r
 from turnlog.domain.conversation import ConversationAggregate
-from turnlog.domain.errors import InvalidRequest
+from turnlog.domain.errors import InvalidRequest, OnHold
 from turnlog.domain.times import to_datetime
 from turnlog.domain.tool_calls import CallRecord
 from turnlog.formats import get_format
@@ -24,14 +24,16 @@ from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CONVERSATION, operation
 from turnlog.services.operations.inputs import read_append
 from turnlog.services.operations.presenters import report_calls
+from turnlog.services.removal.holds import defer, stopped_by
 from turnlog.services.removal.reach import within_reach
+from turnlog.services.removal.redaction import REPLACEMENT as REPLACEMENT
 from turnlog.services.removal.redaction import MessageRedaction, TextRedaction
 from turnlog.services.search.indexer import drop_deleted_terms
 from turnlog.storage.overwrite import Overwrite, Redactor, overwrite
 from turnlog.storage.queries.families import Families, Member
+from turnlog.storage.queries.holds import Holds, on_hold
 from turnlog.storage.rebuild import holding
 
-REPLACEMENT = "[redacted]"
 _LISTED = 1000
 
 
@@ -48,7 +50,9 @@ class Withheld(c.Command):
 
 class Withhold(c.Edit):
     replacements: Annotated[list[Withheld], Field(min_length=1, max_length=1000)]
-    erase: StrictBool = Field(False, description="Overwrite the originals in the log too, and in forks.")
+    erase: StrictBool = Field(
+        False, description="Overwrite the originals in the log and in forks, once no hold covers them."
+    )
     revision: StrictBool = Field(False, description="Their writer has changed them, so it may change them again.")
 
 
@@ -77,10 +81,18 @@ def redact(engine: Engine, context: Context, command: Redact) -> RedactionReceip
     conversations = events = 0
     running: list[r.Call] = []
     left_in: set[str] = set()
-    for member in within_reach(family, context.stream):
-        if done := _overwrite(engine, member, TextRedaction(writer, left_in), by):
-            conversations, events = conversations + 1, events + done.events
-            running += report_calls(member.stream, _still_running(engine, done.conversation))[: _LISTED - len(running)]
+    if (holds := Holds(engine.database)).any_in(context.caller.tenant):
+        holds.require_none(within_reach(family, context.stream))
+    try:
+        for member in within_reach(family, context.stream):
+            if done := _overwrite(engine, member, TextRedaction(writer, left_in), by):
+                conversations, events = conversations + 1, events + done.events
+                calls = _still_running(engine, done.conversation)
+                running += report_calls(member.stream, calls)[: _LISTED - len(running)]
+    except OnHold as error:
+        if conversations:
+            raise stopped_by(engine, error, f"redacted {conversations} conversation(s)") from None
+        raise
     drop_deleted_terms(engine.database)
     engine.database.scrub()
     now = to_datetime(engine.database.now())
@@ -121,12 +133,21 @@ class _Overwritten(NamedTuple):
 
 
 def _overwrite(engine: Engine, member: Member, change: Overwrite, by: Redactor) -> _Overwritten | None:
-    """Rewrite a conversation in a transaction of its own, unless it has been erased since it was found."""
+    """Rewrite a conversation in a transaction of its own, unless it has been erased since it was found.
+
+    A hold refuses a redaction of texts. That of messages can wait, since they are withheld meanwhile.
+    """
     with engine.database.transaction() as tx, holding(tx, member.stream):
         conversation = engine.app.held(tx, member.stream, by.actor)
         if not conversation.version or conversation.state.created_at != member.created_at:
             return None
-        events = overwrite(engine.app, tx, conversation, change, by)
+        events = 0
+        if (held := Holds(tx).over(Member.of(member.stream, conversation.state))) is None:
+            events = overwrite(engine.app, tx, conversation, change, by)
+        elif isinstance(change, MessageRedaction):
+            defer(engine, tx, conversation, change, by)
+        else:
+            raise on_hold(member.id, held)
     engine.note_commit(conversation)
     return _Overwritten(events, conversation)
 

@@ -13,13 +13,17 @@ from turnlog.services.engine import Engine
 from turnlog.storage.database import Transaction
 from turnlog.storage.queries.erasure import delete, outliving
 from turnlog.storage.queries.families import Families, Member
+from turnlog.storage.queries.holds import Holds
 from turnlog.storage.tables import ANSWERS
 
 Check = Callable[[Transaction, list[Member]], bool]
 
 
 def erase_household(engine: Engine, context: Context, may_go: Check | None = None) -> list[Receipt]:
-    """Erase all in one transaction, unless `may_go` objects under their locks. The conversation's receipt is first."""
+    """Erase all in one transaction, unless `may_go` objects under their locks. The conversation's receipt is first.
+
+    Raises `OnHold` if a hold covers any of them.
+    """
     actor, receipts, touched = context.caller.actor, list[Receipt](), dict[str, Member]()
     with engine.database.transaction() as tx:
         families = Families(tx)
@@ -28,6 +32,7 @@ def erase_household(engine: Engine, context: Context, may_go: Check | None = Non
         household = families.household(root, lock=True)
         if may_go is not None and not may_go(tx, household):
             return []
+        Holds(tx).require_none(household)
         for member in reversed(household):
             member = touched.setdefault(member.stream, member)  # one that went before may have handed it links
             touched |= {heir.stream: heir for heir in _hand_on_links(engine, tx, member, actor)}

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from turnlog.domain.errors import UnknownConversation
-from turnlog.services.removal.retention import KEPT_WHILE
+from turnlog.domain.retention import KEPT_WHILE
 from turnlog.storage.database import keys_of
 from turnlog.storage.queries.families import Families, Member
 
@@ -20,13 +20,13 @@ def within_reach(families: Families, stream: str) -> Iterator[Member]:
     for member in families.descendants(stream):
         seen.add(member[:2])
         yield member
-        shared.update(_shared_state(families, member))
+        shared.update(shared_state(families, member))
     for state in sorted(shared):
         with suppress(UnknownConversation):  # it was erased meanwhile
             yield from (member for member in families.descendants(state) if member[:2] not in seen)
 
 
-def _shared_state(families: Families, member: Member) -> list[str]:
+def shared_state(families: Families, member: Member) -> list[str]:
     prefixes = [member.id[:end] for end, character in enumerate(member.id, 1) if character == "/"]
     if member.owner is None or not prefixes:
         return []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeGuard
 
@@ -22,6 +22,7 @@ from turnlog.formats.redaction import Blanking, Replacing, ReplacingCopies, text
 from turnlog.formats.sealed import is_sealed, unsealed, without_compactions, without_sealed_parts
 from turnlog.storage.overwrite import Overwrite
 
+REPLACEMENT = "[redacted]"
 _REPEATING = (ev.Compacted, ev.HistoryImported, ev.ModelRequestFinished)  # the events that may repeat messages
 _READ = (ev.WithMessage, ev.Compacted, ev.MessagesReplaced)  # the events that may reach a model
 _NO_REASONING = {"type": "reasoning", "summary": []}
@@ -164,6 +165,17 @@ class MessageRedaction(Redaction):
         self._copies, self._blank = ReplacingCopies(gone, blank), Blanking(blank)
         self._calls: set[str] = set()  # the keys of those that the messages make
         self._first = min(self._replacements, default=math.inf)
+        self.is_partial = len(self._replacements) < len(replacements)
+
+    def to_defer(self, changed: Iterable[ev.DomainEvent]) -> tuple[int, ...]:
+        """Given the events that it would change, name those from which `DeferredRedaction` can do so later.
+
+        A fork may have a message only as it was sent, or only in an import's original.
+        """
+        kinds = {
+            event.originator_version: isinstance(event, ev.MessageQueued | ev.HistoryImported) for event in changed
+        }
+        return tuple(sorted({*self._replacements, *(v for v, is_copy in kinds.items() if is_copy)})) if kinds else ()
 
     def _overwritten(self, events: list[ev.DomainEvent]) -> list[ev.DomainEvent]:
         return list(map(self._event, events))
@@ -208,6 +220,19 @@ class MessageRedaction(Redaction):
 
     def _answer_field(self, holder: dict[str, Any], key: str) -> Any:
         return self._blank.payload(holder[key]) if holder.get("key") in self._calls else holder[key]
+
+
+class DeferredRedaction(MessageRedaction):
+    """Overwrites what a hold had kept, by the conversation's own log."""
+
+    def __init__(self, named: Sequence[ev.DomainEvent], in_place: Mapping[int, Any], partial: set[int]) -> None:
+        """An import among the `partial` versions loses all of its original, as nothing tells what is meant."""
+        versions = [event.originator_version for event in named if _has_message(event)]
+        super().__init__(named, {version: in_place.get(version) for version in versions}, None, REPLACEMENT)
+        self._imports = partial & {e.originator_version for e in named if isinstance(e, ev.HistoryImported)}
+
+    def _event(self, event: ev.DomainEvent) -> ev.DomainEvent:
+        return blanked(event, self._blank) if event.originator_version in self._imports else super()._event(event)
 
 
 def blanked(event: ev.DomainEvent, blank: Blanking) -> ev.DomainEvent:

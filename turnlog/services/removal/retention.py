@@ -1,20 +1,21 @@
-"""What is deleted for its age: idle conversations on request, and idempotency records always."""
+"""What is deleted for its age: idle conversations on request, and always expired ones and idempotency records."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
 from turnlog.domain.commands import DAY
+from turnlog.domain.retention import sharers_prefix
 from turnlog.domain.times import micros
 from turnlog.services.context import Caller, Context
 from turnlog.services.engine import Engine
 from turnlog.services.removal.erasure import erase_household
-from turnlog.storage.database import Database, Transaction, keys_of
+from turnlog.storage.database import NO_LIMIT, Database, Transaction, keys_of
 from turnlog.storage.queries.erasure import AnswerQueries, ErasureQueries
 from turnlog.storage.queries.families import Families, Member
+from turnlog.storage.queries.holds import Holds
 
 _ANSWERS_LAST = micros(DAY)
-KEPT_WHILE = "turnlog_kept_while"  # in a conversation's metadata: the start of the ids of those that share it
 
 
 def purge(
@@ -26,7 +27,7 @@ def purge(
     on_erase: Callable[[str, str], None] = lambda tenant, conversation_id: None,
     should_stop: Callable[[], bool] = lambda: False,
 ) -> int:
-    """Erase each conversation whose last event is older than this, unless a turn holds it. Returns how many.
+    """Erase each conversation whose last event is older than this, but for a live turn or a hold. Returns how many.
 
     A conversation and its children that have no owner go together, once all of them are that old. State that
     several conversations share stays until they all are.
@@ -35,8 +36,7 @@ def purge(
     cutoff, erased, families = now - micros(older_than_seconds), 0, Families(engine.database)
 
     def is_idle(source: Database | Transaction, household: list[Member]) -> bool:
-        is_old = source.query_all([("select_if_idle", keys_of(one.stream) | {"cutoff": cutoff}) for one in household])
-        return all(is_old) and not _is_shared(source, household[0], cutoff)
+        return not _is_shared(source, household[0], cutoff) and _may_go(source, household, cutoff)
 
     for root in ErasureQueries(engine.database).idle(tenant, now, cutoff):
         if should_stop():
@@ -57,9 +57,30 @@ def purge(
     return erased
 
 
+def expire(engine: Engine, root: Member, *, dry_run: bool) -> int:
+    """Erase a conversation whose expiry has come, as a purge would. Returns how many went."""
+    now = engine.database.now()
+
+    def is_due(source: Database | Transaction, household: list[Member]) -> bool:
+        expires_at = household[0].retention.expires_at
+        return expires_at is not None and expires_at <= now and _may_go(source, household, NO_LIMIT)
+
+    # It asks without locks first, since every sweep comes back to one that a hold keeps.
+    if not is_due(engine.database, household := Families(engine.database).household(root, lock=False)):
+        return 0
+    context = Context(Caller(keys_of(root.stream)["tenant"], "expiry", "admin"), root.id)
+    return len(household if dry_run else erase_household(engine, context, is_due))
+
+
+def _may_go(source: Database | Transaction, household: list[Member], cutoff: int) -> bool:
+    """Say whether none of them has an event since the cutoff, a live turn or a hold."""
+    is_old = source.query_all([("select_if_idle", keys_of(one.stream) | {"cutoff": cutoff}) for one in household])
+    return all(is_old) and not any(map(Holds(source).over, household))
+
+
 def _is_shared(source: Database | Transaction, member: Member, cutoff: int) -> bool:
     """Say whether a conversation is kept for others, of which one has had an event since the cutoff."""
-    if not isinstance(prefix := (member.metadata or {}).get(KEPT_WHILE), str) or not prefix.isprintable() or not prefix:
+    if (prefix := sharers_prefix(member.metadata)) is None:
         return False
     params = {"tenant": keys_of(member.stream)["tenant"], "first": prefix, "last": prefix + "\U0010ffff"}
     return bool(source.query("select_any_in_use", params | {"cutoff": cutoff}))

@@ -1,6 +1,7 @@
 """The reaper: stale repair on a schedule. Correctness does not need it; it mends what nobody comes back to.
 
 It also asks reconcilers about unsettled calls, and delivers webhooks. Both run in pools, and hold up no sweep.
+Each sweep erases the conversations that have expired, and completes the overwriting that a lifted hold had put off.
 """
 
 from __future__ import annotations
@@ -8,23 +9,27 @@ from __future__ import annotations
 import logging
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
+from itertools import takewhile
 
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
-from turnlog.domain.errors import TurnlogError
+from turnlog.domain.errors import CorruptLog, TurnlogError
 from turnlog.domain.results import Call
 from turnlog.services.engine import Engine
 from turnlog.services.removal import retention
+from turnlog.services.removal.holds import complete_deferred
 from turnlog.services.repair.reconcilers.follow_up import FollowUp
 from turnlog.services.repair.sweep import Sweep
 from turnlog.services.repair.worker_pools import WorkerPools
-from turnlog.services.search.indexer import keep_up
+from turnlog.services.search.indexer import drop_deleted_terms, keep_up
 from turnlog.services.webhooks.courier import Courier
 from turnlog.storage.notifications import Notifications
 from turnlog.storage.queries.chunks import ChunkQueries
+from turnlog.storage.queries.families import Member
+from turnlog.storage.queries.retention import RetentionQueries
 from turnlog.storage.queries.sweeps import SweepQueries
 
 logger = logging.getLogger("turnlog.reaper")
@@ -41,6 +46,7 @@ class Reaper:
         self._stopping = threading.Event()
         self._scheduler = _quiet_scheduler()
         self._was_started = False
+        self._must_scrub = False  # something was removed, and may still be in the database's files
         self._pools = WorkerPools()
         self._follow_up = FollowUp(engine, self._pools, self._stopping.is_set)
         self._courier = Courier(engine.database, self._pools, self._stopping.is_set)
@@ -80,6 +86,7 @@ class Reaper:
             waits=not scheduled,
         )
         sweep.run(self._tenant)
+        self._remove_what_is_due()
         with self._counting:
             counted, self._unrecorded = self._unrecorded, Counter()
         if not self._dry_run:
@@ -101,6 +108,7 @@ class Reaper:
             *counts.values(),
             extra={"fields": counts},
         )
+        self._scrub()
         return sweep
 
     def deliver(self) -> None:
@@ -119,6 +127,35 @@ class Reaper:
             extra={"fields": {"erased": erased}},
         )
         return erased
+
+    def _remove_what_is_due(self) -> None:
+        engine, due = self._engine, RetentionQueries(self._engine.database)
+        expired = due.expired(self._tenant, engine.database.now())
+        if erased := self._each(expired, lambda one: retention.expire(engine, one, dry_run=self._dry_run)):
+            verb = "Would erase" if self._dry_run else "Erased"
+            logger.info("%s %d conversation(s) that had expired", verb, erased, extra={"fields": {"erased": erased}})
+        if not self._dry_run:
+            self._each(due.deferred(self._tenant), lambda one: complete_deferred(engine, one, "reaper"))
+
+    def _scrub(self) -> None:
+        """It comes last, since a long read by another program can make it fail."""
+        if self._must_scrub:
+            drop_deleted_terms(self._engine.database)
+            self._engine.database.scrub()
+            self._must_scrub = False
+
+    def _each(self, streams: Iterable[str], remove: Callable[[Member], int]) -> int:
+        """Add up what is removed. A damaged conversation holds up no other."""
+        total = 0
+        for stream in takewhile(lambda _: not self._stopping.is_set(), streams):
+            try:
+                if (state := self._engine.log.load(stream)[0].state).version:
+                    total += remove(Member.of(stream, state))
+                    self._must_scrub |= total > 0 and not self._dry_run
+            except CorruptLog as error:
+                self._count("failed")
+                logger.warning("What is due to be removed of %r stays: %s", stream, error.detail)
+        return total
 
     def _schedule(self, name: str, job: Callable[[], object], every_seconds: float) -> None:
         failing = False

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from turnlog.domain.descent import Descent, Link
 from turnlog.domain.errors import CorruptLog, KeyDestroyed, Unavailable, UnknownConversation, quoted
+from turnlog.domain.retention import Retention
 from turnlog.domain.state import Head, State
 from turnlog.projections.details import labels
 from turnlog.storage.database import NO_LIMIT, Database, Transaction, keys_of, stream_id
@@ -24,10 +25,13 @@ class Member(NamedTuple):
     owner: str | None = None
     descent: Descent = Descent()
     metadata: Any = None
+    retention: Retention = Retention()
 
     @classmethod
     def of(cls, stream: str, state: State) -> Member:
-        return cls(stream, state.created_at, state.details.owner, state.descent, state.details.metadata)
+        return cls(
+            stream, state.created_at, state.details.owner, state.descent, state.details.metadata, state.retention
+        )
 
     @classmethod
     def read(cls, stream: str, snapshot: bytes | None) -> Member:
@@ -41,6 +45,10 @@ class Member(NamedTuple):
         return self.stream.partition("/")[2]
 
     @property
+    def is_readable(self) -> bool:
+        return self.created_at > 0
+
+    @property
     def person(self) -> str | None:
         """The owner whose erasure takes the whole conversation."""
         return self.owner or self.descent.heir_of
@@ -51,9 +59,12 @@ class Member(NamedTuple):
     def link_to_person(self, person: str) -> Link | None:
         return next((link for link in self.descent.links if link[:2] == ("person", person)), None)
 
+    def is_child_of(self, other: Member) -> bool:
+        return any(link.kind == "parent" for link in self.links_to(other))
+
     def depends_on(self, other: Member) -> bool:
         """Say whether it is the other's child and has no owner of its own. The two are erased and purged together."""
-        return self.owner is None and any(link.kind == "parent" for link in self.links_to(other))
+        return self.owner is None and self.is_child_of(other)
 
 
 class Families:
@@ -98,7 +109,7 @@ class Families:
         """List a conversation, and then those that depend on it. For `lock`, the caller has locked the first."""
         found, seen = [root], {root.stream}
         for member in found:
-            for other in self.locked_below(member) if lock else self._below(member):
+            for other in self.locked_below(member) if lock else self.below(member):
                 if other.depends_on(member) and other.stream not in seen:
                     seen.add(other.stream)
                     found.append(other)
@@ -120,7 +131,7 @@ class Families:
         """Lock and yield those that link to a conversation which the transaction has locked, so none can be added."""
         seen = {member.stream}
         # While this waits for a lock, that conversation may be erased, and so hand on the ones below it.
-        while streams := [other.stream for other in self._below(member) if other.stream not in seen]:
+        while streams := [other.stream for other in self.below(member) if other.stream not in seen]:
             seen.update(streams)
             for stream in streams:
                 if (other := self.locked(stream)) is not None and other.links_to(member):
@@ -145,9 +156,13 @@ class Families:
     def is_unedited(self, stream: str, head: Head) -> bool:
         """Say whether what was read up to this head still stands, and hold off removals until the transaction ends."""
         self._query("lock_head_against_removal", keys_of(stream))
-        return self._log.holds(stream, head) and self._log.load(stream)[0].state.epoch == head.state.epoch
+        if not self._log.holds(stream, head):
+            return False
+        now, then = self._log.load(stream)[0].state, head.state
+        return (now.epoch, now.retention.deferred) == (then.epoch, then.retention.deferred)
 
-    def _below(self, member: Member) -> list[Member]:
+    def below(self, member: Member) -> list[Member]:
+        """List those that link to a conversation."""
         keys = keys_of(member.stream)
         rows = ((stream_id(keys["tenant"], id), snapshot) for id, snapshot in self._query("select_below", keys))
         found = (Member.of(stream, state_in(stream, snapshot)) for stream, snapshot in rows)
@@ -164,7 +179,7 @@ class Families:
                 if member[:2] not in yielded:
                     yielded.add(member[:2])
                     yield member, least
-                for other in self._below(member):
+                for other in self.below(member):
                     if other.stream not in seen and (widest := max(map(width, other.links_to(member)))):
                         seen.add(other.stream)
                         found.append((other, min(least, widest)))
