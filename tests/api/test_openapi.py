@@ -166,6 +166,7 @@ def test_schemathesis_finds_no_fault(serve, db, clock):
             clock.advance(86_401)  # ends any lease, for which a request could wait
             sent.append(case.call_and_validate(base_url=url, checks=CHECKS))
             if case.path_parameters:  # again on what exists, since an invented id ends at a 404
+                http.delete("/v1/conversations/c/hold")
                 http.delete("/v1/conversations/c")
                 ok(post_messages(http, user(), calls("a", "b"), expected_version=0))
                 case.path_parameters |= {"conversation_id": "c", "call": "a"}

@@ -32,9 +32,9 @@ def test_a_hold_and_an_expiry_are_shown(scene, visitor):
     start(scene, "kept", "child")
     scene.store.conversation("child").update(parent="kept", expires_at=datetime(2999, 1, 2, tzinfo=UTC))
     scene.store.conversation("kept").hold("Case <17>")
-    assert ids_found(visitor.get(LIST, state="on_hold")) == ["kept"]
-    assert re.search(r"Put on hold just now by \S+ ?: Case <17>", visitor.get("/console/conversation", id="kept").text)
-    text = visitor.get("/console/conversation", id="child").text
+    assert ids_found(visitor.open(LIST, state="on_hold")) == ["kept"]
+    assert re.search(r"Put on hold just now by \S+ ?: Case <17>", visitor.open("/console/conversation", id="kept").text)
+    text = visitor.open("/console/conversation", id="child").text
     assert "The hold on kept covers this" in text and "erased at 2999-01-02 00:00 UTC, or once no hold" in text
 
 

@@ -3,7 +3,9 @@
 import copy
 import io
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 
+import pytest
 from hypothesis import strategies as st
 from hypothesis.stateful import precondition, rule
 
@@ -120,6 +122,24 @@ class EditRules(AgentRules):
                 self.model.redact(turn)
             self.removed[secret_of(step.says)] = erase or self.removed.get(secret_of(step.says), False)
             self.check_forks()
+
+    @rule(side=either, who=actors, back=recent, replaces=st.booleans(), expires=st.booleans())
+    def a_guardrail_withholds_under_a_hold(self, side, who, back, replaces, expires):
+        chat, notes = self.chat(1 - side), self.model.story.notes
+        chat.update(expires_at=datetime(2999, 1, 1, tzinfo=UTC) if expires else "")
+        self.chat(side).hold("A dispute")
+        for remove in (chat.erase, lambda: chat.redact(["anything"])):
+            with pytest.raises(turnlog.OnHold):
+                remove()
+        stored, known = chat.events(), len(notes)
+        self.a_guardrail_withholds(side, who, back, replaces, True)
+        assert chat.events()[: len(stored)] == stored
+        if not self.model.open:
+            self.check_transcript(chat, self.model.story.transcript())
+        chat.lift_hold()
+        if len(notes) > known:
+            self.model.redact(None)
+            self.seen.add("overwritten after a hold")
 
     @precondition(lambda self: self.secrets)
     @rule(side=either, back=far, replacement=st.sampled_from(["[redacted]", "***"]), who=actors)

@@ -12,6 +12,11 @@ class Chat:
     copied: int = 0  # how many of its steps are copies
     steps: list = field(default_factory=list)
     is_erased: bool = False
+    has_hold: bool = False
+
+    @property
+    def is_covered(self):
+        return self.has_hold or (self.parent is not None and self.parent.is_covered)
 
     @property
     def above(self):
@@ -45,6 +50,7 @@ class Step:
     version: int  # of the conversation afterwards
     owner: str | None  # the same
     home: Chat  # where it was written
+    is_deferred: bool = False  # it is withheld, and a hold has kept its words
 
 
 class Family:
@@ -64,7 +70,9 @@ class Family:
         return chat
 
     def fork(self, source, id, steps):
-        copies = [replace(step, words=set(step.words)) for step in source.steps[:steps]]
+        copies = [
+            replace(step, words=set() if step.kind == "hold" else set(step.words)) for step in source.steps[:steps]
+        ]
         return self.add(Chat(id, source.owner, source=source, copied=steps, steps=copies))
 
     def redact(self, root, words):
@@ -75,7 +83,20 @@ class Family:
     def erase_step(self, root, place):
         for chat in self.living:
             if chat is root or chat.copied_from(lambda source: source is root) > place:
-                chat.steps[place].words.clear()
+                chat.steps[place].is_deferred = True
+                if not chat.is_covered:
+                    chat.steps[place].words.clear()
+
+    def complete(self, is_reached):
+        """Returns whether a word has gone."""
+        chats = [chat for chat in self.living if is_reached(chat) and not chat.is_covered]
+        due = [step for chat in chats for step in chat.steps if step.is_deferred and step.words]
+        for step in due:
+            step.words.clear()
+        return bool(due)
+
+    def is_kept(self, is_reached):
+        return any(chat.is_covered for chat in self.living if is_reached(chat))
 
     def erase(self, root):
         for chat in self.living:

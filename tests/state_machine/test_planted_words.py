@@ -5,10 +5,12 @@ other word is still where it was. TURNLOG_TEST_EXAMPLES sets the number of seque
 """
 
 import asyncio
+import copy
 import os
 import re
 import secrets
 from contextlib import ExitStack
+from datetime import UTC, datetime
 from itertools import count
 
 import pytest
@@ -34,6 +36,7 @@ from turnlog.services.maintenance import integrity
 from turnlog.services.operations import turns, work
 from turnlog.services.operations.base import CONVERSATION, OPERATIONS, Address
 from turnlog.services.removal.retention import purge
+from turnlog.services.repair.reaper import Reaper
 
 EXAMPLES = int(os.environ.get("TURNLOG_TEST_EXAMPLES", 3))
 WORD = re.compile(r"zq[0-9]+qz")
@@ -48,6 +51,9 @@ MUST_HAPPEN = {
     "moved",
     "purged",
     "ended a turn",
+    "refused",
+    "completed",
+    "expired",
     "erased what was taken up",
 } | {f"{name}.{field}" for name, type in ev.EVENT_TYPES.items() for field in fields_of(type).content} - UNPLANTED
 
@@ -267,6 +273,9 @@ class Removals(RuleBasedStateMachine):
         words = set(sorted(chat.steps[which % len(chat.steps)].words)[which % 2 :: 1 + which % 2])
         if not words:
             return
+        if self.family.is_kept(lambda other: other.descends_from(chat)):
+            self.is_refused(lambda: self.store.conversation(chat.id).redact(sorted(words)))
+            return
         below = [other for other in self.family.living if other.descends_from(chat)]
         with ExitStack() as held:
             if streams:
@@ -303,6 +312,9 @@ class Removals(RuleBasedStateMachine):
     def a_chat_is_erased(self, pick):
         chat = self.pick(pick)
         handle = self.store.conversation(chat.id)
+        if self.family.is_kept(lambda other: other.depends_on(chat)):
+            self.is_refused(handle.erase)
+            return
         held = handle.transcript(CHAT).messages
         handle.erase()
         self.family.erase(chat)
@@ -312,8 +324,19 @@ class Removals(RuleBasedStateMachine):
 
     @rule(person=people)
     def a_person_is_erased(self, person):
-        living = len(self.family.living)
-        receipt, cut = self.store.erase(owner=person), self.family.erase_person(person)
+        """The model forgets which forks have lost their copied part before. A hold on one need not refuse this."""
+        living, after = len(self.family.living), copy.deepcopy(self.family)
+        after.erase_person(person)
+        pairs = zip(self.family.chats, after.chats, strict=True)
+        harmed = {old for old, new in pairs if new.is_erased or new.words != old.words}
+        try:
+            receipt = self.store.erase(owner=person)
+        except turnlog.OnHold:
+            assert self.family.is_kept(lambda one: one in harmed or one.copied_from(lambda up: up.person == person))
+            self.is_refused(lambda: self.store.erase(owner=person))
+            return
+        assert not self.family.is_kept(harmed.__contains__)
+        cut = self.family.erase_person(person)
         assert (receipt.conversations, receipt.forks >= cut) == (living - len(self.family.living), True)
         self.seen |= {"cut"} if cut else set()
         self.check()
@@ -324,13 +347,56 @@ class Removals(RuleBasedStateMachine):
         self.clock.advance(2 * DAY)
         for pick in picks:
             self.someone_speaks(pick, CHAT)
-        busy = [self.pick(pick) for pick in picks]
+        busy, covered = [self.pick(pick) for pick in picks], [one for one in self.family.living if one.is_covered]
         for chat in self.family.living:
             is_head = chat.owner or not chat.parent or chat.parent.is_erased
-            if is_head and not any(other.depends_on(chat) for other in busy):
+            if is_head and not any(other.depends_on(chat) for other in busy + covered):
                 self.family.erase(chat)
                 self.seen.add("purged")
         purge(self.store._backend.engine, DAY)
+        self.check()
+
+    @has_chats
+    @rule(pick=picks, format=formats, is_filtered=st.booleans())
+    def a_hold_is_placed(self, pick, format, is_filtered):
+        chat = self.pick(pick)
+        self.step(chat, "hold", lambda handle: handle.hold(self.word()))
+        chat.has_hold = True
+        for child in (one for one in self.family.living if one.parent and one.parent.is_covered):
+            with pytest.raises(turnlog.OnHold):
+                self.store.conversation(child.id).update(parent="")
+        if is_filtered:
+            self.someone_speaks(pick, format)
+            self.erase_message(chat, len(chat.steps) - 1)
+
+    @precondition(lambda self: any(chat.has_hold for chat in self.family.living))
+    @rule(pick=picks)
+    def a_hold_is_lifted(self, pick):
+        held = [chat for chat in self.family.living if chat.has_hold]
+        chat = held[pick % len(held)]
+        self.store.conversation(chat.id).lift_hold()
+        chat.has_hold = False
+        self.seen |= {"completed"} if self.family.complete(lambda other: other.descends_from(chat)) else set()
+        self.check()
+
+    @has_chats
+    @rule(pick=picks)
+    def a_chat_expires(self, pick):
+        handle = self.store.conversation((chat := self.pick(pick)).id)
+        handle.update(expires_at=datetime.fromtimestamp(int(self.clock()), UTC))
+        Reaper(self.store._backend.engine).sweep()
+        if self.family.is_kept(lambda other: other.depends_on(chat)):
+            handle.update(expires_at="")
+        else:
+            self.family.erase(chat)
+            self.seen.add("expired")
+        self.family.complete(lambda other: True)
+        self.check()
+
+    def is_refused(self, remove):
+        with pytest.raises(turnlog.OnHold, match="Nothing was changed"):
+            remove()
+        self.seen.add("refused")
         self.check()
 
     @has_chats
@@ -352,7 +418,8 @@ class Removals(RuleBasedStateMachine):
                 await Runner(model).run(store.conversation(chat.id), "Go on.")
 
         asyncio.run(run())
-        assert set(WORD.findall(repr(model.requests[0].messages))) <= chat.words
+        kept = {word for step in chat.steps if step.is_deferred or step.kind == "hold" for word in step.words}
+        assert set(WORD.findall(repr(model.requests[0].messages))) <= chat.words - kept
 
     def check(self):
         living, gone = self.family.living, self.planted - self.family.words

@@ -29,6 +29,7 @@ MUST_HAPPEN = {
     "summarised",
     "shortened",
     "redacted",
+    "overwritten after a hold",
     "synced",
     "branched",
     "list refused",

@@ -287,7 +287,7 @@ def test_a_fork_that_has_read_its_source_before_an_erasure_fails(store, monkeypa
 def test_a_redaction_finds_the_forks_of_one_that_is_erased_as_it_passes(store, monkeypatch):
     chat = started(store, "chat", "A secret.")
     last = (middle := chat.fork("middle")).fork("last")
-    once(monkeypatch, Families, "_below", middle.erase)
+    once(monkeypatch, Families, "below", middle.erase)
     chat.redact(["secret"], "X")
     assert said(last) == ["A X."]
 
@@ -318,7 +318,7 @@ def test_a_redaction_reaches_the_state_that_its_owners_conversations_share(store
 def test_a_redaction_spares_the_namesake_of_a_fork_that_was_erased_as_it_passed(store, clock, monkeypatch):
     chat = started(store, "chat", "A secret.")
     fork = chat.fork("fork")
-    once(monkeypatch, Families, "_below", lambda: (fork.erase(), clock.advance(1), started(store, "fork", "A secret.")))
+    once(monkeypatch, Families, "below", lambda: (fork.erase(), clock.advance(1), started(store, "fork", "A secret.")))
     assert chat.redact(["secret"], "X").conversations == 1
     assert said(fork) == ["A secret."]
 
