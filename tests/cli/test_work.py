@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import turnlog
-from tests.support.chat import CHAT, user
+from tests.support.chat import CHAT, calls, user
 from tests.support.servers import run_turnlog, server_process, wait_until
 from turnlog.cli.work import _load_runner
 from turnlog.services.api_keys import Keyring
@@ -121,6 +121,17 @@ def test_a_second_signal_stops_at_once_and_counts_as_a_death(start):
 
 
 @pytest.mark.slow
+def test_it_can_answer_and_reap_for_all_tenants(start):
+    with turnlog.connect() as store:
+        asked, abandoned = (store.scoped(tenant=tenant).conversation("c") for tenant in ("acme", "globex"))
+        asked.send([user("Look.")], CHAT, agent="support")
+        abandoned.append([user("Look."), calls("a")], CHAT)
+        start("--all-tenants", "--stale-after", "0", "--reap-every", "100ms")
+        wait_for_answer(asked)
+        wait_until(lambda: abandoned.call("a").state == "aborted")
+
+
+@pytest.mark.slow
 def test_on_a_database_it_runs_the_reaper(start):
     with turnlog.connect() as store:
         call = {"id": "a", "type": "function", "function": {"name": "look_up", "arguments": "{}"}}
@@ -180,6 +191,8 @@ def test_what_cannot_be_run_is_refused_in_one_line(target, source, said, monkeyp
     [
         (["my_agent:nameless"], "has no name"),
         (["my_agent:runner", "--db", "sqlite:///:memory:"], "memory"),
+        (["my_agent:runner", "--all-tenants", "--tenant", "acme"], "--all-tenants"),
+        (["my_agent:runner", "--all-tenants", "--db", "http://127.0.0.1:1"], "--all-tenants"),
         (["my_agent:runner", "--db", "sqlite:///missing/turnlog.db"], "Cannot open"),
     ],
 )

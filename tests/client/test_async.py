@@ -122,4 +122,6 @@ def test_the_async_twin_has_every_method_with_the_same_arguments(name):
         found = inspect.getmembers(owner, inspect.isfunction)
         return {name: list(inspect.signature(method).parameters) for name, method in found if name[0] != "_"}
 
-    assert methods(getattr(turnlog, f"Async{name}")) == methods(getattr(turnlog, name))
+    twin = methods(getattr(turnlog, f"Async{name}"))
+    twin.pop("worker", None)  # only the async store has one
+    assert twin == methods(getattr(turnlog, name))

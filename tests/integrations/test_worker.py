@@ -486,3 +486,31 @@ def test_the_example_finishes_a_killed_turn(tmp_path):
     printed = subprocess.run(example, cwd=tmp_path, capture_output=True, text=True, check=True, timeout=150).stdout
 
     assert "charge: Charged $42." in printed and f"ship: {UNKNOWN}" in printed and "email: The receipt" in printed
+
+
+@each_framework
+async def test_one_handler_serves_all_tenants_and_mixes_none(sqlite_db, model, framework):
+    async with turnlog.aconnect(sqlite_db.url) as store:
+        async with store.worker(framework(store, model.url, []), agent="support", all_tenants=True):
+            for tenant in ("acme", "globex"):
+                await send(chat := store.scoped(tenant=tenant).conversation("c"), tenant)
+                assert await at_rest(chat) == [tenant, "Done."] and said_by_users(model) == [tenant]
+        assert (await store.conversations()).conversations == []
+
+
+async def test_a_checkpointers_thread_that_tenants_would_share_is_refused(sqlite_db, model, caplog):
+    from langchain.agents import create_agent
+    from langgraph.checkpoint.memory import InMemorySaver
+
+    from turnlog.integrations.langchain import TurnlogMiddleware
+
+    async def handler(turn):
+        await agent.ainvoke({"messages": []}, {"configurable": {"thread_id": turn.conversation_id}})
+
+    async with turnlog.aconnect(sqlite_db.url) as store:
+        options = {"middleware": [TurnlogMiddleware(store)], "checkpointer": InMemorySaver()}
+        agent = create_agent(worker_app.chat_model(model.url), [], **options)
+        await send(store.scoped(tenant="acme").conversation("c"), "Hi.")
+        async with store.worker(handler, agent="support", all_tenants=True):
+            await until(lambda: "thread_id must hold the tenant" in caplog.text)
+    assert not model.answered

@@ -464,6 +464,11 @@ class ConversationBase:
             turn_id=self._turn_id,
         )
 
+    @property
+    def _identity(self) -> tuple[Backend, str | None, str]:
+        """The same through every view of a store, whatever its actor."""
+        return self._backend.root, self.tenant, self._conversation_id
+
     def _at(self, target: str | None = None, idempotency_key: str | None = None) -> Address:
         return Address(self._conversation_id, target, idempotency_key)
 

@@ -87,14 +87,14 @@ def is_turn_of(turn: AsyncTurn, chat: Conversation) -> bool:
     if own.conversation_id != chat.id or (own._lease.has_ended and not own.leaving):
         return False
     try:
-        return own._backend is chat._backend or chat.info().turn_id == own.id
+        return own._identity == chat._identity or chat.info().turn_id == own.id
     except UnknownConversation:
         return False
 
 
 def refuse_a_workers_turn(chat: Conversation, framework: str) -> None:
     """For an integration that cannot replay a response. It would only hear that the conversation is busy."""
-    if (turn := handled_turn.get()) is not None and turn._sync._backend is chat._backend and is_turn_of(turn, chat):
+    if (turn := handled_turn.get()) is not None and turn._sync._identity == chat._identity and is_turn_of(turn, chat):
         raise ConfigurationError(f"The {framework} integration cannot run under a worker's turn. It begins its own.")
 
 

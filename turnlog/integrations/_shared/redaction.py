@@ -20,7 +20,7 @@ def redact(
 ) -> RedactionReceipt | Awaitable[RedactionReceipt]:
     """`chat.redact` for a tool or a callback, whose run goes on without the texts. Await it on an async store.
 
-    `chat` must come from the store object that the integration was given.
+    `chat` must come from the store that the integration was given, or from a view of it.
     """
     if isinstance(chat, AsyncConversation):
         return chat._threads.run(lambda: _redact(chat._sync, texts, replacement))

@@ -71,7 +71,7 @@ class LeasedRun(HistorySync[M], Generic[M]):
             if adoption is not None:
                 require_not_handed_over(turn)
                 adoption.begin(self.recorder)
-        _runs[chat._backend, chat.id] = self
+        _runs[chat._identity] = self
 
     def replay(self, history: Sequence[M]) -> list[M] | None:
         """Give the history up to the response whose calls a worker's turn is to run, if there is one."""
@@ -201,16 +201,16 @@ class LeasedRun(HistorySync[M], Generic[M]):
             logger.warning("The partial text of turn %s is not stored: %s", self.turn.id, error.detail)
 
 
-_runs: WeakValueDictionary[tuple[Backend, str], LeasedRun[Any]] = WeakValueDictionary()
+_runs: WeakValueDictionary[tuple[Backend, str | None, str], LeasedRun[Any]] = WeakValueDictionary()
 
 
 def run_on(chat: Conversation) -> LeasedRun[Any] | None:
     """The run of this process that last began a turn of a conversation, unless it is known to be over."""
-    run = _runs.get((chat._backend, chat.id))
+    run = _runs.get(chat._identity)
     return run if run is not None and (run.has_turn or run.goes_on) else None
 
 
-_threads: WeakKeyDictionary[Store | AsyncStore, Threads] = WeakKeyDictionary()
+_threads: WeakKeyDictionary[Backend, Threads] = WeakKeyDictionary()
 
 
 def threads_of(store: Store | AsyncStore) -> Threads:
@@ -219,7 +219,8 @@ def threads_of(store: Store | AsyncStore) -> Threads:
         raise ConfigurationError(f"Pass what turnlog.connect or turnlog.aconnect gave, not a {type(store).__name__}.")
     if isinstance(store, AsyncStore):
         return store._threads
-    return _threads.get(store) or _threads.setdefault(store, Threads())
+    root = store._own_backend.root
+    return _threads.get(root) or _threads.setdefault(root, Threads())
 
 
 async def off_loop(store: Store | AsyncStore, work: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:

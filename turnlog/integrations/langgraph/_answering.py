@@ -12,6 +12,7 @@ from langgraph.types import Command, Interrupt
 
 from turnlog.client.async_conversation import AsyncTurn
 from turnlog.domain.errors import ConfigurationError
+from turnlog.integrations.langgraph._runs import thread_of
 from turnlog.integrations.langgraph._tools import tools_under_way
 
 _MOST_PAUSES = 100  # between one response and its tools
@@ -37,7 +38,7 @@ async def answer(
     if waiting and not graph.checkpointer:
         graph = graph.copy({"checkpointer": InMemorySaver()})
     config = {**(config or {})}
-    config["configurable"] = {"thread_id": turn.conversation_id, **config.get("configurable", {})}
+    config["configurable"] = {"thread_id": thread_of(turn), **config.get("configurable", {})}
     result = await _invoke(graph, {"messages": []} if input is None else input, config, options)
     for pause in range(_MOST_PAUSES):
         calls = [await turn.call(call.key) for call in waiting]

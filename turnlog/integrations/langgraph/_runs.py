@@ -15,7 +15,7 @@ from langchain_core import messages as lc
 from langgraph.config import get_config, get_stream_writer
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 
-from turnlog.client.async_conversation import wait_for_turn
+from turnlog.client.async_conversation import AsyncTurn, wait_for_turn
 from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
 from turnlog.client.worker import handled_turn
@@ -33,6 +33,7 @@ from turnlog.integrations._shared.turns import (
 )
 from turnlog.integrations.langgraph._messages import MessageCodec
 from turnlog.services.operations.turns import block_for_turn
+from turnlog.services.served_tenant import served_tenant
 
 Messages = Sequence[lc.BaseMessage]
 _current: ContextVar[GraphRun | Literal["in a tool"] | None] = ContextVar("turnlog.langgraph", default=None)
@@ -75,7 +76,9 @@ class RunFinder:
         # Subgraphs share their parent's, and each has a namespace of its own.
         runs = self.runs.setdefault(get_stream_writer(), {})
         key = (str(thread), _namespace())
-        return runs.get(key) or runs.setdefault(key, StepwiseRun(self._store, str(thread), self._options))
+        handled = handled_turn.get()
+        id = handled.conversation_id if handled is not None and thread == thread_of(handled) else str(thread)
+        return runs.get(key) or runs.setdefault(key, StepwiseRun(self._store, id, self._options))
 
 
 class GraphRun:
@@ -97,6 +100,7 @@ class GraphRun:
     @contextmanager
     def step(self) -> Iterator[None]:
         self._stepped = True
+        _refuse_a_thread_of_all_tenants(self.conversation_id)
         earlier, self._writer = self._writer, ref(get_stream_writer())
         self._resumes = self._resumes or earlier not in (None, self._writer)
         if self._graph != _namespace():  # each graph has a history of its own
@@ -287,6 +291,21 @@ def inside_a_tool() -> Iterator[None]:
         yield
     finally:
         _current.reset(token)
+
+
+def thread_of(turn: AsyncTurn) -> str:
+    """The `thread_id` for a worker's turn. A checkpointer knows no tenants, and two of them may use the same id."""
+    return turn.conversation_id if served_tenant.get() is None else f"{turn.tenant}/{turn.conversation_id}"
+
+
+def _refuse_a_thread_of_all_tenants(conversation_id: str) -> None:
+    if served_tenant.get() is None or (config := _configurable()).get(CONFIG_KEY_CHECKPOINTER) is None:
+        return
+    if str(config.get("thread_id")) == conversation_id:
+        raise ConfigurationError(
+            "Under a worker for all tenants, a checkpointer's thread_id must hold the tenant too. Use `answer`, or "
+            'the thread_id f"{turn.tenant}/{turn.conversation_id}". For another conversation, name it with `turn`.'
+        )
 
 
 def _configurable() -> dict[str, Any]:
