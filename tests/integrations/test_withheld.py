@@ -135,6 +135,20 @@ async def test_what_a_guardrail_blocks_beside_a_terminal_tool_leaves_the_log(sto
     assert CARD not in logged(store) and store.conversation(ID).call("c1").started_at is not None
 
 
+async def test_under_a_hold_it_is_withheld_at_once_and_leaves_the_log_later(store, make):
+    await run(store, make(say("Hello.")), "Hi.")
+    store.conversation(ID).hold("Case 1")
+    asked = [*say(f"It is {CARD}."), call("lookup")]
+    agent = make(asked, tools=[lookup], output_guardrails=BLOCKS, tool_use_behavior="stop_on_first_tool")
+    with pytest.raises(OutputGuardrailTripwireTriggered):
+        await run(store, agent, "Go.")
+    await run(store, make(say("Done.")), "Again.")
+    assert CARD in logged(store) and CARD not in repr(before := await items(store))
+
+    store.conversation(ID).lift_hold()
+    assert CARD not in logged(store) and await items(store) == before
+
+
 async def test_a_guardrail_withholds_an_approved_tools_result_and_its_siblings(store, make, compare, ran):
     def build():
         stops = StopAtTools(stop_at_tool_names=["refund"])
