@@ -72,12 +72,28 @@ def _decide(
     *,
     dry_run: bool = False,
 ) -> r.Call:
-    stream, key = engine.decide(context, lambda conversation: _find(engine, conversation, context.target), dry_run=True)
+    def find(conversation: ConversationAggregate) -> tuple[str, str]:
+        return _find(engine, conversation, context.target)
 
     def act(conversation: ConversationAggregate) -> r.Call:
         return r.Call(**fields_with_arguments(conversation, decide(conversation, conversation.find_call(CallRef(key)))))
 
-    return engine.decide(context._replace(conversation_id=keys_of(stream)["conversation"]), act, dry_run=dry_run)
+    try:
+        stream, key = engine.decide(context, find, dry_run=True)
+        return engine.decide(context._replace(conversation_id=keys_of(stream)["conversation"]), act, dry_run=dry_run)
+    except Conflict:
+        if (first := _first_answer_below(engine, context)) is None:
+            raise
+        return first
+
+
+def _first_answer_below(engine: Engine, context: Context) -> r.Call | None:
+    """A decision by a parent's key is stored in the sub-agent, to which that key no longer leads a repeat."""
+    if context.replay is None:
+        return None
+    children = islice(Families(engine.database).children(context.stream), 1, MOST_LISTED)
+    answers = (context._replace(conversation_id=child.id).first_answer(engine.log) for child in children)
+    return next(filter(None, answers), None)
 
 
 def _find(engine: Engine, conversation: ConversationAggregate, name: str) -> tuple[str, str]:
