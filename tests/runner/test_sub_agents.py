@@ -8,6 +8,8 @@ from tests.runner.kit import Heard, Sleeps
 from tests.support.chat import CHAT, user
 from turnlog.runner import ProviderError, Retry, Runner, ToolContext, ToolError, client_tool, tool
 from turnlog.services import engine
+from turnlog.services.operations import approvals
+from turnlog.services.operations.base import Address
 
 pytestmark = pytest.mark.anyio
 DELEGATE = ("helper", {"task": "Do it."})
@@ -317,3 +319,26 @@ async def test_a_parent_does_not_wait_for_an_approval_that_was_voided_in_its_chi
 async def test_a_call_that_stops_its_own_child_is_not_on_record_as_approved(achat):
     await Shop(approval=True).by_recipe("never").run(achat, "Go.")
     assert "CallApproved" not in [event.type for event in await achat.events()]
+
+
+@pytest.mark.parametrize("decision", [approvals.approve, approvals.deny])
+async def test_a_decision_by_the_parents_key_that_is_sent_again_gets_its_first_answer(any_chat, decision):
+    own = (await Shop(approval=True).above().run(any_chat, "Go.")).tools[0]
+    at = Address(any_chat.id, own.key, "once")
+    assert decision(any_chat._sync._backend, at) == decision(any_chat._sync._backend, at)
+
+
+@pytest.mark.parametrize("parent", ["waits", "died"])
+async def test_a_child_that_was_erased_is_not_waited_for_or_given_its_task_again(astore, other, achat, clock, parent):
+    shop = Shop(approval=parent == "waits", is_open=False)
+    run = asyncio.create_task((runner := shop.above()).run(other.conversation(achat.id), "Go."))
+    await until(lambda: run.done() or shop.gate.entered)
+    cut_off(other)
+    run.cancel()
+    clock.advance(31)
+    shop.gate.opened.set()
+    (call,) = (await astore.calls(conversation_id=achat.id, state="open")).calls
+    await astore.conversation(call.children[0]).erase()
+    async with runner.worker(astore):
+        assert "erased" in (await at_rest(achat))[-1]
+    assert len(shop.paid) == (parent == "died")

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from turnlog.domain import answering
 from turnlog.domain import events as ev
+from turnlog.domain.commands import AbortCall
 from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.errors import AlreadyAborted, UnknownConversation
 from turnlog.domain.ids import minted_version
@@ -82,6 +83,18 @@ def stop_orphans(engine: Decider, parent: Context, aborted: Iterable[CallRecord]
         for id in call.children:
             with suppress(UnknownConversation):
                 engine.decide(Context(parent.caller, id), partial(stop, call.key))
+
+
+def abort_caller(engine: Decider, erased: Context, caller: CallPlace) -> None:
+    """Close the call that an erased conversation worked for. It would wait for ever, or give its task again."""
+
+    def abort(parent: ConversationAggregate) -> None:
+        if (call := parent.state.calls.get(caller.key)) is not None:
+            command = AbortCall(reason="cancelled", note="Its sub-agent's conversation was erased.")
+            parent.abort_call(call, command, overrides=True)
+
+    with suppress(UnknownConversation):
+        engine.decide(Context(erased.caller, caller.conversation_id), abort)
 
 
 def pass_decision_on(engine: Decider, context: Context) -> None:

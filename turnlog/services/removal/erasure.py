@@ -10,6 +10,7 @@ from turnlog.domain.results import Receipt
 from turnlog.domain.times import from_datetime
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
+from turnlog.services.sub_agents import abort_caller, caller_of
 from turnlog.storage.database import Transaction
 from turnlog.storage.queries.erasure import delete, outliving
 from turnlog.storage.queries.families import Families, Member
@@ -33,6 +34,7 @@ def erase_household(engine: Engine, context: Context, may_go: Check | None = Non
         if may_go is not None and not may_go(tx, household):
             return []
         Holds(tx).require_none(household)
+        caller = root.descent.parent and caller_of(engine.app.held(tx, root.stream, actor).state)
         for member in reversed(household):
             member = touched.setdefault(member.stream, member)  # one that went before may have handed it links
             touched |= {heir.stream: heir for heir in _hand_on_links(engine, tx, member, actor)}
@@ -42,6 +44,8 @@ def erase_household(engine: Engine, context: Context, may_go: Check | None = Non
             tx.insert(ANSWERS, context.caller.tenant, outliving(context.conversation_id), [answer])
     for stream in touched:
         engine.forget(stream)
+    if caller is not None:
+        abort_caller(engine, context, caller)
     return receipts
 
 
