@@ -92,7 +92,7 @@ class AsyncConversation(AsyncConversationBase):
     settle = threaded(Conversation.settle)
 
     async def stream(self, after: str | None = None) -> AsyncIterator[Chunk]:
-        """Yield the chunks of the live or last turn, or those after a chunk's id, until that turn ends."""
+        """Yield the chunks of the live, coming or last turn, or those after a chunk's id, until that turn ends."""
         idle = Pauses(longest=STREAM_PAUSE)
         while True:
             page = await self._threads.run(partial(self._sync._read_chunks, after))

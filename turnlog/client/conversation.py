@@ -164,7 +164,7 @@ class Conversation(ConversationBase):
         return turns.cancel(self._backend, self._at())
 
     def stream(self, after: str | None = None) -> Iterator[streams.Chunk]:
-        """Yield the chunks of the live or last turn, or those after a chunk's id, until that turn ends."""
+        """Yield the chunks of the live, coming or last turn, or those after a chunk's id, until that turn ends."""
         pauses = Pauses(longest=STREAM_PAUSE)
         while True:
             page = self._read_chunks(after)

@@ -139,7 +139,7 @@ export class Conversation {
     return this.request("cancel", {}, options);
   }
 
-  /** The chunks of the live or last turn, until that turn ends. `after` is the `id` of the last one that you have. */
+  /** The chunks of the live, coming or last turn, until it ends. `after` is the `id` of the last one that you have. */
   stream(fields: ChatFields<"follow_stream"> = {}, options?: FeedOptions) {
     return this.follow("follow_stream", fields, options);
   }

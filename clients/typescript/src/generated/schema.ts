@@ -478,7 +478,7 @@ export interface paths {
         };
         /**
          * Read Chunks
-         * @description Get the next chunks of the live or last turn, or of the turn that `after` belongs to, without waiting.
+         * @description Get the next chunks of the live, coming or last turn, or those that follow `after`, without waiting.
          */
         get: operations["read_chunks"];
         put?: never;
@@ -908,7 +908,7 @@ export interface paths {
         };
         /**
          * Follow Stream
-         * @description Stream the chunks of the live or last turn, until that turn ends. Last-Event-ID overrides `after`.
+         * @description Stream the chunks of the live, coming or last turn, until that turn ends. Last-Event-ID overrides `after`.
          */
         get: operations["follow_stream"];
         put?: never;
