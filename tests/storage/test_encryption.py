@@ -5,7 +5,7 @@ import re
 import shutil
 import sqlite3
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import psycopg
@@ -13,18 +13,26 @@ import pytest
 
 import turnlog
 from tests.conftest import Db
+from tests.stored import scene
 from tests.support.chat import CHAT, answer, calls, user
 from turnlog.domain import content
 from turnlog.domain.attachments import take_out
 from turnlog.domain.tool_calls import digest_of
+from turnlog.migrations import Migration, migrations
 from turnlog.projections.details import labels
 from turnlog.services.maintenance import integrity
 from turnlog.services.maintenance.encryption import Encryptor
 from turnlog.services.search.words import terms
-from turnlog.storage.encryption import columns, conversion
+from turnlog.services.webhooks import courier
+from turnlog.services.webhooks.intake import Intake
+from turnlog.storage import schema
+from turnlog.storage.encryption import columns, conversion, opening
+from turnlog.storage.encryption.database import EncryptedDatabase
 from turnlog.storage.encryption.key_store import KeyStore
 from turnlog.storage.encryption.master_keys import new_master_key
+from turnlog.storage.event_log import ask_commit_id, ask_events
 from turnlog.storage.queries.reconcilers import ReconcilerQueries, ReconcilerRow
+from turnlog.storage.queries.webhooks import Delivery, WebhookQueries, WebhookRow
 from turnlog.storage.rebuild import streams
 from turnlog.storage.statements import statements
 
@@ -33,6 +41,7 @@ WORD = "zebrafish"
 FILE = b"\xff\xd8\xff\xe0" + WORD.encode() * 1000
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/jpeg;base64," + base64.b64encode(FILE).decode()}}
 RECONCILER = ReconcilerRow("default", "charge", "http://127.0.0.1:1/", f"whsec_{WORD}")
+WEBHOOK = WebhookRow("w", "default", RECONCILER.url, RECONCILER.secret, [], False, 0)
 
 
 @pytest.fixture(autouse=True)
@@ -199,11 +208,12 @@ def test_a_key_is_rotated_beside_a_process_that_has_both(db, key_db, apart):
         ({"encryption_keys": [NEW]}, "key is wrong"),
         ({"encryption_keys": [OLD[:24]]}, "key 1 has 18 bytes, and is too short"),
         ({"encryption_keys": [OLD, "correct horse"]}, "key 2 is not text in base64"),
-        ({"encryption_keys": [OLD], "key_db": "sqlite:///:memory:"}, "keys in itself"),
+        ({"encryption_keys": [OLD], "key_db": "sqlite:///keys.db"}, "keys in itself"),
         ({"key_db": "sqlite:///:memory:"}, "needs encryption_keys"),
     ],
 )
-def test_a_wrong_or_missing_key_is_refused_and_changes_nothing(db, options, cause):
+def test_a_wrong_or_missing_key_is_refused_and_changes_nothing(db, options, cause, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     with db.connect(encryption_keys=[OLD]) as store:
         store.conversation("c").append([user()], CHAT)
     before = cells(db)[:-3]
@@ -349,6 +359,25 @@ def test_an_erasure_reaches_a_backup_and_everyone_else_is_read(db, key_db, backu
         assert seen(store) == before and db.sql("SELECT conversation FROM turnlog_conversations") == [("c",)]
 
 
+def test_a_restored_delivery_of_an_erased_conversation_is_dropped(sqlite_db, key_db):
+    options = {"encryption_keys": [OLD], "key_db": key_db}
+    with sqlite_db.connect(**options) as store:
+        store.conversation("c").append([user()], CHAT)
+    Db(key_db).sql("UPDATE turnlog_conversation_keys SET wrapped = NULL")
+    with closing(sqlite_db.open_engine(**options)) as engine:
+        sending = courier._Round(engine.database, WEBHOOK, lambda: 0, lambda: False)
+        assert sending._payload(Delivery(WEBHOOK.id, "c", 1, 1, 0)) is None
+
+
+def test_postgres_keeps_no_samples_of_keys(postgres_db):
+    with postgres_db.connect(encryption_keys=[OLD]) as store:
+        for id in "abc":
+            store.conversation(id).append([user()], CHAT)
+    postgres_db.sql("ANALYZE turnlog_conversation_keys")
+    sampled = postgres_db.sql(f"SELECT attname FROM pg_stats WHERE schemaname = '{postgres_db.schema}'")
+    assert ("key_id",) in sampled and ("wrapped",) not in sampled
+
+
 def live_keys(key_db):
     return Db(key_db).sql("SELECT conversation FROM turnlog_conversation_keys WHERE wrapped IS NOT NULL")
 
@@ -379,6 +408,140 @@ def test_what_a_callers_transaction_rolls_back_costs_no_key(postgres_db, key_db,
     with postgres_db.connect(**options) as store:
         assert [store.conversation(id).transcript(CHAT).messages for id in ("c", "new")] == [[user(WORD)]] * 2
     assert found_in(postgres_db) == set()
+
+
+def test_a_key_that_is_committed_after_a_rotation_needs_no_old_master(db, clock, monkeypatch):
+    """A process was paused, or its caller's transaction stayed open, while the command ran."""
+    monkeypatch.setattr(EncryptedDatabase, "start_upkeep", lambda self: None)
+    with db.connect(encryption_keys=[OLD]) as paused:
+        encrypt(db, [NEW, OLD], clock=clock)
+        paused.conversation("c").append([user()], CHAT)
+    for is_kept in (True, False):
+        with db.connect(encryption_keys=[NEW]) as store:
+            assert store.conversation("c").transcript(CHAT).messages == [user()]
+            assert bool(store._backend.engine.database.keys.standing.retired) == is_kept
+        clock.advance(2 * 86_400)
+        assert encrypt(db, [NEW], clock=clock) == (0, int(is_kept))
+
+
+def test_a_key_database_that_cannot_serve_is_refused_before_encryption_is_turned_on(db, key_db):
+    same = f"{db.url}{'&' if '?' in db.url else '?'}connect_timeout=9" if db.is_postgres else db.url
+    for given, cause in (("sqlite:///:memory:", "in memory"), (same.replace("/turnlog.db", "/./turnlog.db"), "own")):
+        with pytest.raises(turnlog.ConfigurationError, match=cause):
+            db.connect(encryption_keys=[OLD], key_db=given)
+    Db(key_db).sql("CREATE TABLE turnlog_events (taken)")
+    with pytest.raises(turnlog.TurnlogError, match="already exists"):
+        db.connect(encryption_keys=[OLD], key_db=key_db)
+    db.connect().close()  # it needs no key
+
+
+def test_of_two_key_databases_that_are_named_at_the_first_start_one_is_refused(db, tmp_path, monkeypatch):
+    first, second = (f"sqlite:///{tmp_path}/{name}.db" for name in ("first", "second"))
+
+    def start_another_meanwhile(*given):
+        monkeypatch.undo()
+        db.connect(encryption_keys=[OLD], key_db=first).close()
+        return EncryptedDatabase(*given)
+
+    monkeypatch.setattr(opening, "EncryptedDatabase", start_another_meanwhile)
+    for _ in range(2):
+        with pytest.raises(turnlog.ConfigurationError, match="no keys of this store"):
+            db.connect(encryption_keys=[OLD], key_db=second)
+
+
+LOSSES = [
+    "UPDATE turnlog_events SET message = state WHERE conversation = 'bad' AND version = 2",
+    "DELETE FROM turnlog_conversation_keys WHERE conversation = 'bad'",
+    moved("wrapped", "turnlog_conversation_keys", "conversation = 'good'", "conversation = 'bad'"),
+    moved("state", "turnlog_events", AT("default", "good", 1), AT("default", "bad", 1)),
+]
+
+
+@pytest.fixture(params=LOSSES, ids=["changed row", "lost key", "changed key", "moved first event"])
+def damaged(request, db):
+    with db.connect(encryption_keys=[OLD]) as store:
+        for id in ("bad", "good"):
+            store.conversation(id).append([user(WORD), calls("a")], CHAT)
+    db.sql(request.param)
+    return db
+
+
+def test_a_conversation_that_does_not_decrypt_stops_no_search_or_webhook_and_can_be_erased(damaged):
+    with damaged.connect(encryption_keys=[OLD]) as store:
+        assert "good" in [hit.conversation_id for hit in store.search(WORD, wait_seconds=10).hits]
+        database = store._backend.engine.database
+        WebhookQueries(database).insert(WEBHOOK)
+        assert Intake(database, "w").queue_news()
+        assert damaged.sql("SELECT 1 FROM turnlog_deliveries WHERE conversation = 'good'")
+        with pytest.raises(turnlog.CorruptLog, match=r"bad.*does not decrypt"):
+            store.events()
+        with suppress(turnlog.CorruptLog):
+            assert len(store.calls().calls) == 2
+        store.conversation("bad").erase()
+        assert store.events().events and len(store.calls().calls) == 1
+    assert damaged.sql("SELECT conversation FROM turnlog_conversation_keys") == [("good",)]
+
+
+def add_migration_that_rebuilds(monkeypatch):
+    later = Migration(9999, "9999_later", "-- then: rebuild\nSELECT 1;\n")
+    monkeypatch.setattr(schema, "migrations", lambda dialect: [*migrations(dialect), later])
+
+
+def test_a_conversation_that_does_not_decrypt_stops_no_migration(damaged, monkeypatch, caplog):
+    add_migration_that_rebuilds(monkeypatch)
+    with damaged.connect(encryption_keys=[OLD]) as store:
+        assert store.conversation("good").call("a").state == "issued" and "default/bad" in caplog.text
+
+
+def test_a_restored_backup_of_an_earlier_release_is_migrated_past_what_was_erased(db, key_db, backup, monkeypatch):
+    options = {"encryption_keys": [OLD], "key_db": key_db}
+    with db.connect(**options) as store:
+        fill(store, "erased")
+        before = seen(store, fill(store).id)
+    restore = backup()
+    with db.connect(**options) as store:
+        store.conversation("erased").erase()
+    restore()
+    add_migration_that_rebuilds(monkeypatch)
+    with db.connect(**options) as store:
+        assert seen(store) == before and len(list(Encryptor(store._backend.engine).finish_erasures())) == 1
+
+
+def test_reads_that_are_asked_together_are_repeated_together(db, monkeypatch):
+    """The last of them often checks that the others still hold."""
+    with db.connect(encryption_keys=[OLD]) as here, db.connect(encryption_keys=[OLD]) as there:
+        there.conversation("c").append([user("Old.")], CHAT)
+        database = here._backend.engine.database
+
+        def replace_it_meanwhile(*given):
+            monkeypatch.undo()
+            there.conversation("c").erase()
+            there.conversation("c").append([user("New.")], CHAT)
+            return database.keys.find(*given)
+
+        monkeypatch.setattr(database.keys, "find", replace_it_meanwhile)
+        questions = [ask_events("default/c", 0), ask_commit_id("default/c", 1)]
+        assert database.query_all(questions) == database.query_all(questions)
+
+
+@pytest.mark.parametrize("release", ["format-1", "format-2"])
+def test_a_stored_release_is_converted_and_none_of_its_text_is_left(db, release, tmp_path):
+    scene.restore(db, Path(scene.__file__).parent / release)
+    if db.is_postgres:
+        db.sql("ANALYZE turnlog_events")
+    else:  # as a backup is taken and restored, by an SQLite that leaves old bytes in its pages
+        with closing(sqlite3.connect(path := db.url.removeprefix("sqlite:///"))) as other:
+            other.executescript(f"PRAGMA secure_delete = OFF; VACUUM INTO '{tmp_path}/backup'")
+        shutil.move(tmp_path / "backup", path)
+    with db.connect() as store:
+        before = scene.read(store)
+    texts = [message for (message,) in db.sql("SELECT message FROM turnlog_events WHERE length(message) > 20")]
+    encrypt(db, [OLD])
+    samples = f"SELECT most_common_vals::text, histogram_bounds::text FROM pg_stats WHERE schemaname = '{db.schema}'"
+    stored = b"\n".join(cells(db)) + (str(db.sql(samples)).encode() if db.is_postgres else b"")
+    assert texts and [text for text in texts if text in stored or text.hex().encode() in stored] == []
+    with db.connect(encryption_keys=[OLD]) as store:
+        assert scene.read(store) == before
 
 
 def test_each_column_of_content_or_digests_is_encrypted_or_keyed():

@@ -8,6 +8,7 @@ from typing import Any
 
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
+from turnlog.domain.errors import CorruptLog
 from turnlog.domain.state import State
 from turnlog.domain.tool_calls import CallRecord
 from turnlog.projections.base import Projection, Row, Table
@@ -51,7 +52,11 @@ class CallsProjection(Projection):
 
 def call_from_row(row: Sequence[Any]) -> CallRecord:
     """Read the values of `CALL_COLUMNS`."""
-    call = CallRecord(**dict(zip(CALL_COLUMNS[:-1], row, strict=False)), **jsonio.loads(row[len(CALL_COLUMNS) - 1]))
+    try:
+        rest = jsonio.loads(row[len(CALL_COLUMNS) - 1])
+    except ValueError:
+        raise CorruptLog("A stored call was changed, or its key is lost. `turnlog verify` names it.") from None
+    call = CallRecord(**dict(zip(CALL_COLUMNS[:-1], row, strict=False)), **rest)
     return call._replace(children=tuple(call.children)) if call.children else call
 
 

@@ -16,6 +16,7 @@ from eventsourcing.persistence import JSONTranscoder, Mapper, Notification, Stor
 from turnlog.domain import jsonio
 from turnlog.domain.errors import CorruptLog, quoted
 from turnlog.domain.events import EVENT_TYPES, DomainEvent, new_event
+from turnlog.storage.database import UNDECRYPTED, WHY_UNDECRYPTED
 
 Fields = dict[str, Any]
 
@@ -58,9 +59,8 @@ def decode(row: StoredRow) -> DomainEvent:
         # An erasure's row has a version below 0 only to be unique.
         return build_event(row.topic, str(row.originator_id), max(0, row.originator_version), row.at, state)
     except (ValueError, TypeError) as error:
-        raise CorruptLog(
-            f"Event {row.originator_version} of {quoted(row.originator_id)} cannot be read: {error}."
-        ) from None
+        cause = WHY_UNDECRYPTED if row.state == UNDECRYPTED else f"cannot be read: {error}"
+        raise CorruptLog(f"Event {row.originator_version} of {quoted(row.originator_id)} {cause}.") from None
 
 
 def to_notification(position: int, row: StoredRow) -> Notification:

@@ -65,6 +65,8 @@ def open_prepared(
         key_db = os.environ.get(KEY_DB_VARIABLE) or None
     if key_db is not None and not (masters and isinstance(key_db, str) and key_db != url):
         raise ConfigurationError("key_db must be the URL of another database, and needs encryption_keys.")
+    if key_db is not None and key_db.endswith("/:memory:") and not url.endswith("/:memory:"):
+        raise ConfigurationError("key_db cannot be in memory: every conversation would be lost with the process.")
     with ExitStack() as opened:
         database = opened.enter_context(closing(open_database(url, **options)))
         if (found := encryption_of(database)) is not None and found[1] is None:
@@ -76,6 +78,8 @@ def open_prepared(
 
             options["schema"] = None if key_db and key_db.startswith("sqlite:") else options.get("schema")
             keys_home = None if key_db is None else opened.enter_context(closing(open_database(key_db, **options)))
+            if keys_home is not None and keys_home.location == database.location:
+                raise ConfigurationError(f"key_db is the store's own database, {database.description}. Name another.")
             database = unlock(database, masters, keys_home, prepare_tables, may_begin=migrate)
         elif found is not None:
             raise ConfigurationError(f"Cannot open {database.description}, which is encrypted. {NO_KEY}")

@@ -22,6 +22,8 @@ Question = tuple[str, Params]  # a named statement that only reads
 NO_LIMIT = 2**62
 TELL_EVERY_SECONDS = 5.0
 CIPHERTEXT = b"\xfftl1"  # how an encrypted value begins. No UTF-8 does
+UNDECRYPTED = CIPHERTEXT  # stands for a value that did not decrypt, so that only whoever parses it fails
+WHY_UNDECRYPTED = "does not decrypt: it was changed or moved, or its key is lost"
 IN_CLEAR = "needs_encryption"  # the constraint by which an encrypted database refuses any other
 NO_KEY = "This process has no key for it: pass encryption_keys, or set TURNLOG_ENCRYPTION_KEYS."
 CLOSED = "The store is closed. Connect again."
@@ -104,6 +106,7 @@ class Database(ABC):
 
     def __init__(self, description: str, clock: Clock | None) -> None:
         self.description = description  # fit for a log: it holds no password
+        self.location = description  # the same for most spellings of one database's URL
         self.clock = clock  # stands in for the database's own, in tests
         self._offset = 0
 
@@ -150,6 +153,9 @@ class Database(ABC):
 
     def scrub(self) -> None:  # noqa: B027
         """After an erasure, clear deleted rows out of the database's files, where that can be done."""
+
+    def drop_old_values(self) -> None:  # noqa: B027
+        """After every row has been rewritten, clear out what the database itself has kept of the old ones."""
 
     def now(self) -> int:
         return self.note_time(self.query("select_clock", {})[0][0])

@@ -22,7 +22,16 @@ from turnlog.projections.conversations import read_snapshot
 from turnlog.projections.transcript.branch import Branch
 from turnlog.projections.transcript.transcript_index import jump_in
 from turnlog.storage.codec import StoredRow, decode
-from turnlog.storage.database import CIPHERTEXT, NO_KEY, NO_LIMIT, Queryable, Question, keys_of
+from turnlog.storage.database import (
+    CIPHERTEXT,
+    NO_KEY,
+    NO_LIMIT,
+    UNDECRYPTED,
+    WHY_UNDECRYPTED,
+    Queryable,
+    Question,
+    keys_of,
+)
 from turnlog.storage.queries.transcript_index import ask_jumps
 
 PAGE_EVENTS = 1000
@@ -196,18 +205,15 @@ def state_in(stream: str, snapshot: bytes, calls: Iterable[Row] = ()) -> State:
         state, _ = read_snapshot(snapshot)
         for call in sorted(map(call_from_row, calls)):
             state.put(call)
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, CorruptLog):
         raise unreadable_state(stream, snapshot) from None
     return state
 
 
 def unreadable_state(stream: str, snapshot: bytes) -> TurnlogError:
-    """Encryption puts its bare prefix in the place of a snapshot that does not decrypt."""
-    if snapshot.startswith(CIPHERTEXT) and snapshot != CIPHERTEXT:
+    if snapshot.startswith(CIPHERTEXT) and snapshot != UNDECRYPTED:
         return ConfigurationError(f"The conversation {quoted(stream)} is encrypted. {NO_KEY}")
-    cause = (
-        "does not decrypt: it was changed or moved, or its key is lost" if snapshot == CIPHERTEXT else "cannot be read"
-    )
+    cause = WHY_UNDECRYPTED if snapshot == UNDECRYPTED else "cannot be read"
     return CorruptLog(f"The stored state of {quoted(stream)} {cause}. Run `turnlog rebuild`.")
 
 

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from turnlog.domain.errors import ConfigurationError
+from turnlog.domain.errors import ConfigurationError, CorruptLog
 from turnlog.migrations import Migration, migrations
 from turnlog.storage import rebuild
 from turnlog.storage.database import Database, Transaction, stream_id
@@ -78,5 +78,8 @@ def _rebuild(database: Database, tx: Transaction, missing: list[Migration], trac
         streams = sorted({stream_id(*row) for name in names for row in tx.query(name, {})})
         total = len(streams)
     for stream in track(streams, "Conversations", total) if total else ():
-        if skipped := upgrade(database, tx, stream, applied=applied):
-            logger.warning("%d damaged event(s) of %r were passed over. Run `turnlog verify`.", skipped, stream)
+        try:
+            if skipped := upgrade(database, tx, stream, applied=applied):
+                logger.warning("%d damaged event(s) of %r were passed over. Run `turnlog verify`.", skipped, stream)
+        except CorruptLog as error:  # it does not decrypt, which must not keep the whole store closed
+            logger.warning("%r was passed over. %s", stream, error.detail)

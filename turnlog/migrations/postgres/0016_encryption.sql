@@ -14,6 +14,8 @@ CREATE TABLE turnlog_conversation_keys (
     wrapped      BYTEA,  -- NULL once it is destroyed
     PRIMARY KEY (tenant, conversation, key_id)
 );
+-- A destroyed key would live on among the planner's samples.
+ALTER TABLE turnlog_conversation_keys ALTER COLUMN wrapped SET STATISTICS 0;
 
 -- The keys of erased conversations that are yet to be destroyed in the key database.
 CREATE TABLE turnlog_doomed_keys (

@@ -5,7 +5,9 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator
 
+from turnlog.domain.commands import DAY
 from turnlog.domain.errors import CorruptLog
+from turnlog.domain.times import micros
 from turnlog.services.engine import Engine
 from turnlog.storage.encryption import conversion
 from turnlog.storage.encryption.ciphers import key_id
@@ -26,9 +28,9 @@ class Encryptor:
         return key_id(self._keys.master.mark)
 
     def use_newest_key(self) -> None:
-        """Running processes hear of it within a second. After that, none wraps a new key under an older one."""
+        """Then wait for running processes to hear of it, so that `rewrap` misses none of their keys."""
         if self._keys.master is not self._keys.newest_master:
-            self._keys.change_standing(self._keys.newest_master)
+            self._keys.rotate()
             self._sleep(3 * UPKEEP_SECONDS)
 
     def encrypt(self) -> Iterator[str]:
@@ -43,10 +45,15 @@ class Encryptor:
                 self.faults.append(error.detail)
             yield stream
         if not self.faults:
-            self._keys.change_standing(is_whole=True)
+            self._database.inner.drop_old_values()
+            self._keys.change_standing(lambda standing: standing._replace(is_whole=True))
 
     def rewrap(self) -> Iterator[str]:
-        return conversion.rewrap_keys(self._keys, self.faults.append)
+        """Yield each conversation whose key it has rewrapped. Then forget the master keys retired a day ago."""
+        cutoff = self._database.now() - micros(DAY)
+        yield from conversion.rewrap_keys(self._keys, self.faults.append)
+        if not self.faults and (old := [one for one in self._keys.standing.retired if one[1] < cutoff]):
+            self._keys.change_standing(lambda now: now._replace(retired=[one for one in now.retired if one not in old]))
 
     def finish_erasures(self) -> Iterator[str]:
         """Delete what a restored backup holds of the conversations whose keys have been destroyed since."""

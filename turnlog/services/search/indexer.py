@@ -109,7 +109,10 @@ class Indexer:
         after = 0 if progress is None or afresh else progress.version
         if after >= head.state.version:
             return None
-        rows = self._log.rows(stream, after, head.state.version, BATCH, max_bytes=PAGE_BYTES, attachments=False)
+        try:
+            rows = self._log.rows(stream, after, head.state.version, BATCH, max_bytes=PAGE_BYTES, attachments=False)
+        except CorruptLog:  # a row that does not decrypt must not keep the other conversations out of the index
+            return None
         if not rows:
             return None
 

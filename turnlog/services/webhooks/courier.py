@@ -17,6 +17,7 @@ from http import HTTPStatus
 from typing import Any
 
 from turnlog.domain import jsonio
+from turnlog.domain.errors import KeyDestroyed
 from turnlog.domain.times import SECOND
 from turnlog.services.repair.worker_pools import WorkerPools
 from turnlog.services.webhooks import pacing
@@ -171,6 +172,9 @@ class _Round:
     def _payload(self, delivery: Delivery) -> dict[str, Any] | None:
         """None if the event was erased."""
         stream = stream_id(self._webhook.tenant, delivery.conversation)
-        events = self._log.read(stream, delivery.version - 1, delivery.version, attachments=False)
+        try:
+            events = self._log.read(stream, delivery.version - 1, delivery.version, attachments=False)
+        except KeyDestroyed:  # a restored backup has brought its delivery back
+            return None
         payload = payload_of(self._log, self._webhook, delivery, events[0]) if events else None
         return payload if self._log.commit_id(stream, delivery.version) == delivery.commit_id else None

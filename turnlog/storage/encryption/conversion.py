@@ -25,9 +25,14 @@ from turnlog.storage.tables import ANSWERS, ATTACHMENTS, CHUNKS, CONVERSATION_KE
 _ANSWERS_AT_ONCE = 50
 
 
+def marks_of(source: Queryable, stream: str) -> list[bytes]:
+    """How a conversation's first event and its head begin. They name the same key, unless one was changed."""
+    return [mark for mark in source.query("select_key_marks", keys_of(stream))[0] if mark is not None]
+
+
 def mark_of(source: Queryable, stream: str) -> bytes | None:
-    """How a conversation's first event begins, or else its head. None if it has neither."""
-    marks = [mark for mark in source.query("select_key_marks", keys_of(stream))[0] if mark is not None]
+    """The mark of a conversation's key, or some clear text. None if there is no such conversation."""
+    marks = marks_of(source, stream)
     return next((mark for mark in marks if mark.startswith(CIPHERTEXT)), marks[0] if marks else None)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 
-from turnlog.domain.errors import CorruptLog, KeyDestroyed, TurnlogError, quoted
+from turnlog.domain.errors import CorruptLog, KeyDestroyed, TurnlogError, Unavailable, quoted
 from turnlog.projections.base import Row, Table
 from turnlog.storage.database import (
     CIPHERTEXT,
@@ -22,7 +22,7 @@ from turnlog.storage.database import (
     stream_id,
 )
 from turnlog.storage.encryption.ciphers import Key
-from turnlog.storage.encryption.conversion import encrypt_conversation, mark_of
+from turnlog.storage.encryption.conversion import encrypt_conversation, mark_of, marks_of
 from turnlog.storage.encryption.key_store import KeyStore
 from turnlog.storage.encryption.rows import EncryptedResult, encrypt_params, encrypt_rows, has_encrypted_results
 from turnlog.storage.statements import UNDER_KEY, statements
@@ -43,12 +43,15 @@ class _Cryptor:
         self._keys, self._inner, self._begin = keys, inner, begin
 
     def query_all(self, questions: Sequence[Question]) -> list[list[Row]]:
-        answers = self._inner.query_all([(name, self._keyed(params)) for name, params in questions])
-        dialect = self._keys.main.dialect
-        return [
-            self._decrypt(name, params, rows) if rows and has_encrypted_results(dialect, name) else rows
-            for (name, params), rows in zip(questions, answers, strict=True)
-        ]
+        answers, results = self._read(questions)
+        for index, result in results.items():
+            if result.erased and not result.spans_conversations:
+                raise KeyDestroyed(
+                    f"The conversation {quoted(min(result.erased))} was erased, and its key destroyed. These rows are "
+                    "from a backup of before that. `turnlog encrypt --finish-erasures` deletes them."
+                )
+            answers[index] = self._refilled(*questions[index], result.rows(), len(answers[index]))
+        return answers
 
     def write(self, write: Write) -> bool:
         """The guard also checks that the conversation is under the key in use, so the cached one can be tried."""
@@ -91,21 +94,24 @@ class _Cryptor:
     def _keyed(self, params: Params) -> Params:
         return encrypt_params(self._keys, params, lambda: self._keys.store_key)
 
-    def _decrypt(self, name: str, params: Params, rows: list[Row]) -> list[Row]:
-        result, lacking = EncryptedResult(self._keys, self._inner, name, params, rows), set[tuple[str, bytes]]()
+    def _read(self, questions: Sequence[Question]) -> tuple[list[list[Row]], dict[int, EncryptedResult]]:
+        """Give the answers, and by their index those that need decrypting, with their keys.
+
+        An erasure may take a key away just after its rows were read. So a key counts as missing only when two reads
+        lack it. All questions are asked again, since a later one may vouch for the answer to an earlier one.
+        """
+        lacked, dialect = set[tuple[str, bytes]](), self._keys.main.dialect
         for _ in range(_MOST_READS):
-            if result.lacking <= lacking:
+            answers = self._inner.query_all([(name, self._keyed(params)) for name, params in questions])
+            results = {
+                index: EncryptedResult(self._keys, self._inner, name, params, answers[index])
+                for index, (name, params) in enumerate(questions)
+                if answers[index] and has_encrypted_results(dialect, name)
+            }
+            if not (lacking := {one for result in results.values() for one in result.lacking} - lacked):
                 break
-            lacking |= result.lacking
-            if not (rows := self._inner.query(name, self._keyed(params))):
-                return []
-            result = EncryptedResult(self._keys, self._inner, name, params, rows)
-        if result.erased and not result.spans_conversations:
-            raise KeyDestroyed(
-                f"The conversation {quoted(min(result.erased))} was erased, and its key destroyed. These rows are from "
-                "a backup of before that. `turnlog encrypt --finish-erasures` deletes them."
-            )
-        return self._refilled(name, params, result.rows(), len(rows))
+            lacked |= lacking
+        return answers, results
 
     def _refilled(self, name: str, params: Params, rows: list[Row], read: int) -> list[Row]:
         """A page that has lost erased conversations' rows must not pass for the end of its list."""
@@ -113,7 +119,7 @@ class _Cryptor:
             return rows
         if params.get("room", NO_LIMIT) < NO_LIMIT:  # a page that ends by bytes is the last only if it is empty
             return rows or self.query_all([(name, params | {"room": NO_LIMIT})])[0]
-        wanted: int = params.get("wanted_rows", limit)
+        wanted = int(params.get("wanted_rows") or limit)
         if read < limit or len(rows) >= wanted:
             return rows[:wanted]
         return self.query_all([(name, params | {"limit": 2 * limit, "wanted_rows": wanted})])[0][:wanted]
@@ -148,8 +154,9 @@ class EncryptedTransaction(Transaction):
 
     def drop_key(self, stream: str) -> None:
         self._held.pop(stream, None)
-        if (mark := mark_of(self._inner, stream)) is not None and mark.startswith(CIPHERTEXT):
-            self._keys.drop(self._inner, stream, mark)
+        for mark in set(marks_of(self._inner, stream)):
+            if mark.startswith(CIPHERTEXT):
+                self._keys.drop(self._inner, stream, mark)
 
     def _key_of(self, stream: str) -> Key:
         if stream not in self._held:
@@ -204,8 +211,14 @@ class EncryptedDatabase(Database):
         self.keys.forget(stream)
 
     def scrub(self) -> None:
-        self.keys.destroy_doomed()
         self._inner.scrub()
+        try:
+            self.keys.destroy_doomed()
+        except Unavailable as error:
+            raise Unavailable(
+                "The rows are deleted. Their key is not destroyed yet, which any running process will see to. "
+                f"{error.detail}"
+            ) from None
 
     def note_time(self, now: int) -> int:
         return self._inner.note_time(now)

@@ -12,8 +12,9 @@ from __future__ import annotations
 import json
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 from cachetools import FIFOCache
 from cryptography.exceptions import InvalidTag
@@ -35,12 +36,14 @@ class Standing(NamedTuple):
     is_whole: bool  # nothing is left in clear, so a row in clear is refused
     has_key_db: bool
     key_db_knows: bool = False  # which store it belongs to
+    retired: Sequence[tuple[str, int]] = ()  # master keys that were rotated out lately, in hex, each with the time
 
 
 class KeyStore:
     def __init__(self, main: Database, key_db: Database | None, masters: Sequence[bytes], store_id: str) -> None:
         self.main, self.key_db, self.store_id = main, key_db, store_id
         self.masters = {key.mark: key for key in map(Key, masters)}  # the newest first
+        self._retired: dict[bytes, Key] = {}
         self._cached: FIFOCache[str, Key] = FIFOCache(_MOST_CACHED)  # by stream
         self._lock = threading.Lock()
 
@@ -48,9 +51,10 @@ class KeyStore:
 
     def take_standing(self, wrapped: bytes) -> Standing:
         self._master_mark = wrapped[:MARK]  # first, since a process that lacks this one must make no more keys
-        self.standing = Standing(*json.loads(self._unwrap(wrapped, "")))
-        self.store_key = Key(bytes.fromhex(self.standing.store_key))
-        return self.standing
+        self.standing = standing = Standing(*json.loads(self._unwrap(wrapped, "")))
+        self.store_key = Key(bytes.fromhex(standing.store_key))
+        self._retired = {key.mark: key for key in (Key(bytes.fromhex(secret)) for secret, _ in standing.retired)}
+        return standing
 
     def refresh(self) -> None:
         self.take_standing(self.main.reserved().query("select_encryption", {})[0][1])
@@ -58,11 +62,30 @@ class KeyStore:
     def wrapped_standing(self, standing: Standing, master: Key) -> bytes:
         return master.encrypt(json.dumps(standing).encode(), self._place(""))
 
-    def change_standing(self, master: Key | None = None, **changes: Any) -> None:
+    def change_standing(self, change: Callable[[Standing], Standing]) -> None:
+        """Change it under its row's lock."""
         with self.main.transaction() as tx:
-            standing = self.take_standing(tx.query("lock_encryption", {})[0][0])._replace(**changes)
-            tx.execute("update_encryption", {"standing": self.wrapped_standing(standing, master or self.master)})
+            standing, master = self._locked_standing(tx)
+            tx.execute("update_encryption", {"standing": self.wrapped_standing(change(standing), master)})
         self.refresh()
+
+    def rotate(self) -> None:
+        """Put the newest master key in use, and keep the one that it replaces in the standing.
+
+        A paused process or a caller's open transaction may yet commit a key under the old one, after all others have
+        been rewrapped. That key must still open when the old master has been taken out of the settings.
+        """
+        now = self.main.now()
+        with self.main.transaction() as tx:
+            standing, old = self._locked_standing(tx)
+            standing = standing._replace(retired=[*standing.retired, (old.secret.hex(), now)])
+            tx.execute("update_encryption", {"standing": self.wrapped_standing(standing, self.newest_master)})
+        self.refresh()
+
+    def _locked_standing(self, tx: Transaction) -> tuple[Standing, Key]:
+        """Give it with the master key that wraps it."""
+        ((wrapped,),) = tx.query("lock_encryption", {})
+        return self.take_standing(wrapped), self._master_with(wrapped[:MARK])
 
     @property
     def master(self) -> Key:
@@ -89,7 +112,7 @@ class KeyStore:
             self._cached.pop(stream, None)
 
     def find(self, source: Queryable, wanted: Iterable[tuple[str, bytes]]) -> dict[bytes, Key | None]:
-        """Give those that are on record of the keys with these streams and marks. None is one that was destroyed."""
+        """Look keys up by stream and mark. A destroyed one is None, and a lost or changed one is left out."""
         found: dict[bytes, Key | None] = {self.store_key.mark: self.store_key}
         missing: dict[str, set[tuple[str, str]]] = defaultdict(set)  # by tenant
         for stream, mark in wanted:
@@ -102,7 +125,8 @@ class KeyStore:
             params = {"tenant": tenant, "conversations": json.dumps([conversation for conversation, _ in ids])}
             for conversation, id, wrapped in (self.key_db or source).query("select_conversation_keys", params):
                 if (conversation, id) in ids:
-                    found[CIPHERTEXT + bytes.fromhex(id)] = self._key_in(stream_id(tenant, conversation), wrapped)
+                    with suppress(CorruptLog):
+                        found[CIPHERTEXT + bytes.fromhex(id)] = self._key_in(stream_id(tenant, conversation), wrapped)
         return found
 
     def make(self, stream: str) -> tuple[Key, list[Row]]:
@@ -150,7 +174,7 @@ class KeyStore:
             raise CorruptLog(f"The stored key of {whose} was changed, or moved from another place.") from None
 
     def _master_with(self, mark: bytes) -> Key:
-        if (master := self.masters.get(mark)) is None:
+        if (master := self.masters.get(mark) or self._retired.get(mark)) is None:
             raise ConfigurationError(
                 f"The encryption key is wrong: {self.main.description} needs the key with the id {key_id(mark)}, and "
                 f"this process has {', '.join(map(key_id, self.masters))}. Add it to the encryption keys."

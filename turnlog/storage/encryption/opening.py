@@ -36,7 +36,8 @@ def unlock(
         _require_own(main, key_db, None)
         if not may_begin:
             raise ConfigurationError(f"{main.description} is not encrypted yet. Run `turnlog encrypt`.")
-        prepare(main)
+        for database in (main,) if key_db is None else (key_db, main):
+            prepare(database)
         found = _turn_on(main, masters, has_key_db=key_db is not None)
     keys = KeyStore(main, key_db, masters, found[0])
     standing = keys.take_standing(found[1] or b"")
@@ -46,16 +47,23 @@ def unlock(
             f"{main.description} keeps its conversations' keys {where} with key_db, or TURNLOG_KEY_DB."
         )
     _require_own(main, key_db, keys)
-    prepare(database := EncryptedDatabase(main, keys))
+    encrypted = EncryptedDatabase(main, keys)
     if key_db is not None:
         prepare(key_db)
         if not standing.key_db_knows:
-            with key_db.transaction() as tx:
-                tx.execute("insert_encryption", {"store_id": keys.store_id, "standing": None})
-            _require_own(main, key_db, keys)  # another new store may have come first
-            keys.change_standing(key_db_knows=True)
-    database.start_upkeep()
-    return database
+            keys.change_standing(lambda _: _claim(key_db, keys))
+    prepare(encrypted)
+    encrypted.start_upkeep()
+    return encrypted
+
+
+def _claim(key_db: Database, keys: KeyStore) -> Standing:
+    """It runs under the standing's lock, so of processes that start together with different ones, only one passes."""
+    if not keys.standing.key_db_knows:
+        with key_db.transaction() as tx:
+            tx.execute("insert_encryption", {"store_id": keys.store_id, "standing": None})
+    _require_own(keys.main, key_db, keys)  # another new store may have come first
+    return keys.standing._replace(key_db_knows=True)
 
 
 def _require_own(main: Database, key_db: Database | None, keys: KeyStore | None) -> None:
@@ -69,7 +77,7 @@ def _require_own(main: Database, key_db: Database | None, keys: KeyStore | None)
         if key_db.applied_migrations() and key_db.query("select_any_row", {}):
             raise ConfigurationError(f"The key database, {key_db.description}, holds conversations. Name an empty one.")
         return
-    store = encryption_of(main)  # another process may just have turned it on
+    store = (keys.store_id,) if keys else encryption_of(main)  # another process may just have turned it on
     if store is None or found != (store[0], None):
         raise ConfigurationError(f"The key database, {key_db.description}, belongs to another store. Name this one's.")
 

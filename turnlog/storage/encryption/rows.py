@@ -14,7 +14,7 @@ from cryptography.exceptions import InvalidTag
 
 from turnlog.domain.errors import CorruptLog, quoted
 from turnlog.projections.base import Row, Table
-from turnlog.storage.database import CIPHERTEXT, Params, Queryable
+from turnlog.storage.database import CIPHERTEXT, UNDECRYPTED, Params, Queryable
 from turnlog.storage.encryption.ciphers import Key, key_id, mark_in
 from turnlog.storage.encryption.columns import BY_NAME, BY_TABLE, Column, encrypted_results, result_names
 from turnlog.storage.encryption.key_store import KeyStore
@@ -49,8 +49,8 @@ def encrypt_rows(
                 at = place_of(stream, column, [row[part] for part in place])
                 cells[index] = key.encrypt(cells[index], at)
         if "labels" in table.columns:
-            tenant = stream.partition("/")[0]
-            cells[-1] = " ".join(keys.store_key.hide(label, tenant) for label in row[-1].split())
+            tenant, index = stream.partition("/")[0], table.columns.index("labels")
+            cells[index] = " ".join(keys.store_key.hide(label, tenant) for label in row[index].split())
         elif "digest" in table.columns:
             cells[0] = keys.store_key.hide(row[0], stream)
         encrypted.append(tuple(cells))
@@ -137,6 +137,8 @@ class EncryptedResult:
         self._reveal_digests()
         for index, column in self._encrypted:
             self._columns[index] = self._decrypt(column, self._columns[index])
+        if self.spans_conversations and "message" in self._names:
+            self._spoil_events()
         if "secret" in self._names:
             rows = (dict(zip(self._names, row, strict=True)) for row in zip(*self._columns, strict=True))
             self._columns[self._names.index("secret")] = list(map(self._secret_of, rows))
@@ -163,13 +165,20 @@ class EncryptedResult:
             key = self._found.get(mark_in(cell))
             return key.decrypt(cell, place_of(place[0], column, place[1:])) if key else self._unkeyed(cell)
         except _UNREADABLE as error:
-            if not column.is_projected:
-                raise _refusal(column, place, error) from None
-            return CIPHERTEXT  # which nothing can parse
+            if column.is_projected or self.spans_conversations:  # for `rebuild`, and the other conversations' sake
+                return UNDECRYPTED
+            raise _refusal(column, place, error) from None
+
+    def _spoil_events(self) -> None:
+        """An event's message is passed on unparsed. So where it did not decrypt, its state must fail to be read."""
+        if UNDECRYPTED in (messages := self._values("message")):
+            index = self._names.index("state")
+            pairs = zip(self._columns[index], messages, strict=True)
+            self._columns[index] = [UNDECRYPTED if message == UNDECRYPTED else state for state, message in pairs]
 
     def _unkeyed(self, cell: bytes) -> bytes:
         if _is_ciphertext(cell):
-            raise ValueError(f"is encrypted with the key {key_id(cell)}, which is not among its conversation's")
+            raise ValueError(f"is encrypted with the key {key_id(cell)}, which is lost or is another conversation's")
         if self._keys.standing.is_whole:
             raise ValueError("is in clear, in a database that is encrypted")
         return cell
@@ -180,11 +189,11 @@ class EncryptedResult:
             if self._names[0] == "digest":
                 stream = _stream_in(self._params)
                 self._columns[0] = [reveal(one, stream) if len(one) > DIGEST else one for one in self._columns[0]]
-            elif self._names[-1] == "labels":
-                tenant = self._params["tenant"]
-                self._columns[-1] = [
+            elif "labels" in self._names:
+                tenant, index = self._params["tenant"], self._names.index("labels")
+                self._columns[index] = [
                     " ".join(reveal(one, tenant) if len(one) > LABEL else one for one in labels.split())
-                    for labels in self._columns[-1]
+                    for labels in self._columns[index]
                 ]
         except _UNREADABLE:
             if self._names[0] == "digest":  # labels are projected, and now just differ from what they should be

@@ -12,6 +12,7 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
+from turnlog.domain import content
 from turnlog.domain.errors import ConfigurationError
 from turnlog.projections.base import Row, Table
 from turnlog.storage.database import Clock, Database, Params, Question, Transaction, Write, wait_to_migrate
@@ -104,6 +105,13 @@ class Postgres(Database):
         """Spread the tables over Citus's workers. Returns those that were not spread before."""
         with self._changing_tables() as tx:
             return citus.distribute(tx.rows, self.sql)
+
+    def drop_old_values(self) -> None:
+        """The planner's statistics hold samples of each column, which `pg_stats` shows."""
+        with self._transaction(NO_DEADLINES) as tx:
+            for table, fields in content.TABLES.items():
+                if fields.content or fields.digests or "secret" in fields.structure:
+                    tx.run_script(f"ANALYZE {table};")
 
     def close(self) -> None:
         for pool in self._pools:

@@ -8,6 +8,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from types import TracebackType
 
@@ -51,6 +52,7 @@ class SQLite(Database):
         if sqlite3.sqlite_version_info < _OLDEST:
             raise ConfigurationError(f"turnlog needs SQLite 3.37 or newer. This Python has {sqlite3.sqlite_version}.")
         self._path = path if path == _MEMORY else os.path.abspath(path)
+        self.location = os.path.realpath(path)
         self._sql = {name: sql.replace("clock_us()", ":clock") for name, sql in statements(self.dialect).items()}
         self._readers: list[sqlite3.Connection] = []
         self._alone = threading.Lock()  # held by a write that met no other. Those that come meanwhile commit together.
@@ -94,6 +96,10 @@ class SQLite(Database):
     def scrub(self) -> None:
         if not self._writer.empty_wal(time.monotonic() + self.patience):
             raise Unavailable(f"The rows are deleted, but the WAL of {self.description} is still in use. Retry.")
+
+    def drop_old_values(self) -> None:
+        """Pages that another program wrote, as for a backup, can hold copies of rows that no delete overwrites."""
+        self._writer.vacuum(time.monotonic() + self.patience)
 
     def close(self) -> None:
         with self._writer.lock:
@@ -218,14 +224,12 @@ class _Writer(Transaction):
 
     def empty_wal(self, deadline: float) -> bool:
         """Move the WAL's pages to the database and truncate it. Returns False if reads still use it at the deadline."""
-        self._acquire(deadline)
-        try:
-            self._lock_wal(deadline)
+        with self._outside_transaction(deadline):
             return self._truncate_wal(deadline)
-        except sqlite3.Error as error:
-            raise self._database.unavailable(error) from None
-        finally:
-            self._release()
+
+    def vacuum(self, deadline: float) -> None:
+        with self._outside_transaction(deadline):
+            self.run_when_free("VACUUM", deadline)
 
     def query(self, name: str, params: Params) -> list[Row]:
         return self._run(name, params).fetchall()
@@ -243,6 +247,17 @@ class _Writer(Transaction):
     def _run(self, name: str, params: Params) -> sqlite3.Cursor:
         params["clock"] = self._database.estimate_now()
         return self.connection.execute(self._database._sql[name], params)
+
+    @contextmanager
+    def _outside_transaction(self, deadline: float) -> Iterator[None]:
+        self._acquire(deadline)
+        try:
+            self._lock_wal(deadline)
+            yield
+        except sqlite3.Error as error:
+            raise self._database.unavailable(error) from None
+        finally:
+            self._release()
 
     def _begin(self, deadline: float) -> None:
         self._lock_wal(deadline)
