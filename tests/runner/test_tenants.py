@@ -83,7 +83,7 @@ async def test_all_tenants_is_refused_for_a_server_and_for_one_tenants_view(asto
             with pytest.raises(turnlog.ConfigurationError, match=cause):
                 Runner(echo(), name="support").worker(store, all_tenants=True)
             with pytest.raises(turnlog.ConfigurationError, match=cause):
-                await store.worker(said, agent="support", all_tenants=True).__aenter__()
+                store.worker(said, agent="support", all_tenants=True)
 
 
 @pytest.mark.parametrize("is_nested", [False, True])

@@ -103,6 +103,8 @@ class AsyncStore:
         """
         options = {"agent": agent, "lease_seconds": lease_seconds, "claims": claims, "resumable_for": resumable_for}
         command = checked(TakeUp, options | {"max_tries": max_tries, "resume_answered": resume_answered})
+        if all_tenants:
+            require_all_tenants(self._sync._backend)
         list_due = partial(self._due_anywhere if all_tenants else self._due, agent)
         return Worker(list_due, self.conversation, handler, command, concurrency, drain_seconds)
 
@@ -111,7 +113,7 @@ class AsyncStore:
         return DuePage([DueConversation(None, info) for info in page.conversations], page.next_cursor)
 
     async def _due_anywhere(self, agent: str, limit: int, cursor: str | None) -> DuePage:
-        read = partial(list_due_anywhere, require_all_tenants(self._sync._backend), Address())
+        read = partial(list_due_anywhere, self._sync._backend, Address())
         return await self._threads.run(partial(read, agent=agent, limit=limit, cursor=cursor))
 
     def using(self, connection: psycopg.AsyncConnection[Any]) -> Self:

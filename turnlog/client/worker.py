@@ -69,9 +69,8 @@ class Worker:
     async def __aenter__(self) -> Self:
         if self._looking is not None:
             raise ConfigurationError("A worker runs once. Make another.")
-        # A closed or unfit store, or a key that may not write, is refused now. An outage is waited out.
+        # A closed store, or a key that may not write, is refused now. An outage is waited out.
         with suppress(NotFound, Unavailable):
-            await self._list(1, None)
             await self._conversation(secrets.token_hex(16))._take_up(self._command)
         loop = asyncio.get_running_loop()
         self._cleanup.enter_context(listening(lambda: loop.is_closed() or loop.call_soon_threadsafe(self._woken.set)))
