@@ -279,13 +279,13 @@ class Turn(ConversationBase):
         self._ended = ended = self._finish(turns.end_turn)
         return ended
 
-    def leave(self, error: str | None = None) -> r.TurnResult:
+    def leave(self, error: str | None = None, *, pause_seconds: float = 0.5) -> r.TurnResult:
         """Give the lease up at once, and leave the calls open for the turn that resumes this one.
 
-        With an `error` this turn counts as failed, and a worker waits a moment before it tries again.
+        With an `error` this turn counts as failed, and is tried again after a pause that doubles each time.
         """
-        self._last_word = partial(self._finish, turns.leave_turn, error=error)  # `_close` may have to repeat it
-        return self._last_word()
+        self._last_word = partial(self._finish, turns.leave_turn, error=error, pause_seconds=pause_seconds)
+        return self._last_word()  # `_close` repeats it if it fails, and so does not end the turn
 
     def give_up(self, error: str) -> r.TurnResult:
         """End an agent's turn, and put on record that it has no answer and is not to be tried again."""

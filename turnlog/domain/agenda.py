@@ -12,11 +12,11 @@ from typing import Any, Literal, NamedTuple
 
 from turnlog.domain import events as ev
 from turnlog.domain.ids import minted_version
-from turnlog.domain.times import SECOND
+from turnlog.domain.times import SECOND, micros
 from turnlog.domain.tool_calls import CallRecord
 
 PATIENCE = 2 * SECOND  # for a caller that attends its input to take it up, once it could
-FIRST_BACKOFF, LONGEST_BACKOFF = SECOND // 2, 30 * SECOND
+LONGEST_PAUSE = 300 * SECOND  # before a failed turn is tried again
 # Aborts that are an answer to a call. The others come from whoever has taken the conversation elsewhere.
 _NEWS: frozenset[ev.Reason] = frozenset({"denied", "expired", "hanging", "cancelled"})
 
@@ -144,7 +144,8 @@ class Agenda(NamedTuple):
             case ev.TurnBegan():
                 return self._without(event.takes)
             case ev.TurnLeft() if running is not None:
-                backoff = 0 if event.error is None else min(FIRST_BACKOFF << min(running.failures, 8), LONGEST_BACKOFF)
+                pause = min(micros(event.pause_seconds) << min(running.failures, 16), LONGEST_PAUSE)
+                backoff = 0 if event.error is None else pause
                 how: Any = "handover" if event.error is None else "failure"
                 return self._replace(running=running._replace(stopped_by=how, since=event.at + backoff))
             case ev.TurnEnded():

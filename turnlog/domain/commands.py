@@ -200,6 +200,16 @@ class BeginTurn(Command):
         return self
 
 
+class LeaveTurn(Command):
+    error: ShortText | None = Field(None, description="Why the turn has failed. Without one it is handed over.")
+    pause_seconds: Annotated[float, Field(ge=0, le=300)] = Field(
+        0.5, description="With an error: the wait before the next try. It doubles with each failure in a row."
+    )
+    unless_finished: StrictBool = Field(
+        False, description="End it instead, if it has answered or waits for a decision."
+    )
+
+
 class Send(Command):
     format: FormatName
     messages: list[Any] = Field(description="A user's or system messages. With none, the history is to be answered.")

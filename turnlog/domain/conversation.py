@@ -443,13 +443,20 @@ class ConversationAggregate:
         self._start_lease(began.turn_id)
         return began
 
-    def leave_turn(self, turn_id: str, error: str | None, *, unless_finished: bool = False) -> None:
+    def leave_turn(self, turn_id: str, command: c.LeaveTurn) -> None:
         """Let the lease run out now, and leave the calls for whoever resumes the turn. Nobody resumes a stopped one."""
         turn = self.state.turn
-        if turn is None or turn.id != turn_id or turn.cancelled or (unless_finished and self._has_nothing_to_do):
+        if (
+            turn is None
+            or turn.id != turn_id
+            or turn.cancelled
+            or (command.unless_finished and self._has_nothing_to_do)
+        ):
             self.end_turn(turn_id)
         elif not turn.was_left:
-            self.emit(ev.TurnLeft, turn_id=turn_id, actor=self.actor, error=error)
+            self.emit(
+                ev.TurnLeft, turn_id=turn_id, actor=self.actor, error=command.error, pause_seconds=command.pause_seconds
+            )
             self.lease_until = self.now
 
     @property

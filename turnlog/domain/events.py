@@ -267,6 +267,7 @@ class TurnLeft(DomainEvent):
     turn_id: str
     actor: str
     error: str | None = None  # why it failed. Without one it was handed over, as in a deploy
+    pause_seconds: float = 0.5  # before its first failure is tried again. It doubles with each one in a row
 
 
 @stored

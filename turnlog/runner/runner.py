@@ -47,6 +47,7 @@ from turnlog.services.repair.reconcilers.questions import ReconcilerFunction
 
 Message = str | Sequence[Any]
 Decide = Callable[[Run, Call], Awaitable[None]]
+_AFTER_AN_OUTAGE = 5  # seconds. The turn has just spent its own retries
 
 
 class Runner:
@@ -250,7 +251,9 @@ class Runner:
         result = await run_turn(self._config, chat, begin, start, None, None, is_workers=True)
         if (error := result.error) is not None and error.code != "nothing_to_answer":
             cause = one_line(f"{error.code}: {error.detail}")
-            await (turn.leave(cause) if error.code in TRANSIENT else turn.give_up(cause))
+            await (
+                turn.leave(cause, pause_seconds=_AFTER_AN_OUTAGE) if error.code in TRANSIENT else turn.give_up(cause)
+            )
         elif result.finish_reason == "budget_exceeded":
             await turn.give_up(f"budget_exceeded: {result.budget}")
 

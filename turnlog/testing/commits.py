@@ -20,7 +20,7 @@ Side = Literal["before", "after"]
 _TOPIC = EVENTS.columns.index("topic")
 
 
-class Step(NamedTuple):
+class CrashPoint(NamedTuple):
     side: Side
     commit: int  # the first is 1
 
@@ -28,7 +28,7 @@ class Step(NamedTuple):
 class Commits:
     """Those of one trial that store events. Heartbeats and chunks come when they will, and so are no steps."""
 
-    def __init__(self, crash_at: Step | None, most: int) -> None:
+    def __init__(self, crash_at: CrashPoint | None, most: int) -> None:
         self.lock = threading.RLock()  # held by every write, so that none is under way when a crash comes
         self.count = 0
         self.story: list[str] = []  # a line for each commit, and one for the crash

@@ -27,7 +27,7 @@ from turnlog.services.repair.reconcilers.questions import ReconcilerFunction, ch
 from turnlog.storage.connect import open_prepared
 from turnlog.storage.database import Database
 from turnlog.testing.clock import Clock
-from turnlog.testing.commits import Commits, MortalDatabase, Step, UngroupedEngine
+from turnlog.testing.commits import Commits, CrashPoint, MortalDatabase, UngroupedEngine
 from turnlog.testing.process import Process
 
 NewWorker = Callable[[AsyncStore], AbstractAsyncContextManager[object]]
@@ -209,7 +209,7 @@ def crash_at_every_step(
             bound, clock = functools.partial(test, **signature.bind(*args, **kwargs).arguments), Clock()
             with closing(open_prepared(url, migrate=True, schema=schema, clock=clock)) as shared:
 
-                def run(step: Step | None) -> int:
+                def run(step: CrashPoint | None) -> int:
                     commits = Commits(step, max_commits)
                     _run_once(bound, Trial(shared, clock, commits, timeout_seconds))
                     return commits.count
@@ -217,8 +217,8 @@ def crash_at_every_step(
                 if not (count := run(None)):
                     raise AssertionError("The test has no step to crash at. Send something, and call `trial.work`.")
                 for number in range(1, count + 1):
-                    run(Step("before", number))
-                    run(Step("after", number))
+                    run(CrashPoint("before", number))
+                    run(CrashPoint("after", number))
 
         vars(run_all)["__signature__"] = signature
         return run_all

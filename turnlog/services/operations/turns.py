@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from pydantic import Field, StrictBool
-
 from turnlog.domain import answering
 from turnlog.domain import commands as c
 from turnlog.domain import results as r
@@ -69,17 +67,10 @@ def end_turn(engine: Engine, context: Context, command: c.Nothing) -> r.TurnResu
     return ending(engine, context, lambda conversation: conversation.end_turn(context.target))
 
 
-class LeaveTurn(c.Command):
-    error: c.ShortText | None = Field(None, description="Why the turn has failed. Without one it is handed over.")
-    unless_finished: StrictBool = Field(
-        False, description="End it instead, if it has answered or waits for a decision."
-    )
-
-
-@operation("POST", TURN + "/leave", "writer", LeaveTurn, r.TurnResult)
-def leave_turn(engine: Engine, context: Context, command: LeaveTurn) -> r.TurnResult:
+@operation("POST", TURN + "/leave", "writer", c.LeaveTurn, r.TurnResult)
+def leave_turn(engine: Engine, context: Context, command: c.LeaveTurn) -> r.TurnResult:
     """Give up the lease at once, and leave the turn's calls open, so that another turn can resume it."""
-    return ending(engine, context, lambda conversation: conversation.leave_turn(context.target, **vars(command)))
+    return ending(engine, context, lambda conversation: conversation.leave_turn(context.target, command))
 
 
 def ending(engine: Engine, context: Context, end: Callable[[ConversationAggregate], None]) -> r.TurnResult:
