@@ -4,7 +4,7 @@ import pytest
 
 import turnlog
 from tests.runner.agents_kit import at_rest, calling, echo, said, send, until
-from tests.support.chat import CHAT, answer
+from tests.support.chat import CHAT, answer, calls
 from turnlog.runner import Runner, ToolContext, tool
 
 pytestmark = pytest.mark.anyio
@@ -75,6 +75,28 @@ async def test_tools_on_threads_and_sub_agents_stay_in_the_tenant(astore, sqlite
         async with runner.worker(astore, all_tenants=True):
             assert [(await at_rest(chat))[-1] for chat in chats] == [f"{name} c" for name in TENANTS]
     assert (await astore.conversations()).conversations == []
+
+
+async def test_a_sub_agents_reconciler_stays_in_the_tenant_after_the_turn(root, clock):
+    async def look_up(call):
+        return turnlog.Ran(root.conversation(call.conversation_id).tenant)
+
+    @tool(reconcile=look_up)
+    async def charge() -> str:
+        """Charge the card."""
+        return "Paid."
+
+    clerk = Runner(calling(("charge", {})), [charge]).as_tool("clerk", "Charges.")
+    runner = Runner(calling(("clerk", {"task": "Charge."})), [clerk], name="support")
+    acme = root.scoped(tenant="acme")
+    await send(chat := acme.conversation("c"), "Please.")
+    async with runner.worker(root, all_tenants=True):
+        await at_rest(chat)
+    await (hanging := acme.conversation("d")).append([calls("a", name="charge")], CHAT)
+    await hanging.start("a")
+    clock.advance(3600)
+    await acme.repair()
+    assert (await hanging.transcript(CHAT)).messages[-1]["content"] == "acme"
 
 
 async def test_all_tenants_is_refused_for_a_server_and_for_one_tenants_view(astore, serve, sqlite_db):

@@ -41,6 +41,8 @@ class Reconcilers:
             if tenant is None:
                 self._for_all = {**self._for_all, **functions}
             elif not functions.items() <= self._functions(tenant).items():
+                if served_tenant.get() is not None:  # their tools have run in the turn's tenant, as a sub-agent's do
+                    functions = {tool: partial(_ask_in_its_tenant, one) for tool, one in functions.items()}
                 self._by_tenant[tenant] = {**self._by_tenant.get(tenant, {}), **functions}
                 if len(self._by_tenant) > _MOST_TENANTS:
                     del self._by_tenant[next(iter(self._by_tenant))]
