@@ -191,19 +191,23 @@ class Store:
     def usage(
         self,
         *,
-        by: Literal["model", "conversation", "turn"] = "model",
+        by: Literal["model", "conversation", "turn", "owner"] = "model",
         conversation_id: str | None = None,
         since_seconds: float | None = None,
+        start: datetime | None = None,
+        end: datetime | None = None,
         limit: int = 100,
         cursor: str | None = None,
     ) -> r.UsagePage:
-        """Sum the tokens of the reported requests."""
+        """Sum the tokens of the reported requests, from `start` up to but not including `end`. Both need a zone."""
         return reports.read_usage(
             self._backend,
             Address(),
             by=by,
             conversation_id=conversation_id,
             since_seconds=since_seconds,
+            start=start,
+            end=end,
             limit=limit,
             cursor=cursor,
         )

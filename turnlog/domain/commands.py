@@ -21,6 +21,7 @@ from turnlog.domain import jsonio
 from turnlog.domain.errors import InvalidRequest
 from turnlog.domain.events import Disposition, FailureKind, Outcome, Reason, Result
 from turnlog.domain.limits import printable
+from turnlog.domain.times import from_datetime
 
 DAY = 86_400
 MOST_CONTEXT_BYTES, _MOST_CONTEXT_DEPTH = 16 * 1024, 32
@@ -416,9 +417,19 @@ class ReadClaim(Command):
 
 
 class ReadUsage(Paged):
-    by: Literal["model", "conversation", "turn"] = "model"
+    by: Literal["model", "conversation", "turn", "owner"] = "model"
     conversation_id: Id | None = None
     since_seconds: Age | None = Field(None, description="Only the requests of the last so many seconds.")
+    start: AwareDatetime | None = Field(None, description="Only the requests from this time on. It needs a zone.")
+    end: AwareDatetime | None = Field(None, description="Only the requests before this time. It needs a zone.")
+
+    @model_validator(mode="after")
+    def _is_one_range(self) -> Self:
+        if self.since_seconds is not None and (self.start or self.end):
+            raise ValueError("give since_seconds, or start and end, but not both")
+        if self.start and self.end and from_datetime(self.end) < from_datetime(self.start):
+            raise ValueError("end is before start")
+        return self
 
 
 class ReadHealth(Command):

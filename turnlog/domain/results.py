@@ -261,6 +261,7 @@ class UsageRow:
     requests: int
     unknown_requests: int  # those without usage, which the sums leave out
     usage: Usage
+    owner: str | None = None  # by owner, it is None for the conversations that are nobody's
 
 
 @dataclass(frozen=True, slots=True)

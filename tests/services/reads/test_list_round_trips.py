@@ -39,7 +39,7 @@ READS = {
     "read_events": (1, LONG, [{"limit": 1000}]),
     "read_chunks": (2, Address("streaming"), [{}]),
     "read_log": (2, Address(), [{"limit": 1000}]),
-    "read_usage": (2, Address(), [{"by": "conversation", "since_seconds": 60}, {}]),
+    "read_usage": (2, Address(), [{"by": "conversation", "since_seconds": 60}, {"by": "owner"}, {}]),
     "read_health": (2, Address(), [{}]),
     "search": (10, Address(), [{"query": "needle", "limit": 100}]),
     "read_conversation": (1, LONG, [{}]),

@@ -9,7 +9,7 @@ from turnlog.domain import events as ev
 from turnlog.domain import results as r
 from turnlog.domain.call_lookup import CallRef
 from turnlog.domain.conversation import ConversationAggregate
-from turnlog.domain.times import micros
+from turnlog.domain.times import from_datetime, micros
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CALL, CONVERSATION, operation
@@ -19,9 +19,16 @@ from turnlog.services.operations.presenters import (
     append_fields,
     show_started,
 )
-from turnlog.storage.queries.activity import ActivityQueries
+from turnlog.storage.database import NO_LIMIT
+from turnlog.storage.queries.activity import ActivityQueries, Requests, UsageGroup
 
 _REQUEST_FIELDS = [f.name for f in fields(ev.ModelRequestFinished) if f.name in c.ReportRequest.__annotations__]
+_GROUPED_BY = {
+    "model": ("provider", "model"),
+    "conversation": ("conversation_id", "turn_id"),
+    "turn": ("conversation_id", "turn_id"),
+    "owner": ("owner", "provider", "model"),
+}
 
 
 @operation("POST", CONVERSATION + "/requests", "writer", c.ReportRequest, r.RequestResult)
@@ -83,25 +90,27 @@ def read_claim(engine: Engine, context: Context, query: c.ReadClaim) -> r.Starte
 
 @operation("GET", "/v1/usage", "reader", c.ReadUsage, r.UsagePage)
 def read_usage(engine: Engine, context: Context, query: c.ReadUsage) -> r.UsagePage:
-    """Sum the tokens of the reported requests, by model, conversation or turn."""
-    after = read_cursor(query.cursor, "", "")
-    first = max(query.conversation_id or "", "" if query.by == "model" else after[0])
-    groups = ActivityQueries(engine.database).usage(
-        context.caller.tenant,
-        query.by,
-        ids=(first, query.conversation_id or AFTER_ANY_ID),
-        after=after,
-        since=0 if query.since_seconds is None else engine.database.now() - micros(query.since_seconds),
-        limit=query.limit + 1,
-    )
-    found, cursor = cut_page(groups, query.limit, lambda group: group[:2])
-    rows = []
-    for major, minor, requests, known, usage in found:
-        if query.by == "model":
-            rows.append(r.UsageRow(None, None, major, minor, requests, requests - known, usage))
-        else:
-            rows.append(r.UsageRow(major, minor or None, None, None, requests, requests - known, usage))
-    return r.UsagePage(rows, cursor)
+    """Sum the tokens of the reported requests, by model, conversation, turn, or owner and model."""
+    names, queries = _GROUPED_BY[query.by], ActivityQueries(engine.database)
+    after = read_cursor(query.cursor, *[""] * len(names))
+    first = max(query.conversation_id or "", after[0] if names[0] == "conversation_id" else "")
+    since = 0 if query.start is None else from_datetime(query.start)
+    if query.since_seconds is not None:
+        since = engine.database.now() - micros(query.since_seconds)
+    until = NO_LIMIT if query.end is None else from_datetime(query.end)
+    requests = Requests(context.caller.tenant, first, query.conversation_id or AFTER_ANY_ID, since, until)
+    if query.by == "owner":
+        groups = queries.usage_by_owner(requests, after, query.limit + 1)
+    else:
+        groups = queries.usage(requests, query.by, after, query.limit + 1)
+    found, cursor = cut_page(groups, query.limit, lambda group: group.key)
+    return r.UsagePage([_usage_row(names, group) for group in found], cursor)
+
+
+def _usage_row(names: tuple[str, ...], group: UsageGroup) -> r.UsageRow:
+    key = {name: value or None for name, value in zip(names, group.key, strict=True)}
+    where = key.get("conversation_id"), key.get("turn_id"), key.get("provider"), key.get("model")
+    return r.UsageRow(*where, group.requests, group.requests - group.known, group.usage, key.get("owner"))
 
 
 @operation("GET", "/v1/health", "reader", c.ReadHealth, r.Health)

@@ -66,6 +66,12 @@ class Member(NamedTuple):
         """Say whether it is the other's child and has no owner of its own. The two are erased and purged together."""
         return self.owner is None and self.is_child_of(other)
 
+    def goes_with(self, other: Member) -> bool:
+        """Say whether it has no person, and would get the other's if that were erased."""
+        if self.person is not None or not (links := self.links_to(other)):
+            return False
+        return self.descent.past(links, other.descent, "anyone", has_owner=False).heir_of is not None
+
 
 class Families:
     """It reads through a database, or inside a transaction."""

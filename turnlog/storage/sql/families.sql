@@ -20,6 +20,29 @@ SELECT conversation, snapshot FROM (
 ) AS copies
 ORDER BY 1
 
+-- name: select_of_person_after
+SELECT conversation, snapshot FROM (
+    SELECT conversation, snapshot_of_theirs() AS snapshot FROM turnlog_details AS theirs
+    WHERE tenant = :tenant AND owner = :person AND /*sqlite + */conversation > :after
+    ORDER BY /*sqlite + */conversation LIMIT :limit
+) AS owned
+UNION
+SELECT conversation, snapshot FROM (
+    SELECT conversation, snapshot_of_theirs() AS snapshot FROM turnlog_links AS theirs
+    WHERE tenant = :tenant AND to_person = 1 AND target = :person AND conversation > :after
+    ORDER BY conversation LIMIT :limit
+) AS copies
+ORDER BY 1 LIMIT :limit
+
+-- name: select_below_after
+SELECT conversation, snapshot_of_theirs() AS snapshot FROM turnlog_links AS theirs
+WHERE tenant = :tenant AND to_person = 0 AND target = :conversation AND conversation > :after
+ORDER BY conversation LIMIT :limit
+
+-- name: select_snapshots
+SELECT conversation, snapshot FROM turnlog_conversations
+WHERE tenant = :tenant AND conversation IN (SELECT value FROM listed(:ids))
+
 -- name: snapshot_of_theirs
 (SELECT snapshot FROM turnlog_conversations WHERE tenant = :tenant AND conversation = theirs.conversation)
 
