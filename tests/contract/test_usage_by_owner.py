@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta, timezone
 import pytest
 
 import turnlog
+from tests.support.chat import CHAT, user
 from turnlog.runner import Usage
 from turnlog.storage.queries import activity
 
@@ -12,7 +13,7 @@ from turnlog.storage.queries import activity
 def spend(store, id, tokens, model="m", **details):
     chat = store.conversation(id)
     chat.update(**details)
-    chat.report_request("p", model, usage=tokens and Usage(input_tokens=tokens, output_tokens=1))
+    chat.report_request("p", model, usage=Usage(input_tokens=tokens, output_tokens=1))
     return chat
 
 
@@ -61,6 +62,7 @@ def test_usage_moves_with_the_owner_and_goes_with_an_erasure(store):
     child.erase()
     assert spent(store) == [("bob", "m", 5)]
     chat.erase()
+    chat.append([user()], CHAT)
     spend(store, "chat", 8, owner="cy")
     assert spent(store) == [("bob", "m", 4), ("cy", "m", 8)]
     store.erase(owner="bob")

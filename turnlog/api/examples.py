@@ -155,6 +155,7 @@ CHAPTERS: dict[str, dict[str, dict[str, Any]]] = {
         "hold": {"reason": "Case 2031-17"},
         "lift_hold": {},
         "erase": {"conversation_id": "example-synced"},
+        "export_owner": {},
         "erase_owner": {},
     },
 }

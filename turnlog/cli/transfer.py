@@ -26,6 +26,7 @@ from turnlog.formats import format_with_profile, get_format
 
 if TYPE_CHECKING:
     from turnlog.services.context import Context
+    from turnlog.services.operations.exports import ExportForm
     from turnlog.services.transfer.importer import ImportOutcome
 
 commands = typer.Typer()
@@ -105,6 +106,10 @@ def export(
     db_schema: DbSchema = None,
     tenant: Tenant = "default",
     events: Annotated[bool, option("--events", "Write the log, which import restores exactly.")] = False,
+    owner: Annotated[
+        str | None,
+        option("--owner", "Write all that is one person's, as a web page that import restores.", metavar="ID"),
+    ] = None,
     all_tenants: Annotated[bool, option("--all-tenants", "With --events: the whole database.")] = False,
     format: Annotated[str | None, option("--format", FORMAT_NAMES, metavar="F", show_default="each one's own")] = None,
     profile: ProfileOption = None,
@@ -116,6 +121,11 @@ def export(
 
     if any(id.startswith(("postgresql://", "postgres://", "sqlite:///")) for id in ids or ()):
         raise InvalidRequest("An address was given where a conversation's id belongs. Name a database with --db.")
+    if owner is not None:
+        others = {"ids": ids, "--all-tenants": all_tenants, "--format": format, "--profile": profile}
+        if given := [name for name, value in others.items() if value or value == ""]:
+            raise InvalidRequest(f"--owner writes all of one person's in one tenant, as stored. Leave out {given[0]}.")
+        return _export_owner(owner, tenant, "events" if events else "html", output, db, db_schema)
     if all_tenants and (ids or not events):
         raise InvalidRequest("--all-tenants needs --events, and takes no id.")
     totals: Counter[str] = Counter()
@@ -156,6 +166,28 @@ def export(
     left_out = f", and left out {totals['left out']:,}" if totals["left out"] else ""
     print(f"Exported {count(totals['written'], 'conversation')}{_and_receipts(totals)}{left_out}.", file=sys.stderr)
     raise typer.Exit(1 if left_out else 0)
+
+
+def _export_owner(owner: str, tenant: str, form: ExportForm, output: str | None, db: Db, db_schema: DbSchema) -> None:
+    from turnlog.services.context import Caller, check_tenant
+    from turnlog.services.operations.base import Address
+    from turnlog.services.operations.exports import ExportOwner, export_owner
+
+    check_tenant(tenant)
+    caller, address = Caller(tenant, "cli", "admin"), Address(check_printable("--owner", owner))
+    _spare_database(output)
+    with closing(open_existing(db, db_schema)) as engine:
+        page = export_owner.run(engine, caller, address, ExportOwner(form=form))
+
+        def pieces() -> Iterator[bytes]:
+            nonlocal page
+            yield page.text.encode()
+            while page.next_cursor is not None:
+                page = export_owner.run(engine, caller, address, ExportOwner(form=form, cursor=page.next_cursor))
+                yield page.text.encode()
+
+        write_json(output, pieces())
+    print(f"Exported {count(page.conversations, 'conversation')} of {safe(quoted(owner))}.", file=sys.stderr)
 
 
 def _field_keys(options: list[str]) -> dict[str, str]:

@@ -18,6 +18,7 @@ from turnlog.domain.commands import TakeUp, checked
 from turnlog.domain.errors import ConfigurationError
 from turnlog.domain.results import LogEvent
 from turnlog.services.operations.base import Address
+from turnlog.services.operations.exports import ExportForm
 from turnlog.services.operations.work import DueConversation, DuePage, list_due_anywhere
 from turnlog.storage.polling import Pauses
 
@@ -59,6 +60,12 @@ class AsyncStore:
     search = threaded(Store.search)
     events = threaded(Store.events)
     erase = threaded(Store.erase)
+
+    async def export(self, *, owner: str, form: ExportForm = "html") -> AsyncIterator[bytes]:
+        """Yield the pieces of one file with all that is stored of a person, which `turnlog import` takes back."""
+        pieces = await self._threads.run(lambda: self._sync.export(owner=owner, form=form))
+        while (piece := await self._threads.run(lambda: next(pieces, None))) is not None:
+            yield piece
 
     async def follow(self, after: int = 0) -> AsyncIterator[LogEvent]:
         """Yield the events that follow a position in the log, and wait for more."""

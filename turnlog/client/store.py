@@ -21,7 +21,7 @@ from turnlog.domain.commands import DAY, FormatName, StateFilter
 from turnlog.domain.errors import ConfigurationError
 from turnlog.domain.events import Outcome
 from turnlog.domain.limits import MOST_DEPTH, check_printable
-from turnlog.services.operations import erasure, feeds, imports, reads, repair, reports, search
+from turnlog.services.operations import erasure, exports, feeds, imports, reads, repair, reports, search
 from turnlog.services.operations.base import Address, Backend
 from turnlog.services.operations.doctor import ShapeName
 from turnlog.services.search.hits import SearchPage
@@ -215,6 +215,21 @@ class Store:
     def health(self, *, since_seconds: float = DAY) -> r.Health:
         """Get the calls, errors, aborts, retries and latencies of each tool and provider."""
         return reports.read_health(self._backend, Address(), since_seconds=since_seconds)
+
+    def export(self, *, owner: str, form: exports.ExportForm = "html") -> Iterator[bytes]:
+        """Yield the pieces of one file with all that is stored of a person, which `turnlog import` takes back.
+
+        Raises `NotFound` at once if there is nothing, and `Conflict` later if a removal has made the file wrong.
+        """
+        address = Address(check_printable("owner", owner))
+
+        def pieces(page: exports.ExportPage) -> Iterator[bytes]:
+            yield page.text.encode()
+            while page.next_cursor is not None:
+                page = exports.export_owner(self._backend, address, form=form, cursor=page.next_cursor)
+                yield page.text.encode()
+
+        return pieces(exports.export_owner(self._backend, address, form=form))
 
     def erase(self, *, owner: str) -> erasure.OwnerReceipt:
         """Erase a person's conversations, with their forks and children."""

@@ -83,9 +83,10 @@ class EventLog:
             rows = rows[: fitting(map(whole_size, rows), max_bytes)]
         return self.unmarked(rows, attachments=attachments)
 
-    def all_rows(self, stream: str, until: int | None = None, *, attachments: bool = True) -> Iterator[StoredRow]:
+    def all_rows(
+        self, stream: str, until: int | None = None, *, after: int = 0, attachments: bool = True
+    ) -> Iterator[StoredRow]:
         """Yield a whole log, with no more than a page of it in memory."""
-        after = 0
         while page := self.rows(stream, after, until, PAGE_EVENTS, max_bytes=PAGE_BYTES, attachments=attachments):
             yield from page
             after = page[-1].originator_version
@@ -124,6 +125,14 @@ class EventLog:
     def holds(self, stream: str, head: Head) -> bool:
         """Say whether the log still leads up to this head, so that what was read of it belongs together."""
         return self.commit_id(stream, head.state.version) == head.tip
+
+    def is_unchanged(self, stream: str, version: int, tip: int) -> bool:
+        """Say whether the log still leads up to this commit, and nothing has been redacted since."""
+        return bool(self._query("select_unchanged", keys_of(stream) | {"version": version, "tip": tip}))
+
+    def replacing_versions(self, stream: str) -> set[int]:
+        """The versions of its `MessagesReplaced` events."""
+        return {version for version, _, _ in self._query("select_landmarks", keys_of(stream) | {"kind": "replaced"})}
 
     def event_at(self, stream: str, version: int) -> ev.DomainEvent | None:
         return next(iter(self.read(stream, version - 1, version)), None)

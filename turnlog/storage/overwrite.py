@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import secrets
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -113,16 +114,26 @@ def _changed(
     rows: Iterable[StoredRow], change: Overwrite
 ) -> Iterator[tuple[StoredRow, ev.DomainEvent, ev.DomainEvent]]:
     """Yield each row with its event, as it is and as it is to be."""
-    held: list[StoredRow] = []
-    events: list[ev.DomainEvent] = []
-    for row in rows:
-        event = decode(row)
-        if not (events and _is_of_one_response(events[0], event)):
-            yield from zip(held, events, change.events(events), strict=True)
-            held, events = [], []
+    held: deque[StoredRow] = deque()
+
+    def decoded(row: StoredRow) -> ev.DomainEvent:
         held.append(row)
-        events.append(event)
-    yield from zip(held, events, change.events(events), strict=True)
+        return decode(row)
+
+    for events in by_response(map(decoded, rows)):
+        for before, after in zip(events, change.events(events), strict=True):
+            yield held.popleft(), before, after
+
+
+def by_response(events: Iterable[ev.DomainEvent]) -> Iterator[list[ev.DomainEvent]]:
+    """Group a log as `Overwrite.events` takes it."""
+    held: list[ev.DomainEvent] = []
+    for event in events:
+        if held and not _is_of_one_response(held[0], event):
+            yield held
+            held = []
+        held.append(event)
+    yield held
 
 
 def _is_of_one_response(first: ev.DomainEvent, event: ev.DomainEvent) -> bool:

@@ -45,7 +45,8 @@ READS = {
     "read_conversation": (1, LONG, [{}]),
     "read_call": (3, Address("long", "a0"), [{}]),
 }
-NO_LISTS = {"read_claim", "read_steps", "read_transcript"}  # the costs of the last two have tests of their own
+# The costs of steps and transcripts have tests of their own. An export reads whole conversations, one after another.
+NO_LISTS = {"read_claim", "read_steps", "read_transcript", "export_owner"}
 PAGES = {
     "/": [{}],
     "/console/calls": [{}, {"show": "aborted"}],

@@ -22,7 +22,7 @@ class Contents:
     def __init__(self, events: dict[int, ev.DomainEvent]) -> None:
         self.events = events
         ordered = [events[version] for version in sorted(events)]
-        self._withheld = _replacements(ordered)
+        self._withheld = replacements_in(ordered)
         self._notes = {message_version(e.message_id): e for e in ordered if isinstance(e, ev.MessageAnnotated)}
 
     @classmethod
@@ -45,11 +45,11 @@ class Contents:
 def hidden_versions(queries: MessageQueries, stream: str, outlines: Collection[Outline]) -> set[int]:
     """Find those for which `displayed` has nothing, without reading the messages."""
     edits = {outline.withheld_by for outline in outlines if outline.withheld_by}
-    replaced = _replacements(EventLog(queries.database).events_at(stream, edits, attachments=False)) if edits else {}
+    replaced = replacements_in(EventLog(queries.database).events_at(stream, edits, attachments=False)) if edits else {}
     return {o.version for o in outlines if (replaced.get(o.version) is None if o.withheld_by else not o.size)}
 
 
-def _replacements(events: Iterable[ev.DomainEvent]) -> dict[int, Any]:
+def replacements_in(events: Iterable[ev.DomainEvent]) -> dict[int, Any]:
     """What stands in the place of each withheld message after some events, which come oldest first."""
     edits = (event for event in events if isinstance(event, ev.MessagesReplaced) and event.cause == "withheld")
     return {one["version"]: one["message"] for edit in edits for one in edit.replacements}

@@ -23,7 +23,7 @@ from turnlog.domain.errors import Conflict, ConversationExists, InvalidRequest, 
 from turnlog.services.context import DEFAULT_TENANT, Context
 from turnlog.services.engine import Engine
 from turnlog.services.transfer import agents_sessions
-from turnlog.services.transfer.event_lines import ExportedLog, ExportedReceipt, is_export, read_logs
+from turnlog.services.transfer.event_lines import HEAD_BYTES, ExportedLog, ExportedReceipt, is_export, read_logs
 from turnlog.services.transfer.exporter import context_of
 from turnlog.services.transfer.fields import ImportFields
 from turnlog.services.transfer.file_fields import find_fields
@@ -108,7 +108,7 @@ class Importer:
         return self.tenant or found.tenant or DEFAULT_TENANT
 
     def _find(self, path: str, file: IO[bytes]) -> Iterator[_Found]:
-        head = file.read(1024)
+        head = file.read(HEAD_BYTES)
         file.seek(0)
         if is_export(head):
             if self.owner is not None or self.keys:
