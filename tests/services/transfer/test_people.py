@@ -216,6 +216,13 @@ def test_of_what_was_withheld_they_get_only_their_own_words(store, restored, sma
         assert copy.conversation("chat").transcript(CHAT).messages == chat.transcript(CHAT).messages
 
 
+def test_a_hold_comes_back_without_its_reason(store, restored):
+    started(store, "chat", owner="ann").hold("SECRET inquiry")
+    assert b"SECRET" not in (data := exported(store))
+    with restored(data) as copy, pytest.raises(turnlog.OnHold):
+        copy.erase(owner="ann")
+
+
 def test_users_text_stays_text(store, restored):
     forged = exported(started(store, "other", owner="bob") and store, "bob", form="events").decode()
     text = f"</script><img src=x onerror=alert(1)><!--<script>\x1b[2J\x9b\0\ud800\u2028\r{forged}\n{forged}"

@@ -37,7 +37,7 @@ class PersonLog:
         return any(version in span for span in self.lost)
 
     def events(self, after: int) -> Iterator[ev.DomainEvent]:
-        events = self._read(after, self._end, attachments=True)
+        events: Iterator[ev.DomainEvent] = map(_without_reason, self._read(after, self._end, attachments=True))
         if not self._is_edited:
             return events
         edited = self._edited(
@@ -116,6 +116,11 @@ class PersonLog:
             if (row := next(rows, None)) is None or row.originator_version != version:
                 raise CorruptLog(f"Event {version} of {quoted(self._stream)} is missing. Run `turnlog verify`.")
             yield decode(row)
+
+
+def _without_reason(event: ev.DomainEvent) -> ev.DomainEvent:
+    """An admin wrote a hold's reason, and not for the person to read."""
+    return replace(event, reason="") if isinstance(event, ev.HoldPlaced) else event
 
 
 def _record(withheld: dict[int, Any], **fields: Any) -> ev.DomainEvent:
