@@ -190,7 +190,8 @@ def test_a_fork_of_another_s_erased_conversation_does_not_name_them(store):
     source = started(store, "source", "BOB-1", owner="bob")
     forked(source, "fork", "ANN-1", owner="ann")
     source.erase()
-    assert b"ANN-1" in (data := exported(store)) and b"bob" not in data.lower()
+    data = exported(store)
+    assert b"ANN-1" in data and b"bob" not in data.lower()
 
 
 def test_a_source_that_has_lost_its_owner_is_still_another_s(store):
@@ -218,7 +219,8 @@ def test_of_what_was_withheld_they_get_only_their_own_words(store, restored, sma
 
 def test_a_hold_comes_back_without_its_reason(store, restored):
     started(store, "chat", owner="ann").hold("SECRET inquiry")
-    assert b"SECRET" not in (data := exported(store))
+    data = exported(store)
+    assert b"SECRET" not in data
     with restored(data) as copy, pytest.raises(turnlog.OnHold):
         copy.erase(owner="ann")
 
