@@ -77,6 +77,14 @@ def test_a_long_list_takes_several_lines_and_a_filter_takes_none(http, reads, mo
     assert [line["shown"] for line in reads()] == [["c"], ["d"], []]
 
 
+def test_an_export_names_the_person_and_their_conversations(http, sqlite_db, reads):
+    for id in "cd":
+        ok(http.patch(f"/v1/conversations/{id}", json={"owner": "d"}))
+    admin = {"authorization": f"Bearer {make_key(sqlite_db, role='admin')}"}
+    ok(http.get("/v1/owners/d/export", headers=admin))
+    assert [(line["owner"], line["conversation_id"], line["shown"]) for line in reads()] == [("d", None, ["c", "d"])]
+
+
 def test_a_poll_that_finds_nothing_is_not_logged(http, reads):
     end = ok(http.get("/v1/events"))["position"]
     reads()

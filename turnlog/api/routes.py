@@ -125,8 +125,9 @@ class Routes:
 
 def begin_read(scope: Scope, operation: Operation[Any, Any], encoded_ids: Iterable[str]) -> Read:
     """Have a request logged as a read, however it ends."""
-    conversation = next((unquote(part.encode("latin-1")) for part in encoded_ids), None)
-    scope[READ] = read = Read(f"{operation.method} {operation.path}", conversation)
+    id = next((unquote(part.encode("latin-1")) for part in encoded_ids), None)
+    route = f"{operation.method} {operation.path}"
+    scope[READ] = read = Read(route, owner=id) if "{owner}" in route else Read(route, id)
     return read
 
 

@@ -9,19 +9,14 @@ from typing import Any
 
 from turnlog.domain.results import ConversationPage
 from turnlog.services.context import Caller
+from turnlog.services.operations.exports import ExportPage
 
 logger = logging.getLogger("turnlog.reads")
 
 READ = "turnlog.read"  # the key of a request's `Read` in its ASGI scope
 IDS_PER_LINE = 100
 _LONGEST_ID = 800  # no conversation's is longer, and a refused request's may be
-_LISTS = (
-    "calls",
-    "events",
-    "hits",
-    "rows",
-    "effects",
-)  # the fields in which a result lists things of any conversations
+_LISTS = ("calls", "events", "hits", "rows", "effects")  # in which a result lists things of any conversations
 
 
 @dataclass(slots=True)
@@ -30,6 +25,7 @@ class Read:
 
     route: str | None  # the method and the path's template. None if it was refused before routing
     conversation: str | None = None
+    owner: str | None = None  # whose export it is
     tenant: str | None = None
     key: str | None = None  # its name
     key_id: str | None = None
@@ -59,6 +55,7 @@ class Read:
                 "key_id": self.key_id,
                 "actor": self.actor,
                 "conversation_id": self.conversation and self.conversation[:_LONGEST_ID],
+                "owner": self.owner and self.owner[:_LONGEST_ID],
                 "shown": shown[start : start + IDS_PER_LINE],
             }
             # `repr` quotes each id, and escapes whatever could begin a line or reorder one.
@@ -70,6 +67,8 @@ def conversations_in(result: Any) -> list[str]:
     """The conversations that an operation's result shows something of, as far as it names them."""
     if isinstance(result, ConversationPage):
         return [info.id for info in result.conversations]
+    if isinstance(result, ExportPage):
+        return result.conversation_ids
     lists = [items for name in _LISTS if type(items := getattr(result, name, None)) is list]
     named = [item for items in ([result], *lists) if items and hasattr(items[0], "conversation_id") for item in items]
     return [item.conversation_id for item in named if item.conversation_id]

@@ -41,6 +41,7 @@ class ExportPage:
 
     text: str  # it may be empty
     conversations: int  # written so far
+    conversation_ids: list[str]  # those that this piece was read from
     next_cursor: str | None
 
 
@@ -74,7 +75,7 @@ class _Export:
         self._engine, self._tenant, self._person = engine, context.caller.tenant, context.conversation_id
         self._parts = PersonParts(engine.database, self._tenant, self._person)
         self._form = WebPage() if query.form == "html" else EventLines()
-        self._text = bytearray()
+        self._text, self._ids = bytearray(), list[str]()
         request = _digest(self._tenant, self._person, query.form)
         self._place = _Place(*read_cursor(query.cursor, *astuple(_Place(request))))
         if self._place.request != request:
@@ -91,7 +92,8 @@ class _Export:
             place.is_checking, place.id = True, ""
         if is_whole := place.is_checking and self._check():
             self._text += self._form.closing(place.conversations, self._frame(ENDED, conversations=place.conversations))
-        return ExportPage(self._text.decode(), place.conversations, None if is_whole else write_cursor(*astuple(place)))
+        cursor = None if is_whole else write_cursor(*astuple(place))
+        return ExportPage(self._text.decode(), place.conversations, self._ids, cursor)
 
     def _rest(self) -> Iterator[Part]:
         last = self._parts.find(self._place.id) if self._place.id else None
@@ -103,6 +105,7 @@ class _Export:
         """Returns whether all are written."""
         for count, part in enumerate(self._rest(), 1):
             self._write_part(part)
+            self._ids.append(part.member.id)
             if count == _WRITTEN_AT_ONCE or len(self._text) >= PAGE_BYTES:
                 return False
         return True
