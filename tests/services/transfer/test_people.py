@@ -4,6 +4,7 @@ import base64
 import json
 import random
 import re
+from datetime import UTC, datetime
 from html.parser import HTMLParser
 from unittest.mock import ANY
 
@@ -201,6 +202,47 @@ def test_a_source_that_has_lost_its_owner_is_still_another_s(store):
     assert b"BOB-1" not in exported(store)
 
 
+def test_a_fork_that_copied_only_their_own_part_does_not_name_the_other(store):
+    bobs = forked(started(store, "chat", "ANN-1", owner="ann"), "source", "BOB-1", owner="bob")
+    bobs.fork("back", at_version=2).update(owner="ann")
+    assert b"bob" not in exported(store).lower()
+
+
+def test_a_copy_of_their_erased_fork_has_nothing_that_the_fork_had_borrowed(store, restored):
+    own = forked(started(store, "source", "BOB-1", owner="bob", title="BOB-2"), "own", "Mine.", owner="ann")
+    own.fork("early", at_version=2).update(owner="cy")
+    own.erase()
+    data = exported(store)
+    assert b"bob" not in data.lower()
+    restored(data).close()
+
+
+def test_a_copy_has_nothing_with_which_the_forks_owner_overwrote_it(store, restored, small_pages):
+    chat = started(store, "chat", "ANN-1", owner="ann")
+    second = chat.append([user("ANN-2")], CHAT).version
+    fork = forked(chat, "fork", "BOB-1", owner="bob")
+    fork.withhold({second - 1: user("BOB-2")}, erase=True)
+    fork.withhold({second - 1: user("BOB-3"), second: user("BOB-4")})
+    chat.erase()
+    data = exported(store, form="events")
+    assert re.findall(rb"[A-Z]+-\d", data) == [b"ANN-2"]
+    restored(data).close()
+
+
+def test_it_does_not_tell_of_a_hold_and_brings_no_expiry_that_one_kept_off(store, restored):
+    chat = started(store, "chat", owner="ann")
+    by_counsel = store.scoped(actor="counsel").conversation("chat")
+    by_counsel.hold("An earlier case")
+    by_counsel.lift_hold()
+    by_counsel.hold("Suspected fraud")
+    by_counsel.update(expires_at=datetime(2020, 1, 1, tzinfo=UTC))
+    chat.fork("fork")
+    data = exported(store)
+    assert not re.search(b"(?i)hold(placed|lifted)|fraud|earlier case|counsel", data)
+    with restored(data) as copy:
+        assert [(info.hold, info.expires_at) for info in copy.conversations().conversations] == [(None, None)] * 2
+
+
 def test_of_what_was_withheld_they_get_only_their_own_words(store, restored, small_pages):
     chat = started(store, "chat", owner="ann")
     rude = chat.append([user("RUDE")], CHAT).version
@@ -215,14 +257,6 @@ def test_of_what_was_withheld_they_get_only_their_own_words(store, restored, sma
     assert "RUDE" in Page(data).text
     with restored(data) as copy:
         assert copy.conversation("chat").transcript(CHAT).messages == chat.transcript(CHAT).messages
-
-
-def test_a_hold_comes_back_without_its_reason(store, restored):
-    started(store, "chat", owner="ann").hold("SECRET inquiry")
-    data = exported(store)
-    assert b"SECRET" not in data
-    with restored(data) as copy, pytest.raises(turnlog.OnHold):
-        copy.erase(owner="ann")
 
 
 def test_users_text_stays_text(store, restored):

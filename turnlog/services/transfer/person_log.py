@@ -8,6 +8,7 @@ from itertools import chain
 from typing import Any
 
 from turnlog.domain import events as ev
+from turnlog.domain import jsonio
 from turnlog.domain.errors import CorruptLog, quoted
 from turnlog.services.reads.message_contents import replacements_in
 from turnlog.services.removal.copied_part import CopiedPart, lost_spans
@@ -28,21 +29,26 @@ class PersonLog:
         self.is_copy = bool(part.copied)
         self._end = part.copied + 1 if part.copied else version  # a copy ends with its `Forked`
         self.lost = self._written_by_others(borrowed)
-        self.withheld = self._replacements(version)
+        self._names_others = bool(self.lost or borrowed.from_others)
+        replacing = [at for at in log.replacing_versions(self._stream) if at <= version]
+        edits = log.events_at(self._stream, replacing) if replacing else []
+        # What somebody else's fork has put in the place of a copied message is theirs, so nothing stands there.
+        self._later = [replacements_in([edit]) for edit in edits if edit.originator_version > self._end]
+        self.withheld = replacements_in(edit for edit in edits if edit.originator_version <= self._end)
+        self.withheld |= {at: None for later in self._later for at in later if at <= self._end}
         self._hidden = list(self._withheld_from_them()) if self.withheld else []
-        self._is_edited = bool(self.lost or self._hidden or self.is_copy)
+        self._is_edited = bool(self._names_others or self._hidden or self.is_copy)
         self.last_version = self._end + self._is_edited + self.is_copy
 
     def is_lost(self, version: int) -> bool:
         return any(version in span for span in self.lost)
 
     def events(self, after: int) -> Iterator[ev.DomainEvent]:
-        events: Iterator[ev.DomainEvent] = map(_without_reason, self._read(after, self._end, attachments=True))
+        events: Iterator[ev.DomainEvent] = map(_without_retention, self._read(after, self._end, attachments=True))
         if not self._is_edited:
             return events
-        edited = self._edited(
-            chain(self._read(0, min(after, self._end)), events)
-        )  # an edit depends on what came before
+        before = self._read(0, min(after, self._end))  # an edit depends on these
+        edited = self._edited(chain(before, events))
         return (event for event in edited if event.originator_version > after)
 
     def _edited(self, events: Iterable[ev.DomainEvent]) -> Iterator[ev.DomainEvent]:
@@ -71,9 +77,9 @@ class PersonLog:
     def _unnamed(self, event: ev.DomainEvent) -> ev.DomainEvent:
         """Take out who the other people are."""
         version, names = event.originator_version, dict[str, Any]()
-        if self.lost and getattr(event, "owner", None) not in (None, self._person):
+        if self._names_others and getattr(event, "owner", None) not in (None, self._person):
             names["owner"] = None
-        if self.lost and isinstance(event, ev.Relinked):
+        if self._names_others and isinstance(event, ev.Relinked):
             names["links"] = tuple(one for one in event.links if one["kind"] != "person" or one["id"] == self._person)
             names["heir_of"] = event.heir_of if event.heir_of == self._person else None
         if hasattr(event, "actor") and (self.is_lost(version) or (self.is_copy and version == self._end)):
@@ -88,17 +94,6 @@ class PersonLog:
             until = borrowed.from_nobody if any(owner not in (None, self._person) for owner in owners) else until
         return lost_spans(self._read(0, until + 1), self._person) if until else []
 
-    def _replacements(self, until: int) -> dict[int, Any]:
-        """What somebody else's fork has put in the place of a copied message is theirs, so nothing stands there."""
-        edits = (
-            self._log.events_at(self._stream, versions)
-            if (versions := self._log.replacing_versions(self._stream))
-            else []
-        )
-        own = replacements_in(edit for edit in edits if edit.originator_version <= self._end)
-        later = replacements_in(edit for edit in edits if self._end < edit.originator_version <= until)
-        return own | {version: None for version in later if version <= self._end}
-
     def _withheld_from_them(self) -> Iterator[ev.DomainEvent]:
         """All that was withheld, but for their own words. A call that is left out takes its outputs with it."""
         calls = set[str]()
@@ -107,8 +102,15 @@ class PersonLog:
                 calls.add(event.key)
             elif isinstance(event, ev.WithMessage) and event.message is not None:
                 is_withheld = event.originator_version in self.withheld or getattr(event, "key", None) in calls
-                if is_withheld and not (isinstance(event, ev.MessageAppended) and event.role == "user"):
+                if is_withheld and not self._is_their_word(event):
                     yield event
+
+    def _is_their_word(self, event: ev.WithMessage) -> bool:
+        """A user's message is, unless somebody else's fork has overwritten it with one of its own."""
+        if not isinstance(event, ev.MessageAppended) or event.role != "user" or event.message is None:
+            return False
+        in_place = filter(None, (later.get(event.originator_version) for later in self._later))
+        return not any(one.items() <= jsonio.loads(event.message).items() for one in in_place)
 
     def _read(self, after: int, until: int, *, attachments: bool = False) -> Iterator[ev.DomainEvent]:
         rows = self._log.all_rows(self._stream, until, after=after, attachments=attachments)
@@ -118,9 +120,12 @@ class PersonLog:
             yield decode(row)
 
 
-def _without_reason(event: ev.DomainEvent) -> ev.DomainEvent:
-    """An admin wrote a hold's reason, and not for the person to read."""
-    return replace(event, reason="") if isinstance(event, ev.HoldPlaced) else event
+def _without_retention(event: ev.DomainEvent) -> ev.DomainEvent:
+    """A hold may be for an inquiry into the person. An expiry goes with it, or an import would erase what is held."""
+    if not isinstance(event, ev.HoldPlaced | ev.HoldLifted | ev.ExpirySet):
+        return event
+    stream, version = event.originator_id, event.originator_version
+    return ev.ExpirySet(originator_id=stream, originator_version=version, at=event.at, actor=_ACTOR)
 
 
 def _record(withheld: dict[int, Any], **fields: Any) -> ev.DomainEvent:

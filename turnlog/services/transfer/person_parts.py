@@ -22,7 +22,7 @@ class Borrowed(NamedTuple):
     """How far a log is a copy of conversations that are not the person's."""
 
     from_others: int = 0
-    from_nobody: int = 0  # from those that have no owner, or are not in this database
+    from_nobody: int = 0  # where only the log can tell, as for those that have no owner or are not in this database
 
 
 def changed() -> Conflict:
@@ -74,8 +74,10 @@ class PersonParts:
                 elif source.id not in seen:
                     seen.add(source.id)
                     found.append((source, min(shared, link.shared)))
-        end = part.copied or NO_LIMIT  # what another's fork has borrowed beyond that is left out anyway
-        return Borrowed(*(max(version for version in versions if version < end) for versions in (others, nobody)))
+        end = part.copied or NO_LIMIT
+        if max(*others, *nobody) >= end:  # the links do not tell if that one copied from the person, or they from it
+            return Borrowed(max(version for version in others if version < end), end)
+        return Borrowed(max(others), max(nobody))
 
     def _part(self, member: Member) -> Part | None:
         if self._owners.person_of(member) == self._person:
