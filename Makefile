@@ -1,6 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
-PARTS ?= peers round_trips cold_reads writes windows load chat unsettled redaction integrations workers encryption
+PARTS ?= peers round_trips cold_reads writes windows load chat unsettled redaction integrations workers encryption tenants
 BIN := $(VENV)/bin
 
 .PHONY: run test test-slow test-encrypted lint bench chaos dev

@@ -310,6 +310,7 @@ async def test_the_message_of_a_run_that_died_waiting_is_not_lost(astore, achat,
     async with achat.turn():
         dead, alive = await waiting_runs([achat], runner, "ab")
         dead.cancel()
+        await asyncio.wait([dead])
     clock.advance(3 if name else 5)
     async with astore.worker(reply, agent="support"):
         assert (await alive).text == "Re: b"

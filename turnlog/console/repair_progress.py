@@ -24,7 +24,6 @@ from turnlog.services.engine import Engine
 from turnlog.services.repair.sweep import Sweep
 from turnlog.storage.commit import Answer
 from turnlog.storage.database import stream_id
-from turnlog.storage.queries.console import ConsoleQueries
 from turnlog.storage.queries.erasure import AnswerQueries
 
 logger = logging.getLogger("turnlog.repair")
@@ -113,8 +112,7 @@ class ProgressRecord:
             raise Unavailable("This server is busy with other repairs, so this one was not started. Send it again.")
         thread = threading.Thread(target=self._run, args=[sweep, backlog], name="turnlog-repair", daemon=True)
         try:
-            record = Answer(self._id, _FINGERPRINT, self._engine.database.now(), self._report())
-            if AnswerQueries(self._engine.database).keep(self._stream, record):
+            if AnswerQueries(self._engine.database).keep(self._stream, self._record()):
                 thread.start()
                 thread.join(WAIT_SECONDS)
         except Unavailable as error:
@@ -165,7 +163,10 @@ class ProgressRecord:
         logger.error("The end of a repair from the console could not be put on record.")
 
     def _save(self) -> None:
-        ConsoleQueries(self._engine.database).update_answer(self._stream, self._id, self._report())
+        AnswerQueries(self._engine.database).renew(self._stream, self._record())
+
+    def _record(self) -> Answer:
+        return Answer(self._id, _FINGERPRINT, self._engine.database.now(), self._report())
 
     def _report(self) -> bytes:
         self._progress.updated_at = self._engine.database.estimate_now()

@@ -72,7 +72,7 @@ class Runner:
         on_busy: OnBusy = "reject",
         wait_seconds: float = 3600,
         lease_seconds: float = 30,
-        resumable_for: float | None = None,
+        resumable_for: float = 120,
         publish: bool | None = None,
         sleep: Callable[[float], Awaitable[object]] = asyncio.sleep,
     ) -> None:
@@ -87,8 +87,6 @@ class Runner:
             raise ConfigurationError("parallel_tools must be 1 or more.")
         if not (isinstance(wait_seconds, int | float) and 0 <= wait_seconds < math.inf):
             raise ConfigurationError("wait_seconds must be a number, 0 or more.")
-        if resumable_for is None:
-            resumable_for = 120 if name is None else 3600  # a worker will come for it, also after a long deploy
         self.name, self._wait_seconds = name, wait_seconds
         self._turn = checked(
             BeginTurn,
@@ -190,6 +188,7 @@ class Runner:
         store: AsyncStore,
         *,
         concurrency: int = 16,
+        resumable_for: float = 3600,
         max_tries: int = 5,
         drain_seconds: float = 20,
         all_tenants: bool = False,
@@ -209,7 +208,7 @@ class Runner:
             concurrency=concurrency,
             lease_seconds=self._turn.lease_seconds,
             claims=True,
-            resumable_for=self._turn.resumable_for,
+            resumable_for=resumable_for,
             max_tries=max_tries,
             resume_answered=True,  # the log tells the runner whether it had finished
             drain_seconds=drain_seconds,

@@ -157,11 +157,6 @@ class ConsoleQueries(MessageQueries):
         params = keys_of(stream) | {"after": after, "until": until, "at": at, "limit": limit}
         return self._later("console_calls_alive", params, lambda rows: [call_from_row(row) for row in rows])
 
-    def update_answer(self, stream: str, key: str, answer: bytes) -> None:
-        """Replace the answer in an idempotency record, for work that goes on after its request."""
-        with self.database.transaction() as tx:
-            tx.execute("overwrite_answer", keys_of(stream) | {"key": key, "answer": answer})
-
 
 def _totals(rows: list[Row]) -> list[ToolTotal]:
     return [ToolTotal(*row) for row in rows]

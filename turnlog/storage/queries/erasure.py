@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from turnlog.domain import events as ev
@@ -98,6 +99,11 @@ class AnswerQueries(Queries):
     def keep(self, stream: str, answer: Answer) -> bool:
         """Store an answer that no one commit gave. Returns False if its key is taken."""
         return _insert_once(self.database, ANSWERS, stream, answer)
+
+    def renew(self, stream: str, answer: Answer) -> None:
+        """Replace a kept answer, for work that goes on after its request."""
+        with self.database.transaction() as tx:
+            tx.insert(replace(ANSWERS, changing=("answer",)), **keys_of(stream), rows=[answer])
 
     def expire(self, age: int) -> bool:
         """Delete some of those that are older than this. Returns whether more may be left."""
