@@ -20,7 +20,7 @@ MARK = len(CIPHERTEXT) + 8  # bytes: those, and the key's id
 mark_in, _nonce_of, _body_of = (itemgetter(slice(*ends)) for ends in ((0, MARK), (MARK, MARK + 12), (MARK + 12, None)))
 
 
-class Key:
+class CipherKey:
     """A master key, the store's, or a conversation's."""
 
     def __init__(self, secret: bytes) -> None:
@@ -29,7 +29,7 @@ class Key:
         self._cipher = AESGCM(secret)
 
     @classmethod
-    def new(cls) -> Key:
+    def new(cls) -> CipherKey:
         return cls(os.urandom(32))
 
     def encrypt(self, value: bytes, place: bytes) -> bytes:

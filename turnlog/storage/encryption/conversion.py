@@ -14,7 +14,7 @@ from turnlog.projections.base import Row, Table
 from turnlog.projections.calls import CALLS
 from turnlog.projections.details import DetailsProjection
 from turnlog.storage.database import CIPHERTEXT, NO_LIMIT, Queryable, Transaction, keys_of, stream_id
-from turnlog.storage.encryption.ciphers import Key
+from turnlog.storage.encryption.ciphers import CipherKey
 from turnlog.storage.encryption.columns import BY_TABLE
 from turnlog.storage.encryption.key_store import BATCH, KeyStore
 from turnlog.storage.encryption.rows import DIGEST, encrypt_params, encrypt_rows
@@ -36,7 +36,7 @@ def mark_of(source: Queryable, stream: str) -> bytes | None:
     return next((mark for mark in marks if mark.startswith(CIPHERTEXT)), marks[0] if marks else None)
 
 
-def encrypt_conversation(keys: KeyStore, tx: Transaction, stream: str) -> Key:
+def encrypt_conversation(keys: KeyStore, tx: Transaction, stream: str) -> CipherKey:
     """Encrypt what is in clear under an id, and give its conversation's key, or the store's if it has none."""
     with holding(tx, stream):
         mark = mark_of(tx, stream)
@@ -57,7 +57,7 @@ def encrypt_conversation(keys: KeyStore, tx: Transaction, stream: str) -> Key:
 
 
 class _Conversion:
-    def __init__(self, keys: KeyStore, tx: Transaction, stream: str, key: Key) -> None:
+    def __init__(self, keys: KeyStore, tx: Transaction, stream: str, key: CipherKey) -> None:
         self._keys, self._tx, self._stream, self._key = keys, tx, stream, key
         self._ids = keys_of(stream)
 

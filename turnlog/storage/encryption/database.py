@@ -21,7 +21,7 @@ from turnlog.storage.database import (
     Write,
     stream_id,
 )
-from turnlog.storage.encryption.ciphers import Key
+from turnlog.storage.encryption.ciphers import CipherKey
 from turnlog.storage.encryption.conversion import encrypt_conversation, mark_of, marks_of
 from turnlog.storage.encryption.key_store import KeyStore
 from turnlog.storage.encryption.rows import EncryptedResult, encrypt_params, encrypt_rows, has_encrypted_results
@@ -71,7 +71,7 @@ class _Cryptor:
             self._encrypted(write, stream, key, guarded)
         )
 
-    def key_of(self, stream: str) -> Key:
+    def key_of(self, stream: str) -> CipherKey:
         """Find the key that a conversation is under now. One that is in clear is encrypted first, all of it."""
         if (mark := mark_of(self._inner, stream)) is None:
             return self._keys.store_key
@@ -84,8 +84,8 @@ class _Cryptor:
             return self._keys.store_key
         raise CorruptLog(f"The key of {quoted(stream)} is not on record. Its rows were changed, or the key was lost.")
 
-    def _encrypted(self, write: Write, stream: str, key: Key, statement: str) -> Write:
-        def own_key() -> Key:
+    def _encrypted(self, write: Write, stream: str, key: CipherKey, statement: str) -> Write:
+        def own_key() -> CipherKey:
             return key
 
         rows = [(table, encrypt_rows(self._keys, table, stream, rows, own_key)) for table, rows in write.rows]
@@ -129,13 +129,13 @@ class EncryptedTransaction(Transaction):
     def __init__(self, keys: KeyStore, inner: Transaction) -> None:
         self._keys, self._inner = keys, inner
         self._cryptor = _Cryptor(keys, inner, lambda: nullcontext(inner))
-        self._held: dict[str, Key] = {}  # a transaction writes to a conversation under its head's lock
+        self._held: dict[str, CipherKey] = {}  # a transaction writes to a conversation under its head's lock
 
     def query(self, name: str, params: Params) -> list[Row]:
         return self._cryptor.query_all([(name, params)])[0]
 
     def execute(self, name: str, params: Params) -> int:
-        def own_key() -> Key:
+        def own_key() -> CipherKey:
             return self._key_of(stream_id(params["tenant"], params["conversation"]))
 
         name += UNDER_KEY if name + UNDER_KEY in statements(self._keys.main.dialect) else ""
@@ -158,7 +158,7 @@ class EncryptedTransaction(Transaction):
             if mark.startswith(CIPHERTEXT):
                 self._keys.drop(self._inner, stream, mark)
 
-    def _key_of(self, stream: str) -> Key:
+    def _key_of(self, stream: str) -> CipherKey:
         if stream not in self._held:
             self._held[stream] = self._cryptor.key_of(stream)
         return self._held[stream]

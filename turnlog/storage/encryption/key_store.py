@@ -22,14 +22,14 @@ from cryptography.exceptions import InvalidTag
 from turnlog.domain.errors import ConfigurationError, CorruptLog, quoted
 from turnlog.projections.base import Row
 from turnlog.storage.database import CIPHERTEXT, Database, Queryable, Transaction, keys_of, stream_id
-from turnlog.storage.encryption.ciphers import MARK, Key, key_id
+from turnlog.storage.encryption.ciphers import MARK, CipherKey, key_id
 from turnlog.storage.tables import CONVERSATION_KEYS
 
 _MOST_CACHED = 10_000
 BATCH = 500
 
 
-class Standing(NamedTuple):
+class StoreStanding(NamedTuple):
     """What is known of an encrypted store. It is wrapped with the store's key, so that nobody can change it."""
 
     store_key: str  # in hex
@@ -42,27 +42,27 @@ class Standing(NamedTuple):
 class KeyStore:
     def __init__(self, main: Database, key_db: Database | None, masters: Sequence[bytes], store_id: str) -> None:
         self.main, self.key_db, self.store_id = main, key_db, store_id
-        self.masters = {key.mark: key for key in map(Key, masters)}  # the newest first
-        self._retired: dict[bytes, Key] = {}
-        self._cached: FIFOCache[str, Key] = FIFOCache(_MOST_CACHED)  # by stream
+        self.masters = {key.mark: key for key in map(CipherKey, masters)}  # the newest first
+        self._retired: dict[bytes, CipherKey] = {}
+        self._cached: FIFOCache[str, CipherKey] = FIFOCache(_MOST_CACHED)  # by stream
         self._lock = threading.Lock()
 
     # The store's own row
 
-    def take_standing(self, wrapped: bytes) -> Standing:
+    def take_standing(self, wrapped: bytes) -> StoreStanding:
         self._master_mark = wrapped[:MARK]  # first, since a process that lacks this one must make no more keys
-        self.standing = standing = Standing(*json.loads(self._unwrap(wrapped, "")))
-        self.store_key = Key(bytes.fromhex(standing.store_key))
-        self._retired = {key.mark: key for key in (Key(bytes.fromhex(secret)) for secret, _ in standing.retired)}
+        self.standing = standing = StoreStanding(*json.loads(self._unwrap(wrapped, "")))
+        self.store_key = CipherKey(bytes.fromhex(standing.store_key))
+        self._retired = {key.mark: key for key in (CipherKey(bytes.fromhex(secret)) for secret, _ in standing.retired)}
         return standing
 
     def refresh(self) -> None:
         self.take_standing(self.main.reserved().query("select_encryption", {})[0][1])
 
-    def wrapped_standing(self, standing: Standing, master: Key) -> bytes:
+    def wrapped_standing(self, standing: StoreStanding, master: CipherKey) -> bytes:
         return master.encrypt(json.dumps(standing).encode(), self._place(""))
 
-    def change_standing(self, change: Callable[[Standing], Standing]) -> None:
+    def change_standing(self, change: Callable[[StoreStanding], StoreStanding]) -> None:
         """Change it under its row's lock."""
         with self.main.transaction() as tx:
             standing, master = self._locked_standing(tx)
@@ -82,28 +82,28 @@ class KeyStore:
             tx.execute("update_encryption", {"standing": self.wrapped_standing(standing, self.newest_master)})
         self.refresh()
 
-    def _locked_standing(self, tx: Transaction) -> tuple[Standing, Key]:
+    def _locked_standing(self, tx: Transaction) -> tuple[StoreStanding, CipherKey]:
         """Give it with the master key that wraps it."""
         ((wrapped,),) = tx.query("lock_encryption", {})
         return self.take_standing(wrapped), self._master_with(wrapped[:MARK])
 
     @property
-    def master(self) -> Key:
+    def master(self) -> CipherKey:
         """The one that wraps new keys. It changes with `turnlog encrypt`, so that every process can have it by then."""
         return self._master_with(self._master_mark)
 
     @property
-    def newest_master(self) -> Key:
+    def newest_master(self) -> CipherKey:
         return next(iter(self.masters.values()))
 
     # Conversations' keys
 
-    def cached(self, stream: str) -> Key | None:
+    def cached(self, stream: str) -> CipherKey | None:
         """It may be an erased namesake's. A write with it must have the head's mark checked."""
         with self._lock:
             return self._cached.get(stream)
 
-    def remember(self, stream: str, key: Key) -> None:
+    def remember(self, stream: str, key: CipherKey) -> None:
         with self._lock:
             self._cached[stream] = key
 
@@ -111,9 +111,9 @@ class KeyStore:
         with self._lock:
             self._cached.pop(stream, None)
 
-    def find(self, source: Queryable, wanted: Iterable[tuple[str, bytes]]) -> dict[bytes, Key | None]:
+    def find(self, source: Queryable, wanted: Iterable[tuple[str, bytes]]) -> dict[bytes, CipherKey | None]:
         """Look keys up by stream and mark. A destroyed one is None, and a lost or changed one is left out."""
-        found: dict[bytes, Key | None] = {self.store_key.mark: self.store_key}
+        found: dict[bytes, CipherKey | None] = {self.store_key.mark: self.store_key}
         missing: dict[str, set[tuple[str, str]]] = defaultdict(set)  # by tenant
         for stream, mark in wanted:
             if (key := self.cached(stream)) is not None and key.mark == mark:
@@ -129,9 +129,9 @@ class KeyStore:
                         found[CIPHERTEXT + bytes.fromhex(id)] = self._key_in(stream_id(tenant, conversation), wrapped)
         return found
 
-    def make(self, stream: str) -> tuple[Key, list[Row]]:
+    def make(self, stream: str) -> tuple[CipherKey, list[Row]]:
         """Give a new key, and the rows that must commit with the first value that it encrypts."""
-        key = Key.new()
+        key = CipherKey.new()
         rows: list[Row] = [(key_id(key.mark), self.master.encrypt(key.secret, self._place(stream)))]
         if self.key_db is None:
             return key, rows
@@ -160,10 +160,10 @@ class KeyStore:
     def rewrapped(self, stream: str, wrapped: bytes) -> bytes:
         return self.master.encrypt(self._unwrap(wrapped, stream), self._place(stream))
 
-    def _key_in(self, stream: str, wrapped: bytes | None) -> Key | None:
+    def _key_in(self, stream: str, wrapped: bytes | None) -> CipherKey | None:
         if wrapped is None:
             return None
-        self.remember(stream, key := Key(self._unwrap(wrapped, stream)))
+        self.remember(stream, key := CipherKey(self._unwrap(wrapped, stream)))
         return key
 
     def _unwrap(self, wrapped: bytes, stream: str) -> bytes:
@@ -173,7 +173,7 @@ class KeyStore:
             whose = quoted(stream) if stream else "the store"
             raise CorruptLog(f"The stored key of {whose} was changed, or moved from another place.") from None
 
-    def _master_with(self, mark: bytes) -> Key:
+    def _master_with(self, mark: bytes) -> CipherKey:
         if (master := self.masters.get(mark) or self._retired.get(mark)) is None:
             raise ConfigurationError(
                 f"The encryption key is wrong: {self.main.description} needs the key with the id {key_id(mark)}, and "

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 
 from turnlog.domain.errors import ConfigurationError
 from turnlog.storage.database import CIPHERTEXT, IN_CLEAR, Database, Transaction
-from turnlog.storage.encryption.ciphers import Key
+from turnlog.storage.encryption.ciphers import CipherKey
 from turnlog.storage.encryption.database import EncryptedDatabase, EncryptedTransaction
-from turnlog.storage.encryption.key_store import KeyStore, Standing
+from turnlog.storage.encryption.key_store import KeyStore, StoreStanding
 from turnlog.storage.schema import encryption_of
 from turnlog.storage.statements import statements
 
@@ -57,7 +57,7 @@ def unlock(
     return encrypted
 
 
-def _claim(key_db: Database, keys: KeyStore) -> Standing:
+def _claim(key_db: Database, keys: KeyStore) -> StoreStanding:
     """It runs under the standing's lock, so of processes that start together with different ones, only one passes."""
     if not keys.standing.key_db_knows:
         with key_db.transaction() as tx:
@@ -92,7 +92,7 @@ def _turn_on(main: Database, masters: Sequence[bytes], *, has_key_db: bool) -> t
         names = {"name": IN_CLEAR, "magic": CIPHERTEXT.hex()}
         tx.run_script("".join(_REFUSALS[main.dialect].format(table=t, column=c, **names) for t, c in _GUARDED.items()))
         keys = KeyStore(main, None, masters, secrets.token_hex(16))
-        standing = Standing(Key.new().secret.hex(), not tx.query("select_any_row", {}), has_key_db)
+        standing = StoreStanding(CipherKey.new().secret.hex(), not tx.query("select_any_row", {}), has_key_db)
         keys.take_standing(wrapped := keys.wrapped_standing(standing, keys.newest_master))
         tx.execute("insert_encryption", {"store_id": keys.store_id, "standing": wrapped})
         if main.dialect == "sqlite":  # FTS5 would keep the terms of deleted entries

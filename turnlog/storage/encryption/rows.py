@@ -15,7 +15,7 @@ from cryptography.exceptions import InvalidTag
 from turnlog.domain.errors import CorruptLog, quoted
 from turnlog.projections.base import Row, Table
 from turnlog.storage.database import CIPHERTEXT, UNDECRYPTED, Params, Queryable
-from turnlog.storage.encryption.ciphers import Key, key_id, mark_in
+from turnlog.storage.encryption.ciphers import CipherKey, key_id, mark_in
 from turnlog.storage.encryption.columns import BY_NAME, BY_TABLE, Column, encrypted_results, result_names
 from turnlog.storage.encryption.key_store import KeyStore
 from turnlog.storage.tables import EVENTS
@@ -37,7 +37,7 @@ def _template(column: Column) -> str:
 
 
 def encrypt_rows(
-    keys: KeyStore, table: Table, stream: str, rows: Sequence[Row], own_key: Callable[[], Key]
+    keys: KeyStore, table: Table, stream: str, rows: Sequence[Row], own_key: Callable[[], CipherKey]
 ) -> list[Row]:
     """`own_key` gives the conversation's. The record of an erasure outlives that, and gets the store's."""
     held, encrypted = _encrypted_cells(table), []
@@ -63,7 +63,7 @@ def _encrypted_cells(table: Table) -> list[tuple[int, Column, list[int]]]:
     return [(index(c.name), c, [*map(index, c.place)]) for c in BY_TABLE.get(table.name, {}).values()]
 
 
-def encrypt_params(keys: KeyStore, params: Params, own_key: Callable[[], Key]) -> Params:
+def encrypt_params(keys: KeyStore, params: Params, own_key: Callable[[], CipherKey]) -> Params:
     """A parameter is encrypted or keyed as the column is whose name it has."""
     params, store_key = dict(params), keys.store_key
     for name, value in params.items():
@@ -87,7 +87,7 @@ def encrypt_params(keys: KeyStore, params: Params, own_key: Callable[[], Key]) -
     return params
 
 
-def _keyed_terms(key: Key, terms: str) -> str:
+def _keyed_terms(key: CipherKey, terms: str) -> str:
     return " ".join(sorted(set(map(key.search_term, terms.split()))))
 
 
