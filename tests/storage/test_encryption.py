@@ -66,6 +66,7 @@ def fill(store, id="c", owner="ann"):
         turn.record_output("a", WORD)
         turn.publish(WORD)
     chat.send([user(WORD)], CHAT, agent="support")
+    chat.cancel()  # or a stream would wait for the answer
     chat.transcript(CHAT)
     ReconcilerQueries(store._backend.engine.database).put(RECONCILER)
     assert store.search(WORD, owner=owner).hits
