@@ -15,6 +15,7 @@ import turnlog
 from tests.conftest import Db
 from tests.stored import scene
 from tests.support.chat import CHAT, answer, calls, user
+from tests.support.renderings import save_often
 from turnlog.domain import content
 from turnlog.domain.attachments import take_out
 from turnlog.domain.tool_calls import digest_of
@@ -481,6 +482,17 @@ def test_a_conversation_that_does_not_decrypt_stops_no_search_or_webhook_and_can
         store.conversation("bad").erase()
         assert store.events().events and len(store.calls().calls) == 1
     assert damaged.sql("SELECT conversation FROM turnlog_conversation_keys") == [("good",)]
+
+
+@pytest.mark.parametrize("damage", ["recipes = memory", "own_text = memory", "memory = recipes"])
+def test_a_saved_rendering_that_does_not_decrypt_is_reported_and_passed_over(sqlite_db, monkeypatch, damage):
+    save_often(monkeypatch)
+    with sqlite_db.connect(encryption_keys=[OLD]) as store:
+        before = fill(store).transcript(CHAT).messages
+    sqlite_db.sql(f"UPDATE turnlog_renderings SET {damage}")
+    with sqlite_db.connect(encryption_keys=[OLD]) as store:
+        assert "saved rendering" in integrity.verify(store._backend.engine, "default/c")[0]
+        assert store.conversation("c").transcript(CHAT).messages == before
 
 
 def add_migration_that_rebuilds(monkeypatch):

@@ -7,6 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from turnlog.domain.content import TABLES
+from turnlog.projections.transcript.saved import RENDERINGS
 from turnlog.storage.statements import statements
 from turnlog.storage.tables import EVENTS, erased_tables, projected_tables
 
@@ -21,11 +22,11 @@ class Column(NamedTuple):
 
 
 def _columns() -> dict[str, dict[str, Column]]:
-    found = {}
+    found, projected = {}, (*projected_tables(), RENDERINGS)
     for table in (EVENTS, *erased_tables()):
         kinds, key = TABLES.get(table.name), table.columns[: table.key]
         names = [name for name in (*kinds.content, *kinds.digests) if name not in LOOKED_UP] if kinds else []
-        found[table.name] = {name: Column(name, key, table in projected_tables()) for name in names}
+        found[table.name] = {name: Column(name, key, table in projected) for name in names}
     found[EVENTS.name]["state"] = Column("state", ("version", "topic", "at"), False)  # these give it its meaning
     return found
 

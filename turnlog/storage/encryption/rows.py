@@ -22,6 +22,8 @@ from turnlog.storage.tables import EVENTS
 
 LABEL, DIGEST = 24, 32  # characters in clear. A keyed one is longer
 _UNREADABLE = (InvalidTag, ValueError)
+# These are passed on unparsed. So where one does not decrypt, the cell of its row that is parsed must fail too.
+_PARSED_BESIDE = {"message": "state", "own_text": "recipes", "memory": "recipes"}
 
 
 def place_of(stream: str, column: Column, values: Sequence[Any]) -> bytes:
@@ -137,8 +139,9 @@ class EncryptedResult:
         self._reveal_digests()
         for index, column in self._encrypted:
             self._columns[index] = self._decrypt(column, self._columns[index])
-        if self.spans_conversations and "message" in self._names:
-            self._spoil_events()
+        for unparsed, parsed in _PARSED_BESIDE.items():
+            if unparsed in self._names and UNDECRYPTED in self._values(unparsed):
+                self._spoil(parsed, self._values(unparsed))
         if "secret" in self._names:
             rows = (dict(zip(self._names, row, strict=True)) for row in zip(*self._columns, strict=True))
             self._columns[self._names.index("secret")] = list(map(self._secret_of, rows))
@@ -169,12 +172,9 @@ class EncryptedResult:
                 return UNDECRYPTED
             raise _refusal(column, place, error) from None
 
-    def _spoil_events(self) -> None:
-        """An event's message is passed on unparsed. So where it did not decrypt, its state must fail to be read."""
-        if UNDECRYPTED in (messages := self._values("message")):
-            index = self._names.index("state")
-            pairs = zip(self._columns[index], messages, strict=True)
-            self._columns[index] = [UNDECRYPTED if message == UNDECRYPTED else state for state, message in pairs]
+    def _spoil(self, name: str, beside: Sequence[bytes | None]) -> None:
+        pairs = zip(self._values(name), beside, strict=True)
+        self._columns[self._names.index(name)] = [other if other == UNDECRYPTED else cell for cell, other in pairs]
 
     def _unkeyed(self, cell: bytes) -> bytes:
         if _is_ciphertext(cell):
