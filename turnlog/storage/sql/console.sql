@@ -124,6 +124,3 @@ SELECT call_columns() FROM turnlog_calls
 WHERE tenant = :tenant AND conversation = :conversation AND version <= :until
   AND (version > :after OR closed_at IS NULL OR closed_at > :at)
 ORDER BY version DESC LIMIT :limit
-
--- name: overwrite_answer
-UPDATE turnlog_idempotency SET answer = :answer WHERE tenant = :tenant AND conversation = :conversation AND key = :key
