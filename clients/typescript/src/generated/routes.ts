@@ -18,6 +18,7 @@ export const routes = {
   end_turn: {"method":"POST","path":"/v1/conversations/{conversation_id}/turns/{turn}/end","query":[],"body":true},
   erase: {"method":"DELETE","path":"/v1/conversations/{conversation_id}","query":[],"body":false},
   erase_owner: {"method":"DELETE","path":"/v1/owners/{owner}","query":[],"body":false},
+  export_owner: {"method":"GET","path":"/v1/owners/{owner}/export","query":["form","cursor"],"body":false},
   find_doubts: {"method":"POST","path":"/v1/conversations/{conversation_id}/doubts","query":[],"body":true},
   follow_conversation: {"method":"GET","path":"/v1/conversations/{conversation_id}/feed","query":["after"],"body":false},
   follow_stream: {"method":"GET","path":"/v1/conversations/{conversation_id}/stream","query":["after"],"body":false},
@@ -27,11 +28,13 @@ export const routes = {
   healthz: {"method":"GET","path":"/healthz","query":[],"body":false},
   heartbeat: {"method":"POST","path":"/v1/conversations/{conversation_id}/turns/{turn}/heartbeat","query":[],"body":true},
   heartbeats: {"method":"POST","path":"/v1/heartbeats","query":[],"body":true},
+  hold: {"method":"POST","path":"/v1/conversations/{conversation_id}/hold","query":[],"body":true},
   import_history: {"method":"POST","path":"/v1/conversations/{conversation_id}/import","query":[],"body":true},
   leave_job: {"method":"POST","path":"/v1/conversations/{conversation_id}/calls/{call}/leave","query":[],"body":true},
   leave_turn: {"method":"POST","path":"/v1/conversations/{conversation_id}/turns/{turn}/leave","query":[],"body":true},
+  lift_hold: {"method":"DELETE","path":"/v1/conversations/{conversation_id}/hold","query":[],"body":false},
   list_calls: {"method":"GET","path":"/v1/calls","query":["limit","cursor","state","tool","older_than_seconds","conversation_id","outcome","unsettled"],"body":false},
-  list_conversations: {"method":"GET","path":"/v1/conversations","query":["limit","cursor","state","tool","older_than_seconds","prefix","owner","parent","metadata","order","needs_answer","given_up","agent"],"body":false},
+  list_conversations: {"method":"GET","path":"/v1/conversations","query":["limit","cursor","state","tool","older_than_seconds","prefix","owner","parent","metadata","order","needs_answer","given_up","on_hold","agent"],"body":false},
   list_inbox: {"method":"GET","path":"/v1/conversations/{conversation_id}/inbox","query":[],"body":false},
   list_waiting_calls: {"method":"GET","path":"/v1/conversations/{conversation_id}/waiting-calls","query":[],"body":false},
   metrics: {"method":"GET","path":"/metrics","query":[],"body":false},
@@ -48,7 +51,7 @@ export const routes = {
   read_messages: {"method":"GET","path":"/v1/conversations/{conversation_id}/messages","query":["limit","before","after"],"body":false},
   read_steps: {"method":"GET","path":"/v1/conversations/{conversation_id}/steps","query":["last","covered","abandoned_after","turn_id"],"body":false},
   read_transcript: {"method":"GET","path":"/v1/conversations/{conversation_id}/transcript","query":["format","profile","last_turns","max_tokens","skip","epoch"],"body":false},
-  read_usage: {"method":"GET","path":"/v1/usage","query":["limit","cursor","by","conversation_id","since_seconds"],"body":false},
+  read_usage: {"method":"GET","path":"/v1/usage","query":["limit","cursor","by","conversation_id","since_seconds","start","end"],"body":false},
   readyz: {"method":"GET","path":"/readyz","query":[],"body":false},
   record_output: {"method":"PUT","path":"/v1/conversations/{conversation_id}/calls/{call}/output","query":[],"body":true},
   record_verdicts: {"method":"POST","path":"/v1/conversations/{conversation_id}/verdicts","query":[],"body":true},
@@ -107,6 +110,7 @@ export type ErrorCode =
   | "not_found"
   | "not_in_doubt"
   | "not_in_inbox"
+  | "on_hold"
   | "position_lost"
   | "request_timeout"
   | "too_large"

@@ -184,7 +184,7 @@ export interface paths {
         head?: never;
         /**
          * Update Conversation
-         * @description Set a conversation's owner, title, metadata or parent. It is created if it is new.
+         * @description Set a conversation's owner, title, metadata, parent or expiry. It is created if it is new.
          */
         patch: operations["update_conversation"];
         trace?: never;
@@ -604,6 +604,30 @@ export interface paths {
          */
         post: operations["fork"];
         delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/conversations/{conversation_id}/hold": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Hold
+         * @description Keep a conversation and its children from being erased, redacted or purged. It is safe to repeat.
+         */
+        post: operations["hold"];
+        /**
+         * Lift Hold
+         * @description Lift a conversation's hold, and overwrite the withheld messages that it has kept. It is safe to repeat.
+         */
+        delete: operations["lift_hold"];
         options?: never;
         head?: never;
         patch?: never;
@@ -1282,6 +1306,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/owners/{owner}/export": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Export Owner
+         * @description Get the next piece of a file with all that is stored of an owner, which `turnlog import` takes back.
+         */
+        get: operations["export_owner"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/repair": {
         parameters: {
             query?: never;
@@ -1331,7 +1375,7 @@ export interface paths {
         };
         /**
          * Read Usage
-         * @description Sum the tokens of the reported requests, by model, conversation or turn.
+         * @description Sum the tokens of the reported requests, by model, conversation, turn, or owner and model.
          */
         get: operations["read_usage"];
         put?: never;
@@ -1398,6 +1442,11 @@ export interface components {
              * @enum {string}
              */
             state: "issued" | "running" | "waiting" | "detached" | "answered" | "aborted";
+            /**
+             * Tenant
+             * @default
+             */
+            tenant?: string;
             /** Turn Id */
             turn_id: string | null;
         };
@@ -1482,6 +1531,11 @@ export interface components {
              * @enum {string}
              */
             state: "issued" | "running" | "waiting" | "detached" | "answered" | "aborted";
+            /**
+             * Tenant
+             * @default
+             */
+            tenant?: string;
             /** Turn Id */
             turn_id: string | null;
         };
@@ -1571,13 +1625,11 @@ export interface components {
             deaths?: number;
             /** Epoch */
             epoch: number;
+            /** Expires At */
+            expires_at?: string | null;
             /** Given Up At */
             given_up_at?: string | null;
-            /**
-             * Held
-             * @default false
-             */
-            held?: boolean;
+            hold?: components["schemas"]["Hold"] | null;
             /** Id */
             id: string;
             /**
@@ -1599,6 +1651,11 @@ export interface components {
             owner?: string | null;
             /** Parent */
             parent?: string | null;
+            /**
+             * Stopped
+             * @default false
+             */
+            stopped?: boolean;
             /** Title */
             title?: string | null;
             /** Turn Id */
@@ -1649,6 +1706,20 @@ export interface components {
             events: components["schemas"]["Event"][];
             /** Next Cursor */
             next_cursor: string | null;
+        };
+        /**
+         * ExportPage
+         * @description The next piece of one file. The file is whole only once a page has no cursor.
+         */
+        ExportPage: {
+            /** Conversation Ids */
+            conversation_ids: string[];
+            /** Conversations */
+            conversations: number;
+            /** Next Cursor */
+            next_cursor: string | null;
+            /** Text */
+            text: string;
         };
         /** FeedEvent */
         FeedEvent: {
@@ -1789,6 +1860,18 @@ export interface components {
             /** Statuses */
             statuses: ("live" | "cancelled" | "ended")[];
         };
+        /** Hold */
+        Hold: {
+            /** Actor */
+            actor: string;
+            /**
+             * Placed At
+             * Format: date-time
+             */
+            placed_at: string;
+            /** Reason */
+            reason: string;
+        };
         /**
          * ImportResult
          * @description `present` means that the history was there already, and `updated` that it was, but lacked the fields `added`.
@@ -1868,6 +1951,11 @@ export interface components {
              * @enum {string}
              */
             state: "issued" | "running" | "waiting" | "detached" | "answered" | "aborted";
+            /**
+             * Tenant
+             * @default
+             */
+            tenant?: string;
             /** Turn Id */
             turn_id: string | null;
         };
@@ -2384,6 +2472,11 @@ export interface components {
              * @enum {string}
              */
             state: "issued" | "running" | "waiting" | "detached" | "answered" | "aborted";
+            /**
+             * Tenant
+             * @default
+             */
+            tenant?: string;
             /** Turn Id */
             turn_id: string | null;
         };
@@ -2683,6 +2776,8 @@ export interface components {
             conversation_id: string | null;
             /** Model */
             model: string | null;
+            /** Owner */
+            owner?: string | null;
             /** Provider */
             provider: string | null;
             /** Requests */
@@ -2812,6 +2907,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -2905,6 +3002,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path?: never;
             cookie?: never;
@@ -2973,7 +3072,10 @@ export interface operations {
                 tool?: string;
                 unsettled?: boolean;
             };
-            header?: never;
+            header?: {
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
+            };
             path?: never;
             cookie?: never;
         };
@@ -3016,6 +3118,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path?: never;
             cookie?: never;
@@ -3114,6 +3218,7 @@ export interface operations {
                 metadata?: string;
                 needs_answer?: boolean;
                 older_than_seconds?: number;
+                on_hold?: boolean;
                 order?: "id" | "recent";
                 owner?: string;
                 parent?: string;
@@ -3121,7 +3226,10 @@ export interface operations {
                 state?: "open" | "issued" | "running" | "waiting" | "detached" | "answered" | "aborted";
                 tool?: string;
             };
-            header?: never;
+            header?: {
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
+            };
             path?: never;
             cookie?: never;
         };
@@ -3161,7 +3269,10 @@ export interface operations {
     read_conversation: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
+            };
             path: {
                 /**
                  * @description Any printable text, percent-encoded.
@@ -3210,6 +3321,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -3259,6 +3372,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -3278,6 +3393,11 @@ export interface operations {
                  *     }
                  */
                 "application/json": {
+                    /**
+                     * Expires At
+                     * @description When the reaper is to erase it. Only for an admin's key.
+                     */
+                    expires_at?: string | "" | null;
                     /**
                      * Metadata
                      * @description Merged key by key. A null removes its key.
@@ -3335,7 +3455,10 @@ export interface operations {
     read_call: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
+            };
             path: {
                 /**
                  * @description The call's key, or its provider id.
@@ -3389,6 +3512,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -3483,6 +3608,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -3542,6 +3669,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -3646,7 +3775,10 @@ export interface operations {
                 /** @example TURN_ID */
                 turn_id: string;
             };
-            header?: never;
+            header?: {
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
+            };
             path: {
                 /**
                  * @description The call's key, or its provider id.
@@ -3697,7 +3829,10 @@ export interface operations {
     read_decision: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
+            };
             path: {
                 /**
                  * @description The call's key, or its provider id.
@@ -3751,6 +3886,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -3820,6 +3957,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -3885,6 +4024,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -3961,6 +4102,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -4039,6 +4182,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -4110,6 +4255,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -4195,6 +4342,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -4279,6 +4428,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -4332,7 +4483,10 @@ export interface operations {
             query?: {
                 after?: string;
             };
-            header?: never;
+            header?: {
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
+            };
             path: {
                 /**
                  * @description Any printable text, percent-encoded.
@@ -4381,6 +4535,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -4456,6 +4612,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -4521,7 +4679,10 @@ export interface operations {
                 cursor?: string;
                 limit?: number;
             };
-            header?: never;
+            header?: {
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
+            };
             path: {
                 /**
                  * @description Any printable text, percent-encoded.
@@ -4572,6 +4733,8 @@ export interface operations {
             header?: {
                 /** @description The last id received. The feed goes on after it. */
                 "Last-Event-ID"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -4618,7 +4781,10 @@ export interface operations {
     read_file: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
+            };
             path: {
                 /**
                  * @description Any printable text, percent-encoded.
@@ -4672,6 +4838,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -4729,12 +4897,131 @@ export interface operations {
             };
         };
     };
+    hold: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same request under this key gets the first answer again, for at least 24 hours. */
+                "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
+            };
+            path: {
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "reason": "Case 2031-17"
+                 *     }
+                 */
+                "application/json": {
+                    /**
+                     * Reason
+                     * @description Any reader of the conversation sees it.
+                     */
+                    reason: string;
+                };
+            };
+        };
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ConversationInfo"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    lift_hold: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same request under this key gets the first answer again, for at least 24 hours. */
+                "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
+            };
+            path: {
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ConversationInfo"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     import_history: {
         parameters: {
             query?: never;
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -4847,7 +5134,10 @@ export interface operations {
     list_inbox: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
+            };
             path: {
                 /**
                  * @description Any printable text, percent-encoded.
@@ -4896,6 +5186,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -4998,6 +5290,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -5053,7 +5347,10 @@ export interface operations {
                 before?: string;
                 limit?: number;
             };
-            header?: never;
+            header?: {
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
+            };
             path: {
                 /**
                  * @description Any printable text, percent-encoded.
@@ -5102,6 +5399,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -5275,6 +5574,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -5348,6 +5649,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -5429,6 +5732,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -5502,6 +5807,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -5598,6 +5905,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -5667,6 +5976,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -5848,6 +6159,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -5923,6 +6236,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -5993,6 +6308,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -6071,7 +6388,10 @@ export interface operations {
                 last?: number;
                 turn_id?: string;
             };
-            header?: never;
+            header?: {
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
+            };
             path: {
                 /**
                  * @description Any printable text, percent-encoded.
@@ -6122,6 +6442,8 @@ export interface operations {
             header?: {
                 /** @description The last id received. The feed goes on after it. */
                 "Last-Event-ID"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -6171,6 +6493,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -6241,6 +6565,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -6347,6 +6673,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -6442,7 +6770,10 @@ export interface operations {
                 profile?: string;
                 skip?: number;
             };
-            header?: never;
+            header?: {
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
+            };
             path: {
                 /**
                  * @description Any printable text, percent-encoded.
@@ -6491,6 +6822,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -6631,6 +6964,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -6690,6 +7025,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -6759,6 +7096,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -6818,6 +7157,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -6842,6 +7183,12 @@ export interface operations {
                      * @description Why the turn has failed. Without one it is handed over.
                      */
                     error?: string | null;
+                    /**
+                     * Pause Seconds
+                     * @description With an error: the wait before the next try. It doubles with each failure in a row.
+                     * @default 0.5
+                     */
+                    pause_seconds?: number;
                     /**
                      * Unless Finished
                      * @description End it instead, if it has answered or waits for a decision.
@@ -6889,6 +7236,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -6966,6 +7315,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -7039,7 +7390,10 @@ export interface operations {
     list_waiting_calls: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
+            };
             path: {
                 /**
                  * @description Any printable text, percent-encoded.
@@ -7088,6 +7442,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -7121,7 +7477,7 @@ export interface operations {
                     based_on?: number | null;
                     /**
                      * Erase
-                     * @description Overwrite the originals in the log too, and in forks.
+                     * @description Overwrite the originals in the log and in forks, once no hold covers them.
                      * @default false
                      */
                     erase?: boolean;
@@ -7189,7 +7545,10 @@ export interface operations {
                 after?: number;
                 limit?: number;
             };
-            header?: never;
+            header?: {
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
+            };
             path?: never;
             cookie?: never;
         };
@@ -7234,6 +7593,8 @@ export interface operations {
             header?: {
                 /** @description The last id received. The feed goes on after it. */
                 "Last-Event-ID"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path?: never;
             cookie?: never;
@@ -7276,7 +7637,10 @@ export interface operations {
             query?: {
                 since_seconds?: number;
             };
-            header?: never;
+            header?: {
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
+            };
             path?: never;
             cookie?: never;
         };
@@ -7319,6 +7683,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path?: never;
             cookie?: never;
@@ -7387,6 +7753,8 @@ export interface operations {
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path: {
                 /**
@@ -7430,12 +7798,66 @@ export interface operations {
             };
         };
     };
+    export_owner: {
+        parameters: {
+            query?: {
+                cursor?: string;
+                form?: "html" | "events";
+            };
+            header?: {
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
+            };
+            path: {
+                /**
+                 * @description The owner that was set on the conversations, percent-encoded.
+                 * @example example-customer
+                 */
+                owner: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ExportPage"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     repair_history: {
         parameters: {
             query?: never;
             header?: {
                 /** @description The same request under this key gets the first answer again, for at least 24 hours. */
                 "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
             };
             path?: never;
             cookie?: never;
@@ -7539,7 +7961,10 @@ export interface operations {
                 query: string;
                 wait_seconds?: number;
             };
-            header?: never;
+            header?: {
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
+            };
             path?: never;
             cookie?: never;
         };
@@ -7579,13 +8004,18 @@ export interface operations {
     read_usage: {
         parameters: {
             query?: {
-                by?: "model" | "conversation" | "turn";
+                by?: "model" | "conversation" | "turn" | "owner";
                 conversation_id?: string;
                 cursor?: string;
+                end?: string;
                 limit?: number;
                 since_seconds?: number;
+                start?: string;
             };
-            header?: never;
+            header?: {
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
+            };
             path?: never;
             cookie?: never;
         };
