@@ -157,4 +157,5 @@ def test_a_worker_reads_the_same_settings_as_its_parent(monkeypatch):
 def test_the_settings_page_lists_every_setting():
     page = (ROOT / "docs/reference/settings.md").read_text()
     listed = set(re.findall(r"^\| `TURNLOG_(\w+)`", page, re.MULTILINE))
-    assert listed == {name.upper() for name in Settings.model_fields}
+    read_by_any_store = {"ENCRYPTION_KEYS", "KEY_DB"}
+    assert listed == {name.upper() for name in Settings.model_fields} | read_by_any_store
