@@ -1,0 +1,1 @@
+-- SQLite keeps no samples of these columns. See the migration of this number for PostgreSQL.
