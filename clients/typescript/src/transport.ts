@@ -19,6 +19,8 @@ export interface RequestOptions extends Pick<ConnectOptions, "timeoutSeconds" | 
   /** A write gets a random key by default. Give your own to make it safe to send again from another process. */
   idempotencyKey?: string;
   signal?: AbortSignal | undefined;
+  /** The person behind the request, who goes on record after the key's name. */
+  actor?: string | undefined;
 }
 
 const RETRIED = [408, 429, 502, 503, 504];
@@ -75,7 +77,8 @@ export class Transport {
     read: (response: Response) => T | Promise<T>,
     mediaType: string,
   ): Promise<T> {
-    const { url, init } = this.#request(operation, fields, headers);
+    const person = options.actor !== undefined && { "turnlog-actor": encodeURIComponent(options.actor) };
+    const { url, init } = this.#request(operation, fields, { ...headers, ...person });
     const { timeoutMs, retryForMs } = this.#limits(options);
     const { fetch: send = fetch } = this.#options;
     const deadline = performance.now() + retryForMs;

@@ -80,6 +80,13 @@ test("a waiting call gets one decision", async () => {
   assert.match(JSON.stringify(await denied.transcript({ format })), /Too much/);
 });
 
+test("a decision records the person", async () => {
+  const chat = store.conversation("by-a-person");
+  await chat.append({ format, messages: [asking], waiting: ["c1"] });
+  await chat.approve("c1", { actor: "Zoë 100%" });
+  assert.match(JSON.stringify(await chat.request("read_events")), /Zoë 100%"/);
+});
+
 test("a turn stores a call, claims it and records its output", async () => {
   const chat = store.conversation("turn");
   await chat.turn(say("Go."), async (turn) => {
