@@ -69,7 +69,7 @@ def test_bad_input_is_refused_by_name_and_stores_nothing(http):
         (http.post(f"{C}/turns/{turn}/give-up", json={}), invalid, "error"),
         (http.post(C + "/turns/turn_9_x/leave", json={}), (404, "unknown_turn"), "turn_9_x"),
         (http.get("/v1/conversations?agent=support"), invalid, "needs_answer"),
-        (http.get("/v1/conversations?needs_answer=true&given_up=true"), invalid, "two lists"),
+        (http.get("/v1/conversations?needs_answer=true&given_up=true"), invalid, "different lists"),
         (http.get("/v1/conversations?needs_answer=true&cursor=x"), invalid, "cursor"),
     ]:
         assert refused(response) == expected and cause in response.json()["detail"], response.text

@@ -55,7 +55,7 @@ async def test_a_turn_that_waits_out_a_dead_lease_asks_once_it_has(any_chat, clo
             yield 0
             clock.advance(11)
 
-    monkeypatch.setattr("turnlog.client.async_store.pauses", pauses)
+    monkeypatch.setattr("turnlog.client.async_conversation.pauses", pauses)
     paying = tool(charge, reconcile=lambda call: asked.append(call) or turnlog.Ran("paid"))
     await scripted("Done.", tools=[paying], on_busy="wait").run(any_chat, "Well?")
     assert await outputs(any_chat) == ["paid"] and len(asked) == 1

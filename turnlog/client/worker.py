@@ -179,10 +179,10 @@ class Worker:
             with turn_span(turn.conversation_id, turn.id):
                 await self._handler(turn)
         except (Exception, asyncio.CancelledError) as error:
-            has_failed = not (turn.leaving or is_cancelling())
-            if has_failed and not (turn.cancelled or isinstance(error, TurnEnded)):
-                logger.error("Turn %s of %r has failed", turn.id, turn.conversation_id, exc_info=error)
-            await self._leave(turn, cause_of(error) if has_failed else None)
+            cause = None if turn.leaving or is_cancelling() else cause_of(error)
+            if cause is not None and not (turn.cancelled or isinstance(error, TurnEnded)):
+                logger.error("Turn %s of %r has failed: %s", turn.id, turn.conversation_id, cause, exc_info=error)
+            await self._leave(turn, cause)
         else:
             await turn._close()
 
