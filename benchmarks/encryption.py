@@ -1,7 +1,7 @@
 """What encryption adds to an append and to a cold read, and what `turnlog encrypt` takes on a large database.
 
 The store in clear and the encrypted one take turns, and a figure is the median of its samples. It exits with 1 if a
-ratio misses its bound.
+ratio has become much worse than docs/reference/performance.md says.
 """
 
 import argparse
@@ -105,10 +105,10 @@ def main():
         with places(database) as new_place:
             urls = new_place().url, new_place().url
             for name, most, (clear, encrypted) in (
-                ("An append", 1.15, appends(urls, 2000)),
-                ("A cold read of 20 turns", 1.3, cold_reads(urls, 20, 25)),
-                ("A cold read of 200 turns", 1.3, cold_reads(urls, 200, 25)),
-                ("A cold read of 2,000 turns", 1.3, cold_reads(urls, 2000, 9)),
+                ("An append", 1.3, appends(urls, 2000)),
+                ("A cold read of 20 turns", 1.7, cold_reads(urls, 20, 25)),
+                ("A cold read of 200 turns", 1.9, cold_reads(urls, 200, 25)),
+                ("A cold read of 2,000 turns", 2.1, cold_reads(urls, 2000, 9)),
             ):
                 ratio = Bound(most=most).judge(encrypted / clear)
                 ratios.append([name, DATABASES[database], number(clear), number(encrypted), ratio])

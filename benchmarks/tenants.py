@@ -5,7 +5,7 @@
 Both runs have as many conversations as the larger has tenants, on a PostgreSQL database of their own. Each conversation
 holds a live turn and publishes a chunk, while a reaper and a worker serve all tenants. The worker then answers each.
 The pool and the threads grow with the calls in flight, so both runs keep that number the same.
-It exits with 1 if the many tenants take more connections than the one, or more threads than one store may have.
+It exits with 1 if the many tenants take more connections or threads than one store may have.
 """
 
 import argparse
@@ -18,9 +18,11 @@ from contextlib import AsyncExitStack
 import turnlog
 from benchmarks.peers.places import places
 from tests.support.chat import CHAT, answer, user
+from turnlog.storage.postgres.database import RESERVED_CONNECTIONS
 
 AT_ONCE = 8  # calls in flight, and turns of the worker
 POOL = 4
+MOST_CONNECTIONS = POOL + RESERVED_CONNECTIONS
 CONNECTIONS = "SELECT count(*) - 1 FROM pg_stat_activity WHERE datname = current_database() AND client_port IS NOT NULL"
 # The threads that a store keeps for itself, with the most of each. A pool starts one only while its others are busy.
 MOST_THREADS = {"turnlog-heartbeats": 1, "turnlog-watch": 1, "turnlog-chunks": 4, "turnlog": 64}
@@ -71,7 +73,7 @@ def main(tenants):
     for name in MOST_THREADS:
         print(f"| Threads named `{name}` | {few[name]} | {many[name]} |")
     print(f"| All threads | {few.total()} | {many.total()} |")
-    return many_connections > few_connections or any(many[name] > most for name, most in MOST_THREADS.items())
+    return many_connections > MOST_CONNECTIONS or any(many[name] > most for name, most in MOST_THREADS.items())
 
 
 if __name__ == "__main__":

@@ -44,7 +44,7 @@ def encrypt(
         if finish_erasures:
             print(f"Deleted {sum(1 for _ in encryptor.finish_erasures())} conversation(s) that had been erased.")
         encrypted = sum(1 for _ in progress(encryptor.encrypt(), "Encrypting", total))
-        rewrapped = sum(1 for _ in progress(encryptor.rewrap(), "Rewrapping", total))
+        rewrapped = sum(1 for _ in progress(encryptor.rewrap(), "Rewrapping", None))
         encryptor.scrub()
     for fault in encryptor.faults:
         print(safe(fault))
