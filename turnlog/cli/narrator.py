@@ -146,7 +146,7 @@ class Narrator:
             case "MessageAnnotated":
                 return TerminalRow("note", f"{data['actor']} on {data['message_id']}: {_as_text(data['metadata'])}")
             case "ConversationUpdated":
-                return TerminalRow("details", self._fields(data))
+                return TerminalRow("details", self._fields(data | {"parent_created_at": None}))
             case "Forked":
                 return TerminalRow("fork", f"{data['actor']} copied the events above from {data['source']}")
             case "HistoryImported":

@@ -63,8 +63,10 @@ def open_prepared(
     masters, prepare_tables = read_master_keys(encryption_keys), prepare_tables or partial(prepare, migrate=migrate)
     if key_db is None and (masters or encryption_keys is None):
         key_db = os.environ.get(KEY_DB_VARIABLE) or None
-    if key_db is not None and not (masters and isinstance(key_db, str) and key_db != url):
-        raise ConfigurationError("key_db must be the URL of another database, and needs encryption_keys.")
+    if key_db is not None and not masters:
+        raise ConfigurationError("A key database needs encryption_keys, and none is set. See TURNLOG_ENCRYPTION_KEYS.")
+    if key_db is not None and not (isinstance(key_db, str) and key_db != url):
+        raise ConfigurationError("key_db must be the URL of another database.")
     if key_db is not None and key_db.endswith("/:memory:") and not url.endswith("/:memory:"):
         raise ConfigurationError("key_db cannot be in memory: every conversation would be lost with the process.")
     with ExitStack() as opened:
