@@ -28,6 +28,7 @@ from turnlog.services.maintenance import integrity
 from turnlog.services.operations import appends, leases, repair, tool_calls, turns
 from turnlog.services.operations.base import Address
 from turnlog.services.repair.reaper import Reaper
+from turnlog.storage.rebuild import stored_rows
 
 FORMATS = ["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock"]
 formats = st.sampled_from(FORMATS)
@@ -474,12 +475,12 @@ class CallRules(RuleBasedStateMachine):
 
     def check_a_rebuild(self):
         def tables():
-            head = f"{', '.join(HEADS.columns)}, tip, CASE WHEN turn_id IS NOT NULL THEN lease_until END"
-            return self.db.sql(f"SELECT {head} FROM turnlog_conversations"), self.db.sql(
-                f"SELECT {', '.join(CALLS.columns)} FROM turnlog_calls ORDER BY version"
-            )
+            rows = stored_rows(self.backends[0].engine.database, stream)
+            guard = "SELECT tip, CASE WHEN turn_id IS NOT NULL THEN lease_until END FROM turnlog_conversations"
+            return rows[HEADS], set(rows[CALLS]), self.db.sql(guard)
 
-        stream, live = f"default/{self.name}", tables()
+        stream = f"default/{self.name}"
+        live = tables()
         assert integrity.verify(self.backends[0].engine, stream) == []
         self.db.sql("DELETE FROM turnlog_calls")
         self.db.sql("DELETE FROM turnlog_agenda")
