@@ -1,6 +1,7 @@
 """Fixtures for every test: both databases, a clock to move by hand, and a store behind each of its backends."""
 
 import gc
+import logging
 import os
 import secrets
 import shutil
@@ -135,6 +136,15 @@ class Db:
                 return cursor.fetchall() if cursor.description else []
         with closing(sqlite3.connect(self.url.removeprefix("sqlite:///"), timeout=30)) as connection, connection:
             return connection.execute(statement).fetchall()
+
+
+@pytest.fixture(autouse=True)
+def _own_logging():
+    """Undo what a command sets up in this process. Its formatter hides an exception's words from later handlers."""
+    yield
+    for handler in logging.root.handlers[:]:
+        if handler.name == "stderr":
+            logging.root.removeHandler(handler)
 
 
 @pytest.fixture

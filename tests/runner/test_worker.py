@@ -118,13 +118,15 @@ async def test_a_stopping_worker_lets_a_tool_finish_and_hands_the_rest_over(asto
 @pytest.mark.parametrize("answers", [False, True])
 async def test_a_handler_that_returns_for_a_deploy_is_resumed_unless_it_had_answered(astore, achat, answers):
     async def handler(turn):
+        begun.append(turn)
         await until(lambda: turn.leaving)
         if answers:
             await reply(turn)
 
+    begun = []
     async with astore.worker(handler, agent="support"):
         await send(achat, "a")
-        await until(lambda: said(achat))
+        await until(lambda: begun)
     assert ((await achat.info()).answer_due_at is None) == answers
     async with astore.worker(reply, agent="support"):
         assert await at_rest(achat) == ["a", "Re: a"]
