@@ -70,7 +70,7 @@ def _reached(families: Families, tenant: str, person: str) -> Iterator[Member]:
             links = other.links_to(member)
             if lost < NO_LIMIT:
                 found.append((other, min(lost, max(link.shared for link in links))))
-            elif other.depends_on(member) or not (other.person or other.descent.parent):
+            elif other.depends_on(member) or other.goes_with(member):
                 found.append((other, NO_LIMIT))
             else:
                 found.append((other, max(link.borrowed for link in links)))
