@@ -61,6 +61,7 @@ def work(
 
     from turnlog.api.logs import logging_config
     from turnlog.api.settings import load_settings
+    from turnlog.client.connect import is_server
 
     settings = load_settings(
         db=db,
@@ -73,7 +74,7 @@ def work(
     )
     if settings.db.endswith("/:memory:"):
         raise ConfigurationError("Nobody could send to a database in this process's memory. Name a file with --db.")
-    if all_tenants and (tenant is not None or _is_remote(settings)):
+    if all_tenants and (tenant is not None or is_server(settings.db)):
         raise ConfigurationError("--all-tenants is for a database and not a server, and leaves no room for --tenant.")
     logging.config.dictConfig(logging_config(settings.log_format))
     runner = _load_runner(target)
@@ -120,12 +121,13 @@ async def _work(runner: Runner, settings: Settings, tenant: str | None, options:
     import asyncio
     import logging
 
+    from turnlog.client.connect import is_server
+
     logger, stop, loop = logging.getLogger("turnlog"), asyncio.Event(), asyncio.get_running_loop()
-    is_remote = _is_remote(settings)
     async with AsyncExitStack() as stack:
-        store = await stack.enter_async_context(_store(settings, tenant, is_remote))
+        store = await stack.enter_async_context(_store(settings, tenant))
         worker = runner.worker(store, **options)  # before the reaper, whose first sweep needs the tools' reconcilers
-        if not (is_remote or settings.no_reaper):
+        if not (is_server(settings.db) or settings.no_reaper):
             await stack.enter_async_context(
                 store.reaper(every_seconds=settings.reap_every, all_tenants=options["all_tenants"])
             )
@@ -138,18 +140,14 @@ async def _work(runner: Runner, settings: Settings, tenant: str | None, options:
     timer.start()
 
 
-def _is_remote(settings: Settings) -> bool:
-    return settings.db.lower().startswith(("http://", "https://"))
-
-
-def _store(settings: Settings, tenant: str | None, is_remote: bool) -> AsyncStore:
+def _store(settings: Settings, tenant: str | None) -> AsyncStore:
     from turnlog.client.async_store import AsyncStore
-    from turnlog.client.connect import aconnect, embedded_caller
+    from turnlog.client.connect import aconnect, embedded_caller, is_server
     from turnlog.client.embedded import Embedded
     from turnlog.client.store import Store
     from turnlog.services.context import DEFAULT_TENANT
 
-    if not is_remote:
+    if not is_server(settings.db):
         caller = embedded_caller(DEFAULT_TENANT if tenant is None else tenant, "worker")
         return AsyncStore(lambda: Store(Embedded(settings.open_engine(), caller)))
     if tenant is not None or settings.db_schema is not None:

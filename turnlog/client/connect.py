@@ -46,7 +46,7 @@ def connect(url: str = DEFAULT_URL, **options: Unpack[Options]) -> Store:
     """Open a store: `sqlite:///file.db`, `postgresql://…`, or a turnlog server's `http(s)://…`."""
     if not isinstance(url, str):
         raise ConfigurationError(f"The URL must be text, such as {DEFAULT_URL}.")
-    remote = url.lower().startswith(("http://", "https://"))
+    remote = is_server(url)
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     if unknown := given.keys() - Options.__optional_keys__:
         raise TypeError(f"connect() has no option {min(unknown)!r}")
@@ -68,6 +68,10 @@ def connect(url: str = DEFAULT_URL, **options: Unpack[Options]) -> Store:
 def aconnect(url: str = DEFAULT_URL, **options: Unpack[Options]) -> AsyncStore:
     """Open a store for asyncio, with `async with` or `await`. It takes what `connect` takes."""
     return AsyncStore(lambda: connect(url, **options))
+
+
+def is_server(url: str) -> bool:
+    return url.lower().startswith(("http://", "https://"))
 
 
 def embedded_caller(tenant: str, actor: str) -> Caller:
