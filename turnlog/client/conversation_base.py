@@ -316,10 +316,22 @@ class ConversationBase:
             expected_version=expected_version,
         )
 
-    def messages(self, *, limit: int = 50, before: str | None = None, after: str | None = None) -> MessagePage:
-        """Get a page of messages for people, in reading order: the newest, or those before or after a message."""
-        at = self._at()
-        return message_pages.read_messages(self._backend, at, limit=limit, before=before, after=after)
+    def messages(
+        self,
+        *,
+        limit: int = 50,
+        before: str | None = None,
+        after: str | None = None,
+        around: str | None = None,
+        branch: str | None = None,
+    ) -> MessagePage:
+        """Get a page of messages for people, in reading order: the newest, or those before, after or around a message.
+
+        With `branch`, a message's id, they are those of that message's branch. Reading it changes nothing.
+        """
+        return message_pages.read_messages(
+            self._backend, self._at(), limit=limit, before=before, after=after, around=around, branch=branch
+        )
 
     def file(self, file_id: str) -> bytes:
         """Get the bytes of a `file` part, by its id."""

@@ -20,6 +20,7 @@ from turnlog.domain import events as ev
 from turnlog.domain.call_lookup import CallLookup, CallRef, StoredCalls
 from turnlog.domain.descent import Descent
 from turnlog.domain.entries import Entry, Role
+from turnlog.domain.finish_reasons import ending
 from turnlog.domain.ids import mint, minted_version
 from turnlog.domain.messages import Appended, Entries
 from turnlog.domain.ports import BranchView, Rules
@@ -106,7 +107,7 @@ class ConversationAggregate:
 
     # Messages
 
-    def append(self, command: c.Append, entries: Entries) -> Appended:
+    def append(self, command: c.Append, entries: Entries, *, truncated: bool = False) -> Appended:
         """Store messages. A model's issues its calls, an output closes one, and a user's repairs what is stale."""
         self.require_version(command.expected_version)
         roles = {entry.role for entry, _ in entries}
@@ -142,6 +143,7 @@ class ConversationAggregate:
                     turn_id=command.turn_id,
                     based_on=based_on,
                     partial=command.partial and entry.role == "model",
+                    truncated=truncated and entry.role == "model",
                     compacts=entry.compacts,
                     covers=tuple(map(list, command.covers)) if entry.compacts else (),
                     continues=entry.role == previous == "model",
@@ -636,7 +638,8 @@ class ConversationAggregate:
     ) -> tuple[Appended, list[CallRecord]]:
         """Put a request on record with its response. Returns that append, and the calls that it claimed."""
         self.require_known_turn(command.turn_id)
-        appended = self.append(command.as_append(), entries) if entries else Appended(None, [], [])
+        truncated = ending(command.finish_reason) == "length"
+        appended = self.append(command.as_append(), entries, truncated=truncated) if entries else Appended(None, [], [])
 
         def marked(field: str, marks: Collection[str]) -> list[CallRecord]:
             calls = [call for call in self.issued if call.response_id == appended.response_id]

@@ -121,6 +121,7 @@ class MessageAppended(WithMessage):
     based_on: int | None = None
     continues: bool = False  # a further message of the response that the one before it began
     partial: bool = False  # the model was stopped, or its turn died, in the middle of this text
+    truncated: bool = False  # a length limit ended the response. Unlike a partial one, it counts as an answer
     notice: bool = False  # turnlog wrote it, to tell the model what happened
     compacts: bool = False  # it came with a provider's compaction
     covers: tuple[Any, ...] = ()  # the first and last version of each run that this provider is then no longer sent

@@ -13,9 +13,9 @@ from typing import Any
 from turnlog.client.async_conversation import AsyncConversation, AsyncTurn
 from turnlog.client.conversation import Conversation
 from turnlog.domain import jsonio
+from turnlog.domain.finish_reasons import ending
 from turnlog.domain.results import Event
 from turnlog.runner.messages import visible_text
-from turnlog.runner.providers.base import ending
 from turnlog.runner.results import FinishReason, ToolActivity
 from turnlog.services.operations.base import Address
 from turnlog.services.operations.children import call_child

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from turnlog.domain.errors import TurnEnded
+from turnlog.domain.finish_reasons import ending
 from turnlog.domain.results import Call, CallsOpen
 from turnlog.projections.transcript.result import Transcript
 from turnlog.runner.dispatch import close_calls
 from turnlog.runner.jobs import enqueue_left_over
 from turnlog.runner.messages import is_answer, visible_text
 from turnlog.runner.model_requests import ask_model
-from turnlog.runner.providers.base import ProviderError, ending
+from turnlog.runner.providers.base import ProviderError
 from turnlog.runner.recovery import add_note, recover_from_calls, recover_request, relieve_pressure
 from turnlog.runner.results import FinishReason, RunError
 from turnlog.runner.run_state import Run, StopLoop, notify

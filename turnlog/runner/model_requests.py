@@ -14,6 +14,7 @@ from turnlog.client.tracing import RequestSpan
 from turnlog.domain import jsonio
 from turnlog.domain.entries import CallSpec
 from turnlog.domain.errors import InvalidRequest, TurnEnded, TurnlogError
+from turnlog.domain.finish_reasons import INTERRUPTED, MALFORMED, ending
 from turnlog.domain.results import Call, Usage
 from turnlog.formats import get_format
 from turnlog.projections.transcript.result import Transcript
@@ -22,16 +23,7 @@ from turnlog.runner.callbacks import call_back, one_line
 from turnlog.runner.history_recovery import mend
 from turnlog.runner.jobs import calls_to_detach, hand_over, mark_of
 from turnlog.runner.messages import text_messages
-from turnlog.runner.providers.base import (
-    INTERRUPTED,
-    MALFORMED,
-    PolicyRefusal,
-    ProviderError,
-    Reply,
-    Request,
-    ending,
-    text_of,
-)
+from turnlog.runner.providers.base import PolicyRefusal, ProviderError, Reply, Request, text_of
 from turnlog.runner.providers.errors import DEGRADED
 from turnlog.runner.providers.replies import cannot_store, plain_reply, require_reply
 from turnlog.runner.run_state import HandedOver, Run, notify

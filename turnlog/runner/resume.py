@@ -7,12 +7,13 @@ from typing import Any
 
 from turnlog.client.async_conversation import AsyncConversation
 from turnlog.domain.errors import UnknownTurn, quoted
+from turnlog.domain.finish_reasons import ending
 from turnlog.domain.ids import minted_version
 from turnlog.domain.results import Event, Usage
 from turnlog.formats import get_format
 from turnlog.runner.messages import visible_text
 from turnlog.runner.progress import FailedAttempt, PendingRecovery, Progress
-from turnlog.runner.providers.base import Provider, ending
+from turnlog.runner.providers.base import Provider
 from turnlog.runner.recovery_rules import OF_A_PROVIDER, RecoveryDecision, note_text
 
 

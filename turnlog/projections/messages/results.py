@@ -21,7 +21,7 @@ class ShownMessage:
     parts: list[ShownPart]
     metadata: dict[str, Any]  # what `annotate` was given
     siblings: list[str]  # the ids of the other messages that have stood in its place, oldest first
-    partial: bool  # the model was stopped in the middle of it
+    partial: bool  # the model was stopped in the middle of it, or reached its length limit
     version: int  # of the event that it begins with
     turn_id: str | None
 
@@ -54,6 +54,9 @@ class MessagePage:
     version: int
     epoch: int  # once it has risen, pages that were read earlier may be out of date
     waiting: list[WaitingInput] = field(default_factory=list, kw_only=True)  # the inbox, unless `has_newer`
+    is_live: bool = field(default=True, kw_only=True)  # false on a branch that the conversation has left
+    # The ids of the messages that have followed the branch's last one, before a rewind cut them off
+    continuations: list[str] = field(default_factory=list, kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,9 +6,10 @@ from functools import reduce
 from typing import Any
 
 from turnlog.domain import jsonio
+from turnlog.domain.finish_reasons import ending
 from turnlog.domain.results import Usage
 from turnlog.runner.budgets import add_usage
-from turnlog.runner.providers.base import Reply, Request, ending, is_json, text_of, tokens
+from turnlog.runner.providers.base import Reply, Request, is_json, text_of, tokens
 from turnlog.runner.providers.sdk import SdkProvider
 
 _MAX_TOKENS = 8192  # the API has no default

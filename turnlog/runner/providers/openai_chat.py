@@ -8,9 +8,10 @@ from functools import partial
 from typing import Any
 
 from turnlog.domain import jsonio
+from turnlog.domain.finish_reasons import ending
 from turnlog.domain.results import Usage
 from turnlog.formats.rejections.refusals import Refusal
-from turnlog.runner.providers.base import Reply, Request, ending, is_json, text_of, tokens
+from turnlog.runner.providers.base import Reply, Request, is_json, text_of, tokens
 from turnlog.runner.providers.errors import classify
 from turnlog.runner.providers.sdk import OpenAIProvider
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from turnlog.domain.finish_reasons import ending
 from turnlog.domain.results import Usage
-from turnlog.runner.providers.base import Reply, Request, ending, text_of, tokens
+from turnlog.runner.providers.base import Reply, Request, text_of, tokens
 from turnlog.runner.providers.errors import classify
 from turnlog.runner.providers.sdk import OpenAIProvider
 

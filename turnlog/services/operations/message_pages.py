@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from turnlog.domain import commands as c
 from turnlog.domain.conversation import ConversationAggregate
@@ -19,7 +19,7 @@ from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CONVERSATION, Operation, operation
 from turnlog.services.operations.edits import edit, rewind_to
 from turnlog.services.reads.message_contents import Contents
-from turnlog.services.reads.message_pages import read_page
+from turnlog.services.reads.message_pages import read_page, read_page_around
 from turnlog.services.reads.message_tree import MessageTree, ask_for_jumps, ask_for_message
 from turnlog.storage.queries.messages import MessageQueries
 
@@ -31,6 +31,14 @@ class ReadMessages(c.Command):
     limit: c.PageSize = 50
     before: MessageId | None = Field(None, description="Only messages older than this one.")
     after: MessageId | None = Field(None, description="Only messages newer than this one, from the oldest of them.")
+    around: MessageId | None = Field(None, description="This message, with those just before and after it.")
+    branch: MessageId | None = Field(None, description="Read this message's branch, without switching to it.")
+
+    @model_validator(mode="after")
+    def _has_one_place(self) -> Self:
+        if self.around and (self.before or self.after):
+            raise ValueError("around cannot be given with before or after")
+        return self
 
 
 class MoveBranch(c.Edit):
@@ -42,11 +50,17 @@ def read_messages(engine: Engine, context: Context, query: ReadMessages) -> Mess
     """Get a page of messages for people, the newest by default. Open calls do not hold it up."""
     queries, stream = MessageQueries(engine.database), context.stream
     asked, jumps = queries.state(stream), ask_for_jumps(queries, stream)
-    anchors = [ask_for_message(queries, stream, id) if id else None for id in (query.before, query.after)]
+    ids = (query.before, query.after, query.around, query.branch)
+    anchors = [ask_for_message(queries, stream, id) if id else None for id in ids]
     if (state := asked()) is None:
         raise engine.unknown(context)
-    before, after = (anchor(state.version) if anchor else None for anchor in anchors)
-    return read_page(MessageTree(queries, stream, state.version, jumps), state, query.limit, before, after)
+    before, after, around, branch = (anchor(state.version) if anchor else None for anchor in anchors)
+    tree = MessageTree(queries, stream, state.version, jumps)
+    if on_branch := branch or around:
+        tree.turn_to(on_branch)
+    if around:
+        return read_page_around(tree, state, query.limit, around)
+    return read_page(tree, state, query.limit, before, after)
 
 
 @operation("POST", CONVERSATION + "/switch", "writer", MoveBranch, EditResult)

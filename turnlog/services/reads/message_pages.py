@@ -1,7 +1,9 @@
-"""One page of a conversation's live branch."""
+"""One page of one branch of a conversation."""
 
 from __future__ import annotations
 
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -18,7 +20,7 @@ from turnlog.projections.messages.marks import begins_message, message_id
 from turnlog.projections.messages.results import MessagePage, ShownMessage, ShownRole
 from turnlog.services.reads.inbox import read_inbox
 from turnlog.services.reads.message_contents import Contents, hidden_versions
-from turnlog.services.reads.message_tree import MOST_SIBLINGS, Group, MessageTree
+from turnlog.services.reads.message_tree import END, MOST_SIBLINGS, Group, MessageTree
 from turnlog.storage.event_log import PAGE_BYTES, EventLog
 from turnlog.storage.queries.messages import Outline
 
@@ -39,23 +41,41 @@ def read_page(tree: MessageTree, state: State, limit: int, before: int | None, a
     every = _groups_backwards(outlines) if backwards else _groups(outlines)
     passed = [next(every, []) if previous else []]  # all that were looked at, also those that are not shown
     found = list(islice(_shown(tree, every, limit + 1, passed), limit + 1))
+    ends_early = before is not None and (tree.is_live(before) or bool(tree.beginning(tree.live(before))))
 
     wanted = [_versions_in(group, tree.calls) for group in found[:limit]]
     asked = tree.queries.marked_events(tree.stream, wanted, PAGE_BYTES)
     line = sorted(passed, key=lambda group: group[0].version if group else 0)
-    siblings = tree.siblings(line[1:] if backwards and found[limit:] else line)()
+    line = line[1:] if backwards and found[limit:] else line
+    is_last = not ends_early and (backwards or not found[limit:])
+    siblings = _handed_on(tree.siblings(line, is_last=is_last)(), found)
     events, count = asked()
 
     # The one message that was read to spare says whether more follow.
     groups, spare = found[:count][:: -1 if backwards else 1], found[count:]
     has_older = bool(spare if backwards else previous)
-    has_newer = bool(spare and not backwards) or (
-        before is not None and (tree.is_live(before) or bool(tree.beginning(tree.live(before))))
-    )
+    has_newer = ends_early or bool(spare and not backwards)
+    is_live = tree.tip == tree.newest
     contents = Contents(events)
     messages = [_message(group, contents, tree.calls, siblings.get(group[0].version, [])) for group in groups]
-    waiting = [] if has_newer else read_inbox(EventLog(tree.queries.database), tree.stream, state)
-    return MessagePage(list(filter(None, messages)), has_older, has_newer, tree.newest, state.epoch, waiting=waiting)
+    return MessagePage(
+        list(filter(None, messages)),
+        has_older,
+        has_newer,
+        tree.newest,
+        state.epoch,
+        waiting=read_inbox(EventLog(tree.queries.database), tree.stream, state) if is_live and not has_newer else [],
+        is_live=is_live,
+        continuations=[] if has_newer else siblings.get(END, []),
+    )
+
+
+def read_page_around(tree: MessageTree, state: State, limit: int, version: int) -> MessagePage:
+    """Read up to half a page before a message, and the rest from that message on."""
+    older = read_page(tree, state, max(1, limit // 2), version, None)
+    kept = older.messages if limit > 1 else []
+    rest = read_page(tree, state, limit - len(kept), None, older.messages[-1].version if older.messages else 0)
+    return replace(rest, messages=kept + rest.messages, has_older=older.has_older if kept else rest.has_older)
 
 
 def role_of(event: ev.MessageAppended, parts: Sequence[ShownPart]) -> ShownRole:
@@ -105,6 +125,15 @@ def _shown(tree: MessageTree, groups: Iterator[Group], wanted: int, passed: list
         wanted = max(wanted, _SKIPPED_AT_ONCE)
 
 
+def _handed_on(siblings: dict[int, list[int]], shown: list[Group]) -> dict[int, list[str]]:
+    """Give the siblings of a message that is not shown to the next that is, or nothing would lead to their branches."""
+    places = [*sorted(group[0].version for group in shown), END]
+    handed = defaultdict(list)
+    for version, others in siblings.items():
+        handed[places[bisect_left(places, version)]] += others
+    return {place: [*map(message_id, sorted(others)[-MOST_SIBLINGS:])] for place, others in handed.items()}
+
+
 def _versions_in(group: Group, calls: dict[int, list[CallRecord]]) -> list[int]:
     """The versions of a message's events, and of its calls' outputs."""
     versions = [outline.version for outline in group]
@@ -112,7 +141,7 @@ def _versions_in(group: Group, calls: dict[int, list[CallRecord]]) -> list[int]:
 
 
 def _message(
-    group: Group, contents: Contents, calls: dict[int, list[CallRecord]], siblings: list[int]
+    group: Group, contents: Contents, calls: dict[int, list[CallRecord]], siblings: list[str]
 ) -> ShownMessage | None:
     stored = [(outline.version, shown.parts) for outline in group if (shown := contents.displayed(outline.version))]
     if not stored:
@@ -125,8 +154,8 @@ def _message(
         created_at=to_datetime(first.at),
         parts=[NoticePart(text=as_plain_text(parts))] if first.notice else parts,
         metadata=contents.metadata(first.originator_version),
-        siblings=[message_id(version) for version in siblings[-MOST_SIBLINGS:]],
-        partial=any(outline.event.partial for outline in group),
+        siblings=siblings,
+        partial=any(outline.event.partial or outline.event.truncated for outline in group),
         version=first.originator_version,
         turn_id=first.turn_id,
     )

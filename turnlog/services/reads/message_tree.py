@@ -19,6 +19,7 @@ from turnlog.storage.queries.messages import MessageQueries, Outline
 
 Group = list[Outline]  # the stored messages that people see as one, oldest first
 MOST_SIBLINGS = 100
+END = NO_LIMIT  # stands for the version of the message that is yet to come
 JUMPS_AT_ONCE = 1000  # at first. Each further read takes as many as all before it
 _VERSIONS_A_MESSAGE = 64  # a generous guess, by which a read leaves out the ranges that it will hardly get to
 _VERSION, _TARGET = attrgetter("version"), attrgetter("to_version")
@@ -43,7 +44,7 @@ def ask_for_jumps(queries: MessageQueries, stream: str) -> Later[list[Jump]]:
 
 
 class MessageTree:
-    """The tree as of the version `newest`."""
+    """The tree as of the version `newest`. Its live branch is the conversation's, unless `turn_to` picks another."""
 
     def __init__(
         self, queries: MessageQueries, stream: str, newest: int, jumps: Later[list[Jump]] | None = None
@@ -51,6 +52,7 @@ class MessageTree:
         self.queries = queries
         self.stream = stream
         self.newest = newest
+        self.tip = newest  # the version at which the live branch ends
         self.calls: dict[int, list[CallRecord]] = {}  # of what `outlines` has given, by the message's version
         self._asked = jumps or ask_for_jumps(queries, stream)
         self._jumps: list[Jump] = []  # oldest first: all the rewinds from the version `_known_from` on
@@ -59,9 +61,13 @@ class MessageTree:
     def find(self, id: str) -> int:
         return ask_for_message(self.queries, self.stream, id)(self.newest)
 
+    def turn_to(self, version: int) -> None:
+        """Read a message's branch from now on, as it was when it was last live."""
+        self.tip = self.latest_with(version)
+
     def live(self, first: int = 1, last: int | None = None) -> Iterator[range]:
         """Yield the live branch's versions from `first` to `last`, newest range first."""
-        for span in live_ranges(self.newest, self._jump_at_or_before):
+        for span in live_ranges(self.tip, self._jump_at_or_before):
             if within := range(max(span.start, first), span.stop if last is None else min(span.stop, last + 1)):
                 yield within
             if span.start <= first:
@@ -101,17 +107,19 @@ class MessageTree:
         """Find the first event in these ranges that begins a message."""
         return next((o for o in self.outlines(spans, 8, backwards=backwards) if begins_message(o.event)), None)
 
-    def siblings(self, line: Sequence[Group]) -> Later[dict[int, list[int]]]:
+    def siblings(self, line: Sequence[Group], *, is_last: bool) -> Later[dict[int, list[int]]]:
         """For all but the first of some messages that follow each other on the live branch, find the others that have
         stood in their place. An empty group stands for the conversation's start.
+
+        If the line `is_last` on its branch, `END` has those that have stood in the place after it.
         """
-        versions = [group[0].version if group else 0 for group in line]
+        versions = [group[0].version if group else 0 for group in line] + [END] * is_last
         jumps = self._jumps_after(versions[0])
         by_target = sorted(jumps, key=_TARGET)
         parents = {}  # of the messages before which a rewind joins the branch, or has left it
         for group, parent, version in zip(line, versions, versions[1:], strict=False):
             stop = self._stretch(parent).stop
-            if stop < version or _leading_into(by_target, range(parent, version)):
+            if stop < min(version, self.newest + 1) or _leading_into(by_target, range(parent, version)):
                 parents[version] = parent, max((o.version for o in group if o.version < stop), default=parent)
         if not parents:
             return dict
