@@ -30,7 +30,8 @@ from tests.support.chat import CHAT, answer, calls, output, user
 from tests.support.postgres import PostgresServer
 from turnlog.services.engine import open_engine
 from turnlog.services.maintenance.integrity import verify
-from turnlog.services.search.indexer import entry_terms, owner_term
+from turnlog.services.search.terms import entry_terms, owner_term
+from turnlog.services.search.words import words_in
 from turnlog.storage.notifications import Notifications
 from turnlog.storage.queries.search import IndexEntry, IndexProgress, SearchQueries, store_entries
 
@@ -51,8 +52,12 @@ def sidebar(store, limit):
     return store.conversations(owner="owner-7", order="recent", limit=limit).conversations
 
 
-def search(query, owner=None):
-    return lambda store, limit: store.search(query, owner=owner, limit=limit).hits
+def search(query, owner=None, **options):
+    return lambda store, limit: store.search(query, owner=owner, limit=limit, **options).hits
+
+
+def typed(query, owner=None):
+    return search(query, owner, prefix=True, group=True)
 
 
 PAGES = {
@@ -74,6 +79,10 @@ SEARCHES = {
     "a tenant's search, a word in one message": search("order177"),
     "a tenant's search, that word and a common one": search("order177 word1"),
     "a tenant's search, two words, in 1 of 19 and 1 of 23": search("every19 every23"),
+    "as an owner types, one letter": typed("w", "owner-7"),
+    "as an owner types, a word and a beginning": typed("word1 ord", "owner-7"),
+    "as one types in a tenant, one letter": typed("w"),
+    "as one types in a tenant, a beginning in 1 of 75": typed("every7"),
     BYGONE: search("bygone"),
 }
 
@@ -189,7 +198,7 @@ def swapped(data, swaps):
 
 def index(database, chats):
     entries = [
-        (chat.id, IndexEntry(version, version, chat.at, entry_terms(TENANT, chat.owner, set(text.split()))))
+        (chat.id, IndexEntry(version, version, chat.at, entry_terms(TENANT, chat.owner, words_in(text))))
         for chat in chats
         for version, text in ((2, chat.asked), (3, chat.answered))
     ]

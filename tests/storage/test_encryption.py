@@ -23,7 +23,7 @@ from turnlog.migrations import Migration, migrations
 from turnlog.projections.details import labels
 from turnlog.services.maintenance import integrity
 from turnlog.services.maintenance.encryption import Encryptor
-from turnlog.services.search.words import terms
+from turnlog.services.search.terms import terms
 from turnlog.services.webhooks import courier
 from turnlog.services.webhooks.intake import Intake
 from turnlog.storage import schema

@@ -62,6 +62,13 @@ def test_its_conversations_keys_and_idempotency_records_still_work(db, expected)
         assert Keyring(engine).authenticate(expected["api_key"]).tenant == "acme"
 
 
+def test_an_index_without_beginnings_is_built_again(db):
+    restore(db, RELEASES[1])
+    with db.connect() as store:
+        whole = store.search("redacted", wait_seconds=10).hits
+        assert whole and store.search("redac", prefix=True).hits == whole
+
+
 def test_what_was_asked_of_an_agent_is_still_answered(db):
     restore(db, RELEASES[2])
     with db.connect(clock=lambda: scene.NOW + 3600) as store:

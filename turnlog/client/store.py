@@ -240,16 +240,27 @@ class Store:
         query: str,
         *,
         owner: str | None = None,
+        prefix: bool = False,
+        group: bool = False,
         limit: int = 20,
         cursor: str | None = None,
         wait_seconds: float = 1,
     ) -> SearchPage:
         """Find the messages and titles that have all these words, newest first.
 
+        With `prefix`, the last word may be a beginning. With `group`, each conversation gives only its newest hit.
         It first indexes what is new, for about `wait_seconds` at most. The answer's `behind` says if more is left.
         """
         return search.search(
-            self._backend, Address(), query=query, owner=owner, limit=limit, cursor=cursor, wait_seconds=wait_seconds
+            self._backend,
+            Address(),
+            query=query,
+            owner=owner,
+            prefix=prefix,
+            group=group,
+            limit=limit,
+            cursor=cursor,
+            wait_seconds=wait_seconds,
         )
 
     @contextmanager

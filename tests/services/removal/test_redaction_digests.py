@@ -11,7 +11,7 @@ from tests.services.removal.test_redaction import CARD, stored_bytes
 from tests.support.chat import CHAT, calls, output, user
 from tests.support.commands import turnlog as command
 from turnlog.domain import content
-from turnlog.services.search.words import terms
+from turnlog.services.search.terms import terms
 
 OTHER_CARD = "5500005555555559"
 

@@ -1,4 +1,6 @@
+import hashlib
 import json
+import random
 import threading
 from contextlib import closing
 from pathlib import Path
@@ -9,7 +11,7 @@ import turnlog
 from tests.support.chat import CHAT, answer, calls, output, user
 from tests.support.workers import AGENT, take
 from turnlog.services.repair.reaper import Reaper
-from turnlog.services.search import hits, indexer, words
+from turnlog.services.search import indexer, paging, terms
 from turnlog.services.search.indexer import Indexer
 from turnlog.storage.queries import search
 from turnlog.storage.queries.search import SearchQueries, forget
@@ -90,6 +92,95 @@ def test_a_query_is_only_words(store):
             store.search(**bad)
 
 
+def test_the_last_word_can_be_a_beginning(store):
+    long = "Donaudampfschifffahrt"
+    for id, text in (("a", "My kettle leaks"), ("b", f"A kett, 東京都, {long}, {long[:16]}"), ("c", "Kettles")):
+        store.conversation(id).append([user(text)], CHAT)
+    store.conversation("c").update(owner="ann", title="Teapots")
+
+    def typed(query, **options):
+        return "".join(sorted(id for id, _ in found(store, query, prefix=True, **options)))
+
+    assert [typed("kettles!"[:length]) for length in range(1, 9)] == ["abc"] * 4 + ["ac"] * 2 + ["c"] * 2
+    assert all(typed(long[:length]) == "b" for length in range(1, len(long) + 1))
+    assert (typed("leaks KETT"), typed("東京"), typed("kett", owner="ann"), typed("teap")) == ("a", "b", "c", "c")
+    assert typed("kett leaks") == typed("ettle") == typed(long[:17] + "x") == typed("kett", owner="bob") == ""
+    assert found(store, "kett") == [("b", "msg_1")]
+    assert store.search("lea", prefix=True).hits[0].snippet == "My kettle leaks"
+
+
+def test_latin_letters_match_their_plain_forms_and_other_scripts_stay_apart(store):
+    written = "Łódź SMØRREBRØD Đặng Æbleskiver cœur Þórður Diyarbakır İzmir Ħamrun Hawaiʻi Gəncə Ɗan".split()  # noqa: RUF001, SIM905
+    plain = "lodz smorrebrod dang aebleskiver coeur thordur diyarbakir izmir hamrun hawaii gence dan"
+    for id, text in (("written", " ".join(written)), ("plain", plain), ("other", "Москва")):
+        store.conversation(id).append([user(text)], CHAT)
+    for query in (*written, *plain.split()):
+        assert {id for id, _ in found(store, query)} == {"written", "plain"}, query
+    assert len(found(store, "smør", prefix=True)) == 2 and found(store, "moskva") == []
+
+
+def grouped(store, query, limit, cursor=None):
+    """Read all the pages."""
+    page = store.search(query, group=True, limit=limit, cursor=cursor, wait_seconds=10)
+    rest = grouped(store, query, limit, page.next_cursor) if page.next_cursor else []
+    return [[(hit.conversation_id, hit.message_id) for hit in page.hits], *rest]
+
+
+@pytest.mark.parametrize("busy", [150, pytest.param(10_050, marks=pytest.mark.slow)])
+def test_a_busy_conversation_hides_no_other(db, busy):
+    with db.connect() as store:
+        for id, count in (("old", 1), ("busy", 1), ("between", 2), ("busy", busy)):
+            for start in range(0, count, 1000):
+                store.conversation(id).append([user("parcel")] * min(1000, count - start), CHAT)
+        while store.search("parcel", wait_seconds=10).behind:
+            pass
+        newest = [("busy", f"msg_{busy + 1}"), ("between", "msg_2"), ("old", "msg_1")]
+        assert grouped(store, "parcel", 20) == [newest]
+        assert grouped(store, "parcel", 1) == [[hit] for hit in newest]
+        store.conversation("busy").rewind(1)
+        assert grouped(store, "parcel", 20) == [[newest[1], ("busy", "msg_1"), newest[2]]]
+
+
+@pytest.mark.parametrize("most_matches", [2, 10_000])
+def test_grouped_pages_have_the_newest_hit_of_each_conversation_once(db, monkeypatch, most_matches):
+    chance = random.Random(1)
+    with db.connect() as store:
+        for _ in range(50):
+            chat = store.conversation(str(chance.randrange(12)))
+            ids = chat.append([user("parcel")] * chance.randint(1, 2), CHAT).message_ids
+            if chance.random() < 0.4:
+                chat.rewind_before(ids[0])
+        newest = {}
+        for hit in found(store, "parcel", limit=100):
+            newest.setdefault(hit[0], hit)
+        monkeypatch.setattr(paging, "_MOST_MATCHES", most_matches)
+        for limit in (1, 2, 5, 20):
+            assert [hit for page in grouped(store, "parcel", limit) for hit in page] == list(newest.values())
+
+
+def test_a_hit_that_comes_between_grouped_pages_neither_hides_nor_repeats_a_conversation(store, clock):
+    for id in "abc":
+        clock.advance(1)
+        store.conversation(id).append([user("parcel")], CHAT)
+    cursor = store.search("parcel", group=True, limit=1, wait_seconds=10).next_cursor
+    for id in "ac":
+        clock.advance(1)
+        store.conversation(id).append([user("parcel")], CHAT)
+    assert grouped(store, "parcel", 5, cursor) == [[("b", "msg_1"), ("a", "msg_1")]]
+    with pytest.raises(turnlog.InvalidRequest, match="cursor"):
+        store.search("parcel", cursor=cursor)
+
+
+@pytest.mark.slow
+def test_a_message_with_more_beginnings_than_the_index_takes_is_still_found_by_each_word(db):
+    hashes = [hashlib.sha1(str(n).encode()).hexdigest() for n in range(20_000)]
+    with db.connect() as store:
+        (chat := store.conversation("c")).update(owner="ann")
+        chat.append([user(" ".join(hashes))], CHAT)
+        for query in (hashes[5000][:9], hashes[-1]):
+            assert found(store, query, prefix=True, owner="ann") == [("c", "msg_2")]
+
+
 def test_only_the_live_branch_is_found_and_pages_miss_nothing(store):
     chat = store.conversation("c")
     ids = chat.append([user(f"parcel {n}") for n in range(30)], CHAT).message_ids
@@ -121,13 +212,12 @@ def test_a_message_with_more_words_than_the_index_takes_is_found_by_its_first(db
 
 
 def test_words_that_share_a_term_are_told_apart_also_across_tenants(db, monkeypatch):
-    for module in (indexer, hits):
-        monkeypatch.setattr(module, "terms", lambda tenant, owner, given: ["0"])
+    monkeypatch.setattr(terms, "terms", lambda tenant, owner, given: ["00"])
     with db.connect(tenant="acme") as theirs, db.connect() as ours:
         for store, id, text in ((theirs, "x", "parcel"), (ours, "a", "parcel"), (ours, "b", "letter")):
             store.conversation(id).append([user(text)], CHAT)
         assert found(theirs, "parcel") == [("x", "msg_1")]
-        assert found(ours, "parcel") == [("a", "msg_1")]
+        assert found(ours, "parcel") == found(ours, "par", prefix=True) == [("a", "msg_1")]
 
 
 def test_the_first_search_switches_the_index_on_and_the_reaper_keeps_it_up(db, monkeypatch):
@@ -182,7 +272,7 @@ def test_a_redaction_reaches_the_index_at_once_and_the_rest_is_found_again(db):
         chat.fork("copy")
         assert len(found(store, CARD)) == 2
         chat.redact([CARD], replacement="[gone]")
-        assert entries(db) == [] and found(store, CARD) == []
+        assert entries(db) == [] and found(store, CARD) == found(store, CARD[:6], prefix=True) == []
         assert [hit.snippet for hit in store.search("card").hits] == ["My card is [gone]"] * 2
         assert chat.messages().messages[0].metadata == {"card": "[gone]"}
 
@@ -200,7 +290,7 @@ def test_an_erasure_leaves_no_row_and_no_byte_and_the_reaper_drops_the_digests(d
             def stored():
                 return b"".join(path.read_bytes() for path in Path(db.url.removeprefix("sqlite:///")).parent.iterdir())
 
-            digest = words.terms("default", None, [CARD])[0][2:].encode()  # FTS5 stores a shared prefix once
+            digest = terms.terms("default", None, [CARD])[0][2:].encode()  # FTS5 stores a shared prefix once
             assert CARD[4:].encode() not in stored() and digest in stored()
             Indexer(engine.database, "default").catch_up(10)
             indexer.keep_up(engine.database, 10)

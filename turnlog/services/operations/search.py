@@ -12,9 +12,10 @@ from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import operation
 from turnlog.services.operations.cursors import read_cursor, write_cursor
-from turnlog.services.search.hits import Search, SearchPage
+from turnlog.services.search.hits import SearchPage
 from turnlog.services.search.indexer import Indexer
-from turnlog.services.search.words import words_in
+from turnlog.services.search.paging import Place, Search
+from turnlog.services.search.words import Wanted
 from turnlog.storage.database import NO_LIMIT
 from turnlog.storage.queries.search import IndexMatch, SearchQueries
 
@@ -24,6 +25,8 @@ logger = logging.getLogger("turnlog.search")
 class SearchWords(c.Command):
     query: str = Field(min_length=1, max_length=500, description="Words, all of which a message must have.")
     owner: c.Id | None = Field(None, description="Only this owner's conversations.")
+    prefix: bool = Field(False, description="The last word may be the beginning of a longer one.")
+    group: bool = Field(False, description="Only the newest hit of each conversation.")
     limit: int = Field(20, ge=1, le=100)
     cursor: str | None = None
     wait_seconds: float = Field(1, ge=0, le=10, description="How long to spend on what is not indexed yet.")
@@ -32,7 +35,8 @@ class SearchWords(c.Command):
 @operation("GET", "/v1/search", "reader", SearchWords, SearchPage)
 def search(engine: Engine, context: Context, query: SearchWords) -> SearchPage:
     """Find messages and titles by their words, newest first. A tenant's first search begins its index."""
-    tenant, before = context.caller.tenant, IndexMatch(*read_cursor(query.cursor, NO_LIMIT, "", 0))
+    tenant, start = context.caller.tenant, (NO_LIMIT, "", 0, NO_LIMIT) if query.group else (NO_LIMIT, "", 0)
+    recency, conversation, version, *top = read_cursor(query.cursor, *start)
     try:
         behind = not Indexer(engine.database, tenant).catch_up(query.wait_seconds)
     except Unavailable as error:  # a database that takes no writes can still be searched
@@ -40,6 +44,8 @@ def search(engine: Engine, context: Context, query: SearchWords) -> SearchPage:
             raise
         logger.warning("The search index cannot be brought up to date: %s", error.detail)
         behind = True
-    words = words_in(query.query)
-    hits, place = Search(engine.database, tenant, words, query.owner).find(before, query.limit) if words else ([], None)
-    return SearchPage(hits, None if place is None else write_cursor(*place), behind)
+    if (wanted := Wanted.of(query.query, prefix=query.prefix)) is None:
+        return SearchPage([], None, behind)
+    finder = Search(engine.database, tenant, wanted, query.owner, group=query.group)
+    hits, place = finder.page(Place(IndexMatch(recency, conversation, version), *top), query.limit)
+    return SearchPage(hits, write_cursor(*(*place.before, place.top)[: len(start)]) if place else None, behind)

@@ -1,4 +1,4 @@
-"""A search. The index only names candidates: each hit is read from the log, and checked there."""
+"""The index only names candidates: each hit is read from the log, and checked there."""
 
 from __future__ import annotations
 
@@ -18,13 +18,12 @@ from turnlog.services.reads.message_contents import Contents
 from turnlog.services.reads.message_pages import role_of
 from turnlog.services.reads.message_tree import MessageTree
 from turnlog.services.search.texts import text_at
-from turnlog.services.search.words import snippet, terms
+from turnlog.services.search.words import Wanted
 from turnlog.storage.database import Database, stream_id
 from turnlog.storage.event_log import PAGE_BYTES, fitting
 from turnlog.storage.queries.messages import MessageQueries
 from turnlog.storage.queries.search import TITLE, Candidate, IndexMatch, SearchQueries
 
-_MOST_ROUNDS = 5  # of candidates, for one page
 _ITEMS_BACK = 8  # that are read at once, to find where a response of several begins
 
 # It yields after it has noted questions, and before it takes their answers.
@@ -49,28 +48,13 @@ class SearchPage:
     behind: bool  # the index has not reached the end of the log, so hits may be missing
 
 
-class Search:
-    def __init__(self, database: Database, tenant: str, words: set[str], owner: str | None) -> None:
-        self._tenant, self._words, self._owner = tenant, words, owner
+class HitChecker:
+    def __init__(self, database: Database, tenant: str, wanted: Wanted, owner: str | None) -> None:
+        self._tenant, self._wanted, self._owner = tenant, wanted, owner
         self._messages = MessageQueries(database)
         self._index = SearchQueries(database)
 
-    def find(self, before: IndexMatch, limit: int) -> tuple[list[SearchHit], IndexMatch | None]:
-        """Return hits, and the place to go on from if there may be more."""
-        wanted = terms(self._tenant, self._owner, self._words)
-        hits: list[SearchHit] = []
-        for _ in range(_MOST_ROUNDS):
-            matches = self._index.matches(self._tenant, wanted, before, limit + 1)
-            for match, hit in zip(matches, self._hits(matches), strict=True):
-                if len(hits) == limit:
-                    return hits, before
-                before = match
-                hits += [hit] if hit else []
-            if len(matches) <= limit:
-                return hits, None
-        return hits, before
-
-    def _hits(self, matches: list[IndexMatch]) -> Iterator[SearchHit | None]:
+    def hits(self, matches: list[IndexMatch]) -> Iterator[SearchHit | None]:
         """Check as many matches at once as fit in memory. They go in step, so that they share their round trips."""
         candidates = self._index.candidates(self._tenant, matches)
         while matches:
@@ -96,7 +80,7 @@ class Search:
         if self._owner not in (None, owner):
             return None
         if match.version == TITLE:
-            passage, at = snippet(title or "", self._words), to_datetime(state.created_at)
+            passage, at = self._wanted.snippet(title or ""), to_datetime(state.created_at)
             return SearchHit(match.conversation, owner, title, None, None, at, passage) if passage else None
 
         queries, version = self._messages, match.version
@@ -106,7 +90,7 @@ class Search:
             asked = queries.marked_events(stream, [[version]])
             yield
             contents = Contents(asked().events)
-        if not (passage := snippet(text_at(contents, version), self._words)):
+        if not (passage := self._wanted.snippet(text_at(contents, version))):
             return None
         event, call = contents.events[version], None
         if isinstance(event, ev.WithOutput):

@@ -15,8 +15,9 @@ from turnlog.domain import events as ev
 from turnlog.domain.errors import CorruptLog
 from turnlog.domain.state import Head
 from turnlog.services.reads.message_contents import Contents
+from turnlog.services.search.terms import entry_terms, owner_term
 from turnlog.services.search.texts import OUTPUTS, is_searched, text_at
-from turnlog.services.search.words import terms, words_in
+from turnlog.services.search.words import words_in
 from turnlog.storage.codec import decode
 from turnlog.storage.database import Database, keys_of, stream_id
 from turnlog.storage.event_log import PAGE_BYTES, EventLog
@@ -44,15 +45,6 @@ def drop_deleted_terms(database: Database, seconds: float = 10) -> None:
     has_index = bool(queries.tenants())
     while has_index and queries.drop_deleted_terms() and time.monotonic() < deadline:
         pass
-
-
-def entry_terms(tenant: str, owner: str | None, words: set[str]) -> str:
-    """An owner's message is indexed twice: for a search of the tenant, and for one of that owner."""
-    return " ".join(term for scope in {None, owner} for term in terms(tenant, scope, words))
-
-
-def owner_term(tenant: str, owner: str | None) -> str:
-    return terms(tenant, owner, [""])[0]
 
 
 class Indexer:

@@ -1,17 +1,14 @@
-"""What a word is, and the term that stands for it in the index.
-
-Both databases index the same terms, so a search finds the same on both, and nothing in a query reaches their
-syntax. A term is a short digest, so the index never holds a user's text. Two words can share a term, which is why
-each hit is checked against its message.
-"""
+"""What a word is, and where a text has the words of a query."""
 
 from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
-from hashlib import blake2b
+from collections.abc import Iterator
 from itertools import islice
+from typing import NamedTuple
+
+from anyascii import anyascii
 
 MOST_WORDS = 20_000  # different ones, in one message
 _BEFORE, _SNIPPET = 60, 200  # characters
@@ -20,30 +17,47 @@ _ACCENTS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f"  # and the vowel points of 
 _VOWEL_SIGNS = "\u0900-\u0963\u0966-\u0dff"  # India's scripts, whose signs `\w` does not take
 _RUN = re.compile(rf"([{_UNSPACED}]+)|(?:[^\W_{_UNSPACED}]|[{_ACCENTS}{_VOWEL_SIGNS}])+")
 _ACCENT = re.compile(f"[{_ACCENTS}]")
+# Latin letters that are not a plain one with an accent, such as ł, ø and æ. Other scripts keep their own letters.
+_LATIN = re.compile("[\u00c0-\u02ff\u1d00-\u1dbf\u1e00-\u1eff\u2c60-\u2c7f\ua720-\ua7ff\uab30-\uab6f]")
 
 
-def words_in(text: str) -> set[str]:
-    """The words that a text can be found by."""
-    return set(islice(dict.fromkeys(word for word, _ in _words(text)), MOST_WORDS))
+class Wanted(NamedTuple):
+    """What a text must have: all of these words, and one that begins so."""
+
+    words: frozenset[str]
+    beginning: str | None = None
+
+    @classmethod
+    def of(cls, query: str, *, prefix: bool) -> Wanted | None:
+        """None if the query has no word."""
+        if not (words := [word for word, _ in _words(query)]):
+            return None
+        return cls(frozenset(words[:-1]), words[-1]) if prefix else cls(frozenset(words))
+
+    def place_in(self, text: str) -> int | None:
+        """Return where the first of the wanted words is, or None unless the text has them all."""
+        missing, beginning, first = set(self.words), self.beginning, None
+        for word, start in _words(text):
+            begins = beginning is not None and word.startswith(beginning)
+            if begins or word in missing:
+                missing.discard(word)
+                beginning = None if begins else beginning
+                first = start if first is None else first
+                if not missing and beginning is None:
+                    return first
+        return None
+
+    def snippet(self, text: str) -> str | None:
+        if (place := self.place_in(text)) is None:
+            return None
+        begin = max(0, place - _BEFORE)
+        passage = " ".join(text[begin : begin + _SNIPPET].split())
+        return f"{'…' * (begin > 0)}{passage}{'…' * (begin + _SNIPPET < len(text))}"
 
 
-def terms(tenant: str, owner: str | None, words: Iterable[str]) -> list[str]:
-    """Each tenant and each owner has terms of its own, so that a search pays for nobody else's messages."""
-    return sorted({blake2b(f"{tenant}/{owner or ''}/{word}".encode(), digest_size=4).hexdigest() for word in words})
-
-
-def snippet(text: str, wanted: set[str]) -> str | None:
-    """Return the passage around the first of the wanted words, or None unless the text has them all."""
-    missing, first = set(wanted), None
-    for word, start in _words(text):
-        if word in missing:
-            missing.remove(word)
-            first = start if first is None else first
-            if not missing:
-                begin = max(0, first - _BEFORE)
-                passage = " ".join(text[begin : begin + _SNIPPET].split())
-                return f"{'…' * (begin > 0)}{passage}{'…' * (begin + _SNIPPET < len(text))}"
-    return None
+def words_in(text: str) -> list[str]:
+    """The words that a text can be found by, in its order."""
+    return list(islice(dict.fromkeys(word for word, _ in _words(text)), MOST_WORDS))
 
 
 def _words(text: str) -> Iterator[tuple[str, int]]:
@@ -61,4 +75,9 @@ def _words(text: str) -> Iterator[tuple[str, int]]:
 def _folded(run: str) -> str:
     if run.isascii():
         return run.lower()
-    return unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", run).casefold()))
+    bare = _ACCENT.sub("", unicodedata.normalize("NFKD", run).casefold())
+    return unicodedata.normalize("NFC", _LATIN.sub(_plain_letters, bare))
+
+
+def _plain_letters(letter: re.Match[str]) -> str:
+    return "".join(filter(str.isalnum, anyascii(letter[0]))).lower()

@@ -74,8 +74,8 @@ def encrypt_params(keys: KeyStore, params: Params, own_key: Callable[[], CipherK
             params[name] = own_key().encrypt(value, place)
         elif name == "secret":
             params[name] = base64.b64encode(store_key.encrypt(value.encode(), _place_of_secret(params))).decode()
-        elif name == "terms":
-            params[name] = _keyed_terms(store_key, value)
+        elif name == "condition":  # see `select_search_matches`
+            params[name] = " ".join(store_key.search_term(one) if one.isalnum() else one for one in value.split())
         elif name == "entries":
             params[name] = json.dumps([[*entry, _keyed_terms(store_key, terms)] for *entry, terms in json.loads(value)])
         elif name == "labels":  # see `has_label` in chat.sql

@@ -135,9 +135,10 @@ class SearchQueries(Queries):
             store_entries(tx, tenant, entries, [*progress, ("", IndexProgress(position, ""))])
         return whole
 
-    def matches(self, tenant: str, terms: Sequence[str], before: IndexMatch, limit: int) -> list[IndexMatch]:
-        """Find the newest entries that have all these terms."""
-        params = before._asdict() | {"tenant": tenant, "terms": " ".join(terms), "limit": limit}
+    def matches(self, tenant: str, terms: Sequence[Sequence[str]], before: IndexMatch, limit: int) -> list[IndexMatch]:
+        """Find the newest entries that have one term of each of these lists."""
+        condition = " & ".join(f"( {' | '.join(either)} )" for either in terms)
+        params = before._asdict() | {"tenant": tenant, "condition": condition, "limit": limit}
         rows = [] if self._has_fts5 else self._recent_matches(params, limit)
         if len(rows) < limit:
             rows = self.database.query("select_search_matches", params)

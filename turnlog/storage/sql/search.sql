@@ -68,18 +68,20 @@ SELECT CAST(:tenant AS text), value->>0, (value->>1)::bigint, (value->>3)::bigin
 FROM json_array_elements(CAST(:entries AS text)::json)
 */
 
--- The newest entries that have all the terms. FTS5 gives them in that order. GIN gives all of them, in no order.
+-- The newest entries whose terms meet a condition such as `a & ( b | c )`.
+-- FTS5 gives them in that order. GIN gives all of them, in no order.
 -- name: select_search_matches
 /*sqlite
 SELECT e.recency, e.conversation, e.version
 FROM turnlog_search_terms AS t CROSS JOIN turnlog_search_entries AS e ON e.recency = t.rowid
-WHERE turnlog_search_terms MATCH :terms AND t.rowid < :recency AND e.tenant = :tenant
+WHERE turnlog_search_terms MATCH replace(replace(:condition, '&', 'AND'), '|', 'OR')
+  AND t.rowid < :recency AND e.tenant = :tenant
 ORDER BY t.rowid DESC LIMIT :limit
 */
 /*postgres
 WITH matches AS MATERIALIZED (
     SELECT tenant, recency, conversation, version FROM turnlog_search_entries
-    WHERE terms @@ replace(:terms, ' ', ' & ')::tsquery
+    WHERE terms @@ CAST(:condition AS text)::tsquery
 )
 SELECT recency, conversation, version FROM matches
 WHERE tenant = :tenant AND (recency, conversation, version) < (:recency, :conversation, :version)
@@ -93,7 +95,7 @@ SELECT recency, conversation, version FROM (
     WHERE tenant = :tenant AND (recency, conversation, version) < (:recency, :conversation, :version)
     ORDER BY recency DESC, conversation DESC, version DESC LIMIT :among
 ) AS recent
-WHERE terms @@ (SELECT replace(:terms, ' ', ' & ')::tsquery)
+WHERE terms @@ (SELECT CAST(:condition AS text)::tsquery)
 ORDER BY recency DESC, conversation DESC, version DESC LIMIT :limit
 
 -- What it takes to check matches, each of which is [conversation, version]. The message is left out where it is
