@@ -19,6 +19,7 @@ from turnlog.domain.times import micros
 
 CallState = Literal["issued", "running", "waiting", "detached", "answered", "aborted"]
 Settled = Literal["ran", "not_run"]
+Known = Literal["unknown", "ran", "not_run", "elsewhere"]
 OutputStatus = Literal["recorded", "duplicate", "late"]
 OPEN = frozenset({"issued", "running", "waiting"})
 
@@ -85,6 +86,7 @@ class CallRecord(NamedTuple):
     digest: str | None = None  # of its output; of the late one, if it was aborted
     settled: Settled | None = None
     settlement: str | None = None  # the digest of the settlement
+    settled_at: int | None = None
     inherited: bool = False  # a fork copied it, and whatever ran did so for the source
 
     # No event holds these two, so they are no part of the projection.
@@ -106,6 +108,13 @@ class CallRecord(NamedTuple):
     def is_unsettled(self) -> bool:
         """Say whether its tool may have run, and nobody has found out yet."""
         return self.outcome == "unknown" and self.settled is None and not self.hosted and not self.inherited
+
+    @property
+    def known(self) -> Known | None:
+        """What is known today of an aborted call. The doubt over a fork's copy or a provider's tool is `elsewhere`."""
+        if self.settled is None and self.outcome == "unknown" and not self.is_unsettled:
+            return "elsewhere"
+        return self.settled or self.outcome
 
     @property
     def has_run(self) -> bool:
@@ -260,11 +269,11 @@ def _changes(call: CallRecord, event: ev.DomainEvent) -> dict[str, Any]:
         case ev.LateOutputRecorded():
             if call.state != "aborted" or call.digest is not None:
                 raise refusal(call, AlreadyAnswered)
-            return {"digest": event.digest, "settled": "ran"}
+            return {"digest": event.digest, "settled": "ran", "settled_at": event.at}
         case ev.CallSettled():
             if call.state != "aborted" or (call.settled is not None) != event.corrects:
                 raise Conflict(f"Call {call.key} is not waiting to be settled.")
-            return {"settled": "ran" if event.ran else "not_run", "settlement": event.digest}
+            return {"settled": "ran" if event.ran else "not_run", "settlement": event.digest, "settled_at": event.at}
         case ev.TurnBegan():
             adopter = {"agent": event.agent, "context_version": event.context_source} if event.agent else {}
             return {"turn_id": event.turn_id, "claims": call.claims and event.claims, **adopter}

@@ -10,13 +10,13 @@ from turnlog.domain import events as ev
 from turnlog.domain import jsonio
 from turnlog.domain.errors import CorruptLog
 from turnlog.domain.state import State
-from turnlog.domain.tool_calls import CallRecord
+from turnlog.domain.tool_calls import CallRecord, idempotency_key
 from turnlog.projections.base import Projection, Row, Table
 
 _FIXED = ("version", "call_id", "name")
 _FIELDS = (*_FIXED, "state", "turn_id", "reason", "outcome", "since", "closed_at", "lease", "claim_id")
-_COLUMNS = (*_FIELDS, "held", "unsettled", "due_at", "grace", "rest")
-CALLS = Table("turnlog_calls", _COLUMNS, changing=_COLUMNS[len(_FIXED) :])
+_COLUMNS = (*_FIELDS, "held", "unsettled", "known", "settled_at", "due_at", "grace", "rest")
+CALLS = Table("turnlog_calls", (*_COLUMNS, "idempotency_key"), changing=_COLUMNS[len(_FIXED) :])
 # A job's heartbeats write `renewed_at`, which the projection leaves alone.
 CALL_COLUMNS = (*_FIELDS, "renewed_at", "rest")
 _REST = [
@@ -43,11 +43,12 @@ class CallsProjection(Projection):
     )
 
     def rows(self, event: Any, state: State) -> Iterable[Row]:
+        stream = event.originator_id
         if type(event) is ev.TurnBegan:
-            return [_row(state.call(key)) for key in event.adopted]
+            return [_row(stream, state.call(key)) for key in event.adopted]
         if type(event) is ev.Forked:
-            return [_row(call) for call in (*state.calls.values(), *state.recalled.values())]
-        return [_row(state.call(event.key))]
+            return [_row(stream, call) for call in (*state.calls.values(), *state.recalled.values())]
+        return [_row(stream, state.call(event.key))]
 
 
 def call_from_row(row: Sequence[Any]) -> CallRecord:
@@ -60,10 +61,12 @@ def call_from_row(row: Sequence[Any]) -> CallRecord:
     return call._replace(children=tuple(call.children)) if call.children else call
 
 
-def _row(call: CallRecord) -> Row:
+def _row(stream: str, call: CallRecord) -> Row:
     rest = {name: call[index] for index, name, default in _REST if call[index] != default}
     grace = call.resumable_for if call.lease is not None and call.closed_at is None else 0
-    return (*_fields_of(call), int(call.is_held), int(call.is_unsettled), _due_at(call), grace, jsonio.dumps(rest))
+    settled_at = None if call.inherited else call.settled_at  # a settlement is listed once, where it can be corrected
+    standing = (int(call.is_held), int(call.is_unsettled), call.known, settled_at, _due_at(call), grace)
+    return (*_fields_of(call), *standing, jsonio.dumps(rest), idempotency_key(stream, call))
 
 
 def _due_at(call: CallRecord) -> int | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from turnlog.services.operations.cursors import AFTER_ANY_ID
 from turnlog.storage.database import stream_id
 from turnlog.storage.queries.console import CallSlice, ConsoleQueries, OpenCall, Standing, ToolTotal
 from turnlog.storage.queries.lists import CallRow
+from turnlog.storage.queries.settling import KeyedCalls
 
 TimeSpan = Literal["1h", "24h", "7d"]
 # Each span as a number of steps, and the length of one.
@@ -148,6 +150,26 @@ def unsettled_calls(engine: Engine, context: Context, query: FindCalls) -> Unset
         for id, call in rows
     ]
     return UnsettledCalls(calls, ToolTotals(totals()))
+
+
+class FindByKey(c.Command):
+    text: str
+
+
+@dataclass(frozen=True)
+class CallsByKey:
+    calls: list[UnsettledCall]
+
+
+@console_operation("reader", FindByKey, CallsByKey)
+def calls_by_key(engine: Engine, context: Context, query: FindByKey) -> CallsByKey:
+    """Find the calls, in any state, whose idempotency keys are in a text. A text with none costs no query."""
+    tenant = context.caller.tenant
+    found = KeyedCalls(engine.database).find(tenant, set(re.findall("[0-9a-f]{32}", query.text.lower())))
+    arguments = read_arguments(engine, tenant, found.values())
+    return CallsByKey(
+        [UnsettledCall(id, call, key, arguments.get((id, call.key))) for key, (id, call) in found.items()]
+    )
 
 
 @dataclass(frozen=True)
