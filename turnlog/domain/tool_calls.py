@@ -122,6 +122,11 @@ class CallRecord(NamedTuple):
         return self.settled == "ran" if self.settled else self.state == "answered" or self.took_effect
 
     @property
+    def stands_approved(self) -> bool:
+        """A call that has gone back to waiting needs a new approval."""
+        return self.may_start if self.state == "waiting" else self.approved
+
+    @property
     def is_act(self) -> bool:
         """Say whether it is closed, and a model must know of it on every branch. See `acts.py`."""
         if self.closed_at is None or self.settled is not None:

@@ -64,6 +64,13 @@ def test_reading_another_branch_leaves_the_live_one_its_waiting_call_and_its_inb
         chat.messages(around=first, after=question)
 
 
+def test_an_approved_call_that_no_worker_has_claimed_does_not_look_undecided(chat):
+    chat.append([user("Q"), calls("a", "b")], CHAT, waiting=["a", "b"])
+    chat.approve("a")
+    parts = chat.messages().messages[1].parts
+    assert [(part.state, part.approved) for part in parts] == [("waiting", True), ("waiting", False)]
+
+
 def test_a_branch_stays_within_reach_while_nothing_is_shown_in_its_place(chat):
     question, first = chat.append([user("Q"), answer("A")], CHAT).message_ids
     chat.rewind_before(first)

@@ -62,6 +62,7 @@ class ToolCallPart:
     outcome: Outcome | None = None
     settled: Literal["ran", "not_run"] | None = None
     hosted: bool = False  # the provider runs it
+    approved: bool = False  # for a waiting call: it needs no decision any more
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

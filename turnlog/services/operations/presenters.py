@@ -50,7 +50,7 @@ def call_fields(stream: str, call: CallRecord, arguments: str | None) -> dict[st
         "idempotency_key": idempotency_key(stream, call),
         "settled": call.settled,
         "namespace": call.namespace,
-        "approved": call.may_start if call.state == "waiting" else call.approved,
+        "approved": call.stands_approved,
         "children": list(call.children),
         "tenant": tenant,
     }

@@ -179,5 +179,6 @@ def _with_calls(parts: list[ShownPart], calls: list[CallRecord], contents: Conte
                 reason=call.reason,
                 outcome=call.outcome,
                 settled=call.settled,
+                approved=call.stands_approved,
             )
     return filled
