@@ -1,4 +1,5 @@
 import asyncio
+import threading
 
 import pytest
 
@@ -7,7 +8,9 @@ from tests.runner.agents_kit import Gate, Thinker, at_rest, calling, cut_off, ec
 from tests.runner.kit import Sleeps, logged, outputs
 from tests.support.chat import CHAT, answer, user
 from tests.support.workers import take
+from turnlog.client.reconciling import reconcile_first
 from turnlog.runner import Budget, ProviderError, Retry, Runner, ToolContext, ToolError, tool
+from turnlog.services.repair.reaper import Reaper
 
 pytestmark = pytest.mark.anyio
 
@@ -157,6 +160,37 @@ async def test_a_tool_that_outlasts_the_drain_goes_by_its_policy(astore, achat, 
     async with runner.worker(astore):
         assert result in (await at_rest(achat))[-1]
     assert gate.entered == runs
+
+
+@pytest.mark.parametrize("finishes", [True, False])
+async def test_a_thread_that_outlasts_a_handover_is_not_said_never_to_have_run(astore, achat, clock, finishes):
+    entered, may_finish, charges = threading.Event(), threading.Event(), []
+
+    @tool(reconcile=lambda call: turnlog.Ran("Charged.") if charges else turnlog.NotRun())
+    def charge():
+        entered.set()
+        may_finish.wait(60)
+        charges.append(1)
+        return "Charged."
+
+    async def settled():
+        await asyncio.to_thread(Reaper(astore._sync._backend.engine).sweep)
+        await reconcile_first(achat, runner.reconcilers)
+        return (await astore.calls()).calls[0].settled
+
+    runner = Runner(calling(("charge", {})), [charge], name="support")
+    try:
+        async with runner.worker(astore, drain_seconds=0):
+            await send(achat, "Pay.")
+            await until(entered.is_set)
+        async with runner.worker(astore):
+            assert "may have run" in (await at_rest(achat))[-1]
+        clock.advance(600)
+        assert await settled() is None
+        may_finish.set() if finishes else clock.advance(3600)
+        assert await until(settled) == ("ran" if finishes else "not_run")
+    finally:
+        may_finish.set()
 
 
 async def test_a_named_runners_own_run_is_taken_up_when_it_dies(astore, other, achat, clock):

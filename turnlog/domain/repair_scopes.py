@@ -124,7 +124,7 @@ def named(
     if ran:
         return abort._replace(outcome="unknown")
     knows = owns(holder, call) and not (call.released and call.turn_id is None)  # an earlier worker may have run it
-    return abort._replace(outcome="not_run") if ran is False and knows else abort
+    return abort._replace(outcome="not_run") if ran is False and knows and not call.may_yet_run(at.now) else abort
 
 
 def stale_as_of(at: Situation, moment: int, age: int) -> tuple[str | None, set[str]]:

@@ -82,6 +82,9 @@ class State:
     def open_calls(self) -> list[CallRecord]:
         return [call for call in self.calls.values() if call.state in OPEN]
 
+    def running_in(self, turn_id: str) -> list[CallRecord]:
+        return [call for call in self.calls.values() if call.state == "running" and call.turn_id == turn_id]
+
     def call(self, key: str) -> CallRecord:
         return self.calls.get(key) or self.recalled[key]
 
@@ -118,6 +121,8 @@ class State:
                 self._evolve_call(event.key, event)
             case ev.TurnLeft():
                 self.turn = self.turn and self.turn._replace(lease=0)
+                for call in self.running_in(event.turn_id):
+                    self.put(call._replace(left_at=event.at))
             case ev.CancelRequested():
                 self.turn, self.run_goes_on = self.turn and self.turn.as_cancelled(), False
             case ev.TurnEnded():

@@ -22,6 +22,7 @@ Settled = Literal["ran", "not_run"]
 Known = Literal["unknown", "ran", "not_run", "elsewhere"]
 OutputStatus = Literal["recorded", "duplicate", "late"]
 OPEN = frozenset({"issued", "running", "waiting"})
+_WINDING_DOWN = micros(3600)  # how long a tool may go on in a process that has left its turn
 
 # fmt: off
 _EVENTS =        (ev.ToolCallStarted, ev.ToolOutputRecorded, ev.ToolCallDetached, ev.ToolCallAborted)
@@ -69,6 +70,7 @@ class CallRecord(NamedTuple):
     claimed: bool = False
     claim_id: str | None = None
     released: bool = False  # a claimant gave it back or lost it, so its tool may have begun
+    left_at: int | None = None  # when a turn was handed over, or failed, with this call running
     lease: int | None = None  # the length of a job's own lease
     resumable_for: int = 0
     approved: bool = False  # it waited for a person, and was then claimed
@@ -103,6 +105,10 @@ class CallRecord(NamedTuple):
     @property
     def lease_until(self) -> int | None:
         return None if self.lease is None else max(self.since, self.renewed_at) + self.lease
+
+    def may_yet_run(self, now: int) -> bool:
+        """Nothing stops a thread, so a tool can outlive a turn that was left, and make a `NotRun` false."""
+        return self.left_at is not None and now < self.left_at + _WINDING_DOWN
 
     @property
     def is_unsettled(self) -> bool:

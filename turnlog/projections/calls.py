@@ -39,6 +39,7 @@ class CallsProjection(Projection):
         ev.EffectPublished,
         ev.WithOutput,
         ev.TurnBegan,
+        ev.TurnLeft,
         ev.Forked,
     )
 
@@ -46,6 +47,8 @@ class CallsProjection(Projection):
         stream = event.originator_id
         if type(event) is ev.TurnBegan:
             return [_row(stream, state.call(key)) for key in event.adopted]
+        if type(event) is ev.TurnLeft:
+            return [_row(stream, call) for call in state.running_in(event.turn_id)]
         if type(event) is ev.Forked:
             return [_row(stream, call) for call in (*state.calls.values(), *state.recalled.values())]
         return [_row(stream, state.call(event.key))]

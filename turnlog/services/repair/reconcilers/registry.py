@@ -27,6 +27,7 @@ class Reconcilers:
     def __init__(self, database: Database, rules: Rules, limits: Limits) -> None:
         self.questions = Questions()
         self._queries = ReconcilerQueries(database)
+        self._now = database.estimate_now
         self._rules = rules
         self._limits = limits
         self._for_all: Mapping[str, ReconcilerFunction] = {}
@@ -88,9 +89,12 @@ class Reconcilers:
         ]
 
     def storable(self, verdict: Verdict, call: CallRecord, shown: Call) -> Verdict:
-        """An output that cannot be stored counts as no verdict, so that it does not stop the repair."""
+        """An output that cannot be stored counts as no verdict, so that it does not stop the repair.
+
+        So does `NotRun` for a tool that may yet run.
+        """
         if not isinstance(verdict, Ran):
-            return verdict
+            return None if call.may_yet_run(self._now()) else verdict
         output = texts.NO_OUTPUT if verdict.output is None else verdict.output
         try:
             self._limits.check_size(len(jsonio.dumps_result(output, self._limits.max_depth)))
