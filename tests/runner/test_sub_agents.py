@@ -1,4 +1,5 @@
 import asyncio
+from contextlib import nullcontext
 
 import pytest
 
@@ -329,7 +330,10 @@ async def test_a_decision_by_the_parents_key_that_is_sent_again_gets_its_first_a
 
 
 @pytest.mark.parametrize("parent", ["waits", "died"])
-async def test_a_child_that_was_erased_is_not_waited_for_or_given_its_task_again(astore, other, achat, clock, parent):
+@pytest.mark.parametrize("crashes", [False, True])
+async def test_a_child_that_was_erased_is_not_waited_for_or_given_its_task_again(
+    astore, other, achat, clock, monkeypatch, parent, crashes
+):
     shop = Shop(approval=parent == "waits", is_open=False)
     run = asyncio.create_task((runner := shop.above()).run(other.conversation(achat.id), "Go."))
     await until(lambda: run.done() or shop.gate.entered)
@@ -338,7 +342,10 @@ async def test_a_child_that_was_erased_is_not_waited_for_or_given_its_task_again
     clock.advance(31)
     shop.gate.opened.set()
     (call,) = (await astore.calls(conversation_id=achat.id, state="open")).calls
-    await astore.conversation(call.children[0]).erase()
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError) if crashes else nullcontext():
+        if crashes:  # just after the erasure's commit
+            patch.setattr(astore._sync._backend.engine, "forget", lambda stream: 1 / 0)
+        await astore.conversation(call.children[0]).erase()
     async with runner.worker(astore):
         assert "erased" in (await at_rest(achat))[-1]
     assert len(shop.paid) == (parent == "died")

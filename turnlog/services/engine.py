@@ -133,12 +133,14 @@ class Engine:
         self.database.forget(stream)
 
     def note_commit(self, conversation: ConversationAggregate) -> None:
-        """Tell the caches, the observers and any sub-agents of a commit that did not pass through the writer."""
+        """Tell the caches, the observers and any relatives of a commit that did not pass through the writer."""
         self.forget(conversation.id)
         for observer in self.observers if conversation.events else ():
             observer(conversation)
         tenant, _, id = conversation.id.partition("/")
-        stop_orphans(self, Context(Caller(tenant, conversation.actor, "admin"), id), conversation.orphaned)
+        stop_orphans(self, context := Context(Caller(tenant, conversation.actor, "admin"), id), conversation.orphaned)
+        if conversation.has_decision_to_pass_on:
+            pass_decision_on(self, context)
 
     def close(self) -> None:
         self.transcripts.saver.close()

@@ -3,6 +3,7 @@
 - When the call is aborted, the sub-agent is stopped. If a crash comes between, its approvals are refused all the same.
 - When the sub-agent gets a decision, or what it waited for is voided, the call may go on. Until the call has been told,
   the sub-agent's conversation is listed as needing an answer, and the worker that comes for it passes the news on.
+- When the sub-agent is erased, nothing would be left to make a crash good. So the call is aborted in that transaction.
 """
 
 from __future__ import annotations
@@ -85,16 +86,11 @@ def stop_orphans(engine: Decider, parent: Context, aborted: Iterable[CallRecord]
                 engine.decide(Context(parent.caller, id), partial(stop, call.key))
 
 
-def abort_caller(engine: Decider, erased: Context, caller: CallPlace) -> None:
+def abort_caller(parent: ConversationAggregate, caller: CallPlace) -> None:
     """Close the call that an erased conversation worked for. It would wait for ever, or give its task again."""
-
-    def abort(parent: ConversationAggregate) -> None:
-        if (call := parent.state.calls.get(caller.key)) is not None:
-            command = AbortCall(reason="cancelled", note="Its sub-agent's conversation was erased.")
-            parent.abort_call(call, command, overrides=True)
-
-    with suppress(UnknownConversation):
-        engine.decide(Context(erased.caller, caller.conversation_id), abort)
+    if (call := parent.state.calls.get(caller.key)) is not None:
+        command = AbortCall(reason="cancelled", note="Its sub-agent's conversation was erased.")
+        parent.abort_call(call, command, overrides=True)
 
 
 def pass_decision_on(engine: Decider, context: Context) -> None:

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import replace
 
+from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.descent import Descent
 from turnlog.domain.results import Receipt
 from turnlog.domain.times import from_datetime
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
-from turnlog.services.sub_agents import abort_caller, caller_of
-from turnlog.storage.database import Transaction
+from turnlog.services.sub_agents import CallPlace, abort_caller, caller_of
+from turnlog.storage.database import Transaction, stream_id
 from turnlog.storage.queries.erasure import delete, outliving
 from turnlog.storage.queries.families import Families, Member
 from turnlog.storage.queries.holds import Holds
+from turnlog.storage.rebuild import holding
 from turnlog.storage.tables import ANSWERS
 
 Check = Callable[[Transaction, list[Member]], bool]
@@ -26,15 +29,18 @@ def erase_household(engine: Engine, context: Context, may_go: Check | None = Non
     Raises `OnHold` if a hold covers any of them.
     """
     actor, receipts, touched = context.caller.actor, list[Receipt](), dict[str, Member]()
-    with engine.database.transaction() as tx:
-        families = Families(tx)
+    with engine.database.transaction() as tx, ExitStack() as locks:
+        families, parent = Families(tx), None
+        if (above := families.parent_of(context.stream)) is not None:  # its call may be aborted, and locks go downwards
+            locks.enter_context(holding(tx, stream_id(context.caller.tenant, above)))
         if (root := families.locked(context.stream)) is None:
             return []
         household = families.household(root, lock=True)
         if may_go is not None and not may_go(tx, household):
             return []
         Holds(tx).require_none(household)
-        caller = root.descent.parent and caller_of(engine.app.held(tx, root.stream, actor).state)
+        if root.descent.parent and (caller := caller_of(engine.app.held(tx, root.stream, actor).state)):
+            parent = _abort_caller(engine, tx, context, caller)
         for member in reversed(household):
             member = touched.setdefault(member.stream, member)  # one that went before may have handed it links
             touched |= {heir.stream: heir for heir in _hand_on_links(engine, tx, member, actor)}
@@ -44,9 +50,18 @@ def erase_household(engine: Engine, context: Context, may_go: Check | None = Non
             tx.insert(ANSWERS, context.caller.tenant, outliving(context.conversation_id), [answer])
     for stream in touched:
         engine.forget(stream)
-    if caller is not None:
-        abort_caller(engine, context, caller)
+    if parent is not None:
+        engine.note_commit(parent)
     return receipts
+
+
+def _abort_caller(engine: Engine, tx: Transaction, erased: Context, caller: CallPlace) -> ConversationAggregate | None:
+    stream = stream_id(erased.caller.tenant, caller.conversation_id)
+    if (member := Families(tx).locked(stream)) is None or not member.is_readable:
+        return None
+    abort_caller(parent := engine.app.held(tx, stream, erased.caller.actor), caller)
+    engine.app.save_held(tx, parent)
+    return parent
 
 
 def _hand_on_links(engine: Engine, tx: Transaction, erased: Member, actor: str) -> Iterator[Member]:
