@@ -569,13 +569,16 @@ class ConversationAggregate:
         replacements: Mapping[int, Any],
         detail: str = "",
         erased_lengths: Mapping[int, int] | None = None,
+        *,
+        inherited: bool = False,
     ) -> None:
         """Put other messages, or nothing, in the place of those that the events with these versions hold."""
         require_reached(max(replacements), self.version)
         listed = {version: {"version": version, "message": replacements[version]} for version in sorted(replacements)}
         for version, length in (erased_lengths or {}).items():
             listed[version]["erased_length"] = length
-        self.emit(ev.MessagesReplaced, cause=cause, replacements=(*listed.values(),), detail=detail, actor=self.actor)
+        fields = {"cause": cause, "detail": detail, "inherited": inherited, "actor": self.actor}
+        self.emit(ev.MessagesReplaced, replacements=(*listed.values(),), **fields)
 
     def restore(self, events: Iterable[ev.DomainEvent]) -> None:
         """Begin the conversation with events from elsewhere, keeping their versions and times."""

@@ -394,6 +394,7 @@ class MessagesReplaced(DomainEvent):
     replacements: tuple[Any, ...] = ()
     actor: str
     detail: str = ""
+    inherited: bool = False  # it repeats, in a fork, an edit that was made in a conversation which that came from
 
 
 @stored

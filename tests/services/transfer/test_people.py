@@ -229,6 +229,69 @@ def test_a_copy_has_nothing_with_which_the_forks_owner_overwrote_it(store, resto
     restored(data).close()
 
 
+@pytest.mark.parametrize("erase", [False, True])
+@pytest.mark.parametrize("forked_back", ["afterwards", "afterwards, at their own part", "before"])
+def test_what_another_put_in_the_place_of_their_messages_is_not_theirs(store, restored, forked_back, erase):
+    chat = started(store, "chat", "ANN-1", owner="ann")
+    end = chat.append([answer("Hello."), user("ANN-2"), user("Three."), user("Four.")], CHAT).version
+    chat.withhold({end - 1: user("Not three.")})
+    bobs = forked(chat, "source", "BOB-1", owner="bob")
+
+    def replace():
+        bobs.withhold({end - 4: user("BOB-2"), end - 3: answer("BOB-3"), end - 1: user("BOB-4")}, erase=erase)
+        bobs.withhold({end: user("BOB-5")}, erase=erase)
+
+    if forked_back != "before":
+        replace()
+    back = bobs.fork("back", at_version=end + 1 if "own part" in forked_back else None)
+    back.update(owner="ann")
+    if forked_back == "before":
+        replace()
+    back.withhold({end: user("ANN-3")})
+    own = back.append([user("Five.")], CHAT).version
+    again = back.fork("again")
+    back.withhold({own: user("ANN-4")}, erase=True)
+    chat.erase()
+    is_reached = erase or forked_back != "before"
+    left = ["ANN-2", "ANN-3", "ANN-4"] if is_reached else ["ANN-1", "Hello.", "ANN-2", "Not three.", "ANN-3", "ANN-4"]
+
+    data = exported(store)
+    assert b"BOB-" not in data
+    with restored(data) as copy:
+        assert texts(copy.conversation("back")) == texts(copy.conversation("again")) == left
+    store.erase(owner="bob")
+    assert texts(back) == texts(again) == left
+    assert "BOB-" not in str([back.events(), again.events()]) and ("ANN-1" in str(back.events())) != erase
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_export_of_a_random_family_has_another_s_word_and_no_erasure_leaves_one(seed):
+    pick, people = random.Random(seed).choice, ["ann", "bob", "cy"]
+    with turnlog.connect("sqlite:///:memory:") as store:
+        chats = [started(store, "first", "ANN-0", owner="ann")]
+        for n in range(14):
+            chat, person = pick(chats), pick(people)
+            word, step = (
+                user(f"{chat.info().owner.upper()}-{n}"),
+                pick(["fork"] * 3 + ["withhold"] * 3 + ["say", "erase"]),
+            )
+            said = pick([event.version for event in chat.events() if event.type == "MessageAppended"])
+            if step == "fork":
+                chats.append(chat.fork(f"fork {n}", at_version=pick([None, said])))
+                chats[-1].update(owner=person)
+            elif step == "withhold":
+                chat.withhold({said: word}, erase=pick([False, True]))
+            elif step == "say":
+                chat.append([word], CHAT)
+            elif len(chats) > 1:
+                chats.remove(chat)
+                chat.erase()
+        for person in {chat.info().owner for chat in chats}:
+            assert set(re.findall(r"(ANN|BOB|CY)-\d", exported(store, person).decode())) <= {person.upper()}
+        store.erase(owner=(person := pick(people)))
+        assert not re.search(rf"{person.upper()}-\d", str([store.conversation(id).events() for id in names(store)]))
+
+
 def test_it_does_not_tell_of_a_hold_and_brings_no_expiry_that_one_kept_off(store, restored):
     chat = started(store, "chat", owner="ann")
     by_counsel = store.scoped(actor="counsel").conversation("chat")

@@ -171,7 +171,7 @@ def _carry_over(conversation: ConversationAggregate, later: Sequence[ev.DomainEv
     for event in later:
         if isinstance(event, ev.MessagesReplaced) and event.cause == "withheld":
             if own := {item["version"]: item["message"] for item in event.replacements if item["version"] <= copied}:
-                conversation.replace_messages(event.cause, own, event.detail)
+                conversation.replace_messages(event.cause, own, event.detail, inherited=True)
         elif isinstance(event, ev.Redacted) and (versions := tuple(v for v in event.versions if v <= copied)):
             conversation.emit(
                 ev.Redacted,

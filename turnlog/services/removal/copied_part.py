@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from turnlog.domain import events as ev
 from turnlog.domain.content import fields_of
@@ -17,6 +17,54 @@ from turnlog.services.removal.redaction import Redaction, blanked
 _BLANK = "[erased]"
 
 
+class Loss(NamedTuple):
+    """What other people have written in a fork's log."""
+
+    spans: Sequence[range] = ()
+    # Another's fork of the owner's conversation may have replaced the owner's messages, and been forked back.
+    replaced: Mapping[int, int] = {}  # the version of the last such edit, by the message's
+    overwritten: frozenset[int] = frozenset()  # those of the messages whose own events may hold the replacement
+
+    @classmethod
+    def of(cls, events: Iterable[ev.DomainEvent], borrowed: int, owner: str | None) -> Loss:
+        """Find it in a whole log, which is a copy of somebody else's up to `borrowed`."""
+        spans, edits, redacted = list[range](), list[ev.MessagesReplaced](), set[int]()
+        start, writer = 1, None
+        for event in events:
+            if isinstance(event, ev.ConversationUpdated):
+                writer = event.owner
+            elif isinstance(event, ev.Forked) and event.originator_version <= borrowed + 1:
+                # It ends the part that was written in one conversation. What the owner wrote further up stays.
+                spans += [] if writer is not None and writer == owner else [range(start, event.originator_version)]
+                start = event.originator_version
+            elif isinstance(event, ev.MessagesReplaced) and event.cause == "withheld":
+                edits.append(event)
+            elif isinstance(event, ev.Redacted):
+                redacted.update(event.versions)
+        replaced = {
+            one["version"]: edit.originator_version
+            for edit in edits
+            if edit.inherited or cls(spans).has(edit.originator_version)
+            for one in edit.replacements
+            if one["version"] <= borrowed and one["message"] is not None
+        }
+        return cls(spans, replaced, frozenset(redacted & replaced.keys()))
+
+    def has(self, version: int) -> bool:
+        return any(version in span for span in self.spans)
+
+    def taken_from(self, edit: ev.MessagesReplaced, gone: Container[int] = ()) -> ev.MessagesReplaced:
+        """Put nothing in the place of the messages that are `gone`, and of those that others have replaced."""
+
+        def is_lost(version: int) -> bool:
+            # An erasure overwrites earlier replacements too, and one for a provider is made from what stood there.
+            last = self.replaced.get(version, 0)
+            return version in gone or edit.originator_version <= last or (last > 0 and edit.cause == "rejected")
+
+        kept = (one | {"message": None} if is_lost(one["version"]) else one for one in edit.replacements)
+        return replace(edit, replacements=tuple(kept))
+
+
 class CopiedPart(Redaction):
     """Blanks and withholds the events with some versions, and whatever later events have kept of them.
 
@@ -25,7 +73,7 @@ class CopiedPart(Redaction):
 
     ends_any_turn = True
 
-    def __init__(self, person: str, lost: list[range]) -> None:
+    def __init__(self, person: str, lost: Loss) -> None:
         super().__init__()
         self._blank = Blanking(_BLANK)
         self._person, self._lost = person, lost
@@ -36,7 +84,7 @@ class CopiedPart(Redaction):
         return list(map(self._event, events))
 
     def _event(self, event: ev.DomainEvent) -> ev.DomainEvent:
-        is_lost = self._is_lost(event.originator_version)
+        is_lost = self._lost.has(event.originator_version)
         match event:
             case ev.ConversationUpdated():
                 own = self._details.own({None: event.title, **(event.metadata or {})}, is_lost=is_lost)
@@ -51,11 +99,9 @@ class CopiedPart(Redaction):
                     event.originator_id, event.originator_version, event.at, receipt_id="", actor=event.actor
                 )
             case ev.MessagesReplaced():
-                gone = {"message": None}
-                kept = (one | gone if one["version"] in self.withheld else one for one in event.replacements)
-                return replace(event, replacements=tuple(kept), detail="" if is_lost else event.detail)
+                return replace(self._lost.taken_from(event, self.withheld), detail="" if is_lost else event.detail)
         if not is_lost and not self._is_lost_call(getattr(event, "key", None)):
-            return event
+            return blanked(event, self._blank) if event.originator_version in self._lost.overwritten else event
         if isinstance(event, ev.MessageAppended | ev.WithOutput) and event.message is not None:
             self.withheld[event.originator_version] = None
         return _emptied(blanked(event, self._blank))
@@ -74,11 +120,8 @@ class CopiedPart(Redaction):
         links = tuple(link for link in descent.links if link[:2] != ("person", self._person))
         return Descent(links, None if descent.heir_of == self._person else descent.heir_of)
 
-    def _is_lost(self, version: int) -> bool:
-        return any(version in span for span in self._lost)
-
     def _is_lost_call(self, key: Any) -> bool:
-        return isinstance(key, str) and self._is_lost(minted_version(key) or 0)
+        return isinstance(key, str) and self._lost.has(minted_version(key) or 0)
 
 
 class _Inheritance:
@@ -90,21 +133,6 @@ class _Inheritance:
     def own(self, values: dict[Any, Any], *, is_lost: bool) -> dict[Any, Any]:
         self._copied = {key: value for key, value in values.items() if is_lost or self._copied.get(key) == value}
         return {key: value for key, value in values.items() if key not in self._copied}
-
-
-def lost_spans(events: Iterable[ev.DomainEvent], owner: str | None) -> list[range]:
-    """Find the versions that a fork loses: all that it copied, except what its own owner had written further up.
-
-    Each `Forked` ends the part that was written in one conversation, so the last of the events is one.
-    """
-    spans, start, writer = [], 1, None
-    for event in events:
-        if isinstance(event, ev.ConversationUpdated):
-            writer = event.owner
-        elif isinstance(event, ev.Forked):
-            spans += [] if writer is not None and writer == owner else [range(start, event.originator_version)]
-            start = event.originator_version
-    return spans
 
 
 def _emptied(event: ev.DomainEvent) -> ev.DomainEvent:

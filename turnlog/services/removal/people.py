@@ -9,7 +9,7 @@ from turnlog.domain.errors import CorruptLog
 from turnlog.domain.results import Receipt
 from turnlog.services.context import Caller, Context
 from turnlog.services.engine import Engine
-from turnlog.services.removal.copied_part import CopiedPart, lost_spans
+from turnlog.services.removal.copied_part import CopiedPart, Loss
 from turnlog.services.removal.erasure import erase_household, relink
 from turnlog.storage.codec import decode
 from turnlog.storage.database import NO_LIMIT, Transaction
@@ -87,7 +87,7 @@ def _cut(engine: Engine, stream: str, person: str, actor: str) -> bool:
         for other in Families(tx).locked_below(fork):
             if copied := min(link.borrowed, max(down.shared for down in other.links_to(fork))):
                 relink(engine, tx, other.stream, other.descent.adding([Link("person", person, borrowed=copied)]), actor)
-        events = map(decode, EventLog(tx).all_rows(stream, link.borrowed + 1, attachments=False))
-        overwrite(engine.app, tx, conversation, CopiedPart(person, lost_spans(events, fork.owner)), Redactor(actor))
+        lost = Loss.of(map(decode, EventLog(tx).all_rows(stream, attachments=False)), link.borrowed, fork.owner)
+        overwrite(engine.app, tx, conversation, CopiedPart(person, lost), Redactor(actor))
     engine.note_commit(conversation)
     return True

@@ -33,6 +33,7 @@ class Redaction(Overwrite):
 
     spares_own_response = False  # its reasoning stays, where a response is the first to hold the old text
     may_keep_summaries = False  # it overwrites the old text in them
+    is_inherited = False  # it was asked of a conversation that this one is a fork of
 
     def __init__(self) -> None:
         self.withheld: dict[int, Any] = {}  # what is yet to be put on record, by version
@@ -66,7 +67,7 @@ class Redaction(Overwrite):
 
     def record(self, conversation: ConversationAggregate) -> None:
         if self.withheld:
-            conversation.replace_messages("withheld", self.withheld)
+            conversation.replace_messages("withheld", self.withheld, inherited=self.is_inherited)
 
     def _note_turns(self, event: ev.DomainEvent) -> None:
         if isinstance(event, ev.MessageAppended) and event.role != "system" and not event.compacts:
@@ -159,7 +160,7 @@ class MessageRedaction(Redaction):
         self.withheld |= self._replacements if forked_at else {}
         messages = [_message_of(event) for event in originals if _has_message(event)]
         self._queued = {event.queued_version for event in originals if isinstance(event, ev.MessageAppended)}
-        self._forked_at = forked_at or math.inf
+        self._forked_at, self.is_inherited = forked_at or math.inf, forked_at is not None
         self._findings = {(event.key, found_at(event)) for event in originals if isinstance(event, ev.WithOutput)}
         gone = texts_in(messages) - texts_in(list(replacements.values()))
         self._copies, self._blank = ReplacingCopies(gone, blank), Blanking(blank)

@@ -11,7 +11,7 @@ from turnlog.domain import events as ev
 from turnlog.domain import jsonio
 from turnlog.domain.errors import CorruptLog, quoted
 from turnlog.services.reads.message_contents import replacements_in
-from turnlog.services.removal.copied_part import CopiedPart, lost_spans
+from turnlog.services.removal.copied_part import CopiedPart, Loss
 from turnlog.services.removal.redaction import MessageRedaction, Redaction
 from turnlog.services.transfer.person_parts import Borrowed, Part
 from turnlog.storage.codec import decode
@@ -28,20 +28,24 @@ class PersonLog:
         self._log, self._stream, self._person = log, part.member.stream, person
         self.is_copy = bool(part.copied)
         self._end = part.copied + 1 if part.copied else version  # a copy ends with its `Forked`
-        self.lost = self._written_by_others(borrowed)
-        self._names_others = bool(self.lost or borrowed.from_others)
+        self._loss = self._written_by_others(borrowed, version)
+        self.lost = self._loss.spans
+        self._names_others = bool(self.lost or self._loss.replaced or borrowed.from_others)
         replacing = [at for at in log.replacing_versions(self._stream) if at <= version]
-        edits = log.events_at(self._stream, replacing) if replacing else []
+        found = log.events_at(self._stream, replacing) if replacing else []
+        edits = [edit for edit in found if isinstance(edit, ev.MessagesReplaced)]
         # What somebody else's fork has put in the place of a copied message is theirs, so nothing stands there.
         self._later = [replacements_in([edit]) for edit in edits if edit.originator_version > self._end]
-        self.withheld = replacements_in(edit for edit in edits if edit.originator_version <= self._end)
+        self.withheld = replacements_in(
+            self._loss.taken_from(edit) for edit in edits if edit.originator_version <= self._end
+        )
         self.withheld |= {at: None for later in self._later for at in later if at <= self._end}
         self._hidden = list(self._withheld_from_them()) if self.withheld else []
         self._is_edited = bool(self._names_others or self._hidden or self.is_copy)
         self.last_version = self._end + self._is_edited + self.is_copy
 
     def is_lost(self, version: int) -> bool:
-        return any(version in span for span in self.lost)
+        return self._loss.has(version)
 
     def events(self, after: int) -> Iterator[ev.DomainEvent]:
         events: Iterator[ev.DomainEvent] = map(_without_retention, self._read(after, self._end, attachments=True))
@@ -56,8 +60,8 @@ class PersonLog:
         if self._hidden:
             in_place = {at: self.withheld.get(at) for at in (event.originator_version for event in self._hidden)}
             edits.append(MessageRedaction(self._hidden, in_place, None, "[withheld]"))
-        if self.lost:
-            edits.append(CopiedPart("", self.lost))
+        if self.lost or self._loss.replaced:
+            edits.append(CopiedPart("", self._loss))
         at, details = 0, ev.ConversationUpdated(originator_id=self._stream, originator_version=0, at=0, actor=_ACTOR)
         for response in by_response(events):
             for edit in edits:
@@ -86,13 +90,13 @@ class PersonLog:
             names["actor"] = _ACTOR
         return replace(event, **names)
 
-    def _written_by_others(self, borrowed: Borrowed) -> list[range]:
+    def _written_by_others(self, borrowed: Borrowed, version: int) -> Loss:
         """A source that is nobody's counts as another person's if its log names one."""
         until = borrowed.from_others
         if borrowed.from_nobody > until:
             owners = (getattr(event, "owner", None) for event in self._read(0, borrowed.from_nobody))
             until = borrowed.from_nobody if any(owner not in (None, self._person) for owner in owners) else until
-        return lost_spans(self._read(0, until + 1), self._person) if until else []
+        return Loss.of(self._read(0, version), until, self._person) if until else Loss()
 
     def _withheld_from_them(self) -> Iterator[ev.DomainEvent]:
         """All that was withheld, but for their own words. A call that is left out takes its outputs with it."""
