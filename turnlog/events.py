@@ -45,6 +45,7 @@ from turnlog.domain.events import (
     TurnBegan,
     TurnEnded,
     TurnLeft,
+    Unreadable,
     WorksForCall,
 )
 
@@ -93,5 +94,6 @@ __all__ = [
     "TurnBegan",
     "TurnEnded",
     "TurnLeft",
+    "Unreadable",
     "WorksForCall",
 ]

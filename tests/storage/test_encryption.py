@@ -5,7 +5,7 @@ import re
 import shutil
 import sqlite3
 import threading
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 import psycopg
@@ -475,10 +475,8 @@ def test_a_conversation_that_does_not_decrypt_stops_no_search_or_webhook_and_can
         WebhookQueries(database).insert(WEBHOOK)
         assert Intake(database, "w").queue_news()
         assert damaged.sql("SELECT 1 FROM turnlog_deliveries WHERE conversation = 'good'")
-        with pytest.raises(turnlog.CorruptLog, match=r"bad.*does not decrypt"):
-            store.events()
-        with suppress(turnlog.CorruptLog):
-            assert len(store.calls().calls) == 2
+        assert {event.conversation_id for event in store.events().events if event.type == "Unreadable"} == {"bad"}
+        assert store.calls().calls[-1].conversation_id == "good"
         store.conversation("bad").erase()
         assert store.events().events and len(store.calls().calls) == 1
     assert damaged.sql("SELECT conversation FROM turnlog_conversation_keys") == [("good",)]

@@ -80,6 +80,15 @@ def stored(cls: type[E]) -> type[E]:
     return cls
 
 
+@dataclass(frozen=True, kw_only=True)
+class Unreadable(DomainEvent):
+    """What a reader of the notification log gets in the place of a damaged event. It is never stored."""
+
+    TOPIC = "turnlog.events:Unreadable"
+
+    detail: str
+
+
 def new_event(event_type: type[E], stream: str, version: int, at: int, given: dict[str, Any]) -> E:
     """Make an event as eventsourcing's mapper does. A frozen class's own constructor makes a call for each field."""
     event = object.__new__(event_type)

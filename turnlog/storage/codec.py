@@ -15,7 +15,7 @@ from eventsourcing.persistence import JSONTranscoder, Mapper, Notification, Stor
 
 from turnlog.domain import jsonio
 from turnlog.domain.errors import CorruptLog, quoted
-from turnlog.domain.events import EVENT_TYPES, DomainEvent, new_event
+from turnlog.domain.events import EVENT_TYPES, DomainEvent, Unreadable, new_event
 from turnlog.storage.database import UNDECRYPTED, WHY_UNDECRYPTED
 
 Fields = dict[str, Any]
@@ -63,13 +63,22 @@ def decode(row: StoredRow) -> DomainEvent:
         raise CorruptLog(f"Event {row.originator_version} of {quoted(row.originator_id)} {cause}.") from None
 
 
+def decode_or_mark(row: StoredRow) -> DomainEvent:
+    """For a reader of many conversations, which must get past a damaged one."""
+    try:
+        return decode(row)
+    except CorruptLog as error:
+        return Unreadable(str(row.originator_id), max(0, row.originator_version), row.at, detail=error.detail)
+
+
 def to_notification(position: int, row: StoredRow) -> Notification:
     """Write an event so that eventsourcing's own mapper reads it. `DomainEvent.upcast_v0_v1` unpacks it."""
     if type_name(row.topic) not in EVENT_TYPES:  # the reader is told, as it cannot resolve the topic
         return Notification(row.originator_id, row.originator_version, row.topic, row.state, position)
-    event = decode(row)
+    event = decode_or_mark(row)
     values = {name: getattr(event, name) for name, _ in LAYOUTS[type(event)].defaults}
-    texts = {"fields": jsonio.dumps(values).decode(), "message": row.message and row.message.decode()}
+    message = getattr(event, "message", None)
+    texts = {"fields": jsonio.dumps(values).decode(), "message": message and message.decode()}
     state = jsonio.dumps({"class_version": 0, "at": event.at, **texts})
     return Notification(event.originator_id, event.originator_version, event.TOPIC, state, position)
 
@@ -106,7 +115,7 @@ def _layout(event_type: type[DomainEvent]) -> Layout:
     return Layout(f"{event_type.__name__}.{event_type.schema}", defaults, tuples)
 
 
-LAYOUTS = {event_type: _layout(event_type) for event_type in EVENT_TYPES.values()}
+LAYOUTS = {event_type: _layout(event_type) for event_type in (*EVENT_TYPES.values(), Unreadable)}
 
 
 def stored_topics(name: str) -> list[str]:

@@ -27,7 +27,7 @@ _TIMEOUT_SECONDS = 30
 _NO_TABLES = "{} holds no LangGraph checkpoints."
 
 
-class Unreadable(Exception):
+class UnreadableThread(Exception):
     """A thread is stored in a way that cannot be written back safely."""
 
 
@@ -50,7 +50,7 @@ class SealedSerializer:
             return _unpack(content)
         if kind in ("null", "bytes", "bytearray"):
             return self._own.loads_typed(data)
-        raise Unreadable(f"it is stored as {quoted(kind)}: encrypted, pickled, or written by LangGraph.js")
+        raise UnreadableThread(f"it is stored as {quoted(kind)}: encrypted, pickled, or written by LangGraph.js")
 
     def unseal(self, value: Any) -> Any:
         """A value with LangGraph's and LangChain's objects in it. Any other object is given as its fields."""

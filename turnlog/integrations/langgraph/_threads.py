@@ -18,7 +18,7 @@ from langgraph.checkpoint.serde.types import INTERRUPT, RESUME, TASKS, _DeltaSna
 from langgraph.graph.message import add_messages
 
 from turnlog.domain.errors import quoted
-from turnlog.integrations.langgraph._checkpointers import Checkpointer, Unreadable
+from turnlog.integrations.langgraph._checkpointers import Checkpointer, UnreadableThread
 
 _TRIGGER = "branch:to:"  # begins the name of the channel that starts a node
 _DELTA_COUNTERS = "counters_since_delta_snapshot"
@@ -31,7 +31,7 @@ class SavedThread:
         self._saver, self._unseal, self._key = checkpointer.saver, checkpointer.serializer.unseal, key
         head = self._saver.get_tuple({"configurable": {"thread_id": thread_id, "checkpoint_ns": namespace}})
         if head is None:
-            raise Unreadable("it was deleted meanwhile")
+            raise UnreadableThread("it was deleted meanwhile")
         self.head = head
         self._stored: dict[int, tuple[BaseMessage, Any]] = {}  # by `id` of a message, the form that it was read from
 
@@ -119,6 +119,6 @@ class SavedThread:
                 raise TypeError
             messages = convert_to_messages(self._unseal(items))
         except (ValueError, TypeError, KeyError, NotImplementedError):
-            raise Unreadable(f"its key {quoted(self._key)} holds no list of messages") from None
+            raise UnreadableThread(f"its key {quoted(self._key)} holds no list of messages") from None
         self._stored.update((id(message), (message, item)) for message, item in zip(messages, items, strict=True))
         return messages

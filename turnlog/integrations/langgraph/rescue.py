@@ -20,7 +20,7 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
 from turnlog.doctor import repair
 from turnlog.domain.errors import InvalidRequest
-from turnlog.integrations.langgraph._checkpointers import Checkpointer, Unreadable, open_checkpointer
+from turnlog.integrations.langgraph._checkpointers import Checkpointer, UnreadableThread, open_checkpointer
 from turnlog.integrations.langgraph._threads import SavedThread
 
 __all__ = ["Rescuer", "ThreadReport", "open_checkpointer"]
@@ -63,7 +63,7 @@ class Rescuer:
             }
             hold = self._reason_to_hold(saved[namespaces[0]], saved.get(""))
             reports = [self._mend(saved[namespace], hold) for namespace in lasting]
-        except (Unreadable, InvalidRequest, ValueError) as error:
+        except (UnreadableThread, InvalidRequest, ValueError) as error:
             return ThreadReport("unreadable", cause=str(error).rstrip("."))
         return ThreadReport(
             min((report.status for report in reports), key=_STATUSES.index),

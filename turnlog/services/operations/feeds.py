@@ -20,7 +20,7 @@ from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CONVERSATION, operation
 from turnlog.services.operations.cursors import read_cursor, write_cursor
 from turnlog.services.operations.presenters import show_event
-from turnlog.storage.codec import decode
+from turnlog.storage.codec import decode, decode_or_mark
 from turnlog.storage.database import NO_LIMIT, stream_id
 from turnlog.storage.notifications import Notifications, Positioned
 from turnlog.storage.polling import require_position
@@ -165,6 +165,6 @@ def follow_tenant(engine: Engine, context: Context, query: FollowTenant) -> Tena
 
 
 def _show(found: Positioned) -> r.LogEvent:
-    event = decode(found.row)
+    event = decode_or_mark(found.row)
     shown = show_event(event)
     return r.LogEvent(shown.version, shown.type, shown.at, shown.data, event.conversation_id, found.position)

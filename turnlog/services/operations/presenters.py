@@ -21,7 +21,7 @@ from turnlog.domain.times import from_datetime, to_datetime
 from turnlog.domain.tool_calls import CallRecord, idempotency_key
 from turnlog.formats import get_format
 from turnlog.projections.messages.marks import message_ids
-from turnlog.storage.codec import LAYOUTS, build_event, decode
+from turnlog.storage.codec import LAYOUTS, build_event, decode_or_mark
 from turnlog.storage.database import Database, stream_id
 from turnlog.storage.queries.events import EventQueries
 from turnlog.storage.queries.lists import CallRow, ConversationRow, by_message
@@ -73,7 +73,7 @@ def show_listed(database: Database, tenant: str, rows: Iterable[CallRow]) -> Ite
     for (id, _), calls, row in zip(
         messages, groups, EventQueries(database).among(tenant, messages, attachments=True), strict=True
     ):
-        arguments = _Arguments(decode(row) if row else None)
+        arguments = _Arguments(decode_or_mark(row) if row else None)
         yield [Call(**call_fields(stream_id(tenant, id), call, arguments.of(call))) for call in calls]
 
 
@@ -196,7 +196,7 @@ class _Arguments:
 
     def __init__(self, event: ev.DomainEvent | None) -> None:
         self._format, self._specs = None, list[CallSpec]()
-        if isinstance(event, ev.MessageAppended) and event.message is not None:  # else it was erased meanwhile
+        if isinstance(event, ev.MessageAppended) and event.message is not None:  # else it is damaged, or erased
             self._format, self._message = get_format(event.format), jsonio.loads(event.message)
             self._specs = [spec for entry in self._format.read(self._message) for spec in entry.calls]
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable
 
 from turnlog.domain.commands import DAY
+from turnlog.domain.errors import CorruptLog
 from turnlog.domain.retention import sharers_prefix
 from turnlog.domain.times import micros
 from turnlog.services.context import Caller, Context
@@ -14,6 +16,8 @@ from turnlog.storage.database import NO_LIMIT, Database, Transaction, keys_of
 from turnlog.storage.queries.erasure import AnswerQueries, ErasureQueries
 from turnlog.storage.queries.families import Families, Member
 from turnlog.storage.queries.holds import Holds
+
+logger = logging.getLogger("turnlog.reaper")
 
 _ANSWERS_LAST = micros(DAY)
 
@@ -38,17 +42,21 @@ def purge(
     def is_idle(source: Database | Transaction, household: list[Member]) -> bool:
         return not _is_shared(source, household[0], cutoff) and _may_go(source, household, cutoff)
 
+    def erase_if_idle(root: Member, context: Context) -> list[str]:
+        if not dry_run:  # it asks under their locks, since someone may have come back meanwhile
+            return [receipt.conversation_id for receipt in erase_household(engine, context, is_idle)]
+        household = families.household(root, lock=False)
+        return [member.id for member in household] if is_idle(engine.database, household) else []
+
     for root in ErasureQueries(engine.database).idle(tenant, now, cutoff):
         if should_stop():
             break
-        if families.is_dependant(root):
-            continue
         context = Context(Caller(keys_of(root.stream)["tenant"], "purge", "admin"), root.id)
-        if dry_run:
-            household = families.household(root, lock=False)
-            ids = [member.id for member in household] if is_idle(engine.database, household) else []
-        else:  # it asks under their locks, since someone may have come back meanwhile
-            ids = [receipt.conversation_id for receipt in erase_household(engine, context, is_idle)]
+        try:
+            ids = [] if families.is_dependant(root) else erase_if_idle(root, context)
+        except CorruptLog as error:  # it must not keep the others
+            logger.warning("The purge leaves %r: %s", root.stream, error.detail)
+            continue
         erased += len(ids)
         for id in ids:
             on_erase(context.caller.tenant, id)

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from turnlog.storage.queries import Later, Queries
-from turnlog.storage.queries.lists import ConversationRow, conversation_rows
+from turnlog.storage.queries.lists import ConversationRow, full_page, placed_conversations
 
 Place = tuple[int, str]  # a time, and a conversation's id
 TenantPlace = tuple[int, str, str]  # a time, a tenant, and a conversation's id
@@ -32,8 +32,7 @@ class AgendaQueries(Queries):
     ) -> list[tuple[TenantPlace, ConversationRow]]:
         place = dict(zip(("at", "after_tenant", "after"), after, strict=True))
         params = {"agent": agent, "limit": limit, "stale_after": stale_after, **place}
-        rows = self.database.query("list_due_anywhere", params)
-        return list(zip((row[:3] for row in rows), conversation_rows([row[2:] for row in rows]), strict=True))
+        return full_page(self.database, "list_due_anywhere", params, placed_conversations)
 
     def given_up(self, tenant: str, after: Place, limit: int) -> list[tuple[Place, ConversationRow]]:
         return self._list("list_given_up", tenant, after, limit)
@@ -48,10 +47,8 @@ class AgendaQueries(Queries):
     def _list(
         self, statement: str, tenant: str, after: Place, limit: int, **more: object
     ) -> list[tuple[Place, ConversationRow]]:
-        rows = self.database.query(
-            statement, {"tenant": tenant, "at": after[0], "after": after[1], "limit": limit, **more}
-        )
-        return list(zip((row[:2] for row in rows), conversation_rows([row[1:] for row in rows]), strict=True))
+        params = {"tenant": tenant, "at": after[0], "after": after[1], "limit": limit, **more}
+        return full_page(self.database, statement, params, placed_conversations)
 
 
 class AgendaReport(Queries):
@@ -69,8 +66,7 @@ class AgendaReport(Queries):
     def due(self, tenant: str, stale_after: int, limit: int, offset: int) -> list[tuple[int, ConversationRow]]:
         """Each with the time since which a worker could have taken it up, the earliest first."""
         params = {"tenant": tenant, "stale_after": stale_after, "limit": limit, "offset": offset}
-        rows = self.database.query("console_due", params)
-        return list(zip((row[0] for row in rows), conversation_rows([row[1:] for row in rows]), strict=True))
+        return [(place[0], row) for place, row in placed_conversations(self.database.query("console_due", params))]
 
     def given_up(self, tenant: str, limit: int, offset: int) -> list[EventPlace]:
         """The last give-up of each conversation that has had no response or stop since, the oldest first."""

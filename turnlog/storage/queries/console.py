@@ -96,7 +96,7 @@ class ConsoleQueries(MessageQueries):
             if conversation_id is None:
                 totals.append(ToolTotal(tool, STANDINGS[number], count, since))
             else:
-                calls.append(OpenCall(conversation_id, call_from_row(call), STANDINGS[number]))
+                calls += [OpenCall(*row, STANDINGS[number]) for row in call_rows([(conversation_id, *call)])]
         return calls, totals
 
     def backlog(self, as_of: StaleAsOf, after: str, limit: int) -> list[StaleConversation]:

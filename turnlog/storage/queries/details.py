@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from turnlog.projections.details import labels
 from turnlog.storage.queries import Queries
-from turnlog.storage.queries.lists import ConversationRow, ListFilter, conversation_rows
+from turnlog.storage.queries.lists import ConversationRow, ListFilter, conversation_rows, full_page
 
 
 class DetailFilter(NamedTuple):
@@ -27,4 +27,4 @@ class DetailQueries(Queries):
         statement = f"list_{index if any(details) else 'all'}_{'id' if at is None else 'recent'}"
         wanted = details._asdict() | {"labels": json.dumps(labels(details.metadata))}
         bounds = {"first": ids[0], "last": ids[1], "after": after, "at": at}
-        return conversation_rows(self.database.query(statement, where._asdict() | wanted | bounds))
+        return full_page(self.database, statement, where._asdict() | wanted | bounds, conversation_rows)

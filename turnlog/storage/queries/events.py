@@ -5,13 +5,15 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from turnlog.domain.attachments import marks_in
+from turnlog.domain.errors import CorruptLog
 from turnlog.domain.state import State
 from turnlog.projections.base import Row
 from turnlog.storage.codec import StoredRow
-from turnlog.storage.database import NO_LIMIT, keys_of, stream_id
+from turnlog.storage.database import NO_LIMIT, UNDECRYPTED, keys_of, stream_id
 from turnlog.storage.event_log import PAGE_BYTES, EventLog, ask_commit_id, fitting, state_in, whole_size, with_files
 from turnlog.storage.queries import Later, Queries
 
@@ -48,7 +50,12 @@ class EventQueries(Queries):
             stream: self._later("select_attachments", keys_of(stream) | {"digests": json.dumps([*wanted])}, dict)
             for stream, wanted in digests.items()
         }
-        return [with_files(row, own()) if (own := files.get(str(row.originator_id))) else row for row in rows]
+        try:
+            return [with_files(row, own()) if (own := files.get(str(row.originator_id))) else row for row in rows]
+        except CorruptLog:  # only whoever parses the row with the damaged file is to fail
+            if len(rows) == 1:
+                return [replace(rows[0], state=UNDECRYPTED)]
+            return [one for row in rows for one in EventQueries(self.database).with_attachments([row], max_bytes)]
 
     def among(self, tenant: str, wanted: Sequence[tuple[str, int]], *, attachments: bool) -> Iterator[StoredRow | None]:
         """Yield an event for each conversation's id and version, or None if it is gone. One page is held at a time."""

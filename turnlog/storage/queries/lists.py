@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from turnlog.domain.errors import CorruptLog
 from turnlog.domain.state import State
 from turnlog.domain.tool_calls import CallRecord
+from turnlog.projections.base import Row
 from turnlog.projections.calls import call_from_row
 from turnlog.projections.conversations import read_snapshot
+from turnlog.storage.database import Database, Params
 from turnlog.storage.event_log import unreadable_state
-from turnlog.storage.queries import Queries
+from turnlog.storage.queries import Queries, T
+
+logger = logging.getLogger("turnlog")
 
 UNCLOSED = ("open", "issued", "running", "waiting", "detached")
 
@@ -39,7 +46,14 @@ class ConversationRow(NamedTuple):
 
 
 def call_rows(rows: Sequence[Sequence[Any]]) -> list[CallRow]:
-    return [CallRow(row[0], call_from_row(row[1:])) for row in rows]
+    """Leave out the damaged ones."""
+    found = []
+    for id, *call in rows:
+        try:
+            found.append(CallRow(id, call_from_row(call)))
+        except CorruptLog as error:
+            _warn_once(id, error.detail)
+    return found
 
 
 def by_message(rows: Iterable[CallRow]) -> tuple[list[tuple[str, int]], list[list[CallRecord]]]:
@@ -50,13 +64,35 @@ def by_message(rows: Iterable[CallRow]) -> tuple[list[tuple[str, int]], list[lis
 
 
 def conversation_rows(rows: Sequence[Sequence[Any]]) -> list[ConversationRow]:
+    return [found for _, found in placed_conversations(rows)]
+
+
+def placed_conversations(rows: Sequence[Sequence[Any]]) -> list[tuple[Any, ConversationRow]]:
+    """Give each with its row's columns up to its id, and leave out the damaged ones."""
     found = []
-    for id, lease_until, snapshot in rows:
+    for *place, id, lease_until, snapshot in rows:
         try:
-            found.append(ConversationRow(id, *read_snapshot(snapshot), lease_until))
+            found.append(((*place, id), ConversationRow(id, *read_snapshot(snapshot), lease_until)))
         except (ValueError, TypeError):
-            raise unreadable_state(id, snapshot) from None
+            if not isinstance(error := unreadable_state(id, snapshot), CorruptLog):
+                raise error from None
+            _warn_once(id, error.detail)
     return found
+
+
+def full_page(database: Database, statement: str, params: Params, read: Callable[[list[Row]], list[T]]) -> list[T]:
+    """Ask for more where `read` leaves rows out, since a short page passes for the end of its list."""
+    limit = wanted = params["limit"]
+    while True:
+        found = read(rows := database.query(statement, {**params, "limit": limit}))
+        if len(found) >= wanted or len(rows) < limit:
+            return found[:wanted]
+        limit *= 2
+
+
+@lru_cache(1024)  # a worker meets it at every poll
+def _warn_once(conversation_id: str, cause: str) -> None:
+    logger.warning("Lists leave out the damaged conversation %r. %s", conversation_id, cause)
 
 
 class ListQueries(Queries):
@@ -71,7 +107,7 @@ class ListQueries(Queries):
         else:
             statement = "list_unclosed_calls" if where.state in UNCLOSED else "list_calls"
         bounds = {"conversation": after[0], "version": after[1], "last": last_id}
-        return call_rows(self.database.query(statement, where._asdict() | bounds))
+        return full_page(self.database, statement, where._asdict() | bounds, call_rows)
 
     def conversations(self, where: ListFilter, after_id: str, ids: tuple[str, str]) -> list[ConversationRow]:
         if where.state == "aborted":
@@ -81,7 +117,7 @@ class ListQueries(Queries):
         else:
             statement = "list_conversations_by_call" if where.state or where.tool else "list_conversations"
         bounds = {"first": max(after_id, ids[0]), "last": ids[1], "after": after_id}
-        return conversation_rows(self.database.query(statement, where._asdict() | bounds))
+        return full_page(self.database, statement, where._asdict() | bounds, conversation_rows)
 
     def id_after(self, tenant: str, ids: tuple[str, str], steps: int) -> str | None:
         """Find the id that stands so many conversations after the first of `ids`, if that is within them."""

@@ -22,7 +22,7 @@ class Owners:
     def load(self, ids: Iterable[str]) -> None:
         """Read conversations, and those above them as far as an owner, with one statement for each generation."""
         while wanted := set(ids) - self._known.keys():
-            found = self._members("select_snapshots", ids=json.dumps(list(wanted)))
+            found = [Member.read(*row) for row in self._snapshots("select_snapshots", ids=json.dumps(list(wanted)))]
             self._known |= dict.fromkeys(wanted) | {member.id: member for member in found}
             ids = [id for member in found if member.person is None for id in _ids_above(member)]
 
@@ -65,15 +65,15 @@ class Owners:
 
     def _paged(self, statement: str, after: str, **params: str) -> Iterator[Member]:
         while True:
-            yield from (found := self._members(statement, after=after, limit=_AT_ONCE, **params))
+            rows = self._snapshots(statement, after=after, limit=_AT_ONCE, **params)
+            yield from (found := [Member.of(stream, state_in(stream, snapshot)) for stream, snapshot in rows])
             if len(found) < _AT_ONCE:
                 return
             after = found[-1].id
 
-    def _members(self, statement: str, **params: str | int) -> list[Member]:
+    def _snapshots(self, statement: str, **params: str | int) -> list[tuple[str, bytes]]:
         rows = self._database.query(statement, {"tenant": self._tenant, **params})
-        snapshots = ((stream_id(self._tenant, id), snapshot) for id, snapshot in rows)
-        return [Member.of(stream, state_in(stream, snapshot or b"")) for stream, snapshot in snapshots]
+        return [(stream_id(self._tenant, id), snapshot or b"") for id, snapshot in rows]
 
 
 def _ids_above(member: Member) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from turnlog.storage.database import NO_LIMIT, stream_id
 from turnlog.storage.queries import Queries
 from turnlog.storage.queries.erasure import BATCH
-from turnlog.storage.queries.lists import ConversationRow, conversation_rows
+from turnlog.storage.queries.lists import ConversationRow, conversation_rows, full_page
 
 
 class RetentionQueries(Queries):
@@ -15,10 +15,9 @@ class RetentionQueries(Queries):
 
     def on_hold(self, tenant: str, after: tuple[int, str], limit: int) -> list[tuple[tuple[int, str], ConversationRow]]:
         """Give each with its place in the list."""
-        found = self.database.query(
-            "list_on_hold", {"tenant": tenant, "at": after[0], "after": after[1], "limit": limit}
-        )
-        return [((row.state.retention.held_at or 0, row.conversation_id), row) for row in conversation_rows(found)]
+        params = {"tenant": tenant, "at": after[0], "after": after[1], "limit": limit}
+        found = full_page(self.database, "list_on_hold", params, conversation_rows)
+        return [((row.state.retention.held_at or 0, row.conversation_id), row) for row in found]
 
     def expired(self, tenant: str | None, now: int) -> Iterator[str]:
         params, place = (

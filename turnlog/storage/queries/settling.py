@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 from collections.abc import Collection
 
+from turnlog.projections.calls import call_from_row
 from turnlog.storage.queries import Queries
-from turnlog.storage.queries.lists import CallRow, call_rows
+from turnlog.storage.queries.lists import CallRow
 
 _KEYS_AT_ONCE = 2000
 
@@ -18,5 +19,5 @@ class KeyedCalls(Queries):
         for start in range(0, len(wanted), _KEYS_AT_ONCE):
             params = {"tenant": tenant, "keys": json.dumps(wanted[start : start + _KEYS_AT_ONCE])}
             rows = self.database.query("select_calls_by_key", params)
-            found.update(zip((row[0] for row in rows), call_rows([row[1:] for row in rows]), strict=True))
+            found |= {key: CallRow(id, call_from_row(call)) for key, id, *call in rows}
         return found
