@@ -48,6 +48,22 @@ async def test_concurrency_is_bounded_and_a_busy_conversation_does_not_starve_ot
     assert served == [(id, 1) for id in "abcaa"]
 
 
+@pytest.mark.parametrize("erased", [True, False])
+async def test_a_turn_whose_own_conversation_is_erased_is_not_logged_as_failed(astore, achat, caplog, erased):
+    turns = []
+
+    async def handler(turn):
+        turns.append(turn)
+        if erased:
+            await achat.erase()
+        await astore.conversation(achat.id if erased else "another").info()
+
+    async with astore.worker(handler, agent="support") as worker:
+        await send(achat, "a")
+        await until(lambda: turns and not worker._turns)
+    assert ("has failed" in caplog.text) != erased
+
+
 async def test_a_handler_that_keeps_failing_is_given_up_without_its_words_on_record(astore, achat, clock):
     async def handler(turn):
         raise ValueError("A secret.")

@@ -180,19 +180,26 @@ class Worker:
                 await self._handler(turn)
         except (Exception, asyncio.CancelledError) as error:
             cause = None if turn.leaving or is_cancelling() else cause_of(error)
-            if cause is not None and not (turn.cancelled or isinstance(error, TurnEnded)):
+            has_failed = cause is not None and not (turn.cancelled or isinstance(error, TurnEnded))
+            # Only leaving tells whether what was not found is the turn's own conversation, which is no failure.
+            if isinstance(error, NotFound):
+                has_failed &= await self._leave(turn, cause)
+            if has_failed:
                 logger.error("Turn %s of %r has failed: %s", turn.id, turn.conversation_id, cause, exc_info=error)
-            await self._leave(turn, cause)
+            if not isinstance(error, NotFound):
+                await self._leave(turn, cause)
         else:
             await turn._close()
 
-    async def _leave(self, turn: AsyncTurn, error: str | None) -> None:
+    async def _leave(self, turn: AsyncTurn, error: str | None) -> bool:
+        """Returns False if the conversation has been erased."""
         try:
             await turn.leave(error and error[:1000])
         except NotFound:
-            pass  # it was erased
+            return False
         except TurnlogError as cause:
             logger.warning("Turn %s could not be left, so its lease must run out: %s", turn.id, cause.detail)
+        return True
 
 
 def _place(found: DueConversation) -> _Place:
