@@ -263,6 +263,41 @@ async def test_a_second_worker_goes_on_after_a_kill(sqlite_db, model, framework)
     assert shop.ran == ["ship"] and sorted(turn.conversation_id for turn in shop.turns) == ["asking", "c"]
 
 
+@pytest.mark.parametrize("kind", ["data", "function"])
+@pytest.mark.parametrize("dies", ["before its tools", "at the next tool", "before the turn's end"])
+async def test_an_output_tool_answers_once(shop, model, kind, dies):
+    from pydantic_ai import ToolOutput
+
+    async def reply() -> str:
+        """Send the answer."""
+        shop.ran.append("reply")
+        return "Sent."
+
+    async def before_tool(name):
+        if name == {"before its tools": "charge", "at the next tool": "ship"}.get(dies) and len(shop.turns) == 1:
+            await shop.gate()
+
+    output = ToolOutput(reply if kind == "function" else create_model("Reply"), name="reply")
+    run = worker_app.pydantic(shop.store, model.url, shop.tools, before_tool, output_type=output)
+    results = []
+
+    async def handler(turn):
+        shop.turns.append(turn)
+        result = await run(turn)
+        results.append(result.output if len(shop.turns) > 1 else await shop.gate())
+
+    await send(shop.chat, "call charge reply ship")
+    async with shop.store.worker(handler, agent="support", drain_seconds=0):
+        await until(lambda: shop.gate.entered)
+    async with shop.store.worker(handler, agent="support"):
+        await at_rest(shop.chat)
+
+    assert len(model.answered) == 1 and len(await shop.logged("TurnLeft")) == 1
+    assert sorted(shop.ran) == (["charge", "reply", "ship"] if kind == "function" else ["charge", "ship"])
+    assert [call.state for call in (await shop.store.calls()).calls] == ["answered"] * 3
+    assert len(results) == (kind == "data" or dies == "before its tools") and None not in results
+
+
 async def test_the_sdk_goes_on_with_the_agent_that_it_had_handed_off_to(shop, model):
     def triage(store, url, tools):
         billing = worker_app.sdk_agent(url, tools, "billing")

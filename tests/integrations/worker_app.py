@@ -64,9 +64,8 @@ def pydantic(store, url, tools, before_tool=at_once, **options):
         OpenAIChatModel("mock", provider=OpenAIProvider(openai_client=client(url))),
         system_prompt=PROMPT,
         tools=[Tool(tool, requires_approval=tool.__name__ in GUARDED) for tool in tools],
-        output_type=[str, DeferredToolRequests],
         capabilities=[Capability(store)],
-        **options,
+        **{"output_type": [str, DeferredToolRequests]} | options,
     )
     return lambda turn: agent.run(conversation_id=turn.conversation_id)
 

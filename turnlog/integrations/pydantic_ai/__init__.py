@@ -26,19 +26,30 @@ from pydantic_ai import (
 )
 from pydantic_ai import messages as pm
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, ReinjectSystemPrompt
-from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, ToolFailed, ToolFailedError, ToolRetryError
+from pydantic_ai.exceptions import (
+    ApprovalRequired,
+    CallDeferred,
+    ModelRetry,
+    ToolFailed,
+    ToolFailedError,
+    ToolRetryError,
+)
 from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.output import OutputContext
 
 from turnlog.client.async_store import AsyncStore
 from turnlog.client.store import Store
 from turnlog.client.worker import handled_turn
 from turnlog.domain.commands import OnBusy
+from turnlog.domain.errors import TurnEnded
 from turnlog.integrations._shared.rejections import MOST_REPAIRS
 from turnlog.integrations._shared.turns import LeasedRun, TurnOptions, aholding, off_loop, threads_of
-from turnlog.integrations.pydantic_ai._parts import PartCodec, output_item, returned
-from turnlog.projections.transcript.step_page import LoggedCall
+from turnlog.integrations.pydantic_ai._parts import PartCodec, Portion, output_item, returned
+from turnlog.projections.transcript.step_page import LoggedCall, LoggedStep
 
 __all__ = ["TurnlogCapability"]
+
+_FINAL = "Final result processed."  # pydantic-ai's output for the call that ends a run
 
 
 @dataclass
@@ -58,6 +69,8 @@ class TurnlogCapability(AbstractCapability[Any]):
     _output_calls: list[pm.ToolCallPart] = field(init=False, repr=False, compare=False, default_factory=list)
     _replayed: dict[str, LoggedCall] = field(init=False, repr=False, compare=False, default_factory=dict)
     _approved: set[str] = field(init=False, repr=False, compare=False, default_factory=set)
+    _processed: set[str] = field(init=False, repr=False, compare=False, default_factory=set)  # by an output function
+    _has_lost_output: bool = field(init=False, repr=False, compare=False, default=False)
 
     def __post_init__(self) -> None:
         threads_of(self.store)
@@ -87,6 +100,9 @@ class TurnlogCapability(AbstractCapability[Any]):
                     self._run.streamed = [last.text or ""] if last.state == "interrupted" else []
                 raise
             await off_loop(self.store, self._end, result)
+        if self._has_lost_output:
+            await off_loop(self.store, self._run.turn.end)
+            raise TurnEnded("The output function has answered in the turn that this one resumes. Its value is gone.")
         return result
 
     async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
@@ -105,6 +121,7 @@ class TurnlogCapability(AbstractCapability[Any]):
 
     async def process_history(self, ctx: RunContext[Any], messages: list[pm.ModelMessage]) -> list[pm.ModelMessage]:
         self._repairs, self._messages = 0, ctx.messages  # the run's own list, which `wrap_run` is not shown
+        self._processed, self._has_lost_output = set(), False
         mended = await off_loop(self.store, self._run.before_model, messages)
         return messages if mended is messages else list(mended)
 
@@ -164,7 +181,7 @@ class TurnlogCapability(AbstractCapability[Any]):
         finals = {tool.name for tool in request_context.model_request_parameters.output_tools}
         self._response = response
         self._output_calls = [call for call in response.tool_calls if call.tool_name in finals]
-        started = [call.tool_call_id for call in self._output_calls]  # an output function passes no tool hook
+        started = self._processed  # `run_stream` calls an output function before its response comes here
         await off_loop(
             self.store, self._run.write_ahead, [response], waiting, approvals=waiting, started=started, watched=watched
         )
@@ -173,12 +190,8 @@ class TurnlogCapability(AbstractCapability[Any]):
     async def wrap_tool_execute(
         self, ctx: RunContext[Any], *, call: pm.ToolCallPart, tool_def: Any, args: Any, handler: Any
     ) -> Any:
-        run, messages = self._run, ctx.messages
-        issued = _last_response(messages)
-        if self._response is not None and (issued is None or issued.timestamp != self._response.timestamp):
-            # `run_stream` runs the tools of its last response before that is in the history.
-            messages, issued = [*messages, self._response], self._response
-        if issued is None or all(part.tool_call_id != call.tool_call_id for part in issued.tool_calls):
+        run, messages = self._run, self._history_with(call, ctx.messages)
+        if messages is None:
             return await handler(args)  # a tool that another tool calls is part of that tool
         logged = self._replayed_call(call)
         if logged and logged.state == "waiting" and logged.claimed and not ctx.tool_call_approved:
@@ -199,14 +212,48 @@ class TurnlogCapability(AbstractCapability[Any]):
         await off_loop(self.store, run.record, key, returned(call, result))
         return result
 
+    async def wrap_output_process(
+        self, ctx: RunContext[Any], *, output_context: OutputContext, output: Any, handler: Any
+    ) -> Any:
+        """An output function passes no tool hook, and must run only once too. Plain data is just read again."""
+        run, call = self._run, output_context.tool_call
+        if call is None or not output_context.has_function or call.tool_call_id in self._processed:
+            return await handler(output)
+        self._processed.add(call.tool_call_id)
+        if (messages := self._history_with(call, ctx.messages)) is None:
+            return await handler(output)
+        key, stored = await off_loop(self.store, run.claim, call.tool_call_id, messages)
+        if stored is not None and self._replayed_call(call):
+            if not _is_final(stored):
+                raise ModelRetry(str(getattr(stored.parts[0], "content", "")))
+            self._has_lost_output = True
+            return None
+        result = await handler(output)
+        if stored is None and not ctx.partial_output:
+            await off_loop(self.store, run.record, key, returned(call, _FINAL))
+        return result
+
+    def _history_with(self, call: pm.ToolCallPart, messages: list[pm.ModelMessage]) -> list[pm.ModelMessage] | None:
+        """Give the history up to the last response, unless that has not made the call."""
+        issued = _last_response(messages)
+        if self._response is not None and (issued is None or issued.timestamp != self._response.timestamp):
+            # `run_stream` runs the tools of its last response before that is in the history.
+            messages, issued = [*messages, self._response], self._response
+        return messages if issued and call.tool_call_id in {part.tool_call_id for part in issued.tool_calls} else None
+
     def _open(self, messages: list[pm.ModelMessage]) -> Sequence[pm.ModelMessage]:
         run = self._run
-        if run.adoption is not None and (step := run.adoption.response(run.recorder)) is not None:
-            self._replayed, self._approved = (
-                {call.call_id: call for call in run.tail.calls(step)},
-                run.adoption.approved,
-            )
-        return run.replay(messages) or run.open(messages)
+        if run.adoption is None or (step := run.adoption.response(run.recorder) or self._final_response()) is None:
+            return run.open(messages)
+        self._replayed, self._approved = {call.call_id: call for call in run.tail.calls(step)}, run.adoption.approved
+        return run.replay(messages) or run.up_to(messages, step)
+
+    def _final_response(self) -> LoggedStep | None:
+        """The response with whose output tool a turn had answered, before it was cut short."""
+        run = self._run
+        if run.turn.resumes is None or (last := next(run.tail.backwards(), None)) is None:
+            return None
+        return last if any(_is_final(item.value) for item in run.recorder.read(last)) else None
 
     def _replayed_call(self, call: pm.ToolCallPart) -> LoggedCall | None:
         """The call as it was when the run began, until the model has answered again."""
@@ -221,7 +268,11 @@ class TurnlogCapability(AbstractCapability[Any]):
                 run.pause(key)
         elif self._output_calls and (final := open_calls.get(self._output_calls[0].tool_call_id)):
             # `run_stream` answers its output tool only after the run has ended.
-            run.record(final, returned(self._output_calls[0], "Final result processed."))
+            run.record(final, returned(self._output_calls[0], _FINAL))
+
+
+def _is_final(output: pm.ModelMessage | Portion) -> bool:
+    return any(isinstance(part, pm.ToolReturnPart) and part.content == _FINAL for part in output.parts)
 
 
 def _last_response(messages: list[pm.ModelMessage]) -> pm.ModelResponse | None:
