@@ -24,7 +24,7 @@ def chat(db):
 
 
 def is_refused(chat, messages, **options):
-    refused(chat, messages, "was erased", "based_on", error=turnlog.UnknownConversation, **options)
+    refused(chat, messages, "was erased", "append", error=turnlog.UnknownConversation, **options)
 
 
 @pytest.mark.parametrize("in_a_turn", [False, True])
@@ -42,6 +42,8 @@ def is_refused(chat, messages, **options):
         (LOOKUP[:1], [*LOOKUP, answer("Hello, Ann.")]),
         ([*LOOKUP[:2], output("who", "Nobody")], LOOKUP),
         (OPENING, [output("who", "Ann"), user("And now?")]),
+        (OPENING[:2], [*OPENING[:2], PAST[1], user("And now?")]),
+        (LOOKUP[:1], LOOKUP),
     ],
     ids=[
         "an exchange",
@@ -55,12 +57,25 @@ def is_refused(chat, messages, **options):
         "two responses",
         "another result",
         "a result alone",
+        "an answer to the same words",
+        "a call for the same words",
     ],
 )
 def test_an_old_list_adds_nothing_behind_a_shared_opening(chat, new, old, in_a_turn):
     chat.append(new, CHAT, expected_version=0)
     with chat.turn() if in_a_turn else nullcontext(chat) as writer:
         is_refused(writer, old)
+
+
+@pytest.mark.parametrize("based_on", [0, 3])
+def test_a_version_that_the_erased_conversation_had_too_vouches_for_nothing(chat, based_on):
+    chat.append(OPENING, CHAT, expected_version=0)
+    is_refused(chat, [*OPENING, *PAST, user("And now?")], based_on=based_on)
+
+
+def test_a_history_that_is_stored_on_purpose_can_be_sent_again(chat):
+    for _ in range(2):
+        assert chat.sync([*OPENING, *PAST], CHAT, based_on=0).messages == [*OPENING, *PAST]
 
 
 def test_an_old_compaction_is_refused(chat):
@@ -75,25 +90,22 @@ def test_a_version_of_the_erased_conversation_does_not_make_its_list_a_branch(ch
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_a_loop_that_syncs_before_each_request_goes_on(db, chat, format):
+def test_a_turn_that_syncs_before_each_request_goes_on(db, chat, format):
     talk = [*LOOKUP, calls("a", "b"), output("a"), output("b"), answer("Hello."), user("More."), answer(), user("Bye.")]
-    with db.connect() as store:
+    with db.connect() as store, chat.turn() as turn:
         for end in (1, 3, 6, 8, 10):
             held = in_format(store, talk[:end], format)
-            assert chat.sync(held, format).messages == held
+            assert turn.sync(held, format).messages == held
     assert chat.sync(held, format).version == chat.info().version
 
 
-@pytest.mark.parametrize("remedy", ["based_on", "append"])
-def test_a_new_exchange_is_stored_by_the_remedy_that_its_refusal_names(chat, remedy):
-    chat.append(OPENING, CHAT, expected_version=0)
-    new = [user("Something new."), answer("Gladly.")]
-    is_refused(chat, [*OPENING, *new])
-
-    read = chat.sync([], CHAT)
-    chat.append(new, CHAT) if remedy == "append" else chat.sync([*read.messages, *new], CHAT, based_on=read.version)
-
-    assert chat.sync([*OPENING, *new, user("Thanks.")], CHAT).messages == [*OPENING, *new, user("Thanks.")]
+def test_a_new_exchange_is_appended_until_the_version_has_passed_the_erased_conversations(chat):
+    held, new = [*OPENING, user("Something new."), answer("Gladly.")], [user("More."), answer("Here.")]
+    chat.append(held, CHAT, expected_version=0)
+    is_refused(chat, [*held, *new], based_on=5)
+    version = chat.append([user("Thanks.")], CHAT).version
+    held += [user("Thanks."), answer("Welcome."), *new]
+    assert chat.sync(held, CHAT, based_on=version).messages == held
 
 
 def test_input_can_be_edited_under_a_reused_id(chat):

@@ -58,13 +58,13 @@ class Machine(EditRules):
         tab, (turn, turn_id), model = self.tab(back), self.actor(who), self.model
         if tab.story is not model.story or not tab.live <= model.story.live or not tab.messages:
             return self.a_tab_takes_a_chance(side, back, "adds", 1, "based_on" if states_version else "bare")
+        adds = min(adds, 1) if self.was_erased else adds  # under a reused id, a whole exchange is for `append`
         asks, answers = self.text(), self.text()
         result = f"<paid> o{token_of(answers, 'a')[1:-1]}x"
         new = wire.say(tab.format, self.spoken(asks)) * (adds > 0)
         new += self.response(tab.format, answers, "a" * (adds - 2)) * (adds > 1)
         new += wire.results(tab.format, (wire.Call("a", "charge", {}), result)) * (adds > 2)
         fields = {"format": tab.format, "messages": tab.messages + new, "turn_id": turn_id}
-        states_version |= self.was_erased and adds > 1  # under a reused id, a whole exchange needs it
         fields["based_on"] = tab.version if states_version or turn else None
 
         try:

@@ -12,10 +12,7 @@ from turnlog.projections.transcript.step_page import LoggedStep
 _MAY_BE_REMOVED = "stands in the place of a message that was redacted or withheld, and may be that message or another"
 _ERASED = "Nothing was stored. Begin with a user's message, or pass based_on=0 to store the list all the same."
 _MAY_BE_ERASED = "may be from the conversation that was erased under this id"
-_STATE_THE_VERSION = (
-    "Nothing was stored. Get the conversation with sync([]), add only what is new to that, and pass its version as "
-    "based_on; or store the new messages with append. To edit, rewind first."
-)
+_APPEND = "Nothing was stored. If it is new, store it with append. To edit, rewind first."
 
 
 def refuse_what_cannot_be_placed(given: MatchedList) -> None:
@@ -44,15 +41,21 @@ def _is_in_doubt(given: MatchedList, place: int) -> bool:
 
 def refuse_a_stranger(given: MatchedList, *, branches: bool) -> None:
     """A model's message in a list that shares nothing with the conversation belongs to some other one."""
-    if given.page.was_erased and not (given.reading.is_stated and given.reading.version == 0):
-        _refuse_an_erased_past(given, branches=branches)
+    if given.page.was_erased and not _is_vouched_for(given):
+        _refuse_an_erased_past(given)
     answer = next((place for place, speech in enumerate(given.said) if speech.role == "model"), None)
     is_used = any(step.facts.shown and step.role != "system" for step in given.steps)
     if answer is not None and is_used and not given.shares_a_message and not branches and not given.new_compaction(0):
         given.refuse(answer, "is a model's message, in a list that shares no message with the conversation")
 
 
-def _refuse_an_erased_past(given: MatchedList, *, branches: bool) -> None:
+def _is_vouched_for(given: MatchedList) -> bool:
+    """The versions began again with the id, so `based_on` counts only where no erased conversation came as far."""
+    version, page = given.reading.version if given.reading.is_stated else None, given.page
+    return version is not None and (version > page.erased_version or (version == 0 and not page.has_messages))
+
+
+def _refuse_an_erased_past(given: MatchedList) -> None:
     """Two conversations may open with the same words, so that a list has them does not show whose the rest is."""
     replies = [place for place, speech in enumerate(given.said) if not _is_input(speech)]
     if not replies:
@@ -60,15 +63,13 @@ def _refuse_an_erased_past(given: MatchedList, *, branches: bool) -> None:
     # turnlog's own texts are alike in every conversation, and a guess would fit the erased one's messages too.
     sure = (given.steps[fit.step] for fit in given.fits if not fit.is_guess)
     if not any(step.role in ("user", "model", "summary") and not step.facts.notice for step in sure):
-        given.refuse(replies[0], "is no user's message, and this conversation was erased", _ERASED, UnknownConversation)
-    # The versions began again with the id. So `based_on` counts only if the list has what the log had by then.
-    if given.reading.is_stated and not branches:
-        return
+        remedy = _APPEND if given.page.has_messages else _ERASED
+        given.refuse(replies[0], "is no user's message, and this conversation was erased", remedy, UnknownConversation)
     # Input that stands before a reply is part of an earlier exchange.
     new = {place for place in given.unmatched() if place <= replies[-1] and given.said[place].role != "system"}
     changed = {fit.start.speech for fit in given.fits if _changes_an_output(given, fit)}
     if doubtful := (new - _awaited_response(given)) | changed:
-        given.refuse(min(doubtful), _MAY_BE_ERASED, _STATE_THE_VERSION, UnknownConversation)
+        given.refuse(min(doubtful), _MAY_BE_ERASED, _APPEND, UnknownConversation)
 
 
 def _is_input(speech: Speech) -> bool:
@@ -76,11 +77,9 @@ def _is_input(speech: Speech) -> bool:
 
 
 def _awaited_response(given: MatchedList) -> set[int]:
-    """The list's response to the log's unanswered end. It is all that a loop which syncs before each request adds."""
+    """The response to an unanswered end that the caller's own turn has stored. Any other may answer the same words."""
     held = [given.steps[fit.step] for fit in given.fits if given.steps[fit.step].role != "system"]
-    # A list may leave out its oldest turns, but then one "yes" of a user's is too little to place it by.
-    start = given.missing if any(step.role == "model" for step in held) else 0
-    if any(step.is_spoken and step.role == "model" for step in given.steps[start:]):
+    if not given.is_own(held[-1]) or any(s.is_spoken and s.role == "model" for s in given.steps[given.missing :]):
         return set()
     new = [place for place in given.unmatched() if given.said[place].role != "system"]
     if not new or new[0] < given.end or (held[-1].role == "model" and not held[-1].calls):

@@ -84,6 +84,7 @@ class PageFacts:
     version: int = 0  # 0 if there is no such conversation
     epoch: int = 0
     erasures: int = 0  # how often the id has been erased. It tells a conversation from an earlier one with that id
+    erased_version: int = 0  # the highest that any of those had reached
     turn_id: str | None = None  # of the turn that has not ended
     has_messages: bool = False  # on any branch
     redacted_turns: int = 0  # the version at which a redaction last ended a turn

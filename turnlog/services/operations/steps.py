@@ -69,6 +69,7 @@ def read_steps(engine: Engine, context: Context, query: ReadSteps) -> StepPage:
             version=state.version,
             epoch=state.epoch,
             erasures=source.query(*erasures)[0][0],
+            erased_version=source.query(*erasures)[0][1],
             turn_id=state.turn.id if state.turn and not state.turn.was_left else None,
             has_messages=state.format is not None,
             redacted_turns=state.redacted_turns,
