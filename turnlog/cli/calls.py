@@ -14,6 +14,7 @@ from turnlog.cli.terminal import print_table, safe
 from turnlog.domain.errors import InvalidRequest, MalformedJson
 
 if TYPE_CHECKING:
+    from turnlog.client.embedded import Embedded
     from turnlog.client.store import Store
     from turnlog.domain.results import Call
 
@@ -41,9 +42,10 @@ def calls(
     db_schema: DbSchema = None,
 ) -> None:
     """List tool calls, with their idempotency keys and arguments."""
+    from turnlog.client.store import Store
     from turnlog.domain import jsonio
 
-    with closing(_open(db, db_schema, tenant, "cli")) as store:
+    with closing(Store(_open(db, db_schema, tenant, "cli"))) as store:
         found = _listed(
             store, unsettled=unsettled, state=state, outcome=outcome, tool=tool, conversation_id=conversation
         )
@@ -62,8 +64,13 @@ def calls(
 
 @commands.command()
 def settle(
-    conversation: Annotated[str, typer.Argument(help="The conversation's id.")],
-    call: Annotated[str, typer.Argument(help="The call's key, or its provider id.")],
+    conversation: Annotated[str | None, typer.Argument(help="The conversation's id.")] = None,
+    call: Annotated[str | None, typer.Argument(help="The call's key, or its provider id.")] = None,
+    export: Annotated[
+        typer.FileBinaryRead | None,
+        typer.Option("--from", metavar="FILE", help="Settle each call whose idempotency key is in this text, or in -."),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="With --from: only say what would be settled.")] = False,
     ran: Annotated[bool, typer.Option("--ran", help="The tool's side effect happened.")] = False,
     not_run: Annotated[bool, typer.Option("--not-run", help="It did not.")] = False,
     output: Annotated[str | None, typer.Option(metavar="TEXT", help="What the model reads with --ran.")] = None,
@@ -76,28 +83,38 @@ def settle(
     db_schema: DbSchema = None,
 ) -> None:
     """Record whether an aborted call's tool had run. The model gets a notice."""
+    from turnlog.cli.settle_from import settle_from
+    from turnlog.client.store import Store
     from turnlog.domain import jsonio
 
     if ran == not_run:
         raise InvalidRequest("Say either --ran or --not-run.")
+    if export is not None:
+        if correct or any(given is not None for given in (conversation, output, output_json)):
+            raise InvalidRequest("--from takes no conversation, output or --correct. Those are for one call.")
+        with closing(_open(db, db_schema, tenant, actor)) as backend:
+            raise typer.Exit(settle_from(backend, export, ran=ran, note=note, dry_run=dry_run))
+    if conversation is None or call is None:
+        raise InvalidRequest("Name a conversation and a call, or give an export with --from.")
+    if dry_run:
+        raise InvalidRequest("--dry-run needs --from. Nothing was settled.")
     if output is not None and output_json is not None:
         raise InvalidRequest("Give either --output or --output-json.")
     try:
         result = output if output_json is None else jsonio.parse(output_json)
     except MalformedJson as error:
         raise MalformedJson(f"--output-json: {error.detail}") from None
-    with closing(_open(db, db_schema, tenant, actor)) as store:
+    with closing(Store(_open(db, db_schema, tenant, actor))) as store:
         settled = store.conversation(conversation).settle(call, ran=ran, output=result, note=note, correct=correct)
     print(safe(f"Call {settled.key} ({settled.name}) of {conversation} is settled as {settled.settled}."))
 
 
-def _open(db: str | None, schema: str | None, tenant: str, actor: str) -> Store:
+def _open(db: str | None, schema: str | None, tenant: str, actor: str) -> Embedded:
     from turnlog.client.connect import embedded_caller
     from turnlog.client.embedded import Embedded
-    from turnlog.client.store import Store
 
     caller = embedded_caller(tenant, actor)
-    return Store(Embedded(open_existing(db, schema), caller))
+    return Embedded(open_existing(db, schema), caller)
 
 
 def _listed(store: Store, **filters: Any) -> Iterator[Call]:

@@ -123,6 +123,10 @@ class CallRecord(NamedTuple):
         return self.settled or self.outcome
 
     @property
+    def can_be_corrected(self) -> bool:
+        return self.settled is not None and self.digest is None and not self.inherited
+
+    @property
     def has_run(self) -> bool:
         """Say whether its tool is known to have run."""
         return self.settled == "ran" if self.settled else self.state == "answered" or self.took_effect
