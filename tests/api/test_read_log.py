@@ -154,6 +154,7 @@ def test_what_is_done_in_the_console_names_the_person_who_signed_in(http, key):
         token = http.cookies["turnlog_csrf"]
         http.post("/console/sign-in", data={"csrf": token, "key": key, "person": person})
         assert f"<bdi>{actor}</bdi>" in http.get("/").text
-    http.post("/console/settle", data={"csrf": token, "id": "c", "call": call["key"], "ran": "no"})
+    token = re.search(r'name="csrf" value="(.+?)"', http.get("/console/unsettled").text)[1]
+    http.post("/console/settle", data={"csrf": token, f"ran@{call['idempotency_key']}": "no"})
     settled = [event for event in ok(http.get(C + "/events"))["events"] if event["type"] == "CallSettled"]
     assert [event["data"]["actor"] for event in settled] == ["web|ann"]

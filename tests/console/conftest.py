@@ -1,6 +1,18 @@
+import shutil
+
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from tests.console.scenes import Scene, Visitor
+
+QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
 
 
 @pytest.fixture
@@ -22,3 +34,26 @@ def visitor(url):
     visitor = Visitor(url)
     yield visitor
     visitor.http.close()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("The console was NOT tested in a browser: put chromium on PATH.")
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium, args=QUIET) as browser:
+        yield browser
+
+
+@pytest.fixture
+def open_page(browser, url):
+    contexts = []
+
+    def open_page(**options):
+        contexts.append(browser.new_context(base_url=url, **options))
+        contexts[-1].set_default_timeout(60_000)
+        return contexts[-1].new_page()
+
+    yield open_page
+    for context in contexts:
+        context.close()

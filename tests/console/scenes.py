@@ -69,12 +69,13 @@ class Scene:
 
 
 class Page(HTMLParser):
-    """A page's text, its links by their text and label, and the hidden fields of each action's first form."""
+    """A page's text, its links by their text and label, and the fields of each action's first form."""
 
     def __init__(self, response):
         super().__init__()
         self.status, self.html, self.url = response.status_code, response.text, response.url
         self.links, self.forms, self._pieces, self._form, self._link = {}, {}, [], {}, None
+        self.bound = {}  # the whole names of the fields that are bound to a subject, by their own name
         self.feed(self.html)
         self.text = " ".join(" ".join(self._pieces).split())
 
@@ -84,8 +85,10 @@ class Page(HTMLParser):
             self._form = {}
             if given.get("method") == "post":
                 self.forms.setdefault(given["action"], self._form)
-        elif tag == "input" and given.get("type") == "hidden":
+        elif tag == "input" and (given.get("type") == "hidden" or given.get("name", "").startswith("tick@")):
             self._form[given["name"]] = given["value"]
+        if "@" in given.get("name", ""):
+            self.bound.setdefault(given["name"].partition("@")[0], {})[given["name"]] = None
         self._link = given["href"] if tag == "a" else None
         if self._link and "aria-label" in given:
             self.links[given["aria-label"]] = self._link
@@ -111,7 +114,13 @@ class Visitor:
         return Page(self.http.get(path, params=query or None))
 
     def submit(self, page, action, headers=None, **fields):
+        """A field's own name, such as `note`, stands for the first that the page has, such as `note@1f…`."""
+        fields = {next(iter(page.bound.get(name, [name]))): value for name, value in fields.items()}
         return Page(self.http.post(action, data=page.forms[action] | fields, headers=headers))
+
+    def upload(self, export):
+        action = "/console/export"
+        return Page(self.http.post(action, data=self.open(action).forms[action], files={"file": ("bank.csv", export)}))
 
     def repair(self, preview, **fields):
         """Confirm a preview, and reload as the page would until the repair has ended."""

@@ -17,7 +17,8 @@ def test_once_a_key_exists_every_page_asks_for_one(scene, visitor):
     for method, path, _ in ROUTES:
         fields = {"id": "secret-id", "call": "c1", "csrf": token, "span": "bad"}
         response = visitor.http.request(method, path, **{"params" if method == "GET" else "data": fields})
-        assert response.url.path == SIGN_IN and "charge" not in response.text, path
+        assert response.url.path == SIGN_IN or (method, response.status_code) == ("POST", 401), path
+        assert "charge" not in response.text, path
 
 
 def test_a_session_works_on_every_replica_until_its_key_is_revoked(scene, visitor, db, serve):
@@ -68,15 +69,26 @@ def test_another_tenants_conversation_is_nowhere(scene, visitor, clock):
     clock.advance(601)
     visitor.sign_in(scene.keyring.create("default", "admin", "ops"))
 
-    for page in ("", "calls", "calls?show=aborted", "unsettled", "conversations", "conversations?q=Hello", "repair"):
+    for page in (
+        "",
+        "calls",
+        "calls?show=aborted",
+        "unsettled",
+        "unsettled?format=csv",
+        "conversations",
+        "conversations?q=Hello",
+        "repair",
+    ):
         path = f"/console/{page}"
         assert "their" not in visitor.open(path).html, path
     assert "theirs" not in visitor.open("/console/conversations", q="t").html
-    for path in ("/console/conversation", "/console/event", "/console/unsettled", REPAIR, ABORT):
+    for path in ("/console/conversation", "/console/event", REPAIR, ABORT):
         assert visitor.open(path, id="theirs", call="c1").status == 404, path
     done = visitor.repair(visitor.open(REPAIR), named='{"theirs": 1}')
-    form = {"csrf": done.forms["/console/sign-out"]["csrf"], "id": "theirs", "call": "c2", "ran": "no"}
-    assert visitor.http.post("/console/settle", data=form).status_code == 404
+    key = theirs.call("c2").idempotency_key
+    refused = visitor.http.post("/console/settle", data=done.forms["/console/sign-out"] | {f"ran@{key}": "no"})
+    assert refused.status_code == 409 and "their" not in refused.text
+    assert visitor.open("/console/correct", key=key).status == 404
     assert (theirs.call("c1").state, theirs.call("c2").settled) == ("issued", None)
 
     visitor.sign_in(scene.keyring.create("other", "admin", "them"))
@@ -146,3 +158,34 @@ def test_every_answer_forbids_scripts_and_frames_and_none_is_in_the_spec(scene, 
     paths = visitor.http.get("/openapi.json").json()["paths"]
     assert not [path for path in paths if path == "/" or path.startswith("/console")]
     assert visitor.http.get("/console/static/..%2Fvisit.py").status_code == 404
+
+
+@on_one_database
+@pytest.mark.parametrize(
+    ("tenant", "name", "told"),
+    [("other", "ana", "for the tenant default"), ("default", "bob", "under another sign-in")],
+)
+def test_no_form_can_be_sent_under_another_sign_in(scene, visitor, clock, tenant, name, told):
+    chats = [one.hang("a", "c1", "c2") for one in (scene, Scene(scene.engine, "other"))]
+    for chat in chats:
+        chat.abort("c2", "hanging")
+    clock.advance(601)
+    visitor.sign_in(own_key := scene.keyring.create("default", "admin", "ana"))
+    forms = {
+        REPAIR: (visitor.open(REPAIR), {}),
+        ABORT: (visitor.open(ABORT, id="a", call="c1"), {"reason": "cancelled", "note": "Typed."}),
+        "/console/settle": (visitor.open("/console/unsettled"), {"ran": "yes", "note": "Typed."}),
+        "/console/export": (visitor.open("/console/export"), {"pasted": "Typed."}),
+    }
+    assert {path for method, path, _ in ROUTES if method == "POST"} == {*forms, SIGN_IN, "/console/sign-out"}
+    versions = [chat.info().version for chat in chats]
+    visitor.sign_in(scene.keyring.create(tenant, "admin", name))
+
+    for action, (page, typed) in forms.items():
+        refused = visitor.submit(page, action, **typed)
+        assert refused.status == 409 and f"Nothing was saved This form was shown {told}" in refused.text
+        assert ("Typed." in refused.text) == bool(typed)
+    assert [chat.info().version for chat in chats] == versions
+
+    visitor.sign_in(own_key)
+    assert "is settled" in visitor.submit(forms["/console/settle"][0], "/console/settle", ran="yes").text

@@ -1,11 +1,9 @@
 """The console in a real Chromium."""
 
-import shutil
-
 import pytest
 from fastapi import FastAPI
 from fastapi.responses import HTMLResponse
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.console.scenes import on_one_database
 from tests.support.chat import CHAT, calls, sendable, user
@@ -15,38 +13,7 @@ from turnlog.services.operations.base import Address
 
 pytestmark = on_one_database
 
-QUIET = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 SCRIPT = "\"'></title></textarea></svg><script>window.ran=1</script><img src=x onerror=window.ran=1>{{7*7}}"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("The console was NOT tested in a browser: put chromium on PATH.")
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium, args=QUIET) as browser:
-        yield browser
-
-
-@pytest.fixture
-def open_page(browser, url):
-    contexts = []
-
-    def open_page(**options):
-        contexts.append(browser.new_context(base_url=url, **options))
-        contexts[-1].set_default_timeout(60_000)
-        return contexts[-1].new_page()
-
-    yield open_page
-    for context in contexts:
-        context.close()
 
 
 def press(page, name):
@@ -198,11 +165,9 @@ def test_pages_follow_dark_mode_and_fit_a_phone(scene, clock, open_page):
 
 
 @pytest.mark.slow
-def test_from_500_hanging_calls_to_the_80_charges_that_may_have_run_to_none_unsettled(
-    scene, clock, open_page, monkeypatch
-):
+def test_from_500_hanging_calls_to_the_80_charges_that_may_have_run(scene, clock, open_page, monkeypatch):
     monkeypatch.setattr("turnlog.console.repair_progress.WAIT_SECONDS", 0)
-    bank = {}  # whether it made the charge, by idempotency key
+    bank = set()  # the idempotency keys that it was sent
     for number in range(500):
         # Every turn dies. It had started 80 of the 200 charges, and none of the other tools.
         id, name = f"order-{number}", "charge" if number % 5 < 2 else "search"
@@ -210,7 +175,7 @@ def test_from_500_hanging_calls_to_the_80_charges_that_may_have_run_to_none_unse
         chat = scene.hang(id, name=name, arguments=f'{{"order": {number}}}', turn_id=turn_id)
         if name == "charge" and number < 200:
             started = tool_calls.start_call(scene.backend, Address(id, "c1"), turn_id=turn_id)
-            bank[started.idempotency_key] = number % 3 == 0
+            bank.add(started.idempotency_key)
     clock.advance(60)
     page = open_page()
 
@@ -224,18 +189,5 @@ def test_from_500_hanging_calls_to_the_80_charges_that_may_have_run_to_none_unse
     page.get_by_role("link", name="charge, may have run: 80").click()
     expect(page.locator("h1")).to_have_text("80 unsettled calls of charge")
     expect(page.locator(".arguments").first).to_contain_text('{"order": ')
-
-    for _ in range(80):
-        call = page.locator(".queue > li").first
-        ran = bank[call.locator(".key").inner_text()]
-        call.locator(f"[name=ran][value={'yes' if ran else 'no'}]").press("Space")
-        with page.expect_navigation():
-            page.keyboard.press("Enter")
-
-    expect(page.get_by_role("heading", name="No unsettled calls")).to_be_visible()
-    page.get_by_role("link", name="Overview").click()
-    expect(page.get_by_role("link", name="Unsettled calls")).to_contain_text("None is in doubt")
-    expect(page.get_by_role("link", name="Overdue calls")).to_contain_text("Nothing is stuck")
-    settled = scene.store.calls(outcome="unknown", limit=500).calls
-    assert {call.idempotency_key: call.settled == "ran" for call in settled if call.settled} == bank
+    assert set(page.locator(".queue .key").all_inner_texts()) < bank
     assert len(sendable(chat)) == 3

@@ -67,7 +67,7 @@ def test_calls_are_filtered_and_totalled_by_tool_standing_and_outcome(scene, vis
 
     scene.store.repair()
     page = visitor.open("/console/calls", show="aborted")
-    assert "charge 2 1 3 search 1 0 1 All tools 3 1 4" in page.text
+    assert "charge 2 0 1 3 search 1 0 0 1 All tools 3 0 1 4" in page.text
     assert walk(visitor, page.links["charge, may have run: 2"]) == ["n-stuck"]
     assert walk(visitor, page.links["All tools, did not run: 1"]) == ["n-expired"]
 
@@ -150,7 +150,7 @@ def test_bad_input_gets_a_page_that_names_the_cause(scene, visitor):
     for path, status, cause in [
         ("/?span=1y", 422, "Choose one of 1h, 24h, 7d"),
         ("/console/calls?show=lost", 422, "no show 'lost'"),
-        ("/console/calls?show=aborted&outcome=maybe", 422, "Choose one of unknown, not_run"),
+        ("/console/calls?show=aborted&outcome=maybe", 422, "Choose one of unknown, ran, not_run"),
         ("/console/calls?outcome=unknown", 422, "Only aborted calls have an outcome"),
         ("/console/nowhere", 404, "no page at this address"),
         ("/console/repaired?run=" + "0" * 32, 404, "no record of this repair"),
@@ -166,7 +166,7 @@ def test_bad_input_gets_a_page_that_names_the_cause(scene, visitor):
         ("/console/conversation?id=a&until=x", 422, "until"),
         ("/console/event?id=a&version=9", 404, "no event 9"),
         ("/console/repair?id=b", 404, "no conversation 'b'"),
-        ("/console/unsettled?id=a&call=%00", 422, "control character"),
+        ("/console/abort?id=a&call=%00", 422, "control character"),
         ("/console/abort?id=a&call=c9", 404, "'c9'"),
     ]:
         page = visitor.open(path)

@@ -10,8 +10,8 @@ from collections.abc import Awaitable, Callable
 from fastapi import FastAPI, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from turnlog.console import call_pages, pages, repair_pages, sign_in, templating
-from turnlog.console.console_request import ConsoleRequest, read_fields
+from turnlog.console import call_pages, forms, pages, repair_pages, settle_pages, sign_in, templating
+from turnlog.console.console_request import ConsoleRequest
 from turnlog.domain.errors import TurnlogError, Unauthorized
 from turnlog.services.api_keys import Keyring
 from turnlog.services.engine import Engine
@@ -25,7 +25,11 @@ ROUTES: list[tuple[str, str, PageHandler]] = [
     ("GET", "/console/", pages.overview),
     ("GET", "/console/calls", call_pages.calls),
     ("GET", "/console/unsettled", call_pages.unsettled),
-    ("POST", "/console/settle", call_pages.settle),
+    ("GET", "/console/settled", call_pages.settled),
+    ("GET", "/console/export", settle_pages.export_form),
+    ("POST", "/console/export", settle_pages.preview_export),
+    ("GET", "/console/correct", settle_pages.correction_form),
+    ("POST", "/console/settle", settle_pages.settle),
     ("GET", "/console/answers", pages.answers),
     ("GET", "/console/conversations", pages.conversations),
     ("GET", "/console/conversation", pages.conversation),
@@ -66,14 +70,16 @@ def _endpoint(
         page_request = ConsoleRequest(request, engine, keyring, reap_every, read := Read(route))
         request.scope[READ] = None if view in _UNLOGGED else read
         try:
-            page_request.fields = await read_fields(request)
+            sent = await forms.read_form(request, takes_a_file=view is settle_pages.preview_export)
+            page_request.fields, page_request.files = sent.fields, sent.files
             read.conversation = page_request.fields.get("id") or page_request.fields.get("within")
             if request.method == "POST":
                 sign_in.refuse_forgery(page_request)
             response = await run_in_threadpool(page_request.answer, view, is_public=view in _PUBLIC)
         except Unauthorized as error:
             read.status = error.status
-            response = sign_in.to_sign_in(page_request)
+            is_form = request.method == "POST"  # which a redirect would lose without a word
+            response = page_request.error_page(error) if is_form else sign_in.to_sign_in(page_request)
         except TurnlogError as error:
             response = page_request.error_page(error)
         response.headers.update(templating.HEADERS)

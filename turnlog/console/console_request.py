@@ -9,15 +9,15 @@ from collections.abc import Callable, Collection
 from functools import cached_property
 from http import HTTPStatus
 from typing import Any
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import unquote
 
 from fastapi import Request, Response
-from starlette.requests import ClientDisconnect
 
+from turnlog.console import forms
 from turnlog.console.queries.conversations import Summaries
 from turnlog.console.templating import render
 from turnlog.domain.commands import C, checked
-from turnlog.domain.errors import InvalidRequest, TooLarge, TurnlogError, Unauthorized, quoted
+from turnlog.domain.errors import InvalidRequest, TurnlogError, Unauthorized, quoted
 from turnlog.services.api_keys import Keyring, id_in
 from turnlog.services.context import DEFAULT_TENANT, Caller
 from turnlog.services.engine import Engine
@@ -28,8 +28,7 @@ logger = logging.getLogger("turnlog.api")
 
 KEY_COOKIE, PERSON_COOKIE, TOKEN_COOKIE = "turnlog_key", "turnlog_person", "turnlog_csrf"
 _KEYLESS = Caller(DEFAULT_TENANT, "console", "admin")
-_MOST_FORM_BYTES = 2 * 1024 * 1024
-_TITLES = {403: "This is not allowed", 404: "Not found", 409: "Nothing was changed", 503: "Try again shortly"}
+_TITLES = {403: "This is not allowed", 404: "Not found", 503: "Try again shortly"}
 
 
 class ConsoleRequest:
@@ -40,6 +39,8 @@ class ConsoleRequest:
         self.reap_every = reap_every  # seconds
         self.read = read
         self.fields: dict[str, str] = {}
+        self.files: dict[str, bytes] = {}
+        self.typed: forms.Typed = {}  # what a person filled in, once the form is known to come from this site
         self._known_caller: Caller | None = None  # an error's page must not ask the database again
 
     @cached_property
@@ -65,6 +66,8 @@ class ConsoleRequest:
         """Find out who asks before any field is judged, so that a stranger is only ever asked to sign in."""
         if not is_public:
             self._known_caller = self.caller
+            if self.request.method == "POST":
+                forms.require_same_sign_in(self.fields["csrf"], self.caller, self.read.key_id)
         return view(self)
 
     @cached_property
@@ -111,7 +114,8 @@ class ConsoleRequest:
         values |= {
             "caller": caller,
             "keyless": caller is _KEYLESS,
-            "token": self.token,
+            "token": f"{self.token}.{forms.sign_in_mark(caller, self.read.key_id)}" if caller else self.token,
+            "typed": self.typed,
             "fields": self.fields,
             "now": self.engine.database.estimate_now(),
             "stale_after": self.engine.rules.stale_after,
@@ -125,9 +129,18 @@ class ConsoleRequest:
         if error.status >= 500:
             logger.error("%s", error.detail)
         title = _TITLES.get(error.status, HTTPStatus(error.status).phrase)
-        if isinstance(error, InvalidRequest):
-            title = f"This {'form' if self.request.method == 'POST' else 'address'} cannot be used"
-        return self.page("error.html", error.status, title=title, error=error.detail)
+        if self.request.method == "POST":
+            title = "Nothing was saved" if error.status < 500 else "This may not have been saved"
+        elif isinstance(error, InvalidRequest):
+            title = "This address cannot be used"
+        return self.page(
+            "error.html",
+            error.status,
+            title=title,
+            error=error.detail,
+            is_signed_out=isinstance(error, Unauthorized),
+            is_own_form=not isinstance(error, forms.OtherSignIn),
+        )
 
     def cookie(self, name: str) -> str:
         return self.request.cookies.get(self._cookie_name(name), "")
@@ -146,23 +159,3 @@ class ConsoleRequest:
         # A proxy's word can be taken unchecked, since it only makes the cookies stricter.
         forwarded = self.request.headers.get("x-forwarded-proto", "").partition(",")[0].strip()
         return "https" in (self.request.scope["scheme"], forwarded)
-
-
-async def read_fields(request: Request) -> dict[str, str]:
-    """Read a form's body, or else the query. An empty field counts as absent."""
-    data = bytearray()
-    if request.method == "POST":
-        try:
-            async for chunk in request.stream():
-                data += chunk
-                if len(data) > _MOST_FORM_BYTES:
-                    raise TooLarge(f"The form is larger than {_MOST_FORM_BYTES} bytes.")
-        except ClientDisconnect:
-            raise InvalidRequest("The connection closed before the whole form had come.") from None
-    else:
-        data += request.scope["query_string"]
-    try:
-        pairs = parse_qsl(data.decode(), errors="strict", max_num_fields=50)
-    except ValueError:
-        raise InvalidRequest("The fields are not URL-encoded UTF-8, or are too many.") from None
-    return {name: value.replace("\r\n", "\n") for name, value in pairs}  # a browser sends each line break as CRLF

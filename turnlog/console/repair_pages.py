@@ -50,7 +50,8 @@ def confirm_repair(page_request: ConsoleRequest) -> Response:
 def show_repair(page_request: ConsoleRequest) -> Response:
     progress = page_request.run(repairs.read_run, run=page_request.required("run"))
     is_silent = not progress.finished and page_request.engine.database.now() - progress.updated_at > SILENT_AFTER
-    return page_request.page("repaired.html", progress=progress, is_silent=is_silent)
+    in_doubt = page_request.run(repairs.still_in_doubt, progress=progress)
+    return page_request.page("repaired.html", progress=progress, in_doubt=in_doubt, is_silent=is_silent)
 
 
 def preview_abort(page_request: ConsoleRequest, refusal: str | None = None) -> Response:
@@ -60,10 +61,12 @@ def preview_abort(page_request: ConsoleRequest, refusal: str | None = None) -> R
 
 
 def confirm_abort(page_request: ConsoleRequest) -> Response:
-    id, choices = (
-        page_request.required("id"),
-        {name: page_request.fields.get(name) for name in aborts.ConfirmAbort.model_fields},
-    )
+    id, get = page_request.required("id"), page_request.fields.get
+    typed = page_request.typed.get(get("subject", ""), {})
+    choices = {name: typed.get(name) for name in ("reason", "note", "override")} | {
+        "state": get("state"),
+        "seen": get("seen"),
+    }
     try:
         call = page_request.run(aborts.confirm_abort, id, page_request.required("call"), **choices)
     except TurnInProgress:

@@ -20,6 +20,7 @@ from turnlog.console.queries.effects import effect_of
 from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.errors import NotFound, TurnlogError, Unavailable, UnknownConversation, cause_of
 from turnlog.domain.times import SECOND
+from turnlog.domain.tool_calls import Known
 from turnlog.services.engine import Engine
 from turnlog.services.repair.sweep import Sweep
 from turnlog.storage.commit import Answer
@@ -36,7 +37,7 @@ _LAST_SAVE_TRIES = 20
 _FINGERPRINT = b"console repair"
 _free_slots = threading.BoundedSemaphore(16)  # for runs in this process
 
-Closing = Literal["unknown", "not_run", "reconciled"]
+Closing = Known | Literal["reconciled"]
 
 
 class Previewed(NamedTuple):
@@ -59,6 +60,7 @@ class RepairProgress(BaseModel):
     conversation_id: str | None
     conversations: int  # in the preview
     calls: int  # in the preview
+    started_at: int = 0
 
     visited: int = 0
     closed: dict[str, Counter[Closing]] = {}  # by tool
@@ -83,7 +85,7 @@ class RepairProgress(BaseModel):
         else:
             effect = effect_of(outcome)
             for call in effect.aborted + effect.reconciled:
-                self.closed.setdefault(call.name, Counter())[call.outcome or "reconciled"] += 1
+                self.closed.setdefault(call.name, Counter())[call.known or "reconciled"] += 1
             self.turns += effect.ended_turn is not None
             if (left := previewed.stale - len(effect.names)) > 0:
                 some = f"{left} of the {previewed.stale} calls and turns in the preview had changed since."

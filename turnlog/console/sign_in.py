@@ -10,6 +10,7 @@ from fastapi import Response
 from fastapi.responses import RedirectResponse
 
 from turnlog.console.console_request import KEY_COOKIE, PERSON_COOKIE, ConsoleRequest
+from turnlog.console.forms import typed_in
 from turnlog.console.templating import url
 from turnlog.domain.errors import Forbidden, Unauthorized
 
@@ -32,14 +33,16 @@ def refuse_forgery(page_request: ConsoleRequest) -> None:
             "This form came from another site, so nothing was done. "
             "If a proxy stands before turnlog, it must pass the Host header on."
         )
-    if not secrets.compare_digest(page_request.fields.get("csrf", "").encode(), page_request.token.encode()):
+    page_request.typed = typed_in(page_request.fields)
+    token = page_request.fields.get("csrf", "").partition(".")[0]
+    if not secrets.compare_digest(token.encode(), page_request.token.encode()):
         raise Forbidden("This form has expired, so nothing was done. Allow cookies, and load its page again.")
 
 
 def to_sign_in(page_request: ConsoleRequest) -> Response:
     scope = page_request.request.scope
     wanted = f"{scope['path']}?{scope['query_string'].decode('latin-1')}".rstrip("?")
-    back = wanted if scope["method"] != "POST" and wanted != "/" else None
+    back = wanted if wanted != "/" else None
     return _forget_key(page_request, url("sign-in", next=back))
 
 

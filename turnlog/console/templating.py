@@ -26,7 +26,12 @@ HEADERS = {
     "cross-origin-opener-policy": "same-origin",
     "cache-control": "no-store",
 }
-_STATIC = {"console.css": "text/css", "timeline.css": "text/css", "icon.svg": "image/svg+xml"}
+_STATIC = {
+    "console.css": "text/css",
+    "timeline.css": "text/css",
+    "settling.css": "text/css",
+    "icon.svg": "image/svg+xml",
+}
 
 
 def render(template: str, values: dict[str, Any]) -> str:

@@ -49,8 +49,9 @@ READS = {
 NO_LISTS = {"read_claim", "read_steps", "read_transcript", "export_owner"}
 PAGES = {
     "/": [{}],
-    "/console/calls": [{}, {"show": "aborted"}],
-    "/console/unsettled": [{}],
+    "/console/calls": [{}, {"show": "aborted"}, {"format": "csv"}],
+    "/console/unsettled": [{}, {"format": "csv"}],
+    "/console/settled": [{}, {"format": "csv"}],
     "/console/conversations": [{}, {"owner": "ada"}, {"q": "pin"}, {"q": "doubt"}],
     "/console/answers": [{}, {"show": "given-up"}, {"show": "recent"}],
     "/console/conversation": [{"id": "long"}, {"id": "asked"}],
@@ -58,7 +59,15 @@ PAGES = {
     "/console/repair": [{"id": "open0"}],
     "/console/abort": [{"id": "open0", "call": "c1"}],
 }
-NO_LIST_PAGES = {"/console", "/console/", "/console/repaired", "/console/sign-in", "/console/{page:path}"}
+NO_LIST_PAGES = {
+    "/console/export",
+    "/console/correct",
+    "/console",
+    "/console/",
+    "/console/repaired",
+    "/console/sign-in",
+    "/console/{page:path}",
+}
 
 
 class Counter:
@@ -131,6 +140,7 @@ def grow(scene, numbers, turn):
         scene.hang(f"open{n}")
         doubt = scene.doubt(f"doubt{n}", arguments='"needle"')
         doubt.update(owner="ada")
+        scene.doubt(f"settled{n}").settle("c1", ran=True)
         doubt.withhold({1: user("needle pin")})
         doubt.report_request(provider="p", model="m")
         publish(scene.backend, Address("streaming", turn), chunks=[n])

@@ -16,7 +16,7 @@ from turnlog.domain import repair_scopes, texts
 from turnlog.domain.call_lookup import CallRef
 from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.errors import AlreadyAborted, Conflict
-from turnlog.domain.tool_calls import CallRecord, require_unclosed
+from turnlog.domain.tool_calls import CallRecord, idempotency_key, require_unclosed
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import require_role
@@ -33,6 +33,7 @@ class AbortOption(NamedTuple):
 @dataclass(frozen=True)
 class AbortPreview:
     call: CallRecord
+    idempotency_key: str
     arguments: str | None
     options: dict[ev.Reason, AbortOption]
 
@@ -49,7 +50,9 @@ def preview_abort(engine: Engine, context: Context, command: c.Nothing) -> Abort
             for reason in repair_scopes.operator_reasons(conversation.situation, call)
         }
         found = read_arguments(engine, context.caller.tenant, [CallRow(context.conversation_id, call)])
-        return AbortPreview(call, found.get((context.conversation_id, call.key)), options)
+        return AbortPreview(
+            call, idempotency_key(context.stream, call), found.get((context.conversation_id, call.key)), options
+        )
 
     return engine.decide(context, act, dry_run=True)
 

@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from turnlog.console.queries import console_operation
+from turnlog.console.queries import console_operation, read_among
 from turnlog.domain import commands as c
 from turnlog.domain import events as ev
 from turnlog.domain.agenda import Agenda
-from turnlog.domain.errors import CorruptLog
 from turnlog.domain.times import SECOND
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
-from turnlog.storage.codec import decode
-from turnlog.storage.queries.agenda import AgendaReport, EventPlace, Total
-from turnlog.storage.queries.events import EventQueries
+from turnlog.storage.queries.agenda import AgendaReport, Total
 
 AnswerList = Literal["needed", "given-up", "recent"]
 Cause = Literal["input", "news", "decision", "handover", "failure", "death"]
@@ -68,7 +63,9 @@ def list_answers(engine: Engine, context: Context, query: FindAnswers) -> Answer
     else:
         since = engine.database.estimate_now() - _RECENT
         places = report.give_ups(tenant, since, *page) if query.show == "recent" else report.given_up(tenant, *page)
-        rows = [_given_up(id, event) for id, event in _read(engine, tenant, places) if type(event) is ev.AnswerGivenUp]
+        rows = [
+            _given_up(id, event) for id, event in read_among(engine, tenant, places) if type(event) is ev.AnswerGivenUp
+        ]
     return Answers(_with_last_errors(engine, tenant, rows))
 
 
@@ -93,7 +90,7 @@ def _given_up(id: str, event: ev.AnswerGivenUp) -> AnswerRow:
 def _with_last_errors(engine: Engine, tenant: str, rows: list[AnswerRow]) -> list[AnswerRow]:
     """A turn that has failed left its error in the log, where a redaction reaches it. One that died left none."""
     turns = [(row.conversation_id, row.turn_id) for row in rows if row.turn_id and row.error is None]
-    found = _read(engine, tenant, AgendaReport(engine.database).failures(tenant, turns) if turns else [])
+    found = read_among(engine, tenant, AgendaReport(engine.database).failures(tenant, turns) if turns else [])
     errors: dict[tuple[str, str | None], str | None] = {
         (id, event.turn_id): event.error for id, event in found if type(event) is ev.TurnLeft
     }
@@ -101,11 +98,3 @@ def _with_last_errors(engine: Engine, tenant: str, rows: list[AnswerRow]) -> lis
         row._replace(cause="failure", error=error) if (error := errors.get((row.conversation_id, row.turn_id))) else row
         for row in rows
     ]
-
-
-def _read(engine: Engine, tenant: str, places: Sequence[EventPlace]) -> Iterator[tuple[str, ev.DomainEvent]]:
-    rows = EventQueries(engine.database).among(tenant, places, attachments=False)
-    for (id, _), row in zip(places, rows, strict=True):
-        if row is not None:
-            with suppress(CorruptLog):  # one damaged event must not hide the rest of a list
-                yield id, decode(row)

@@ -1,23 +1,23 @@
-"""A tenant's calls: the open, the aborted and the unsettled, each with its totals by tool."""
+"""A tenant's calls: the open, the aborted, the unsettled and the settled, each with its totals by tool."""
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from turnlog.console.queries import console_operation, stale_as_of
+from turnlog.console.queries import console_operation, read_among, stale_as_of
 from turnlog.console.queries.events import read_arguments, read_event
 from turnlog.domain import commands as c
 from turnlog.domain import events as ev
 from turnlog.domain.call_lookup import CallRef
 from turnlog.domain.times import SECOND
-from turnlog.domain.tool_calls import CallRecord, idempotency_key
+from turnlog.domain.tool_calls import CallRecord, Known, Settled, idempotency_key
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.cursors import AFTER_ANY_ID
+from turnlog.services.settling.export_text import keys_in
 from turnlog.storage.database import stream_id
 from turnlog.storage.queries.console import CallSlice, ConsoleQueries, OpenCall, Standing, ToolTotal
 from turnlog.storage.queries.lists import CallRow
@@ -105,7 +105,7 @@ def count_aborts(engine: Engine, context: Context, query: CountAborts) -> AbortC
 
 class FindAborted(FindCalls):
     span: TimeSpan = "24h"
-    outcome: ev.Outcome | None = None
+    outcome: Known | None = None
 
 
 @dataclass(frozen=True)
@@ -124,32 +124,40 @@ def aborted_calls(engine: Engine, context: Context, query: FindAborted) -> Abort
     return AbortedCalls(calls(), ToolTotals(totals()))
 
 
-class UnsettledCall(NamedTuple):
+class ListedCall(NamedTuple):
     conversation_id: str
     call: CallRecord
     idempotency_key: str
     arguments: str | None
+    event: ev.CallSettled | None  # the settlement that stands
 
 
 @dataclass(frozen=True)
-class UnsettledCalls:
-    calls: list[UnsettledCall]
+class ListedCalls:
+    calls: list[ListedCall]
     totals: ToolTotals
 
 
-@console_operation("reader", FindCalls, UnsettledCalls)
-def unsettled_calls(engine: Engine, context: Context, query: FindCalls) -> UnsettledCalls:
+@console_operation("reader", FindCalls, ListedCalls)
+def unsettled_calls(engine: Engine, context: Context, query: FindCalls) -> ListedCalls:
     """List the calls that may have run, oldest first: those of one conversation, or all of the tenant's."""
     tenant, queries = context.caller.tenant, ConsoleQueries(engine.database)
     ids = (context.conversation_id, context.conversation_id or AFTER_ANY_ID)
     totals = queries.unsettled_totals(tenant, ids)
     rows = queries.unsettled_calls(tenant, ids, query.page)() if query.limit else []
-    arguments = read_arguments(engine, tenant, rows)
-    calls = [
-        UnsettledCall(id, call, idempotency_key(stream_id(tenant, id), call), arguments.get((id, call.key)))
-        for id, call in rows
-    ]
-    return UnsettledCalls(calls, ToolTotals(totals()))
+    return ListedCalls(_listed(engine, tenant, rows), ToolTotals(totals()))
+
+
+class FindSettled(FindCalls):
+    outcome: Settled | None = None
+
+
+@console_operation("reader", FindSettled, ListedCalls)
+def settled_calls(engine: Engine, context: Context, query: FindSettled) -> ListedCalls:
+    """List the calls that were once in doubt, the latest finding first. Forks' copies are left out."""
+    tenant, queries = context.caller.tenant, ConsoleQueries(engine.database)
+    totals, rows = queries.settled_totals(tenant), queries.settled_calls(tenant, query.outcome or "", query.page)
+    return ListedCalls(_listed(engine, tenant, rows()), ToolTotals(totals()))
 
 
 class FindByKey(c.Command):
@@ -158,18 +166,34 @@ class FindByKey(c.Command):
 
 @dataclass(frozen=True)
 class CallsByKey:
-    calls: list[UnsettledCall]
+    calls: list[ListedCall]
 
 
 @console_operation("reader", FindByKey, CallsByKey)
 def calls_by_key(engine: Engine, context: Context, query: FindByKey) -> CallsByKey:
     """Find the calls, in any state, whose idempotency keys are in a text. A text with none costs no query."""
-    tenant = context.caller.tenant
-    found = KeyedCalls(engine.database).find(tenant, set(re.findall("[0-9a-f]{32}", query.text.lower())))
-    arguments = read_arguments(engine, tenant, found.values())
-    return CallsByKey(
-        [UnsettledCall(id, call, key, arguments.get((id, call.key))) for key, (id, call) in found.items()]
-    )
+    tenant, keys = context.caller.tenant, keys_in(query.text)
+    found = KeyedCalls(engine.database).find(tenant, keys)
+    return CallsByKey(_listed(engine, tenant, [found[key] for key in keys if key in found]))
+
+
+def _listed(engine: Engine, tenant: str, rows: list[CallRow]) -> list[ListedCall]:
+    arguments, settlements = read_arguments(engine, tenant, rows), _settlements(engine, tenant, rows)
+    return [
+        ListedCall(
+            id,
+            call,
+            idempotency_key(stream_id(tenant, id), call),
+            arguments.get((id, call.key)),
+            settlements.get((id, call.key)),
+        )
+        for id, call in rows
+    ]
+
+
+def _settlements(engine: Engine, tenant: str, rows: list[CallRow]) -> dict[tuple[str, str], ev.CallSettled]:
+    places = [(id, call.output_version) for id, call in rows if call.settled and call.digest is None]
+    return {(id, event.key): event for id, event in read_among(engine, tenant, places) if type(event) is ev.CallSettled}
 
 
 @dataclass(frozen=True)

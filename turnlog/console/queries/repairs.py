@@ -17,10 +17,11 @@ from turnlog.domain import commands as c
 from turnlog.domain import jsonio
 from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.errors import CorruptLog, UnknownConversation
-from turnlog.domain.times import micros
+from turnlog.domain.times import SECOND, micros
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import require_role
+from turnlog.services.operations.cursors import AFTER_ANY_ID
 from turnlog.services.operations.repair import admin_repair
 from turnlog.services.repair.sweep import Sweep
 from turnlog.storage.event_log import fitting
@@ -119,6 +120,7 @@ def confirm_repair(engine: Engine, context: Context, command: ConfirmRepair) -> 
         conversation_id=only,
         conversations=command.conversations,
         calls=command.calls,
+        started_at=engine.database.now(),
     )
     record = ProgressRecord(engine, context.caller.tenant, command.run, progress)
     sweep = Sweep(engine, context.caller.actor, older_than=as_of.age, as_of=as_of.now, on_progress=record.note)
@@ -133,6 +135,24 @@ class ReadRun(c.Command):
 @console_operation("reader", ReadRun, RepairProgress)
 def read_run(engine: Engine, context: Context, query: ReadRun) -> RepairProgress:
     return repair_progress.read_progress(engine, context.caller.tenant, query.run)
+
+
+class OfRun(c.Command):
+    progress: RepairProgress
+
+
+@console_operation("reader", OfRun, Counter)
+def still_in_doubt(engine: Engine, context: Context, query: OfRun) -> Counter[str]:
+    """Count, by tool, the calls that a repair left in doubt and that nobody has settled since.
+
+    A run keeps no list of its calls, which may be any number, so they are told by when they were aborted. What someone
+    else aborted meanwhile can only make a count fall later.
+    """
+    run, only = query.progress, query.progress.conversation_id
+    span = (run.started_at - SECOND, run.updated_at + SECOND)  # a writer's clock is not quite the database's
+    ids = (only or "", only or AFTER_ANY_ID)
+    unsettled = ConsoleQueries(engine.database).unsettled_between(context.caller.tenant, ids, span)
+    return unsettled & Counter({tool: counts["unknown"] for tool, counts in run.closed.items()})
 
 
 def _permitted(engine: Engine, context: Context, command: PreviewRepair) -> StaleAsOf:

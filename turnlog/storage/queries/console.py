@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
@@ -126,6 +127,17 @@ class ConsoleQueries(MessageQueries):
     def unsettled_calls(self, tenant: str, ids: tuple[str, str], page: CallSlice) -> Later[list[CallRow]]:
         params = {"tenant": tenant, "first": ids[0], "last": ids[1]} | page._asdict()
         return self._later("console_unsettled_calls", params, call_rows)
+
+    def unsettled_between(self, tenant: str, ids: tuple[str, str], span: tuple[int, int]) -> Counter[str]:
+        """Count those that were aborted within a span of time, by tool."""
+        params = {"tenant": tenant, "first": ids[0], "last": ids[1], "start": span[0], "end": span[1]}
+        return Counter(dict(self.database.query("console_unsettled_between", params)))
+
+    def settled_totals(self, tenant: str) -> Later[list[ToolTotal]]:
+        return self._later("console_settled_totals", {"tenant": tenant}, _totals)
+
+    def settled_calls(self, tenant: str, outcome: str, page: CallSlice) -> Later[list[CallRow]]:
+        return self._later("console_settled_calls", {"tenant": tenant, "outcome": outcome} | page._asdict(), call_rows)
 
     def newest_ids(
         self, tenant: str, pieces: Sequence[str], before: CreationPlace, limit: int, stride: int

@@ -1,5 +1,5 @@
--- What the console reads. Each query stays inside one conversation, the unclosed calls, the unsettled calls or the
--- aborts of a time span. Only the search for a part of an id walks conversations, and no more than :stride of them.
+-- What the console reads. Each query stays inside one conversation, the unclosed calls, the unsettled or the settled
+-- ones, or the aborts of a time span. Only the search for a part of an id walks conversations, :stride at the most.
 
 -- How the unclosed call `k` stands: 0 is overdue, 1 in progress, 2 waiting and 3 in the background. Overdue is what
 -- domain/repair_scopes.py calls stale.
@@ -75,11 +75,11 @@ console_aborted_since() AND closed_at < :end
 GROUP BY 1, 2, 3
 
 -- name: console_abort_totals
-SELECT name, outcome, count(*), min(closed_at) console_aborted_since() GROUP BY name, outcome
+SELECT name, known, count(*), min(closed_at) console_aborted_since() GROUP BY name, known
 
 -- name: console_aborted_calls
 SELECT conversation, call_columns() console_aborted_since()
-  AND (:tool = '' OR name = :tool) AND (:outcome = '' OR outcome = :outcome)
+  AND (:tool = '' OR name = :tool) AND (:outcome = '' OR known = :outcome)
 ORDER BY closed_at DESC, conversation DESC, version DESC LIMIT :limit OFFSET :offset
 
 -- name: console_unsettled
@@ -92,6 +92,20 @@ SELECT name, 'unknown', count(*), min(closed_at) console_unsettled() GROUP BY na
 -- name: console_unsettled_calls
 SELECT conversation, call_columns() console_unsettled() AND (:tool = '' OR name = :tool)
 ORDER BY closed_at, conversation, version LIMIT :limit OFFSET :offset
+
+-- name: console_unsettled_between
+SELECT name, count(*) console_unsettled() AND closed_at BETWEEN :start AND :end GROUP BY name
+
+-- name: console_settled
+FROM turnlog_calls /*sqlite INDEXED BY ix_turnlog_calls_settled */ WHERE settled_at IS NOT NULL AND tenant = :tenant
+
+-- name: console_settled_totals
+SELECT name, known, count(*), min(settled_at) console_settled() GROUP BY name, known
+
+-- name: console_settled_calls
+SELECT conversation, call_columns() console_settled()
+  AND (:tool = '' OR name = :tool) AND (:outcome = '' OR known = :outcome)
+ORDER BY settled_at DESC, conversation DESC, version DESC LIMIT :limit OFFSET :offset
 
 -- name: console_created_before
 FROM turnlog_conversations /*sqlite INDEXED BY ix_turnlog_conversations_new */
