@@ -119,6 +119,7 @@ def test_the_answers_match_the_page(http):
         conforms(spec, spec["components"]["schemas"]["LogEvent"], *feed.take(1))
     ids["input"] = ask("POST", C + "/inbox", format=CHAT, messages=[user()], agent="support")["id"]
     ask("GET", C + "/inbox")
+    ask("GET", C + "/draft")
     ask("GET", C + "/messages")
     ask("GET", "/v1/conversations", needs_answer=True)
     turn = ids["turn"] = ask("POST", C + "/take-up", agent="support")["turn"]["turn_id"]

@@ -98,6 +98,7 @@ CHAPTERS: dict[str, dict[str, dict[str, Any]]] = {
         "repair": _TURN | {"scope": "own_turn"},
         "publish": {"chunks": ["I could not ", "look that up."]},
         "read_chunks": {},
+        "read_draft": {},
     },
     "The inbox and workers": {
         "send": _CHAT | _AGENT | {"messages": [_user("And order A5?")], "context": {"locale": "en"}},

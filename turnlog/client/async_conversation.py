@@ -82,6 +82,7 @@ class AsyncConversation(AsyncConversationBase):
     waiting_calls = threaded(Conversation.waiting_calls)
     approve = threaded(Conversation.approve)
     deny = threaded(Conversation.deny)
+    draft = threaded(Conversation.draft)
     info = threaded(Conversation.info)
     events = threaded(Conversation.events)
     update = threaded(Conversation.update)

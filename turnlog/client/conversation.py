@@ -23,6 +23,7 @@ from turnlog.projections.messages.results import WaitingInput
 from turnlog.services.operations import (
     approvals,
     details,
+    drafts,
     edits,
     erasure,
     holds,
@@ -91,14 +92,29 @@ class Conversation(ConversationBase):
         agent: str,
         mode: Literal["queue", "steer"] = "queue",
         context: Any = None,
+        owner: str | None = None,
+        client_id: str | None = None,
+        rewind_before: str | None = None,
         idempotency_key: str | None = None,
     ) -> SendResult:
         """Store input, and ask an agent's worker for an answer. It never waits for a turn.
 
         Queued input gets a turn of its own, in order. Steering input reaches the live turn's next request.
+        With `owner`, a new conversation gets that owner, and anyone else's raises `UnknownConversation`.
+        With `rewind_before`, a message's id, the input edits that message, or regenerates it if it is empty.
         """
-        at, listed = self._at(None, idempotency_key), as_list(messages)
-        sent = inbox.send(self._backend, at, format=format, messages=listed, agent=agent, mode=mode, context=context)
+        sent = inbox.send(
+            self._backend,
+            self._at(None, idempotency_key),
+            format=format,
+            messages=as_list(messages),
+            agent=agent,
+            mode=mode,
+            context=context,
+            owner=owner,
+            client_id=client_id,
+            rewind_before=rewind_before,
+        )
         wake_workers()
         return sent
 
@@ -175,6 +191,13 @@ class Conversation(ConversationBase):
             if page.chunks:
                 pauses.reset()
             time.sleep(pauses.next())
+
+    def draft(self, after: str | None = None) -> drafts.Draft:
+        """Get what has been streamed of the response under way, and is in no message yet. It never waits.
+
+        With the `after` of an earlier draft, it gives only what is new.
+        """
+        return drafts.read_draft(self._backend, self._at(), after=after)
 
     def fork(self, target: str, *, at_version: int | None = None) -> Conversation:
         """Copy the conversation, up to a version, into a new one with the id `target`."""

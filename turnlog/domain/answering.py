@@ -19,6 +19,7 @@ from turnlog.domain.tool_calls import CallRecord, next_state
 
 MOST_INPUTS = 100  # in one conversation's inbox
 MOST_CHILDREN = 1000  # of one call
+_AS_QUEUED = ("format", "message", "joins", "verbatim", "images", "role", "client_id")
 _SETBACKS_A_TRY = 10  # a run that makes progress between its deaths gets this many times `max_tries`
 
 
@@ -56,10 +57,18 @@ def send(conversation: ConversationAggregate, command: c.Send, entries: Entries,
         context=command.context,
         actor=conversation.actor,
     )
+    named = next((entry for entry, _ in entries if entry.role == "user"), None)
     for entry, message in entries:
         fields = messages.message_fields(command.format, entry, message)
-        conversation.emit(ev.MessageAppended if steers else ev.MessageQueued, **fields, role=entry.role)
+        fields |= {"role": entry.role, "client_id": command.client_id if entry is named else None}
+        conversation.emit(ev.MessageAppended if steers else ev.MessageQueued, **fields)
     return sent
+
+
+def require_empty_inbox(conversation: ConversationAggregate) -> None:
+    """What waits would be answered first, and so take the place of an edit or of a new answer."""
+    if _agenda(conversation).inbox:
+        raise errors.TurnInProgress("Other input waits in the inbox. Let it be answered, or withdraw it.")
 
 
 def withdraw(conversation: ConversationAggregate, input_id: str) -> None:
@@ -220,7 +229,7 @@ def _begin_with(conversation: ConversationAggregate, command: c.BeginTurn, input
     conversation.abort_all(repair_scopes.unanswered_approvals(conversation.state, ()))
     for queued in (event for group in events for event in group if isinstance(event, ev.MessageQueued)):
         conversation.drop_hosted_calls()
-        same = {name: getattr(queued, name) for name in ("format", "message", "joins", "verbatim", "images", "role")}
+        same = {name: getattr(queued, name) for name in _AS_QUEUED}
         conversation.emit(ev.MessageAppended, **same, turn_id=turn.turn_id, queued_version=queued.originator_version)
     return Begun(turn, context)
 

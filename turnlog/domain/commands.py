@@ -79,11 +79,12 @@ class Command(BaseModel):
 
 
 C = TypeVar("C", bound=Command)
+Model = TypeVar("Model", bound=BaseModel)
 
 
-def checked(command_type: type[C], fields: object) -> C:
+def checked(command_type: type[Model], fields: object) -> Model:
     try:
-        command: C = command_type.__pydantic_validator__.validate_python(fields)
+        command: Model = command_type.__pydantic_validator__.validate_python(fields)
     except ValidationError as error:
         faults = error.errors(include_input=False, include_url=False)[:5]
         listed = "; ".join(f"{'.'.join(map(str, f['loc']))[:80] or 'request'}: {_cause(f['msg'])}" for f in faults)
@@ -218,6 +219,9 @@ class Send(Command):
     mode: Literal["queue", "steer"] = Field("queue", description="steer reaches the live turn's next request.")
     context: TurnContext = Field(None, description="Any JSON, for the turn that answers.")
     attended: StrictBool = Field(False, description="The caller takes it up itself, and a worker only if it does not.")
+    owner: Id | None = Field(None, description="A new conversation gets it. Anyone else's counts as unknown.")
+    client_id: Id | None = Field(None, description="The sender's own id for the first of the user's messages.")
+    rewind_before: Id | None = Field(None, description="A message to go back before, in the same commit.")
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:

@@ -31,7 +31,7 @@ EVENTS: dict[type[ev.DomainEvent], Fields] = {
     ev.DomainEvent: _fields(structure="originator_id"),
     ev.WithMessage: _fields(content="message", structure="format"),
     ev.WithOutput: _fields(structure="key"),
-    ev.MessageAppended: _fields(structure="role turn_id response_id covers"),
+    ev.MessageAppended: _fields(structure="role turn_id response_id covers client_id"),
     ev.ToolCallIssued: _fields(structure="key call_id name format response_id state kind echo namespace turn_id"),
     ev.ToolCallStarted: _fields(structure="key actor turn_id claim_id"),
     ev.ToolCallReleased: _fields(structure="key actor"),
@@ -46,7 +46,7 @@ EVENTS: dict[type[ev.DomainEvent], Fields] = {
     ev.CancelRequested: _fields(structure="turn_id actor"),
     ev.TurnEnded: _fields(structure="turn_id reason actor"),
     ev.InputSent: _fields(content="context", structure="input_id agent actor"),
-    ev.MessageQueued: _fields(structure="role"),
+    ev.MessageQueued: _fields(structure="role client_id"),
     ev.InputWithdrawn: _fields(structure="input_id actor"),
     ev.CallApproved: _fields(structure="key actor"),
     ev.ChildCalled: _fields(structure="key child"),
@@ -113,7 +113,7 @@ TABLES: dict[str, Fields] = {
 # The structure whose value a caller or a model chooses. A redaction's receipt says if a text is left in one of these.
 GIVEN_NAMES = frozenset(
     {"call_id", "name", "namespace", "echo", "claim_id", "owner", "parent", "source", "actor", "provider", "model"}
-    | {"agent", "child"}
+    | {"agent", "child", "client_id"}
 )
 
 # Under these keys, the stored answer to an idempotent request repeats content.

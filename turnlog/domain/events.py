@@ -135,6 +135,7 @@ class MessageAppended(WithMessage):
     compacts: bool = False  # it came with a provider's compaction
     covers: tuple[Any, ...] = ()  # the first and last version of each run that this provider is then no longer sent
     queued_version: int = 0  # of the `MessageQueued` that it repeats
+    client_id: str | None = None  # what its sender calls it
 
 
 @stored
@@ -314,6 +315,7 @@ class MessageQueued(WithMessage):
     """A message in the inbox. No transcript has it until the turn that takes it up appends it."""
 
     role: Literal["system", "user"]
+    client_id: str | None = None  # what its sender calls it
 
 
 @stored

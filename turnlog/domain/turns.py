@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from turnlog.domain import events as ev
 from turnlog.domain.times import SECOND, micros
 
 # What is left of a cancelled turn's lease. Its holder hears within a second, and has the rest to store what it has.
 TIME_TO_STOP = 5 * SECOND
+
+StreamKind = Literal["text", "reasoning"]
 
 
 class TurnRecord(NamedTuple):
@@ -36,18 +38,26 @@ def began(event: ev.TurnBegan) -> TurnRecord:
     return TurnRecord(event.turn_id, origin, micros(event.lease_seconds), event.claims, micros(event.resumable_for))
 
 
-def answer_text(chunks: Iterable[object]) -> str:
-    """Give the text to keep of what an unfinished turn has streamed. A chunk is any JSON, and no event.
+def read_stream(chunks: Iterable[object]) -> tuple[bool, list[tuple[StreamKind, str]]]:
+    """Say whether some chunks start a response again, and give what they add to it. A chunk is any JSON, and no event.
 
-    A string and `{"type": "text", "text": …}` add to the model's answer, and `{"type": "reset"}` starts it again.
+    A string and `{"type": "text", "text": …}` add to the model's answer, the type "reasoning" adds to its reasoning,
+    and `{"type": "reset"}` starts both again.
     """
-    pieces: list[str] = []
+    restarts = False
+    pieces: list[tuple[StreamKind, str]] = []
     for chunk in chunks:
-        kind = chunk.get("type") if isinstance(chunk, dict) else None
-        piece = chunk.get("text") if isinstance(chunk, dict) and kind == "text" else chunk
-        if kind == "reset":
-            pieces.clear()
-        elif isinstance(piece, str):
-            pieces.append(piece)
-    text = "".join(pieces)
+        match chunk:
+            case {"type": "reset"}:
+                restarts, pieces = True, []
+            case str(text) | {"type": "text", "text": str(text)} if text:
+                pieces.append(("text", text))
+            case {"type": "reasoning", "text": str(text)} if text:
+                pieces.append(("reasoning", text))
+    return restarts, pieces
+
+
+def answer_text(chunks: Iterable[object]) -> str:
+    """Give the text to keep of what an unfinished turn has streamed."""
+    text = "".join(piece for kind, piece in read_stream(chunks)[1] if kind == "text")
     return text if text.strip() else ""

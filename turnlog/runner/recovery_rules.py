@@ -7,6 +7,8 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from turnlog.domain.texts import RECOVERY_NOTE
+
 RECIPES: Mapping[str, tuple[str, ...]] = {
     "provider_degraded": ("retry_once",),
     "empty_model_response": ("retry_once",),
@@ -87,7 +89,7 @@ def decide(
 
 
 def note_text(scenario: str, notes: Sequence[str]) -> str:
-    return f"[Recovery note: {scenario}] {' '.join(notes)}"
+    return f"{RECOVERY_NOTE}{scenario}] {' '.join(notes)}"
 
 
 class LoopWatch:

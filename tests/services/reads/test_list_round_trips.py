@@ -38,6 +38,7 @@ READS = {
     "read_messages": (3, LONG, [{}, {"after": "msg_1"}, {"before": "last"}, {"limit": 1000}]),
     "read_events": (1, LONG, [{"limit": 1000}]),
     "read_chunks": (2, Address("streaming"), [{}]),
+    "read_draft": (3, Address("streaming"), [{}]),
     "read_log": (2, Address(), [{"limit": 1000}]),
     "read_usage": (2, Address(), [{"by": "conversation", "since_seconds": 60}, {"by": "owner"}, {}]),
     "read_health": (2, Address(), [{}]),

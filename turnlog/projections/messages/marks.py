@@ -11,10 +11,12 @@ from typing import Literal
 
 from turnlog.domain import events as ev
 from turnlog.domain.state import State
+from turnlog.domain.texts import RECOVERY_NOTE
 from turnlog.formats import get_format
 from turnlog.projections.base import Projection, Row, Table
 
 MarkKind = Literal["annotated", "withheld"]
+_NOTE = re.compile(rb'"(content|text)":"' + re.escape(RECOVERY_NOTE.encode()))
 _ID = re.compile("msg_([1-9][0-9]{0,14})")
 
 
@@ -44,6 +46,12 @@ def message_version(id: str) -> int | None:
 def begins_message(event: ev.DomainEvent | None) -> bool:
     """People see a response as one message, also where its format stores it as several."""
     return isinstance(event, ev.MessageAppended) and not (event.continues and get_format(event.format).spans_messages)
+
+
+def is_notice(event: ev.MessageAppended) -> bool:
+    """Say whether turnlog wrote it. A runner's recovery note is stored as a user's message, which its turn appends."""
+    is_own = event.role == "user" and event.turn_id is not None and not event.queued_version
+    return event.notice or (is_own and _NOTE.search(event.message or b"", 0, 100) is not None)
 
 
 def message_ids(events: Iterable[ev.DomainEvent]) -> list[str]:

@@ -34,6 +34,7 @@ _ID_FIELDS = (
     "takes",
     "child",
     "called_by",
+    "client_id",
 )
 _RESULTS = ("output", "effect_data", "raw_usage", "metadata")  # the fields that handlers pass to `as_json`
 

@@ -13,9 +13,12 @@ from turnlog.projections.messages.results import WaitingInput
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CONVERSATION, operation
+from turnlog.services.operations.edits import rewind_to
 from turnlog.services.operations.inputs import read_append
 from turnlog.services.operations.presenters import report_calls
 from turnlog.services.reads.inbox import read_inbox
+from turnlog.services.reads.message_tree import MessageTree
+from turnlog.storage.queries.messages import MessageQueries
 
 INBOX = CONVERSATION + "/inbox"
 
@@ -38,14 +41,29 @@ class Inbox:
 def send(engine: Engine, context: Context, command: c.Send) -> SendResult:
     """Store input, and ask an agent for an answer. It never waits for a turn."""
     entries = read_append(engine, command.format, command.messages)
+    if command.owner is not None:
+        engine.limits.check_id("owner", command.owner)
 
     def act(conversation: ConversationAggregate) -> SendResult:
+        if command.owner is not None and not conversation.version:
+            conversation.update(conversation.state.details._replace(owner=command.owner))
+        require_owner(conversation)
+        if command.rewind_before is not None:
+            conversation.require_floor(None, "a rewind")
+            answering.require_empty_inbox(conversation)
+            tree = MessageTree(MessageQueries(engine.database), conversation.id, conversation.version)
+            rewind_to(engine, conversation, tree.find(command.rewind_before) - 1, None)
         sent = answering.send(conversation, command, entries, engine.limits.max_bytes)
         appended = message_ids(conversation.events)
         aborted = report_calls(conversation.id, conversation.aborted)
         return SendResult(sent.input_id, conversation.version, not sent.steers, appended, aborted)
 
-    return engine.decide(context, act, creates=bool(entries), shares=True)
+    def require_owner(conversation: ConversationAggregate, first_answer: SendResult | None = None) -> None:
+        if command.owner not in (None, conversation.state.details.owner):
+            raise context.unknown()
+
+    shares = command.rewind_before is None
+    return engine.decide(context, act, creates=bool(entries), shares=shares, on_replay=require_owner)
 
 
 @operation("GET", INBOX, "reader", c.Nothing, Inbox)

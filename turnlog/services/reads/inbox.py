@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
 from turnlog.domain.state import State
@@ -21,5 +23,6 @@ def read_inbox(log: EventLog, stream: str, state: State) -> list[WaitingInput]:
         if isinstance(event, ev.InputSent):
             inputs.append(WaitingInput(event.input_id, event.agent, to_datetime(event.at), []))
         elif isinstance(event, ev.MessageQueued) and event.role == "user" and event.message is not None:
+            inputs[-1] = replace(inputs[-1], client_id=inputs[-1].client_id or event.client_id)
             inputs[-1].parts.extend(display(event.format, jsonio.loads(event.message), event.originator_version).parts)
     return inputs

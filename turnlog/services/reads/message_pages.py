@@ -16,7 +16,7 @@ from turnlog.formats import get_format
 from turnlog.formats.display import as_plain_text, find_call
 from turnlog.formats.display.parts import NoticePart, ShownPart, ToolCallPart
 from turnlog.formats.display.showing import join_outputs, with_output
-from turnlog.projections.messages.marks import begins_message, message_id
+from turnlog.projections.messages.marks import begins_message, is_notice, message_id
 from turnlog.projections.messages.results import MessagePage, ShownMessage, ShownRole
 from turnlog.services.reads.inbox import read_inbox
 from turnlog.services.reads.message_contents import Contents, hidden_versions
@@ -79,7 +79,7 @@ def read_page_around(tree: MessageTree, state: State, limit: int, version: int) 
 
 
 def role_of(event: ev.MessageAppended, parts: Sequence[ShownPart]) -> ShownRole:
-    if event.notice or event.role == "system":
+    if is_notice(event) or event.role == "system":
         return "system"
     if event.role == "model":
         return "assistant"
@@ -147,17 +147,19 @@ def _message(
     if not stored:
         return None
     parts = join_outputs(part for at, own in stored for part in _with_calls(own, calls.get(at, []), contents))
-    first = group[0].event
+    whole = contents.events.get(group[0].version)  # an outline has no message
+    first = whole if isinstance(whole, ev.MessageAppended) else group[0].event
     return ShownMessage(
         id=message_id(first.originator_version),
         role=role_of(first, parts),
         created_at=to_datetime(first.at),
-        parts=[NoticePart(text=as_plain_text(parts))] if first.notice else parts,
+        parts=[NoticePart(text=as_plain_text(parts))] if is_notice(first) else parts,
         metadata=contents.metadata(first.originator_version),
         siblings=siblings,
         partial=any(outline.event.partial or outline.event.truncated for outline in group),
         version=first.originator_version,
         turn_id=first.turn_id,
+        client_id=first.client_id,
     )
 
 

@@ -9,6 +9,7 @@ from turnlog.domain import events as ev
 from turnlog.domain import jsonio
 from turnlog.domain.errors import InvalidRequest
 from turnlog.formats.display.parts import ShownPart
+from turnlog.projections.messages.marks import is_notice
 from turnlog.services.reads.message_contents import Contents
 
 OUTPUTS = (ev.ToolOutputRecorded, ev.ToolCallDetached, ev.LateOutputRecorded, ev.CallSettled)
@@ -17,7 +18,7 @@ OUTPUTS = (ev.ToolOutputRecorded, ev.ToolCallDetached, ev.LateOutputRecorded, ev
 def is_searched(event: ev.DomainEvent | None) -> bool:
     """A system prompt would match in every conversation, and is not for a product's users to read."""
     if isinstance(event, ev.MessageAppended):
-        return event.role != "system" and not event.notice
+        return event.role != "system" and not is_notice(event)
     return isinstance(event, OUTPUTS)
 
 

@@ -49,6 +49,12 @@ class ChunkQueries(Queries):
         ((count,),), rows = self.database.query_all([("count_chunks", keys), ("select_chunks", keys | bounds)])
         return [(number, data) for number, data in rows], bool(rows) and count > rows[-1][0]
 
+    def read_between(self, stream: str, turn_id: str, after: int, since: int, until: int) -> list[tuple[int, bytes]]:
+        """Return the next chunks of those that were stored while the conversation was at these versions."""
+        bounds = {"turn": minted_version(turn_id), "after": after, "since": since, "until": until}
+        ((first, last),) = self.database.query("select_chunk_range", keys_of(stream) | bounds)
+        return [] if first is None else [row for row in self.read(stream, turn_id, first - 1)[0] if row[0] <= last]
+
     def expire(self) -> None:
         """Delete some of the chunks of turns that ended long ago."""
         cutoff = self.database.now() - KEPT_FOR

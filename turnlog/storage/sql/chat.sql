@@ -85,6 +85,10 @@ SELECT number, data chunks_after() AND number <= (
 )
 ORDER BY number
 
+-- The chunks that were stored while the conversation was at these versions.
+-- name: select_chunk_range
+SELECT min(number), max(number) chunks_after() AND based_on BETWEEN :since AND :until
+
 -- name: select_old_streams
 SELECT tenant, conversation FROM turnlog_chunks /*sqlite INDEXED BY ix_turnlog_chunks_at */
 WHERE number = 1 AND at < :cutoff ORDER BY at LIMIT :limit

@@ -1,0 +1,1 @@
+"""AG-UI's runs, in the types of its own package."""
