@@ -10,6 +10,7 @@ import os
 import socket
 import sys
 from contextlib import asynccontextmanager
+from itertools import takewhile
 from pathlib import Path
 
 import uvicorn
@@ -34,8 +35,8 @@ class Model(FunctionProvider):
 
     def decide(self, messages):
         said = text_of(messages[-1])
-        if messages[-1]["role"] == "tool":
-            return f"Result: {said}"
+        if outputs := [text_of(one) for one in takewhile(lambda one: one["role"] == "tool", reversed(messages))]:
+            return f"Result: {min(outputs)}"
         match said.split():
             case ["refund", *orders]:
                 return ["Let me see.", *[("refund", {"order": int(order)}) for order in orders]]
@@ -96,7 +97,7 @@ def create_app(folder, store, *, works=True, lease_seconds=30):
 
     @asynccontextmanager
     async def lifespan(app):
-        async with store, runner.worker(store, drain_seconds=0) if works else asyncio.TaskGroup():
+        async with store, runner.worker(store) if works else asyncio.TaskGroup():
             yield
 
     def user(request: Request):

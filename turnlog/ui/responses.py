@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import logging
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
@@ -88,7 +89,8 @@ def _parse(body: bytes, model: type[Model]) -> Model:
 
 def _frame(event: object) -> bytes:
     data = event.model_dump(by_alias=True) if isinstance(event, BaseModel) else event
-    return format_sse_event(data_str=jsonio.dumps(data).decode())
+    # ASCII only, so that no reader can take a character for the end of a line.
+    return format_sse_event(data_str=json.dumps(data, separators=(",", ":")))
 
 
 def _for_a_page(error: TurnlogError) -> TurnlogError:

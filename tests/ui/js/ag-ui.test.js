@@ -69,7 +69,7 @@ test("it approves and denies, after a reload too", async () => {
     const [yes, no] = agent.pendingInterrupts.map(({ id }) => ({ interruptId: id, status: "resolved" }));
     await agent.runAgent({ resume: [{ ...yes, payload: { approved: true } }, { ...no, payload: { approved: false } }] });
     const denied = "This tool call was denied. The tool was not run.";
-    const outputs = ["tool: Refunded 1.", `tool: ${denied}`, `assistant: Result: ${denied}`];
+    const outputs = ["tool: Refunded 1.", `tool: ${denied}`, "assistant: Result: Refunded 1."];
     await ends(agent, ["user: refund 1 2", "assistant: Let me see. refund refund", ...outputs]);
   }
   assert.deepEqual([refunds(1), refunds(2)], [1, 0]);

@@ -77,7 +77,7 @@ test("it approves and denies, and a second tab is shown the first one's decision
   for (const [tab, approvals] of [[chat, [true, false]], [other, [false, true]]]) {
     for (const part of asked(tab)) await tab.addToolApprovalResponse({ id: part.approval.id, approved: approvals.shift() });
     const calls = "tool-refund output-available|tool-refund output-denied";
-    await ends(tab, ["refund 1 2", `Let me see.|${calls}|Result: This tool call was denied. The tool was not run.`]);
+    await ends(tab, ["refund 1 2", `Let me see.|${calls}|Result: Refunded 1.`]);
   }
   assert.deepEqual([refunds(1), refunds(2)], [1, 0]);
 });

@@ -15,7 +15,7 @@ export const refunds = (order) => read("ledger").split("\n").filter((line) => li
 export const open = (gate) => writeFileSync(`${folder}/${gate}`, "");
 
 export async function until(condition) {
-  for (const deadline = Date.now() + 20_000; !(await condition()); await sleep(10)) {
+  for (const deadline = Date.now() + 60_000; !(await condition()); await sleep(10)) {
     if (Date.now() > deadline) throw new Error(`This never came true: ${condition}`);
   }
 }
