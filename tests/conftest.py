@@ -147,6 +147,19 @@ def _own_logging():
             logging.root.removeHandler(handler)
 
 
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import expect, sync_playwright  # .ci/lowest runs without it
+
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("The pages were NOT tested in a browser: put chromium on PATH.")
+    quiet = [f"--disable-{name}" for name in ("gpu", "quic", "background-networking", "component-update", "sync")]
+    expect.set_options(timeout=60_000)
+    flags = [*quiet, "--no-first-run"]
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium, args=flags) as browser:
+        yield browser
+
+
 @pytest.fixture
 def anyio_backend():
     return "asyncio"

@@ -94,7 +94,7 @@ from .projections.messages.results import MessagePage as MessagePage
 from .projections.messages.results import ShownMessage as ShownMessage
 from .projections.messages.results import WaitingInput as WaitingInput
 from .projections.transcript.result import Transcript as Transcript
-from .services.operations.drafts import Draft as Draft
+from .services.operations.drafts import ResponseDraft as ResponseDraft
 from .services.operations.erasure import OwnerReceipt as OwnerReceipt
 from .services.operations.inbox import SendResult as SendResult
 from .services.operations.inbox import WithdrawResult as WithdrawResult

@@ -1,18 +1,6 @@
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
 from tests.console.scenes import Scene, Visitor
-
-QUIET = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 
 
 @pytest.fixture
@@ -34,15 +22,6 @@ def visitor(url):
     visitor = Visitor(url)
     yield visitor
     visitor.http.close()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("The console was NOT tested in a browser: put chromium on PATH.")
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium, args=QUIET) as browser:
-        yield browser
 
 
 @pytest.fixture

@@ -139,7 +139,7 @@ def _an_agent_at_work(store, chat):
     """It ends with an answer given up, a sub-agent's approval used, and one input that waits for a worker."""
     chat.withdraw(chat.send([user("Never mind.")], CHAT, agent=AGENT).id)
     chat.cancel()
-    chat.send([user("Ask billing.")], CHAT, agent=AGENT, context={"user": 7})
+    chat.send([user("Ask billing.")], CHAT, agent=AGENT, context={"user": 7}, client_id="page-1")
     turn = take(chat)
     turn.append([calls("ask")], CHAT, waiting=["ask"])
     child = call_child(store, turn, "ask", "asked/billing")

@@ -97,7 +97,11 @@ def test_a_new_conversation_gets_its_owner_with_its_first_message(http, store):
     assert (http.post("/ai-sdk/c/stop").status_code, store.conversations().conversations) == (204, [])
     assert streamed(post(http, said("Hi\u2028there"))) == "You said: Hi\u2028there"
     updated, sent, *_ = store.conversation("c").events()
-    assert (updated.data["owner"], sent.data["actor"], sent.data["context"]) == ("ann", "ann", {"user": "ann"})
+    assert (updated.data["owner"], sent.data["actor"].removeprefix("api|"), sent.data["context"]) == (
+        "ann",
+        "ann",
+        {"user": "ann"},
+    )
 
 
 @pytest.mark.parametrize("owner", ["bob", None])

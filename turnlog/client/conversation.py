@@ -192,7 +192,7 @@ class Conversation(ConversationBase):
                 pauses.reset()
             time.sleep(pauses.next())
 
-    def draft(self, after: str | None = None) -> drafts.Draft:
+    def draft(self, after: str | None = None) -> drafts.ResponseDraft:
         """Get what has been streamed of the response under way, and is in no message yet. It never waits.
 
         With the `after` of an earlier draft, it gives only what is new.

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 from turnlog.client.async_store import AsyncStore
 from turnlog.domain import jsonio
 from turnlog.domain.errors import Conflict, IdempotencyKeyReused, TurnInProgress
-from turnlog.ui.scenes import OUR_ID, Exchange, PageQuestion, Scene
+from turnlog.ui.scenes import OUR_ID, PageExchange, PageQuestion, Scene
 from turnlog.ui.user_messages import FORMAT, Typed, write_message
 from turnlog.ui.watching import Watcher
 
@@ -80,7 +80,7 @@ class Clerk:
                     await chat.deny(key, said.reason)
         return still_waits
 
-    async def _ask_again(self, scene: Scene, exchange: Exchange, request: PageRequest) -> None:
+    async def _ask_again(self, scene: Scene, exchange: PageExchange, request: PageRequest) -> None:
         question, is_edit = exchange.question, request.change == "edit"
         if question is None:
             raise Conflict("There is no question to answer again.")

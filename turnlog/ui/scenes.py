@@ -49,7 +49,7 @@ class PageQuestion:
 
 
 @dataclass(slots=True)
-class Exchange:
+class PageExchange:
     """A user's message and the responses to it. Responses that open a conversation have no question."""
 
     id: str
@@ -72,19 +72,19 @@ class Exchange:
 
 @dataclass(frozen=True, slots=True)
 class Scene:
-    stored: Sequence[Exchange] = ()  # the last is the one that is being answered, if any is
-    queued: Sequence[Exchange] = ()
+    stored: Sequence[PageExchange] = ()  # the last is the one that is being answered, if any is
+    queued: Sequence[PageExchange] = ()
     undecided: Mapping[str, Call] = field(default_factory=dict)  # the calls that wait, also in sub-agents, by key
     status: AnswerStatus = "idle"
     version: int = 0
     is_steady: bool = True  # nothing was stored while it was read
 
     @property
-    def exchanges(self) -> list[Exchange]:
+    def exchanges(self) -> list[PageExchange]:
         return [*self.stored, *self.queued]
 
     @property
-    def unfinished(self) -> list[Exchange]:
+    def unfinished(self) -> list[PageExchange]:
         """The last exchange, and those that wait behind it."""
         return [*self.stored[-1:], *self.queued]
 
@@ -92,16 +92,16 @@ class Scene:
     def is_busy(self) -> bool:
         return self.status in (*LIVE, "due")
 
-    def find(self, id: str) -> Exchange | None:
+    def find(self, id: str) -> PageExchange | None:
         return next((exchange for exchange in reversed(self.exchanges) if exchange.id == id), None)
 
-    def is_past(self, exchange: Exchange) -> bool:
+    def is_past(self, exchange: PageExchange) -> bool:
         return not exchange.waits and exchange is not self.stored[-1]
 
-    def has_moved_on(self, exchange: Exchange | None, to: str | None) -> bool:
+    def has_moved_on(self, exchange: PageExchange | None, to: str | None) -> bool:
         return exchange is not None and self.is_past(exchange) and to is not None and self.find(to) is not None
 
-    def is_over(self, exchange: Exchange) -> bool:
+    def is_over(self, exchange: PageExchange) -> bool:
         """Say whether nothing more will come of an exchange, until the page acts."""
         if self.is_past(exchange):
             return True
@@ -109,7 +109,7 @@ class Scene:
         needs_the_page = {call.stage for call in exchange.calls if call.is_open} == {"client"}
         return self.is_steady and (needs_the_page or not self.is_busy)
 
-    def failure(self, exchange: Exchange | None) -> str | None:
+    def failure(self, exchange: PageExchange | None) -> str | None:
         """Say in a customer's words why an exchange that is over has no answer."""
         if exchange is None:
             return "This message is no longer in the conversation. Please reload the page."
@@ -122,7 +122,7 @@ class Scene:
     def with_draft(self, parts: Sequence[TextPart | ReasoningPart]) -> Scene:
         if not parts:
             return self
-        *earlier, last = self.stored or [Exchange(OUR_ID, None)]
+        *earlier, last = self.stored or [PageExchange(OUR_ID, None)]
         return replace(self, stored=[*earlier, replace(last, responses=[*last.responses, PageResponse(None, parts)])])
 
 
@@ -135,18 +135,18 @@ class Staging:
     waiting: Sequence[Call]
     status: AnswerStatus
 
-    def exchanges(self, messages: Sequence[ShownMessage]) -> list[Exchange]:
+    def exchanges(self, messages: Sequence[ShownMessage]) -> list[PageExchange]:
         """No page gets a system message or a notice."""
-        found: list[Exchange] = []
+        found: list[PageExchange] = []
         for message in messages:
             is_notice = any(part.type == "notice" for part in message.parts)
             if found and found[-1].followed_by is None and (message.role != "system" or is_notice):
                 found[-1].followed_by = message.id
             if message.role == "user":
                 question = PageQuestion(message.id, message.version, _asked(message.parts))
-                found.append(Exchange(message.client_id or OUR_ID + message.id, question))
+                found.append(PageExchange(message.client_id or OUR_ID + message.id, question))
             elif message.role == "assistant":
-                found = found or [Exchange(OUR_ID, None)]
+                found = found or [PageExchange(OUR_ID, None)]
                 found[-1].responses.append(PageResponse(message.id, list(self._parts(message)), message.partial))
         return found
 
@@ -164,29 +164,26 @@ class Staging:
             elif isinstance(part, FilePart) or (isinstance(part, TextPart | ReasoningPart) and part.text):
                 yield part
         for call in below if gives_way else ():
-            yield PageCall(call.key, call.name, call.arguments or "{}", self._asks(call.key, call.name))
+            yield PageCall(call.key, call.name, call.arguments or "{}", self._asks(call.name))
         yield from (file for call in calls for file in call.files)
 
     def _stage(self, call: ToolCallPart) -> CallStage:
-        if call.state == "waiting":
-            return self._asks(call.key, call.name)
-        if call.state in ("issued", "running"):
+        if call.state == "waiting" and not call.approved and any(call.key == own.key for own in self.waiting):
+            return self._asks(call.name)
+        if call.state in ("waiting", "issued", "running"):
             return "running"
         if call.reason == "denied":
             return "denied"
         return "failed" if call.is_error or call.settled == "not_run" else "done"
 
-    def _asks(self, key: str | None, name: str) -> CallStage:
+    def _asks(self, name: str) -> CallStage:
         """A live turn may yet refuse a call by itself, so a person is asked only once it has ended."""
-        if name in self.client_tools:
-            return "client"
-        is_undecided = any(call.key == key and not call.approved for call in self.waiting)
-        return "approval" if is_undecided and self.status not in LIVE else "running"
+        return "client" if name in self.client_tools else "running" if self.status in LIVE else "approval"
 
 
-def queued_exchanges(inbox: Sequence[WaitingInput]) -> list[Exchange]:
+def queued_exchanges(inbox: Sequence[WaitingInput]) -> list[PageExchange]:
     return [
-        Exchange(
+        PageExchange(
             sent.client_id or OUR_ID + sent.id,
             PageQuestion(sent.id, (minted_version(sent.id) or 0) + 1, _asked(sent.parts), waits=True),
         )

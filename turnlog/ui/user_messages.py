@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import base64
-import codecs
 import re
 from collections.abc import Sequence
 from typing import Any, Final, NamedTuple
 
 import filetype
 
+from turnlog.domain import jsonio
 from turnlog.domain.errors import InvalidRequest
 from turnlog.formats.parts import IMAGE_TYPES, PDF
-from turnlog.formats.text_files import decode_base64
+from turnlog.formats.text_files import decode_base64, decode_text
 from turnlog.ui.watching import Watcher
 
 # Every format is rendered from it, and it alone keeps a text file's name apart from its text.
@@ -73,10 +73,6 @@ def _source(upload: Upload, data: bytes) -> tuple[str, dict[str, str]]:
     if (media_type := filetype.guess_mime(data)) in (*IMAGE_TYPES, PDF):
         source = {"type": "base64", "media_type": media_type, "data": base64.b64encode(data).decode()}
         return "document" if media_type == PDF else "image", source
-    try:
-        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = None
-    if text is None or "\0" in text:
+    if (decoded := decode_text(data)) is None or jsonio.without_surrogates(decoded.text) != decoded.text:
         raise InvalidRequest(f"{upload.field}: this kind of file cannot be read. {_TAKEN}")
-    return "document", {"type": "text", "media_type": "text/plain", "data": text}
+    return "document", {"type": "text", "media_type": "text/plain", "data": decoded.text.removeprefix("\ufeff")}

@@ -12,9 +12,9 @@ from turnlog.client.conversation import STREAM_PAUSE
 from turnlog.domain.errors import Conflict, NotFound, UnknownConversation
 from turnlog.formats.display.parts import FilePart, ReasoningPart, TextPart
 from turnlog.projections.messages.results import MessagePage, ShownMessage
-from turnlog.services.operations.drafts import Draft
+from turnlog.services.operations.drafts import ResponseDraft
 from turnlog.storage.polling import Pauses
-from turnlog.ui.scenes import Exchange, Scene, Staging, queued_exchanges
+from turnlog.ui.scenes import PageExchange, Scene, Staging, queued_exchanges
 
 WINDOW = 1000  # messages
 _MOST_WINDOWS = 20  # in which a message to edit is looked for
@@ -30,7 +30,7 @@ class Watcher:
 
     def __init__(self, chat: AsyncConversation, owner: str, client_tools: Collection[str], files_path: str) -> None:
         self.chat, self.owner, self.client_tools, self.files_path = chat, owner, client_tools, files_path
-        self._draft: Draft | None = None  # the last one
+        self._draft: ResponseDraft | None = None  # the last one
         self._streamed: list[TextPart | ReasoningPart] = []
         self._messages: list[ShownMessage] = []
         self._epoch, self._has_older = 0, False
@@ -64,7 +64,7 @@ class Watcher:
                 return scene
             await asyncio.sleep(pauses.next())
 
-    async def follow(self, id: str) -> AsyncIterator[tuple[Scene, Exchange | None]]:
+    async def follow(self, id: str) -> AsyncIterator[tuple[Scene, PageExchange | None]]:
         """Yield a scene and the exchange in it after every look, until that is over or gone."""
         pauses, last = Pauses(longest=STREAM_PAUSE), None
         while True:
@@ -76,13 +76,13 @@ class Watcher:
                 pauses.reset()
             await asyncio.sleep(pauses.next())
 
-    async def older(self, before: str) -> tuple[list[Exchange], bool]:
+    async def older(self, before: str) -> tuple[list[PageExchange], bool]:
         """Give the exchanges that lead up to a message, and say whether there are still older ones."""
         page = await self.chat.messages(limit=WINDOW, before=before)
         staging = Staging(self.chat.id, self.client_tools, (), "idle")
         return _whole(staging.exchanges(page.messages), page.has_older), page.has_older
 
-    async def find_far_back(self, scene: Scene, id: str) -> Exchange | None:
+    async def find_far_back(self, scene: Scene, id: str) -> PageExchange | None:
         exchanges, has_older = scene.exchanges, self._has_older
         for _ in range(_MOST_WINDOWS):
             found = next((exchange for exchange in reversed(exchanges) if exchange.id == id), None)
@@ -93,7 +93,7 @@ class Watcher:
             exchanges, has_older = await self.older(oldest.stored_id)
         raise Conflict("That message is too far back to be changed.")
 
-    async def _read_draft(self, after: str | None) -> Draft | None:
+    async def _read_draft(self, after: str | None) -> ResponseDraft | None:
         try:
             draft = await self.chat.draft(after)
         except UnknownConversation:
@@ -102,7 +102,7 @@ class Watcher:
             raise no_such_chat()
         return draft
 
-    async def _read_stored(self, draft: Draft) -> None:
+    async def _read_stored(self, draft: ResponseDraft) -> None:
         waiting = await self.chat.waiting_calls()
         page = await self._read_messages()
         stored = Staging(self.chat.id, self.client_tools, waiting, draft.status).exchanges(self._messages)
@@ -128,7 +128,7 @@ class Watcher:
         return page
 
 
-def _whole(exchanges: list[Exchange], has_older: bool) -> list[Exchange]:
+def _whole(exchanges: list[PageExchange], has_older: bool) -> list[PageExchange]:
     """Leave out responses whose question lies before the window."""
     return exchanges[1:] if has_older and len(exchanges) > 1 and exchanges[0].question is None else exchanges
 

@@ -29,7 +29,7 @@ class ReadDraft(c.Command):
 
 
 @dataclass(frozen=True, slots=True)
-class Draft:
+class ResponseDraft:
     status: AnswerStatus
     parts: list[TextPart | ReasoningPart]  # what is new since `after`
     restarts: bool  # drop the parts that you hold: they were stored as a message, or the model began again
@@ -38,8 +38,8 @@ class Draft:
     owner: str | None
 
 
-@operation("GET", CONVERSATION + "/draft", "reader", ReadDraft, Draft)
-def read_draft(engine: Engine, context: Context, query: ReadDraft) -> Draft:
+@operation("GET", CONVERSATION + "/draft", "reader", ReadDraft, ResponseDraft)
+def read_draft(engine: Engine, context: Context, query: ReadDraft) -> ResponseDraft:
     """Get what has been streamed of the response under way, and is in no message yet."""
     conversation = engine.decide(context, lambda loaded: loaded, dry_run=True)
     state = conversation.state
@@ -56,7 +56,7 @@ def read_draft(engine: Engine, context: Context, query: ReadDraft) -> Draft:
     ]
     after = f"{response}:{rows[-1][0] if rows else number}"
     status = _status(conversation)
-    return Draft(status, parts, restarts or followed != response, after, state.version, state.details.owner)
+    return ResponseDraft(status, parts, restarts or followed != response, after, state.version, state.details.owner)
 
 
 def _status(conversation: ConversationAggregate) -> AnswerStatus:

@@ -8,13 +8,13 @@ from typing import Any
 from ag_ui import core as ag
 
 from turnlog.formats.display.parts import FilePart, ReasoningPart, TextPart
-from turnlog.ui.scenes import Exchange, PageCall, PagePart, PageQuestion, PageResponse
+from turnlog.ui.scenes import PageCall, PageExchange, PagePart, PageQuestion, PageResponse
 from turnlog.ui.watching import Watcher
 
 _MEDIA: dict[str, Any] = {"image": ag.ImagePart, "audio": ag.AudioPart, "video": ag.VideoPart}
 
 
-def ag_messages(watcher: Watcher, exchange: Exchange) -> Iterator[ag.Message]:
+def ag_messages(watcher: Watcher, exchange: PageExchange) -> Iterator[ag.Message]:
     if exchange.question:
         yield _question(watcher, exchange.id, exchange.question)
     for place, response in enumerate(exchange.responses):

@@ -9,7 +9,7 @@ from ag_ui import core as ag
 
 from turnlog.ui.ag_ui.messages import ag_messages
 from turnlog.ui.ag_ui.requests import ApprovalPayload
-from turnlog.ui.scenes import Exchange, Scene
+from turnlog.ui.scenes import PageExchange, Scene
 from turnlog.ui.watching import Watcher
 
 
@@ -58,9 +58,9 @@ class RunWriter:
         # What the page has, in its order. An activity is the page's own, and no snapshot of ours touches it.
         self._held: dict[str, ag.Message] = {message.id: message for message in held if message.role != "activity"}
         self._text: ag.Message | None = None  # the message that is streaming
-        self._written: dict[str, tuple[Exchange, list[ag.Message]]] = {}  # so that a new word costs one exchange
+        self._written: dict[str, tuple[PageExchange, list[ag.Message]]] = {}  # so that a new word costs one exchange
 
-    def begin(self, scene: Scene, answered: Exchange | None) -> Iterator[ag.BaseEvent]:
+    def begin(self, scene: Scene, answered: PageExchange | None) -> Iterator[ag.BaseEvent]:
         """What is new in the exchange that is `answered` is left to `update`, however fast its worker was."""
         new = (
             {one.id for one in self._messages_of(answered) if one.role != "user"} - self._held.keys()
@@ -85,7 +85,7 @@ class RunWriter:
         elif ended is not None:
             yield ag.TextMessageEndEvent(message_id=ended.id)
 
-    def _messages_of(self, exchange: Exchange) -> list[ag.Message]:
+    def _messages_of(self, exchange: PageExchange) -> list[ag.Message]:
         if (written := self._written.get(exchange.id)) is None or written[0] is not exchange:
             written = self._written[exchange.id] = exchange, list(ag_messages(self._watcher, exchange))
         return written[1]

@@ -9,14 +9,16 @@ from typing import Any
 from turnlog.domain import jsonio
 from turnlog.domain.errors import InvalidRequest
 from turnlog.formats.display.parts import FilePart, TextPart
-from turnlog.ui.scenes import Exchange, PageCall, PagePart, PageResponse
+from turnlog.ui.scenes import PageCall, PageExchange, PagePart, PageResponse
 from turnlog.ui.watching import Watcher
 
 Json = dict[str, Any]
 ANSWER = ":answer"  # an answer's id is its question's with this, so it is known before any of it is stored
 
 
-def ui_messages(watcher: Watcher, exchanges: Sequence[Exchange], coming: Sequence[Exchange] = ()) -> Iterator[Json]:
+def ui_messages(
+    watcher: Watcher, exchanges: Sequence[PageExchange], coming: Sequence[PageExchange] = ()
+) -> Iterator[Json]:
     """An answer that is `coming` has its place already, so that its stream does not put it behind later questions."""
     for exchange in exchanges:
         if question := exchange.question:
@@ -29,7 +31,7 @@ def ui_messages(watcher: Watcher, exchanges: Sequence[Exchange], coming: Sequenc
             yield {"id": exchange.id + ANSWER, "role": "assistant", "parts": parts, "metadata": metadata_of(exchange)}
 
 
-def metadata_of(exchange: Exchange) -> Json:
+def metadata_of(exchange: PageExchange) -> Json:
     stored = exchange.responses[0].id if exchange.responses else None
     return {"partial": exchange.is_partial} | ({"storedId": stored} if stored else {})
 

@@ -7,7 +7,7 @@ from itertools import count, zip_longest
 
 from turnlog.ui.ai_sdk.messages import ANSWER, Json, metadata_of, step_parts
 from turnlog.ui.ai_sdk.requests import UIMessage
-from turnlog.ui.scenes import Exchange, PageResponse, Scene
+from turnlog.ui.scenes import PageExchange, PageResponse, Scene
 from turnlog.ui.watching import Watcher
 
 _BEHIND_AN_APPROVAL = "Your message is saved, and waits for an earlier question to you. Please reload the page."
@@ -31,7 +31,7 @@ def failed(text: str) -> Json:
     return {"type": "error", "errorText": text}
 
 
-def _ending(scene: Scene, exchange: Exchange | None) -> Iterator[Json]:
+def _ending(scene: Scene, exchange: PageExchange | None) -> Iterator[Json]:
     if exchange is not None:
         yield {"type": "message-metadata", "messageMetadata": metadata_of(exchange)}
     if (failure := scene.failure(exchange)) or exchange is None:
