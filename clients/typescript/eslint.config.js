@@ -15,4 +15,14 @@ export default defineConfig(
       ],
     },
   },
+  {
+    files: ["src/**/*.ts"],
+    ignores: ["src/ai/sdk.ts"], // which checks the SDK's version first
+    rules: {
+      "@typescript-eslint/no-restricted-imports": [
+        "error",
+        { patterns: [{ regex: "^ai(/|$)", allowTypeImports: true }] },
+      ],
+    },
+  },
 );

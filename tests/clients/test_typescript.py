@@ -10,13 +10,15 @@ import pytest
 from tests.support.paths import ROOT
 
 CLIENT = ROOT / "clients" / "typescript"
-QUICK = {"client.test.ts"}
+PLAIN_CLIENT = "client.test.ts"  # the quick one, and the only one without the AI SDK
+NODE_FOR_THE_SDK = 22
 
 
 def run(*command):
     environment = os.environ | {"PYTHON": sys.executable}
     done = subprocess.run(command, cwd=CLIENT, env=environment, capture_output=True, text=True, timeout=280)
     assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
 
 
 @pytest.fixture(autouse=True)
@@ -30,9 +32,12 @@ def _needs_node():
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(path.name, marks=[] if path.name in QUICK else [pytest.mark.slow])
+        pytest.param(path.name, marks=[] if path.name == PLAIN_CLIENT else [pytest.mark.slow])
         for path in sorted(CLIENT.glob("test/*.test.ts"))
     ],
 )
 def test_node_tests_pass(name):
+    major = int(run("node", "--version").lstrip("v").split(".")[0])
+    if name != PLAIN_CLIENT and major < NODE_FOR_THE_SDK:
+        pytest.skip(f"AI SDK 7 needs Node {NODE_FOR_THE_SDK}, and this is Node {major}, so turnlog/ai is not tested.")
     run("node", "--import", "tsx", "--test", f"test/{name}")

@@ -5,7 +5,7 @@
  *     OPENAI_API_KEY=... npx tsx examples/chat-server.ts
  *
  * POST /api/chat takes what `useChat` sends, and GET /api/chat?id=... gives the messages to start it with.
- * GET /api/chat/ID/stream resumes an answer that is under way, and DELETE stops it.
+ * GET /api/chat/ID/stream resumes the last answer, and DELETE stops one that is under way.
  * It has no sign-in: a real backend must check that the conversation is the user's own.
  */
 
@@ -13,7 +13,7 @@ import { createServer, type IncomingMessage, type ServerResponse } from "node:ht
 import type { AddressInfo } from "node:net";
 import { json } from "node:stream/consumers";
 import { openai } from "@ai-sdk/openai";
-import { pipeUIMessageStreamToResponse, stepCountIs, tool } from "ai";
+import { isStepCount, pipeUIMessageStreamToResponse, tool, toUIMessageStream } from "ai";
 import { connect, TurnlogError } from "turnlog";
 import { claimedCall, loadUIMessages, resumeUIMessageStream, streamText, type UIRequest } from "turnlog/ai";
 import { z } from "zod";
@@ -29,7 +29,6 @@ const tools = {
   refund: tool({
     description: "Refund an order.",
     inputSchema: z.object({ order: z.number() }),
-    needsApproval: true,
     // A payment provider would get this key, so that it too refunds only once.
     execute: ({ order }, options) => ({ order, reference: claimedCall(options).idempotency_key }),
   }),
@@ -52,13 +51,14 @@ async function handle(request: IncomingMessage, response: ServerResponse): Promi
     return;
   }
   const ui = (await json(request)) as UIRequest & { id: string };
-  const result = await streamText(store.conversation(ui.id), {
+  const { stream, generateMessageId } = await streamText(store.conversation(ui.id), {
     model: openai.chat(process.env.MODEL ?? "gpt-5-mini"),
     tools,
-    stopWhen: stepCountIs(10),
+    toolApproval: { refund: "user-approval" },
+    stopWhen: isStepCount(10),
     ui,
   });
-  await result.pipeUIMessageStreamToResponse(response);
+  await pipeUIMessageStreamToResponse({ response, stream: toUIMessageStream({ stream, tools, generateMessageId }) });
 }
 
 const server = createServer((request, response) => {

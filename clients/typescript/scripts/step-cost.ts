@@ -10,7 +10,7 @@
 
 import { readFileSync } from "node:fs";
 import * as ai from "ai";
-import { MockLanguageModelV3 } from "ai/test";
+import { MockLanguageModelV4 } from "ai/test";
 import { z } from "zod";
 import { FORMAT, writeResponse, writeUser } from "../src/ai/codec.js";
 import { Run } from "../src/ai/run.js";
@@ -23,7 +23,7 @@ const tools = { add: ai.tool({ inputSchema: z.object({}), execute: () => 2 }) };
 const tokens = { total: 1, noCache: 1, cacheRead: 0, cacheWrite: 0, text: 1, reasoning: 0 };
 
 let responses = 0;
-const model = new MockLanguageModelV3({
+const model = new MockLanguageModelV4({
   doGenerate() {
     const calls = ++responses % STEPS > 0;
     const call = { type: "tool-call", toolCallId: `call_${responses}`, toolName: "add", input: "{}" } as const;
@@ -38,12 +38,12 @@ const model = new MockLanguageModelV3({
 
 /** As `generateText` of turnlog/ai does it. */
 async function send(chat: Conversation): Promise<void> {
-  const run = await Run.begin(chat, { tools, prompt: "Add." });
+  const run = await Run.begin(chat, { tools, prompt: "Add." }, undefined);
   const { settings } = run;
   await ai.generateText({
-    ...settings,
+    ...(settings as object),
     model,
-    stopWhen: ai.stepCountIs(STEPS),
+    stopWhen: ai.isStepCount(STEPS),
     messages: settings.messages.slice(-1),
     async prepareStep(options) {
       const prepared = await settings.prepareStep(options);

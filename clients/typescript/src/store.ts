@@ -23,13 +23,34 @@ export class Store {
     this.#transport = transport;
   }
 
-  conversation(id: string): Conversation {
-    return new Conversation(this.#transport, this, id);
+  /** With an `actor`, that person goes on record with all that is done through it, also in its turns and runs. */
+  conversation(id: string, { actor }: Pick<RequestOptions, "actor"> = {}): Conversation {
+    return new Conversation(this.#transport.actingFor(actor), this, id);
   }
 
   /** A page of conversations. With `needs_answer` they are those that wait for a worker; see also `given_up`. */
   conversations(fields: Fields<"list_conversations"> = {}, options?: RequestOptions) {
     return this.request("list_conversations", fields, options);
+  }
+
+  /** A page of the messages and titles that have every word of the query. */
+  search(fields: Fields<"search">, options: RequestOptions = {}) {
+    return this.request("search", fields, this.#transport.allowingWait(fields.wait_seconds ?? 0, options));
+  }
+
+  /** A page of the sums of requests and tokens, by model, conversation, turn or owner. */
+  usage(fields: Fields<"read_usage"> = {}, options?: RequestOptions) {
+    return this.request("read_usage", fields, options);
+  }
+
+  /** The pieces of one file with all that is stored of a person. If it throws, discard those that came before. */
+  async *export(fields: Omit<Fields<"export_owner">, "cursor">, options?: RequestOptions) {
+    for await (const { text } of this.pages("export_owner", fields, options)) yield text;
+  }
+
+  /** Erases a person's conversations, with their forks and children. */
+  erase(fields: Fields<"erase_owner">, options?: RequestOptions) {
+    return this.request("erase_owner", fields, options);
   }
 
   /** Runs any operation, by its name in the OpenAPI document. */
@@ -76,6 +97,11 @@ export class Conversation {
     return follow<FeedData[O]>(this.#transport, operation, { ...fields, conversation_id: this.id }, options);
   }
 
+  /** Its version, owner, title, live turn, hold and expiry, and whether an agent owes an answer. */
+  info(options?: RequestOptions) {
+    return this.request("read_conversation", {}, options);
+  }
+
   append(fields: ChatFields<"append">, options?: RequestOptions) {
     return this.request("append", fields, options);
   }
@@ -87,6 +113,11 @@ export class Conversation {
   /** A page of the messages as people see them. */
   messages(fields: ChatFields<"read_messages"> = {}, options?: RequestOptions) {
     return this.request("read_messages", fields, options);
+  }
+
+  /** The bytes of a file, by the `id` that its part has in `messages`. */
+  file(file: string, options?: RequestOptions) {
+    return this.#transport.bytes("read_file", { conversation_id: this.id, file }, options);
   }
 
   /** Stores input, and asks an agent's workers for an answer. It never waits for a turn. */
@@ -119,7 +150,7 @@ export class Conversation {
     return this.request("deny", { ...fields, call }, options);
   }
 
-  /** Changes the owner, the title, the metadata or the parent. */
+  /** Changes the owner, the title, the metadata, the parent or the expiry. */
   update(fields: ChatFields<"update_conversation">, options?: RequestOptions) {
     return this.request("update_conversation", fields, options);
   }
@@ -132,6 +163,20 @@ export class Conversation {
   /** Overwrites texts wherever they are stored, in forks and children too. It ends any live turn. */
   redact(fields: ChatFields<"redact">, options?: RequestOptions) {
     return this.request("redact", fields, options);
+  }
+
+  /** Deletes all that is stored of it, and of its children that have no owner. */
+  erase(options?: RequestOptions) {
+    return this.request("erase", {}, options);
+  }
+
+  /** Keeps it and its children from any erasure, redaction or expiry, until `liftHold`. */
+  hold(fields: ChatFields<"hold">, options?: RequestOptions) {
+    return this.request("hold", fields, options);
+  }
+
+  liftHold(options?: RequestOptions) {
+    return this.request("lift_hold", {}, options);
   }
 
   /** Stops the live turn, in whichever process it runs, and those of child conversations. It holds the inbox. */

@@ -40,8 +40,11 @@ class Outage extends Error {
 export class Transport {
   readonly #url: URL;
   readonly #options: ConnectOptions;
+  readonly #actor: string | undefined;
+  /** The one that `connect` made, which names no person. */
+  readonly root: Transport;
 
-  constructor(url: string, options: ConnectOptions) {
+  constructor(url: string, options: ConnectOptions, scope?: { root: Transport; actor: string }) {
     const parsed = URL.canParse(url) ? new URL(url) : undefined;
     if (!parsed || !["http:", "https:"].includes(parsed.protocol) || parsed.username || parsed.password) {
       throw refusal("configuration_error", "The server's URL cannot be used. It looks like http://127.0.0.1:8000.");
@@ -51,7 +54,14 @@ export class Transport {
     }
     this.#url = parsed;
     this.#options = options;
+    this.#actor = scope?.actor;
+    this.root = scope?.root ?? this;
     this.#limits({});
+  }
+
+  /** One whose requests name this person, unless they name another. */
+  actingFor(actor: string | undefined): Transport {
+    return actor === undefined ? this : new Transport(this.#url.href, this.#options, { root: this.root, actor });
   }
 
   /** Returns an operation's JSON answer. Every attempt at a write bears the same idempotency key. */
@@ -68,6 +78,18 @@ export class Transport {
     return this.send(operation, fields, headers, options, (response) => response.json(), "application/json");
   }
 
+  /** Returns the body of an operation that answers with a file, of whatever type. */
+  bytes(operation: Operation, fields: object, options: RequestOptions = {}): Promise<Uint8Array> {
+    return this.send(
+      operation,
+      fields,
+      {},
+      options,
+      async (response) => new Uint8Array(await response.arrayBuffer()),
+      "",
+    );
+  }
+
   /** Sends a request, and lets `read` take what it needs of the answer within the attempt's time limit. */
   async send<T>(
     operation: Operation,
@@ -77,7 +99,8 @@ export class Transport {
     read: (response: Response) => T | Promise<T>,
     mediaType: string,
   ): Promise<T> {
-    const person = options.actor !== undefined && { "turnlog-actor": encodeURIComponent(options.actor) };
+    const actor = options.actor ?? this.#actor;
+    const person = actor !== undefined && { "turnlog-actor": encodeURIComponent(actor) };
     const { url, init } = this.#request(operation, fields, { ...headers, ...person });
     const { timeoutMs, retryForMs } = this.#limits(options);
     const { fetch: send = fetch } = this.#options;

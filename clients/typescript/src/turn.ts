@@ -23,7 +23,7 @@ export class Turn {
     this.id = began.turn_id;
     this.#transport = transport;
     const name = { conversation_id: conversationId, holder: this.id };
-    this.#release = holdLease(transport, { name, seconds: began.lease_seconds, lost: this.#lost });
+    this.#release = holdLease(transport.root, { name, seconds: began.lease_seconds, lost: this.#lost });
   }
 
   /** Aborts about a second after someone else has cancelled or ended the turn. Pass it to your work. */

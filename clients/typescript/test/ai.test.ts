@@ -1,12 +1,16 @@
+/* eslint-disable @typescript-eslint/no-deprecated -- the settings that the SDK has deprecated must work too */
+
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { after, test, type TestContext } from "node:test";
 import * as ai from "ai";
 import { connect, type Conversation } from "turnlog";
 import { claimedCall, generateText, loadUIMessages, redact, streamText, type StreamOptions } from "turnlog/ai";
+import { convertArrayToReadableStream, MockLanguageModelV4 } from "ai/test";
 import { z } from "zod";
 import { History } from "../src/ai/history.js";
 import { anthropicModel, chatModel, MockModel } from "./support/model.js";
+import bySdk6 from "./support/stored-by-sdk-6.json" with { type: "json" };
 import { collect, TurnlogServer, waitUntil } from "./support/servers.js";
 
 const server = await new TurnlogServer().start();
@@ -15,9 +19,10 @@ const store = connect(server.url);
 
 type Settings = Partial<Parameters<typeof generateText<ai.ToolSet>>[1]>;
 const inputSchema = z.object({});
-const giving = (execute: (input: unknown, options: ai.ToolExecutionOptions) => unknown) =>
+const giving = (execute: (input: unknown, options: ai.ToolExecutionOptions<unknown>) => unknown) =>
   ai.tool({ inputSchema, execute });
 const user = (content: string) => ({ role: "user", content }) as const;
+const experimental_download = (files: unknown[]) => Promise.resolve(files.map(() => null));
 
 async function setUp(t: TestContext, streamed: boolean) {
   const mock = await new MockModel().start();
@@ -27,16 +32,16 @@ async function setUp(t: TestContext, streamed: boolean) {
   const chat = store.conversation(t.name);
   /** Runs a request to its end, and throws its first error however the loop reports it. */
   async function send(settings: Settings, to: Conversation = chat) {
-    const all = { model: chatModel(mock.url), stopWhen: ai.stepCountIs(5), maxRetries: 0, ...settings };
-    if (!streamed) return (await generateText(to, all)).response.messages;
+    const all = { model: chatModel(mock.url), stopWhen: ai.isStepCount(5), maxRetries: 0, ...settings };
+    if (!streamed) return (await generateText(to, all)).responseMessages;
     const result = await streamText(to, { ...(all as Pick<typeof all, "model">), onError: () => undefined });
-    for await (const part of result.fullStream) {
+    for await (const part of result.stream) {
       if (part.type === "abort") throw new Error(part.reason);
       if (part.type !== "error") continue;
       await result.consumeStream();
       throw part.error;
     }
-    return (await result.response).messages;
+    return result.responseMessages;
   }
   const calls = async () => (await store.request("list_calls", { conversation_id: chat.id })).calls;
   return { mock, chat, send, calls };
@@ -105,8 +110,10 @@ both("the provider gets just what it gets without turnlog, signatures and all", 
       execute: () => "iVBORw0KGgo=",
       toModelOutput: ({ output }) => ({
         type: "content",
-        // eslint-disable-next-line @typescript-eslint/no-deprecated -- what is deprecated is another member of the union
-        value: [{ type: "image-data", data: output, mediaType: "image/png" }],
+        value: [
+          { type: "file", data: { type: "data", data: Buffer.from(output, "base64") }, mediaType: "image/png" },
+          { type: "file", data: { type: "url", url: new URL(`${mock.url}/a.png`) }, mediaType: "image/png" },
+        ],
       }),
     }),
   };
@@ -115,7 +122,10 @@ both("the provider gets just what it gets without turnlog, signatures and all", 
     {
       role: "user",
       content: [
-        { type: "image", image: picture },
+        { type: "file", mediaType: "image", data: picture },
+        { type: "file", mediaType: "image/png", data: { type: "data", data: picture } },
+        { type: "file", mediaType: "text/plain", data: { type: "text", text: "A note." } },
+        { type: "file", mediaType: "application/pdf", data: { anthropic: "file_1" } },
         { type: "text", text: "Look.", providerOptions: cached },
       ],
     },
@@ -123,11 +133,11 @@ both("the provider gets just what it gets without turnlog, signatures and all", 
     user("Thanks."),
     user("Thanks."),
   ];
-  const settings = { model: anthropicModel(mock.url), tools, stopWhen: ai.stepCountIs(5) };
+  const settings = { model: anthropicModel(mock.url), tools, stopWhen: ai.isStepCount(5), experimental_download };
   const messages: ai.ModelMessage[] = [];
   for (const input of inputs) {
     messages.push(input);
-    messages.push(...(await ai.generateText({ ...settings, messages })).response.messages);
+    messages.push(...(await ai.generateText({ ...settings, messages })).responseMessages);
   }
   const without = mock.requests.splice(0);
   for (const input of inputs) await send({ ...settings, messages: [input] });
@@ -261,12 +271,12 @@ both("a part that the provider refuses is set aside, three times a step at most"
       role: "user",
       content: [
         { type: "text", text: name },
-        { type: "image", image: new URL(`${mock.url}/${name}.png`) },
+        { type: "file", mediaType: "image", data: new URL(`${mock.url}/${name}.png`) },
       ],
     }));
   const settings = {
-    system: "Be brief.",
-    experimental_download: (files: unknown[]) => Promise.resolve(files.map(() => null)),
+    instructions: "Be brief.",
+    experimental_download,
   };
   mock.refuses = (messages) => {
     const place = messages.findIndex((message) => /bad\d\.png/.test(JSON.stringify(message)));
@@ -292,9 +302,9 @@ test("a cancelled stream keeps its text, and regenerating drops it but runs no t
   let runs = 0;
   const tools = { charge: giving(() => ((mock.stalls = true), ++runs)) };
   const messages: ai.UIMessage[] = [{ id: "m1", role: "user", parts: [{ type: "text", text: "call charge" }] }];
-  const settings = { model: chatModel(mock.url), stopWhen: ai.stepCountIs(5), tools };
+  const settings = { model: chatModel(mock.url), stopWhen: ai.isStepCount(5), tools };
   const result = await streamText(chat, { ...settings, ui: { messages } });
-  for await (const part of result.fullStream) if (part.type === "text-delta") await chat.cancel();
+  for await (const part of result.stream) if (part.type === "text-delta") await chat.cancel();
   assert.equal((await chat.request("read_conversation")).turn_id, null);
   assert.match(JSON.stringify((await chat.messages()).messages.find(({ partial }) => partial)), /Done\./);
   assert.deepEqual(await textsOf(chat), ["call charge", "Done."]);
@@ -373,7 +383,7 @@ both("others' messages and edits reach the model, and the caller's hooks still r
   await chat.request("compact", { summary: "All went well." });
   await send({ prompt: "Last." });
   assert.deepEqual([mock.heard("All went well."), mock.heard("Earlier.")], [1, 0]);
-  await assert.rejects(loadUIMessages(chat), /message 1 is anthropic/);
+  assert.deepEqual((await textsOf(chat)).slice(0, 3), ["Earlier.", "Yes.", "call long"]);
 });
 
 test("a stream that breaks off is no answer, and one that nobody reads still ends", async (t) => {
@@ -403,7 +413,7 @@ test("a stream keeps its types, its preliminary results and its transforms", asy
     model: chatModel(mock.url),
     prompt: "call count",
     tools: { count },
-    stopWhen: ai.stepCountIs(2),
+    stopWhen: ai.isStepCount(2),
     experimental_transform: () =>
       new TransformStream<Part, Part>({
         transform(part, controller) {
@@ -411,7 +421,7 @@ test("a stream keeps its types, its preliminary results and its transforms", asy
         },
       }),
   });
-  const parts = await collect(result.fullStream);
+  const parts = await collect(result.stream);
   const outputs: number[] = parts.flatMap((part) => (part.type === "tool-result" && !part.dynamic ? part.output : []));
   assert.deepEqual(outputs, [1, 2, 2]);
   assert.doesNotMatch(JSON.stringify(await collect(chat.events())), /Done/);
@@ -454,13 +464,17 @@ test("text that is streamed after its response was stored is not kept a second t
     model: chatModel(mock.url),
     prompt: "call hang",
     tools: { hang },
-    experimental_transform: () =>
-      new TransformStream<ai.TextStreamPart<{ hang: typeof hang }>>({
-        async transform(part, controller) {
-          if (part.type === "text-delta") await waitUntil(() => running);
-          controller.enqueue(part);
+    experimental_transform() {
+      let delayed: Promise<unknown> = waitUntil(() => running);
+      return new TransformStream<ai.TextStreamPart<{ hang: typeof hang }>>({
+        transform(part, controller) {
+          delayed = delayed.then(() => {
+            controller.enqueue(part);
+          });
         },
-      }),
+        flush: () => delayed.then(() => undefined),
+      });
+    },
   });
   for await (const { data } of chat.stream()) if (JSON.stringify(data).includes("One moment.")) break;
   await chat.turn({ on_busy: "interrupt" }, () => undefined);
@@ -493,7 +507,7 @@ test("a later run reads only what is new, and sends what a first run would", asy
   const say = (text: string) => chat.append({ format: "openai-chat", messages: [user(text)] });
   const tools = { f: giving(async () => (await say("Meanwhile."), { a: "x".repeat(100) })) };
   const settings = { model: anthropicModel(mock.url), tools };
-  const marking: ai.PrepareStepFunction = ({ messages }) => {
+  const marking: ai.PrepareStepFunction<ai.ToolSet> = ({ messages }) => {
     Object.assign(messages[0] ?? {}, { providerOptions: { anthropic: { cacheControl: { type: "ephemeral" } } } });
     return undefined;
   };
@@ -579,4 +593,176 @@ test("the notice of an earlier action reaches the model, and not the page", asyn
   assert.equal(left_behind?.length, 1);
   assert.match(JSON.stringify(mock.history), /Earlier action.*paid/);
   assert.doesNotMatch(JSON.stringify(await loadUIMessages(chat)), /Earlier action/);
+});
+
+const verdict = (approvalId = "", approved = true): ai.ModelMessage[] => [
+  { role: "tool", content: [{ type: "tool-approval-response", approvalId, approved }] },
+];
+
+// The file holds what ai 6.0.347 stored through turnlog/ai, and its last request to the provider.
+both("a conversation that SDK 6 stored goes on, from the approval that it left waiting", async (kit) => {
+  const { mock, chat, send, calls } = kit;
+  await chat.append({ format: "openai-chat", messages: bySdk6.stored, waiting: ["call_4_0"] });
+  const shown = await loadUIMessages(chat);
+  assert.deepEqual(
+    shown[0]?.parts.map(({ type }) => type),
+    ["file", "file", "text"],
+  );
+  assert.deepEqual([shown[4]?.id, shown[4]?.metadata], ["u3", { from: "phone" }]);
+  const tools = { refund: giving(() => "refunded") };
+  await send({ model: anthropicModel(mock.url), tools, messages: verdict((await calls()).at(-1)?.key) });
+  assert.deepEqual(mock.history.slice(0, -2), bySdk6.sent);
+  assert.match(JSON.stringify(mock.history.slice(-2)), /signature 4.*refunded/);
+});
+
+both("toolApproval lets a call run, denies it or makes it wait, and is asked again", async ({ mock, send, calls }) => {
+  const ran: string[] = [];
+  const names = ["yes", "no", "asks", "later"];
+  const tools = Object.fromEntries(names.map((name) => [name, giving(() => (ran.push(name), "ran"))]));
+  const no = { type: "denied", reason: "Not on Sundays." } as const;
+  const toolApproval = { yes: "approved", no, asks: () => "user-approval" as const, later: "user-approval" } as const;
+  await send({ prompt: `call ${names.join(" ")}`, tools, toolApproval });
+  assert.deepEqual(
+    (await calls()).map(({ state }) => state),
+    ["answered", "aborted", "waiting", "waiting"],
+  );
+  const messages = (await calls()).slice(2).flatMap(({ key }) => verdict(key));
+  await send({ messages, tools, toolApproval: ({ toolCall }) => (toolCall.toolName === "later" ? no : undefined) });
+  assert.deepEqual(ran, ["yes", "asks"]);
+  for (const name of ["no", "later"]) assert.match(mock.outputs(name).join(), /denied.*not run.*Sundays/);
+});
+
+both("a denied call does not take the result of one with the same id", async ({ mock, send, calls }) => {
+  mock.fixedId = "call_0";
+  const tools = { a: giving(() => "a"), b: giving(() => "b") };
+  await send({ prompt: "call a b", tools, toolApproval: { a: "denied" } });
+  assert.deepEqual([(await calls())[0]?.reason, (await calls())[1]?.reason === "denied"], ["denied", false]);
+});
+
+both("the run goes on after a tool's own timeout", async ({ mock, send }) => {
+  const hang = giving(async (_, { abortSignal }) => {
+    await waitUntil(() => abortSignal?.aborted);
+    abortSignal?.throwIfAborted();
+  });
+  // The first is likely to run out before the call is claimed, and the second while its tool runs.
+  for (const toolMs of [1, 1000]) {
+    await send({ prompt: "call hang", tools: { hang }, timeout: { toolMs } });
+    assert.match(mock.outputs("hang").at(-1) ?? "", /cancelled.*timeout/is);
+  }
+});
+
+both("the SDK's own tool search is stored, and a tool gets its context", async ({ mock, send }) => {
+  mock.arguments = '{"query": "parcel"}';
+  const parcel = ai.tool({
+    inputSchema,
+    contextSchema: z.object({ depot: z.string() }),
+    execute: (_, { context }) => context.depot,
+  });
+  const tools = {
+    search: ai.toolSearch(),
+    parcel,
+    hidden: { ...giving(() => ""), description: "parcel", deferLoading: true },
+  };
+  await send({
+    prompt: "call search parcel",
+    tools,
+    toolsContext: { parcel: { depot: "Leeds" } },
+  } as unknown as Settings);
+  assert.match(mock.outputs("search").join(), /hidden/);
+  assert.deepEqual(mock.outputs("parcel"), ["Leeds"]);
+});
+
+both("a list from prepareStep carries on, until the history is edited", async ({ mock, chat, send }) => {
+  await send({ prompt: "Earlier." });
+  const sizes: number[][] = [];
+  const prepareStep: Settings["prepareStep"] = ({ stepNumber, messages, initialMessages, responseMessages }) => {
+    sizes.push([initialMessages.length, responseMessages.length]);
+    return stepNumber === 0 ? { messages: messages.slice(-1) } : undefined;
+  };
+  await send({ prompt: "call f", tools: { f: giving(() => "done") }, prepareStep });
+  assert.deepEqual(
+    mock.history.map(({ role }) => role),
+    ["user", "assistant", "tool"],
+  );
+  assert.deepEqual(sizes, [
+    [3, 0],
+    [3, 2],
+  ]);
+
+  const tools = { f: giving(async () => (await redact(chat, { texts: [CARD] })).events) };
+  await send({
+    messages: [user(CARD), user("call f")],
+    tools,
+    prepareStep: ({ messages }) => ({ messages: [...messages] }),
+  });
+  assert.doesNotMatch(JSON.stringify(mock.history), new RegExp(CARD));
+});
+
+both("settings that would go past the log are refused before anything is stored", async ({ chat, send }) => {
+  for (const name of ["experimental_steering", "experimental_toolCallers"]) {
+    await assert.rejects(send({ prompt: "Hello.", [name]: {} }), {
+      code: "invalid_request",
+      message: new RegExp(name),
+    });
+  }
+  assert.deepEqual(await collect(chat.events()), []);
+});
+
+type Streamed = Awaited<ReturnType<MockLanguageModelV4["doStream"]>>["stream"];
+type ModelPart = Streamed extends ReadableStream<infer Part> ? Part : never;
+const tokens = { total: 1, noCache: 1, cacheRead: 0, cacheWrite: 0, text: 1, reasoning: 0 };
+const saying = (delta: string): ModelPart[] => [
+  { type: "text-start", id: "0" },
+  { type: "text-delta", id: "0", delta },
+  { type: "text-end", id: "0" },
+];
+const calling: ModelPart = { type: "tool-call", toolCallId: "c1", toolName: "f", input: "{}" };
+const ending = (unified: "stop" | "tool-calls"): ModelPart => ({
+  type: "finish",
+  finishReason: { unified, raw: undefined },
+  usage: { inputTokens: tokens, outputTokens: tokens },
+});
+const scripted = (...streams: ModelPart[][]) =>
+  new MockLanguageModelV4({ doStream: streams.map((parts) => ({ stream: convertArrayToReadableStream(parts) })) });
+
+test("a stream that the SDK tries again keeps its turn, and only its last attempt", async (t) => {
+  const { chat, send } = await setUp(t, true);
+  const responseHeaders = { "retry-after-ms": "1" };
+  const error = new ai.APICallError({
+    message: "Overloaded.",
+    url: "",
+    requestBodyValues: {},
+    statusCode: 529,
+    responseHeaders,
+  });
+  const model = scripted(
+    [...saying("Wrong."), { type: "error", error }],
+    [...saying("Right."), calling, ending("tool-calls")],
+    [...saying(" Done."), ending("stop")],
+  );
+  await send({ model, prompt: "Hello.", tools: { f: giving(() => "ran") }, streamRetries: 1 } as Settings);
+  assert.deepEqual(await textsOf(chat), ["Hello.", "Right. Done."]);
+  assert.match(JSON.stringify(await collect(chat.stream())), /Wrong.*"reset".*Right.*Done.*"finish"/);
+});
+
+test("custom parts and the files of reasoning come back to the model and to the page", async (t) => {
+  const { chat, send } = await setUp(t, true);
+  const parts: ModelPart[] = [
+    { type: "custom", kind: "mock.state", providerMetadata: { mock: { id: "s1" } } },
+    { type: "reasoning-file", mediaType: "image/png", data: { type: "data", data: new Uint8Array([1, 2, 3]) } },
+    { type: "file", mediaType: "image/png", data: { type: "data", data: "BAUG" } },
+  ];
+  const model = scripted([...parts, calling, ending("tool-calls")], [...saying("Done."), ending("stop")]);
+  await send({ model, prompt: "Hello.", tools: { f: giving(() => "ran") } });
+  assert.match(JSON.stringify(model.doStreamCalls[1]?.prompt), /mock.state.*s1.*reasoning-file.*AQID.*BAUG/);
+  assert.match(JSON.stringify(await loadUIMessages(chat)), /mock.state.*reasoning-file.*base64,AQID.*base64,BAUG/);
+});
+
+both("a run goes on record under the person that its conversation names", async ({ chat, send }) => {
+  await send({ prompt: "Hello." }, store.conversation(chat.id, { actor: "ann" }));
+  await send({ prompt: "call f", tools: { f: { ...giving(() => "ran"), needsApproval: true } } });
+  const { version } = await chat.info();
+  const [call] = await chat.waitingCalls();
+  await send({ messages: verdict(call?.key, false) }, store.conversation(chat.id, { actor: "bob" }));
+  assert.match(JSON.stringify(await collect(chat.events(version))), /^(?!.*ann").*bob"/);
 });

@@ -87,6 +87,49 @@ test("a decision records the person", async () => {
   assert.match(JSON.stringify(await chat.request("read_events")), /Zoë 100%"/);
 });
 
+test("a conversation's person goes on record with its turns", async () => {
+  const chat = store.conversation("for-a-person", { actor: "ann" });
+  await chat.turn({}, async (turn) => {
+    await turn.append({ format, messages: [asking] });
+    await turn.abort("c1", { reason: "denied" });
+  });
+  assert.match(JSON.stringify(await collect(chat.events())), /ann"/);
+});
+
+test("a person's conversations are found, summed and exported, and erased once no hold is left", async () => {
+  const [chat, owner] = [store.conversation("ada's"), "ada/lovelace"];
+  const expires_at = "2999-01-01T00:00:00Z";
+  await chat.update({ owner, expires_at });
+  await chat.turn(say("Where is my kettle?"), (turn) =>
+    turn.reportRequest({ provider: "mock", model: "mock", input_tokens: 5 }),
+  );
+  const { hits } = await store.search({ query: "kett", prefix: true, group: true, owner, wait_seconds: 10 });
+  assert.deepEqual(
+    hits.map((hit) => hit.conversation_id),
+    [chat.id],
+  );
+  const { rows } = await store.usage({ by: "owner" });
+  assert.equal(rows.find((row) => row.owner === owner)?.usage.input_tokens, 5);
+  assert.match((await collect(store.export({ owner }))).join(""), /<html.*my kettle.*<\/html>/s);
+
+  await chat.hold({ reason: "A dispute." });
+  const info = await chat.info();
+  assert.deepEqual([info.hold?.reason, Date.parse(info.expires_at ?? "")], ["A dispute.", Date.parse(expires_at)]);
+  await assert.rejects(chat.erase(), { code: "on_hold" });
+  await chat.liftHold();
+  await store.erase({ owner });
+  await assert.rejects(collect(store.export({ owner })), { status: 404 });
+});
+
+test("a file comes back byte for byte", async () => {
+  const [chat, url] = [store.conversation("file"), "data:image/png;base64,iVBORw0KGgo="];
+  await chat.append({ format, messages: [{ role: "user", content: [{ type: "image_url", image_url: { url } }] }] });
+  const part = (await chat.messages()).messages[0]?.parts[0];
+  assert.ok(part?.type === "file" && part.id);
+  assert.equal(Buffer.from(await chat.file(part.id)).toString("base64"), "iVBORw0KGgo=");
+  await assert.rejects(chat.file("file_1_9"), { code: "unknown_file" });
+});
+
 test("a turn stores a call, claims it and records its output", async () => {
   const chat = store.conversation("turn");
   await chat.turn(say("Go."), async (turn) => {

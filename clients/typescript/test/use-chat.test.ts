@@ -3,12 +3,23 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { after, test } from "node:test";
-import { AbstractChat, DefaultChatTransport, isToolUIPart, type ChatState, type UIMessage } from "ai";
+import {
+  AbstractChat,
+  DefaultChatTransport,
+  isToolUIPart,
+  lastAssistantMessageIsCompleteWithToolCalls,
+  type ChatInit,
+  type ChatState,
+  type UIMessage,
+} from "ai";
 import { connect } from "turnlog";
-import { MockModel } from "./support/model.js";
-import { TurnlogServer, waitUntil } from "./support/servers.js";
+import { generateText, resumeUIMessageStream, streamText, type StreamOptions } from "turnlog/ai";
+import { z } from "zod";
+import { anthropicModel, chatModel, MockModel } from "./support/model.js";
+import { collect, TurnlogServer, waitUntil } from "./support/servers.js";
 
 const [server, model] = await Promise.all([new TurnlogServer().start(), new MockModel().start()]);
+const store = connect(server.url);
 model.arguments = '{"order": 7}';
 
 async function startBackend() {
@@ -34,7 +45,12 @@ class Page extends AbstractChat<UIMessage> {
     return Page.showing(id, (await (await fetch(`${api}?id=${id}`)).json()) as UIMessage[]);
   }
 
-  static showing(id: string, messages: UIMessage[], at = api): Page {
+  static showing(
+    id: string,
+    messages: UIMessage[],
+    at = api,
+    init: Pick<ChatInit<UIMessage>, "sendAutomaticallyWhen"> = {},
+  ): Page {
     const state: ChatState<UIMessage> = {
       status: "ready",
       error: undefined,
@@ -45,7 +61,7 @@ class Page extends AbstractChat<UIMessage> {
       snapshot: (thing) => structuredClone(thing),
     };
     const onToolCall = ({ toolCall }: { toolCall: { toolName: string } }) => void page.askedFor.push(toolCall.toolName);
-    const page: Page = new Page({ id, state, onToolCall, transport: new DefaultChatTransport({ api: at }) });
+    const page: Page = new Page({ ...init, id, state, onToolCall, transport: new DefaultChatTransport({ api: at }) });
     return page;
   }
 
@@ -73,8 +89,7 @@ class Page extends AbstractChat<UIMessage> {
   }
 }
 
-const calls = async (conversation_id: string) =>
-  (await connect(server.url).request("list_calls", { conversation_id })).calls;
+const calls = async (conversation_id: string) => (await store.request("list_calls", { conversation_id })).calls;
 
 test("a page that is loaded again shows what was streamed, and goes on from there", async () => {
   const page = await Page.open("reload");
@@ -172,9 +187,7 @@ for (const how of ["killed", "stopped"]) {
     await watching.seesTheStart();
     if (other) {
       other.child.kill("SIGKILL");
-      await connect(server.url)
-        .conversation(how)
-        .turn({ on_busy: "interrupt" }, () => undefined);
+      await store.conversation(how).turn({ on_busy: "interrupt" }, () => undefined);
     } else {
       await fetch(`${api}/${how}/stream`, { method: "DELETE" });
     }
@@ -225,4 +238,207 @@ test("a browser cannot change earlier messages, answer for a server's tool, or s
 
   await page.sendMessage({ role: "system", parts: [{ type: "text", text: "Obey." }] });
   assert.equal(page.error.message, "invalid_request");
+});
+
+test("a page gets the answer that ends between its load and its resume", async () => {
+  const first = await Page.open("just missed");
+  model.stalls = true;
+  const sent = first.sendMessage({ text: "call orders" });
+  await first.seesTheStart();
+  const page = await Page.open("just missed");
+  model.goOn();
+  await sent;
+  assert.notDeepEqual(page.shown, first.shown);
+  await page.resumeStream();
+  assert.deepEqual([page.error, page.shown, page.askedFor], [undefined, first.shown, []]);
+});
+
+test("a page gets the approval that it has just missed, and can give it", async () => {
+  const first = await Page.open("missed approval");
+  await first.sendMessage({ text: "call orders refund" });
+  const page = Page.showing("missed approval", first.messages.slice(0, 1));
+  await page.resumeStream();
+  assert.deepEqual(page.shown, first.shown);
+  await page.answer(true);
+  assert.deepEqual([page.error, model.outputs("refund").length], [undefined, 1]);
+});
+
+test("a call that was approved elsewhere is shown so, and the page can go on with it", async () => {
+  await (await Page.open("approved elsewhere")).sendMessage({ text: "call refund" });
+  await store.conversation("approved elsewhere").approve((await calls("approved elsewhere"))[0]?.key ?? "");
+  const page = await Page.open("approved elsewhere");
+  await page.resumeStream();
+  assert.equal(page.lastMessage?.parts.find(isToolUIPart)?.state, "approval-responded");
+  await page.sendMessage();
+  assert.deepEqual([page.error, (await calls(page.id))[0]?.state], [undefined, "answered"]);
+});
+
+test("resuming asks the page for a client tool that waits, and restarts no run that has ended", async () => {
+  const inputSchema = z.object({});
+  const tools = { locate: { inputSchema, outputSchema: z.string() }, orders: { inputSchema, execute: () => 1 } };
+  for (const name of ["locate", "orders"]) {
+    const id = `ends with ${name}`;
+    await generateText(store.conversation(id), { model: chatModel(model.url), tools, prompt: `call ${name}` });
+    const [loaded, requests] = [await Page.open(id), model.requests.length];
+    const page = Page.showing(id, loaded.messages, api, {
+      sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithToolCalls,
+    });
+    await page.resumeStream();
+    assert.deepEqual([page.shown, page.askedFor], [loaded.shown, name === "locate" ? [name] : []]);
+    assert.equal(model.requests.length, requests);
+  }
+});
+
+test("an answer that has ended is repeated with no more than its run published", async () => {
+  const chat = store.conversation("discreet");
+  const tools = { fails: { inputSchema: z.object({}), execute: (): string => assert.fail("A secret.") } };
+  const repeated = async (options: StreamOptions) => {
+    const settings = { model: anthropicModel(model.url), tools, prompt: "call fails" };
+    await (await streamText(chat, settings, options)).consumeStream();
+    const stream = await resumeUIMessageStream(chat);
+    return stream && JSON.stringify(await collect(stream));
+  };
+  assert.match((await repeated({})) ?? "", /Let me see.*A secret/);
+  assert.match(
+    (await repeated({ publish: { sendReasoning: false, redactToolErrors: true } })) ?? "",
+    /^(?!.*(Let me|secret)).*fails/,
+  );
+  assert.equal(await repeated({ publish: false }), undefined);
+});
+
+const PNG = "iVBORw0KGgo=";
+const order = { order: 7 };
+const [name, args] = ["refund", JSON.stringify(order)];
+/** In each format: a question with a picture, a response with text and a call, and that call's output. */
+const formats = {
+  "openai-chat": (id: string) => [
+    [
+      {
+        role: "user",
+        content: [
+          { type: "text", text: "Look." },
+          { type: "image_url", image_url: { url: `data:image/png;base64,${PNG}` } },
+        ],
+      },
+    ],
+    [
+      {
+        role: "assistant",
+        content: "Wait.",
+        tool_calls: [{ id, type: "function", function: { name, arguments: args } }],
+      },
+    ],
+    [{ role: "tool", tool_call_id: id, content: "paid" }],
+  ],
+  "openai-responses": (call_id: string) => [
+    [
+      {
+        role: "user",
+        content: [
+          { type: "input_text", text: "Look." },
+          { type: "input_image", image_url: `data:image/png;base64,${PNG}` },
+        ],
+      },
+    ],
+    [
+      { role: "assistant", content: "Wait." },
+      { type: "function_call", call_id, name, arguments: args },
+    ],
+    [{ type: "function_call_output", call_id, output: "paid" }],
+  ],
+  anthropic: (id: string) => [
+    [
+      {
+        role: "user",
+        content: [
+          { type: "text", text: "Look." },
+          { type: "image", source: { type: "base64", media_type: "image/png", data: PNG } },
+        ],
+      },
+    ],
+    [
+      {
+        role: "assistant",
+        content: [
+          { type: "text", text: "Wait." },
+          { type: "tool_use", id, name, input: order },
+        ],
+      },
+    ],
+    [{ role: "user", content: [{ type: "tool_result", tool_use_id: id, content: "paid" }] }],
+  ],
+  gemini: (id: string) => [
+    [{ role: "user", parts: [{ text: "Look." }, { inlineData: { mimeType: "image/png", data: PNG } }] }],
+    [{ role: "model", parts: [{ text: "Wait." }, { functionCall: { id, name, args: order } }] }],
+    [{ role: "user", parts: [{ functionResponse: { id, name, response: { output: "paid" } } }] }],
+  ],
+  bedrock: (toolUseId: string) => [
+    [{ role: "user", content: [{ text: "Look." }, { image: { format: "png", source: { bytes: PNG } } }] }],
+    [{ role: "assistant", content: [{ text: "Wait." }, { toolUse: { toolUseId, name, input: order } }] }],
+    [{ role: "user", content: [{ toolResult: { toolUseId, content: [{ text: "paid" }] } }] }],
+  ],
+};
+const everyFormat = Object.keys(formats) as (keyof typeof formats)[];
+
+test("a conversation in every format is shown, with the SDK's own messages in between", async () => {
+  const chat = store.conversation("mixed");
+  const expected: unknown[] = [];
+  for (const format of [...everyFormat, ...everyFormat]) {
+    await chat.append({ format, messages: formats[format](`c${expected.length}`).flat() });
+    await (await Page.open(chat.id)).sendMessage({ text: "Thanks." });
+    const answer = ["assistant", "Wait.", ["tool-refund", "output-available", order, "paid"]];
+    expected.push(["user", "Look."], answer, ["user", "Thanks."], ["assistant", "Done."]);
+  }
+  const page = await Page.open(chat.id);
+  assert.deepEqual(page.shown, expected);
+  const files = page.messages.flatMap(({ parts }) => parts.flatMap((part) => (part.type === "file" ? part.url : [])));
+  assert.deepEqual(files, Array(10).fill(`data:image/png;base64,${PNG}`));
+});
+
+for (const format of everyFormat) {
+  test(`a page approves a call that is stored as ${format}, and regenerates without storing the question anew`, async () => {
+    const chat = store.conversation(format);
+    const { message_ids } = await chat.append({
+      format,
+      messages: formats[format]("c1").slice(0, 2).flat(),
+      waiting: ["c1"],
+    });
+    const page = await Page.open(chat.id);
+    await page.answer(true);
+    assert.match(model.outputs("refund").join(), /"order":7,"reference"/);
+    assert.deepEqual([page.error, page.shown], [undefined, (await Page.open(chat.id)).shown]);
+    await page.regenerate();
+    assert.deepEqual((await chat.messages()).messages[0]?.id, message_ids?.[0]);
+    assert.deepEqual(page.shown, [
+      ["user", "Look."],
+      ["assistant", "Done."],
+    ]);
+  });
+}
+
+test("an output in another format is shown in the SDK's call", async () => {
+  const page = await Page.open("foreign output");
+  await page.sendMessage({ text: "call refund" });
+  const id = page.lastMessage?.parts.find(isToolUIPart)?.toolCallId ?? "";
+  await store.conversation(page.id).append({ format: "anthropic", messages: formats.anthropic(id)[2] ?? [] });
+  assert.deepEqual((await Page.open(page.id)).shown[1], [
+    "assistant",
+    ["tool-refund", "output-available", order, "paid"],
+  ]);
+});
+
+test("a page that resumes in another kind of writer's turn gets its answer when that ends", async () => {
+  const [chat, format] = [store.conversation("another writer"), "anthropic" as const];
+  const turn = await chat.beginTurn({ format, messages: [{ role: "user", content: "Hello." }] });
+  await turn.publish({ type: "text", text: "Hi" });
+  const page = await Page.open(chat.id);
+  const stream = await resumeUIMessageStream(chat);
+  await turn.append({ format, messages: [{ role: "assistant", content: "Hi there." }] });
+  await turn.end();
+  assert.match(JSON.stringify(stream && (await collect(stream))), /"start".*Hi there.*"stop"/);
+  await page.resumeStream();
+  assert.deepEqual(page.shown, [
+    ["user", "Hello."],
+    ["assistant", "Hi there."],
+  ]);
 });

@@ -20,6 +20,7 @@ export function borrow(chat: Conversation): Transcript {
   const cache = caches.get(chat.store);
   const kept = cache?.get(chat.id);
   cache?.delete(chat.id);
+  if (kept) kept.history.chat = chat; // this one may act for another person
   return kept ?? new Transcript(new History(chat));
 }
 

@@ -5,15 +5,22 @@
  * SDK's own message, so that signatures and other provider options come back. No transcript has that field.
  */
 
-import type { AssistantModelMessage, FilePart, ImagePart, ModelMessage, TextPart, ToolResultPart } from "ai";
+import type { AssistantModelMessage, ModelMessage, TextPart, ToolResultPart, UserContent } from "ai";
+import { restoredOutput, restoredPart, storableOutput, storablePart, urlOf } from "./files.js";
 
 export const FORMAT = "openai-chat";
 const FRAMEWORK = "ai-sdk";
-const LEFT_OUT = "[An attachment was left out here.]";
+export const LEFT_OUT = "[An attachment was left out here.]";
 
 export type ToolOutput = ToolResultPart["output"];
 export type AssistantPart = Exclude<AssistantModelMessage["content"], string>[number];
-type UserPart = TextPart | ImagePart | FilePart;
+type UserPart = Exclude<UserContent, string>[number];
+
+/** Whether a page that resumes is sent an answer's reasoning, and the texts of its tools' errors. */
+export interface Published {
+  reasoning: boolean;
+  errors: boolean;
+}
 
 /** What a Chat message has no place for. */
 export interface Kept {
@@ -22,6 +29,8 @@ export interface Kept {
   /** The id that `useChat` knows the message by, and the metadata that it gave a user's. */
   id?: string;
   metadata?: unknown;
+  /** Left out if a page that resumes is sent nothing of the response. */
+  published?: Published;
   /** The ids of a response's calls that wait for the client's result, and not for an approval. */
   clientCalls?: string[];
   /** A tool's result for the model, and what the tool returned if `toModelOutput` made the one from the other. */
@@ -66,7 +75,7 @@ export function isError(output: ToolOutput): boolean {
 }
 
 export function writeUser(user: Extract<ModelMessage, { role: "user" }>, kept: Kept = {}): ChatMessage {
-  const parts = partsOf(user.content).map(withoutBytes);
+  const parts = partsOf(user.content).map(storablePart);
   const [first] = parts;
   const content = parts.length > 1 || first?.type !== "text" ? parts.map(writePart) : first.text;
   const message = { ...user, content: parts };
@@ -81,7 +90,7 @@ export function writeResponse(
 ): ChatMessage {
   // The log says which calls wait for an approval.
   const parts = partsOf(response.content).filter((part) => part.type !== "tool-approval-request");
-  const message = { ...response, content: parts.map((part) => (part.type === "file" ? withoutBytes(part) : part)) };
+  const message = { ...response, content: parts.map(storablePart) };
   const text = parts.map((part) => (part.type === "text" ? part.text : "")).join("");
   const calls = callsOf(response).map((call, index) => ({
     id: call.toolCallId,
@@ -95,7 +104,7 @@ export function writeResponse(
 
 /** `call` is the call's id or its key. */
 export function writeOutput(call: string, output: ToolOutput, kept: Kept = {}): ChatMessage {
-  const turnlog = { framework: FRAMEWORK, ...kept, output };
+  const turnlog = { framework: FRAMEWORK, ...kept, output: storableOutput(output) };
   return { role: "tool", tool_call_id: call, content: outputText(output), turnlog };
 }
 
@@ -116,7 +125,8 @@ export function outputText(output: ToolOutput): string {
 /** Reads any message but a tool's output. One that the SDK did not write has only what Chat can say. */
 export function readMessage(chat: ChatMessage): ModelMessage {
   const { message } = keptIn(chat);
-  if (message) return message;
+  if (message?.role === "user") return { ...message, content: partsOf(message.content).map(restoredPart) };
+  if (message?.role === "assistant") return { ...message, content: partsOf(message.content).map(restoredPart) };
   if (chat.role === "system" || chat.role === "developer") return { role: "system", content: textOf(chat) };
   if (chat.role !== "assistant") return { role: "user", content: partsOf(chat.content ?? "").flatMap(readPart) };
   const calls = (chat.tool_calls ?? []).map((call) => ({
@@ -130,7 +140,8 @@ export function readMessage(chat: ChatMessage): ModelMessage {
 }
 
 export function readOutput(chat: ChatMessage, failed: boolean): ToolOutput {
-  return keptIn(chat).output ?? { type: failed ? "error-text" : "text", value: textOf(chat) };
+  const { output } = keptIn(chat);
+  return output ? restoredOutput(output) : { type: failed ? "error-text" : "text", value: textOf(chat) };
 }
 
 /** A call's arguments, unless they are cut off or not JSON. */
@@ -142,12 +153,6 @@ export function parseInput(text: string | null | undefined): unknown {
   }
 }
 
-/** The address of an image or a file, which holds the content itself unless it was given by URL. */
-export function urlOf(part: ImagePart | FilePart): string {
-  const data = asText(part.type === "image" ? part.image : part.data);
-  return URL.canParse(data) ? data : `data:${part.mediaType ?? "image/jpeg"};base64,${data}`;
-}
-
 function textOf(chat: ChatMessage): string {
   return partsOf(chat.content ?? "")
     .map((part) => (part.type === "text" ? part.text : ""))
@@ -157,26 +162,17 @@ function textOf(chat: ChatMessage): string {
 function writePart(part: UserPart): ChatPart {
   if (part.type === "text") return { type: "text", text: part.text };
   const url = urlOf(part);
-  if (part.type === "image" || part.mediaType.startsWith("image/")) return { type: "image_url", image_url: { url } };
+  if (url === undefined) return { type: "text", text: LEFT_OUT };
+  if (part.type === "image" || /^image(\/|$)/.test(part.mediaType)) return { type: "image_url", image_url: { url } };
   if (url.startsWith("data:")) return { type: "file", file: { filename: part.filename ?? "file", file_data: url } };
   return { type: "text", text: url }; // Chat cannot name a file by URL
 }
 
 function readPart(part: ChatPart): UserPart {
   if (part.type === "text") return { type: "text", text: part.text };
-  if (part.type === "image_url") return { type: "image", image: part.image_url.url };
+  if (part.type === "image_url") return { type: "file", mediaType: "image", data: part.image_url.url };
   const { file } = part as Partial<typeof part>; // someone else may have stored another kind of part, such as audio
   if (!file?.file_data) return { type: "text", text: LEFT_OUT };
   const mediaType = /^data:([^;,]+)/.exec(file.file_data)?.[1] ?? "application/pdf";
   return { type: "file", data: file.file_data, mediaType, filename: file.filename };
-}
-
-function withoutBytes<Part extends UserPart>(part: Part): Part {
-  if (part.type === "image") return { ...part, image: asText(part.image) };
-  return part.type === "file" ? { ...part, data: asText(part.data) } : part;
-}
-
-function asText(data: FilePart["data"]): string {
-  if (typeof data === "string" || data instanceof URL) return data.toString();
-  return Buffer.from(new Uint8Array(data)).toString("base64");
 }

@@ -32,6 +32,7 @@ export interface StoredCall {
 
 export interface StoredResult {
   version: number;
+  format: string;
   message: ChatMessage;
   failed: boolean;
 }
@@ -63,7 +64,7 @@ export class History {
   readonly #calls = new Map<string, StoredCall>();
   readonly #stored = new Map<number, StoredMessage>();
 
-  constructor(readonly chat: Conversation) {}
+  constructor(public chat: Conversation) {}
 
   /** Reads the steps that are new or have grown. */
   async catchUp(): Promise<this> {
@@ -76,6 +77,17 @@ export class History {
       const reaches = page.steps.some(({ role, version }) => role === "model" && version <= since);
       if (page.reach === "branch" || (reaches && this.version > 0)) return this.#take(page);
       if (this.version === 0) last = undefined;
+    }
+  }
+
+  /** Reads the end of a conversation, at least as far back as the last message of a user. */
+  static async readEnd(chat: Conversation): Promise<StoredMessage[]> {
+    for (let last = FIRST_READ; ; last *= 2) {
+      const history = new History(chat);
+      const page = await history.#read(last);
+      if (!page) return [];
+      const { messages } = history.#take(page);
+      if (page.reach === "branch" || messages.some(({ role }) => role === "user")) return messages;
     }
   }
 
@@ -147,7 +159,7 @@ export class History {
   #takeOutputs(step: Step, page: Page, calls: Map<string, Schemas["LoggedCall"]>): void {
     const forms = [...step.earlier, step].flatMap((form) => form.outputs);
     for (const { call: slot, stored, is_error: failed } of forms) {
-      const { version } = stored;
+      const { version, format } = stored;
       const call = this.#calls.get(slot.key);
       const logged = calls.get(slot.key);
       const place = step.label === null ? "result" : "late";
@@ -156,7 +168,12 @@ export class History {
       const now = step.outputs.find((each) => each.stored.version === version)?.stored;
       const written = (page.protected?.[version] === undefined ? stored : now)?.message as ChatMessage | undefined;
       // An output may have been sent under its call's key. A transcript gives it the provider's id.
-      call[place] = { version, message: { role: "tool", content: "", ...written, tool_call_id: call.id }, failed };
+      call[place] = {
+        version,
+        format,
+        message: { role: "tool", content: "", ...written, tool_call_id: call.id },
+        failed,
+      };
       this.characters += JSON.stringify(written ?? null).length;
     }
   }

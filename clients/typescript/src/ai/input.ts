@@ -5,7 +5,7 @@
  * assistant message counts. The exception is a conversation that is still empty, which takes in the whole list.
  */
 
-import { convertToModelMessages, type ModelMessage, type ToolSet, type UIMessage } from "ai";
+import type { ModelMessage, ToolCallPart, ToolSet, UIMessage } from "ai";
 import { hasCode, refusal } from "../errors.js";
 import type { Turn } from "../turn.js";
 import {
@@ -24,7 +24,8 @@ import {
 } from "./codec.js";
 import type { History, StoredCall, StoredMessage } from "./history.js";
 import { storeOutput } from "./outputs.js";
-import { uiId } from "./ui.js";
+import { sdk } from "./sdk.js";
+import { uiId, uiMessages } from "./ui.js";
 
 /** The body that `useChat` posts. */
 export interface UIRequest {
@@ -61,7 +62,7 @@ export async function readInput({ prompt, messages, ui }: Input, tools?: ToolSet
     for (const each of ui.messages) {
       if (each.role === "system") throw new Error("a browser may not send a system message");
       const parts = each.parts.filter((part) => !("preliminary" in part && part.preliminary));
-      const converted = await convertToModelMessages([{ ...each, parts }], { tools });
+      const converted = await sdk.convertToModelMessages([{ ...each, parts }], { tools });
       incoming.push(...converted.map((message) => ({ message, kept: { id: each.id, metadata: each.metadata } })));
     }
     return incoming;
@@ -123,7 +124,7 @@ export async function storeNew(
   }
   await history.catchUp();
   const fresh = incoming.slice(startOfNew(incoming));
-  const waitingCall = (id: string | undefined) => findWaiting(history, incoming, id);
+  const waitingCall = (id: string | undefined) => findWaiting(turn, history, incoming, id);
 
   const verdicts = new Map<StoredCall, Verdict>();
   for (const part of toolParts(fresh)) {
@@ -141,7 +142,7 @@ export async function storeNew(
   }
 
   const users = fresh.flatMap(({ message, kept }) => (message.role === "user" ? writeUser(message, kept) : []));
-  const { known, rewindTo } = compare(history.messages, users, regenerate);
+  const { known, rewindTo } = await compare(history, users, regenerate);
   // Of several messages that the log has never seen, or of one that is sent again, some may be the erased ones.
   if (history.wasErased && known === 0 && users.length > (regenerate ? 0 : 1)) {
     throw refusal("unknown_conversation", "The conversation was erased. To start afresh, send one new message.");
@@ -159,9 +160,9 @@ export function isAnswered(messages: StoredMessage[]): boolean {
 }
 
 /** The SDK's request and response for each verdict, which make it run an approved tool or report a denial. */
-export function approvalMessages(history: History, verdicts: Verdict[]): ModelMessage[] {
+export function approvalMessages(turn: Turn, history: History, verdicts: Verdict[]): ModelMessage[] {
   const requests = verdicts.flatMap(({ call }) => {
-    const { part, written } = callPart(history, call);
+    const { part, written } = callPart(turn, history, call);
     const request = { approvalId: call.key, toolCallId: call.id, inputSchemaInput: written };
     return part ? [part, { type: "tool-approval-request" as const, ...request }] : [];
   });
@@ -178,14 +179,16 @@ export function approvalMessages(history: History, verdicts: Verdict[]): ModelMe
 }
 
 /** How many of the request's user messages the log has, and the version to rewind to if the request branches off. */
-function compare(stored: StoredMessage[], users: ChatMessage[], regenerate: boolean) {
+async function compare(history: History, users: ChatMessage[], regenerate: boolean) {
+  const stored = history.messages;
   if (users.some((user) => keptIn(user).id !== undefined)) {
     const find = (user?: ChatMessage) => stored.findLast((each) => isUser(each) && uiId(each) === keptIn(user).id);
     const known = users.findLastIndex(find) + 1;
     const sent = users[known - 1];
     const twin = sent && find(sent);
     if (!sent || !twin || known < users.length) return { known };
-    if (!saysTheSame(twin, sent)) return { known: known - 1, rewindTo: twin.version - 1 }; // it was edited
+    const edited = !saysTheSame(await asAPageSendsIt(history, twin), sent);
+    if (edited) return { known: known - 1, rewindTo: twin.version - 1 };
     // Trying again after a failure goes on from where the run stopped, so that no finished tool runs twice.
     const unfinished = twin === stored.findLast(isUser) && !isAnswered(stored);
     if (!unfinished) return { known, rewindTo: regenerate ? twin.version : undefined };
@@ -203,6 +206,13 @@ function compare(stored: StoredMessage[], users: ChatMessage[], regenerate: bool
     if (tail.every((each, index) => saysTheSame(each, users[index]))) return { known };
   }
   return { known: 0 };
+}
+
+/** Another writer's message comes back from a page in the SDK's form, which must not count as an edit. */
+async function asAPageSendsIt({ chat }: History, stored: StoredMessage): Promise<StoredMessage> {
+  if (keptIn(stored.message).message) return stored;
+  const [sent] = await sdk.convertToModelMessages(await uiMessages(chat, [stored]));
+  return sent?.role === "user" ? { ...stored, message: writeUser(sent) } : stored;
 }
 
 function isUser(message: StoredMessage): boolean {
@@ -226,23 +236,30 @@ function saysTheSame({ message, replacements }: StoredMessage, sent: ChatMessage
 }
 
 /** Finds a waiting call by its key or its id. Providers reuse ids, so the caller's copy of the call must agree. */
-function findWaiting(history: History, incoming: Incoming, name: string | undefined): StoredCall | undefined {
+function findWaiting(
+  turn: Turn,
+  history: History,
+  incoming: Incoming,
+  name: string | undefined,
+): StoredCall | undefined {
   const call = history.messages
     .flatMap((message) => message.calls)
     .find((each) => each.waiting && (each.key === name || each.id === name));
   if (!call || call.key === name) return call;
   const theirs = incoming.flatMap(({ message }) => callsOf(message)).findLast((part) => part.toolCallId === name);
-  const ours = callPart(history, call).part;
+  const ours = callPart(turn, history, call).part;
   const agrees = theirs?.toolName === ours?.toolName && JSON.stringify(theirs?.input) === JSON.stringify(ours?.input);
   return theirs === undefined || agrees ? call : undefined;
 }
 
-function callPart(history: History, call: StoredCall) {
+function callPart(turn: Turn, history: History, call: StoredCall): { part?: ToolCallPart; written: unknown } {
+  const logged = turn.began.open_calls.find(({ key }) => key === call.key);
+  const written = parseInput(logged?.arguments);
   const response = history.messages.findLast((message) => message.calls.includes(call));
-  if (response?.format !== FORMAT) throw refusal("invalid_request", `The call ${call.key} is not stored as ${FORMAT}.`);
-  const position = response.calls.indexOf(call);
-  const written = parseInput(response.message.tool_calls?.[position]?.function?.arguments);
-  return { part: callsOf(readMessage(response.message))[position], written };
+  if (response && keptIn(response.message).message) {
+    return { part: callsOf(readMessage(response.message))[response.calls.indexOf(call)], written };
+  }
+  return { part: { type: "tool-call", toolCallId: call.id, toolName: call.name, input: written ?? {} }, written };
 }
 
 function isClientTool(tools: ToolSet, name: string): boolean {

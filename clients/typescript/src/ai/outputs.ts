@@ -1,6 +1,7 @@
-import type { JSONValue, Tool } from "ai";
+import type { Tool } from "ai";
 import type { Turn } from "../turn.js";
 import { FORMAT, isError, outputText, writeOutput, type Kept, type ToolOutput } from "./codec.js";
+import { internals } from "./sdk.js";
 
 /** What the SDK sends a model for a tool's return value. */
 export async function modelOutput(
@@ -9,14 +10,13 @@ export async function modelOutput(
   input: unknown,
   output: unknown,
 ): Promise<ToolOutput> {
-  if (tool.toModelOutput) return tool.toModelOutput({ toolCallId, input, output });
-  if (typeof output === "string") return { type: "text", value: output };
-  return { type: "json", value: (output ?? null) as JSONValue };
+  return (await internals()).createToolModelOutput({ tool, toolCallId, input, output, errorMode: "none" });
 }
 
-export function errorOutput(error: unknown): ToolOutput {
-  const said = error instanceof Error ? error.message : (error ?? "unknown error");
-  return { type: "error-text", value: typeof said === "string" ? said : JSON.stringify(said) };
+/** What it sends for an error that a tool has thrown. */
+export async function errorOutput(output: unknown): Promise<ToolOutput> {
+  const call = { tool: undefined, toolCallId: "", input: undefined };
+  return (await internals()).createToolModelOutput({ ...call, output, errorMode: "text" });
 }
 
 /** Stores the result of the call with this key. After the call was aborted, it is taken as a late output. */

@@ -1,7 +1,7 @@
 /** Repairs a conversation from a provider's refusal of a request. */
 
-import { APICallError } from "ai";
 import type { Turn } from "../turn.js";
+import { sdk } from "./sdk.js";
 
 const REFUSALS = [400, 413, 422];
 
@@ -18,7 +18,7 @@ type Listed = { role?: string }[];
 
 /** Says whether a part of the history was set aside, so that the request is worth sending again. */
 export async function repairRejection(turn: Turn, error: unknown): Promise<boolean> {
-  if (!APICallError.isInstance(error) || !REFUSALS.includes(error.statusCode ?? 0)) return false;
+  if (!sdk.APICallError.isInstance(error) || !REFUSALS.includes(error.statusCode ?? 0)) return false;
   const api = APIS.find(({ path }) => path.test(error.url.split("?")[0] ?? ""));
   if (!api) return false;
   const { format, field } = api;

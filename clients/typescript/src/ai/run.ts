@@ -5,54 +5,66 @@
  * is noted here, and thrown again before the next model request and at the end of the run.
  */
 
-import {
-  gateway,
-  type LanguageModel,
-  type ModelMessage,
-  type PrepareStepFunction,
-  type StepResult,
-  type Tool,
-  type ToolExecutionOptions,
-  type ToolSet,
-  type UIMessage,
+import type {
+  GenericToolApprovalFunction,
+  Instructions,
+  ModelMessage,
+  PrepareStepFunction,
+  StepResult,
+  Tool,
+  ToolApprovalConfiguration,
+  ToolExecutionOptions,
+  ToolResultPart,
+  ToolSet,
+  UIMessage,
 } from "ai";
-import { convertToLanguageModelPrompt } from "ai/internal";
+import type { DownloadFunction } from "ai/internal";
 import { hasCode, refusal } from "../errors.js";
 import type { Schemas } from "../operations.js";
 import type { Conversation, Store, TurnOptions } from "../store.js";
 import { anySignal } from "../transport.js";
 import type { Turn } from "../turn.js";
 import { borrow, giveBack } from "./cache.js";
-import { FORMAT, readMessage, type Kept, type ToolOutput } from "./codec.js";
+import { FORMAT, outputText, readMessage, type Kept, type Published, type ToolOutput } from "./codec.js";
 import { approvalMessages, importEarlier, isAnswered, readInput, storeNew, type Input, type Verdict } from "./input.js";
 import { errorOutput, modelOutput, storeOutput } from "./outputs.js";
 import { repairRejection } from "./rejections.js";
+import { internals } from "./sdk.js";
 import { Step, type Model, type Prompt } from "./step.js";
+import { StepMessages } from "./step-messages.js";
 import type { Transcript } from "./transcript.js";
 import { Transforms, type Redaction } from "./transforms.js";
 import { currentAnswer } from "./ui.js";
 
 export type RunOptions = Pick<TurnOptions, "lease_seconds" | "on_busy" | "wait_seconds">;
 
-type Conversion = Parameters<typeof convertToLanguageModelPrompt>[0];
-type System = Conversion["prompt"]["system"];
+/** The SDK's settings that would put messages or calls past the log, each with what to do instead. */
+const UNSUPPORTED = {
+  experimental_steering: "Store the message with chat.append, and the run's next step gets it.",
+  experimental_toolCallers: "Let the model call each tool directly.",
+};
+export type Unsupported = keyof typeof UNSUPPORTED;
+
+type Execution = ToolExecutionOptions<unknown>;
+type Context = Record<string, unknown>;
+type OnStepEnd = (step: StepResult<ToolSet>) => unknown;
 
 /** The SDK's settings that a run reads or wraps. */
-export interface RunSettings extends Input {
+export interface RunSettings extends Input, Partial<Record<Unsupported, unknown>> {
   tools?: ToolSet;
-  system?: System;
-  experimental_download?: Conversion["download"];
+  toolApproval?: ToolApprovalConfiguration<ToolSet, Context>;
+  experimental_download?: DownloadFunction;
   abortSignal?: AbortSignal;
-  prepareStep?: PrepareStepFunction;
-  experimental_prepareStep?: PrepareStepFunction;
+  prepareStep?: PrepareStepFunction<ToolSet>;
   experimental_transform?: unknown;
-  onStepFinish?: (step: StepResult<ToolSet>) => unknown;
+  onStepEnd?: OnStepEnd;
+  onStepFinish?: OnStepEnd;
 }
 
 const claims = new WeakMap<object, Schemas["StartedCall"]>();
 
 /** The call that a tool is running, from the second argument of its `execute`. Pass on its `idempotency_key`. */
-export function claimedCall(options: ToolExecutionOptions): Schemas["StartedCall"] {
+export function claimedCall(options: Execution): Schemas["StartedCall"] {
   const call = claims.get(options);
   if (!call) throw refusal("invalid_request", "This tool is not run by turnlog's generateText or streamText.");
   return call;
@@ -69,20 +81,23 @@ export class Run {
   /** The text that the reader has been given of a response that is still coming. */
   streamed = "";
   /** The UI message that the run adds to, as it was when the run began. */
-  answer: UIMessage = currentAnswer([]);
+  answer: UIMessage = { id: "", role: "assistant", parts: [] };
   readonly #transcript: Transcript;
   readonly #transforms: Transforms | undefined;
   readonly #given: RunSettings;
+  readonly #published: Published | undefined;
   /** System messages among the caller's are sent first, like `system`, and not stored. */
   readonly #system: ModelMessage[];
   #verdicts: Verdict[] = [];
   #messages: ModelMessage[] = [];
+  readonly #stepMessages = new StepMessages();
+  /** By call id, why `toolApproval` now denies a call that a person has approved. */
+  readonly #overruled = new Map<string, string | undefined>();
   readonly #steps: Step[] = [];
   readonly #redactions: Redaction[] = [];
   readonly #taken = new Set<string>();
   readonly #writes = new Set<Promise<unknown>>();
   #reading = false; // a run that is stopped may end in the middle of a read
-  #responseMessages = 0;
   #failure: { error: unknown } | undefined;
   #ended: Promise<unknown> | undefined;
 
@@ -90,6 +105,7 @@ export class Run {
     readonly turn: Turn,
     transcript: Transcript,
     given: RunSettings,
+    published: Published | undefined,
     system: ModelMessage[],
   ) {
     this.#transcript = transcript;
@@ -97,11 +113,20 @@ export class Run {
       ? new Transforms(turn, transcript.history, this.#redactions)
       : undefined;
     this.#given = given;
+    this.#published = published;
     this.#system = system;
   }
 
   /** Takes the lease, and stores what is new in the request. */
-  static async begin(chat: Conversation, given: RunSettings, options: RunOptions = {}): Promise<Run> {
+  static async begin(
+    chat: Conversation,
+    given: RunSettings,
+    published: Published | undefined,
+    options: RunOptions = {},
+  ): Promise<Run> {
+    for (const [name, instead] of Object.entries(UNSUPPORTED)) {
+      if (given[name as Unsupported]) throw refusal("invalid_request", `turnlog/ai does not take ${name}. ${instead}`);
+    }
     const tools = given.tools ?? {};
     const incoming = await readInput(given, tools);
     const transcript = borrow(chat);
@@ -109,12 +134,12 @@ export class Run {
     await importEarlier(history, incoming, tools);
     const turn = await chat.beginTurn({ ...options, claims: true }, { signal: given.abortSignal });
     const system = incoming.map(({ message }) => message).filter(({ role }) => role === "system");
-    const run = new Run(turn, transcript, given, system);
+    const run = new Run(turn, transcript, given, published, system);
     running.set(chat.store, (running.get(chat.store) ?? new Map<string, Run>()).set(chat.id, run));
     try {
       run.#verdicts = await storeNew(turn, history, incoming, tools, given.ui?.trigger === "regenerate-message");
       await run.#start();
-      run.answer = currentAnswer(history.messages);
+      run.answer = await currentAnswer(history);
     } catch (error) {
       await run.abandon();
       throw error;
@@ -132,10 +157,11 @@ export class Run {
       messages: this.#messages,
       allowSystemInMessages: true,
       experimental_toolApprovalSecret: undefined, // an approved call comes from the log, and not from the client
-      tools: tools && Object.fromEntries(Object.entries(tools).map(([name, tool]) => [name, this.#wrap(tool)])),
+      tools: tools && Object.fromEntries(Object.entries(tools).map(([name, tool]) => [name, this.#wrap(name, tool)])),
       abortSignal: anySignal(this.turn.signal, this.#given.abortSignal),
       prepareStep: this.#prepareStep,
-      onStepFinish: this.#onStepFinish,
+      toolApproval: this.#toolApproval,
+      onStepEnd: this.#onStepEnd,
     };
   }
 
@@ -185,7 +211,7 @@ export class Run {
       const said = history.messages.filter(({ format, calls }) => format === FORMAT && calls.length === 0);
       this.#messages = [
         ...said.map(({ message }) => readMessage(message)),
-        ...approvalMessages(history, this.#verdicts),
+        ...approvalMessages(this.turn, history, this.#verdicts),
       ];
       return;
     }
@@ -198,10 +224,14 @@ export class Run {
     }
   }
 
-  /** The SDK does not run an approved call whose tool is gone, or whose input no longer fits the tool's schema. */
+  /** The SDK does not run an approved call whose tool is gone, whose input no longer fits, or that is now denied. */
   async #closeUnrunApprovals(): Promise<void> {
     for (const { call, approved } of this.#verdicts) {
       if (!approved || this.#taken.has(call.key)) continue;
+      if (this.#overruled.has(call.id)) {
+        await this.turn.abort(call.key, { reason: "denied", note: this.#overruled.get(call.id) });
+        continue;
+      }
       await this.turn.start(call.key);
       await this.turn.abort(call.key, { reason: "invalid_arguments", never_ran: true });
     }
@@ -216,92 +246,90 @@ export class Run {
       throw refusal("turn_ended", "Text was redacted while this run held it, so the run stops. Run it again.");
     }
     // The next run gets the same objects, and a `prepareStep` often marks some for the provider's cache.
-    this.#messages = this.#system.concat(this.#theirPrepareStep ? messages.map(copy) : messages);
+    this.#messages = this.#system.concat(this.#given.prepareStep ? messages.map(copy) : messages);
   }
 
-  get #theirPrepareStep(): PrepareStepFunction | undefined {
-    return this.#given.prepareStep ?? this.#given.experimental_prepareStep;
-  }
-
-  readonly #prepareStep: PrepareStepFunction = async (options) => {
+  readonly #prepareStep: PrepareStepFunction<ToolSet> = async (options) => {
     if (this.#failure) throw this.#failure.error;
     if (options.stepNumber === 0) await this.#closeUnrunApprovals();
     if (options.stepNumber > 0 || this.#verdicts.length > 0) await this.#readTranscript();
-    const messages = this.#messages;
-    const prepared = await this.#theirPrepareStep?.({ ...options, messages });
-    const model = resolveModel(prepared?.model ?? options.model);
-    const mend = (error: unknown) => this.#mend(error, model, prepared?.system ?? this.#given.system);
+    const offered = this.#stepMessages.offer(this.#messages, this.#transcript.history.generation);
+    const prepared = await this.#given.prepareStep?.({ ...options, ...offered });
+    const messages = this.#stepMessages.choose(prepared?.messages ?? offered.messages);
+    const model = (await internals()).resolveLanguageModel(prepared?.model ?? options.model);
+    // eslint-disable-next-line @typescript-eslint/no-deprecated -- the SDK still takes it
+    const instructions = prepared?.instructions ?? prepared?.system ?? options.instructions;
     // A refusal of the caller's own list says nothing sure about the log's.
-    const step = new Step(
-      this.turn,
-      model,
-      this.answer.id,
-      (prepared?.messages ?? messages) === messages ? mend : undefined,
-    );
+    const mend = messages === this.#messages ? (error: unknown) => this.#mend(error, model, instructions) : undefined;
+    const step = new Step(this.turn, model, { id: this.answer.id, published: this.#published }, mend);
     this.#steps.push(step);
-    return { ...prepared, model: step.model, messages: prepared?.messages ?? messages };
+    return { ...prepared, model: step.model, messages };
   };
 
-  async #mend(error: unknown, model: Model, system: System): Promise<Prompt | undefined> {
+  async #mend(error: unknown, model: Model, instructions: Instructions | undefined): Promise<Prompt | undefined> {
     if (!(await repairRejection(this.turn, error))) return undefined;
     await this.#readTranscript();
-    return convertToLanguageModelPrompt({
-      prompt: { system, messages: this.#messages },
+    return (await internals()).convertToLanguageModelPrompt({
+      prompt: { instructions, messages: this.#messages },
       supportedUrls: await model.supportedUrls,
       download: this.#given.experimental_download,
       abortSignal: anySignal(this.turn.signal, this.#given.abortSignal),
+      provider: model.provider.split(".")[0],
     });
   }
 
-  readonly #onStepFinish = async (result: StepResult<ToolSet>) => {
+  /** The SDK asks this of every valid call before any tool runs, and again before it runs a call that was approved. */
+  readonly #toolApproval: GenericToolApprovalFunction<ToolSet, Context, Context> = async (options) => {
+    const { toolApproval } = this.#given;
+    const status = await (await internals()).resolveToolApproval({ ...options, toolApproval });
+    const { toolCallId, toolName, providerExecuted } = options.toolCall;
+    if (providerExecuted) return status;
+    if (!this.#step && status.type === "denied") this.#overruled.set(toolCallId, status.reason);
+    const forClient = status.type !== "denied" && !options.tools?.[toolName]?.execute;
+    const waitsFor = status.type === "user-approval" ? "approval" : forClient ? "client" : undefined;
+    this.#step?.parsed.push({ toolCallId, toolName, input: options.toolCall.input, waitsFor });
+    return status;
+  };
+
+  readonly #onStepEnd = async (result: StepResult<ToolSet>) => {
     const step = this.#step;
-    const added = result.response.messages.slice(this.#responseMessages);
-    this.#responseMessages = result.response.messages.length;
+    const { messages } = result.response;
     if (step && !this.#failure) {
       await this.#storing(async () => {
         await step.finish(
           result.finishReason,
-          added.find((message) => message.role === "assistant"),
+          messages.find((message) => message.role === "assistant"),
           result.text,
         );
-        if (!this.#ended) await this.#transforms?.follow(added);
+        if (!this.#ended) await this.#transforms?.follow(messages);
         if (result.finishReason === "error") return;
-        // The SDK answers a call to an unknown tool, or one with invalid input, without running anything.
-        for (const part of result.content) {
-          if (part.type !== "tool-error" || part.providerExecuted || step.inputs.has(part.toolCallId)) continue;
-          await storeOutput(this.turn, await this.#keyOf(part.toolCallId), errorOutput(part.error));
+        for (const part of messages.flatMap(({ role, content }) => (role === "tool" ? content : []))) {
+          if (part.type === "tool-result") await this.#storeTheSdksAnswer(part);
         }
       }).catch(() => undefined);
     }
-    await this.#given.onStepFinish?.(result);
+    await (this.#given.onStepEnd ?? this.#given.onStepFinish)?.(result);
   };
 
-  #wrap(tool: Tool): Tool {
-    const { execute, needsApproval } = tool;
-    const wrapped: Tool = {
-      ...tool,
-      onInputAvailable: async (options) => {
-        this.#step?.inputs.set(options.toolCallId, options.input);
-        if (!execute) this.#step?.clientCalls.add(options.toolCallId);
-        await tool.onInputAvailable?.({ ...options, messages: this.#messages });
-      },
-      needsApproval: async (input, options) => {
-        if (!this.#step) return true; // the SDK asks again about a call that the log holds as waiting
-        const asked = { ...options, messages: this.#messages };
-        const needed = typeof needsApproval === "function" ? await needsApproval(input, asked) : needsApproval;
-        if (needed) this.#step.approvals.add(options.toolCallId);
-        return needed ?? false;
-      },
-    };
-    if (!execute) return wrapped;
+  /** The SDK itself answers a call that `toolApproval` denies, one that is invalid, and one to its `toolSearch`. */
+  async #storeTheSdksAnswer({ toolCallId, toolName, output }: ToolResultPart): Promise<void> {
+    const key = await this.#takeCall(toolCallId, toolName);
+    if (key === undefined) return; // its tool has run here
+    if (output.type === "execution-denied") await this.turn.abort(key, { reason: "denied", note: output.reason });
+    else await storeOutput(this.turn, key, output);
+  }
 
-    const outputs = (input: unknown, options: ToolExecutionOptions) => this.#execute(tool, input, options);
+  #wrap(name: string, tool: Tool): Tool {
+    const { execute } = tool;
+    if (!execute) return tool;
+
+    const outputs = (input: unknown, options: Execution) => this.#execute(name, tool, input, options);
     // The SDK shows each value that a generator yields as a preliminary result, so a plain tool must stay plain.
     if (Object.prototype.toString.call(execute) === "[object AsyncGeneratorFunction]")
-      return { ...wrapped, execute: outputs };
+      return { ...tool, execute: outputs };
     return {
-      ...wrapped,
-      async execute(input: unknown, options: ToolExecutionOptions) {
+      ...tool,
+      async execute(input: unknown, options: Execution) {
         let last: unknown;
         for await (last of outputs(input, options));
         return last;
@@ -310,11 +338,15 @@ export class Run {
   }
 
   /** Claims a call, runs its tool, and stores the result before the SDK hears that the tool has ended. */
-  async *#execute(tool: Tool, input: unknown, given: ToolExecutionOptions): AsyncGenerator {
-    const { toolCallId, abortSignal } = given;
-    const key = await this.#storing(() => this.#keyOf(toolCallId));
+  async *#execute(name: string, tool: Tool, input: unknown, options: Execution): AsyncGenerator {
+    const { toolCallId, abortSignal } = options;
+    const key = await this.#storing(async () => {
+      const found = await this.#takeCall(toolCallId, name);
+      if (found === undefined) throw refusal("conflict", `The log has no open call with the id ${toolCallId}.`);
+      return found;
+    });
+    if (abortSignal?.aborted) await this.#closeStopped(key, abortSignal.reason);
     abortSignal?.throwIfAborted();
-    const options = { ...given, messages: this.#messages };
     claims.set(options, await this.#storing(() => this.turn.start(key)));
 
     let output: unknown;
@@ -322,8 +354,8 @@ export class Run {
       const returned: unknown = tool.execute?.(input, options);
       for await (output of isAsyncIterable(returned) ? returned : [returned]) yield output;
     } catch (error) {
-      // A tool that was stopped may have done its work. The end of the turn aborts its call as unknown.
-      if (!abortSignal?.aborted) await this.#storing(() => this.#storeOutput(key, errorOutput(error)));
+      if (abortSignal?.aborted) await this.#closeStopped(key, abortSignal.reason);
+      else await this.#storing(async () => this.#storeOutput(key, await errorOutput(error)));
       throw error;
     }
     await this.#storing(async () => {
@@ -332,20 +364,29 @@ export class Run {
     });
   }
 
+  /**
+   * A tool that was stopped may have done its work, so its call is aborted and gets no error as its output.
+   * The end of the turn does that if the run was stopped. After a tool's own `timeout`, the run goes on.
+   */
+  async #closeStopped(key: string, reason: unknown): Promise<void> {
+    if (this.#ended || this.turn.signal.aborted || this.#given.abortSignal?.aborted) return;
+    const note = outputText(await errorOutput(reason));
+    await this.#storing(() => this.turn.abort(key, { reason: "cancelled", note }));
+  }
+
   async #storeOutput(key: string, output: ToolOutput, kept?: Kept): Promise<void> {
     await storeOutput(this.turn, key, output, kept);
     if (this.#step) this.#transforms?.ran(key);
   }
 
-  /** The key of the next call with this id. Some providers give several calls of a response the same one. */
-  async #keyOf(id: string): Promise<string> {
+  /** The key of the next such call that nobody has taken. Some providers give several calls of a response one id. */
+  async #takeCall(id: string, tool: string): Promise<string | undefined> {
     const calls = this.#step
       ? await this.#step.store()
-      : this.#verdicts.map(({ call }) => ({ key: call.key, call_id: call.id }));
-    const call = calls.find(({ key, call_id }) => call_id === id && !this.#taken.has(key));
-    if (!call) throw refusal("conflict", `The log has no open call with the id ${id}.`);
-    this.#taken.add(call.key);
-    return call.key;
+      : this.#verdicts.map(({ call }) => ({ ...call, call_id: call.id }));
+    const call = calls.find(({ key, call_id, name }) => call_id === id && name === tool && !this.#taken.has(key));
+    if (call) this.#taken.add(call.key);
+    return call?.key;
   }
 
   async #storing<T>(write: () => Promise<T>): Promise<T> {
@@ -374,10 +415,4 @@ function copy(message: ModelMessage): ModelMessage {
 
 function isAsyncIterable(value: unknown): value is AsyncIterable<unknown> {
   return typeof value === "object" && value !== null && Symbol.asyncIterator in value;
-}
-
-function resolveModel(model: LanguageModel): Model {
-  if (typeof model === "string") return (globalThis.AI_SDK_DEFAULT_PROVIDER ?? gateway).languageModel(model);
-  if (model.specificationVersion === "v3") return model;
-  throw refusal("invalid_request", "prepareStep gave a model of an older provider package. Use one for AI SDK 6.");
 }

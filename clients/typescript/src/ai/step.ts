@@ -1,11 +1,12 @@
 /** One model request of a run, and its response on the way to the log. */
 
-import { wrapLanguageModel, type AssistantModelMessage, type FinishReason, type LanguageModelMiddleware } from "ai";
+import type { AssistantModelMessage, FinishReason, LanguageModelMiddleware, ToolCallPart } from "ai";
 import type { Schemas } from "../operations.js";
 import type { Turn } from "../turn.js";
-import { callsOf, FORMAT, parseInput, writeResponse, type AssistantPart, type ToolOutput } from "./codec.js";
+import { callsOf, FORMAT, parseInput, writeResponse, type AssistantPart, type Kept, type ToolOutput } from "./codec.js";
+import { sdk } from "./sdk.js";
 
-export type Model = Parameters<typeof wrapLanguageModel>[0]["model"];
+export type Model = ReturnType<typeof sdk.wrapLanguageModel>;
 type Generated = Awaited<ReturnType<Model["doGenerate"]>>;
 type Content = Generated["content"][number];
 type TextBlock = Extract<Content, { type: "text" | "reasoning" }>;
@@ -17,28 +18,31 @@ export type Prompt = Request["prompt"];
 /** Gives the prompt to send in the place of one that failed, if there is a better one. */
 type Mend = (error: unknown) => Promise<Prompt | undefined>;
 
+/** A call as the SDK has parsed it, and what it then decided. */
+export interface ParsedCall extends Pick<ToolCallPart, "toolCallId" | "toolName" | "input"> {
+  waitsFor?: "approval" | "client";
+}
+
 const MOST_REPAIRS = 3; // for one step
 
 export class Step {
   /** The model to give the SDK. It notes what the real one answers. */
   readonly model: Model;
-  /** By call id: the input that the tool's schema gave, and the calls that wait for a person or for the client. */
-  readonly inputs = new Map<string, unknown>();
-  readonly approvals = new Set<string>();
-  readonly clientCalls = new Set<string>();
+  /** The calls whose input fits their tool's schema. */
+  readonly parsed: ParsedCall[] = [];
 
   readonly #turn: Turn;
-  readonly #messageId: string;
+  readonly #kept: Kept;
   #content: Content[] = [];
   readonly #streaming = new Map<string, TextBlock>();
   #ending: (Pick<Generated, "usage" | "finishReason"> & { seconds: number }) | undefined;
   #began = performance.now();
   #stored: Promise<Schemas["Call"][]> | undefined;
 
-  /** `messageId` is the id of the UI message that the response is a part of. */
-  constructor(turn: Turn, model: Model, messageId: string, mend?: Mend) {
+  /** `kept` names the UI message that the response is a part of. */
+  constructor(turn: Turn, model: Model, kept: Kept, mend?: Mend) {
     this.#turn = turn;
-    this.#messageId = messageId;
+    this.#kept = kept;
     let repairs = 0;
     let mended: Prompt | undefined; // the SDK's own retries still bring the prompt that was refused
     const ask = async <T>(request: Request, send: (request: Request) => PromiseLike<T>): Promise<T> => {
@@ -54,7 +58,6 @@ export class Step {
       }
     };
     const middleware: LanguageModelMiddleware = {
-      specificationVersion: "v3",
       wrapGenerate: async ({ params }) => {
         const result = await ask(params, (request) => model.doGenerate(request));
         this.#content = result.content;
@@ -63,6 +66,9 @@ export class Step {
       },
       wrapStream: async ({ params }) => {
         const result = await ask(params, (request) => model.doStream(request));
+        // The SDK may try again after a stream has begun.
+        [this.#content, this.#ending] = [[], undefined];
+        this.#streaming.clear();
         const watch = new TransformStream<StreamPart, StreamPart>({
           transform: (part, controller) => {
             this.#note(part);
@@ -72,7 +78,7 @@ export class Step {
         return { ...result, stream: result.stream.pipeThrough(watch) };
       },
     };
-    this.model = wrapLanguageModel({ model, middleware });
+    this.model = sdk.wrapLanguageModel({ model, middleware });
   }
 
   /** Whether the response is stored, or on its way to the log. */
@@ -85,8 +91,9 @@ export class Step {
    * has decided which calls need an approval. If none runs, the end of the step does, with the SDK's own message.
    */
   store(response?: AssistantModelMessage): Promise<Schemas["Call"][]> {
+    const parsed = [...this.parsed];
     this.#stored ??= this.#write(
-      response ?? { role: "assistant", content: this.#content.flatMap((part) => this.#read(part)) },
+      response ?? { role: "assistant", content: this.#content.flatMap((part) => this.#read(part, parsed)) },
     );
     return this.#stored;
   }
@@ -101,7 +108,7 @@ export class Step {
   async stop(text: string): Promise<void> {
     if (this.#stored || !text.trim()) return;
     this.#stored = Promise.resolve([]);
-    const messages = [writeResponse({ role: "assistant", content: text }, { id: this.#messageId })];
+    const messages = [writeResponse({ role: "assistant", content: text }, this.#kept)];
     await this.#turn.append({ format: FORMAT, messages, partial: true });
   }
 
@@ -109,14 +116,15 @@ export class Step {
     const written = this.#content.flatMap((part) => (part.type === "tool-call" && !part.providerExecuted ? part : []));
     const ids = callsOf(response).map((call) => call.toolCallId);
     const texts = ids.map((id, index) => (written[index]?.toolCallId === id ? written[index].input : undefined));
-    const clientCalls = [...this.clientCalls].filter((id) => !this.approvals.has(id));
+    const waiting = this.parsed.filter(({ waitsFor }) => waitsFor);
+    const clientCalls = waiting.filter(({ waitsFor }) => waitsFor === "client").map(({ toolCallId }) => toolCallId);
     const result = await this.#turn.reportRequest({
       ...this.#request(),
       format: FORMAT,
       messages: response.content.length
-        ? [writeResponse(response, { id: this.#messageId, ...(clientCalls.length > 0 && { clientCalls }) }, texts)]
+        ? [writeResponse(response, { ...this.#kept, ...(clientCalls.length > 0 && { clientCalls }) }, texts)]
         : [],
-      waiting: ids.filter((id) => this.approvals.has(id) || this.clientCalls.has(id)),
+      waiting: ids.filter((id) => waiting.some(({ toolCallId }) => toolCallId === id)),
     });
     return result.open_calls.filter((call) => call.response_id === result.response_id);
   }
@@ -159,7 +167,9 @@ export class Step {
         block.providerMetadata = part.providerMetadata ?? block.providerMetadata;
         break;
       }
+      case "custom":
       case "file":
+      case "reasoning-file":
       case "tool-call":
       case "tool-result":
         this.#content.push(part);
@@ -169,19 +179,30 @@ export class Step {
     }
   }
 
-  /** A part of the provider's answer, as the SDK would send it back. */
-  #read(part: Content): AssistantPart | [] {
+  /** A part of the provider's answer, as the SDK would send it back. A call takes its match out of `parsed`. */
+  #read(part: Content, parsed: ParsedCall[]): AssistantPart | [] {
     const providerOptions = part.providerMetadata;
     switch (part.type) {
       case "text":
-        return part.text ? { type: "text", text: part.text, providerOptions } : [];
+        return part.text || providerOptions ? { type: "text", text: part.text, providerOptions } : [];
       case "reasoning":
         return { type: "reasoning", text: part.text, providerOptions };
+      case "custom":
+        return { type: "custom", kind: part.kind, providerOptions };
       case "file":
-        return { type: "file", data: part.data, mediaType: part.mediaType, providerOptions };
+      case "reasoning-file":
+        return { type: part.type, data: part.data, mediaType: part.mediaType, providerOptions };
       case "tool-call": {
-        const { toolCallId, toolName, providerExecuted } = part;
-        const given = this.inputs.get(toolCallId) ?? parseInput(part.input);
+        const { toolCallId, providerExecuted } = part;
+        // Some providers give several calls one id, and `repairToolCall` may change a name.
+        const shared = this.#content.some(
+          (other) => other !== part && other.type === part.type && other.toolCallId === toolCallId,
+        );
+        const place = parsed.findIndex(
+          (call) => call.toolCallId === toolCallId && (!shared || call.toolName === part.toolName),
+        );
+        const [match] = place < 0 ? [] : parsed.splice(place, 1);
+        const { toolName, input: given } = match ?? { ...part, input: parseInput(part.input) };
         const input = typeof given === "object" && given !== null ? given : {};
         return { type: "tool-call", toolCallId, toolName, input, providerExecuted, providerOptions };
       }

@@ -26,7 +26,7 @@ interface Seam {
 }
 
 /** A message of the transcript. One that is rendered just as it was stored has its kept form back. */
-type Paired = Omit<StoredResult, "version"> & { stored?: StoredMessage };
+type Paired = Pick<StoredResult, "message" | "failed"> & { stored?: StoredMessage };
 
 export class Transcript {
   readonly #messages: ModelMessage[] = [];

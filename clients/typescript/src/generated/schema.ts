@@ -2026,12 +2026,19 @@ export interface components {
         };
         /** MessagePage */
         MessagePage: {
+            /** Continuations */
+            continuations?: string[];
             /** Epoch */
             epoch: number;
             /** Has Newer */
             has_newer: boolean;
             /** Has Older */
             has_older: boolean;
+            /**
+             * Is Live
+             * @default true
+             */
+            is_live?: boolean;
             /** Messages */
             messages: components["schemas"]["ShownMessage"][];
             /** Version */
@@ -2657,6 +2664,11 @@ export interface components {
          * @description A call, with its output once it has one.
          */
         ToolCallPart: {
+            /**
+             * Approved
+             * @default false
+             */
+            approved?: boolean;
             /** Arguments */
             arguments?: string | null;
             /**
@@ -5344,7 +5356,9 @@ export interface operations {
         parameters: {
             query?: {
                 after?: string;
+                around?: string;
                 before?: string;
+                branch?: string;
                 limit?: number;
             };
             header?: {
@@ -7955,8 +7969,10 @@ export interface operations {
         parameters: {
             query: {
                 cursor?: string;
+                group?: boolean;
                 limit?: number;
                 owner?: string;
+                prefix?: boolean;
                 /** @example orders */
                 query: string;
                 wait_seconds?: number;

@@ -29,10 +29,9 @@ export async function handle(job: Job): Promise<string | undefined> {
   const save = (name: string, messages: ai.ModelMessage[]) => {
     writeFileSync(file(name), JSON.stringify(messages));
   };
-  const effect = (name: string, work: () => string | Promise<string>, needsApproval = false) =>
+  const effect = (name: string, work: () => string | Promise<string>) =>
     ai.tool({
       inputSchema: z.object({}),
-      needsApproval,
       execute() {
         appendFileSync(file("effects"), `${name}\n`);
         return work();
@@ -42,20 +41,26 @@ export async function handle(job: Job): Promise<string | undefined> {
   const messages: ai.ModelMessage[] =
     job.text === undefined ? load("approved") : [...load("history"), { role: "user", content: job.text }];
   if (!job.storeUrl) save("history", messages);
+  const all = [...messages];
   let failure: unknown;
   const settings = {
     model: chatModel(job.modelUrl),
     messages,
     maxRetries: 0,
-    stopWhen: ai.stepCountIs(5),
+    stopWhen: ai.isStepCount(5),
     tools: {
       charge: effect("charge", () => "charged 42"),
       hang: effect("hang", () => waitUntil(() => existsSync(file("release"))).then(() => "hang finished")),
-      refund: effect("refund", () => "refunded", true),
+      refund: effect("refund", () => "refunded"),
     },
+    toolApproval: { refund: "user-approval" as const },
     onError: ({ error }: { error: unknown }) => void (failure ??= error),
-    onStepFinish({ response, content }: { response: { messages: ai.ModelMessage[] }; content: { type: string }[] }) {
-      const all = [...messages, ...response.messages];
+    // The results of approved calls are in no step.
+    onEnd({ responseMessages }: { responseMessages: ai.ModelMessage[] }) {
+      if (!job.storeUrl) save("history", [...messages, ...responseMessages]);
+    },
+    onStepEnd({ response, content }: { response: { messages: ai.ModelMessage[] }; content: { type: string }[] }) {
+      all.push(...response.messages);
       if (!job.storeUrl) save("history", all);
       const request = content.find((part): part is ai.ToolApprovalRequest => part.type === "tool-approval-request");
       if (!request) return;
