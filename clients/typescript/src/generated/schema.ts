@@ -2553,6 +2553,11 @@ export interface components {
              */
             epoch?: number;
             /**
+             * Erased Version
+             * @default 0
+             */
+            erased_version?: number;
+            /**
              * Erasures
              * @default 0
              */
