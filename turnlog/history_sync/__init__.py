@@ -8,6 +8,7 @@ It is built on the store's operations alone, so it works alike embedded and remo
 | `codec`, `provider_codec`, `chat_codec` | translate between a framework's messages and the log's |
 | `step_forms`, `matching`, `alignment` | find which messages of a list the log has, by what they say or by their ids |
 | `recorder` | writes messages, claims, outputs and aborts |
+| `catching_up`, `output_forms` | store what no hook saw first, and compare a framework's outputs with the log's |
 | `matched_list`, `list_refusals`, `list_branches`, `list_notices` | decide what a list given to `chat.sync` means |
 | `list_sync`, `operation` | store what it means, and declare that operation |
 | `history`, `session` | serve a framework that holds the whole list, and one that only adds to its end |

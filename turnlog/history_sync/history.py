@@ -12,6 +12,7 @@ from turnlog.domain.errors import AlreadyAborted, AlreadyAnswered, Conflict
 from turnlog.domain.texts import abort_text
 from turnlog.history_sync import removals
 from turnlog.history_sync.alignment import Alignment, align, ids_of
+from turnlog.history_sync.catching_up import merge_outputs, merge_response, store_groups
 from turnlog.history_sync.codec import HistoryItem, ItemGroup, M
 from turnlog.history_sync.log_edits import Exchange, LogEdits
 from turnlog.history_sync.log_tail import LogTail
@@ -87,7 +88,7 @@ class HeldHistory(Generic[M]):
         unstored = self._without_retry(found, [])
         # Input that came with a pause must not replace the calls that wait.
         if not self.tail.open_calls or any(group.role == "model" for group in unstored):
-            self.recorder.store(unstored)
+            store_groups(self.recorder, unstored)
         self._ahead = None
 
     def exchanges(self, history: Sequence[M]) -> tuple[list[HistoryItem], list[Exchange]]:
@@ -149,7 +150,7 @@ class HeldHistory(Generic[M]):
         if step is None:
             self.store(history)
             return self._find(ItemGroup([response]))
-        self.recorder.merge_response(step, response)
+        merge_response(self.recorder, step, response)
         return step
 
     def _last_with(self, call_id: str, history: Sequence[M]) -> HistoryItem | None:
@@ -200,8 +201,8 @@ class HeldHistory(Generic[M]):
         for group in [group for group in (*found.known, *found.new) if group.role == "model"][-1:]:
             group.outputs = [output for output in group.outputs if not output.stand_in]
         if (last := found.last_response) is not None and last.calls and (step := self._step(found, last)):
-            recorder.merge_response(step, last.heads[0])
-            recorder.merge_outputs(step, last.outputs)
+            merge_response(recorder, step, last.heads[0])
+            merge_outputs(recorder, step, last.outputs)
         return found
 
     def _lost(self, found: Alignment) -> list[LoggedStep]:
@@ -248,7 +249,7 @@ class HeldHistory(Generic[M]):
 
     def _store_and_close(self, groups: list[ItemGroup]) -> None:
         recorder = self.recorder
-        recorder.store(groups)
+        store_groups(recorder, groups)
         recorder.close_calls("hanging" if any(group.role == "model" for group in groups) else None)
         recorder.require_closed()
         self._ahead = None

@@ -93,7 +93,7 @@ def _changes_an_output(given: MatchedList, fit: Fit) -> bool:
     forms, outputs = given.matcher.forms, given.said[fit.start.speech].group.outputs
     answered = {call.call_id: call for call in given.tail.calls(given.steps[fit.step]) if call.has_result}
     pairs = [(answered[output.answers], output) for output in outputs if output.answers in answered]
-    is_changed = not forms.is_blurred(fit.step) and not all(given.recorder.has_output(*pair) for pair in pairs)
+    is_changed = not forms.is_blurred(fit.step) and not all(given.recorder.outputs.has_output(*pair) for pair in pairs)
     return is_changed or forms.has_other_outputs(fit)
 
 

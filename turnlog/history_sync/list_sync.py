@@ -13,6 +13,7 @@ from typing import Any
 from turnlog.domain.errors import VersionConflict
 from turnlog.formats import get_format
 from turnlog.history_sync.alignment import divide, steps_of_groups
+from turnlog.history_sync.catching_up import covered_runs, store_groups, take_outputs
 from turnlog.history_sync.codec import HistoryItem, ItemGroup
 from turnlog.history_sync.list_branches import find_branch
 from turnlog.history_sync.list_notices import without_moved_settings, without_notices
@@ -25,7 +26,7 @@ from turnlog.history_sync.list_refusals import (
 )
 from turnlog.history_sync.matched_list import MatchedList
 from turnlog.history_sync.matching import Reading
-from turnlog.history_sync.recorder import HistoryRecorder, covered_runs
+from turnlog.history_sync.recorder import HistoryRecorder
 from turnlog.history_sync.step_forms import Fit, Place
 from turnlog.projections.transcript.step_page import LoggedStep
 
@@ -70,7 +71,7 @@ class ListSync:
         self._take_changes(known, steps, fits)
         if new and (last := next((group for group in reversed(known) if group.role == "model"), None)) in steps:
             recorder.pass_over(steps[last])
-        recorder.store(new if given.said or not given.steps else [], waiting=False)
+        store_groups(recorder, new if given.said or not given.steps else [], waiting=False)
 
     def _rewind(self, first: LoggedStep, kept: list[Fit]) -> None:
         """A rewind also undoes a later compaction. If the list still holds that summary, it is stored again."""
@@ -95,12 +96,12 @@ class ListSync:
         recorder, changed = self._recorder, {}
         for group in known:
             if group.role == "output" and group not in steps:
-                recorder.store([group])
+                store_groups(recorder, [group])
             elif group.outputs:
-                for call, output in recorder.take_outputs(steps.get(group, []), group.outputs, group):
+                for call, output in take_outputs(recorder, steps.get(group, []), group.outputs, group):
                     stored = self._tail.outputs(call)[-1]
                     if self._may_change(stored.version):
-                        changed[stored.version] = recorder.as_output_of(call, output, stored.format)
+                        changed[stored.version] = recorder.outputs.as_output_of(call, output, stored.format)
         for fit in filter(given.changes_the_prompt, fits):
             step = given.steps[fit.step]
             changed[step.version] = self._as_system_text(given.said[fit.start.speech].item, step.messages[0].format)
@@ -116,7 +117,7 @@ class ListSync:
         message = given.codec.plain(item)
         if format == given.codec.format:
             return message
-        return get_format(format).compose("system", self._recorder.portable(item, format))[0]
+        return get_format(format).compose("system", self._recorder.outputs.portable(item, format))[0]
 
     def _seen(self) -> int | None:
         """The version that a new response answers."""

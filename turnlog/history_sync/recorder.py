@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import logging
 import secrets
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import groupby, takewhile
-from operator import itemgetter
+from itertools import takewhile
 from typing import Any, Generic
 
 from turnlog.domain import results as r
-from turnlog.domain import texts
 from turnlog.domain.errors import (
     AlreadyAborted,
     AlreadyAnswered,
-    LimitExceeded,
     NotFound,
     TurnEnded,
     Unavailable,
@@ -28,19 +25,16 @@ from turnlog.domain.events import Outcome, Reason
 from turnlog.domain.ids import minted_version
 from turnlog.domain.repair_scopes import WATCHED
 from turnlog.domain.tool_calls import OPEN
-from turnlog.formats import get_format
-from turnlog.formats.conversion import joined_text
-from turnlog.formats.fingerprint import Atom, Fingerprint
-from turnlog.formats.parts import Media, Text
 from turnlog.formats.steps import Step
-from turnlog.history_sync.codec import Codec, HistoryItem, ItemGroup, M, fingerprint_of
+from turnlog.history_sync.codec import Codec, HistoryItem, M
 from turnlog.history_sync.log_tail import LogTail
+from turnlog.history_sync.output_forms import OutputForms
 from turnlog.history_sync.removals import require_no_removal
 from turnlog.projections.transcript.step_page import LoggedCall, LoggedStep
 
 logger = logging.getLogger("turnlog")
 
-_BATCH = 200  # groups in one append
+_NEAR = 200  # steps that are looked through for a call, before the store is asked whether it exists
 
 
 class HistoryRecorder(Generic[M]):
@@ -49,9 +43,10 @@ class HistoryRecorder(Generic[M]):
     def __init__(self, tail: LogTail, codec: Codec[M]) -> None:
         self.tail = tail
         self.codec = codec
+        self.outputs = OutputForms(tail, codec)
         self.seen: int | None = None  # the version that the model's next response answers
-        self.unread_after: int | None = None  # no response that `store` is given has seen the notices after this
-        self.covers: list[tuple[int, int]] = []  # see `Append.covers`, for a compaction that `store` is given
+        self.unread_after: int | None = None  # no response that is caught up with has seen the notices after this
+        self.covers: list[tuple[int, int]] = []  # see `Append.covers`, for a compaction that `store_groups` is given
         self.unasked: set[str] = set()  # the calls that this run made, which wait only in case a person is asked
         self.is_for_a_worker = False  # the run brings no input, and answers the log as it stands
         self._alone_since: int | None = None
@@ -100,7 +95,7 @@ class HistoryRecorder(Generic[M]):
         response_id = (WATCHED if watched else "resp_") + secrets.token_hex(8)
         messages = self.codec.write(response)
         with self._naming_removals():
-            result = self._append(messages, response_id=response_id, based_on=self.seen, waiting=[*waiting])
+            result = self.append(messages, response_id=response_id, based_on=self.seen, waiting=[*waiting])
         ids = {id for item in response for id in (*dict(item.calls), *item.background)}  # not those of hosted tools
         self._issued = [call for call in _issued_in(result) if (call.call_id or call.name) in ids]
         self._issued_by = [self._identity(item) for item in response if item.calls]
@@ -125,23 +120,6 @@ class HistoryRecorder(Generic[M]):
         versions = [*map(_version_of, self.in_play), *(call.message_version for call in self.tail.open_calls)]
         return min(versions, default=self.tail.version)
 
-    def merge_outputs(self, step: LoggedStep, outputs: Sequence[HistoryItem]) -> None:
-        """Take the framework's outputs for a response. While that is in play, they replace those that differ."""
-        in_play = self.is_in_play(step)
-        differing = self.take_outputs([step], outputs)
-        if in_play:
-            self.revise({self.tail.outputs(call)[-1].version: output for call, output in differing}, erase=True)
-
-    def merge_response(self, step: Step, response: HistoryItem) -> None:
-        """Take the framework's form of a response in play. Changed arguments are an edit, and stay on record."""
-        codec, current = self.codec, self.tail.current(step)
-        if current is None or len(current.messages) > 1 or not self.is_in_play(current):
-            return
-        stored = codec.read(current)[0]
-        before, after = codec.fingerprint([stored]), codec.fingerprint([response])
-        if before != after and [*stored.calls] == [*response.calls]:
-            self.revise({step.version: response}, erase=any(atom.kind == "text" for atom in {*before} - {*after}))
-
     def revise(self, changes: Mapping[int, HistoryItem], *, erase: bool) -> None:
         """Store the framework's later form of messages. What a guardrail or a redaction has changed stays so."""
         protected = self.tail.page.protected if changes else {}
@@ -159,83 +137,6 @@ class HistoryRecorder(Generic[M]):
             version = self.tail.client.replace(messages, erase=erase, revision=revision)
             self.own_redaction = version if erase else self.own_redaction
             self.tail.refresh()
-
-    def store(self, groups: Sequence[ItemGroup], *, waiting: bool = True) -> None:
-        """Store what no hook saw first. Calls that the last group leaves open wait for a person if `waiting`."""
-        batch: list[ItemGroup] = []
-        reason: Reason | None = None
-        for group, following in zip(groups, [*groups[1:], None], strict=False):
-            if group.role == "output":
-                self._store_apart(group.heads[0])
-                continue
-            batch.append(group)
-            # An append has one `based_on`, so a response that needs it goes alone.
-            answer = group is groups[0] and group.role == "model" and (self.seen, self.unread_after) != (None, None)
-            if following and following.role != "output" and not (answer or group.unanswered or len(batch) >= _BATCH):
-                continue
-            # A user's message replaces the calls that wait. Only a framework's may have run without a claim.
-            self.close_calls(reason, waiting=waiting or reason is not None or batch[0].role != "user")
-            if not any(each.role == "model" for each in batch):
-                self.unread_after = None  # this input stands after the notices, and no response may overtake it
-            based_on = self.unread_after or (self.seen if answer else None)
-            self._store_batch(batch, based_on, waiting=waiting or following is not None)
-            batch, reason = [], "hanging"
-
-    def take_outputs(
-        self, steps: Sequence[LoggedStep], outputs: Sequence[HistoryItem], response: ItemGroup | None = None
-    ) -> list[tuple[LoggedCall, HistoryItem]]:
-        """Record the outputs that no tool hook saw. Gives those that differ from their call's stored one."""
-        free, strange = self._calls_by_id(steps, response), []
-        for output in outputs:
-            calls = free.get(output.answers, [])
-            if call := next((call for call in calls if self.has_output(call, output)), None):
-                calls.remove(call)
-            elif not output.stand_in:
-                strange.append(output)
-        differing = []
-        for output in strange:
-            if not free.get(output.answers):
-                self._store_apart(output)
-            elif not (call := free[output.answers].pop(0)).is_closed or not (call.has_result or output.failed):
-                self.record(call.key, output)
-            elif call.state == "answered" and self.tail.outputs(call):
-                differing.append((call, output))
-        return differing
-
-    def has_output(self, call: LoggedCall, output: HistoryItem) -> bool:
-        """Say whether an output is one that the log has for a call, or one that a transcript has given in its place."""
-        stored = self.tail.outputs(call)
-        if any(self.codec.is_same(output, each) for each in stored):
-            return True
-        atoms = self.codec.fingerprint([output])
-        if any(atoms == fingerprint_of(each) for each in stored):
-            return True
-        if stored and atoms[-1:] == (Atom("text", texts.SHORTENED),):
-            return True
-        if (step := self.tail.home_of(call.key)) is None:
-            return False
-        if atoms == (Atom("text", texts.IN_BACKGROUND),) and step.slot_of(call.key).detached:
-            return True
-        page = self.tail.page
-        if any(each.version in page.overwritten and each.version in page.protected for each in stored):
-            return True  # nothing shows what it said, so it is known by its call
-        return bool(stored) and atoms in self._outputs_as_sent(step, call)
-
-    def as_output_of(self, call: LoggedCall, output: HistoryItem, format: str) -> Any:
-        """Write an output as a message in another format, or under the id that its call has in the log."""
-        if format == self.codec.format and output.answers == call.call_id:
-            return self.codec.write([output])[0]
-        step, target, parts = self.tail.home_of(call.key), get_format(format), self.portable(output, format)
-        assert step is not None
-        slot = step.slot_of(call.key)
-        has_files = target.media_in_outputs and any(isinstance(part, Media) for part in parts)
-        return target.output_message(
-            slot, [*map(target.encode, parts)] if has_files else joined_text(parts), output.failed
-        )
-
-    def portable(self, item: HistoryItem, format: str) -> list[Text | Media]:
-        parts = get_format(self.codec.format).portable(self.codec.plain(item))
-        return [part for part in parts if isinstance(part, Text | Media) and get_format(format).encode(part)]
 
     def claim(self, key: str) -> bool:
         """Say whether the tool may run. If not, the call is closed, and `tail` has its output."""
@@ -262,7 +163,9 @@ class HistoryRecorder(Generic[M]):
         is_renamed = output.answers != (call.call_id or call.name)  # by a transcript
         step = self.tail.home_of(key) if is_renamed else None
         format = self.codec.format if step is None else step.original.messages[0].format
-        message = self.as_output_of(self.tail.call(key), output, format) if step else self.codec.write([output])[0]
+        message = (
+            self.outputs.as_output_of(self.tail.call(key), output, format) if step else self.codec.write([output])[0]
+        )
         with self._naming_removals():
             self._send([message], format, response_id=call.response_id)
         self.check_turn()  # an output is taken even from a turn that has ended
@@ -281,7 +184,7 @@ class HistoryRecorder(Generic[M]):
             if calls := [call for call in tail.calls(step) if call.call_id == call_id]:
                 # Where one response repeats an id, its calls are taken in order.
                 return step, next((c for c in calls if not c.is_closed and c.key not in self.claimed), calls[-1])
-            if looked == _BATCH and not self._was_issued(call_id):
+            if looked == _NEAR and not self._was_issued(call_id):
                 break
         return None
 
@@ -332,37 +235,9 @@ class HistoryRecorder(Generic[M]):
             if call.if_left_behind and call.if_left_behind.outcome == "unknown" and not call.claimed:
                 self.abort(call, "stopped", "unknown")  # or the turn's end would say that it did not run
         if text.strip() and not tail.open_calls:
-            self._append([{"role": "assistant", "content": text}], "openai-chat", based_on=self.seen, partial=True)
+            self.append([{"role": "assistant", "content": text}], "openai-chat", based_on=self.seen, partial=True)
 
-    def _store_batch(self, batch: list[ItemGroup], based_on: int | None, *, waiting: bool) -> None:
-        """Store groups in one commit, or in several if the store's limits do not allow that."""
-        awaited = [id for id, _ in batch[-1].unanswered] if waiting else []
-        messages = self.codec.write([item for group in batch for item in group.items])
-        compacts = self.covers and any(
-            atom.kind == "compaction" for g in batch for atom in self.codec.fingerprint(g.heads)
-        )
-        options: dict[str, Any] = {"covers": self.covers} if compacts else {}
-        try:
-            self._append(messages, waiting=awaited, based_on=based_on, **options)
-        except LimitExceeded:
-            if len(batch) > 1:
-                self._store_batch(batch[: len(batch) // 2], based_on, waiting=waiting)
-                self._store_batch(batch[len(batch) // 2 :], None, waiting=waiting)
-            elif batch[0].outputs:
-                self._store_batch([ItemGroup(batch[0].heads)], based_on, waiting=waiting)
-                self.take_outputs([next(s for s in self.tail.backwards() if s.role == "model")], batch[0].outputs)
-            else:
-                raise
-
-    def _store_apart(self, output: HistoryItem) -> None:
-        if found := self.newest_call(output.answers):
-            if not self.has_output(found[1], output):
-                self.record(found[1].key, output)
-        elif (note := self.codec.note(output)) is not None:
-            self._append([note], "openai-chat")
-            self.tail.refresh()  # the framework does not have this note
-
-    def _append(self, messages: list[Any], format: str | None = None, **options: Any) -> r.AppendResult:
+    def append(self, messages: list[Any], format: str | None = None, **options: Any) -> r.AppendResult:
         tail = self.tail
         if self._alone_since is not None:
             if any(held.version > self._alone_since for step in tail.last_read.steps for held in step.messages):
@@ -395,29 +270,6 @@ class HistoryRecorder(Generic[M]):
     def _identity(self, response: HistoryItem) -> object:
         return response.id, [*response.calls], self.codec.fingerprint([response])
 
-    def _calls_by_id(self, steps: Sequence[LoggedStep], response: ItemGroup | None) -> dict[str, list[LoggedCall]]:
-        """Give the calls of these steps under the ids that a response has for them. A transcript may change ids."""
-        forms = [step if step.messages else step.original for step in steps]
-        calls = [call for form in forms for call in self.tail.calls(form)]
-        given = response.calls if response else []
-        found: dict[str, list[LoggedCall]] = {}
-        known = {call.call_id for call in calls}
-        for place, (id, name) in enumerate(given) if any(id not in known for id, _ in given) else ():
-            # A transcript keeps the calls' order. It may leave some out, or else change a name too.
-            is_whole = len(calls) == len(given) - place
-            if call := next((call for call in calls if is_whole or call.name == name), None):
-                found.setdefault(id, []).append(call)
-                calls.remove(call)
-        for call in calls:
-            found.setdefault(call.call_id, []).append(call)
-        return found
-
-    def _outputs_as_sent(self, step: LoggedStep, call: LoggedCall) -> Iterator[Fingerprint]:
-        for state in (state for state in (step, *step.earlier) if state.messages):
-            for group in (group for items in self.codec.forms(state) for group in self.codec.group(items)):
-                own = {id for id, calls in self._calls_by_id([step], group).items() if call in calls}
-                yield from (self.codec.fingerprint([output]) for output in group.outputs if output.answers in own)
-
     def _was_issued(self, call_id: str) -> bool:
         try:
             self.tail.client.call(call_id)
@@ -434,9 +286,3 @@ def _issued_in(result: r.AppendResult) -> list[r.Call]:
     """The calls of an append's last response that still need an output, in their order."""
     calls = [call for call in (*result.open_calls, *result.detached) if call.response_id == result.response_id]
     return sorted(calls, key=lambda call: _version_of(call.key))
-
-
-def covered_runs(steps: Iterable[tuple[int, bool]]) -> list[tuple[int, int]]:
-    """Make `Append.covers` of each step's version, and whether the compaction stands for that step."""
-    runs = (list(run) for is_covered, run in groupby(sorted(steps), key=itemgetter(1)) if is_covered)
-    return [(run[0][0], run[-1][0]) for run in runs]

@@ -15,9 +15,10 @@ from turnlog.domain import jsonio
 from turnlog.domain.texts import abort_text
 from turnlog.formats import get_format
 from turnlog.formats.steps import Output, Stored
+from turnlog.history_sync.catching_up import covered_runs, merge_outputs, store_groups
 from turnlog.history_sync.codec import HistoryItem, ItemGroup, M
 from turnlog.history_sync.log_tail import LogTail
-from turnlog.history_sync.recorder import HistoryRecorder, covered_runs
+from turnlog.history_sync.recorder import HistoryRecorder
 from turnlog.projections.transcript.step_page import LoggedStep
 
 
@@ -71,11 +72,11 @@ class Session(Generic[M]):
                 continue
             outputs = group.heads if group.role == "output" else group.outputs
             in_play = recorder.is_in_play(step)
-            recorder.merge_outputs(step, outputs)
+            merge_outputs(recorder, step, outputs)
             self._added_outputs.update(output.answers for output in outputs)
             if group.role == "model" and in_play and (extra := self._merge_response(step, group.heads)):
                 fresh.append(ItemGroup(extra))
-        recorder.store(fresh)
+        store_groups(recorder, fresh)
         if any(group.role == "user" for group in groups):
             recorder.seen = tail.version
 
@@ -122,7 +123,7 @@ class Session(Generic[M]):
             self._compact(steps, groups)
         else:
             self._cut(len(end))
-            self.recorder.store(groups)
+            store_groups(self.recorder, groups)
         return True
 
     def clear(self, *, tells: bool = False) -> int | None:
@@ -177,7 +178,7 @@ class Session(Generic[M]):
         )
         recorder.seen = self.tail.version  # so the compaction is no part of the response before it
         try:
-            recorder.store(groups)
+            store_groups(recorder, groups)
         finally:
             recorder.covers, recorder.seen = [], None
 
@@ -203,7 +204,7 @@ class Session(Generic[M]):
             recorder.rewind(min((step for step, _ in held), key=lambda step: step.version), tells=False)
         messages = [message for _, messages in reversed(held) for message in messages]
         recorder.seen = None
-        recorder.store(self.codec.group(self.codec.items(messages[:-count])))
+        store_groups(recorder, self.codec.group(self.codec.items(messages[:-count])))
         return messages[-count:]
 
     def _merge_response(self, step: LoggedStep, heads: Sequence[HistoryItem]) -> list[HistoryItem]:
@@ -277,7 +278,7 @@ class Session(Generic[M]):
         return set(codec.fingerprint(head for head in response.heads if head.calls)) <= set(
             codec.fingerprint(stored)
         ) and all(
-            recorder.has_output(answered[output.answers], output)
+            recorder.outputs.has_output(answered[output.answers], output)
             for output in response.outputs
             if output.answers in answered
         )
