@@ -21,8 +21,8 @@ def settle_from(backend: Backend, file: BinaryIO, *, ran: bool, note: str | None
         # An earlier run may have stopped between a call and its forks, which a repeat completes.
         repeats = [match.idempotency_key for match in matches if match.call.can_be_corrected]
         answers = [{"idempotency_key": key, "ran": ran, "note": note or found.note} for key in chosen + repeats]
-        receipts = settle_calls(backend, Address(), answers=answers).each[: len(chosen)]
-        left |= {key: why for key, status, why in receipts if status != "saved"}
+        results = settle_calls(backend, Address(), answers=answers).each[: len(chosen)]
+        left |= {key: why for key, status, why in results if status != "saved"}
     settled = set(chosen) - left.keys()
 
     done = f"{'would be settled' if dry_run else 'settled'} as {'ran' if ran else 'not_run'}"

@@ -15,7 +15,7 @@ from turnlog.console.queries.conversations import describe
 from turnlog.console.templating import url
 from turnlog.domain.errors import InvalidRequest, NotFound, TooLarge
 from turnlog.services.operations.base import require_role
-from turnlog.services.operations.settlements import Receipt, compare_export, settle_calls
+from turnlog.services.operations.settlements import AnswerResult, compare_export, settle_calls
 from turnlog.services.settling.matching import EVIDENCE, Evidence, Match
 
 MOST_PREVIEWED = 1000  # calls to settle. Each takes a commit while the browser waits
@@ -71,10 +71,10 @@ def correction_form(page_request: ConsoleRequest, status: int = 200, why: str | 
 
 def settle(page_request: ConsoleRequest) -> Response:
     answers, unsaved = _answers(page_request)
-    receipts = page_request.run(settle_calls, answers=answers).each
-    ran = [answer["ran"] for answer, receipt in zip(answers, receipts, strict=True) if receipt.status == "saved"]
-    first = next((receipt.idempotency_key for receipt in receipts if receipt.status == "saved"), "")
-    unsaved += [receipt for receipt in receipts if receipt.status != "saved"]
+    results = page_request.run(settle_calls, answers=answers).each
+    ran = [answer["ran"] for answer, result in zip(answers, results, strict=True) if result.status == "saved"]
+    first = next((result.idempotency_key for result in results if result.status == "saved"), "")
+    unsaved += [result for result in results if result.status != "saved"]
     is_correction = "replaces" in page_request.fields
     if first and not unsaved:
         place = {name: page_request.fields.get(name) for name in ("within", "tool", "offset")}
@@ -84,15 +84,15 @@ def settle(page_request: ConsoleRequest) -> Response:
         return RedirectResponse(address, 303)
     if not unsaved:
         raise InvalidRequest("No call was given an answer. Go back, and say whether its tool ran.")
-    status = 503 if any(receipt.status == "unsure" for receipt in unsaved) else 409 if answers else 422
+    status = 503 if any(result.status == "unsure" for result in unsaved) else 409 if answers else 422
     if is_correction and status != 503:
         return correction_form(page_request, status, unsaved[0].why)
-    rows = _by_key(page_request, [first, *(receipt.idempotency_key for receipt in unsaved)])
+    rows = _by_key(page_request, [first, *(result.idempotency_key for result in unsaved)])
     return call_pages.unsettled(
         page_request,
         status,
         saved=(rows[first], sum(ran), ran.count(False)) if first in rows else None,
-        unsaved=[(receipt, rows.get(receipt.idempotency_key)) for receipt in unsaved],
+        unsaved=[(result, rows.get(result.idempotency_key)) for result in unsaved],
     )
 
 
@@ -115,7 +115,7 @@ def _groups(matches: list[Match]) -> list[Group]:
     return groups
 
 
-def _answers(page_request: ConsoleRequest) -> tuple[list[dict[str, Any]], list[Receipt]]:
+def _answers(page_request: ConsoleRequest) -> tuple[list[dict[str, Any]], list[AnswerResult]]:
     """A ticked call takes its group's answer. Text that was typed beside no answer is refused, and so given back."""
     typed, answers, unanswered = page_request.typed, [], []
     for subject, own in typed.items():
@@ -127,7 +127,7 @@ def _answers(page_request: ConsoleRequest) -> tuple[list[dict[str, Any]], list[R
             replaces = page_request.number("replaces")
             answers.append({**given, "idempotency_key": subject, "ran": given["ran"] == "yes", "replaces": replaces})
         elif "tick" not in own and any(given.values()):
-            unanswered.append(Receipt(subject, "refused", "Say whether the tool ran."))
+            unanswered.append(AnswerResult(subject, "refused", "Say whether the tool ran."))
     return answers, unanswered
 
 

@@ -151,6 +151,8 @@ def test_a_file_with_no_text_or_no_key_of_this_tenant_says_so(scene, keys, evide
     monkeypatch.setattr(export_text, "MOST_KEYS", 1)
     with pytest.raises(TooLarge, match="more than 1 keys"):
         evidence(STATEMENT)
+    with pytest.raises(TooLarge, match="more than 500,000 lines"):
+        evidence(b"\n" * (export_text.MOST_LINES + 1))
     with pytest.raises(TooLarge, match="larger than 16 MiB"):
         evidence(b" " * (export_text.MOST_BYTES + 1))
 

@@ -45,36 +45,36 @@ class SettleCalls(c.Command):
     answers: list[CallAnswer]
 
 
-class Receipt(NamedTuple):
+class AnswerResult(NamedTuple):
     idempotency_key: str
     status: Literal["saved", "refused", "unsure"]
     why: str = ""
 
 
 @dataclass(frozen=True)
-class Receipts:
-    each: list[Receipt]
+class AnswerResults:
+    each: list[AnswerResult]
 
 
-@operation("", "", "writer", SettleCalls, Receipts, routed=False)
-def settle_calls(engine: Engine, context: Context, command: SettleCalls) -> Receipts:
+@operation("", "", "writer", SettleCalls, AnswerResults, routed=False)
+def settle_calls(engine: Engine, context: Context, command: SettleCalls) -> AnswerResults:
     """Settle each call in a commit of its own. A refusal leaves the others alone, and a repeat changes nothing."""
     rows = KeyedCalls(engine.database).find(context.caller.tenant, [one.idempotency_key for one in command.answers])
-    receipts, is_down = [], False
+    results, is_down = [], False
     for answer in command.answers:
         key = answer.idempotency_key
         if is_down:
-            receipts.append(Receipt(key, "refused", "It was not tried, as the database had stopped answering."))
+            results.append(AnswerResult(key, "refused", "It was not tried, as the database had stopped answering."))
         elif key not in rows:
-            receipts.append(Receipt(key, "refused", "No call has this key. Its conversation may have been erased."))
+            results.append(AnswerResult(key, "refused", "No call has this key. Its conversation may have been erased."))
         else:
             try:
                 _settle(engine, context, rows[key], answer)
-                receipts.append(Receipt(key, "saved"))
+                results.append(AnswerResult(key, "saved"))
             except TurnlogError as error:
                 is_down = isinstance(error, Unavailable)
-                receipts.append(Receipt(key, "unsure" if error.status >= 500 else "refused", error.detail))
-    return Receipts(receipts)
+                results.append(AnswerResult(key, "unsure" if error.status >= 500 else "refused", error.detail))
+    return AnswerResults(results)
 
 
 def _settle(engine: Engine, context: Context, row: CallRow, answer: CallAnswer) -> None:

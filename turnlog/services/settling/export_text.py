@@ -13,6 +13,7 @@ from turnlog.formats.text_files import decode_text
 
 MOST_BYTES = 16 * 1024 * 1024
 MOST_KEYS = 100_000
+MOST_LINES = 500_000
 KEY_LENGTH = 32
 _PIECE = 12  # digits. So many in a row are no coincidence
 _EXCERPT = 200  # characters on either side of a key
@@ -40,7 +41,10 @@ def export_text(data: bytes) -> str:
 
 def split_lines(text: str) -> list[str]:
     """The last is empty if the text ends with a line break."""
-    return re.split("\r\n|\r|\n", text)
+    lines = re.split("\r\n|\r|\n", text, maxsplit=MOST_LINES + 1)
+    if len(lines) > MOST_LINES + 1:
+        raise TooLarge(f"The export has more than {MOST_LINES:,} lines. Export a shorter time.")
+    return lines
 
 
 def keys_in(text: str) -> list[str]:
