@@ -5,7 +5,7 @@ import os
 import random
 import re
 
-from turnlog.runner import Provider, Reply, Request, ScriptedProvider, ToolContext, ToolError, tool
+from turnlog.runner import Provider, Reply, Request, Retry, ScriptedProvider, ToolContext, ToolError, tool
 
 INSTRUCTIONS = "You are the support agent of a kitchen shop. Be brief, and write plain text."
 ORDERS = {7: "copper kettle", 12: "cast iron pan"}
@@ -18,7 +18,7 @@ def item_of(order: int) -> str:
     return ORDERS[order]
 
 
-@tool
+@tool(retry=Retry("idempotent"))  # so the worker that takes a dead one's turn over may run it again
 async def track_parcel(order: int) -> str:
     """Ask the carrier where an order's parcel is."""
     item = item_of(order)
@@ -26,7 +26,7 @@ async def track_parcel(order: int) -> str:
     return f"The {item} left the depot nine days ago, and has not been scanned since."
 
 
-@tool(needs_approval=True)
+@tool(needs_approval=True, retry=Retry("idempotent"))
 async def refund(order: int, context: ToolContext) -> str:
     """Refund an order."""
     # A real shop passes the key to its bank, so that no crash can make it pay twice.
@@ -43,19 +43,21 @@ POLICY = (
 )
 
 
-def next_step(last: dict):
-    """Decide as a model would, from the last message alone, so that every replica goes on alike."""
-    text = str(last["content"])
-    if last["role"] == "tool":
+def next_step(messages: list[dict]):
+    """Decide as a model would, from the messages alone, so that every replica goes on alike."""
+    texts = [str(message["content"]) for message in messages]
+    # After an edit or a regeneration, turnlog adds a notice of each refund that is no longer in the chat.
+    text = next(text for text in reversed(texts) if not text.startswith("[Earlier action]"))
+    if messages[-1]["role"] == "tool":
         if "refunded" in text:
             return f"Done. {text} The money should reach you within three days."
         if "depot" in text:
             return f"{text} I am sorry: it is probably lost. I can refund it, if you like."
         return "That did not go through. Is there anything else that I can do?"
-    if text.startswith("[Earlier action]"):  # turnlog's notice of a refund that regenerating has cut off
-        return f"I have asked for that refund already. {text.splitlines()[-1]}"
     order = {"order": int(number[0]) if (number := re.search(r"\d{1,9}", text)) else 7}
     if "refund" in text.lower():
+        if any(f"The {ORDERS.get(order['order'])} is refunded" in earlier for earlier in texts):
+            return "That order has been refunded already."
         return ["I can do that as soon as you confirm it.", ("refund", order)]
     if re.search("where|track|parcel", text.lower()):
         return ["Let me ask the carrier.", ("track_parcel", order)]
@@ -74,4 +76,4 @@ class ShopModel(Provider):
             await asyncio.sleep(0.05)
             await listener(event, text)
 
-        return await ScriptedProvider(next_step(request.messages[-1])).respond(request, slowly)
+        return await ScriptedProvider(next_step(request.messages)).respond(request, slowly)
