@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.console.scenes import on_one_database
+from tests.console.scenes import Scene, on_one_database
 from tests.support.chat import CHAT, answer, user
 
 LIST = "/console/conversations"
@@ -79,8 +79,49 @@ def test_words_lead_to_their_message_in_the_tenant_or_for_one_owner(scene, visit
     everyone, one = visitor.open(LIST, q="LAMP ships"), visitor.open(LIST, q="lamp", owner="bo")
 
     assert sorted(ids_found(everyone)) == ["a", "b"] and ids_found(one) == ["b"]
-    assert one.links["b"].endswith("around=2#v2") and "assistant Your lamp ships today." in one.text
+    assert one.links["b"].endswith("around=2&q=lamp#v2") and "assistant Your lamp ships today." in one.text
     assert "title Delivery for ana" in visitor.open(LIST, q="delivery").text
+
+
+def test_an_owner_is_found_by_a_part_of_their_name_and_their_ids_by_a_part_too(scene, visitor, clock, monkeypatch):
+    monkeypatch.setattr("turnlog.console.pages.ROWS", 2)
+    monkeypatch.setattr("turnlog.console.pages._OWNERS", 2)
+    owners = {"t-1": "ana@x.example", "t-12": "ana@x.example", "t-13": "ana", "t-14": "ana@x.example", "u": "Hanna_ana"}
+    for id, owner in owners.items():
+        scene.store.conversation(id).update(owner=owner)
+        clock.advance(1)
+    Scene(scene.engine, "acme").store.conversation("t-15").update(owner="ana")
+
+    page = visitor.open(LIST, q="ANA")
+    assert "Type more of the name ana 1 conversation Hanna_ana 1 conversation" in page.text
+    assert ids_found(visitor.open(visitor.open(LIST, q="a@x").links["ana@x.example"])) == ["t-14", "t-12"]
+    assert "Nothing was found for a_x" in visitor.open(LIST, q="a_x").text
+
+    first = visitor.open(LIST, q="1", owner="ana@x.example")
+    assert (ids_found(first), ids_found(visitor.open(first.links["Older ids"]))) == (["t-14", "t-12"], ["t-1"])
+    assert ids_found(visitor.open(LIST, q="t-1", owner="ana")) == ["t-13"]
+
+
+def test_an_idempotency_key_leads_to_its_call_after_a_settlement_too(scene, visitor):
+    (chat := scene.doubt("a")).update(owner="ana")
+    key = chat.call("c1").idempotency_key
+    chat.settle("c1", ran=True)
+
+    for owner in ("", "ana"):
+        page = visitor.open(LIST, q=f" {key.upper()} ", owner=owner)
+        assert page.links["a"].endswith("#v3") and "settled: ran" in page.text
+    assert "Nothing was found" in visitor.open(LIST, q=key, owner="bo").text
+
+
+@on_one_database
+def test_a_busy_conversation_hides_no_other_and_all_its_hits_can_be_listed(scene, visitor):
+    start(scene, "quiet", *["busy"] * 25, text="My kettle.")
+
+    page = visitor.open(LIST, q="kett")
+    every = visitor.open(page.links["All hits"])
+
+    assert ids_found(page) == ["busy", "quiet"] and every.text.count("My kettle.") == 20
+    assert visitor.open(every.links["Older messages"]).text.count("My kettle.") == 6
 
 
 def test_lists_show_owners_and_titles_and_the_status_that_the_page_has(scene, visitor, clock):

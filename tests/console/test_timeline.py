@@ -144,7 +144,7 @@ def test_repairs_and_late_outputs_are_marked(scene, visitor, clock):
     text = visitor.open(TIMELINE, id="a").text
 
     assert "1m 30s later 5 08:01:30 Turn ended by backend lease ran out" in text
-    assert "Repaired charge c1 hanging after 1m 30s · by backend · stale scope · may have run" in text
+    assert "Repaired charge c1 hanging after 1m 30s · by backend · stale scope ran: late output" in text
     assert "Late output charge c1 5s after its abort · reaches the model as a notice Charged." in text
 
 

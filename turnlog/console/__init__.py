@@ -34,6 +34,7 @@ ROUTES: list[tuple[str, str, PageHandler]] = [
     ("GET", "/console/conversations", pages.conversations),
     ("GET", "/console/conversation", pages.conversation),
     ("GET", "/console/event", pages.event),
+    ("GET", "/console/file", pages.file),
     ("GET", "/console/repair", repair_pages.preview_repair),
     ("POST", "/console/repair", repair_pages.confirm_repair),
     ("GET", "/console/repaired", repair_pages.show_repair),
@@ -82,7 +83,8 @@ def _endpoint(
             response = page_request.error_page(error) if is_form else sign_in.to_sign_in(page_request)
         except TurnlogError as error:
             response = page_request.error_page(error)
-        response.headers.update(templating.HEADERS)
+        for name, value in templating.HEADERS.items():
+            response.headers.setdefault(name, value)  # a file has a stricter policy of its own
         return response
 
     return endpoint

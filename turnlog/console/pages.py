@@ -13,7 +13,7 @@ from turnlog.console.chart import draw_chart
 from turnlog.console.console_request import ConsoleRequest
 from turnlog.console.queries import calls
 from turnlog.console.queries.answers import AnswerList, count_answers, list_answers
-from turnlog.console.queries.conversations import describe, newest_ids
+from turnlog.console.queries.conversations import describe, find_owners, newest_ids
 from turnlog.console.queries.excerpts import PAGE, read_excerpt, read_whole_event
 from turnlog.console.timeline import draw_timeline, tone_of
 from turnlog.domain.errors import InvalidRequest, NotFound, Unavailable
@@ -21,12 +21,15 @@ from turnlog.domain.jsonio import without_surrogates
 from turnlog.domain.limits import printable
 from turnlog.domain.times import SECOND, micros
 from turnlog.services.operations import reads
+from turnlog.services.operations.message_pages import read_file
 from turnlog.services.operations.search import search
+from turnlog.services.reads.file_headers import file_headers
 from turnlog.storage.queries.sweeps import SweepQueries
 
 ROWS = 50
 _OVERVIEW_ROWS = 8
 _HITS = 20
+_OWNERS = 20
 _LONGEST_SEARCH = 500
 _FIRST_MESSAGES = """{"format": "openai-chat", "messages": [
     {"role": "user", "content": "Refund order 7741."},
@@ -100,15 +103,15 @@ def conversations(page_request: ConsoleRequest) -> Response:
 
 def conversation(page_request: ConsoleRequest) -> Response:
     id, closed = page_request.required("id"), page_request.fields.get("closed")
-    excerpt = page_request.run(
-        read_excerpt, id, until=page_request.number("until"), around=page_request.number("around")
-    )
+    until, around = page_request.number("until"), page_request.number("around")
+    excerpt = page_request.run(read_excerpt, id, until=until, around=around, words=page_request.fields.get("q"))
     return page_request.page(
         "conversation.html",
         excerpt=excerpt,
         timeline=draw_timeline(excerpt),
         unsettled=page_request.run(calls.unsettled_calls, id, limit=0).totals.count(),
         word=page_request.run(calls.last_word, id, closed) if closed else None,
+        pictures=page_request.number("pictures"),
         page=PAGE,
         offset=page_request.number("offset") or 0,
         limit=ROWS,
@@ -123,24 +126,45 @@ def event(page_request: ConsoleRequest) -> Response:
     return Response(without_surrogates(json.dumps(shown, indent=2, ensure_ascii=False)), media_type="text/plain")
 
 
+def file(page_request: ConsoleRequest) -> Response:
+    """The bytes of a message's file, which no page of another origin can embed."""
+    found = page_request.run(read_file, page_request.required("id"), page_request.required("file"))
+    return Response(found.data, headers=file_headers(found) | {"cross-origin-resource-policy": "same-origin"})
+
+
 def missing(page_request: ConsoleRequest) -> Response:
     raise NotFound("The console has no page at this address.")
 
 
 def _search(page_request: ConsoleRequest, text: str, owner: str | None) -> Response:
-    """Look in ids and in words at once. A later page of either list leaves the other out."""
+    """Look for idempotency keys, owners, ids and words at once. A later page of one list leaves the others out."""
     if len(text) > _LONGEST_SEARCH:
         raise InvalidRequest(f"A search can have {_LONGEST_SEARCH} characters at most.")
-    text = " ".join(printable(word) for word in text.split())
+    run, text = page_request.run, " ".join(printable(word) for word in text.split())
     id_cursor, word_cursor = page_request.fields.get("cursor"), page_request.fields.get("hits")
-    found = None if owner or word_cursor else page_request.run(newest_ids, text=text, limit=ROWS, cursor=id_cursor)
+    is_first, group = not (id_cursor or word_cursor), not page_request.choice("show", ["all"])
+    keyed = run(calls.calls_by_key, text=text).calls if is_first else []
+    owners = run(find_owners, text=text, limit=_OWNERS) if is_first and not owner else None
+    found = None if word_cursor else run(newest_ids, text=text, owner=owner, limit=ROWS, cursor=id_cursor)
     hits, trouble = None, None
     try:
-        hits = None if id_cursor else page_request.run(search, query=text, owner=owner, limit=_HITS, cursor=word_cursor)
+        if not id_cursor:
+            hits = run(search, query=text, owner=owner, prefix=True, group=group, limit=_HITS, cursor=word_cursor)
     except Unavailable as error:
         trouble = error.detail
-    summaries = page_request.run(describe, ids=found.ids if found else []).by_id
-    return page_request.page("search.html", text=text, found=found, summaries=summaries, hits=hits, trouble=trouble)
+    if owner:
+        callers = run(describe, ids=[row.conversation_id for row in keyed]).by_id
+        keyed = [row for row in keyed if (one := callers.get(row.conversation_id)) and one.info.owner == owner]
+    return page_request.page(
+        "search.html",
+        text=text,
+        keyed=keyed,
+        owners=owners,
+        found=found,
+        summaries=run(describe, ids=found.ids if found else []).by_id,
+        hits=hits,
+        trouble=trouble,
+    )
 
 
 def _first_request(page_request: ConsoleRequest) -> str:

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass, field, fields
 from typing import Literal, NamedTuple
 
-from turnlog.console.clipping import Clipped, clip_text
+from turnlog.console.clipping import Clip, Clipped, clip_text
 from turnlog.console.queries.excerpts import Excerpt, Logged
 from turnlog.domain import events as ev
 from turnlog.domain.tool_calls import CallRecord
@@ -15,6 +15,7 @@ from turnlog.domain.tool_calls import CallRecord
 LANES = 8  # more calls at once than this get their rows and no line
 _NOT_FACTS = {"originator_id", "originator_version", "at", "key", "name", "turn_id", "response_id", "raw_usage"}
 _FACT_CHARACTERS = 200
+_SHORT = 300  # characters that a row shows at once
 
 
 class Stroke(NamedTuple):
@@ -32,6 +33,9 @@ class TimelineRow:
     call: CallRecord | None
     content: Clipped
     is_rewound: bool
+    is_redacted: bool
+    in_place: Clipped | None  # what a guardrail put there, which has no clips if that is nothing
+    hit: Clip | None  # the passage that a search found, unless that is all of a short message
     strokes: list[Stroke] = field(default_factory=list)
     lane: int | None = None  # of its own call
     tone: str = ""
@@ -57,10 +61,7 @@ class TimelinePage(NamedTuple):
 
 
 def draw_timeline(excerpt: Excerpt) -> TimelinePage:
-    rows = []
-    for logged in excerpt.logged:
-        call = excerpt.calls.get(str(getattr(logged.event, "key", "")))
-        rows.append(TimelineRow(logged, call, _content(logged, excerpt), _is_rewound(logged, call, excerpt)))
+    rows = [_row(logged, excerpt) for logged in excerpt.logged]
 
     ends: list[int] = []  # by lane, the last row that is taken
     tails = []
@@ -96,6 +97,21 @@ def tone_of(call: CallRecord, excerpt: Excerpt) -> str:
     if call.key in excerpt.overdue:
         return "overdue"
     return {"issued": "working", "running": "working", "detached": "background"}.get(call.state, call.state)
+
+
+def _row(logged: Logged, excerpt: Excerpt) -> TimelineRow:
+    call = excerpt.calls.get(str(getattr(logged.event, "key", "")))
+    # A call's arguments are stored in its message.
+    source = logged.event.message_version if isinstance(logged.event, ev.ToolCallIssued) else logged.version
+    stand_ins = excerpt.redacted.get(source, set())
+    content, in_place = _content(logged, excerpt).marking(stand_ins), excerpt.in_place.get(logged.version)
+    is_redacted = logged.version in excerpt.redacted or any(clip.marks for clip in content.clips)
+    if logged.version in excerpt.withheld:  # its files' ids now lead to those of the replacement
+        content = content.without_files()
+    hit = excerpt.hit[1] if excerpt.hit and excerpt.hit[0] == logged.version else None
+    if hit and [clip.text for clip in content.clips] == [hit.text] and len(hit.text) <= _SHORT:
+        hit = None
+    return TimelineRow(logged, call, content, _is_rewound(logged, call, excerpt), is_redacted, in_place, hit)
 
 
 def _briefly(value: object) -> str:

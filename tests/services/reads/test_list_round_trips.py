@@ -53,7 +53,7 @@ PAGES = {
     "/console/calls": [{}, {"show": "aborted"}, {"format": "csv"}],
     "/console/unsettled": [{}, {"format": "csv"}],
     "/console/settled": [{}, {"format": "csv"}],
-    "/console/conversations": [{}, {"owner": "ada"}, {"q": "pin"}, {"q": "doubt"}],
+    "/console/conversations": [{}, {"owner": "ada"}, {"q": "pin"}, {"q": "doubt"}, {"q": "ada"}],
     "/console/answers": [{}, {"show": "given-up"}, {"show": "recent"}],
     "/console/conversation": [{"id": "long"}, {"id": "asked"}],
     "/console/event": [{"id": "long", "version": 1}],
@@ -63,6 +63,7 @@ PAGES = {
 NO_LIST_PAGES = {
     "/console/export",
     "/console/correct",
+    "/console/file",
     "/console",
     "/console/",
     "/console/repaired",

@@ -137,8 +137,14 @@ def test_a_busy_conversation_hides_no_other(db, busy):
         newest = [("busy", f"msg_{busy + 1}"), ("between", "msg_2"), ("old", "msg_1")]
         assert grouped(store, "parcel", 20) == [newest]
         assert grouped(store, "parcel", 1) == [[hit] for hit in newest]
-        store.conversation("busy").rewind(1)
-        assert grouped(store, "parcel", 20) == [[newest[1], ("busy", "msg_1"), newest[2]]]
+
+
+def test_a_conversation_takes_the_place_of_its_newest_hit_on_the_live_branch(store, clock):
+    for id, count in (("old", 1), ("busy", 1), ("between", 1), ("busy", 150)):
+        clock.advance(1)
+        store.conversation(id).append([user("parcel")] * count, CHAT)
+    store.conversation("busy").rewind(1)
+    assert grouped(store, "parcel", 20) == [[("between", "msg_1"), ("busy", "msg_1"), ("old", "msg_1")]]
 
 
 @pytest.mark.parametrize("most_matches", [2, 10_000])

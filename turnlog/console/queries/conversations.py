@@ -1,4 +1,4 @@
-"""A tenant's conversations: the newest, those whose id holds a text, and how each one stands."""
+"""A tenant's conversations: the newest, those whose id holds a text, their owners, and how each one stands."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ STRIDE = 200_000  # conversations that one search for a part of an id looks thro
 
 class FindIds(c.Command):
     text: str = ""
+    owner: c.Id | None = None
     limit: c.PageSize
     cursor: str | None = None
 
@@ -35,14 +36,40 @@ def newest_ids(engine: Engine, context: Context, query: FindIds) -> FoundIds:
     """List the ids that hold each word of a text, newest first. An id that is the whole text leads, at any age."""
     tenant, queries = context.caller.tenant, ConsoleQueries(engine.database)
     before = CreationPlace(*read_cursor(query.cursor, NO_LIMIT, ""))
-    pieces = [word.removeprefix("#") or word for word in query.text.split()]
-    found = queries.newest_ids(tenant, pieces, before, query.limit + 1, STRIDE if pieces else query.limit + 1)
+    pieces, count = _pieces(query.text), query.limit + 1
+    if query.owner:
+        found = queries.owners_ids(tenant, query.owner, pieces, before, count)
+    else:
+        found = queries.newest_ids(tenant, pieces, before, count, STRIDE if pieces else count)
     place = found[query.limit - 1] if len(found) > query.limit else None
-    if place is None and pieces:
+    if place is None and pieces and not query.owner:
         place = queries.stride_end(tenant, before, STRIDE)
-    exact = [row.conversation_id for row in queries.conversations_among(tenant, [query.text])()] if pieces else []
+    whole = queries.conversations_among(tenant, [query.text])() if pieces else []
+    exact = [info.id for info in map(show_conversation, whole) if query.owner in (None, info.owner)]
     others = [row.conversation for row in found[: query.limit] if row.conversation not in exact]
     return FoundIds(others if query.cursor else exact + others, None if place is None else write_cursor(*place))
+
+
+class FindOwners(c.Command):
+    text: str
+    limit: c.PageSize
+
+
+@dataclass(frozen=True)
+class FoundOwners:
+    counts: dict[str, int]  # of conversations, by owner
+    has_more: bool
+
+
+@console_operation("reader", FindOwners, FoundOwners)
+def find_owners(engine: Engine, context: Context, query: FindOwners) -> FoundOwners:
+    """List the owners whose names hold each word of a text."""
+    found = ConsoleQueries(engine.database).owners(context.caller.tenant, _pieces(query.text), query.limit + 1)
+    return FoundOwners(dict(list(found.items())[: query.limit]), len(found) > query.limit)
+
+
+def _pieces(text: str) -> list[str]:
+    return [word.removeprefix("#") or word for word in text.split()]
 
 
 class Describe(c.Command):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import suppress
 
-from turnlog.console.clipping import MOST_CHARACTERS, parts_of
+from turnlog.console.clipping import decoded, parts_of
 from turnlog.domain.errors import CorruptLog
 from turnlog.domain.events import DomainEvent
 from turnlog.domain.tool_calls import CallRecord
@@ -40,5 +40,5 @@ def arguments_in(parts: list[ShownPart], calls: Iterable[CallRecord]) -> dict[st
     for call in calls:
         index = find_call(parts, call.call_id, call.position)
         if index is not None and isinstance(part := parts[index], ToolCallPart):
-            found[call.key] = (part.arguments or "")[: MOST_CHARACTERS + 1]
+            found[call.key] = decoded(part.arguments or "")
     return found

@@ -8,7 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from turnlog.console.clipping import Clipped, clip, parts_of
+from pydantic import Field
+
+from turnlog.console.clipping import Clip, Clipped, clip, clip_hit, parts_of
 from turnlog.console.queries import console_operation
 from turnlog.console.queries.events import arguments_in, read_arguments, read_event
 from turnlog.domain import commands as c
@@ -26,13 +28,18 @@ from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.presenters import show_event, show_state
 from turnlog.services.reads.inbox import read_inbox
+from turnlog.services.reads.message_contents import Contents
 from turnlog.services.reads.message_tree import MessageTree
+from turnlog.services.removal.redaction import REPLACEMENT
+from turnlog.services.search.texts import text_at
+from turnlog.services.search.words import Wanted
 from turnlog.services.sub_agents import CallPlace, caller_of
 from turnlog.storage.codec import decode
 from turnlog.storage.queries.console import ConsoleQueries
 from turnlog.storage.queries.families import Member
 from turnlog.storage.queries.holds import Holds
 from turnlog.storage.queries.lists import CallRow
+from turnlog.storage.queries.transcript_index import TranscriptIndexQueries
 
 PAGE = 200
 _SMALL_BYTES = 64 * 1024
@@ -42,6 +49,7 @@ _LARGE_BYTES_A_PAGE = 16 * 1024 * 1024
 class ReadExcerpt(c.Command):
     until: c.Count | None = None  # the page's last version
     around: c.Count | None = None  # a version that the page must hold
+    words: str = Field("", max_length=500)  # that a search has found at that version
 
 
 class Logged(NamedTuple):
@@ -64,6 +72,9 @@ class Excerpt:
     arguments: dict[str, str]  # by key
     rewound: set[int]  # the versions of messages that are not on the live branch
     withheld: set[int]  # and of those that the model no longer reads as they were stored
+    in_place: dict[int, Clipped]  # what it reads instead, as far as a page has room
+    redacted: dict[int, set[str]]  # by the version of each overwritten event, what stands for its texts
+    hit: tuple[int, Clip] | None  # the version and the passage that have the words
     agenda: Agenda
     inbox: list[tuple[WaitingInput, Clipped]]
     caller: CallPlace | None  # the call whose sub-agent this conversation is
@@ -102,14 +113,17 @@ def read_excerpt(engine: Engine, context: Context, query: ReadExcerpt) -> Excerp
     arguments |= {key: text for (_, key), text in read_arguments(engine, context.caller.tenant, cut).items()}
 
     rewound = _off_branch(tree, {entry.version for entry in logged} | {call.message_version for call in on_page})
-    withheld = {version for version, kind in queries.marks(stream, contents) if kind == "withheld"}
+    messages = [entry.version for entry in logged if isinstance(entry.event, ev.WithMessage)]
+    withheld = {version for version, kind in queries.marks(stream, messages) if kind == "withheld"}
     unclosed = engine.log.unclosed_calls(stream)
     inbox = []
     with suppress(CorruptLog):  # the timeline must still open
-        inbox = [(waiting, clip(waiting.parts)) for waiting in read_inbox(engine.log, stream, state)]
+        inbox = [(waiting, clip(waiting.parts).without_files()) for waiting in read_inbox(engine.log, stream, state)]
     covered_by = Holds(engine.database).from_others(Member.of(context.stream, state))
     of_agents = state.agenda or Agenda(), inbox, caller_of(state), covered_by
-    return Excerpt(info, unclosed, overdue, logged, calls, contents, arguments, rewound, withheld, *of_agents)
+    in_place, redacted = _in_place(queries, stream, withheld), _redacted(engine, stream, after)
+    of_texts = contents, arguments, rewound, withheld, in_place, redacted, _hit(queries, stream, query)
+    return Excerpt(info, unclosed, overdue, logged, calls, *of_texts, *of_agents)
 
 
 class ReadEvent(c.Command):
@@ -138,6 +152,41 @@ def _contents(logged: list[Logged], calls: list[CallRecord]) -> tuple[dict[int, 
             elsewhere = {find_call(parts, call.call_id, call.position) for call in made}
             contents[entry.version] = clip(part for index, part in enumerate(parts) if index not in elsewhere)
     return contents, arguments
+
+
+def _in_place(queries: ConsoleQueries, stream: str, withheld: set[int]) -> dict[int, Clipped]:
+    versions, found = sorted(withheld, reverse=True), {}
+    with suppress(CorruptLog):
+        if versions:
+            events, count = queries.marked_events(stream, [[one] for one in versions], _LARGE_BYTES_A_PAGE)()
+            contents = Contents(events)
+            for version in versions[:count]:
+                found[version] = clip(shown.parts if (shown := contents.displayed(version)) else [])
+    return found
+
+
+def _redacted(engine: Engine, stream: str, after: int) -> dict[int, set[str]]:
+    versions = [version for version in TranscriptIndexQueries(engine.database).redactions(stream) if version > after]
+    found = defaultdict(set)
+    with suppress(CorruptLog):
+        for event in engine.log.events_at(stream, versions) if versions else ():
+            if isinstance(event, ev.Redacted):
+                for version in event.versions:
+                    found[version].add(event.replacement or REPLACEMENT)
+    return dict(found)
+
+
+def _hit(queries: ConsoleQueries, stream: str, query: ReadExcerpt) -> tuple[int, Clip] | None:
+    """Read the event as the search did, since its row may hold only a part of it."""
+    version, wanted = query.around, Wanted.of(query.words, prefix=True)
+    with suppress(CorruptLog):
+        if (
+            version
+            and wanted
+            and (passage := clip_hit(text_at(Contents.read(queries, stream, [version]), version), wanted))
+        ):
+            return version, passage
+    return None
 
 
 def _off_branch(tree: MessageTree, versions: Collection[int]) -> set[int]:

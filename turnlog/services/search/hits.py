@@ -39,6 +39,7 @@ class SearchHit:
     role: ShownRole | None  # "tool" for an output
     created_at: datetime
     snippet: str  # plain text
+    version: int | None = None  # of the event that has the words. None for a title
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,4 +119,5 @@ class HitChecker:
             start = start or MessageTree(queries, stream, state.version).beginning(before, backwards=True)
             version = start.version if start else version
         role = role_of(event, ()) if isinstance(event, ev.MessageAppended) else "tool"
-        return SearchHit(match.conversation, owner, title, message_id(version), role, to_datetime(event.at), passage)
+        at = to_datetime(event.at)
+        return SearchHit(match.conversation, owner, title, message_id(version), role, at, passage, match.version)

@@ -30,14 +30,14 @@ class Wanted(NamedTuple):
     @classmethod
     def of(cls, query: str, *, prefix: bool) -> Wanted | None:
         """None if the query has no word."""
-        if not (words := [word for word, _ in _words(query)]):
+        if not (words := [word for word, _, _ in _words(query)]):
             return None
         return cls(frozenset(words[:-1]), words[-1]) if prefix else cls(frozenset(words))
 
     def place_in(self, text: str) -> int | None:
         """Return where the first of the wanted words is, or None unless the text has them all."""
         missing, beginning, first = set(self.words), self.beginning, None
-        for word, start in _words(text):
+        for word, start, _ in _words(text):
             begins = beginning is not None and word.startswith(beginning)
             if begins or word in missing:
                 missing.discard(word)
@@ -46,6 +46,11 @@ class Wanted(NamedTuple):
                 if not missing and beginning is None:
                     return first
         return None
+
+    def spans_in(self, text: str) -> list[tuple[int, int]]:
+        """Where each of the wanted words begins and ends."""
+        found = _words(text)
+        return [(a, b) for word, a, b in found if word in self.words or word.startswith(self.beginning or ())]
 
     def snippet(self, text: str) -> str | None:
         if (place := self.place_in(text)) is None:
@@ -57,19 +62,20 @@ class Wanted(NamedTuple):
 
 def words_in(text: str) -> list[str]:
     """The words that a text can be found by, in its order."""
-    return list(islice(dict.fromkeys(word for word, _ in _words(text)), MOST_WORDS))
+    return list(islice(dict.fromkeys(word for word, _, _ in _words(text)), MOST_WORDS))
 
 
-def _words(text: str) -> Iterator[tuple[str, int]]:
-    """Yield each word with its place. In a script without spaces, each character and each pair counts as one."""
+def _words(text: str) -> Iterator[tuple[str, int, int]]:
+    """Yield each word with its span. In a script without spaces, each character and each pair counts as one."""
     for match in _RUN.finditer(text):
         run = _folded(match[0])
         if match[1]:
             for index, character in enumerate(run):
-                yield character, match.start() + index
-                yield run[index : index + 2], match.start() + index
+                start, pair = match.start() + index, run[index : index + 2]
+                yield character, start, start + 1
+                yield pair, start, start + len(pair)
         elif run:
-            yield run, match.start()
+            yield run, *match.span()
 
 
 def _folded(run: str) -> str:

@@ -143,9 +143,20 @@ class ConsoleQueries(MessageQueries):
         self, tenant: str, pieces: Sequence[str], before: CreationPlace, limit: int, stride: int
     ) -> list[CreationPlace]:
         """Look through `stride` conversations, newest first, for ids that hold these pieces in this order."""
-        pattern = "%".join(["", *(re.sub("[!%_]", r"!\g<0>", piece) for piece in pieces), ""])
-        params = before._asdict() | {"tenant": tenant, "pattern": pattern, "limit": limit, "stride": stride}
+        params = before._asdict() | {"tenant": tenant, "pattern": _holding(pieces), "limit": limit, "stride": stride}
         return [CreationPlace(*row) for row in self.database.query("console_newest_ids", params)]
+
+    def owners_ids(
+        self, tenant: str, owner: str, pieces: Sequence[str], before: CreationPlace, limit: int
+    ) -> list[CreationPlace]:
+        """The same, among all the conversations of one owner."""
+        params = before._asdict() | {"tenant": tenant, "owner": owner, "pattern": _holding(pieces), "limit": limit}
+        return [CreationPlace(*row) for row in self.database.query("console_owners_ids", params)]
+
+    def owners(self, tenant: str, pieces: Sequence[str], limit: int) -> dict[str, int]:
+        """The owners whose names hold these pieces, each with their number of conversations."""
+        params = {"tenant": tenant, "pattern": _holding(pieces), "limit": limit}
+        return {owner: count for owner, count in self.database.query("console_owners", params)}  # noqa: C416
 
     def stride_end(self, tenant: str, before: CreationPlace, stride: int) -> CreationPlace | None:
         rows = self.database.query("console_stride_end", before._asdict() | {"tenant": tenant, "stride": stride})
@@ -168,6 +179,10 @@ class ConsoleQueries(MessageQueries):
     def calls_alive(self, stream: str, after: int, until: int, at: int, limit: int) -> Later[list[CallRecord]]:
         params = keys_of(stream) | {"after": after, "until": until, "at": at, "limit": limit}
         return self._later("console_calls_alive", params, lambda rows: [call_from_row(row) for row in rows])
+
+
+def _holding(pieces: Sequence[str]) -> str:
+    return "%".join(["", *(re.sub("[!%_]", r"!\g<0>", piece) for piece in pieces), ""])
 
 
 def _totals(rows: list[Row]) -> list[ToolTotal]:

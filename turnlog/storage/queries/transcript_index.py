@@ -67,6 +67,9 @@ class TranscriptIndexQueries:
         rows = self._query("select_landmarks", keys_of(stream) | {"kind": "compaction"})
         return [IndexedEvent(*row) for row in reversed(rows) if row[0] <= until and row[0] in branch]
 
+    def redactions(self, stream: str) -> list[int]:
+        return [version for version, _, _ in self._query("select_landmarks", keys_of(stream) | {"kind": "redacted"})]
+
     def system_text(self, stream: str, branch: Branch, until: int) -> list[int]:
         """Return the versions of a branch's system messages, and of the edits that replace them."""
         rows = self._query(*ask_system_text(stream, until))

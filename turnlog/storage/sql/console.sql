@@ -1,5 +1,5 @@
 -- What the console reads. Each query stays inside one conversation, the unclosed calls, the unsettled or the settled
--- ones, or the aborts of a time span. Only the search for a part of an id walks conversations, :stride at the most.
+-- ones, or the aborts of a time span. Only the search walks conversations: :stride for an id, an index for an owner.
 
 -- How the unclosed call `k` stands: 0 is overdue, 1 in progress, 2 waiting and 3 in the background. Overdue is what
 -- domain/repair_scopes.py calls stale.
@@ -116,6 +116,19 @@ ORDER BY created_at DESC, conversation DESC
 SELECT created_at, conversation FROM (SELECT created_at, conversation console_created_before() LIMIT :stride) AS newest
 WHERE conversation /*sqlite LIKE*//*postgres ILIKE*/ :pattern ESCAPE '!'
 ORDER BY created_at DESC, conversation DESC LIMIT :limit
+
+-- name: console_owners_ids
+SELECT c.created_at, c.conversation FROM turnlog_details AS d /*sqlite INDEXED BY ix_turnlog_details_owner */
+/*sqlite CROSS */ JOIN turnlog_conversations AS c ON c.tenant = d.tenant AND c.conversation = d.conversation
+WHERE d.tenant = :tenant AND d.owner = :owner AND d.conversation /*sqlite LIKE*//*postgres ILIKE*/ :pattern ESCAPE '!'
+  AND (c.created_at, c.conversation) < (:created_at, :conversation)
+ORDER BY c.created_at DESC, c.conversation DESC LIMIT :limit
+
+-- The shortest first, so that a whole name leads.
+-- name: console_owners
+SELECT owner, count(*) FROM turnlog_details /*sqlite INDEXED BY ix_turnlog_details_owner */
+WHERE tenant = :tenant AND owner IS NOT NULL AND owner /*sqlite LIKE*//*postgres ILIKE*/ :pattern ESCAPE '!'
+GROUP BY owner ORDER BY length(owner), owner LIMIT :limit
 
 -- name: console_stride_end
 SELECT created_at, conversation console_created_before() LIMIT 1 OFFSET :stride - 1
