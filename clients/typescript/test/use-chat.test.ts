@@ -204,6 +204,29 @@ for (const how of ["killed", "stopped"]) {
   });
 }
 
+test("a page that resumes after a kill shows the text that was kept once", async (t) => {
+  const other = await startBackend();
+  t.after(() => other.child.kill());
+  const first = Page.showing("killed early", [], other.api);
+  model.stalls = true;
+  const sent = first.sendMessage({ text: "Hello." });
+  const chat = store.conversation(first.id);
+  await first.seesTheStart();
+  for await (const { data } of chat.stream()) if (JSON.stringify(data).includes("Done.")) break;
+  other.child.kill("SIGKILL");
+  await sent;
+  const { turn_id } = await chat.info();
+  await chat.cancel();
+  await chat.request("end_turn", { turn: turn_id ?? "" });
+  for (const page of [Page.showing(chat.id, first.messages), await Page.open(chat.id)]) {
+    await page.resumeStream();
+    assert.deepEqual(page.shown, [
+      ["user", "Hello."],
+      ["assistant", "Done."],
+    ]);
+  }
+});
+
 test("regenerating and editing each begin a branch", async () => {
   const page = await Page.open("branches");
   await page.sendMessage({ text: "One." });

@@ -32,7 +32,7 @@ async function* liveAnswer(chat: Conversation, signal: AbortSignal): AsyncGenera
   let ours: boolean | undefined;
   let last: Chunk | undefined;
   for await (const { data } of chat.stream({}, { signal })) {
-    ours ??= (data as Partial<Chunk> | null)?.type === "start";
+    ours ??= beginsARun(data);
     if (!ours) continue; // another kind of writer's answer is given whole, once its turn has ended
     last = data as Chunk;
     if (last.type !== "reset")
@@ -48,6 +48,10 @@ async function storedAnswer(chat: Conversation): Promise<UIMessageChunk[]> {
   const responses = messages.filter(({ role }) => role === "model").map(({ message }) => keptIn(message));
   // A page gets no more here than its run would have published.
   if (responses.some(({ message, published }) => message && !published)) return [];
+  // The server has kept the text of a run that died, without its id. A page that watched would show it twice.
+  const first = messages.find(({ role }) => role === "model");
+  if (first?.stopped && !keptIn(first.message).id && beginsARun((await chat.request("read_chunks")).chunks[0]?.data))
+    return [];
   const published = {
     reasoning: responses.every((kept) => kept.published?.reasoning !== false),
     errors: responses.every((kept) => kept.published?.errors !== false),
@@ -62,6 +66,10 @@ async function storedAnswer(chat: Conversation): Promise<UIMessageChunk[]> {
     ...chunksOf(answer, published, open),
     { type: "finish", finishReason },
   ];
+}
+
+function beginsARun(chunk: unknown): boolean {
+  return (chunk as Partial<Chunk> | null | undefined)?.type === "start";
 }
 
 function streamOf<Item>(produce: (signal: AbortSignal) => AsyncGenerator<Item, void>): ReadableStream<Item> {
