@@ -44,6 +44,7 @@ export const routes = {
   read_claim: {"method":"GET","path":"/v1/conversations/{conversation_id}/calls/{call}/claim","query":["turn_id"],"body":false},
   read_conversation: {"method":"GET","path":"/v1/conversations/{conversation_id}","query":[],"body":false},
   read_decision: {"method":"GET","path":"/v1/conversations/{conversation_id}/calls/{call}/decision","query":[],"body":false},
+  read_draft: {"method":"GET","path":"/v1/conversations/{conversation_id}/draft","query":["after"],"body":false},
   read_events: {"method":"GET","path":"/v1/conversations/{conversation_id}/events","query":["limit","cursor","after","before"],"body":false},
   read_file: {"method":"GET","path":"/v1/conversations/{conversation_id}/files/{file}","query":[],"body":false},
   read_health: {"method":"GET","path":"/v1/health","query":["since_seconds"],"body":false},

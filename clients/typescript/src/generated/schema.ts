@@ -529,6 +529,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/conversations/{conversation_id}/draft": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Read Draft
+         * @description Get what has been streamed of the response under way, and is in no message yet.
+         */
+        get: operations["read_draft"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/conversations/{conversation_id}/events": {
         parameters: {
             query?: never;
@@ -2304,6 +2324,24 @@ export interface components {
             /** Version */
             version: number;
         };
+        /** ResponseDraft */
+        ResponseDraft: {
+            /** After */
+            after: string;
+            /** Owner */
+            owner: string | null;
+            /** Parts */
+            parts: (components["schemas"]["TextPart"] | components["schemas"]["ReasoningPart"])[];
+            /** Restarts */
+            restarts: boolean;
+            /**
+             * Status
+             * @enum {string}
+             */
+            status: "answering" | "stopping" | "due" | "overdue" | "waiting" | "stopped" | "given_up" | "idle";
+            /** Version */
+            version: number;
+        };
         /** SearchHit */
         SearchHit: {
             /** Conversation Id */
@@ -2363,6 +2401,8 @@ export interface components {
          * @description A message for people. The outputs of its calls are in its `tool_call` parts.
          */
         ShownMessage: {
+            /** Client Id */
+            client_id?: string | null;
             /**
              * Created At
              * Format: date-time
@@ -2812,6 +2852,8 @@ export interface components {
         WaitingInput: {
             /** Agent */
             agent: string | null;
+            /** Client Id */
+            client_id?: string | null;
             /** Id */
             id: string;
             /** Parts */
@@ -4688,6 +4730,57 @@ export interface operations {
             };
         };
     };
+    read_draft: {
+        parameters: {
+            query?: {
+                after?: string;
+            };
+            header?: {
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
+            };
+            path: {
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ResponseDraft"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     read_events: {
         parameters: {
             query?: {
@@ -5245,6 +5338,11 @@ export interface operations {
                      */
                     attended?: boolean;
                     /**
+                     * Client Id
+                     * @description The sender's own id for the first of the user's messages.
+                     */
+                    client_id?: string | null;
+                    /**
                      * Context
                      * @description Any JSON, for the turn that answers.
                      */
@@ -5266,6 +5364,16 @@ export interface operations {
                      * @enum {string}
                      */
                     mode?: "queue" | "steer";
+                    /**
+                     * Owner
+                     * @description A new conversation gets it. Anyone else's counts as unknown.
+                     */
+                    owner?: string | null;
+                    /**
+                     * Rewind Before
+                     * @description A message to go back before, in the same commit.
+                     */
+                    rewind_before?: string | null;
                 };
             };
         };
