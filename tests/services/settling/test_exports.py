@@ -172,7 +172,7 @@ def test_the_shell_settles_what_a_file_supports_after_a_dry_run_and_keeps_none_o
     chat = scene.store.conversation("a")
     last = chat.events()[-1].data
     assert last["actor"] == "ana" and last["note"].startswith("From the export with SHA-256")
-    assert "did run" in str(sendable(chat)) and not any(word in str(chat.events()) for word in ("Müller", "42.00"))
+    assert "did run" in str(sendable(chat)) and not any(word in str(chat.events()) for word in ("Müller", "succeeded"))
 
 
 @on_one_database
