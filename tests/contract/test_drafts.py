@@ -73,6 +73,7 @@ def test_a_draft_has_what_is_in_no_message_yet(chat):
     turn.append([answer("E")], CHAT)
     assert after_publishing("F") == (True, [("text", "F")])
     assert [part.text for part in chat.draft().parts] == ["F"]
+    assert after_publishing(*"G" * 1500) == (False, [("text", "G" * 1500)])
     with pytest.raises(turnlog.InvalidRequest, match="after"):
         chat.draft("nonsense")
 

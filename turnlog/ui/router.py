@@ -10,13 +10,13 @@ import filetype
 from ag_ui.core import RunAgentInput
 from fastapi import APIRouter, Depends, Request, Response
 
-from turnlog.api.files import file_response
 from turnlog.client.async_store import AsyncStore
 from turnlog.domain import jsonio
 from turnlog.domain.commands import TakeUp, checked
 from turnlog.domain.errors import ConfigurationError, Unauthorized, quoted
 from turnlog.formats.display.files import UNKNOWN_TYPE
 from turnlog.projections.messages.results import FileContent
+from turnlog.services.reads.file_headers import file_headers
 from turnlog.ui.ag_ui import stream as ag_ui
 from turnlog.ui.ag_ui.requests import read_run
 from turnlog.ui.ai_sdk import stream as ai_sdk
@@ -132,7 +132,7 @@ def chat_router(
         if not await (watcher := clerk_for(id).watcher).exists():
             raise no_such_chat()
         data = await watcher.chat.file(file)
-        return file_response(FileContent(None, filetype.guess_mime(data) or UNKNOWN_TYPE, data))
+        return Response(data, headers=file_headers(FileContent(None, filetype.guess_mime(data) or UNKNOWN_TYPE, data)))
 
     return router
 

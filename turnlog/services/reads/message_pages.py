@@ -128,7 +128,7 @@ def _shown(tree: MessageTree, groups: Iterator[Group], wanted: int, passed: list
 def _handed_on(siblings: dict[int, list[int]], shown: list[Group]) -> dict[int, list[str]]:
     """Give the siblings of a message that is not shown to the next that is, or nothing would lead to their branches."""
     places = [*sorted(group[0].version for group in shown), END]
-    handed = defaultdict[int, list[int]](list)
+    handed: dict[int, list[int]] = defaultdict(list)
     for version, others in siblings.items():
         handed[places[bisect_left(places, version)]] += others
     return {place: [*map(message_id, sorted(others)[-MOST_SIBLINGS:])] for place, others in handed.items()}

@@ -50,10 +50,13 @@ class ChunkQueries(Queries):
         return [(number, data) for number, data in rows], bool(rows) and count > rows[-1][0]
 
     def read_between(self, stream: str, turn_id: str, after: int, since: int, until: int) -> list[tuple[int, bytes]]:
-        """Return the next chunks of those that were stored while the conversation was at these versions."""
+        """Return up to a page's bytes of the chunks that were stored while the conversation was at these versions."""
         bounds = {"turn": minted_version(turn_id), "after": after, "since": since, "until": until}
         ((first, last),) = self.database.query("select_chunk_range", keys_of(stream) | bounds)
-        return [] if first is None else [row for row in self.read(stream, turn_id, first - 1)[0] if row[0] <= last]
+        if first is None:
+            return []
+        page = {"turn": bounds["turn"], "after": first - 1, "limit": last - first + 1, "room": PAGE_BYTES}
+        return [(number, data) for number, data in self.database.query("select_chunks", keys_of(stream) | page)]
 
     def expire(self) -> None:
         """Delete some of the chunks of turns that ended long ago."""
