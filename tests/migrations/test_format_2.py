@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import closing
 
 import pytest
 
@@ -10,9 +11,13 @@ from tests.formats.wire import ANTHROPIC, CHAT, GEMINI, RESPONSES
 from tests.stored import scene
 from tests.support.commands import turnlog as command
 from tests.support.paths import ROOT
+from turnlog.client.embedded import Embedded
+from turnlog.client.store import Store
 from turnlog.domain import jsonio
 from turnlog.domain.ids import mint
+from turnlog.services.context import Caller
 from turnlog.storage import schema
+from turnlog.storage.queries.settling import KeyedCalls
 
 SETTING = {"type": "configuration_update", "reasoning": {"effort": "high"}}
 SIGNED = {"role": "assistant", "content": [{"type": "compaction", "content": "They met.", "signature": "c2ln"}]}
@@ -71,7 +76,8 @@ def old(db):
     return with_logs(db, LOGS)
 
 
-def test_only_what_may_hold_such_state_is_replayed_and_its_epoch_rises_once(old, monkeypatch):
+@pytest.fixture
+def replayed(monkeypatch):
     replayed, upgrade = [], schema.upgrade
 
     def noting(database, tx, stream, **options):
@@ -79,6 +85,10 @@ def test_only_what_may_hold_such_state_is_replayed_and_its_epoch_rises_once(old,
         return upgrade(database, tx, stream, **options)
 
     monkeypatch.setattr(schema, "upgrade", noting)
+    return replayed
+
+
+def test_only_what_may_hold_such_state_is_replayed_and_its_epoch_rises_once(old, replayed):
     with old.connect(tenant="old") as store:
         ids = {stream.removeprefix("old/") for stream in replayed if stream.startswith("old/")}
         assert ids == LOGS.keys() - {"plain"}
@@ -95,6 +105,27 @@ def test_only_what_may_hold_such_state_is_replayed_and_its_epoch_rises_once(old,
         assert images.transcript(ANTHROPIC).epoch < images.rewind(1).epoch
     old.sql("DELETE FROM turnlog_events WHERE conversation = 'plain'")  # it was given no head
     assert command("verify", *old.arguments).status == 0
+
+
+def test_a_plain_call_is_found_by_its_key_without_a_replay(db, replayed, monkeypatch):
+    monkeypatch.setattr("turnlog.storage.upgrade._CALLS_AT_ONCE", 2)
+    scene.restore(db, ROOT / "tests/stored/format-2")
+
+    with closing(db.open_engine()) as engine:
+        rows = db.sql("SELECT tenant, conversation, state FROM turnlog_calls")
+        assert {state for tenant, id, state in rows if f"{tenant}/{id}" not in replayed} >= {"answered", "aborted"}
+        for tenant in {tenant for tenant, *_ in rows}:
+            calls = Store(Embedded(engine, Caller(tenant, "test", "admin"))).calls(limit=1000).calls
+            found = KeyedCalls(engine.database).find(tenant, [call.idempotency_key for call in calls])
+            assert [row.call.key for row in found.values()] == [call.key for call in calls]
+    assert command("verify", *db.arguments).status == 0
+
+
+def test_a_damaged_call_does_not_stop_the_upgrade(db):
+    scene.restore(db, ROOT / "tests/stored/format-2")
+    db.sql(f"UPDATE turnlog_calls SET rest = {cell(db, {})}")
+
+    assert [command(name, *db.arguments).status for name in ("migrate", "verify", "rebuild", "verify")] == [0, 1, 0, 0]
 
 
 def test_a_turn_in_which_a_message_had_landed_verifies_and_is_owed_no_answer(db):

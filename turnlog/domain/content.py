@@ -88,9 +88,7 @@ TABLES: dict[str, Fields] = {
         content="own_text memory", digests="recipes", structure="format profile made_by runs"
     ),
     "turnlog_conversations": _fields(content="snapshot", structure="turn_id"),
-    "turnlog_calls": _fields(
-        digests="rest", structure="call_id name state turn_id reason outcome claim_id known idempotency_key"
-    ),
+    "turnlog_calls": _fields(digests="rest", structure="call_id name state turn_id reason outcome claim_id known"),
     "turnlog_details": _fields(digests="labels", structure="owner parent"),
     "turnlog_agenda": _fields(structure="agent"),
     "turnlog_links": _fields(structure="target"),

@@ -16,7 +16,7 @@ from turnlog.projections.base import Projection, Row, Table
 _FIXED = ("version", "call_id", "name")
 _FIELDS = (*_FIXED, "state", "turn_id", "reason", "outcome", "since", "closed_at", "lease", "claim_id")
 _COLUMNS = (*_FIELDS, "held", "unsettled", "known", "settled_at", "due_at", "grace", "rest")
-CALLS = Table("turnlog_calls", (*_COLUMNS, "idempotency_key"), changing=_COLUMNS[len(_FIXED) :])
+CALLS = Table("turnlog_calls", (*_COLUMNS, "key_prefix"), changing=_COLUMNS[len(_FIXED) :])
 # A job's heartbeats write `renewed_at`, which the projection leaves alone.
 CALL_COLUMNS = (*_FIELDS, "renewed_at", "rest")
 _REST = [
@@ -64,12 +64,17 @@ def call_from_row(row: Sequence[Any]) -> CallRecord:
     return call._replace(children=tuple(call.children)) if call.children else call
 
 
+def key_prefix(key: str) -> int:
+    """An idempotency key's first 60 bits. They find its call, and keep small an index that has every call."""
+    return int(key[:15], 16)
+
+
 def _row(stream: str, call: CallRecord) -> Row:
     rest = {name: call[index] for index, name, default in _REST if call[index] != default}
     grace = call.resumable_for if call.lease is not None and call.closed_at is None else 0
     settled_at = None if call.inherited else call.settled_at  # a settlement is listed once, where it can be corrected
     standing = (int(call.is_held), int(call.is_unsettled), call.known, settled_at, _due_at(call), grace)
-    return (*_fields_of(call), *standing, jsonio.dumps(rest), idempotency_key(stream, call))
+    return (*_fields_of(call), *standing, jsonio.dumps(rest), key_prefix(idempotency_key(stream, call)))
 
 
 def _due_at(call: CallRecord) -> int | None:

@@ -15,7 +15,7 @@ from turnlog.domain.errors import ConfigurationError, CorruptLog
 from turnlog.migrations import Migration, migrations
 from turnlog.storage import rebuild
 from turnlog.storage.database import Database, Transaction, stream_id
-from turnlog.storage.upgrade import upgrade
+from turnlog.storage.upgrade import complete_calls, upgrade
 
 logger = logging.getLogger("turnlog.migrate")
 
@@ -23,6 +23,7 @@ Tracker = Callable[[Iterable[Any], str, int], Iterable[Any]]  # passes on items,
 _CREATE_LEDGER = "CREATE TABLE IF NOT EXISTS turnlog_migrations (number INTEGER PRIMARY KEY, name TEXT NOT NULL);"
 _LOG_EVERY_SECONDS = 5
 _WITH_ENCRYPTION = 16  # the migration that has its tables
+_WITH_KEY_PREFIXES = 20
 
 
 def log_progress(items: Iterable[Any], description: str, total: int) -> Iterator[Any]:
@@ -50,6 +51,9 @@ def prepare(database: Database, *, migrate: bool, track: Tracker = log_progress)
             tx.execute("insert_migration", {"number": migration.number, "name": migration.name})
         if applied:
             _rebuild(database, tx, missing, track, applied=max(applied))
+            if _WITH_KEY_PREFIXES not in applied and not any(migration.rebuilds for migration in missing):
+                for _ in track(complete_calls(tx), "Calls", tx.query("count_calls", {})[0][0]):
+                    pass
     return [migration.name for migration in missing]
 
 
@@ -74,7 +78,7 @@ def _rebuild(database: Database, tx: Transaction, missing: list[Migration], trac
     if any(migration.rebuilds for migration in missing):
         streams, total = rebuild.streams(tx), rebuild.count_conversations(tx)
     else:
-        names = [name for migration in missing for name in migration.rebuilds_some]
+        names = {name for migration in missing for name in migration.rebuilds_some}
         streams = sorted({stream_id(*row) for name in names for row in tx.query(name, {})})
         total = len(streams)
     for stream in track(streams, "Conversations", total) if total else ():

@@ -1,8 +1,11 @@
-"""Bringing one conversation up to date inside a migration: its projections, and the events that the upgrade adds."""
+"""What a migration cannot do in SQL: making projections again, adding events, and completing the rows of calls."""
 
 from __future__ import annotations
 
+import json
 import secrets
+from collections.abc import Iterator
+from contextlib import suppress
 
 from turnlog.domain import events as ev
 from turnlog.domain.attachments import take_out
@@ -10,19 +13,22 @@ from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.descent import Link
 from turnlog.domain.errors import TurnlogError
 from turnlog.domain.state import State
+from turnlog.domain.tool_calls import idempotency_key
 from turnlog.migrations.format_2 import Restatement
 from turnlog.migrations.old_links import OldLinks
 from turnlog.migrations.upgrade import may_render_otherwise
 from turnlog.projections import PROJECTIONS
 from turnlog.projections.base import Projector
+from turnlog.projections.calls import call_from_row, key_prefix
 from turnlog.storage import rebuild
 from turnlog.storage.codec import EventMapper, decode
 from turnlog.storage.commit import commit_in
-from turnlog.storage.database import Database, Transaction, keys_of
+from turnlog.storage.database import Database, Transaction, keys_of, stream_id
 from turnlog.storage.event_log import EventLog
 from turnlog.storage.rules import rules_for
 
 _LAST_OF_FORMAT_1, _LAST_OF_FORMAT_2 = 3, 10  # migrations
+_CALLS_AT_ONCE = 2000
 _DAMAGE = (TurnlogError, LookupError, TypeError, ValueError)
 
 
@@ -59,6 +65,21 @@ def upgrade(database: Database, tx: Transaction, stream: str, *, applied: int) -
     if conversation.events:
         commit_in(tx, conversation, outbox=database.has_outbox)
     return 0
+
+
+def complete_calls(tx: Transaction) -> Iterator[None]:
+    """Give each call the columns that follow from the rest of its row, with no replay. Yields once for each call."""
+    place = {"tenant": "", "conversation": "", "version": 0}
+    while rows := tx.query("select_calls_to_complete", place | {"limit": _CALLS_AT_ONCE}):
+        completed = []
+        for tenant, id, *row in rows:
+            with suppress(*_DAMAGE):  # `verify` names it, and `rebuild` mends it
+                call = call_from_row(row)
+                prefix = key_prefix(idempotency_key(stream_id(tenant, id), call))
+                completed.append((tenant, id, call.version, prefix, call.known))
+            yield
+        tx.execute("complete_calls", {"calls": json.dumps(completed)})
+        place = dict(zip(place, rows[-1], strict=False))
 
 
 def _restate(tx: Transaction, stream: str, applied: int) -> int | None:

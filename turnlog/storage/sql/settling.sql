@@ -8,8 +8,5 @@ FROM turnlog_calls /*sqlite INDEXED BY ix_turnlog_calls_unsettled */ WHERE unset
 SELECT DISTINCT tenant FROM turnlog_calls /*sqlite INDEXED BY ix_turnlog_calls_unsettled */ WHERE unsettled = 1
 
 -- name: select_calls_by_key
-SELECT idempotency_key, conversation, call_columns() FROM turnlog_calls /*sqlite INDEXED BY ix_turnlog_calls_key */
-WHERE idempotency_key IN (SELECT value FROM listed(:keys)) AND tenant = :tenant
-
--- name: select_streams_with_calls
-SELECT DISTINCT tenant, conversation FROM turnlog_calls
+SELECT conversation, call_columns() FROM turnlog_calls /*sqlite INDEXED BY ix_turnlog_calls_key */
+WHERE key_prefix IN (SELECT CAST(value AS BIGINT) FROM listed(:prefixes)) AND tenant = :tenant

@@ -51,3 +51,22 @@ SELECT DISTINCT tenant, conversation FROM turnlog_events WHERE topic LIKE 'Redac
 -- Format 2 did not note that a user's message had come during a turn.
 -- name: select_streams_with_turns
 SELECT tenant, conversation FROM turnlog_conversations WHERE turn_id IS NOT NULL
+
+-- name: count_calls
+SELECT count(*) FROM turnlog_calls
+
+-- name: select_calls_to_complete
+SELECT tenant, conversation, call_columns() FROM turnlog_calls
+WHERE (tenant, conversation, version) > (:tenant, :conversation, :version)
+ORDER BY tenant, conversation, version LIMIT :limit
+
+-- name: complete_calls
+UPDATE turnlog_calls AS k SET key_prefix = w.key_prefix, known = w.known
+FROM (
+    /*sqlite SELECT json_extract(value, '$[0]') AS tenant, json_extract(value, '$[1]') AS conversation,
+    json_extract(value, '$[2]') AS version, json_extract(value, '$[3]') AS key_prefix,
+    json_extract(value, '$[4]') AS known FROM json_each(:calls) */
+    /*postgres SELECT value->>0 AS tenant, value->>1 AS conversation, (value->>2)::bigint AS version,
+    (value->>3)::bigint AS key_prefix, value->>4 AS known FROM json_array_elements(CAST(:calls AS text)::json) */
+) AS w
+WHERE k.tenant = w.tenant AND k.conversation = w.conversation AND k.version = w.version
