@@ -23,7 +23,7 @@ from tests.support.http import client, listening, ok, post_messages
 from tests.support.paths import ROOT
 from turnlog.api.examples import EXAMPLES
 from turnlog.domain.errors import TurnlogError
-from turnlog.domain.events import EVENT_TYPES
+from turnlog.domain.events import EVENT_TYPES, Unreadable
 
 C = "/v1/conversations/{conversation_id}"
 REFERENCE = ROOT / "docs/reference/http.md"
@@ -147,9 +147,10 @@ def test_the_reference_lists_every_event_with_fields_that_it_has():
     rows = dict(
         re.findall(r"^\| `([A-Z]\w+)` \|.*\|(.*)\|$", REFERENCE.with_name("events.md").read_text(), re.MULTILINE)
     )
-    assert rows.keys() == EVENT_TYPES.keys()
+    types = EVENT_TYPES | {"Unreadable": Unreadable}  # which is never stored
+    assert rows.keys() == types.keys()
     for name, listed in rows.items():
-        assert set(re.findall(r"`(\w+)`", listed)) <= {field.name for field in dataclasses.fields(EVENT_TYPES[name])}
+        assert set(re.findall(r"`(\w+)`", listed)) <= {field.name for field in dataclasses.fields(types[name])}
 
 
 @pytest.mark.slow

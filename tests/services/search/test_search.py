@@ -1,4 +1,3 @@
-import hashlib
 import json
 import random
 import threading
@@ -119,6 +118,60 @@ def test_latin_letters_match_their_plain_forms_and_other_scripts_stay_apart(stor
     assert len(found(store, "smør", prefix=True)) == 2 and found(store, "moskva") == []
 
 
+def test_the_index_gives_away_no_more_of_a_secret_than_five_characters():
+    def spelled(text):
+        return set(terms.entry_terms("default", None, [text]).split())
+
+    assert spelled(CARD) - spelled(CARD[:5] + "x") == {*terms.terms("default", None, [CARD])}
+
+
+def all_pages(store, query, **options):
+    pages = [store.search(query, wait_seconds=10, **options)]
+    while cursor := pages[-1].next_cursor:
+        pages.append(store.search(query, cursor=cursor, **options))
+    return [[hit.snippet for hit in page.hits] for page in pages]
+
+
+@pytest.mark.parametrize("options", [{}, {"group": True}, {"owner": "ann"}], ids=str)
+def test_words_that_begin_alike_do_not_hide_one_that_is_typed_in_full(db, monkeypatch, options):
+    texts = ["10000077", "100000770", "10000077 100000771", *(f"100009{n}" for n in range(12)), "100000779"]
+    with db.connect() as store:
+        for id, text in enumerate(texts):
+            store.conversation(f"{id:02}").update(owner="ann")
+            store.conversation(f"{id:02}").append([user(text)], CHAT)
+        assert all_pages(store, "10000077", prefix=True, **options) == [[texts[n] for n in (15, 2, 1, 0)]]
+        monkeypatch.setattr(paging, "_MOST_MISSES", 3)
+        monkeypatch.setattr(paging, "_CHECKS_AT_ONCE", 3)
+        for limit in (2, 20):
+            pages = all_pages(store, "10000077", prefix=True, limit=limit, **options)
+            assert pages[0] == [texts[n] for n in (15, 2, 0)][:limit]
+            assert [text for page in pages for text in page] == [texts[n] for n in (15, 2, 0, 1)]
+
+
+@pytest.mark.parametrize("group", [False, True])
+@pytest.mark.parametrize(("count", "padding"), [(60, 0), (4, 100_000)])
+def test_a_page_ends_early_once_it_has_checked_its_share_of_matches(db, monkeypatch, group, count, padding):
+    monkeypatch.setattr(paging, "_MOST_MISSES", 10)
+    with db.connect() as store:
+        (chat := store.conversation("c")).append([user("parcel"), *[user("parcel" + " " * padding)] * count], CHAT)
+        chat.rewind(1)
+        pages = all_pages(store, "parcel", group=group, limit=1)
+        assert len(pages) > 1 and pages == [[]] * (len(pages) - 1) + [["parcel"]]
+
+
+def test_a_grouped_page_reads_only_its_share_of_the_index_and_its_cursor_stays_short(db, monkeypatch):
+    monkeypatch.setattr(paging, "_MOST_MATCHES", 10)
+    monkeypatch.setattr(paging, "_MOST_SHOWN", 2)
+    with db.connect() as store:
+        for id, count in (("a", 1), ("b", 1), ("c", 1), ("d", 1), ("busy", 25)):
+            store.conversation(id).append([user(f"parcel {id}")] * count, CHAT)
+        assert [len(page) for page in all_pages(store, "parcel", group=True)] == [1, 0, 4]
+        pages = [store.search("parcel", group=True, limit=1)]
+        while cursor := pages[-1].next_cursor:
+            pages.append(store.search("parcel", group=True, limit=1, cursor=cursor))
+        assert len(pages[-2].next_cursor) == len(pages[-3].next_cursor)
+
+
 def grouped(store, query, limit, cursor=None):
     """Read all the pages."""
     page = store.search(query, group=True, limit=limit, cursor=cursor, wait_seconds=10)
@@ -147,8 +200,8 @@ def test_a_conversation_takes_the_place_of_its_newest_hit_on_the_live_branch(sto
     assert grouped(store, "parcel", 20) == [[("between", "msg_1"), ("busy", "msg_1"), ("old", "msg_1")]]
 
 
-@pytest.mark.parametrize("most_matches", [2, 10_000])
-def test_grouped_pages_have_the_newest_hit_of_each_conversation_once(db, monkeypatch, most_matches):
+@pytest.mark.parametrize("bound", [{}, {"_MOST_MATCHES": 2}, {"_MOST_MISSES": 1, "_CHECKS_AT_ONCE": 3}], ids=str)
+def test_grouped_pages_have_the_newest_hit_of_each_conversation_once(db, monkeypatch, bound):
     chance = random.Random(1)
     with db.connect() as store:
         for _ in range(50):
@@ -159,7 +212,8 @@ def test_grouped_pages_have_the_newest_hit_of_each_conversation_once(db, monkeyp
         newest = {}
         for hit in found(store, "parcel", limit=100):
             newest.setdefault(hit[0], hit)
-        monkeypatch.setattr(paging, "_MOST_MATCHES", most_matches)
+        for name, value in bound.items():
+            monkeypatch.setattr(paging, name, value)
         for limit in (1, 2, 5, 20):
             assert [hit for page in grouped(store, "parcel", limit) for hit in page] == list(newest.values())
 
@@ -179,11 +233,11 @@ def test_a_hit_that_comes_between_grouped_pages_neither_hides_nor_repeats_a_conv
 
 @pytest.mark.slow
 def test_a_message_with_more_beginnings_than_the_index_takes_is_still_found_by_each_word(db):
-    hashes = [hashlib.sha1(str(n).encode()).hexdigest() for n in range(20_000)]
+    words = [f"{chr(0x20000 + n)}abcdefg" for n in range(20_000)]  # no two share a beginning
     with db.connect() as store:
         (chat := store.conversation("c")).update(owner="ann")
-        chat.append([user(" ".join(hashes))], CHAT)
-        for query in (hashes[5000][:9], hashes[-1]):
+        chat.append([user(" ".join(words))], CHAT)
+        for query in (words[15_000][:6], words[-1]):
             assert found(store, query, prefix=True, owner="ann") == [("c", "msg_2")]
 
 
@@ -288,6 +342,7 @@ def test_an_erasure_leaves_no_row_and_no_byte_and_the_reaper_drops_the_digests(d
         for id, text in (("a", "kept"), ("b", CARD), ("c", "kept")):
             store.conversation(id).append([user(text)], CHAT)
             found(store, text)
+        ((digests,),) = db.sql("SELECT terms FROM turnlog_search_entries WHERE conversation = 'b'")
         store.conversation("b").erase()
         assert entries(db) == [("a", 1), ("c", 1)]
         assert db.sql("SELECT 1 FROM turnlog_search_progress WHERE conversation = 'b'") == []
@@ -296,7 +351,7 @@ def test_an_erasure_leaves_no_row_and_no_byte_and_the_reaper_drops_the_digests(d
             def stored():
                 return b"".join(path.read_bytes() for path in Path(db.url.removeprefix("sqlite:///")).parent.iterdir())
 
-            digest = terms.terms("default", None, [CARD])[0][2:].encode()  # FTS5 stores a shared prefix once
+            digest = max(digests.split())[2:].encode()  # FTS5 stores a shared prefix once
             assert CARD[4:].encode() not in stored() and digest in stored()
             Indexer(engine.database, "default").catch_up(10)
             indexer.keep_up(engine.database, 10)

@@ -14,9 +14,8 @@ from turnlog.services.operations.base import operation
 from turnlog.services.operations.cursors import read_cursor, write_cursor
 from turnlog.services.search.hits import SearchPage
 from turnlog.services.search.indexer import Indexer
-from turnlog.services.search.paging import Place, Search
+from turnlog.services.search.paging import Search, SearchPlace
 from turnlog.services.search.words import Wanted
-from turnlog.storage.database import NO_LIMIT
 from turnlog.storage.queries.search import IndexMatch, SearchQueries
 
 logger = logging.getLogger("turnlog.search")
@@ -35,8 +34,7 @@ class SearchWords(c.Command):
 @operation("GET", "/v1/search", "reader", SearchWords, SearchPage)
 def search(engine: Engine, context: Context, query: SearchWords) -> SearchPage:
     """Find messages and titles by their words, newest first. A tenant's first search begins its index."""
-    tenant, start = context.caller.tenant, (NO_LIMIT, "", 0, NO_LIMIT) if query.group else (NO_LIMIT, "", 0)
-    recency, conversation, version, *top = read_cursor(query.cursor, *start)
+    tenant, place = context.caller.tenant, _read_place(query)
     try:
         behind = not Indexer(engine.database, tenant).catch_up(query.wait_seconds)
     except Unavailable as error:  # a database that takes no writes can still be searched
@@ -47,5 +45,14 @@ def search(engine: Engine, context: Context, query: SearchWords) -> SearchPage:
     if (wanted := Wanted.of(query.query, prefix=query.prefix)) is None:
         return SearchPage([], None, behind)
     finder = Search(engine.database, tenant, wanted, query.owner, group=query.group)
-    hits, place = finder.page(Place(IndexMatch(recency, conversation, version), *top), query.limit)
-    return SearchPage(hits, write_cursor(*(*place.before, place.top)[: len(start)]) if place else None, behind)
+    hits, end = finder.page(place, query.limit)
+    return SearchPage(hits, write_cursor(*_parts(end, query)) if end else None, behind)
+
+
+def _parts(place: SearchPlace, query: SearchWords) -> tuple[object, ...]:
+    return *place.before, int(place.among), *place.parted, *([place.shown] if query.group else [])
+
+
+def _read_place(query: SearchWords) -> SearchPlace:
+    parts = read_cursor(query.cursor, *_parts(SearchPlace(), query))
+    return SearchPlace(IndexMatch(*parts[:3]), parts[3], IndexMatch(*parts[4:7]), *parts[7:])

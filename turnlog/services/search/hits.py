@@ -25,6 +25,7 @@ from turnlog.storage.queries.messages import MessageQueries
 from turnlog.storage.queries.search import TITLE, Candidate, IndexMatch, SearchQueries
 
 _ITEMS_BACK = 8  # that are read at once, to find where a response of several begins
+_BYTES_A_MISS = 4000
 
 # It yields after it has noted questions, and before it takes their answers.
 Check = Generator[None, None, "SearchHit | None"]
@@ -54,13 +55,14 @@ class HitChecker:
         self._tenant, self._wanted, self._owner = tenant, wanted, owner
         self._messages = MessageQueries(database)
         self._index = SearchQueries(database)
+        self.misses = 0  # the checks that found nothing. A long message counts as several.
 
-    def hits(self, matches: list[IndexMatch]) -> Iterator[SearchHit | None]:
+    def hits(self, matches: list[IndexMatch], most_misses: int) -> Iterator[SearchHit | None]:
         """Check as many matches at once as fit in memory. They go in step, so that they share their round trips."""
         candidates = self._index.candidates(self._tenant, matches)
-        while matches:
+        while matches and self.misses < most_misses:
             found = [candidates.get(match[1:]) for match in matches]
-            count = fitting((candidate.size if candidate else 0 for candidate in found), PAGE_BYTES)
+            count = fitting(sizes := [candidate.size if candidate else 0 for candidate in found], PAGE_BYTES)
             checks = {n: self._check(matches[n], one) for n, one in enumerate(found[:count]) if one}
             hits: list[SearchHit | None] = [None] * count
             while checks:
@@ -72,6 +74,7 @@ class HitChecker:
                         del checks[n]
                     except CorruptLog:  # one damaged conversation must not hide the others
                         del checks[n]
+            self.misses += sum(1 + sizes[n] // _BYTES_A_MISS for n, hit in enumerate(hits) if hit is None)
             yield from hits
             matches = matches[count:]
 

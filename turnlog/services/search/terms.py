@@ -8,12 +8,24 @@ each hit is checked against its message.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from enum import IntEnum
 from hashlib import blake2b
 
 from turnlog.services.search.words import Wanted
+from turnlog.storage.queries.search import IndexQuery
 
-LONGEST_BEGINNING = 16  # characters. A longer one is looked up by these, and checked in the message.
+# In characters. A longer beginning is looked up by these, and checked in the message. Digests of beginnings give a word
+# away letter by letter, and outlast a redaction in the index's pages, so a secret must not fit.
+LONGEST_BEGINNING = 5
 MOST_BEGINNINGS = 80_000  # in one message. With the terms of its words, they must fit in a `tsvector`, of 1 MB.
+
+
+class Among(IntEnum):
+    """Which of the entries that may have a beginning are looked at."""
+
+    ALL = 0
+    WHOLE = 1  # those that have it as a word
+    OTHERS = 2
 
 
 def terms(tenant: str, owner: str | None, words: Iterable[str]) -> list[str]:
@@ -34,14 +46,21 @@ def entry_terms(tenant: str, owner: str | None, words: Sequence[str]) -> str:
     return " ".join([*terms(tenant, None, words), *own, *_beginning_terms(tenant, _beginnings(words))])
 
 
-def query_terms(tenant: str, owner: str | None, wanted: Wanted) -> list[list[str]]:
-    """An entry matches if it has one term of each list."""
+def is_blurred(wanted: Wanted) -> bool:
+    """Say whether the index cannot tell the wanted beginning from others."""
+    return len(wanted.beginning or "") > LONGEST_BEGINNING
+
+
+def query_terms(tenant: str, owner: str | None, wanted: Wanted, among: int) -> IndexQuery:
     required = [[term] for term in terms(tenant, owner, wanted.words)]
-    if wanted.beginning is not None:
-        indexed = wanted.beginning[:LONGEST_BEGINNING]
-        required.append([*terms(tenant, owner, {wanted.beginning, indexed}), *_beginning_terms(tenant, [indexed])])
-        required += [[owner_term(tenant, owner)]] if owner else []
-    return required
+    if wanted.beginning is None:
+        return IndexQuery(required)
+    whole, indexed = terms(tenant, owner, [wanted.beginning]), wanted.beginning[:LONGEST_BEGINNING]
+    if among == Among.WHOLE:
+        return IndexQuery([*required, whole])
+    required.append([*terms(tenant, owner, {wanted.beginning, indexed}), *_beginning_terms(tenant, [indexed])])
+    required += [[owner_term(tenant, owner)]] if owner else []
+    return IndexQuery(required, whole if among == Among.OTHERS else ())
 
 
 def _beginnings(words: Sequence[str]) -> set[str]:

@@ -56,6 +56,11 @@ class IndexUpdate(NamedTuple):
     entries: list[IndexEntry]
 
 
+class IndexQuery(NamedTuple):
+    required: Sequence[Sequence[str]]  # an entry must have one term of each of these lists
+    excluded: Sequence[str] = ()  # and none of these
+
+
 class IndexMatch(NamedTuple):
     recency: int
     conversation: str
@@ -135,9 +140,10 @@ class SearchQueries(Queries):
             store_entries(tx, tenant, entries, [*progress, ("", IndexProgress(position, ""))])
         return whole
 
-    def matches(self, tenant: str, terms: Sequence[Sequence[str]], before: IndexMatch, limit: int) -> list[IndexMatch]:
-        """Find the newest entries that have one term of each of these lists."""
-        condition = " & ".join(f"( {' | '.join(either)} )" for either in terms)
+    def matches(self, tenant: str, terms: IndexQuery, before: IndexMatch, limit: int) -> list[IndexMatch]:
+        """Find the newest entries that have these terms."""
+        required = (f"( {' | '.join(either)} )" for either in terms.required)
+        condition = " & ".join([*required, *(f"! {term}" for term in terms.excluded)])
         params = before._asdict() | {"tenant": tenant, "condition": condition, "limit": limit}
         rows = [] if self._has_fts5 else self._recent_matches(params, limit)
         if len(rows) < limit:

@@ -68,13 +68,13 @@ SELECT CAST(:tenant AS text), value->>0, (value->>1)::bigint, (value->>3)::bigin
 FROM json_array_elements(CAST(:entries AS text)::json)
 */
 
--- The newest entries whose terms meet a condition such as `a & ( b | c )`.
+-- The newest entries whose terms meet a condition such as `a & ( b | c ) & ! d`.
 -- FTS5 gives them in that order. GIN gives all of them, in no order.
 -- name: select_search_matches
 /*sqlite
 SELECT e.recency, e.conversation, e.version
 FROM turnlog_search_terms AS t CROSS JOIN turnlog_search_entries AS e ON e.recency = t.rowid
-WHERE turnlog_search_terms MATCH replace(replace(:condition, '&', 'AND'), '|', 'OR')
+WHERE turnlog_search_terms MATCH replace(replace(replace(:condition, '& !', 'NOT'), '&', 'AND'), '|', 'OR')
   AND t.rowid < :recency AND e.tenant = :tenant
 ORDER BY t.rowid DESC LIMIT :limit
 */
