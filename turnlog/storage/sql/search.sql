@@ -100,9 +100,11 @@ ORDER BY recency DESC, conversation DESC, version DESC LIMIT :limit
 
 -- What it takes to check matches, each of which is [conversation, version]. The message is left out where it is
 -- large or was withheld. Without the LIMIT, PostgreSQL expects 100 matches, and reads all the events of a small store.
+-- With a join to the conversations, it reads all of a conversation for each match until the tables have statistics.
 -- name: select_search_candidates
-SELECT w.conversation, w.version, c.snapshot,
-    EXISTS (SELECT 1 FROM turnlog_rewinds AS r WHERE r.tenant = c.tenant AND r.conversation = c.conversation),
+SELECT w.conversation, w.version,
+    (SELECT snapshot FROM turnlog_conversations AS c WHERE c.tenant = e.tenant AND c.conversation = e.conversation) AS snapshot,
+    EXISTS (SELECT 1 FROM turnlog_rewinds AS r WHERE r.tenant = e.tenant AND r.conversation = e.conversation),
     COALESCE(length(e.message), 0) + COALESCE((
         SELECT length(edit.state) FROM turnlog_events AS edit
         WHERE edit.tenant = e.tenant AND edit.conversation = e.conversation AND edit.version = m.version
@@ -114,11 +116,10 @@ FROM (
     /*postgres SELECT value->>0 AS conversation, (value->>1)::bigint AS version
     FROM json_array_elements(CAST(:matches AS text)::json) LIMIT :count */
 ) AS w
-CROSS JOIN turnlog_conversations AS c CROSS JOIN turnlog_events AS e
+CROSS JOIN turnlog_events AS e
 LEFT JOIN turnlog_message_marks AS m
     ON m.tenant = e.tenant AND m.conversation = e.conversation AND m.message_version = e.version AND m.kind = 'withheld'
-WHERE c.tenant = :tenant AND c.conversation = w.conversation AND e.tenant = c.tenant AND e.conversation = c.conversation
-  AND e.version = CASE WHEN w.version = 0 THEN 1 ELSE w.version END
+WHERE e.tenant = :tenant AND e.conversation = w.conversation AND e.version = CASE WHEN w.version = 0 THEN 1 ELSE w.version END
 
 -- The rest is for SQLite alone. FTS5 only marks what is deleted, until a merge of all its segments drops it.
 
