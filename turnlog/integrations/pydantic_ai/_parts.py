@@ -169,4 +169,6 @@ def _user_content(part: dict[str, Any]) -> Any:
     if part.get("type") == "image_url":
         url = part["image_url"]["url"]
         return pm.BinaryContent.from_data_uri(url) if url.startswith("data:") else pm.ImageUrl(url)
+    if part.get("type") == "file" and (data := part["file"].get("file_data") or "").startswith("data:"):
+        return pm.BinaryContent.from_data_uri(data)
     return part.get("text") or f"[{part.get('type')}]"
