@@ -88,7 +88,8 @@ def test_an_export_names_the_person_and_their_conversations(http, sqlite_db, rea
 def test_a_poll_that_finds_nothing_is_not_logged(http, reads):
     end = ok(http.get("/v1/events"))["position"]
     reads()
-    for path in ("/v1/conversations?needs_answer=true", f"/v1/events?after={end}", C + "/chunks"):
+    polls = [f"/v1/events?after={end}", C + "/chunks", C + "/draft?after=:0:0"]
+    for path in ("/v1/conversations?needs_answer=true", *polls):
         ok(http.get(path))
     assert reads() == []
 

@@ -31,6 +31,7 @@ from turnlog.domain.errors import InvalidRequest
 from turnlog.domain.results import LogPage
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import OPERATIONS, Address, Operation, PlannedRequest
+from turnlog.services.operations.drafts import ReadDraft, ResponseDraft
 from turnlog.services.operations.streams import ChunkPage
 from turnlog.services.read_log import READ, Read, conversations_in
 
@@ -135,6 +136,8 @@ def _is_idle_poll(command: Command, result: Any) -> bool:
     """Workers and followers ask several times a second, and mostly learn nothing."""
     match command, result:
         case (_, LogPage(events=[]) | ChunkPage(chunks=[])):
+            return True
+        case ReadDraft(after=str()), ResponseDraft(parts=[]):
             return True
         case ListConversations(needs_answer=True), _:
             return not result.conversations
