@@ -19,6 +19,7 @@ AGENTS = ["support", "sales"]
 LEASE, GRACE, MAX_TRIES = 30, 600, 2
 agents = st.sampled_from(["support", *AGENTS])
 ways = st.sampled_from(["queue", "queue", "steer", "steer", "attended", "attended, for nobody"])
+owners = st.sampled_from(["ann", "bob"])
 has_inputs = precondition(lambda self: self.inputs)
 
 
@@ -33,7 +34,7 @@ class AgentRules(CallRules):
     # The inbox
 
     @rule(side=either, agent=agents, way=ways, is_empty=st.sampled_from([False, False, False, True]), format=formats)
-    def someone_sends(self, side, agent, way="queue", is_empty=False, format=CHAT):
+    def someone_sends(self, side, agent, way="queue", is_empty=False, format=CHAT, **options):
         model, token = self.model, self.text()
         context = {"for": token[1:-1]} if self.sent % 3 else None
         sent = Input(
@@ -42,6 +43,7 @@ class AgentRules(CallRules):
         request = {"key": token, "format": format, "agent": sent.agent, "context": context, "attended": sent.attended}
         request["messages"] = [] if is_empty else wire.say(format, self.spoken(token))
         request["mode"] = "steer" if way == "steer" else "queue"
+        request |= {"client_id": f"page {token}" if self.sent % 2 else None} | options
         result = self.send(side, inbox.send, **request)
         assert self.send(1 - side, inbox.send, **request) == result
 
@@ -50,12 +52,18 @@ class AgentRules(CallRules):
             assert not result.queued
         elif not (can_steer and model.debts):
             assert result.queued
-        sent.id = result.id
+        sent.id, sent.client_id = result.id, None if is_empty else request["client_id"] or result.id
         self.inputs.append(sent)
         self.secrets += [secret_of(token)] * (not is_empty)
         if step := model.send(sent, steers=not result.queued):
             self.stored(step, format, result)
             self.seen.add("steered")
+
+    @rule(side=either, agent=agents, way=ways, owner=owners, changes=st.booleans())
+    def someone_sends_as_the_owner(self, side, agent, way, owner, changes):
+        if changes:
+            self.model.owner = self.chat(1 - side).update(owner=owner).owner
+        self.both(lambda: self.model.require_owner(owner), lambda: self.someone_sends(side, agent, way, owner=owner))
 
     @has_inputs
     @rule(side=either, back=recent)
@@ -91,6 +99,7 @@ class AgentRules(CallRules):
             steps[::-1], [one for one in inputs if one.says][::-1], appended[::-1], strict=False
         ):
             step.format, step.version, step.message_id = sent.format, event.version, f"msg_{event.version}"
+            assert event.data["client_id"] == sent.client_id
 
     # Workers
 
@@ -288,9 +297,23 @@ class AgentRules(CallRules):
             call = self.store(1 - self.side).conversation(sub_agent.id).call(sub_agent.key)
             assert (call.reason or ("approved" if call.approved else None)) == sub_agent.decision
 
+    @invariant()
+    def the_draft_says_whether_more_is_to_come(self):
+        """A page's stream ends on any status but these, so it must neither miss an answer nor wait for none."""
+        model, draft = self.model, self.chat(1 - self.side).draft()
+        assert (draft.owner, draft.status in ("answering", "stopping")) == (model.owner, model.live)
+        if draft.status == "stopping":
+            assert model.turn.cancelled
+        elif draft.status == "waiting":
+            assert model.open and all(call.state == "waiting" for call in model.open)
+        elif draft.status == "due":
+            assert model.debts or model.dead_turn or model.next_inputs
+        if model.must_be_listed(float("inf")):
+            assert draft.status in ("due", "overdue")
+
     def check_inbox(self, chat):
-        assert [(one.id, one.agent, tokens(one.text)) for one in chat.inbox()] == [
-            (one.id, one.agent, [one.says] * bool(one.says)) for one in self.model.inbox
+        assert [(one.id, one.client_id, one.agent, tokens(one.text)) for one in chat.inbox()] == [
+            (one.id, one.client_id, one.agent, [one.says] * bool(one.says)) for one in self.model.inbox
         ]
 
     def check_a_rebuild(self):

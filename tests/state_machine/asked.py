@@ -21,6 +21,7 @@ class Input:
     context: object
     attended: bool
     id: str = ""
+    client_id: str | None = None
 
 
 @dataclass(eq=False)
@@ -46,6 +47,7 @@ class AgentModel(Model):
     def __init__(self, now):
         super().__init__(now)
         self.inbox, self.debts, self.has_failed = [], [], False
+        self.owner = None
         self.held = None  # while a stop holds, the calls that were made before it
 
     @property
@@ -80,6 +82,10 @@ class AgentModel(Model):
             return self.inbox.append(sent)
         self.debts.append(Debt(sent.agent, sent.context))
         return self.append_inputs([sent])[0] if sent.says else None
+
+    def require_owner(self, owner):
+        if owner not in (None, self.owner):
+            raise Refused("unknown_conversation")
 
     def append_inputs(self, inputs):
         for call in self.open:
@@ -276,6 +282,13 @@ class AgentModel(Model):
             if call.sub_agent and call.sub_agent.decision != "denied":
                 call.sub_agent.decision = "stopped"
         self.debts, self.held = [], list(self.calls)
+
+    def rewind_to_send(self, live):
+        self.floor(None)
+        if self.inbox:
+            raise Refused("turn_in_progress")
+        self.rewind(live, None)
+        return True
 
     def rewind(self, live, turn):
         if live is not None and turn is None and self.dead_turn:

@@ -11,7 +11,7 @@ from hypothesis.stateful import precondition, rule
 
 import turnlog
 from tests.formats import wire
-from tests.state_machine.agents import AgentRules
+from tests.state_machine.agents import AgentRules, agents
 from tests.state_machine.calls import actors, either, formats, recent, secret_of
 from tests.state_machine.lines import lines
 from tests.support.chat import CHAT
@@ -43,6 +43,16 @@ class EditRules(AgentRules):
             lambda: self.model.rewind(live if version < self.marks[-1][0] else None, turn),
             lambda: self.send(side, edits.rewind, to_version=version, turn_id=turn_id),
         )
+
+    @rule(side=either, agent=agents, back=recent, regenerates=st.booleans(), format=formats)
+    def someone_edits_or_regenerates(self, side, agent, back, regenerates, format):
+        before = {f"msg_{version + 1}": live for version, live in self.marks}
+        if step := self.message(back, lambda step: step.message_id in before and not self.is_withheld(step)):
+            has_rewound, _ = self.both(
+                lambda: self.model.rewind_to_send(before[step.message_id]),
+                lambda: self.someone_sends(side, agent, "queue", regenerates, format, rewind_before=step.message_id),
+            )
+            self.seen |= {"sent an edit"} if has_rewound else set()
 
     def branch(self, predict, act):
         story = self.model.story

@@ -35,6 +35,7 @@ MUST_HAPPEN = {
     "list refused",
     "taken up",
     "steered",
+    "sent an edit",
     "withdrawn",
     "attended",
     "resumed",

@@ -60,7 +60,7 @@ def send(conversation: ConversationAggregate, command: c.Send, entries: Entries,
     named = next((entry for entry, _ in entries if entry.role == "user"), None)
     for entry, message in entries:
         fields = messages.message_fields(command.format, entry, message)
-        fields |= {"role": entry.role, "client_id": command.client_id if entry is named else None}
+        fields |= {"role": entry.role, "client_id": (command.client_id or sent.input_id) if entry is named else None}
         conversation.emit(ev.MessageAppended if steers else ev.MessageQueued, **fields)
     return sent
 

@@ -24,7 +24,7 @@ class ShownMessage:
     partial: bool  # the model was stopped in the middle of it, or reached its length limit
     version: int  # of the event that it begins with
     turn_id: str | None
-    client_id: str | None = field(default=None, kw_only=True)  # what `send` was given for it
+    client_id: str | None = field(default=None, kw_only=True)  # as given to `send`, or else its input's id
 
     @property
     def text(self) -> str:
@@ -40,7 +40,7 @@ class WaitingInput:
     agent: str | None
     sent_at: datetime
     parts: list[ShownPart]  # of its user's messages
-    client_id: str | None = None  # what `send` was given for it
+    client_id: str | None = None  # as given to `send`, or else its input's id
 
     @property
     def text(self) -> str:
