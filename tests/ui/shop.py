@@ -9,6 +9,7 @@ import asyncio
 import os
 import socket
 import sys
+import time
 from contextlib import asynccontextmanager
 from itertools import takewhile
 from pathlib import Path
@@ -74,7 +75,7 @@ class Model(FunctionProvider):
         return reply
 
 
-def create_app(folder, store, *, works=True, lease_seconds=30):
+def create_app(folder, store, *, works=True):
     @tool(needs_approval=True)
     def refund(order: int) -> str:
         """Refund an order."""
@@ -93,7 +94,7 @@ def create_app(folder, store, *, works=True, lease_seconds=30):
 
     clerk = Runner(Model(folder), [refund, locate], name="clerk").as_tool("clerk", "Ask a clerk.")
     tools = [refund, look_up, locate, clerk]
-    runner = Runner(Model(folder), tools, name="support", instructions="Secret orders.", lease_seconds=lease_seconds)
+    runner = Runner(Model(folder), tools, name="support", instructions="Secret orders.")
 
     @asynccontextmanager
     async def lifespan(app):
@@ -115,7 +116,11 @@ def create_app(folder, store, *, works=True, lease_seconds=30):
 
 if __name__ == "__main__":
     folder, url, *schema = sys.argv[1:]
-    app = create_app(Path(folder), turnlog.aconnect(url, schema=next(iter(schema), None)), lease_seconds=5)
+
+    def clock():
+        return time.time() + 30 * Path(folder, "later").exists()  # so that no test waits for a lease to run out
+
+    app = create_app(Path(folder), turnlog.aconnect(url, schema=next(iter(schema), None), clock=clock))
     listener = socket.create_server(("127.0.0.1", 0))
     print(f"http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
     uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1)).run([listener])

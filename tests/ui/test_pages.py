@@ -55,7 +55,9 @@ def test_a_guides_server_and_page(page, tmp_path, monkeypatch, guide, language):
         page.goto(url)
         say(page, "Refund <b>it</b>.")
         expect(page.get_by_role("button", name="Approve")).to_be_visible()
-        page.reload()
+        with page.expect_request_finished(lambda request: request.url.endswith(("/stream", "/ag-ui"))):
+            page.reload()
+        expect(page.get_by_role("button", name="Stop")).to_be_hidden()  # the replay has drawn the buttons anew
         click(page, "Approve")
         expect(page.locator("main")).to_contain_text(re.compile(r"Refund <b>it</b>\..*Order 7 is refunded\."))
 
@@ -90,6 +92,7 @@ def test_use_chat_on_two_replicas(page, replicas, tmp_path):
     page.goto(next(replica["url"] for replica in replicas if replica["pid"] != worker) + chat)
     shows(page, *said, "slow kill", "One two")
     os.kill(worker, signal.SIGKILL)
+    (tmp_path / "later").touch()
     (tmp_path / "kill").touch()
     shows(page, *said, "slow kill", "One two three four.")
     assert (tmp_path / "ledger").read_text() == "5\n"

@@ -1,9 +1,11 @@
 """What the routes take and refuse. The protocols' own clients are in test_real_clients.py."""
 
+import asyncio
 import base64
 import json
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
 
 import httpx
 import pytest
@@ -11,15 +13,17 @@ from fastapi import FastAPI
 
 import turnlog
 from tests.formats import wire
-from tests.support.chat import CHAT, answer, user
+from tests.support.chat import CHAT, answer, calls, user
 from tests.support.servers import serving, wait_until
 from tests.support.workers import take
 from tests.ui.shop import create_app
 from turnlog.ui import chat_router
+from turnlog.ui.watching import Watcher
 
 PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 )
+RELOAD = {"type": "error", "errorText": "The conversation has moved on. Please reload the page."}
 on_every_store = pytest.mark.parametrize("way", ["sqlite", "postgres", "http"])
 
 
@@ -214,6 +218,7 @@ def test_files_go_by_their_bytes_and_come_back(http):
         ("/ai-sdk", {"id": "c\0", "messages": [said("Hi")]}, "conversation id"),
         ("/ai-sdk", {"id": "c", "messages": [said("Hi", "u" * 300)]}, "client_id"),
         ("/ag-ui", {"threadId": "c", "messages": []}, "runId:"),
+        ("/ag-ui", {"threadId": "\ud800", "runId": "r", "messages": []}, "conversation id"),
         ("/ag-ui", {"threadId": "c", "runId": "r", "messages": [{"id": "u", "role": "x"}]}, "messages.0"),
         ("/ag-ui", {"threadId": "c", "runId": "r", "messages": [], "forwardedProps": {"edit": True}}, "messages:"),
         (
@@ -225,7 +230,7 @@ def test_files_go_by_their_bytes_and_come_back(http):
     ],
 )
 def test_a_bad_body_is_refused_by_its_field(start, store, path, body, field):
-    response = start(works=False).post(path, json=body)
+    response = start(works=False).post(path, content=json.dumps(body), headers={"content-type": "application/json"})
     assert (response.status_code, field in response.json()["detail"]) == (422, True), response.text
     assert store.conversations().conversations == []
 
@@ -278,7 +283,7 @@ def test_the_store_can_come_from_a_dependency_and_its_troubles_stay_in_the_log(d
     app, closed = FastAPI(), turnlog.aconnect(db.url)
     app.include_router(chat_router(lambda: closed, agent="support", owner=lambda: "ann"))
     with serving(app) as url:
-        response = httpx.get(url + "/ai-sdk/c/messages")
+        response = httpx.get(url + "/ai-sdk/c/messages", timeout=60)
     assert (response.status_code, response.json()["detail"]) == (
         500,
         "The chat cannot be reached just now. Please try again.",
@@ -287,3 +292,234 @@ def test_the_store_can_come_from_a_dependency_and_its_troubles_stay_in_the_log(d
     for wrong in ({"store": store}, {"owner": "ann"}, {"client_tools": "locate"}):
         with pytest.raises(turnlog.ConfigurationError):
             chat_router(**{"store": closed, "agent": "support", "owner": lambda: "ann"} | wrong)
+
+
+@pytest.fixture
+def chat(store):
+    return store.conversation("c")
+
+
+@pytest.fixture
+def idle(start):
+    """The routes with no worker. The test takes a worker's steps."""
+    return start(works=False)
+
+
+def ask(chat, id="u1"):
+    chat.send([user("Hi")], CHAT, agent="support", owner="ann", client_id=id)
+
+
+def give(chat, *responses, **options):
+    turn = take(chat)
+    for response in responses:
+        turn.append([response], CHAT, **options)
+    turn.end()
+
+
+@contextmanager
+def reading(http, method="GET", path="/ai-sdk/c/stream", **options):
+    """Give a stream's events as they come. By then its request is stored."""
+    with http.stream(method, path, **options) as response:
+        assert response.status_code == 200, response.read()
+        yield (json.loads(line[6:]) for line in response.iter_lines() if line.startswith("data: {"))
+
+
+def posting(http, *messages, **fields):
+    return reading(http, "POST", "/ai-sdk", json={"id": "c", "messages": messages} | fields)
+
+
+def up_to(stream, type):
+    return next(event for event in stream if event["type"] == type)
+
+
+def history(http):
+    return http.get("/ai-sdk/c/messages").json()
+
+
+def test_a_message_that_the_server_sent_keeps_its_id_when_it_is_taken_up(idle, chat):
+    chat.send([{"role": "system", "content": "Be brief."}, user("Hi")], CHAT, agent="support", owner="ann")
+    (waiting,) = history(idle)
+    with reading(idle) as stream:
+        give(chat, answer("Hello."))
+        assert [*stream][-1] == {"type": "finish", "finishReason": "stop"}
+    question, _ = history(idle)
+    assert question["id"] == waiting["id"]
+    chat.rewind_before(question["metadata"]["storedId"])
+    run(idle, {"id": question["id"], "role": "user", "content": "Hi"})  # a stale tab
+    assert chat.inbox() == []
+
+
+@pytest.mark.parametrize("change", [{"trigger": "regenerate-message"}, {"messageId": "u1"}])
+@pytest.mark.parametrize("why", ["stopped", "overdue"])
+def test_a_regeneration_that_no_worker_took_up_gives_no_second_answer(idle, chat, store, clock, why, change):
+    ask(chat)
+    give(chat, answer("First."))
+    with posting(idle, said("Hi"), trigger="regenerate-message"):
+        chat.cancel() if why == "stopped" else clock.advance(61)
+    with posting(idle, said("Other"), **change):
+        give(chat, answer("Second."))
+    assert (texts(store), chat.inbox()) == (["Other" if "messageId" in change else "Hi", "Second."], [])
+
+
+def test_a_regeneration_adds_nothing_to_a_dead_turn_that_will_be_resumed(idle, chat, clock):
+    ask(chat)
+    take(chat)
+    clock.advance(100)
+    assert "Your message is saved" in events(post(idle, said("Hi"), trigger="regenerate-message"))[-1]["errorText"]
+    assert chat.inbox() == []
+
+
+def test_waiting_messages_keep_their_order(idle, chat, clock):
+    ask(chat)
+    ask(chat, "u2")
+    clock.advance(61)
+    assert post(idle, said("Hi"), trigger="regenerate-message").status_code == 200
+    assert post(idle, said("Other"), messageId="u1").status_code == 409
+    assert [sent.client_id for sent in chat.inbox()] == ["u1", "u2"]
+
+
+def test_an_approval_with_a_message_behind_it_can_be_given(idle, chat):
+    ask(chat)
+    turn = take(chat)
+    ask(chat, "u2")
+    with reading(idle) as stream:
+        (call,) = turn.append([calls("a")], CHAT, waiting=["a"]).open_calls
+        turn.end()
+        assert [*stream][-1] == RELOAD
+    assert [one["id"] for one in history(idle)] == ["u1", "u2", "u1:answer"]
+    assert events(idle.get("/ai-sdk/c/stream"))[-1]["finishReason"] == "tool-calls"
+    *questions, asking = history(idle)
+    asking["parts"][-1] |= {"state": "approval-responded", "approval": {"id": call.key, "approved": False}}
+    with posting(idle, *questions, asking) as stream:
+        give(chat, answer("Very well."))
+        give(chat, answer("Hello again."))
+        assert [*stream][-1] == RELOAD
+
+
+def test_a_question_that_was_given_up_is_not_passed_over_in_silence(idle, chat):
+    with posting(idle, said("Hi")) as stream:
+        turn = take(chat)
+        ask(chat, "u2")
+        turn.give_up("ValueError")
+        give(chat, answer("To the second."))
+        assert [*stream][-1] == RELOAD
+
+
+def test_a_whole_answer_is_no_failure_after_a_switch_back_to_it(idle, chat):
+    ask(chat)
+    give(chat, answer("First."))
+    first = chat.messages().messages[-1].id
+    chat.send([], CHAT, agent="support", rewind_before=first)
+    take(chat).give_up("ValueError")
+    chat.switch(first)
+    assert events(idle.get("/ai-sdk/c/stream"))[-1]["type"] == "finish"
+
+
+def test_a_stale_tab_is_not_given_the_end_of_another_answer(idle, chat):
+    ask(chat)
+    give(chat, answer("Old."), answer("Older."))
+    held = history(idle)
+    chat.send([], CHAT, agent="support", rewind_before=held[1]["metadata"]["storedId"])
+    give(chat, answer("New."), answer("Newer."))
+    response = post(idle, *held)
+    assert (streamed(response), events(response)[-1]) == ("", RELOAD)
+
+
+def test_a_job_is_shown_as_running_until_it_has_a_result(idle, chat, store):
+    def shown():
+        roles = [message["role"] for message in events(run(idle))[1]["messages"]]
+        return history(idle)[1]["parts"][1]["state"], "tool" in roles
+
+    ask(chat)
+    give(chat, calls("a"), detached=["a"])
+    assert shown() == ("input-available", False)
+    chat.record_output(store.calls().calls[0].key, "Done.")
+    give(chat, answer("It is done."))
+    assert shown() == ("output-available", True)
+
+
+def test_a_browsers_tool_is_asked_for_once_if_its_step_is_written_again(idle, chat):
+    ask(chat)
+    turn = take(chat)
+    response = wire.respond(CHAT, wire.Call("a", "pay", {"card": "4111"}), wire.Call("b", "locate"))
+    paying, _ = turn.append(response, CHAT, waiting=["b"]).open_calls
+    with reading(idle) as stream:
+        up_to(stream, "tool-input-available")
+        turn.redact(["4111"])
+        turn.record_output(paying.key, "Paid.")
+        rest = [event for event in stream if event["type"] == "tool-input-available"]
+    assert [event["toolName"] for event in rest if not event["providerExecuted"]] == ["locate"]
+    assert [event["input"] for event in rest if event["toolName"] == "pay"] == [{"card": "[redacted]"}]
+
+
+def test_an_approval_that_has_expired_is_not_asked_again(start, chat, clock):
+    ask(chat)
+    turn, expiry = take(chat), datetime.fromtimestamp(clock.now + 10, UTC)
+    response = wire.respond(CHAT, wire.Call("a", "refund", {"order": 1}))
+    (call,) = turn.append(response, CHAT, waiting=["a"], expires_at=expiry).open_calls
+    turn.end()
+    clock.advance(11)
+    resume = [{"interruptId": call.key, "status": "resolved", "payload": {"approved": True}}]
+    body = {"threadId": "c", "runId": "r", "messages": [], "resume": resume}
+    with reading(start(works=False), "POST", "/ag-ui", json=body) as stream:
+        up_to(stream, "MESSAGES_SNAPSHOT")
+        give(chat, answer("Too late."))
+        assert [*stream][-1]["outcome"]["type"] == "success"
+    assert chat.call(call.key).reason == "expired"
+
+
+def test_two_approvals_can_be_decided_one_at_a_time(http, chat, tmp_path):
+    post(http, said("refund 1 2"))
+    for left in (1, 0):
+        decision = {"interruptId": chat.waiting_calls()[0].key, "status": "resolved", "payload": {"approved": True}}
+        assert len(events(run(http, resume=[decision]))[-1]["outcome"].get("interrupts", [])) == left
+    assert (tmp_path / "ledger").read_text() == "1\n2\n"
+
+
+@on_every_store
+def test_a_stream_ends_when_its_conversation_is_erased(idle, chat):
+    with posting(idle, said("Hi")) as stream:
+        chat.erase()
+        assert [*stream][-1]["type"] == "error"
+    assert history(idle) == []
+
+
+def test_a_files_path_has_the_part_that_a_proxy_takes_off(db, chat, tmp_path):
+    app = create_app(tmp_path, turnlog.aconnect(db.url), works=False)
+    app.root_path = "/shop"
+    chat.send(wire.say(CHAT, image=True), CHAT, agent="support", owner="ann")
+    with serving(app) as url:
+        (question,) = httpx.get(url + "/api/ai-sdk/c/messages", timeout=60).json()
+    assert question["parts"][1]["url"].startswith("/shop/api/files/c/")
+
+
+def test_a_regeneration_is_not_withdrawn_by_its_own_repeat(idle, chat, monkeypatch):
+    def regenerate():
+        with posting(idle, said("Hi"), trigger="regenerate-message"):
+            pass
+
+    async def overtaken(watcher):
+        monkeypatch.setattr(Watcher, "look_at_rest", look)
+        scene = await look(watcher)
+        await asyncio.to_thread(regenerate)
+        return scene
+
+    ask(chat)
+    give(chat, answer("First."))
+    look = Watcher.look_at_rest
+    monkeypatch.setattr(Watcher, "look_at_rest", overtaken)
+    regenerate()
+    assert len(chat.inbox()) == 1
+
+
+def test_a_hosted_tool_that_answers_in_a_later_response_is_one_call(idle, chat):
+    found = {"type": "web_search_result", "url": "https://example.com", "title": "Kettles", "encrypted_content": "x"}
+    search = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {"query": "kettle"}}
+    result = {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": [found]}
+    ask(chat)
+    turn = take(chat)
+    for blocks in ([search], [result, {"type": "text", "text": "Found."}]):
+        turn.append([{"role": "assistant", "content": blocks}], "anthropic")
+    turn.end()
+    calls = [part for part in history(idle)[1]["parts"] if part["type"] == "tool-web_search"]
+    assert [(call["input"], "Kettles" in str(call["output"])) for call in calls] == [({"query": "kettle"}, True)]

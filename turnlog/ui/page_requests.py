@@ -11,8 +11,10 @@ from typing import Any, Literal, NamedTuple
 
 from turnlog.client.async_store import AsyncStore
 from turnlog.domain import jsonio
-from turnlog.domain.errors import Conflict, IdempotencyKeyReused, TurnInProgress
-from turnlog.ui.scenes import OUR_ID, PageExchange, PageQuestion, Scene
+from turnlog.domain.errors import CallExpired, Conflict, IdempotencyKeyReused, NotInInbox, TurnInProgress
+from turnlog.domain.ids import minted_version
+from turnlog.domain.results import Call
+from turnlog.ui.scenes import LIVE, OUR_ID, PageExchange, PageQuestion, Scene
 from turnlog.ui.user_messages import FORMAT, Typed, write_message
 from turnlog.ui.watching import Watcher
 
@@ -75,10 +77,16 @@ class Clerk:
                 ):
                     still_waits = True
                 elif said.approved:
-                    await chat.approve(key)
+                    await self._approve(call)
                 else:
                     await chat.deny(key, said.reason)
         return still_waits
+
+    async def _approve(self, call: Call) -> None:
+        try:
+            await self.watcher.chat.approve(call.key)
+        except CallExpired:  # until a reaper came, the page would be asked again and again
+            await self.store.conversation(call.conversation_id).repair()
 
     async def _ask_again(self, scene: Scene, exchange: PageExchange, request: PageRequest) -> None:
         question, is_edit = exchange.question, request.change == "edit"
@@ -86,22 +94,44 @@ class Clerk:
             raise Conflict("There is no question to answer again.")
         message = await write_message(self.watcher, request.typed[-1:]) if is_edit or question.waits else None
         is_last = exchange.id == scene.exchanges[-1].id
-        is_under_way = is_last and scene.status in ("answering", "due")
         is_held_back = question.waits and scene.status == "stopped"
-        has_come_before = await self._says(question, message) if is_edit else is_under_way
+        if is_edit:
+            has_come_before = await self._says(question, message)
+        else:
+            has_come_before = question.waits or (is_last and await self._is_being_answered(scene))
         if has_come_before and not is_held_back:
             return
+        if scene.queued and not is_last:
+            raise TurnInProgress("A later message is yet to be answered. Please reload the page.")
         if question.waits:
             await self.watcher.chat.withdraw(question.stored_id)
-        elif scene.queued or scene.status in ("answering", "stopping"):
-            raise TurnInProgress("Another message is yet to be answered. Please wait for that first.")
+        elif scene.status in LIVE:
+            raise TurnInProgress("An answer is under way. Please stop it, or wait for it.")
+        else:
+            await self._withdraw_regenerations(scene)
         before = None if question.waits else question.stored_id if is_edit else exchange.followed_by
         once = [request.change, request.id or scene.version, message]
         await self._send([message] if message else [], exchange.id, once=once, rewind_before=before)
 
     async def _says(self, question: PageQuestion, message: Any) -> bool:
-        events = await self.watcher.chat.events(after=question.version - 1, before=question.version + 1)
-        return [event.data.get("message") for event in events] == [message]
+        return bool(await self._stored_at(question.version, "message") == message)
+
+    async def _is_being_answered(self, scene: Scene) -> bool:
+        if scene.status == "overdue":  # the next worker will answer, unless the dead turn was no agent's
+            return (await self.watcher.chat.info()).agent is not None
+        return scene.status in ("answering", "due")
+
+    async def _withdraw_regenerations(self, scene: Scene) -> None:
+        """One that no worker has taken up, as after a stop, would be answered as well as this request."""
+        for sent in await self.watcher.chat.inbox():
+            version = minted_version(sent.id) or 0  # one that is newer than the scene may be this very request
+            if version <= scene.version and not sent.parts and not await self._stored_at(version, "messages"):
+                with suppress(NotInInbox):
+                    await self.watcher.chat.withdraw(sent.id)
+
+    async def _stored_at(self, version: int, name: str) -> Any:
+        events = await self.watcher.chat.events(after=version - 1, before=version + 1)
+        return events[0].data.get(name) if events else None
 
     async def _send(self, messages: Sequence[Any], client_id: str, *, once: list[Any], **options: Any) -> None:
         """Requests with the same id and the same `once` are stored once, even if they differ in their context."""

@@ -20,7 +20,7 @@ from turnlog.services.reads.file_headers import file_headers
 from turnlog.ui.ag_ui import stream as ag_ui
 from turnlog.ui.ag_ui.requests import read_run
 from turnlog.ui.ai_sdk import stream as ai_sdk
-from turnlog.ui.ai_sdk.messages import ANSWER, ui_messages
+from turnlog.ui.ai_sdk.messages import ANSWER, newest_messages, ui_messages
 from turnlog.ui.ai_sdk.requests import ChatPost, UIMessage
 from turnlog.ui.page_requests import Clerk
 from turnlog.ui.responses import NOT_KEPT, ChatRoute, event_stream, read_body
@@ -69,7 +69,8 @@ def chat_router(
         view, files = opened.scoped(actor=person), _path_of_router(request) + "/files/"
 
         def clerk_for(id: str) -> Clerk:
-            watcher = Watcher(view.conversation(id), person, client_tools, f"{files}{quote(id, safe='')}/")
+            files_path = f"{files}{quote(id, safe='', errors='replace')}/"  # the store refuses an id that is no text
+            watcher = Watcher(view.conversation(id), person, client_tools, files_path)
             return Clerk(view, watcher, agent, turn_context)
 
         return clerk_for
@@ -82,20 +83,16 @@ def chat_router(
         """Take what `useChat` posts, and stream the answer."""
         post = await read_body(request, ChatPost)
         await (clerk := clerk_for(post.id)).take(post.read())
-        continued = post.continued
-        return _ui_stream(
-            clerk.watcher, [(continued or post.messages[-1]).id.removesuffix(ANSWER if continued else "")], continued
-        )
+        asked = post.continued.id.removesuffix(ANSWER) if post.continued else post.messages[-1].id
+        return _ui_stream(clerk.watcher, [asked], post.continued)
 
     @router.get("/ai-sdk/{id:path}/stream")
     async def resume_ui_stream(id: str, clerk_for: Clerks) -> Response:
         """Stream the last answer from its start, even if it has ended: the page may have loaded just before that."""
         scene = await (watcher := clerk_for(id).watcher).look()
-        coming = (
-            scene.unfinished
-            if scene.is_busy
-            else [one for one in scene.stored[-1:] if one.responses or scene.failure(one)]
-        )
+        coming = [one for one in scene.stored[-1:] if one.responses or scene.failure(one)]
+        if scene.is_busy and not any(one.asks for one in coming):
+            coming = scene.unfinished
         if not coming:
             return Response(status_code=204, headers=NOT_KEPT)
         return _ui_stream(watcher, [exchange.id for exchange in coming], None)
@@ -105,10 +102,10 @@ def chat_router(
         """Get the messages to give `useChat`: the newest, or those before a message's `metadata.storedId`."""
         scene = await (watcher := clerk_for(id).watcher).look()
         if before is not None:
-            messages = ui_messages(watcher, (await watcher.older(before))[0])
+            messages = list(ui_messages(watcher, (await watcher.older(before))[0]))
         else:
-            messages = ui_messages(watcher, scene.exchanges, scene.unfinished[:-1] if scene.is_busy else ())
-        return Response(jsonio.dumps(list(messages)), headers=NOT_KEPT, media_type="application/json")
+            messages = newest_messages(watcher, scene)
+        return Response(jsonio.dumps(messages), headers=NOT_KEPT, media_type="application/json")
 
     @router.post("/ag-ui")
     async def run_agent(request: Request, clerk_for: Clerks) -> Response:
@@ -139,7 +136,9 @@ def chat_router(
 
 def _path_of_router(request: Request) -> str:
     """Where the host has put the routes: the request's path, less its route's own part."""
-    path, values = request.scope["path"], request.path_params
+    path, root, values = request.scope["path"], request.scope.get("root_path", "").rstrip("/"), request.path_params
+    if not path.startswith(root + "/"):  # a proxy has taken it off
+        path = root + path
     own = path.rindex(f"/{values['id']}/") if "id" in values else len(path)
     return quote(path[:own].rpartition("/")[0])
 

@@ -14,7 +14,9 @@ from turnlog.services.operations.drafts import AnswerStatus
 
 OUR_ID = "turnlog:"  # begins the id of a question that no browser has named
 LIVE: tuple[AnswerStatus, ...] = ("answering", "stopping")
-CallStage = Literal["running", "approval", "client", "denied", "failed", "done"]
+BUSY: tuple[AnswerStatus, ...] = (*LIVE, "due")
+CallStage = Literal["running", "approval", "client", "job", "denied", "failed", "done"]
+OUT_OF_DATE = "The conversation has moved on. Please reload the page."
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +68,14 @@ class PageExchange:
         return [part for response in self.responses for part in response.parts if isinstance(part, PageCall)]
 
     @property
+    def asks(self) -> bool:
+        return any(call.stage in ("approval", "client") for call in self.calls)
+
+    @property
+    def ends_in_an_answer(self) -> bool:
+        return any(not isinstance(part, PageCall) for last in self.responses[-1:] for part in last.parts[-1:])
+
+    @property
     def is_partial(self) -> bool:
         return bool(self.responses) and self.responses[-1].partial
 
@@ -90,7 +100,7 @@ class Scene:
 
     @property
     def is_busy(self) -> bool:
-        return self.status in (*LIVE, "due")
+        return self.status in BUSY
 
     def find(self, id: str) -> PageExchange | None:
         return next((exchange for exchange in reversed(self.exchanges) if exchange.id == id), None)
@@ -114,10 +124,11 @@ class Scene:
         if exchange is None:
             return "This message is no longer in the conversation. Please reload the page."
         if self.is_past(exchange):
-            return None
+            return None if exchange.ends_in_an_answer else OUT_OF_DATE
         if self.status == "overdue":
             return "Your message is saved, but cannot be answered just now. Please come back later."
-        return "The answer failed. Please try again." if self.status == "given_up" else None
+        is_whole = exchange.ends_in_an_answer and not exchange.is_partial  # as after a switch to an earlier answer
+        return "The answer failed. Please try again." if self.status == "given_up" and not is_whole else None
 
     def with_draft(self, parts: Sequence[TextPart | ReasoningPart]) -> Scene:
         if not parts:
@@ -138,16 +149,17 @@ class Staging:
     def exchanges(self, messages: Sequence[ShownMessage]) -> list[PageExchange]:
         """No page gets a system message or a notice."""
         found: list[PageExchange] = []
-        for message in messages:
+        for message in _with_outputs_in_their_calls(messages):
             is_notice = any(part.type == "notice" for part in message.parts)
             if found and found[-1].followed_by is None and (message.role != "system" or is_notice):
                 found[-1].followed_by = message.id
             if message.role == "user":
                 question = PageQuestion(message.id, message.version, _asked(message.parts))
-                found.append(PageExchange(message.client_id or OUR_ID + message.id, question))
+                found.append(PageExchange(_page_id(message.client_id, message.id), question))
             elif message.role == "assistant":
                 found = found or [PageExchange(OUR_ID, None)]
-                found[-1].responses.append(PageResponse(message.id, list(self._parts(message)), message.partial))
+                parts = self._with_the_pages_calls_last(list(self._parts(message)))
+                found[-1].responses.append(PageResponse(message.id, parts, message.partial))
         return found
 
     def _parts(self, message: ShownMessage) -> Iterator[PagePart]:
@@ -167,11 +179,23 @@ class Staging:
             yield PageCall(call.key, call.name, call.arguments or "{}", self._asks(call.name))
         yield from (file for call in calls for file in call.files)
 
+    def _with_the_pages_calls_last(self, parts: list[PagePart]) -> list[PagePart]:
+        """A page runs its tool whenever it is sent the call. So it is asked only once its stream is about to end."""
+        running = any(isinstance(part, PageCall) and part.stage == "running" for part in parts)
+        if not (running and self.status in BUSY):
+            return parts
+        return [
+            replace(part, stage="running") if isinstance(part, PageCall) and part.stage == "client" else part
+            for part in parts
+        ]
+
     def _stage(self, call: ToolCallPart) -> CallStage:
         if call.state == "waiting" and not call.approved and any(call.key == own.key for own in self.waiting):
             return self._asks(call.name)
         if call.state in ("waiting", "issued", "running"):
             return "running"
+        if call.state == "detached":
+            return "job"
         if call.reason == "denied":
             return "denied"
         return "failed" if call.is_error or call.settled == "not_run" else "done"
@@ -184,12 +208,34 @@ class Staging:
 def queued_exchanges(inbox: Sequence[WaitingInput]) -> list[PageExchange]:
     return [
         PageExchange(
-            sent.client_id or OUR_ID + sent.id,
+            _page_id(sent.client_id, sent.id),
             PageQuestion(sent.id, (minted_version(sent.id) or 0) + 1, _asked(sent.parts), waits=True),
         )
         for sent in inbox
         if sent.parts
     ]
+
+
+def _with_outputs_in_their_calls(messages: Sequence[ShownMessage]) -> list[ShownMessage]:
+    """A provider may answer its own call in a later response."""
+    joined = [replace(message, parts=[]) for message in messages]
+    places: dict[str, tuple[list[ShownPart], int, ToolCallPart]] = {}
+    for message, parts in zip(messages, (one.parts for one in joined), strict=True):
+        for part in message.parts:
+            if isinstance(part, ToolCallPart) and part.hosted:
+                if part.arguments is None and part.call_id in places:
+                    earlier, index, call = places.pop(part.call_id)
+                    earlier[index] = replace(call, output=part.output, files=part.files, is_error=part.is_error)
+                    continue
+                places[part.call_id] = parts, len(parts), part
+            parts.append(part)
+    return joined
+
+
+def _page_id(client_id: str | None, stored_id: str) -> str:
+    """An input that its sender has not named goes by its own id, in the inbox and once it is a message."""
+    is_named = client_id is not None and not (client_id.startswith("in_") and minted_version(client_id))
+    return ("" if is_named else OUR_ID) + (client_id or stored_id)
 
 
 def _asked(parts: Sequence[ShownPart]) -> list[TextPart | FilePart]:

@@ -30,4 +30,5 @@ export async function atGate(gate) {
 export function kill(replica) {
   process.kill(replica.pid, "SIGKILL");
   replicas.splice(replicas.indexOf(replica), 1);
+  open("later");
 }

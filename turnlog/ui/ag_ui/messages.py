@@ -38,7 +38,7 @@ def _response(watcher: Watcher, id: str, response: PageResponse) -> Iterator[ag.
     if text or calls or metadata:
         made = [ag.ToolCall(id=c.id, function=ag.FunctionCall(name=c.name, arguments=c.arguments)) for c in calls]
         yield ag.AssistantMessage(id=id, content=text or None, tool_calls=made or None, metadata=metadata or None)
-    for call in (call for call in calls if not call.is_open):
+    for call in (call for call in calls if call.stage in ("denied", "failed", "done")):
         error = None if call.stage == "done" else call.output
         yield ag.ToolMessage(id=f"{call.id}:output", tool_call_id=call.id, content=call.output, error=error)
 

@@ -9,7 +9,7 @@ from ag_ui import core as ag
 
 from turnlog.ui.ag_ui.messages import ag_messages
 from turnlog.ui.ag_ui.requests import ApprovalPayload
-from turnlog.ui.scenes import PageExchange, Scene
+from turnlog.ui.scenes import OUR_ID, PageExchange, Scene
 from turnlog.ui.watching import Watcher
 
 
@@ -147,6 +147,9 @@ class RunWriter:
         kept = [id for id in self._held if id in wanted]
         in_place = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(kept, wanted, strict=False))))
         if in_place < len(kept):
-            yield ag.MessagesSnapshotEvent(messages=messages[:in_place])
+            # Only a snapshot that has reasoning drops any.
+            reasons = any(message.role == "reasoning" for message in messages[in_place:])
+            stand_in = [ag.ReasoningMessage(id=f"{OUR_ID}reasoning", content="")] if reasons else []
+            yield ag.MessagesSnapshotEvent(messages=[*messages[:in_place], *stand_in])
         yield ag.MessagesSnapshotEvent(messages=messages)
         self._held = wanted

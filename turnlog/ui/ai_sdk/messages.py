@@ -9,11 +9,19 @@ from typing import Any
 from turnlog.domain import jsonio
 from turnlog.domain.errors import InvalidRequest
 from turnlog.formats.display.parts import FilePart, TextPart
-from turnlog.ui.scenes import PageCall, PageExchange, PagePart, PageResponse
+from turnlog.ui.scenes import PageCall, PageExchange, PagePart, PageResponse, Scene
 from turnlog.ui.watching import Watcher
 
 Json = dict[str, Any]
 ANSWER = ":answer"  # an answer's id is its question's with this, so it is known before any of it is stored
+
+
+def newest_messages(watcher: Watcher, scene: Scene) -> list[Json]:
+    """The SDK sends decisions and outputs only from its last message, so an answer that asks for any goes last."""
+    if scene.stored and scene.stored[-1].asks:
+        *earlier, asking = ui_messages(watcher, scene.stored)
+        return [*earlier, *ui_messages(watcher, scene.queued), asking]
+    return list(ui_messages(watcher, scene.exchanges, scene.unfinished[:-1] if scene.is_busy else ()))
 
 
 def ui_messages(
@@ -62,7 +70,7 @@ def _ui_part(watcher: Watcher, part: PagePart, state: Json) -> Iterator[Json]:
 
 def _call_state(call: PageCall) -> Json:
     match call.stage:
-        case "running" | "client":
+        case "running" | "client" | "job":
             return {"state": "input-available"}
         case "approval":
             return {"state": "approval-requested", "approval": {"id": call.id}}

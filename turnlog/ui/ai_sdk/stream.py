@@ -7,7 +7,7 @@ from itertools import count, zip_longest
 
 from turnlog.ui.ai_sdk.messages import ANSWER, Json, metadata_of, step_parts
 from turnlog.ui.ai_sdk.requests import UIMessage
-from turnlog.ui.scenes import PageExchange, PageResponse, Scene
+from turnlog.ui.scenes import OUT_OF_DATE, PageExchange, PageResponse, Scene
 from turnlog.ui.watching import Watcher
 
 _BEHIND_AN_APPROVAL = "Your message is saved, and waits for an earlier question to you. Please reload the page."
@@ -22,27 +22,35 @@ async def stream_answers(
         yield [{"type": "start", "messageId": continued.id if continued else id + ANSWER}]
         async for scene, exchange in watcher.follow(id):  # noqa: B007
             yield list(writer.update(exchange.responses)) if exchange else []
-        yield [*writer.end_step(), *_ending(scene, exchange)]
+            if writer.is_out_of_date:
+                break
+        yield list(writer.end_step())
+        if exchange is not None:
+            yield [{"type": "message-metadata", "messageMetadata": metadata_of(exchange)}]
+            misses_answers = continued is not None and scene.is_past(exchange)
+            cannot_reply = following is not None and exchange.asks  # see `newest_messages`
+            if writer.is_out_of_date or misses_answers or cannot_reply:
+                yield [failed(OUT_OF_DATE)]
+                return
         if not scene.has_moved_on(exchange, following):
+            yield [_ending(scene, exchange)]
             return
+        yield [{"type": "finish"}]
 
 
 def failed(text: str) -> Json:
     return {"type": "error", "errorText": text}
 
 
-def _ending(scene: Scene, exchange: PageExchange | None) -> Iterator[Json]:
-    if exchange is not None:
-        yield {"type": "message-metadata", "messageMetadata": metadata_of(exchange)}
+def _ending(scene: Scene, exchange: PageExchange | None) -> Json:
     if (failure := scene.failure(exchange)) or exchange is None:
-        yield failed(failure or "")
-    elif scene.status == "stopped" and not scene.is_past(exchange):
-        yield {"type": "abort"}
-    elif exchange.waits:
-        yield failed(_BEHIND_AN_APPROVAL)
-    else:
-        asks = any(call.is_open for call in exchange.calls)
-        yield {"type": "finish", "finishReason": "tool-calls" if asks else "length" if exchange.is_partial else "stop"}
+        return failed(failure or "")
+    if scene.status == "stopped" and not scene.is_past(exchange):
+        return {"type": "abort"}
+    if exchange.waits:
+        return failed(_BEHIND_AN_APPROVAL)
+    reason = "tool-calls" if exchange.asks else "length" if exchange.is_partial else "stop"
+    return {"type": "finish", "finishReason": reason}
 
 
 class AnswerWriter:
@@ -50,29 +58,34 @@ class AnswerWriter:
 
     def __init__(self, watcher: Watcher, continued: UIMessage | None) -> None:
         self._watcher, self._numbers = watcher, count()
-        self._earlier: set[str | None] = set()  # the responses whose steps have ended
-        self._step: list[Json] | None = None  # what the page has of the step that has not
+        self._step: list[Json] | None = None  # what the page has of the step that has not ended
         self._text: tuple[str, str] | None = None  # the kind and the id of the part that is streaming
-        held = continued.parts if continued else []
-        self._calls: dict[str, Json] = {part.tool_call_id: {} for part in held if part.tool_call_id}
-        self._steps_held = sum(part.type == "step-start" for part in held)
+        held: list[list[Json]] = []
+        for part in continued.parts if continued else ():
+            if part.type == "step-start":
+                held.append([])
+            elif held:
+                held[-1].append(part.model_dump(by_alias=True, include={"text", "tool_call_id"}, exclude_none=True))
+        self._calls: dict[str, Json] = {one["toolCallId"]: {} for step in held for one in step if "toolCallId" in one}
+        self._ended = held[:-1]
+        self._rewrites = bool(held)  # the last step, since the page may have anything there
+        self.is_out_of_date = False  # a step has changed since it ended
 
     def update(self, responses: Sequence[PageResponse]) -> Iterator[Json]:
-        if self._steps_held:  # the last of them is written again, since the page may have anything there
-            self._earlier = {response.id for response in responses[: self._steps_held - 1] if response.id}
-            self._steps_held = 0
+        steps = [step_parts(self._watcher, response) for response in responses]
+        earlier, pending = steps[: len(self._ended)], steps[len(self._ended) :]
+        self.is_out_of_date = [*map(_outline, earlier)] != [*map(_outline, self._ended)]
+        if self._rewrites or (self._step and not pending):
+            self._rewrites = False
             yield from self._reset()
-        pending = [response for response in responses if response.id not in self._earlier]
-        for response in (response for response in responses if response.id in self._earlier):
-            for part in step_parts(self._watcher, response):
-                if part.get("toolCallId") in self._calls:
-                    yield from self._call(part, is_here=False)
-        if self._step and not pending:
-            yield from self._reset()
-        for response in pending:
-            yield from self._fill(step_parts(self._watcher, response))
-            if response is not pending[-1]:
-                self._earlier.add(response.id)
+        if self.is_out_of_date:
+            return
+        for part in (part for step in earlier for part in step if "toolCallId" in part):
+            yield from self._call(part, is_here=False)
+        for step in pending:
+            yield from self._fill(step)
+            if step is not pending[-1]:
+                self._ended.append(step)
                 yield from self.end_step()
 
     def end_step(self) -> Iterator[Json]:
@@ -139,4 +152,8 @@ class AnswerWriter:
 def _grows_into(old: Json, new: Json) -> bool:
     if old.get("state") == "streaming":
         return bool(old["type"] == new["type"] and new["text"].startswith(old["text"]))
-    return bool(old["toolCallId"] == new.get("toolCallId")) if "toolCallId" in old else old == new
+    return all(old[name] == new.get(name) for name in ("toolCallId", "input")) if "toolCallId" in old else old == new
+
+
+def _outline(step: list[Json]) -> list[str]:
+    return [part[name] for part in step for name in ("text", "toolCallId") if name in part]
