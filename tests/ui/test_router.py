@@ -442,6 +442,7 @@ def test_a_browsers_tool_is_asked_for_once_if_its_step_is_written_again(idle, ch
     ask(chat)
     turn = take(chat)
     response = wire.respond(CHAT, wire.Call("a", "pay", {"card": "4111"}), wire.Call("b", "locate"))
+    response[0]["content"] = "Paying with 4111."
     paying, _ = turn.append(response, CHAT, waiting=["b"]).open_calls
     with reading(idle) as stream:
         up_to(stream, "tool-input-available")
