@@ -252,6 +252,17 @@ def test_a_process_that_was_connected_without_a_key_can_write_nothing_more(db):
     assert found_in(db) == set()
 
 
+@pytest.mark.parametrize("keys", [None, [OLD]], ids=["none", "rotated out"])
+@pytest.mark.parametrize("read", ["events", "calls", "conversations"])
+def test_a_process_that_lacks_the_key_takes_nothing_for_damage(db, keys, read):
+    with db.connect(encryption_keys=keys) as behind:
+        with db.connect(encryption_keys=[NEW, OLD]) as store:
+            fill(store)
+        encrypt(db, [NEW, OLD])
+        with pytest.raises(turnlog.ConfigurationError, match="key"):
+            getattr(behind, read)()
+
+
 def test_a_key_database_serves_only_its_own_store(db, tmp_path, key_db):
     others, empty = (f"sqlite:///{tmp_path}/{name}.db" for name in ("others", "empty"))
     turnlog.connect(f"sqlite:///{tmp_path}/other.db", encryption_keys=[OLD], key_db=others).close()

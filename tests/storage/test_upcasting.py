@@ -36,3 +36,5 @@ def test_an_old_event_is_upcast_on_every_read_path(store, monkeypatch):
 def test_an_event_that_nothing_can_upcast_is_named_and_not_skipped(store):
     with pytest.raises(turnlog.CorruptLog, match=r"TurnBegan\.0.*unknown to this version"):
         store.conversation("c").events()
+    with pytest.raises(turnlog.CorruptLog, match="unknown to this version"):
+        store.events()

@@ -16,7 +16,7 @@ from eventsourcing.persistence import JSONTranscoder, Mapper, Notification, Stor
 from turnlog.domain import jsonio
 from turnlog.domain.errors import CorruptLog, quoted
 from turnlog.domain.events import EVENT_TYPES, DomainEvent, Unreadable, new_event
-from turnlog.storage.database import UNDECRYPTED, WHY_UNDECRYPTED
+from turnlog.storage.database import UNDECRYPTED, WHY_UNDECRYPTED, require_decrypted
 
 Fields = dict[str, Any]
 
@@ -64,10 +64,16 @@ def decode(row: StoredRow) -> DomainEvent:
 
 
 def decode_or_mark(row: StoredRow) -> DomainEvent:
-    """For a reader of many conversations, which must get past a damaged one."""
+    """For a reader of many conversations, which must get past a damaged one.
+
+    A sound event that only this process cannot read is not marked, since the reader would go past it for good.
+    """
     try:
         return decode(row)
     except CorruptLog as error:
+        require_decrypted(str(row.originator_id), row.state)
+        if row.topic not in UPCASTERS and all(layout.topic != row.topic for layout in LAYOUTS.values()):
+            raise
         return Unreadable(str(row.originator_id), max(0, row.originator_version), row.at, detail=error.detail)
 
 

@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from turnlog.domain.errors import ConfigurationError, quoted
 from turnlog.domain.times import micros
 from turnlog.projections.base import Row, Table
 
@@ -32,6 +33,12 @@ CLOSED = "The store is closed. Connect again."
 def stream_id(tenant: str, conversation: str) -> str:
     """Name a conversation's log. A tenant holds no slash, so the name can be split again."""
     return f"{tenant}/{conversation}"
+
+
+def require_decrypted(conversation: str, value: bytes) -> None:
+    """Tell a value that this process has no key for from a damaged one."""
+    if value.startswith(CIPHERTEXT) and value != UNDECRYPTED:
+        raise ConfigurationError(f"The conversation {quoted(conversation)} is encrypted. {NO_KEY}")
 
 
 def keys_of(stream: str) -> Params:

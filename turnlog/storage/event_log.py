@@ -10,7 +10,7 @@ from itertools import accumulate
 from turnlog.domain import events as ev
 from turnlog.domain import jsonio
 from turnlog.domain.attachments import marks_in, put_back
-from turnlog.domain.errors import ConfigurationError, CorruptLog, TurnlogError, quoted
+from turnlog.domain.errors import CorruptLog, quoted
 from turnlog.domain.ids import minted_version
 from turnlog.domain.ports import Notice
 from turnlog.domain.state import Head, State
@@ -23,14 +23,13 @@ from turnlog.projections.transcript.branch import Branch
 from turnlog.projections.transcript.transcript_index import jump_in
 from turnlog.storage.codec import StoredRow, decode
 from turnlog.storage.database import (
-    CIPHERTEXT,
-    NO_KEY,
     NO_LIMIT,
     UNDECRYPTED,
     WHY_UNDECRYPTED,
     Queryable,
     Question,
     keys_of,
+    require_decrypted,
 )
 from turnlog.storage.queries.transcript_index import ask_jumps
 
@@ -219,9 +218,8 @@ def state_in(stream: str, snapshot: bytes, calls: Iterable[Row] = ()) -> State:
     return state
 
 
-def unreadable_state(stream: str, snapshot: bytes) -> TurnlogError:
-    if snapshot.startswith(CIPHERTEXT) and snapshot != UNDECRYPTED:
-        return ConfigurationError(f"The conversation {quoted(stream)} is encrypted. {NO_KEY}")
+def unreadable_state(stream: str, snapshot: bytes) -> CorruptLog:
+    require_decrypted(stream, snapshot)
     cause = WHY_UNDECRYPTED if snapshot == UNDECRYPTED else "cannot be read"
     return CorruptLog(f"The stored state of {quoted(stream)} {cause}. Run `turnlog rebuild`.")
 

@@ -12,9 +12,9 @@ from turnlog.domain.errors import CorruptLog
 from turnlog.domain.state import State
 from turnlog.domain.tool_calls import CallRecord
 from turnlog.projections.base import Row
-from turnlog.projections.calls import call_from_row
+from turnlog.projections.calls import CALL_COLUMNS, call_from_row
 from turnlog.projections.conversations import read_snapshot
-from turnlog.storage.database import Database, Params
+from turnlog.storage.database import Database, Params, require_decrypted
 from turnlog.storage.event_log import unreadable_state
 from turnlog.storage.queries import Queries, T
 
@@ -52,6 +52,7 @@ def call_rows(rows: Sequence[Sequence[Any]]) -> list[CallRow]:
         try:
             found.append(CallRow(id, call_from_row(call)))
         except CorruptLog as error:
+            require_decrypted(id, call[len(CALL_COLUMNS) - 1])
             _warn_once(id, error.detail)
     return found
 
@@ -74,9 +75,7 @@ def placed_conversations(rows: Sequence[Sequence[Any]]) -> list[tuple[Any, Conve
         try:
             found.append(((*place, id), ConversationRow(id, *read_snapshot(snapshot), lease_until)))
         except (ValueError, TypeError):
-            if not isinstance(error := unreadable_state(id, snapshot), CorruptLog):
-                raise error from None
-            _warn_once(id, error.detail)
+            _warn_once(id, unreadable_state(id, snapshot).detail)
     return found
 
 
