@@ -25,9 +25,10 @@ from turnlog.projections.calls import CALLS
 from turnlog.projections.conversations import HEADS
 from turnlog.services.engine import Engine
 from turnlog.services.maintenance import integrity
-from turnlog.services.operations import appends, leases, repair, tool_calls, turns
+from turnlog.services.operations import appends, leases, repair, settlements, tool_calls, turns
 from turnlog.services.operations.base import Address
 from turnlog.services.repair.reaper import Reaper
+from turnlog.storage.queries.settling import KeyedCalls
 from turnlog.storage.rebuild import stored_rows
 
 FORMATS = ["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock"]
@@ -205,6 +206,25 @@ class CallRules(RuleBasedStateMachine):
             lambda: self.chat(side).settle(call.key, ran=ran, correct=correct),
         )
         self.seen.add("corrected" if before not in (None, call.settled) else f"settled {call.settled}")
+
+    @has_calls
+    @rule(side=either, answers=st.lists(st.tuples(recent, st.booleans(), st.booleans()), min_size=1, max_size=3))
+    def operator_settles_by_keys(self, side, answers):
+        """An answer corrects only the settlement that its author has seen, and a refusal spares the other answers."""
+        backend, sent, expected = self.backends[side], [], []
+        for back, ran, has_seen in {self.call(answer[0]).key: answer for answer in answers}.values():
+            call = self.call(back)
+            key, before = self.chat(side).call(call.key).idempotency_key, call.settled
+            version = KeyedCalls(backend.engine.database).find("default", [key])[key].call.output_version
+            sent.append({"idempotency_key": key, "ran": ran, "replaces": version if has_seen else version - 1})
+            try:
+                self.model.settle(call, ran, has_seen)
+                is_own_repeat = not has_seen and call.output is None
+                expected.append("saved" if call.settled != before or is_own_repeat else "refused")
+            except Refused:
+                expected.append("refused")
+        self.side = side
+        assert [one.status for one in settlements.settle_calls(backend, Address(), answers=sent).each] == expected
 
     @has_calls
     @rule(side=either, back=recent)
@@ -395,6 +415,7 @@ class CallRules(RuleBasedStateMachine):
                 self.job_beats(1 - side, back=1)
             self.stale_repair(side, None)
             self.operator_settles(side, 1, ran)
+            self.operator_settles_by_keys(1 - side, [(1, not ran, state == "issued"), (2, ran, False)])
             self.operator_settles(side, 1, beats, correct=True)
 
     @rule(side=either, claims=st.booleans())
