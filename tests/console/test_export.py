@@ -1,3 +1,5 @@
+import re
+
 from tests.console.scenes import on_one_database
 
 EXPORT, SETTLE = "/console/export", "/console/settle"
@@ -51,6 +53,28 @@ def test_a_call_on_record_is_shown_beside_its_line_and_is_not_offered(scene, vis
     page = visitor.upload(f"{key},paid\n".encode())
 
     assert f"settled: did not run Correct… Line 1 {key},paid" in page.text and SETTLE not in page.forms
+
+
+def test_a_call_that_is_set_apart_leads_to_where_it_can_be_settled(scene, visitor, clock):
+    (pending,) = doubts(scene, "a")
+    still_open = scene.hang("open").call("c1").idempotency_key
+    clock.advance(601)
+
+    page = visitor.upload(f"{pending},pending\n{still_open},paid\n".encode())
+
+    visitor.submit(visitor.open(page.links["Settle it alone"]), SETTLE, ran="yes")
+    assert settled(scene) == {"a": "ran"}
+    assert visitor.open(page.links["Preview repair"]).url.params["id"] == "open"
+
+
+def test_a_call_whose_tool_reported_an_effect_is_ticked_only_beside_a_line_of_success(scene, visitor):
+    (other,), chat = doubts(scene, "b"), scene.hang("a")
+    chat.report_attempt("c1", effect="charged")
+    key = chat.abort("c1", "hanging").idempotency_key
+
+    pages = [visitor.upload(export.encode()) for export in (f"{key},paid\n", f"{key},declined\n", other)]
+
+    assert [bool(re.search(f"tick@{key}[^>]* checked", page.html)) for page in pages] == [True, False, False]
 
 
 def test_a_preview_is_bounded_and_says_what_it_leaves_out(scene, visitor, monkeypatch):

@@ -76,6 +76,13 @@ def test_what_could_mislead_is_set_apart(keys, evidence):
     cases = {
         "{a},42.00\n{a},-42.00\n": "several",
         "{a},42.00\n{a},42.00\n": "several",
+        "{a},declined\n{a},declined\n": "failed",
+        "{a},42.00\n{a},cancelled\n": "several",
+        "{a},declined\n{a},paid\n": "several",
+        "{a},Failed,The bank returned the decline code 51.\n": "failed",
+        "{a},42.00,returned\n": "unclear",
+        '{{"key": "{a}", "status": "succeeded", "failure_code": null}}': "succeeded",
+        '{{"key": "{a}", "captured_at": null, "failure_code": "51"}}': "failed",
         "{a},42.00,refund\n": "unclear",
         "{a},pending\n": "unclear",
         "{a},paid,failed\n": "unclear",
@@ -190,7 +197,46 @@ def test_the_shell_never_overrules_the_record_and_a_second_run_changes_nothing(s
     assert settled(scene) == {"a": "ran", "b": "not_run"} and theirs.call("c1").settled is None
     assert "LEFT: It is on record as not_run." in first.text and "LEFT: The call is still open" in first.text
     assert "Keys of no call of this tenant: 1" in first.text and "0 calls settled" in second.text
-    assert "LEFT: It is on record as ran." in settle(answered.call("c1").idempotency_key, "--not-run").text
+    assert "LEFT: It is on record as not_run." in settle(f"{keys['b']},paid\n" * 2, "--ran").text
+    assert "LEFT: It is on record as ran." in settle(keys["a"], "--not-run").text
+
+
+@on_one_database
+def test_a_file_of_declines_settles_those_in_doubt_and_passes_over_those_that_the_tools_reported(scene, keys, settle):
+    answered, late = scene.hang("answered"), scene.doubt("late")
+    for chat in (answered, late):
+        chat.record_output("c1", "Declined.")
+    listed = [keys["a"], keys["a"], keys["b"], *(chat.call("c1").idempotency_key for chat in (answered, late))]
+
+    done = settle("".join(f"{key},42.00,declined\n" for key in listed), "--not-run")
+
+    assert (done.status, settled(scene)) == (0, {"a": "not_run", "b": "not_run", "late": "ran"})
+    assert "Already on record: 2" in done.text and "turnlog settle" not in done.text
+
+
+@on_one_database
+def test_each_call_that_is_left_can_be_settled_as_the_shell_says(scene, keys, settle, db):
+    paid, denied = scene.hang("paid"), scene.hang("denied", waiting=["c1"])
+    paid.report_attempt("c1", effect="charged")
+    paid.abort("c1", "hanging")
+    denied.abort("c1", "denied")
+    paid_key, denied_key = (chat.call("c1").idempotency_key for chat in (paid, denied))
+
+    done = settle(f"{paid_key},declined\n{keys['a']},pending\n", "--not-run")
+
+    assert settled(scene) == {} and "LEFT: Its tool reported an effect." in done.text
+    assert "turnlog settle CONVERSATION CALL" in done.text
+    for _, id, call, *_ in (line.split() for line in done.text.splitlines() if "LEFT" in line):
+        assert command("settle", id, call, "--not-run", *db.arguments).status == 0
+    assert settled(scene) == {"a": "not_run", "paid": "not_run"}
+    assert "aborted as not_run. Only its tool's output" in settle(denied_key, "--ran").text
+
+
+@on_one_database
+def test_a_damaged_call_does_not_keep_the_others_from_being_settled(scene, keys, settle, db):
+    db.sql("UPDATE turnlog_calls SET rest = x'00' WHERE conversation = 'b'")
+
+    assert "1 call settled" in settle(f"{keys['a']}\n{keys['b']}\n", "--ran").text
 
 
 @on_one_database

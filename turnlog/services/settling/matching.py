@@ -51,6 +51,8 @@ class Match(NamedTuple):
 
     def supports(self, *, ran: bool) -> bool:
         """Say whether the answer can be taken for this call without a person looking at its lines."""
+        if self.call.took_effect and not ran:
+            return False
         return self.evidence in ("plain", "succeeded" if ran else "failed")
 
 
@@ -70,6 +72,7 @@ class _Seen:
     is_exact: bool = True
     is_shared: bool = False
     is_bare: bool = True  # they hold nothing but keys, so a repeat means nothing
+    has_wordless_line: bool = False
     words: dict[str, Tone] = field(default_factory=dict)
 
 
@@ -125,6 +128,7 @@ def _read(lines: list[str], finder: text.KeyFinder) -> tuple[dict[str, _Seen], d
             found.is_exact &= key not in inexact
             found.is_shared |= len(excerpts) > 1
             found.is_bare &= is_bare
+            found.has_wordless_line |= not words
             found.words |= words
             if found.count <= _LINES_KEPT:
                 found.lines.append(Line(number, excerpt))
@@ -136,7 +140,10 @@ def _evidence(found: _Seen, tool: str) -> Evidence:
         return "inexact"
     if found.is_bare:
         return "plain"
-    if found.count > 1:
+    only_failed = {*found.words.values()} == {
+        "failed"
+    } and not found.has_wordless_line  # as each try of a bad card does
+    if found.count > 1 and not (only_failed and tone_of(found.words, tool)):
         return "several"
     return "shared" if found.is_shared else tone_of(found.words, tool) or "plain"
 

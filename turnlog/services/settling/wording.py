@@ -14,20 +14,21 @@ _WORDS: dict[Tone, str] = {
     "failed": "declined?|fail(?:ed|ure)?|rejected|refused|denied|blocked|error|unpaid|unsuccessful|expired|insufficient"
     "|cancell?ed|void(?:ed)?|abgelehnt|fehlgeschlagen|storniert|refus.e?|rejet.e?|.chou.e?|annul.e?"
     "|rechazad[oa]|fallid[oa]|denegad[oa]|cancelad[oa]",
-    "unclear": "pending|processing|incomplete|uncaptured|refund(?:ed)?|revers(?:ed|al)|returned|chargeback|disputed?"
+    "unclear": "pending|processing|incomplete|uncaptured|refund(?:ed)?|revers(?:ed|al)|chargeback|disputed?"
+    "|returned(?! (?:the|an?) )"  # a bank that "returned the code 51" has returned no money
     "|ausstehend|vorgemerkt|erstattet|(?:r.ck)?erstattung|r.cklastschrift|en attente|rembours(?:ement|.e?)"
     "|pendiente|reembols(?:o|ad[oa])",
 }
 _WORD = re.compile(
     r"(?<![^\W_])(?P<negated>(?:not|nicht|non|no)[ _])?(?:"
     + "|".join(f"(?P<{tone}>{words})" for tone, words in _WORDS.items())
-    + r""")(?![^\W_])(?P<unset>["']?\s?[:=]\s?(?:false|null|none|""|0(?=[,}]|$)))?"""
+    + r""")(?![^\W_])(?P<unset>\w{0,30}["']?\s?[:=]\s?(?:false|null|none|""|0(?=[,}]|$)))?"""
 )
 _UNDOING = ("refund", "revers", "return", "cancel", "void")  # for a tool of such a name, that word is no bad news
 
 
 def words_in(line: str) -> dict[str, Tone]:
-    """`not paid` and `"paid": false` tell of a failure, and `"refunded": false` tells nothing."""
+    """`not paid` and `"paid": false` tell of a failure, and `"refunded": false` or `"error_code": null` of nothing."""
     words: dict[str, Tone] = {}
     for found in _WORD.finditer(line.lower()):
         tone = next(tone for tone in _WORDS if found[tone])
