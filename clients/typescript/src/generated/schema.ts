@@ -2361,6 +2361,8 @@ export interface components {
             snippet: string;
             /** Title */
             title: string | null;
+            /** Version */
+            version?: number | null;
         };
         /** SearchPage */
         SearchPage: {
