@@ -17,7 +17,8 @@ from starlette.requests import Request
 from starlette.routing import compile_path
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-import turnlog.client.store  # (importing the Python face declares every operation)
+import turnlog.client.store  # (importing the Python face declares every operation but these)
+import turnlog.services.operations.children
 import turnlog.services.operations.doctor
 import turnlog.services.operations.verdicts  # noqa: F401
 from turnlog.api.access import Access, decoded
