@@ -20,6 +20,7 @@ from turnlog.domain import jsonio
 from turnlog.formats import get_format
 from turnlog.formats.parts import Setting
 from turnlog.formats.steps import Output, Slot, Stored
+from turnlog.projections.messages.marks import is_notice
 from turnlog.projections.transcript import rewriting
 from turnlog.projections.transcript.branch import Branch
 from turnlog.projections.transcript.circumstances import Circumstances
@@ -119,6 +120,7 @@ class Fold:
                 pinned=event.role == "system",
                 topic=_topic(event) if event.role == "system" else None,
                 notice=event.notice,
+                note=not event.notice and is_notice(event),
                 partial=event.partial,
                 answers=event.role == "model" and not (event.partial and event.based_on is None),
             )

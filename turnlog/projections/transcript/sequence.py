@@ -19,6 +19,7 @@ class PlacedStep(Step):
     pinned: bool = False  # it was stored as system text and still is, so no window or summary drops it
     topic: str | None = None  # of a pinned setting, see `Setting.topic`
     notice: bool = False  # see `MessageAppended.notice`
+    note: bool = False  # a runner's recovery note, which is stored as a user's message
     answers: bool = False  # its model is known to have seen every step before it
     compacted: bool = False
     partial: bool = False  # see `MessageAppended.partial`

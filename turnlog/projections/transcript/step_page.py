@@ -50,6 +50,7 @@ class StepFacts:
     # The places of its outputs in the order of their calls, those of one turn together. Frameworks send them so.
     order: tuple[int, ...] = ()
     superseded_in: str | None = None  # the format whose provider is sent a compaction in its place
+    note: bool = False  # a runner's recovery note, which is stored as a user's message
 
 
 @dataclass(slots=True)

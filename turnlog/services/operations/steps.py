@@ -117,7 +117,7 @@ def _logged(
     order, superseded_in = _order(step, turn_marks) if step.outputs else (), None
     if compaction and step is not compaction.step and compaction.covers(step):
         superseded_in = compaction.message.format
-    facts = _facts(shown, step.turn_id, step.notice, step.partial, order, superseded_in)
+    facts = _facts(shown, step.turn_id, step.notice, step.partial, order, superseded_in, step.note)
     calls = [replace(slot) for slot in step.calls] if step.calls else _NONE
     outputs, earlier = step.outputs[:] if step.outputs else _NONE, step.earlier[:] if step.earlier else _NONE
     return LoggedStep(
