@@ -125,6 +125,11 @@ export class Conversation {
     return this.request("send", fields, options);
   }
 
+  /** What has been streamed and is in no message yet, and whether more is to come. Poll it with the last `after`. */
+  draft(fields: ChatFields<"read_draft"> = {}, options?: RequestOptions) {
+    return this.request("read_draft", fields, options);
+  }
+
   /** What was sent and has not been taken up, in order. */
   async inbox(options?: RequestOptions) {
     return (await this.request("list_inbox", {}, options)).inputs;

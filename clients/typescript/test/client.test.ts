@@ -68,6 +68,28 @@ test("input waits in the inbox, once however often it is sent, until it is withd
   assert.deepEqual(await listed({ given_up: true }), [chat.id]);
 });
 
+test("a backend sends for an owner, polls the draft, edits, and reads the branch that it left", async () => {
+  const [chat, agent] = [store.conversation("drafts"), "drafter"];
+  await chat.send({ ...say("One."), agent, owner: "ann", client_id: "m1" });
+  await assert.rejects(chat.send({ ...say("Mine."), agent, owner: "bob" }), { code: "unknown_conversation" });
+  assert.equal((await chat.draft()).status, "due");
+  const turn = (await chat.request("take_up", { agent })).turn?.turn_id ?? "";
+  await chat.request("publish", { turn, chunks: ["So"] });
+  const { after } = await chat.draft();
+  await chat.request("publish", { turn, chunks: [" far"] });
+  const { status, parts } = await chat.draft({ after });
+  assert.deepEqual([status, parts.map(({ text }) => text)], ["answering", [" far"]]);
+  await chat.request("end_turn", { turn });
+
+  const [question] = (await chat.messages()).messages;
+  assert.equal(question?.client_id, "m1");
+  await chat.send({ ...say("Uno."), agent, rewind_before: question.id });
+  for (const fields of [{ branch: question.id }, { around: question.id }]) {
+    const { messages, is_live } = await chat.messages(fields);
+    assert.deepEqual([messages.map(({ id }) => id), is_live], [[question.id], false]);
+  }
+});
+
 test("a waiting call gets one decision", async () => {
   const [approved, denied] = [store.conversation("approved"), store.conversation("denied")];
   for (const chat of [approved, denied]) await chat.append({ format, messages: [asking], waiting: ["c1"] });

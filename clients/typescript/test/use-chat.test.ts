@@ -2,14 +2,18 @@
 
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { after, test } from "node:test";
 import {
   AbstractChat,
   DefaultChatTransport,
   isToolUIPart,
+  isStepCount,
+  lastAssistantMessageIsCompleteWithApprovalResponses,
   lastAssistantMessageIsCompleteWithToolCalls,
   type ChatInit,
   type ChatState,
+  type ToolExecutionOptions,
   type UIMessage,
 } from "ai";
 import { connect } from "turnlog";
@@ -88,6 +92,13 @@ class Page extends AbstractChat<UIMessage> {
     await this.sendMessage();
   }
 }
+
+/** A page that sends by itself once its calls have results or verdicts. */
+const eager = (id: string, messages: UIMessage[]) =>
+  Page.showing(id, messages, api, {
+    sendAutomaticallyWhen: (chat) =>
+      lastAssistantMessageIsCompleteWithToolCalls(chat) || lastAssistantMessageIsCompleteWithApprovalResponses(chat),
+  });
 
 const calls = async (conversation_id: string) => (await store.request("list_calls", { conversation_id })).calls;
 
@@ -218,6 +229,7 @@ test("a page that resumes after a kill shows the text that was kept once", async
   const { turn_id } = await chat.info();
   await chat.cancel();
   await chat.request("end_turn", { turn: turn_id ?? "" });
+  await chat.turn({}, () => undefined); // so the last turn's chunks are not the killed run's
   for (const page of [Page.showing(chat.id, first.messages), await Page.open(chat.id)]) {
     await page.resumeStream();
     assert.deepEqual(page.shown, [
@@ -289,8 +301,9 @@ test("a page gets the approval that it has just missed, and can give it", async 
 test("a call that was approved elsewhere is shown so, and the page can go on with it", async () => {
   await (await Page.open("approved elsewhere")).sendMessage({ text: "call refund" });
   await store.conversation("approved elsewhere").approve((await calls("approved elsewhere"))[0]?.key ?? "");
-  const page = await Page.open("approved elsewhere");
+  const page = eager("approved elsewhere", (await Page.open("approved elsewhere")).messages);
   await page.resumeStream();
+  assert.equal((await calls(page.id))[0]?.state, "waiting"); // a load alone pays nothing
   assert.equal(page.lastMessage?.parts.find(isToolUIPart)?.state, "approval-responded");
   await page.sendMessage();
   assert.deepEqual([page.error, (await calls(page.id))[0]?.state], [undefined, "answered"]);
@@ -303,13 +316,134 @@ test("resuming asks the page for a client tool that waits, and restarts no run t
     const id = `ends with ${name}`;
     await generateText(store.conversation(id), { model: chatModel(model.url), tools, prompt: `call ${name}` });
     const [loaded, requests] = [await Page.open(id), model.requests.length];
-    const page = Page.showing(id, loaded.messages, api, {
-      sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithToolCalls,
-    });
+    const page = eager(id, loaded.messages);
     await page.resumeStream();
     assert.deepEqual([page.shown, page.askedFor], [loaded.shown, name === "locate" ? [name] : []]);
     assert.equal(model.requests.length, requests);
   }
+});
+
+/** Begins a run in this process. Its tool `hang` ends when the run is stopped. */
+function hanging(id: string, prompt: string) {
+  const inputSchema = z.object({});
+  const execute = async (_: unknown, { abortSignal }: ToolExecutionOptions<unknown>) => {
+    if (abortSignal && !abortSignal.aborted) await once(abortSignal, "abort");
+    throw new Error("Stopped.");
+  };
+  const tools = { hang: { inputSchema, execute }, locate: { inputSchema, outputSchema: z.string() } };
+  return streamText(store.conversation(id), { model: chatModel(model.url), tools, prompt });
+}
+
+async function stopWhileHanging(id: string): Promise<void> {
+  await waitUntil(async () => (await calls(id)).some(({ state }) => state === "running"));
+  await store.conversation(id).cancel();
+  await waitUntil(async () => (await store.conversation(id).info()).turn_id === null);
+}
+
+test("a page that watches a run being stopped between two steps does not start it again", async () => {
+  const chat = store.conversation("stopped between steps");
+  let isOver = false;
+  const { stream } = await streamText(chat, {
+    model: chatModel(model.url),
+    tools: { orders: { inputSchema: z.object({}), execute: () => 1 } },
+    prompt: "call orders",
+    stopWhen: isStepCount(5),
+    prepareStep: async ({ stepNumber }) => {
+      if (stepNumber > 0) await waitUntil(() => isOver);
+      return undefined;
+    },
+  });
+  const page = eager(chat.id, (await Page.open(chat.id)).messages);
+  const resumed = page.resumeStream();
+  await waitUntil(() => page.status === "streaming" && page.lastMessage?.parts.find(isToolUIPart)?.output);
+  const requests = model.requests.length;
+  await chat.cancel();
+  await Promise.all([collect(stream), resumed]);
+  isOver = true;
+  assert.deepEqual([page.error, model.requests.length], [undefined, requests]);
+
+  await page.sendMessage(); // as the page that began the run does by itself
+  assert.deepEqual([page.error?.message, model.requests.length], ["conflict", requests]);
+  await page.regenerate();
+  assert.deepEqual([page.error, (await calls(chat.id)).length], [undefined, 1]);
+});
+
+test("a page that sends back the calls of a run that was stopped in a tool does not start it again", async () => {
+  await hanging("stopped in a tool", "call hang");
+  await stopWhileHanging("stopped in a tool");
+  const [page, requests] = [await Page.open("stopped in a tool"), model.requests.length];
+  await page.sendMessage();
+  assert.deepEqual([page.error?.message, model.requests.length], ["conflict", requests]);
+});
+
+test("a load does not run the client tool of a run that was stopped", async () => {
+  await hanging("stopped with a client tool", "call hang locate");
+  await stopWhileHanging("stopped with a client tool");
+  const loaded = await Page.open("stopped with a client tool");
+  const page = eager(loaded.id, loaded.messages);
+  await page.resumeStream();
+  assert.deepEqual([page.shown, page.askedFor], [loaded.shown, []]);
+});
+
+test("an answer that a user's message has steered is one message, on every page", async () => {
+  const chat = store.conversation("steered");
+  const execute = async () => {
+    await chat.append({ format: "openai-chat", messages: [{ role: "user", content: "Be brief." }] });
+    return 1;
+  };
+  await generateText(chat, { model: chatModel(model.url), prompt: "Hello." });
+  const { stream, generateMessageId } = await streamText(chat, {
+    model: chatModel(model.url),
+    tools: { orders: { inputSchema: z.object({}), execute } },
+    prompt: "call orders",
+    stopWhen: isStepCount(5),
+  });
+  await collect(stream);
+  const page = await Page.open(chat.id);
+  const whole = [
+    ["user", "call orders"],
+    ["user", "Be brief."],
+    ["assistant", ["tool-orders", "output-available", {}, 1], "Done."],
+  ];
+  assert.deepEqual([page.shown.slice(2), page.lastMessage?.id], [whole, generateMessageId()]);
+  await page.resumeStream();
+  assert.deepEqual(page.shown.slice(2), whole);
+});
+
+test("imported answers that share an id stay apart", async () => {
+  const said = ["One.", "Two.", "Three.", "Four."].map((text, place): UIMessage => {
+    const parts = [{ type: "text", text } as const];
+    return place % 2 ? { id: "", role: "assistant", parts } : { id: text, role: "user", parts };
+  });
+  const page = Page.showing("imported", said);
+  await page.sendMessage({ text: "Five." });
+  assert.deepEqual([page.messages.length, (await Page.open(page.id)).shown], [6, page.shown]);
+});
+
+test("a page that goes on with an answer that broke off shows it once when it resumes", async () => {
+  const page = await Page.open("broke off");
+  model.breaksOff = true;
+  await page.sendMessage({ text: "Hello." });
+  await waitUntil(async () => (await store.conversation(page.id).info()).turn_id === null);
+  await page.sendMessage();
+  await page.resumeStream();
+  assert.deepEqual(page.shown, [
+    ["user", "Hello."],
+    ["assistant", "Done."],
+  ]);
+});
+
+test("the replacement of a withheld answer takes its place on a page that resumes", async () => {
+  const page = await Page.open("withheld");
+  await page.sendMessage({ text: "Hello." });
+  const chat = store.conversation(page.id);
+  const version = (await chat.messages()).messages[1]?.version ?? 0;
+  await chat.request("withhold", { replacements: [{ version, message: { role: "assistant", content: "No." } }] });
+  await page.resumeStream();
+  assert.deepEqual(page.shown, [
+    ["user", "Hello."],
+    ["assistant", "No."],
+  ]);
 });
 
 test("an answer that has ended is repeated with no more than its run published", async () => {
@@ -464,4 +598,54 @@ test("a page that resumes in another kind of writer's turn gets its answer when 
     ["user", "Hello."],
     ["assistant", "Hi there."],
   ]);
+});
+
+test("a page that resumes just after a send gets the worker's answer, and not the one before", async () => {
+  const [chat, format, agent] = [store.conversation("sent"), "openai-chat" as const, "support"];
+  await generateText(chat, { model: chatModel(model.url), prompt: "Hello." });
+  await chat.send({ format, agent, messages: [{ role: "user", content: "And now?" }] });
+  const stream = await resumeUIMessageStream(chat);
+  const turn_id = (await chat.request("take_up", { agent })).turn?.turn_id ?? "";
+  await chat.append({ format, turn_id, messages: [{ role: "assistant", content: "Soon." }] });
+  await chat.request("end_turn", { turn: turn_id });
+  assert.match(JSON.stringify(stream && (await collect(stream))), /^(?!.*Done).*Soon/);
+});
+
+test("a runner's recovery note is no question, and parts no answer", async () => {
+  const [chat, format] = [store.conversation("recovered"), "openai-chat" as const];
+  await chat.turn({ format, messages: [{ role: "user", content: "Hello." }] }, async (turn) => {
+    await turn.append({ format, messages: [{ role: "assistant", content: "Hm." }] });
+    await turn.append({ format, messages: [{ role: "user", content: "[Recovery note: truncated] Go on." }] });
+    await turn.append({ format, messages: [{ role: "assistant", content: "Hi." }] });
+  });
+  const page = await Page.open(chat.id);
+  await page.resumeStream();
+  assert.deepEqual(page.shown, [
+    ["user", "Hello."],
+    ["assistant", "Hm.", "Hi."],
+  ]);
+  await page.regenerate();
+  assert.deepEqual(
+    model.history.map(({ content }) => content),
+    ["Hello."],
+  );
+});
+
+test("a call that waits for its sub-agent asks for no approval, and takes none", async () => {
+  const [chat, child, format] = [store.conversation("parent"), store.conversation("child"), "openai-chat" as const];
+  const asking = formats[format]("c1").slice(0, 2).flat();
+  const key = await chat.turn({ agent: "support" }, async (turn) => {
+    const call = (await turn.append({ format, messages: asking })).open_calls[0]?.key ?? "";
+    await turn.start(call);
+    await chat.request("call_child", { call, turn_id: turn.id, child: child.id });
+    await child.append({ format, messages: asking, waiting: ["c1"] });
+    await chat.request("release_call", { call, turn_id: turn.id });
+    return call;
+  });
+  const page = await Page.open(chat.id);
+  assert.equal(page.lastMessage?.parts.find(isToolUIPart)?.state, "input-available");
+  const content = [{ type: "tool-approval-response", approvalId: key, approved: true } as const];
+  const settings = { model: chatModel(model.url), messages: [{ role: "tool" as const, content }] };
+  await assert.rejects(generateText(chat, settings), { code: "calls_open" });
+  assert.equal((await calls(chat.id))[0]?.state, "waiting");
 });

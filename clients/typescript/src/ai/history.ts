@@ -3,12 +3,15 @@
 import { hasCode } from "../errors.js";
 import type { Answer, Schemas } from "../operations.js";
 import type { Conversation } from "../store.js";
-import type { ChatMessage } from "./codec.js";
+import { keptIn, type ChatMessage } from "./codec.js";
 
 export interface StoredMessage {
   version: number;
   format: string;
-  /** A notice of turnlog's counts as `system`, though a model gets it from the user. */
+  /** The id that a page knows it by, also after it was withheld. All responses of one answer have the same. */
+  id: string | undefined;
+  turnId: string | undefined;
+  /** A notice of turnlog's or a runner's recovery note counts as `system`, though a model gets it from the user. */
   role: "system" | "user" | "model";
   /** A model's text that was cut short, or the notice of a stop. */
   stopped: boolean;
@@ -24,6 +27,8 @@ export interface StoredCall {
   name: string;
   waiting: boolean;
   denied: boolean;
+  /** It was aborted because its turn was cancelled. */
+  stopped: boolean;
   /** Its output, or the text of its abort. */
   result?: StoredResult;
   /** An output that came after the abort, or that settled it. */
@@ -41,6 +46,23 @@ type Page = Answer<"read_steps">;
 type Step = Page["steps"][number];
 
 const FIRST_READ = 4; // steps, and then twice as many
+
+/** What follows the user's last message, with the part of that answer which came before a message that steered it. */
+export function lastAnswer(messages: StoredMessage[]): StoredMessage[] {
+  return messages.slice(startOfLastAnswer(messages)).filter(({ role }) => role !== "user");
+}
+
+function startOfLastAnswer(messages: StoredMessage[]): number {
+  const start = messages.findLastIndex(({ role }) => role === "user") + 1;
+  const place = messages.findLastIndex(({ role }, index) => index < start && role === "model");
+  const next = messages.slice(start).find(({ role }) => role === "model");
+  return areOfOneRun(messages[place], next) ? startOfLastAnswer(messages.slice(0, place + 1)) : start;
+}
+
+/** A run's responses are one message to a page, whatever a user says between them. */
+export function areOfOneRun(one: StoredMessage | undefined, other: StoredMessage | undefined): boolean {
+  return one?.id !== undefined && one.turnId !== undefined && one.id === other?.id && one.turnId === other.turnId;
+}
 
 /** It only holds what the server says. Which steps are on the branch, and each call's state, are decided there. */
 export class History {
@@ -80,14 +102,15 @@ export class History {
     }
   }
 
-  /** Reads the end of a conversation, at least as far back as the last message of a user. */
-  static async readEnd(chat: Conversation): Promise<StoredMessage[]> {
+  /** Reads `lastAnswer`, and little more. */
+  static async readLastAnswer(chat: Conversation): Promise<StoredMessage[]> {
     for (let last = FIRST_READ; ; last *= 2) {
       const history = new History(chat);
       const page = await history.#read(last);
       if (!page) return [];
       const { messages } = history.#take(page);
-      if (page.reach === "branch" || messages.some(({ role }) => role === "user")) return messages;
+      const before = messages.slice(0, startOfLastAnswer(messages));
+      if (page.reach === "branch" || before.some(({ role }) => role === "model")) return lastAnswer(messages);
     }
   }
 
@@ -114,7 +137,14 @@ export class History {
 
   #take(page: Page): this {
     for (const { key, call_id: id, name, state, reason } of page.calls ?? []) {
-      const now = { key, id, name, waiting: state === "waiting", denied: reason === "denied" };
+      const now = {
+        key,
+        id,
+        name,
+        waiting: state === "waiting",
+        denied: reason === "denied",
+        stopped: reason === "stopped",
+      };
       this.#calls.set(key, Object.assign(this.#calls.get(key) ?? {}, now));
     }
     const added = page.steps.flatMap((step) => this.#takeMessages(step, page));
@@ -140,11 +170,14 @@ export class History {
       const isWithheld = page.protected?.[version] !== undefined;
       const message = isWithheld ? step.messages.find((each) => each.version === version)?.message : written;
       if (this.#stored.has(version) || !message) return [];
-      const { notice, partial } = step.facts;
+      const { notice, note, partial, turn_id } = step.facts;
+      const kept = keptIn(written as ChatMessage);
       const stored: StoredMessage = {
         version,
         format,
-        role: notice ? "system" : (original.role as StoredMessage["role"]),
+        id: kept.id ?? keptIn(message as ChatMessage).id,
+        turnId: turn_id ?? undefined,
+        role: notice || (note && !kept.message) ? "system" : (original.role as StoredMessage["role"]),
         stopped: partial === true || notice === true,
         message: message as ChatMessage,
         replacements: (page.replacements?.[version] ?? []).filter(Boolean),

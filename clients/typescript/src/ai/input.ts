@@ -127,11 +127,14 @@ export async function storeNew(
   const waitingCall = (id: string | undefined) => findWaiting(turn, history, incoming, id);
 
   const verdicts = new Map<StoredCall, Verdict>();
+  let results = 0;
   for (const part of toolParts(fresh)) {
     if (part.type === "tool-result") {
       const call = waitingCall(part.toolCallId);
       // A caller cannot make up the result of a tool that the server runs.
-      if (call && isClientTool(tools, call.name)) await storeOutput(turn, call.key, part.output);
+      if (!call || !isClientTool(tools, call.name)) continue;
+      await storeOutput(turn, call.key, part.output);
+      results++;
       continue;
     }
     const request = approvalRequests(incoming).findLast(({ approvalId }) => approvalId === part.approvalId);
@@ -142,6 +145,11 @@ export async function storeNew(
   }
 
   const users = fresh.flatMap(({ message, kept }) => (message.role === "user" ? writeUser(message, kept) : []));
+  // `sendAutomaticallyWhen` sends back the finished calls of a run that someone has just stopped.
+  const onlyRepeats = toolParts(fresh).length > 0 && users.length + results + verdicts.size === 0;
+  if (onlyRepeats && wasStopped(history.messages)) {
+    throw refusal("conflict", "The run was stopped, and the request has nothing new. Regenerate, or send a message.");
+  }
   const { known, rewindTo } = await compare(history, users, regenerate);
   // Of several messages that the log has never seen, or of one that is sent again, some may be the erased ones.
   if (history.wasErased && known === 0 && users.length > (regenerate ? 0 : 1)) {
@@ -157,6 +165,12 @@ export async function storeNew(
 export function isAnswered(messages: StoredMessage[]): boolean {
   const last = messages.at(-1);
   return last?.role === "model" && last.calls.length === 0 && !last.stopped;
+}
+
+/** Says whether the last run was cut short. The log tells that by a notice, or by the aborts of its calls. */
+function wasStopped(messages: StoredMessage[]): boolean {
+  const last = messages.at(-1);
+  return last !== undefined && (last.stopped || last.calls.some(({ stopped }) => stopped));
 }
 
 /** The SDK's request and response for each verdict, which make it run an approved tool or report a denial. */
@@ -245,6 +259,8 @@ function findWaiting(
   const call = history.messages
     .flatMap((message) => message.calls)
     .find((each) => each.waiting && (each.key === name || each.id === name));
+  // One that waits for its sub-agent is not a person's or a client's to answer.
+  if (turn.began.open_calls.some(({ key, children }) => key === call?.key && children?.length)) return undefined;
   if (!call || call.key === name) return call;
   const theirs = incoming.flatMap(({ message }) => callsOf(message)).findLast((part) => part.toolCallId === name);
   const ours = callPart(turn, history, call).part;

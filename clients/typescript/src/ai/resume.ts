@@ -8,16 +8,20 @@ import { keptIn } from "./codec.js";
 import { History } from "./history.js";
 import { isAnswered } from "./input.js";
 import { sdk } from "./sdk.js";
-import { sinceLastQuestion, uiMessages } from "./ui.js";
+import { uiMessages } from "./ui.js";
+
+/** This finish reason keeps `sendAutomaticallyWhen` from going on with a run. */
+const INTERRUPTED = "interrupted";
 
 /**
- * The last answer from its beginning, for `useChat({ resume: true })`. It follows an answer that is under way, and
- * repeats one that has ended, which it may have done since the page loaded. It is undefined if there is neither.
+ * The last answer from its beginning, for `useChat({ resume: true })`. It follows an answer that is under way or that
+ * a worker owes, and repeats one that has ended, which it may have done since the page loaded. Else it is undefined.
  * Cancelling the stream does not stop the run.
  */
 export async function resumeUIMessageStream(chat: Conversation): Promise<ReadableStream<UIMessageChunk> | undefined> {
   try {
-    if ((await chat.info()).turn_id !== null) return streamOf((signal) => liveAnswer(chat, signal));
+    const { turn_id, answer_due_at } = await chat.info();
+    if (turn_id ?? answer_due_at) return streamOf((signal) => liveAnswer(chat, signal));
   } catch (error) {
     if (hasCode(error, "unknown_conversation")) return undefined;
     throw error;
@@ -40,18 +44,21 @@ async function* liveAnswer(chat: Conversation, signal: AbortSignal): AsyncGenera
   }
   if (signal.aborted) return;
   if (!last) yield* await storedAnswer(chat);
-  else if (!["finish", "error", "abort"].includes(last.type)) yield BROKE_OFF;
+  else if (last.type === "abort") yield { type: "finish", finishReason: INTERRUPTED };
+  else if (last.type !== "finish" && last.type !== "error") yield BROKE_OFF;
 }
 
 async function storedAnswer(chat: Conversation): Promise<UIMessageChunk[]> {
-  const messages = sinceLastQuestion(await History.readEnd(chat));
-  const responses = messages.filter(({ role }) => role === "model").map(({ message }) => keptIn(message));
+  const messages = await History.readLastAnswer(chat);
+  const stored = messages.filter(({ role }) => role === "model");
+  const responses = stored.map(({ message }) => keptIn(message));
   // A page gets no more here than its run would have published.
   if (responses.some(({ message, published }) => message && !published)) return [];
   // The server has kept the text of a run that died, without its id. A page that watched would show it twice.
-  const first = messages.find(({ role }) => role === "model");
-  if (first?.stopped && !keptIn(first.message).id && beginsARun((await chat.request("read_chunks")).chunks[0]?.data))
-    return [];
+  if (stored.every(({ stopped, turnId }) => stopped && !turnId)) return [];
+  const waitsForTheClient = stored.some(({ message, calls }) =>
+    calls.some(({ id, waiting }) => waiting && keptIn(message).clientCalls?.includes(id)),
+  );
   const published = {
     reasoning: responses.every((kept) => kept.published?.reasoning !== false),
     errors: responses.every((kept) => kept.published?.errors !== false),
@@ -59,8 +66,9 @@ async function storedAnswer(chat: Conversation): Promise<UIMessageChunk[]> {
   const [answer] = await uiMessages(chat, messages);
   if (!answer) return [];
   const open = messages.some(({ calls }) => calls.some(({ result, late }) => !result && !late));
-  // `interrupted` keeps `sendAutomaticallyWhen` from going on with a run that was stopped.
-  const finishReason = open ? "tool-calls" : isAnswered(messages) ? "stop" : "interrupted";
+  const waitsForAPerson = answer.parts.some((part) => sdk.isToolUIPart(part) && part.state === "approval-requested");
+  const finishReason =
+    waitsForTheClient || waitsForAPerson ? "tool-calls" : isAnswered(messages) ? "stop" : INTERRUPTED;
   return [
     { type: "start", messageId: answer.id },
     ...chunksOf(answer, published, open),

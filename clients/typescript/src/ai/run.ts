@@ -139,7 +139,7 @@ export class Run {
     try {
       run.#verdicts = await storeNew(turn, history, incoming, tools, given.ui?.trigger === "regenerate-message");
       await run.#start();
-      run.answer = await currentAnswer(history);
+      run.answer = await currentAnswer(history, given.ui?.messages.at(-1));
     } catch (error) {
       await run.abandon();
       throw error;

@@ -21,7 +21,7 @@ import {
   type ToolOutput,
 } from "./codec.js";
 import { referenceOf, urlOf } from "./files.js";
-import { History, type StoredCall, type StoredMessage, type StoredResult } from "./history.js";
+import { areOfOneRun, History, lastAnswer, type StoredCall, type StoredMessage, type StoredResult } from "./history.js";
 import { sdk } from "./sdk.js";
 
 export type UIPart = UIMessage["parts"][number];
@@ -36,42 +36,59 @@ export async function loadUIMessages<Message extends UIMessage = UIMessage>(chat
   return (await uiMessages(chat, messages)) as Message[];
 }
 
-/** The assistant's message that a run goes on with, as after an approval, or else a new one. */
-export async function currentAnswer({ chat, messages }: History): Promise<UIMessage> {
-  const [answer] = await uiMessages(chat, sinceLastQuestion(messages));
-  return answer ?? { id: sdk.generateId(), role: "assistant", parts: [] };
-}
-
-export function sinceLastQuestion(messages: StoredMessage[]): StoredMessage[] {
-  return messages.slice(messages.findLastIndex(({ role }) => role === "user") + 1);
+/**
+ * The assistant's message that a run goes on with, as after an approval, or else a new one. A page's `last` message
+ * may be one that broke off and was not stored. The page goes on in it, so the new one takes its id.
+ */
+export async function currentAnswer({ chat, messages }: History, last: UIMessage | undefined): Promise<UIMessage> {
+  const [answer] = await uiMessages(chat, lastAnswer(messages));
+  const brokeOff = last?.role === "assistant" && !messages.some((stored) => uiId(stored) === last.id);
+  return answer ?? { id: brokeOff ? last.id : sdk.generateId(), role: "assistant", parts: [] };
 }
 
 export function uiId(stored: StoredMessage): string {
-  return keptIn(stored.message).id ?? `turnlog-${stored.version}`;
+  return stored.id ?? `turnlog-${stored.version}`;
 }
 
 export async function uiMessages(chat: Conversation, messages: StoredMessage[]): Promise<UIMessage[]> {
   const said = messages.filter(({ role }) => role !== "system");
   const shownAt = await readShown(chat, said.filter(needsShown));
+  if (said.some(hasForeignWaitingCall)) await showSubAgentsAsRunning(chat, shownAt.values());
   const calls = new Map(said.flatMap((stored) => stored.calls).map((call) => [call.key, call]));
   const all: UIMessage[] = [];
   let answer: UIMessage | undefined;
+  let response: StoredMessage | undefined;
   for (const stored of said) {
     const { message, metadata } = keptIn(stored.message);
     const shown = shownAt.get(stored.version);
     // A response of several items is shown whole at its first.
     const parts = message ? keptParts(stored, shown) : shown && (await shownParts(chat, shown, calls));
-    if (stored.role === "user") answer = undefined;
     if (!parts) continue;
     if (stored.role === "user") {
       const role = shown?.role === "tool" ? "assistant" : "user"; // an output that answers no call of the log
       all.push({ id: uiId(stored), role, parts, ...(metadata !== undefined && { metadata }) });
-    } else {
-      if (!answer) all.push((answer = { id: uiId(stored), role: "assistant", parts: [] }));
-      answer.parts.push({ type: "step-start" }, ...parts);
+      continue;
     }
+    // An answer stands behind the messages that have steered it.
+    if (answer && (answer === all.at(-1) || areOfOneRun(response, stored))) all.splice(all.lastIndexOf(answer), 1);
+    else answer = { id: uiId(stored), role: "assistant", parts: [] };
+    answer.parts.push({ type: "step-start" }, ...parts);
+    all.push(answer);
+    response = stored;
   }
   return all;
+}
+
+function hasForeignWaitingCall({ message, calls }: StoredMessage): boolean {
+  return !keptIn(message).message && calls.some(({ waiting }) => waiting);
+}
+
+/** A call also waits while its sub-agent does, but nobody is to decide on it. */
+async function showSubAgentsAsRunning(chat: Conversation, messages: Iterable<Shown>): Promise<void> {
+  const undecided = new Set((await chat.waitingCalls()).map(({ key }) => key));
+  for (const part of [...messages].flatMap(({ parts }) => parts)) {
+    if (part.type === "tool_call" && part.state === "waiting" && !undecided.has(part.key ?? "")) part.state = "running";
+  }
 }
 
 /** Only `messages()` says whether a call that waits has been approved. */

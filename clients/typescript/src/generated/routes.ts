@@ -10,6 +10,7 @@ export const routes = {
   append: {"method":"POST","path":"/v1/conversations/{conversation_id}/messages","query":[],"body":true},
   approve: {"method":"POST","path":"/v1/conversations/{conversation_id}/calls/{call}/approve","query":[],"body":true},
   begin_turn: {"method":"POST","path":"/v1/conversations/{conversation_id}/turns","query":[],"body":true},
+  call_child: {"method":"POST","path":"/v1/conversations/{conversation_id}/calls/{call}/children","query":[],"body":true},
   call_heartbeat: {"method":"POST","path":"/v1/conversations/{conversation_id}/calls/{call}/heartbeat","query":[],"body":true},
   cancel: {"method":"POST","path":"/v1/conversations/{conversation_id}/cancel","query":[],"body":true},
   check_history: {"method":"POST","path":"/v1/check","query":[],"body":true},

@@ -269,6 +269,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/conversations/{conversation_id}/calls/{call}/children": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Call Child
+         * @description Make a conversation this call's sub-agent. It stops if the call is aborted. Sending it again is harmless.
+         */
+        post: operations["call_child"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/conversations/{conversation_id}/calls/{call}/claim": {
         parameters: {
             query?: never;
@@ -2557,6 +2577,11 @@ export interface components {
         /** StepFacts */
         StepFacts: {
             /**
+             * Note
+             * @default false
+             */
+            note?: boolean;
+            /**
              * Notice
              * @default false
              */
@@ -3815,6 +3840,80 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["ReportResult"];
+                };
+            };
+            /** @description The database is away, or the server is full or stopping. */
+            503: {
+                headers: {
+                    /** @description Seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    call_child: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same request under this key gets the first answer again, for at least 24 hours. */
+                "Idempotency-Key"?: string;
+                /** @description The person who asks, percent-encoded. It goes on record after the key's name. */
+                "Turnlog-Actor"?: string;
+            };
+            path: {
+                /**
+                 * @description The call's key, or its provider id.
+                 * @example call_4
+                 */
+                call: string;
+                /**
+                 * @description Any printable text, percent-encoded.
+                 * @example example
+                 */
+                conversation_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "turn_id": "TURN_ID",
+                 *       "child": "example-sub-agent"
+                 *     }
+                 */
+                "application/json": {
+                    /**
+                     * Child
+                     * @description The id of the sub-agent's conversation. It is created if it is new.
+                     */
+                    child: string;
+                    /** Turn Id */
+                    turn_id: string;
+                };
+            };
+        };
+        responses: {
+            /** @description Refused. Nothing was written. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ConversationInfo"];
                 };
             };
             /** @description The database is away, or the server is full or stopping. */
