@@ -29,6 +29,7 @@ MODULES = [
     "turnlog.events",
     "turnlog.runner",
     "turnlog.testing",
+    "turnlog.ui",
     "turnlog.integrations.langchain",
     "turnlog.integrations.langgraph",
     "turnlog.integrations.openai_agents",
