@@ -79,7 +79,7 @@ def test_a_plain_follower_gets_the_very_events_that_were_stored(app, chat):
 
 
 def test_the_public_module_has_every_event():
-    assert set(events.__all__) == {*EVENT_TYPES, "DomainEvent"}
+    assert set(events.__all__) == {*EVENT_TYPES, "DomainEvent", "Unreadable"}
 
 
 def test_without_a_database_it_says_what_to_set():
