@@ -17,7 +17,7 @@ from turnlog.api.budget import ByteBudget
 from turnlog.api.problems import RequestTimeout, UnsupportedMediaType
 from turnlog.api.workers import Workers
 from turnlog.domain import jsonio
-from turnlog.domain.commands import C, checked
+from turnlog.domain.commands import C, Model, checked
 from turnlog.domain.errors import InvalidRequest, LimitExceeded, MalformedJson
 from turnlog.domain.limits import Limits
 
@@ -43,19 +43,16 @@ class Bodies:
 
     async def read(self, scope: Scope, receive: Receive, command: type[C], held: ExitStack) -> Body[C]:
         """Read a write's body, which counts as in flight until `held` closes. An empty one stands for `{}`."""
-        # A web page can send a form or plain text to another origin unasked, but neither JSON nor a DELETE.
-        media_type = header(scope, b"content-type").partition(";")[0].strip().lower()
-        if media_type != "application/json" and scope["method"] != "DELETE":
-            raise UnsupportedMediaType("A write needs the header Content-Type: application/json.")
+        require_json(scope)
         body = await self._receive(receive, int(header(scope, b"content-length") or 0), held)
         if len(body) <= min(SMALL, self._max_values):
-            return Body(_parse(body, command), is_small=True)
+            return Body(parse_body(body, command), is_small=True)
         if (values := await self._workers.run(lambda: count_values(body))) > self._max_values:
             raise LimitExceeded(
                 f"The body holds {values} JSON values. The limit is {self._max_values}: send bulky data as text."
             )
         held.enter_context(await self._parsed.take(max(len(body), values * _VALUE_BYTES)))
-        return Body(await self._workers.run(lambda: _parse(body, command)), is_small=False)
+        return Body(await self._workers.run(lambda: parse_body(body, command)), is_small=False)
 
     async def _receive(self, receive: Receive, stated: int, held: ExitStack) -> bytearray:
         self._limits.check_size(stated)
@@ -71,6 +68,13 @@ class Bodies:
             if not message.get("more_body"):
                 return body
         raise MalformedJson("The connection closed before the whole body had come.")
+
+
+def require_json(scope: Scope) -> None:
+    """A web page can send a form or plain text to another origin unasked, but neither JSON nor a DELETE."""
+    media_type = header(scope, b"content-type").partition(";")[0].strip().lower()
+    if media_type != "application/json" and scope["method"] != "DELETE":
+        raise UnsupportedMediaType("A write needs the header Content-Type: application/json.")
 
 
 def without_stalls(receive: Receive, seconds: float) -> Receive:
@@ -108,7 +112,7 @@ def count_values(json: bytes | bytearray) -> int:
     return count
 
 
-def _parse(body: bytearray, command: type[C]) -> C:
+def parse_body(body: bytearray, command: type[Model]) -> Model:
     """It empties `body`, whose memory is better spent on what follows."""
     data = bytes(body)
     body.clear()

@@ -21,7 +21,7 @@ from turnlog.formats.media_types import type_by_name
 PDF = "application/pdf"
 PDF_START = "JVBER"  # "%PDF" in base64
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # what every provider takes
-_DATA_URL = re.compile(r"data:([^;,]*)[^,]*;base64,")
+DATA_URL = re.compile(r"data:([^;,]*)[^,]*;base64,")
 
 # What findings and a rejection's result call a part.
 PartKind = Literal[
@@ -283,7 +283,7 @@ def file_at(
     """Read a file. `label` leads from the block to where its type is stated, which may be a data URL."""
     if isinstance(data, bytes):
         data = base64.b64encode(data).decode()
-    if isinstance(url, str) and (match := _DATA_URL.match(url)):
+    if isinstance(url, str) and (match := DATA_URL.match(url)):
         stated, data, url = match[1], url[match.end() :], None
     return File(
         kind=kind,

@@ -15,11 +15,10 @@ from fastapi.routing import APIRoute
 from fastapi.sse import format_sse_event
 from pydantic import BaseModel
 
-from turnlog.api.bodies import without_stalls
-from turnlog.api.problems import UnsupportedMediaType, problem
-from turnlog.domain import jsonio
-from turnlog.domain.commands import Model, checked
-from turnlog.domain.errors import InvalidRequest, TurnlogError, UnknownConversation
+from turnlog.api.bodies import parse_body, require_json, without_stalls
+from turnlog.api.problems import problem
+from turnlog.domain.commands import Model
+from turnlog.domain.errors import TurnlogError, UnknownConversation
 from turnlog.domain.limits import Limits
 from turnlog.ui.watching import no_such_chat
 
@@ -48,14 +47,12 @@ class ChatRoute(APIRoute):
 
 
 async def read_body(request: Request, model: type[Model]) -> Model:
-    # A page of another site can post a form with the user's cookies, but no JSON.
-    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
-        raise UnsupportedMediaType("The request needs the header Content-Type: application/json.")
+    require_json(request.scope)
     body, limits = bytearray(), Limits()
     async for chunk in Request(request.scope, without_stalls(request.receive, _STALL_SECONDS)).stream():
         body += chunk
         limits.check_size(len(body))
-    return await asyncio.to_thread(_parse, bytes(body), model)
+    return await asyncio.to_thread(parse_body, body, model)
 
 
 def event_stream(
@@ -79,12 +76,6 @@ def event_stream(
     return StreamingResponse(
         frames(), headers=NOT_KEPT | {"x-accel-buffering": "no"} | named, media_type="text/event-stream"
     )
-
-
-def _parse(body: bytes, model: type[Model]) -> Model:
-    if not isinstance(fields := jsonio.parse(body), dict):
-        raise InvalidRequest("The body must be a JSON object.")
-    return checked(model, fields)
 
 
 def _frame(event: object) -> bytes:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import re
 from collections.abc import Sequence
 from typing import Any, Final, NamedTuple
 
@@ -11,13 +10,12 @@ import filetype
 
 from turnlog.domain import jsonio
 from turnlog.domain.errors import InvalidRequest
-from turnlog.formats.parts import IMAGE_TYPES, PDF
+from turnlog.formats.parts import DATA_URL, IMAGE_TYPES, PDF
 from turnlog.formats.text_files import decode_base64, decode_text
 from turnlog.ui.watching import Watcher
 
 # Every format is rendered from it, and it alone keeps a text file's name apart from its text.
 FORMAT: Final = "anthropic"
-_DATA_URL = re.compile(r"data:[^,]*;base64,")
 _TAKEN = "Send a PNG, JPEG, GIF or WebP picture, a PDF, or text in UTF-8."
 
 
@@ -51,7 +49,7 @@ async def write_message(watcher: Watcher, typed: Sequence[Typed]) -> dict[str, A
 async def _file_block(watcher: Watcher, upload: Upload) -> dict[str, Any]:
     if upload.url.startswith(watcher.files_path):  # an edit keeps the files of the message that it replaces
         kind, source = _source(upload, await watcher.chat.file(upload.url.removeprefix(watcher.files_path)))
-    elif header := _DATA_URL.match(upload.url):
+    elif header := DATA_URL.match(upload.url):
         try:
             data = decode_base64(upload.url[header.end() :])
         except ValueError:

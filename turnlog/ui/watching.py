@@ -72,8 +72,10 @@ class Watcher:
             yield scene, (exchange := scene.find(id))
             if exchange is None or scene.is_over(exchange):
                 return
-            if last != (last := self._draft and (self._draft.after, self._draft.version)):
+            reached = self._draft and (self._draft.after, self._draft.version)
+            if reached != last:
                 pauses.reset()
+            last = reached
             await asyncio.sleep(pauses.next())
 
     async def older(self, before: str) -> tuple[list[PageExchange], bool]:

@@ -13,12 +13,10 @@ from turnlog.projections.messages.results import WaitingInput
 from turnlog.services.context import Context
 from turnlog.services.engine import Engine
 from turnlog.services.operations.base import CONVERSATION, operation
-from turnlog.services.operations.edits import rewind_to
 from turnlog.services.operations.inputs import read_append
+from turnlog.services.operations.message_pages import go_back_before
 from turnlog.services.operations.presenters import report_calls
 from turnlog.services.reads.inbox import read_inbox
-from turnlog.services.reads.message_tree import MessageTree
-from turnlog.storage.queries.messages import MessageQueries
 
 INBOX = CONVERSATION + "/inbox"
 
@@ -51,8 +49,7 @@ def send(engine: Engine, context: Context, command: c.Send) -> SendResult:
         if command.rewind_before is not None:
             conversation.require_floor(None, "a rewind")
             answering.require_empty_inbox(conversation)
-            tree = MessageTree(MessageQueries(engine.database), conversation.id, conversation.version)
-            rewind_to(engine, conversation, tree.find(command.rewind_before) - 1, None)
+            go_back_before(engine, conversation, command.rewind_before, None)
         sent = answering.send(conversation, command, entries, engine.limits.max_bytes)
         appended = message_ids(conversation.events)
         aborted = report_calls(conversation.id, conversation.aborted)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -66,23 +66,27 @@ def read_messages(engine: Engine, context: Context, query: ReadMessages) -> Mess
 @operation("POST", CONVERSATION + "/switch", "writer", MoveBranch, EditResult)
 def switch(engine: Engine, context: Context, command: MoveBranch) -> EditResult:
     """Make a message's branch the live one, as it was when it was last live."""
-    return _move(engine, context, command, MessageTree.latest_with)
+
+    def change(conversation: ConversationAggregate) -> None:
+        tree = _tree_of(engine, conversation)
+        rewind_to(engine, conversation, tree.latest_with(tree.find(command.message_id)), command.turn_id)
+
+    return edit(engine, context, command, change)
 
 
 @operation("POST", CONVERSATION + "/rewind-before", "writer", MoveBranch, EditResult)
 def rewind_before(engine: Engine, context: Context, command: MoveBranch) -> EditResult:
     """Go back to just before a message, to edit or regenerate it. What is appended next becomes its sibling."""
-    return _move(engine, context, command, lambda _, version: version - 1)
-
-
-def _move(
-    engine: Engine, context: Context, command: MoveBranch, target: Callable[[MessageTree, int], int]
-) -> EditResult:
-    def change(conversation: ConversationAggregate) -> None:
-        tree = MessageTree(MessageQueries(engine.database), conversation.id, conversation.version)
-        rewind_to(engine, conversation, target(tree, tree.find(command.message_id)), command.turn_id)
-
+    change = partial(go_back_before, engine, message_id=command.message_id, caller=command.turn_id)
     return edit(engine, context, command, change)
+
+
+def go_back_before(engine: Engine, conversation: ConversationAggregate, message_id: str, caller: str | None) -> None:
+    rewind_to(engine, conversation, _tree_of(engine, conversation).find(message_id) - 1, caller)
+
+
+def _tree_of(engine: Engine, conversation: ConversationAggregate) -> MessageTree:
+    return MessageTree(MessageQueries(engine.database), conversation.id, conversation.version)
 
 
 def _read_file(engine: Engine, context: Context, query: c.Nothing) -> FileContent:
