@@ -405,6 +405,19 @@ def test_a_waiting_file_can_be_shown_and_reaches_the_model_whole(chat):
     assert take(chat).transcript(CHAT).messages == said([image])
 
 
+def test_a_withheld_file_is_not_served_by_the_id_that_it_had_in_the_inbox(chat):
+    files = []
+    for data in (b"kept", b"withheld"):
+        image = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{base64.b64encode(data).decode()}"}}
+        chat.send(said([image]), CHAT, agent=AGENT)
+        files.append(chat.inbox()[0].parts[0].id)
+        take(chat).end()
+    chat.withhold({chat.messages().messages[-1].version: None})
+    assert chat.file(files[0]) == b"kept"
+    with pytest.raises(turnlog.UnknownFile):
+        chat.file(files[1])
+
+
 def test_an_erasure_takes_the_inbox(store, chat):
     send(chat, "a")
     chat.erase()

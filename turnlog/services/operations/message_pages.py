@@ -9,6 +9,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from turnlog.domain import commands as c
+from turnlog.domain import events as ev
 from turnlog.domain.conversation import ConversationAggregate
 from turnlog.domain.errors import UnknownFile, quoted
 from turnlog.domain.results import EditResult
@@ -95,7 +96,9 @@ def _read_file(engine: Engine, context: Context, query: c.Nothing) -> FileConten
     state, asked = queries.state(context.stream), queries.marked_events(context.stream, [[version]])
     if state() is None:
         raise engine.unknown(context)
-    shown = Contents(asked().events).displayed(version)
+    contents = Contents(asked().events)
+    is_queued = isinstance(contents.events.get(version), ev.MessageQueued)
+    shown = None if is_queued and queries.was_withheld_later(context.stream, version) else contents.displayed(version)
     if shown is None or (file := shown.files.get(context.target)) is None:
         raise UnknownFile(f"This conversation has no file {quoted(context.target)}. Use the id of a `file` part.")
     with suppress(KeyError, ValueError):

@@ -85,6 +85,12 @@ class MessageQueries(EventQueries):
         rows = self.database.query("select_marks_at", params) if versions else []
         return {(target, kind): version for target, kind, version in rows}
 
+    def was_withheld_later(self, stream: str, queued: int) -> bool:
+        """Say whether a message of the inbox was withheld once a turn had appended it."""
+        versions = [row[0] for row in self.database.query("select_withheld_after", keys_of(stream) | {"after": queued})]
+        events = EventLog(self.database).events_at(stream, versions, attachments=False) if versions else []
+        return any(isinstance(event, ev.MessageAppended) and event.queued_version == queued for event in events)
+
     def calls(self, stream: str, versions: range) -> list[CallRecord]:
         """The calls that were issued at these versions."""
         params = keys_of(stream) | {"first": versions.start, "last": versions.stop - 1}

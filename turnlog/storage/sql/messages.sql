@@ -77,6 +77,10 @@ SELECT message_version, kind, version FROM turnlog_message_marks
 WHERE tenant = :tenant AND conversation = :conversation
   AND message_version /*sqlite IN */ /*postgres = ANY (ARRAY */ (SELECT CAST(value AS BIGINT) FROM listed(:versions)) /*postgres ) */
 
+-- name: select_withheld_after
+SELECT message_version FROM turnlog_message_marks
+WHERE tenant = :tenant AND conversation = :conversation AND message_version > :after AND kind = 'withheld'
+
 -- name: select_calls_between
 SELECT call_columns() FROM turnlog_calls
 WHERE tenant = :tenant AND conversation = :conversation AND version >= :first AND version <= :last
